@@ -1,0 +1,45 @@
+// Package kafka is the transport: goka's Kafka clients, implemented on franz-go.
+package kafka
+
+import (
+	"crypto/tls"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+)
+
+// Connection says how to reach a cluster. Every client of every command is made from one.
+type Connection struct {
+	Brokers  []string
+	ClientID string
+	TLS      *tls.Config    // nil for plain text
+	SASL     sasl.Mechanism // nil for none
+}
+
+// Client opens a client. It never asks a broker to create a topic.
+func (c Connection) Client(opts ...kgo.Opt) (*kgo.Client, error) {
+	base := []kgo.Opt{
+		kgo.SeedBrokers(c.Brokers...),
+		kgo.DialTimeout(5 * time.Second),
+		// New partitions and new leaders are noticed in seconds, not in franz-go's minutes.
+		kgo.MetadataMinAge(100 * time.Millisecond),
+		kgo.MetadataMaxAge(5 * time.Second),
+		kgo.DisableClientMetrics(),
+	}
+	if c.ClientID != "" {
+		base = append(base, kgo.ClientID(c.ClientID))
+	}
+	if c.TLS != nil {
+		base = append(base, kgo.DialTLSConfig(c.TLS))
+	}
+	if c.SASL != nil {
+		base = append(base, kgo.SASL(c.SASL))
+	}
+	client, err := kgo.NewClient(append(base, opts...)...)
+	if err != nil {
+		return nil, fmt.Errorf("set up a Kafka client: %w", err)
+	}
+	return client, nil
+}

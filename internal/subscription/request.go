@@ -1,0 +1,62 @@
+// Package subscription holds what clients ask for and what they are told.
+package subscription
+
+// AnyTarget is the target that stands for every cm-handle, present and future.
+const AnyTarget = "*"
+
+// Kind is what a request asks for.
+type Kind string
+
+// The kinds of request.
+const (
+	Create Kind = "create"
+	Delete Kind = "delete"
+)
+
+// Predicate subscribes to some paths on some cm-handles. No filters means every path.
+type Predicate struct {
+	Targets   []string `json:"targets"`
+	Datastore string   `json:"datastore,omitempty"`
+	Filters   []string `json:"filters,omitempty"`
+}
+
+// Terms is all that one subscription asks for.
+type Terms []Predicate
+
+// Request is a client's request whose id could be read.
+type Request struct {
+	Kind  Kind   `json:"kind"`
+	ID    string `json:"id"`
+	Terms Terms  `json:"terms,omitempty"`
+	// Refusal is set when the request's own text rules it out. Terms then holds the targets that could be read.
+	Refusal *Refusal `json:"refusal,omitempty"`
+}
+
+// Reply answers a request. Its targets are all accepted or, with a refusal, all rejected.
+type Reply struct {
+	Kind    Kind     `json:"kind"`
+	ID      string   `json:"id"`
+	Targets []string `json:"targets,omitempty"`
+	Refusal *Refusal `json:"refusal,omitempty"`
+}
+
+// Reason is the code in a refusal's ce_reason.
+type Reason string
+
+// The reasons to refuse a request.
+const (
+	InvalidID      Reason = "invalid-id"
+	TopicMissing   Reason = "topic-missing"
+	TopicForbidden Reason = "topic-forbidden"
+	InvalidFilter  Reason = "invalid-filter"
+	InvalidRequest Reason = "invalid-request"
+	DuplicateID    Reason = "duplicate-id"
+	UnknownID      Reason = "unknown-id"
+	TooLarge       Reason = "too-large"
+)
+
+// Refusal says why a request was not taken. Detail is a sentence that says what to change.
+type Refusal struct {
+	Reason Reason `json:"reason"`
+	Detail string `json:"detail"`
+}

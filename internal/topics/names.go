@@ -1,0 +1,117 @@
+// Package topics names the topics and consumer groups of one deployment.
+package topics
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const placeholder = "{client}"
+
+var legalName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+
+// Names holds the names that an operator sets. All others follow from Group.
+type Names struct {
+	Group        string
+	Source       string
+	Common       string // empty when the common topic is off
+	Subscription string
+	Response     string
+	Client       string // a template that holds {client}
+}
+
+// RequestsGroup is the consumer group that reads the subscription topic.
+func (n Names) RequestsGroup() string { return n.Group + "-requests" }
+
+// RegistryGroup is the consumer group of the registry.
+func (n Names) RegistryGroup() string { return n.Group + "-registry" }
+
+// RegistryInput holds requests, keyed by subscription id.
+func (n Names) RegistryInput() string { return n.RegistryGroup() + "-input" }
+
+// RegistryTable holds one row for each subscription id.
+func (n Names) RegistryTable() string { return n.RegistryGroup() + "-table" }
+
+// RoutesGroup is the consumer group that writes the routes table.
+func (n Names) RoutesGroup() string { return n.Group + "-routes" }
+
+// RoutesInput holds changes to routes, keyed by cm-handle.
+func (n Names) RoutesInput() string { return n.RoutesGroup() + "-input" }
+
+// RoutesTable holds one row for each cm-handle that has subscribers.
+func (n Names) RoutesTable() string { return n.RoutesGroup() + "-table" }
+
+// DeadLetters holds records that could not be read or delivered.
+func (n Names) DeadLetters() string { return n.Group + "-dead-letters" }
+
+// Held holds the cursors of suspended clients.
+func (n Names) Held() string { return n.Group + "-held" }
+
+// Given lists the topics that others create and cmrelay needs.
+func (n Names) Given() []string {
+	given := []string{n.Source, n.Subscription, n.Response}
+	if n.Common != "" {
+		given = append(given, n.Common)
+	}
+	return given
+}
+
+func (n Names) own() []string {
+	return []string{n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.DeadLetters(), n.Held()}
+}
+
+// ClientTopic is the topic of a client.
+func (n Names) ClientTopic(client string) string {
+	return strings.Replace(n.Client, placeholder, client, 1)
+}
+
+// ClientOf is the client whose topic this is, if it is a client's topic.
+func (n Names) ClientOf(topic string) (string, bool) {
+	prefix, suffix, _ := strings.Cut(n.Client, placeholder)
+	rest, hasPrefix := strings.CutPrefix(topic, prefix)
+	client, hasSuffix := strings.CutSuffix(rest, suffix)
+	if !hasPrefix || !hasSuffix || client == "" || topic == n.Common {
+		return "", false
+	}
+	return client, true
+}
+
+// CheckClient says why a client can't have a topic, or returns nil.
+func (n Names) CheckClient(client string) error {
+	topic := n.ClientTopic(client)
+	// All of "<group>-" is kept for later releases, unless the operator put the clients there.
+	ours := strings.HasPrefix(topic, n.Group+"-") && !strings.HasPrefix(n.Client, n.Group+"-")
+	switch {
+	case !legal(topic):
+		return fmt.Errorf("%q is not a legal topic name: use at most 249 letters, digits, '.', '_' and '-'", topic)
+	case ours, strings.HasPrefix(topic, "__"), slices.Contains(n.own(), topic), slices.Contains(n.Given(), topic):
+		return fmt.Errorf("the topic %q is reserved: choose another client name", topic)
+	}
+	return nil
+}
+
+// Check refuses names that are illegal, or that would make cmrelay read its own output.
+func (n Names) Check() error {
+	if n.Group == "" {
+		return fmt.Errorf("--group is empty")
+	}
+	if strings.Count(n.Client, placeholder) != 1 || !legal(n.ClientTopic("a")) {
+		return fmt.Errorf("--client-topic %q must be a topic name with %s in it once", n.Client, placeholder)
+	}
+	all := append(n.Given(), n.own()...)
+	for i, topic := range all {
+		if !legal(topic) {
+			return fmt.Errorf("%q is not a legal topic name: check --group and the --*-topic settings", topic)
+		}
+		if slices.Contains(all[:i], topic) {
+			return fmt.Errorf("the topic %q is set for two purposes: give each its own", topic)
+		}
+	}
+	return nil
+}
+
+func legal(topic string) bool {
+	return legalName.MatchString(topic) && topic != "." && topic != ".."
+}
