@@ -28,6 +28,8 @@ type Request struct {
 	Kind  Kind   `json:"kind"`
 	ID    string `json:"id"`
 	Terms Terms  `json:"terms,omitempty"`
+	// EventID is the request's ce_id, if it has one. The reply repeats it.
+	EventID string `json:"eventId,omitempty"`
 	// Refusal is set when the request's own text rules it out. Terms then holds the targets that could be read.
 	Refusal *Refusal `json:"refusal,omitempty"`
 }
@@ -38,6 +40,8 @@ type Reply struct {
 	ID      string   `json:"id"`
 	Targets []string `json:"targets,omitempty"`
 	Refusal *Refusal `json:"refusal,omitempty"`
+	// EventID is the request's, so that a client can tell this reply from an older one for the same id.
+	EventID string `json:"eventId,omitempty"`
 }
 
 // Reason is the code in a refusal's ce_reason.

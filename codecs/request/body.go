@@ -1,0 +1,154 @@
+package request
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/internal/subscription"
+)
+
+type object map[string]json.RawMessage
+
+// reader reads a body member by member. It keeps the first fault and goes on,
+// because a refusal still needs the id and all the targets.
+type reader struct {
+	refusal *subscription.Refusal
+}
+
+func (r *reader) refuse(reason subscription.Reason, format string, args ...any) {
+	if r.refusal == nil {
+		r.refusal = subscription.Refuse(reason, format, args...)
+	}
+}
+
+func (r *reader) invalid(format string, args ...any) {
+	r.refuse(subscription.InvalidRequest, format, args...)
+}
+
+func (r *reader) parse(value []byte) (object, error) {
+	if err := json.Unmarshal(value, &struct{}{}); err != nil {
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			return nil, fmt.Errorf("the request is not valid JSON: at byte %d: %w", syntax.Offset, err)
+		}
+		return nil, errors.New("the request is not a JSON object")
+	}
+	return r.object(value, "the request"), nil
+}
+
+func (r *reader) request(kind subscription.Kind, body object) (subscription.Request, error) {
+	if body["data"] != nil && body["subscriptionId"] == nil {
+		r.only(body, "the request", "data")
+		body = r.object(body["data"], "data")
+	}
+	request := subscription.Request{Kind: kind}
+	if absent(body["subscriptionId"]) || json.Unmarshal(body["subscriptionId"], &request.ID) != nil {
+		return subscription.Request{}, errors.New("the request has no subscriptionId that is a string")
+	}
+	r.only(body, "the request", "subscriptionId", "predicates")
+	// ONAP's clients repeat the predicates in a delete, where they mean nothing.
+	if kind == subscription.Create {
+		request.Terms = r.terms(body["predicates"])
+	}
+	request.Refusal = r.refusal
+	if request.Refusal == nil {
+		request.Refusal = request.Check()
+	}
+	return request, nil
+}
+
+func (r *reader) terms(raw json.RawMessage) subscription.Terms {
+	var predicates []json.RawMessage
+	if !absent(raw) && json.Unmarshal(raw, &predicates) != nil {
+		r.invalid("predicates must be an array of objects")
+	}
+	var terms subscription.Terms
+	for i, raw := range predicates {
+		at := fmt.Sprintf("predicates[%d]", i)
+		predicate := r.object(raw, at)
+		r.only(predicate, at, "targetFilter", "scopeFilter")
+		scope := r.object(predicate["scopeFilter"], at+".scopeFilter")
+		r.only(scope, at+".scopeFilter", "datastore", "xpathFilter")
+		p := subscription.Predicate{
+			Targets:   r.texts(predicate["targetFilter"], at+".targetFilter"),
+			Datastore: r.text(scope["datastore"], at+".scopeFilter.datastore"),
+			Filters:   r.texts(scope["xpathFilter"], at+".scopeFilter.xpathFilter"),
+		}
+		if len(p.Targets) == 0 {
+			r.invalid(`%s.targetFilter has no targets: list cm-handle ids, or "*"`, at)
+			continue
+		}
+		terms = append(terms, p)
+	}
+	return terms
+}
+
+// object differs from json.Unmarshal in refusing a repeated member, which would silently drop a list of filters.
+func (r *reader) object(raw json.RawMessage, at string) object {
+	if absent(raw) {
+		return nil
+	}
+	decoder := json.NewDecoder(bytes.NewReader(raw))
+	if open, _ := decoder.Token(); open != json.Delim('{') {
+		r.invalid("%s must be an object", at)
+		return nil
+	}
+	members := object{}
+	for decoder.More() {
+		var value json.RawMessage
+		token, err := decoder.Token()
+		if err != nil || decoder.Decode(&value) != nil {
+			r.invalid("%s is not valid JSON", at)
+			break
+		}
+		name, _ := token.(string)
+		if members[name] != nil {
+			r.invalid("%s has the member %.80q twice: keep one", at, name)
+		}
+		members[name] = value
+	}
+	return members
+}
+
+func (r *reader) only(members object, at string, known ...string) {
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		if !slices.Contains(known, name) {
+			r.invalid("%s has the unknown member %.80q: it may have only %s", at, name, strings.Join(known, " and "))
+			return
+		}
+	}
+}
+
+func (r *reader) text(raw json.RawMessage, at string) string {
+	var text string
+	if !absent(raw) && json.Unmarshal(raw, &text) != nil {
+		r.invalid("%s must be a string", at)
+	}
+	return text
+}
+
+func (r *reader) texts(raw json.RawMessage, at string) []string {
+	var items []json.RawMessage
+	if !absent(raw) && json.Unmarshal(raw, &items) != nil {
+		r.invalid("%s must be an array of strings", at)
+	}
+	var texts []string
+	for i, item := range items {
+		var text string
+		if absent(item) || json.Unmarshal(item, &text) != nil {
+			r.invalid("%s[%d] must be a string", at, i)
+			continue
+		}
+		texts = append(texts, text)
+	}
+	return texts
+}
+
+// absent counts null as left out, since Jackson writes null for a field that isn't set.
+func absent(raw json.RawMessage) bool {
+	return raw == nil || string(raw) == "null"
+}

@@ -1,0 +1,58 @@
+package request
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/cmrelay/cmrelay/internal/subscription"
+)
+
+type wireReply struct {
+	ID       string   `json:"subscriptionId"`
+	Accepted []string `json:"acceptedTargets"`
+	Rejected []string `json:"rejectedTargets"`
+	Pending  []string `json:"pendingTargets"`
+}
+
+// EncodeReply writes a reply as a binary CloudEvent in ONAP's form. The record's key must be the reply's id.
+func EncodeReply(reply subscription.Reply) (headers []Header, value []byte, err error) {
+	// The source is NCMP's, so that its clients need no change.
+	e := newEvent(eventType(reply.Kind, "Response"), "NCMP")
+	e.SetExtension("correlationid", reply.ID)
+	if reply.EventID != "" {
+		e.SetExtension("requestid", reply.EventID)
+	}
+	body := wireReply{ID: reply.ID, Accepted: []string{}, Rejected: []string{}, Pending: []string{}}
+	if reply.Refusal == nil {
+		body.Accepted = append(body.Accepted, reply.Targets...)
+	} else {
+		body.Rejected = append(body.Rejected, reply.Targets...)
+		e.SetExtension("reason", string(reply.Refusal.Reason))
+		e.SetExtension("reasondetail", reply.Refusal.Detail)
+	}
+	return encode(e, body)
+}
+
+// DecodeReply reads what EncodeReply wrote.
+func DecodeReply(headers []Header, value []byte) (subscription.Reply, error) {
+	var reply subscription.Reply
+	switch ceType := header(headers, "ce_type"); ceType {
+	case eventType(subscription.Create, "Response"):
+		reply.Kind = subscription.Create
+	case eventType(subscription.Delete, "Response"):
+		reply.Kind = subscription.Delete
+	default:
+		return reply, fmt.Errorf("ce_type %.80q is not a reply's", ceType)
+	}
+	var body struct{ Data wireReply }
+	if err := json.Unmarshal(value, &body); err != nil {
+		return reply, fmt.Errorf("read a reply: %w", err)
+	}
+	reply.ID, reply.EventID = body.Data.ID, header(headers, "ce_requestid")
+	reply.Targets = append(reply.Targets, body.Data.Accepted...)
+	reply.Targets = append(reply.Targets, body.Data.Rejected...)
+	if reason := header(headers, "ce_reason"); reason != "" {
+		reply.Refusal = &subscription.Refusal{Reason: subscription.Reason(reason), Detail: header(headers, "ce_reasondetail")}
+	}
+	return reply, nil
+}

@@ -1,0 +1,96 @@
+package subscription
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Limits on one subscription.
+const (
+	MaxIDBytes     = 255
+	MaxTargetBytes = 1024
+	MaxTargets     = 500_000
+	MaxFilters     = 10_000 // counted over distinct filter lists
+)
+
+const maxTopicBytes = 249
+
+// The datastores that a predicate may name.
+const (
+	Operational = "ncmp-datastore:passthrough-operational"
+	Running     = "ncmp-datastore:passthrough-running"
+)
+
+// ClientOf returns the client that an id names: the part before the first ':' or, without one, before the last '-'.
+func ClientOf(id string) (string, error) {
+	at := strings.IndexByte(id, ':')
+	if at < 0 {
+		at = strings.LastIndexByte(id, '-')
+	}
+	if at <= 0 || at == len(id)-1 {
+		return "", fmt.Errorf("the id %.80q must hold a client and a name: write CLIENT:NAME or CLIENT-NAME, as in A-10", id)
+	}
+	return id[:at], nil
+}
+
+// Check refuses a request that its own text rules out. It knows nothing of topics or of other subscriptions.
+func (r Request) Check() *Refusal {
+	client, err := ClientOf(r.ID)
+	switch {
+	case err != nil:
+		return Refuse(InvalidID, "%v", err)
+	case len(client) > maxTopicBytes:
+		return Refuse(InvalidID, "the client's name has %d bytes, and a topic's name may have %d: shorten it", len(client), maxTopicBytes)
+	case len(r.ID) > MaxIDBytes:
+		return Refuse(TooLarge, "the id has %d bytes: shorten it to %d", len(r.ID), MaxIDBytes)
+	case r.Kind == Delete:
+		return nil
+	}
+	return r.Terms.check()
+}
+
+func (t Terms) check() *Refusal {
+	if len(t) == 0 {
+		return Refuse(InvalidRequest, `there are no targets: add a predicate whose targetFilter lists cm-handle ids, or "*"`)
+	}
+	for i, p := range t {
+		if refusal := p.check(); refusal != nil {
+			refusal.Detail = fmt.Sprintf("predicates[%d].%s", i, refusal.Detail)
+			return refusal
+		}
+	}
+	scopes, byTarget := t.Scopes()
+	if len(byTarget) > MaxTargets {
+		return Refuse(TooLarge, `there are %d targets, and the limit is %d: split the subscription, or use "*"`, len(byTarget), MaxTargets)
+	}
+	return checkFilters(scopes)
+}
+
+func (p Predicate) check() *Refusal {
+	if len(p.Targets) == 0 {
+		return Refuse(InvalidRequest, `targetFilter has no targets: list cm-handle ids, or "*"`)
+	}
+	for i, target := range p.Targets {
+		if target == "" {
+			return Refuse(InvalidRequest, "targetFilter[%d] is empty: give a cm-handle id", i)
+		}
+		if len(target) > MaxTargetBytes {
+			return Refuse(TooLarge, "targetFilter[%d] has %d bytes: a cm-handle id may have %d", i, len(target), MaxTargetBytes)
+		}
+	}
+	if p.Datastore != "" && p.Datastore != Operational && p.Datastore != Running {
+		return Refuse(InvalidRequest, "scopeFilter.datastore %.80q is unknown: use %s or %s, or leave it out", p.Datastore, Operational, Running)
+	}
+	return nil
+}
+
+func checkFilters(scopes [][]string) *Refusal {
+	count := 0
+	for _, filters := range scopes {
+		count += len(filters)
+	}
+	if count > MaxFilters {
+		return Refuse(TooLarge, "there are %d filters, and the limit is %d: split the subscription", count, MaxFilters)
+	}
+	return nil
+}
