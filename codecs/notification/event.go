@@ -1,0 +1,151 @@
+// Package notification finds the edits in a YANG push notification, and writes it again without some of its parts.
+// It never encodes a notification anew: what is kept stays byte for byte.
+package notification
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/internal/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yangpath"
+)
+
+const maxEdits = 100_000
+
+// Event is one scanned notification. The zero value works, and Scan reuses its memory.
+// All that it returns is valid until the next Scan, and as long as the scanned bytes don't change.
+type Event struct {
+	raw   []byte
+	outer jsontree.Tree
+	edits []Edit
+
+	// A structured CloudEvent may hold its body in data_base64.
+	encoded jsontree.Node // that member of outer, or None
+	decoded []byte
+	inner   jsontree.Tree
+	cut     []byte
+
+	held     []*jsontree.Tree // for values that are strings; the first heldUsed belong to this event
+	heldUsed int
+}
+
+// Edit is one change to a device's data.
+type Edit struct {
+	Operation string // as written
+	Target    string
+	// Node is the edit in the event's Body. ValueNode is its value there, or None.
+	Node, ValueNode jsontree.Node
+
+	held    *jsontree.Tree
+	heldErr error
+}
+
+// Deletes reports whether the edit drops its target.
+func (e *Edit) Deletes() bool {
+	return strings.EqualFold(e.Operation, "delete") || strings.EqualFold(e.Operation, "remove")
+}
+
+// Replaces reports whether the edit drops whatever its target held before.
+func (e *Edit) Replaces() bool {
+	return strings.EqualFold(e.Operation, "replace") || strings.EqualFold(e.Operation, "update")
+}
+
+// Scan reads a record's value, and never changes it. An error says why the record is unreadable.
+func (e *Event) Scan(value []byte) error {
+	if len(e.held) > keptTrees {
+		clear(e.held[keptTrees:])
+		e.held = e.held[:keptTrees]
+	}
+	e.raw, e.edits, e.encoded, e.heldUsed = value, e.edits[:0], jsontree.None, 0
+	err := e.scan()
+	if err != nil {
+		e.edits = e.edits[:0]
+	}
+	return err
+}
+
+func (e *Event) scan() error {
+	if e.raw == nil {
+		return errors.New("the value is null")
+	}
+	if err := e.outer.Parse(jsontree.View(e.raw)); err != nil {
+		return fmt.Errorf("the value is %w", err)
+	}
+	list, err := e.findEdits()
+	if err != nil {
+		return err
+	}
+	body := e.Body()
+	for n := body.First(list); n != jsontree.None; n = body.Next(n) {
+		if len(e.edits) == maxEdits {
+			return fmt.Errorf("the value has more than the limit of %d edits", maxEdits)
+		}
+		e.edits = append(e.edits, Edit{Node: n, ValueNode: jsontree.None})
+		if err := e.edits[len(e.edits)-1].read(body); err != nil {
+			return fmt.Errorf("edit %d %w", len(e.edits), err)
+		}
+	}
+	return nil
+}
+
+func (e *Edit) read(body *jsontree.Tree) error {
+	if body.Kind(e.Node) != jsontree.Object {
+		return errors.New("is not an object")
+	}
+	operation, target := jsontree.None, jsontree.None
+	for n := body.First(e.Node); n != jsontree.None; n = body.Next(n) {
+		var member *jsontree.Node
+		_, name := yangpath.SplitName(body.Name(n))
+		switch name {
+		case "operation":
+			member = &operation
+		case "target":
+			member = &target
+		case "value":
+			member = &e.ValueNode
+		default:
+			continue
+		}
+		// Readers disagree on which of the two counts, so a client might be shown the one that wasn't matched.
+		if *member != jsontree.None {
+			return fmt.Errorf("has %q twice", name)
+		}
+		*member = n
+	}
+	if target == jsontree.None || body.Kind(target) != jsontree.String {
+		return errors.New(`has no string "target"`)
+	}
+	if operation == jsontree.None || body.Kind(operation) != jsontree.String {
+		return errors.New(`has no string "operation"`)
+	}
+	e.Operation, e.Target = body.Text(operation), body.Text(target)
+	return nil
+}
+
+// Bytes returns the scanned value.
+func (e *Event) Bytes() []byte { return e.raw }
+
+// Edits returns the edits, in order.
+func (e *Event) Edits() []Edit { return e.edits }
+
+// Body returns the JSON that holds the edits.
+func (e *Event) Body() *jsontree.Tree {
+	if e.encoded != jsontree.None {
+		return &e.inner
+	}
+	return &e.outer
+}
+
+// AppendWithout appends the scanned value less some spans of its Body, which must be in order.
+func (e *Event) AppendWithout(dst []byte, spans []jsontree.Span) []byte {
+	if e.encoded == jsontree.None {
+		return e.outer.AppendWithout(dst, jsontree.Span{End: int32(len(e.raw))}, spans)
+	}
+	e.cut = e.inner.AppendWithout(e.cut[:0], jsontree.Span{End: int32(len(e.decoded))}, spans)
+	quoted := e.outer.Span(e.encoded)
+	dst = append(dst, e.raw[:quoted.Start+1]...)
+	dst = base64.StdEncoding.AppendEncode(dst, e.cut)
+	return append(dst, e.raw[quoted.End-1:]...)
+}

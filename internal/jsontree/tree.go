@@ -1,0 +1,213 @@
+// Package jsontree records where each value of a JSON text lies, in one validating pass,
+// so that the text can be walked and cut without being read again or encoded anew.
+package jsontree
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unsafe"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/romshark/jscan/v2"
+)
+
+// The limits on a text. They bound the tree's memory, and the stack of whoever walks it.
+const (
+	MaxBytes  = 64 << 20
+	MaxValues = 4 << 20
+	MaxDepth  = 256
+)
+
+// keptValues is how much memory a tree keeps after a text much larger than the next.
+const keptValues = 1 << 14
+
+// Node is a value's number, in the order of the text.
+type Node int32
+
+// Root is the whole text's value. None is no value.
+const (
+	Root Node = 0
+	None Node = -1
+)
+
+// Kind is a value's type.
+type Kind uint8
+
+// The kinds of value. A Literal is a number, true or false.
+const (
+	Literal Kind = iota
+	Null
+	String
+	Object
+	Array
+)
+
+type node struct {
+	name, nameEnd int32 // with the quotes; in an array, name is start
+	start, end    int32
+	parent, next  Node // next is the following sibling
+}
+
+// Tree is the index of one text. The zero value works, and Parse reuses its memory.
+// The strings that it returns share the text's bytes or its own, and are valid until the next Parse.
+type Tree struct {
+	text  string
+	nodes []node
+
+	// While parsing: the last value seen, and its depth.
+	last  Node
+	depth int
+
+	unquoted []byte
+	escaped  map[int32]string // by offset, so that a string is decoded once
+}
+
+// Parse validates and indexes text. Bytes that aren't UTF-8 are let through inside strings.
+func (t *Tree) Parse(text string) error {
+	if len(text) > MaxBytes {
+		return fmt.Errorf("larger than the limit of %d MiB", MaxBytes>>20)
+	}
+	if cap(t.nodes) > max(keptValues, len(text)) || cap(t.unquoted) > max(16*keptValues, 4*len(text)) {
+		*t = Tree{}
+	}
+	if len(t.unquoted) > 0 {
+		clear(t.escaped)
+	}
+	t.text, t.nodes, t.unquoted, t.last, t.depth = text, t.nodes[:0], t.unquoted[:0], None, -1
+	switch err := jscan.Scan(text, t.add); {
+	case !err.IsErr():
+		t.closeTo(0)
+		return nil
+	case err.Code != jscan.ErrorCodeCallback:
+		return errors.New("not valid JSON: " + describe(err))
+	case len(t.nodes) == MaxValues:
+		return fmt.Errorf("past the limit of %d JSON values", MaxValues)
+	default:
+		return fmt.Errorf("nested deeper than the limit of %d levels", MaxDepth)
+	}
+}
+
+func describe(err jscan.Error[string]) string {
+	if err.Index >= len(err.Src) {
+		return fmt.Sprintf("it breaks off after %d bytes", len(err.Src))
+	}
+	return fmt.Sprintf("unexpected %.12q at offset %d", err.Src[err.Index:], err.Index)
+}
+
+func (t *Tree) add(it *jscan.Iterator[string]) (stop bool) {
+	depth, n := it.Level(), Node(len(t.nodes))
+	if depth >= MaxDepth || n == MaxValues {
+		return true
+	}
+	parent := t.last
+	if depth <= t.depth {
+		sibling := &t.nodes[t.closeTo(depth)]
+		sibling.next, parent = n, sibling.parent
+	}
+	t.nodes = append(t.nodes, node{})
+	added := &t.nodes[n]
+	added.start, added.end = int32(it.ValueIndex()), int32(it.ValueIndexEnd())
+	added.name, added.nameEnd = int32(it.KeyIndex()), int32(it.KeyIndexEnd())
+	added.parent, added.next = parent, None
+	if added.name < 0 {
+		added.name = added.start
+	}
+	t.last, t.depth = n, depth
+	return false
+}
+
+// closeTo ends the open values down to that depth, and returns the one there.
+// jscan doesn't say where an object or array ends, but only white space lies before its bracket.
+func (t *Tree) closeTo(depth int) Node {
+	n := t.last
+	if last := &t.nodes[n]; last.end < 0 {
+		last.end = t.afterBracket(last.start + 1)
+	}
+	for range t.depth - depth {
+		child := &t.nodes[n]
+		n = child.parent
+		t.nodes[n].end = t.afterBracket(child.end)
+	}
+	return n
+}
+
+func (t *Tree) afterBracket(at int32) int32 {
+	for t.text[at] <= ' ' {
+		at++
+	}
+	return at + 1
+}
+
+// Len returns the number of values.
+func (t *Tree) Len() int { return len(t.nodes) }
+
+// Kind returns n's type.
+func (t *Tree) Kind(n Node) Kind {
+	switch t.text[t.nodes[n].start] {
+	case '{':
+		return Object
+	case '[':
+		return Array
+	case '"':
+		return String
+	case 'n':
+		return Null
+	}
+	return Literal
+}
+
+// Nests reports whether n is an object or an array.
+func (t *Tree) Nests(n Node) bool { return t.Kind(n) >= Object }
+
+// First returns n's first member or element, or None.
+func (t *Tree) First(n Node) Node {
+	if int(n)+1 < len(t.nodes) && t.nodes[n+1].parent == n {
+		return n + 1
+	}
+	return None
+}
+
+// Next returns the member or element after n, or None.
+func (t *Tree) Next(n Node) Node { return t.nodes[n].next }
+
+// Parent returns the object or array that holds n, or None.
+func (t *Tree) Parent(n Node) Node { return t.nodes[n].parent }
+
+// Span returns where n lies in the text, without its name.
+func (t *Tree) Span(n Node) Span { return Span{t.nodes[n].start, t.nodes[n].end} }
+
+// Raw returns n as it is written.
+func (t *Tree) Raw(n Node) string { return t.text[t.nodes[n].start:t.nodes[n].end] }
+
+// Name returns the decoded name of n, which must be a member of an object.
+func (t *Tree) Name(n Node) string { return t.unquote(t.nodes[n].name, t.nodes[n].nameEnd) }
+
+// Text returns a string's decoded content, and any other value as it is written.
+func (t *Tree) Text(n Node) string {
+	if t.Kind(n) != String {
+		return t.Raw(n)
+	}
+	return t.unquote(t.nodes[n].start, t.nodes[n].end)
+}
+
+func (t *Tree) unquote(start, end int32) string {
+	if content := t.text[start+1 : end-1]; strings.IndexByte(content, '\\') < 0 {
+		return content
+	}
+	content, ok := t.escaped[start]
+	if !ok {
+		from := len(t.unquoted)
+		// The string is valid, so an error only says that something ill-formed became U+FFFD.
+		t.unquoted, _ = jsontext.AppendUnquote(t.unquoted, t.text[start:end])
+		content = View(t.unquoted[from:])
+		if t.escaped == nil {
+			t.escaped = map[int32]string{}
+		}
+		t.escaped[start] = content
+	}
+	return content
+}
+
+// View returns b as a string without copying it. b must not change while the string is in use.
+func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
