@@ -1,0 +1,94 @@
+package harness
+
+import (
+	"context"
+	"crypto/rand"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// Patience bounds each wait. It is long because a busy machine must not fail a test.
+const Patience = 2 * time.Minute
+
+// Suite holds the cluster that the tests of a package share. It starts when the first test asks for it.
+//
+// By default it is embedded. E2E_KAFKA=real starts Apache Kafka, and E2E_BROKERS names one that `make kafka` has started.
+type Suite struct {
+	once    sync.Once
+	cluster *Cluster
+	err     error
+}
+
+// Real says whether this run is on Apache Kafka.
+func Real() bool { return os.Getenv("E2E_KAFKA") == "real" || os.Getenv("E2E_BROKERS") != "" }
+
+// Run is the body of a TestMain.
+func (s *Suite) Run(m *testing.M) {
+	// The tests mostly wait, so more of them run at once than there are cores. -parallel overrides it.
+	_ = flag.Set("test.parallel", "8")
+	m.Run()
+	if s.cluster != nil {
+		s.cluster.Close()
+	}
+}
+
+// Cluster returns the shared cluster.
+func (s *Suite) Cluster(t testing.TB) *Cluster {
+	t.Helper()
+	s.once.Do(func() {
+		if brokers := os.Getenv("E2E_BROKERS"); brokers != "" {
+			s.cluster, s.err = Attach(strings.Split(brokers, ",")...)
+			return
+		}
+		s.cluster, s.err = startInTime(Options{Real: Real(), Heap: "1g"})
+	})
+	Check(t, s.err)
+	return s.cluster
+}
+
+// OwnCluster starts a cluster for one test.
+func OwnCluster(t testing.TB, opts Options) *Cluster {
+	t.Helper()
+	cluster, err := startInTime(opts)
+	Check(t, err)
+	t.Cleanup(cluster.Close)
+	return cluster
+}
+
+func startInTime(opts Options) (*Cluster, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 3*Patience) // Maven may have to fetch Kafka first
+	defer cancel()
+	cluster, err := Start(ctx, opts)
+	if err != nil {
+		return nil, fmt.Errorf("start a cluster: %w", err)
+	}
+	return cluster, nil
+}
+
+// Context bounds one step of a test by Patience.
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Check ends the test on an error.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Eventually waits until check returns nil, or ends the test with its last complaint.
+func Eventually(t testing.TB, check func() error) {
+	t.Helper()
+	Check(t, Until(Context(t), check))
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:10]) }
