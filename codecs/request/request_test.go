@@ -94,6 +94,7 @@ func TestRefusals(t *testing.T) {
 		{createType, targets(`["1"],"scopeFilter":{"datastore":"running"}`), subscription.InvalidRequest, subscription.Running, 1},
 		{createType, filters(`[null]`), subscription.InvalidRequest, "xpathFilter[0]", 1},
 		{createType, filters(`["/a"],"xpathFilter":[]`), subscription.InvalidRequest, "twice", 1},
+		{createType, filters(`["/a[k='v"]`), subscription.InvalidFilter, "/a[k=", 1},
 		{createType, filters(list("/f%d", 10_001)), subscription.TooLarge, "10000", 1},
 		{createType, targets(list("%01025d", 1)), subscription.TooLarge, "1024", 1},
 		{createType, targets(list("%d", 500_001)), subscription.TooLarge, "500000", 500_001},

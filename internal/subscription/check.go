@@ -1,8 +1,11 @@
 package subscription
 
 import (
+	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/cmrelay/cmrelay/internal/yangpath"
 )
 
 // Limits on one subscription.
@@ -91,6 +94,15 @@ func checkFilters(scopes [][]string) *Refusal {
 	}
 	if count > MaxFilters {
 		return Refuse(TooLarge, "there are %d filters, and the limit is %d: split the subscription", count, MaxFilters)
+	}
+	for _, filters := range scopes {
+		for _, filter := range filters {
+			if err := yangpath.CheckFilter(filter); errors.Is(err, yangpath.ErrTooLarge) {
+				return Refuse(TooLarge, "%v", err)
+			} else if err != nil {
+				return Refuse(InvalidFilter, "%v", err)
+			}
+		}
 	}
 	return nil
 }
