@@ -78,7 +78,7 @@ func (c *Cluster) configure(i int, voters string, opts Options) error {
 		"controller.quorum.voters":       voters,
 		"listeners":                      fmt.Sprintf("INTERNAL://%s,CLIENT://%s,CONTROLLER://%s", n.internal, n.client, n.controller),
 		"advertised.listeners":           fmt.Sprintf("INTERNAL://%s,CLIENT://%s", n.internal, c.Brokers[i]),
-		"listener.security.protocol.map": "INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT,CLIENT:" + opts.Security.protocol(),
+		"listener.security.protocol.map": "INTERNAL:PLAINTEXT,CONTROLLER:SASL_PLAINTEXT,CLIENT:" + opts.Security.protocol(),
 		"inter.broker.listener.name":     "INTERNAL",
 		"controller.listener.names":      "CONTROLLER",
 		"log.dirs":                       filepath.Join(c.dir, fmt.Sprintf("node%d", i)),
@@ -86,6 +86,12 @@ func (c *Cluster) configure(i int, voters string, opts Options) error {
 		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		// Only until prepare has put an ACL on every resource.
 		"allow.everyone.if.no.acl.found": "true",
+		// Until the ACLs are loaded only a super user may speak to a controller, and Forbid would not bind an anonymous one.
+		"super.users":                                      "User:node",
+		"sasl.mechanism.controller.protocol":               "PLAIN",
+		"listener.name.controller.sasl.enabled.mechanisms": "PLAIN",
+		"listener.name.controller.plain.sasl.jaas.config": `org.apache.kafka.common.security.plain.PlainLoginModule required ` +
+			`username="node" password="node" user_node="node";`,
 
 		"default.replication.factor":               replicas,
 		"offsets.topic.replication.factor":         replicas,
