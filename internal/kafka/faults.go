@@ -1,0 +1,153 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// The reasons for which a topic is suspended.
+const (
+	ReasonMissing     = "topic-missing"
+	ReasonForbidden   = "topic-forbidden"
+	ReasonUnavailable = "topic-unavailable" // it exists, but writes to it fail while others pass
+	ReasonCatchingUp  = "catching-up"       // it works again, and is getting what was held
+)
+
+// Fault is why the topic can't be written to, or "" if it can.
+func (t Topic) Fault() string {
+	if t.Err == nil && t.readOnly {
+		return ReasonForbidden
+	}
+	return reasonFor(t.Err)
+}
+
+func reasonFor(err error) string {
+	switch {
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		return ReasonForbidden
+	case errors.Is(err, kerr.UnknownTopicOrPartition), errors.Is(err, kerr.UnknownTopicID), errors.Is(err, kerr.InvalidTopicException):
+		return ReasonMissing
+	}
+	return ""
+}
+
+type fault struct {
+	reason string
+	since  time.Time
+}
+
+// penalty keeps a topic suspended that looks well and yet refuses writes, as each try costs everybody time.
+type penalty struct {
+	reason string
+	until  time.Time
+	waits  *backoff.ExponentialBackOff
+}
+
+// faults knows which of the topics that may be suspended are broken. It is shared by a replica's workers.
+type faults struct {
+	cluster *Cluster
+	topics  func() []string
+	log     *slog.Logger
+
+	known     atomic.Pointer[map[string]fault] // replaced, never changed
+	mu        sync.Mutex
+	penalties map[string]*penalty
+}
+
+func newFaults(cluster *Cluster, topics func() []string, log *slog.Logger) *faults {
+	f := &faults{cluster: cluster, topics: topics, log: log, penalties: map[string]*penalty{}}
+	f.known.Store(&map[string]fault{})
+	return f
+}
+
+func (f *faults) current() map[string]fault {
+	if f == nil {
+		return nil
+	}
+	return *f.known.Load()
+}
+
+// probe asks about all topics at once, so a hundred broken ones cost no more than one.
+func (f *faults) probe(ctx context.Context) error {
+	_, err := f.update(ctx, nil, func(map[string]Topic) {})
+	return err
+}
+
+func (f *faults) update(ctx context.Context, extra []string, judge func(map[string]Topic)) (map[string]fault, error) {
+	names := slices.Concat(f.topics(), extra)
+	slices.Sort(names)
+	found, err := f.cluster.Describe(ctx, slices.Compact(names)...)
+	if err != nil {
+		return nil, err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	judge(found)
+	now, before, after := time.Now(), f.current(), map[string]fault{}
+	maps.DeleteFunc(f.penalties, func(_ string, p *penalty) bool { return now.Sub(p.until) > 2*longestWait })
+	for name, topic := range found {
+		reason := topic.Fault()
+		old, was := before[name]
+		if p := f.penalties[name]; reason == "" && p != nil && (now.Before(p.until) || was && slices.Contains(topic.leaders, -1)) {
+			reason = p.reason
+		}
+		switch {
+		case reason != "" && was:
+			after[name] = fault{reason, old.since}
+		case reason != "":
+			after[name] = fault{reason, now}
+			f.log.Warn("suspended: events for this topic are held", "topic", name, "reason", reason)
+		case was:
+			f.log.Info("resumed: this topic works again", "topic", name)
+		}
+	}
+	f.known.Store(&after)
+	return after, nil
+}
+
+// blame picks the broken topics among those whose writes failed. One topic's fault can fail its
+// neighbours in a transaction, so the brokers' word on a topic counts before a write's error.
+func (f *faults) blame(ctx context.Context, suspects map[string]error, othersPassed bool) map[string]fault {
+	names := slices.Collect(maps.Keys(suspects))
+	known, _ := f.update(ctx, names, func(found map[string]Topic) {
+		if slices.ContainsFunc(names, func(name string) bool { return found[name].Fault() != "" }) {
+			return
+		}
+		for name, err := range suspects {
+			reason := reasonFor(err)
+			if reason == "" && othersPassed && !ownFault(err) {
+				reason = ReasonUnavailable
+			}
+			if reason == "" {
+				continue
+			}
+			if f.penalties[name] == nil {
+				f.penalties[name] = &penalty{waits: newBackoff()}
+			}
+			p := f.penalties[name]
+			if time.Now().After(p.until) { // or another worker has just counted this fault
+				p.reason, p.until = reason, time.Now().Add(p.waits.NextBackOff())
+			}
+		}
+	})
+	blamed := maps.Clone(known)
+	maps.DeleteFunc(blamed, func(name string, _ fault) bool { return suspects[name] == nil })
+	return blamed
+}
+
+// ownFault tells errors of the producer from those of a topic.
+func ownFault(err error) bool {
+	return slices.ContainsFunc([]error{
+		kerr.InvalidProducerEpoch, kerr.ProducerFenced, kerr.InvalidTxnState, kerr.TransactionAbortable,
+		kerr.InvalidProducerIDMapping, kerr.TransactionalIDAuthorizationFailed, kerr.SaslAuthenticationFailed,
+	}, func(own error) bool { return errors.Is(err, own) })
+}

@@ -1,0 +1,126 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// budgetMemory is how long a topic's limit on batches is believed before larger ones are tried again.
+const budgetMemory = 5 * time.Minute
+
+var errNoAnswer = errors.New("the broker did not acknowledge it in time")
+
+// Rejection is a record that a broker refused for what it is, so that trying again is useless.
+type Rejection struct {
+	Source   *Record // the input that it came of
+	Refused  Record
+	TooLarge bool
+	Err      error
+	// AfterCommit is as a Run's.
+	AfterCommit func(func())
+}
+
+func tooLarge(err error) bool {
+	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
+}
+
+func recordsFault(err error) bool {
+	return tooLarge(err) || errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.CorruptMessage) || errors.Is(err, kerr.InvalidTimestamp)
+}
+
+// flush empties the outbox. When it returns nil, each record is written, replaced or held.
+func (w *worker) flush() error {
+	for len(w.outbox.queue) > 0 {
+		wave := w.outbox.nextWave()
+		if err := w.producer.send(wave); err != nil {
+			return err
+		}
+		var failed []*outgoing
+		for _, out := range wave {
+			switch {
+			case out.err == nil:
+				out.sent = true
+				out.to.written.Records++
+				out.to.written.Bytes += int64(len(out.value))
+			case recordsFault(out.err):
+				if err := w.refused(out); err != nil {
+					return err
+				}
+			default:
+				failed = append(failed, out)
+			}
+		}
+		if len(failed) > 0 {
+			if err := w.suspend(failed, len(failed) < len(wave)); err != nil {
+				return err
+			}
+		}
+		for _, out := range wave {
+			out.err = nil
+		}
+		w.outbox.sweep()
+	}
+	return nil
+}
+
+// refused deals with a record whose batch the broker would not take. The broker wrote none of the
+// batch, so the transaction can go on. Batches are halved until they pass or the offender is alone.
+func (w *worker) refused(out *outgoing) error {
+	to := out.to
+	if to.wave.Records > 1 {
+		to.budget = int(to.wave.Bytes / 2)
+		if tooLarge(out.err) {
+			to.budgetUntil = time.Now().Add(budgetMemory)
+		}
+		return nil
+	}
+	var substitute *Record
+	if w.group.cfg.Rejected != nil {
+		substitute = w.group.cfg.Rejected(Rejection{
+			Source:      out.source,
+			Refused:     Record{Topic: to.topic, Key: out.content.Key, Headers: out.content.Headers, Value: out.value},
+			TooLarge:    tooLarge(out.err),
+			Err:         out.err,
+			AfterCommit: func(f func()) { w.afterCommit = append(w.afterCommit, f) },
+		})
+	}
+	if substitute == nil {
+		return fmt.Errorf("write to %s: %w", to.topic, out.err)
+	}
+	*out = outgoing{source: out.source, content: substitute, value: substitute.Value, hash: Hash(substitute.Key), stage: out.stage}
+	w.outbox.address(out, substitute.Topic)
+	return nil
+}
+
+// suspend holds the copies for topics that are to blame for a failed wave. If none is, the fault is the worker's.
+func (w *worker) suspend(failed []*outgoing, othersPassed bool) error {
+	cause := fmt.Errorf("write to %s: %w", failed[0].to.topic, failed[0].err)
+	suspects := map[string]error{}
+	for _, out := range failed {
+		if out.holdable {
+			suspects[out.to.topic] = out.err
+		}
+	}
+	if len(suspects) == 0 || w.group.faults == nil {
+		return cause
+	}
+	blamed := w.group.faults.blame(w.ctx, suspects, othersPassed)
+	if len(blamed) == 0 {
+		return cause
+	}
+	// Some of the topic's partitions may have taken later copies. Those would come twice.
+	if w.group.cfg.Transactional {
+		return errRedo
+	}
+	for i := range w.outbox.queue {
+		out := &w.outbox.queue[i]
+		if f, ok := blamed[out.to.topic]; ok && !out.sent {
+			w.partitions[out.source.Partition].hold(out.to.topic, out.source.Offset, f)
+			out.sent = true
+		}
+	}
+	return w.openProducer(w.ctx)
+}

@@ -1,0 +1,207 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// Holding lets a group suspend topics. Nothing is copied for a suspended topic: each input
+// partition keeps a cursor for it, and later reads its records again from there.
+type Holding struct {
+	// Topic stores the cursors.
+	Topic string
+	// Topics lists the topics that are wanted now. What is held for any other is dropped.
+	Topics func() []string
+	// Expired is told how many held events the input's retention has taken.
+	Expired func(topic string, events int64)
+}
+
+// hold is one suspended topic's cursor in one input partition. The topic has got all its copies
+// of records before Offset, and gets no live copy while the hold exists.
+type hold struct {
+	Offset int64     `json:"offset"`
+	Events int64     `json:"events"`
+	Reason string    `json:"reason"`
+	Since  time.Time `json:"since"`
+}
+
+// holds are by topic.
+type holds map[string]*hold
+
+func (h holds) clone() holds {
+	if len(h) == 0 {
+		return nil
+	}
+	cloned := make(holds, len(h))
+	for topic, one := range h {
+		cloned[topic] = new(*one)
+	}
+	return cloned
+}
+
+// hold keeps back a topic's copy of the record at offset.
+func (p *partition) hold(topic string, offset int64, f fault) {
+	h := p.holds[topic]
+	if h == nil {
+		if p.holds == nil {
+			p.holds = holds{}
+		}
+		h = &hold{Offset: offset, Reason: f.reason, Since: f.since.UTC().Truncate(time.Second)}
+		p.holds[topic] = h
+	}
+	h.Offset = min(h.Offset, offset)
+	h.Events++
+}
+
+// held keeps back a live copy if its topic is broken or still catching up.
+func (w *worker) held(p *partition, topic string, offset int64) bool {
+	if len(w.faulty) == 0 && len(p.holds) == 0 {
+		return false
+	}
+	f, broken := w.faulty[topic]
+	if !broken && p.holds[topic] == nil {
+		return false
+	}
+	p.hold(topic, offset, f)
+	return true
+}
+
+// resumable picks the holds whose topics work again. A failed read of the input pauses them.
+func (w *worker) resumable(p *partition) holds {
+	if len(p.holds) == 0 || time.Now().Before(p.readAfter) {
+		return nil
+	}
+	var resumable holds
+	faulty := w.group.faults.current()
+	for topic, h := range p.holds {
+		if _, broken := faulty[topic]; !broken {
+			if resumable == nil {
+				resumable = holds{}
+			}
+			resumable[topic] = h
+		}
+	}
+	return resumable
+}
+
+// preparedFor reports whether the BeforeBatch hook ran after a partition came. If not, its holds may be newer than our tables.
+func (w *worker) preparedFor(p *partition) bool { return p.loadedAt.Before(w.prepared) }
+
+func (w *worker) tendingDue() bool { return time.Since(w.tended) >= time.Second }
+
+// tendHolds delivers one fetch of held events. One a batch keeps the live traffic flowing.
+func (w *worker) tendHolds() error {
+	if w.tendingDue() {
+		w.tended = time.Now()
+		w.review()
+	}
+	for _, p := range w.partitions { // in a random order, so that all get on
+		if resumed := w.resumable(p); len(resumed) > 0 && w.preparedFor(p) {
+			return w.catchUp(p, resumed)
+		}
+	}
+	return nil
+}
+
+func (w *worker) catchUp(p *partition, resumed holds) error {
+	offset := p.next
+	for _, h := range resumed {
+		offset, h.Reason = min(offset, h.Offset), ReasonCatchingUp
+	}
+	records, next, err := w.readAgain(p, offset)
+	if err != nil {
+		p.readAfter = time.Now().Add(time.Second) // by then review has moved a cursor that expired
+		if !errors.Is(err, kerr.OffsetOutOfRange) {
+			w.group.log.Warn("held events can't be read now", "error", err)
+		}
+		return nil
+	}
+	for len(records) > 0 && !w.outbox.full() {
+		taken, err := w.hand(p, records, resumed)
+		if err != nil {
+			return err
+		}
+		records = records[taken:]
+	}
+	if len(records) > 0 {
+		next = records[0].Offset
+	}
+	for _, h := range resumed {
+		h.Offset = max(h.Offset, next)
+	}
+	if err := w.flush(); err != nil { // a copy that fails moves its cursor back
+		return err
+	}
+	for topic, h := range resumed {
+		if h.Offset >= p.next {
+			delete(p.holds, topic)
+		}
+	}
+	return nil
+}
+
+// readAgain fetches records from offset, short of the live position, and tells where they end.
+func (w *worker) readAgain(p *partition, offset int64) ([]*Record, int64, error) {
+	if offset >= p.next {
+		return nil, offset, nil
+	}
+	if p.reader == nil {
+		p.reader = &reader{client: w.group.cluster.client, partition: Partition{w.group.topic, p.number}}
+	}
+	ctx, cancel := context.WithTimeout(w.ctx, w.group.cfg.SessionTimeout/5)
+	defer cancel()
+	got, err := p.reader.read(ctx, offset, 0)
+	records := slices.DeleteFunc(got.records, func(r *Record) bool { return r.Offset >= p.next })
+	return records, min(got.next, p.next), err
+}
+
+// review drops holds that nobody wants any more, and moves cursors past what has expired.
+func (w *worker) review() {
+	var holding []Partition
+	for _, p := range w.partitions {
+		if len(p.holds) > 0 && w.preparedFor(p) {
+			holding = append(holding, Partition{w.group.topic, p.number})
+		}
+	}
+	if len(holding) == 0 {
+		return
+	}
+	wanted := map[string]bool{}
+	for _, topic := range w.group.cfg.Holding.Topics() {
+		wanted[topic] = true
+	}
+	ctx, cancel := context.WithTimeout(w.ctx, w.group.cfg.SessionTimeout/5)
+	defer cancel()
+	starts, _ := w.group.cluster.offsets(ctx, atStart, holding...) // without an answer, nothing has expired yet
+	for _, at := range holding {
+		p := w.partitions[at.Number]
+		maps.DeleteFunc(p.holds, func(topic string, _ *hold) bool { return !wanted[topic] })
+		for topic, h := range p.holds {
+			if f, broken := w.faulty[topic]; broken {
+				h.Reason = f.reason
+			}
+			w.expire(p, topic, min(starts[at], p.next))
+		}
+	}
+}
+
+// expire moves a cursor up to start. Which of the lost records were for the topic can't be known
+// any more, so the held events are taken to be evenly spread.
+func (w *worker) expire(p *partition, topic string, start int64) {
+	h := p.holds[topic]
+	if h.Offset >= start {
+		return
+	}
+	from := h.Offset
+	events := max(1, int64(float64(h.Events)*float64(start-from)/float64(p.next-from)))
+	h.Offset, h.Events = start, max(0, h.Events-events)
+	w.afterCommit = append(w.afterCommit, func() {
+		w.group.log.Error("held events expired", "topic", topic, "events", events, "partition", p.number, "from", from, "to", start)
+		w.group.cfg.Holding.Expired(topic, events)
+	})
+}

@@ -1,0 +1,48 @@
+package kafka
+
+import (
+	"context"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+const longestWait = 30 * time.Second
+
+func newBackoff() *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: time.Second, Multiplier: 2, MaxInterval: longestWait}
+}
+
+// Retry calls try until it returns nil or ctx ends. It waits 1 s after a failure, doubling up to
+// 30 s, and starts again from 1 s after a try that lasted longer than that.
+func Retry(ctx context.Context, try func() error, failed func(err error, wait time.Duration)) error {
+	waits := newBackoff()
+	for {
+		start := time.Now()
+		err := try()
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if time.Since(start) > longestWait {
+			waits.Reset()
+		}
+		wait := waits.NextBackOff()
+		failed(err, wait)
+		if !sleep(ctx, wait) {
+			return ctx.Err()
+		}
+	}
+}
+
+// sleep reports whether the whole time passed.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
