@@ -49,6 +49,17 @@ func (n Names) DeadLetters() string { return n.Group + "-dead-letters" }
 // Held holds the cursors of suspended clients.
 func (n Names) Held() string { return n.Group + "-held" }
 
+// Split holds the source's records, partitioned by cm-handle id, while --split-partitions is on.
+func (n Names) Split() string { return n.Group + "-split" }
+
+// Forwarder is the forwarder's consumer group and input. With splitting, Group is the splitter's.
+func (n Names) Forwarder(split bool) (group, input string) {
+	if split {
+		return n.Group + "-forward", n.Split()
+	}
+	return n.Group, n.Source
+}
+
 // Given lists the topics that others create and cmrelay needs.
 func (n Names) Given() []string {
 	given := []string{n.Source, n.Subscription, n.Response}
@@ -59,7 +70,7 @@ func (n Names) Given() []string {
 }
 
 func (n Names) own() []string {
-	return []string{n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.DeadLetters(), n.Held()}
+	return []string{n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.DeadLetters(), n.Held(), n.Split()}
 }
 
 // ClientTopic is the topic of a client.
@@ -72,7 +83,7 @@ func (n Names) ClientOf(topic string) (string, bool) {
 	prefix, suffix, _ := strings.Cut(n.Client, placeholder)
 	rest, hasPrefix := strings.CutPrefix(topic, prefix)
 	client, hasSuffix := strings.CutSuffix(rest, suffix)
-	if !hasPrefix || !hasSuffix || client == "" || topic == n.Common {
+	if !hasPrefix || !hasSuffix || client == "" || n.CheckClient(client) != nil {
 		return "", false
 	}
 	return client, true

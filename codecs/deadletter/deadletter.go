@@ -1,0 +1,101 @@
+// Package deadletter reads and writes the headers that a record gains as a dead letter.
+package deadletter
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Cause is the code in cmrelay-cause.
+type Cause string
+
+// The causes of a dead letter.
+const (
+	Unreadable        Cause = "unreadable"         // an event that no client could be given
+	UnreadableRequest Cause = "unreadable-request" // a request without an id to reply to
+	TooLarge          Cause = "too-large"          // one copy, for its topic
+	Rejected          Cause = "rejected"           // one copy, by its topic's other rules
+)
+
+const (
+	formatHeader  = "cmrelay-format"
+	causeHeader   = "cmrelay-cause"
+	detailHeader  = "cmrelay-detail"
+	sourceHeader  = "cmrelay-source"
+	clientHeader  = "cmrelay-client"
+	topicHeader   = "cmrelay-topic"
+	omittedHeader = "cmrelay-omitted"
+
+	format    = "1"
+	maxDetail = 1024
+)
+
+// Header is a record's header.
+type Header struct {
+	Key   string
+	Value []byte
+}
+
+// Omitted says what a dead letter had to leave out to be written.
+type Omitted string
+
+// What can be left out.
+const (
+	OmittedValue Omitted = "value"
+	OmittedAll   Omitted = "key,value,headers"
+)
+
+// Letter is what is known of a dead letter beside the original's key, value and headers.
+type Letter struct {
+	Cause  Cause
+	Detail string
+	Source string // topic/partition/offset
+	// Client is set when only that client's copy failed, and Topic whenever one copy did.
+	Client, Topic string
+	Omitted       Omitted
+}
+
+// Source formats a record's place.
+func Source(topic string, partition int32, offset int64) string {
+	return topic + "/" + strconv.Itoa(int(partition)) + "/" + strconv.FormatInt(offset, 10)
+}
+
+// Headers are to follow the original's. The first marks where ours begin.
+func (l Letter) Headers() []Header {
+	detail := strings.ToValidUTF8(l.Detail[:min(len(l.Detail), maxDetail)], "?")
+	headers := []Header{
+		{formatHeader, []byte(format)}, {causeHeader, []byte(l.Cause)}, {detailHeader, []byte(detail)}, {sourceHeader, []byte(l.Source)},
+		{clientHeader, []byte(l.Client)}, {topicHeader, []byte(l.Topic)}, {omittedHeader, []byte(l.Omitted)},
+	}
+	return slices.DeleteFunc(headers, func(h Header) bool { return len(h.Value) == 0 })
+}
+
+// Read splits a dead letter's headers. The first n are the original's.
+func Read(headers []Header) (letter Letter, n int, err error) {
+	for n = len(headers) - 1; n >= 0 && headers[n].Key != formatHeader; n-- {
+		switch value := string(headers[n].Value); headers[n].Key {
+		case causeHeader:
+			letter.Cause = Cause(value)
+		case detailHeader:
+			letter.Detail = value
+		case sourceHeader:
+			letter.Source = value
+		case clientHeader:
+			letter.Client = value
+		case topicHeader:
+			letter.Topic = value
+		case omittedHeader:
+			letter.Omitted = Omitted(value)
+		}
+	}
+	if n < 0 {
+		return Letter{}, 0, errors.New("not a dead letter of cmrelay's")
+	}
+	if version := string(headers[n].Value); version != format {
+		return Letter{}, 0, fmt.Errorf("a dead letter of format %q, from a later release", version)
+	}
+	return letter, n, nil
+}

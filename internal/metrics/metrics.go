@@ -1,0 +1,129 @@
+// Package metrics counts what a replica has committed, for Prometheus. No label is a cm-handle.
+package metrics
+
+import (
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/cmrelay/cmrelay/internal/topics"
+)
+
+// Metrics are one replica's counters.
+type Metrics struct {
+	names topics.Names
+
+	forwarded, delivered, noSubscriber, unreadable prometheus.Counter
+	cut, withheld, keyMismatches                   prometheus.Counter
+	deadLetters, replies, expired                  *prometheus.CounterVec
+	batches, delay                                 prometheus.Histogram
+	longestBatch                                   recentMax
+}
+
+// New registers the counters, and gauges that read the replica's state when they are scraped.
+func New(registry prometheus.Registerer, names topics.Names, state func() State) *Metrics {
+	with := promauto.With(registry)
+	counter := func(name, help string) prometheus.Counter {
+		return with.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
+	}
+	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	events := counters("cmrelay_events_total", "Source events, by what came of them.", "outcome")
+	m := &Metrics{
+		names:         names,
+		forwarded:     counter("cps_ncmp_cm_avc_events_forwarded_total", "Source events forwarded to, or held for, any topic."),
+		delivered:     events.WithLabelValues("delivered"),
+		noSubscriber:  events.WithLabelValues("no-subscriber"),
+		unreadable:    events.WithLabelValues("unreadable"),
+		cut:           counter("cmrelay_cut_copies_total", "Copies from which other clients' changes were cut."),
+		withheld:      counter("cmrelay_withheld_edits_total", "Edits above a filter that were withheld, as their value could not be read."),
+		keyMismatches: counter("cmrelay_key_mismatches_total", "Steps whose positional keys could not be compared with a filter's: set --list-keys."),
+		deadLetters:   counters("cmrelay_dead_letters_total", "Dead letters written.", "cause"),
+		replies:       counters("cmrelay_replies_total", "Replies to subscription requests.", "request", "result"),
+		expired:       counters("cmrelay_held_expired_total", "Held events that the source's retention took; an estimate.", "client"),
+		batches: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "cps_ncmp_cm_notifications_consume_and_forward_seconds", Help: "Time to match and write one batch.",
+			Buckets: prometheus.ExponentialBuckets(0.001, 2, 14),
+		}),
+		delay: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "cmrelay_delay_seconds", Help: "For each commit, the time since the timestamp of its oldest event.",
+			Buckets: []float64{.005, .01, .025, .05, .1, .15, .25, .5, 1, 2.5, 5, 10, 30, 60, 300, 3600},
+		}),
+	}
+	with.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "cps_ncmp_cm_notifications_consume_and_forward_seconds_max", Help: "The longest batch of the last one to two minutes.",
+	}, func() float64 { return m.longestBatch.observe(0).Seconds() })
+	// An alert on an increase misses a series' first value, so these start at zero.
+	for _, cause := range []string{"unreadable", "unreadable-request", "too-large", "rejected"} {
+		m.deadLetters.WithLabelValues(cause)
+	}
+	registry.MustRegister(newStateCollector(names, state, m.expired))
+	return m
+}
+
+// Events counts what came of some source events.
+type Events struct {
+	Delivered, NoSubscriber, Unreadable int
+	Cut, Withheld, KeyMismatches        int
+	// Common is set when all of them also went to the common topic.
+	Common bool
+}
+
+// Count adds committed events.
+func (m *Metrics) Count(e Events) {
+	forwarded := e.Delivered
+	if e.Common {
+		forwarded += e.NoSubscriber + e.Unreadable
+	}
+	m.forwarded.Add(float64(forwarded))
+	m.delivered.Add(float64(e.Delivered))
+	m.noSubscriber.Add(float64(e.NoSubscriber))
+	m.unreadable.Add(float64(e.Unreadable))
+	m.cut.Add(float64(e.Cut))
+	m.withheld.Add(float64(e.Withheld))
+	m.keyMismatches.Add(float64(e.KeyMismatches))
+}
+
+// Committed observes one of the forwarder's commits.
+func (m *Metrics) Committed(batches []time.Duration, oldest time.Time) {
+	for _, took := range batches {
+		m.batches.Observe(took.Seconds())
+		m.longestBatch.observe(took)
+	}
+	if !oldest.IsZero() {
+		m.delay.Observe(max(0, time.Since(oldest).Seconds()))
+	}
+}
+
+// DeadLetter counts one.
+func (m *Metrics) DeadLetter(cause string) { m.deadLetters.WithLabelValues(cause).Inc() }
+
+// Reply counts one. Its result is "accepted" or the reason for a refusal.
+func (m *Metrics) Reply(request, result string) { m.replies.WithLabelValues(request, result).Inc() }
+
+// Expired counts held events that a topic will never get.
+func (m *Metrics) Expired(topic string, events int64) {
+	m.expired.WithLabelValues(clientLabel(m.names, topic)).Add(float64(events))
+}
+
+// recentMax is Micrometer's _max, which NCMP's dashboards may show.
+type recentMax struct {
+	mu             sync.Mutex
+	minute         int64
+	this, previous time.Duration
+}
+
+func (r *recentMax) observe(d time.Duration) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if minute := time.Now().Unix() / 60; minute == r.minute+1 {
+		r.minute, r.previous, r.this = minute, r.this, 0
+	} else if minute != r.minute {
+		r.minute, r.previous, r.this = minute, 0, 0
+	}
+	r.this = max(r.this, d)
+	return max(r.this, r.previous)
+}

@@ -1,0 +1,112 @@
+package metrics
+
+import (
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/topics"
+)
+
+// State is what a replica knows at the moment of a scrape.
+type State struct {
+	Ready, ExactlyOnce     bool
+	Groups                 []*kafka.Group
+	Forwarder              *kafka.Group // nil without that role
+	Clients                []string
+	Subscriptions, Handles int
+}
+
+type stateCollector struct {
+	names   topics.Names
+	state   func() State
+	expired *prometheus.CounterVec
+
+	ready, exactlyOnce, subscriptions, handles *prometheus.Desc
+	read, written, lag                         *prometheus.Desc
+	copies, copyBytes, suspended, held         *prometheus.Desc
+}
+
+func newStateCollector(names topics.Names, state func() State, expired *prometheus.CounterVec) *stateCollector {
+	desc := func(name, help string, labels ...string) *prometheus.Desc {
+		return prometheus.NewDesc("cmrelay_"+name, help, labels, nil)
+	}
+	return &stateCollector{
+		names: names, state: state, expired: expired,
+		ready:         desc("ready", "1 when /readyz answers 200."),
+		exactlyOnce:   desc("exactly_once", "1 in exactly-once mode."),
+		subscriptions: desc("subscriptions", "Live subscriptions, in the whole cluster."),
+		handles:       desc("subscribed_cm_handles", "Rows of the routes table, in the whole cluster."),
+		read:          desc("records_read_total", "Records read and committed since the partition was assigned.", "group", "partition"),
+		written:       desc("records_written_total", "Records written and committed, to any topic.", "group"),
+		lag:           desc("lag_records", "Offsets between the last commit and the partition's end.", "group", "partition"),
+		copies:        desc("copies_total", "Copies written and committed.", "client"),
+		copyBytes:     desc("copy_bytes_total", "Bytes in the values of those copies.", "client"),
+		suspended:     desc("client_suspended", "1 while a client's topic is broken, or still getting what was held.", "client", "reason"),
+		held:          desc("client_held_events", "Events held for a client in this replica's partitions.", "client"),
+	}
+}
+
+// clientLabel names the client of a topic. Any other topic's label is its name in brackets, which no client can have.
+func clientLabel(names topics.Names, topic string) string {
+	if client, ok := names.ClientOf(topic); ok {
+		return client
+	}
+	return "(" + topic + ")"
+}
+
+// Describe sends nothing: the series come and go with the clients.
+func (c *stateCollector) Describe(chan<- *prometheus.Desc) {}
+
+func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+	}
+	counter := func(desc *prometheus.Desc, value int64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), labels...)
+	}
+	state := c.state()
+	gauge(c.ready, oneIf(state.Ready))
+	gauge(c.exactlyOnce, oneIf(state.ExactlyOnce))
+	gauge(c.subscriptions, int64(state.Subscriptions))
+	gauge(c.handles, int64(state.Handles))
+	for _, group := range state.Groups {
+		for number, progress := range group.Progress() {
+			counter(c.read, progress.Read.Records, group.Name(), strconv.Itoa(int(number)))
+			gauge(c.lag, progress.Lag, group.Name(), strconv.Itoa(int(number)))
+		}
+		var records int64
+		for _, volume := range group.Written() {
+			records += volume.Records
+		}
+		counter(c.written, records, group.Name())
+	}
+	if state.Forwarder == nil {
+		return
+	}
+	written, labels := state.Forwarder.Written(), map[string]string{}
+	for _, client := range state.Clients {
+		labels[c.names.ClientTopic(client)] = client
+	}
+	if c.names.Common != "" {
+		labels[c.names.Common] = clientLabel(c.names, c.names.Common)
+	}
+	for topic, client := range labels {
+		counter(c.copies, written[topic].Records, client)
+		counter(c.copyBytes, written[topic].Bytes, client)
+	}
+	for _, s := range state.Forwarder.Suspensions() {
+		client := clientLabel(c.names, s.Topic)
+		gauge(c.suspended, 1, client, s.Reason)
+		gauge(c.held, s.Held, client)
+		c.expired.WithLabelValues(client) // at zero before it first grows
+	}
+}
+
+func oneIf(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}

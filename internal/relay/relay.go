@@ -1,0 +1,124 @@
+// Package relay runs one replica: it makes the topics, starts the processors of its roles, and starts them again after a fault.
+package relay
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/lovoo/goka"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/keyrule"
+	"github.com/cmrelay/cmrelay/internal/metrics"
+	"github.com/cmrelay/cmrelay/internal/topics"
+	"github.com/cmrelay/cmrelay/internal/yangpath"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+// Roles says which processors a replica runs.
+type Roles struct{ Subscriptions, Forward, Cache bool }
+
+// Config is a replica's settings.
+type Config struct {
+	Connection kafka.Connection
+	Names      topics.Names
+	Roles      Roles
+
+	Notifications, ExactlyOnce  bool
+	Concurrency, MaxPollRecords int
+	TransactionIDPrefix         string
+	InstanceID                  string
+	Compression                 string
+	StateDir                    string
+	SessionTimeout              time.Duration
+	ListKeys                    yangpath.ListKeys
+	KeyRule                     keyrule.Rule
+	SplitPartitions             int
+}
+
+func (c Config) forwards() bool { return c.Roles.Forward && c.Notifications }
+
+// Relay is one replica. Its methods may be called at any time, and never wait for Kafka.
+type Relay struct {
+	cfg     Config
+	log     *slog.Logger
+	metrics *metrics.Metrics
+
+	started bool                    // once, in this process
+	problem atomic.Pointer[error]   // why nothing runs
+	running atomic.Pointer[running] // nil while nothing does
+}
+
+// New prepares a replica and registers its metrics.
+func New(cfg Config, log *slog.Logger, registry prometheus.Registerer) *Relay {
+	r := &Relay{cfg: cfg, log: log}
+	r.setProblem(errors.New("connecting to the brokers"))
+	r.metrics = metrics.New(registry, cfg.Names, r.State)
+	return r
+}
+
+// Run works until ctx ends, and then finishes the batches in hand. It returns early only for
+// settings that the cluster's state rules out.
+func (r *Relay) Run(ctx context.Context) error {
+	var refusal error
+	_ = kafka.Retry(ctx, func() error {
+		err := r.runOnce(ctx)
+		if errors.As(err, new(refused)) {
+			refusal = err
+			return nil
+		}
+		return err
+	}, func(err error, wait time.Duration) {
+		r.setProblem(err)
+		r.log.Error("not running", "error", err, "retry_in", wait.String())
+	})
+	r.setProblem(errors.New("stopped"))
+	return refusal
+}
+
+func (r *Relay) setProblem(err error) { r.problem.Store(&err) }
+
+// Ready is nil when the tables are loaded and the groups are joined. Otherwise it says what is missing.
+func (r *Relay) Ready() error {
+	if now := r.running.Load(); now != nil {
+		return now.ready()
+	}
+	return *r.problem.Load()
+}
+
+// Processors lists those that run now. They are replaced after some faults.
+func (r *Relay) Processors() []*goka.Processor {
+	var processors []*goka.Processor
+	if now := r.running.Load(); now != nil {
+		for _, p := range now.processors {
+			processors = append(processors, p.Goka)
+		}
+	}
+	return processors
+}
+
+// Subscriptions is the replica's live tables, or nil while nothing runs.
+func (r *Relay) Subscriptions() *tables.Subscriptions {
+	if now := r.running.Load(); now != nil {
+		return now.env.Subscriptions
+	}
+	return nil
+}
+
+// State is what the replica knows now. Its groups are in the order of Processors.
+func (r *Relay) State() metrics.State {
+	state := metrics.State{Ready: r.Ready() == nil, ExactlyOnce: r.cfg.ExactlyOnce}
+	if now := r.running.Load(); now != nil {
+		subscriptions := now.env.Subscriptions
+		state.Clients, state.Subscriptions, state.Handles = subscriptions.Clients(), len(subscriptions.List()), subscriptions.Handles()
+		state.Forwarder = now.forwarder
+		for _, p := range now.processors {
+			state.Groups = append(state.Groups, p.Group)
+		}
+	}
+	return state
+}

@@ -1,0 +1,159 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"sync/atomic"
+	"time"
+
+	"github.com/lovoo/goka"
+	"github.com/lovoo/goka/codec"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/processor"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+// running is the processors and tables of one start. A goka processor can't be started twice.
+type running struct {
+	env        processor.Env
+	processors []processor.Processor
+	forwarder  *kafka.Group
+	// views fill the tables when there is no forwarder, whose lookups do.
+	views []*goka.View
+
+	tableEnds tables.Offsets // at the start
+	stopping  atomic.Bool
+}
+
+func (r *Relay) runOnce(ctx context.Context) error {
+	cluster, err := kafka.Open(r.cfg.Connection, r.log)
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	watched, err := r.prepareTopics(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	now, err := r.build(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	r.started = true
+	r.setProblem(errors.New("starting again"))
+	r.running.Store(now)
+	defer r.running.Store(nil)
+
+	group, runCtx := errgroup.WithContext(ctx)
+	context.AfterFunc(runCtx, func() { now.stopping.Store(true) })
+	for _, p := range now.processors {
+		group.Go(func() error { return p.Goka.Run(runCtx) })
+	}
+	for _, view := range now.views {
+		group.Go(func() error { return view.Run(runCtx) })
+	}
+	group.Go(func() error { return watchTopics(runCtx, cluster, watched) })
+	group.Go(func() error { now.logWhenReady(runCtx); return nil })
+	if r.cfg.Roles.Subscriptions {
+		group.Go(func() error { now.tidy(runCtx); return nil })
+	}
+	if err := group.Wait(); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func (r *Relay) build(ctx context.Context, cluster *kafka.Cluster) (*running, error) {
+	cfg := r.cfg
+	now := &running{env: processor.Env{
+		Cluster: cluster, Names: cfg.Names, Subscriptions: tables.NewSubscriptions(cfg.ListKeys), Metrics: r.metrics, Log: r.log,
+		SessionTimeout: cfg.SessionTimeout, InstanceID: cfg.InstanceID,
+	}}
+	var failures error
+	add := func(p processor.Processor, err error) *kafka.Group {
+		now.processors, failures = append(now.processors, p), errors.Join(failures, err)
+		return p.Group
+	}
+	how := processor.Forwarding{
+		ExactlyOnce: cfg.ExactlyOnce, Concurrency: cfg.Concurrency, MaxPollRecords: cfg.MaxPollRecords,
+		TransactionIDPrefix: cfg.TransactionIDPrefix, Compression: cfg.Compression, KeyRule: cfg.KeyRule, Split: cfg.SplitPartitions > 0,
+	}
+	if cfg.forwards() {
+		now.forwarder = add(processor.NewForwarder(now.env, how))
+		if how.Split {
+			add(processor.NewSplitter(now.env, how))
+		}
+	} else {
+		now.views, failures = tableViews(now.env)
+	}
+	if cfg.Roles.Subscriptions {
+		add(processor.NewRequests(now.env))
+		add(processor.NewRegistry(now.env))
+		add(processor.NewRoutes(now.env))
+	}
+	if failures != nil {
+		return nil, failures
+	}
+	var err error
+	now.tableEnds, err = now.env.TableEnds(ctx)
+	return now, err
+}
+
+func tableViews(env processor.Env) ([]*goka.View, error) {
+	var views []*goka.View
+	opts := append(env.Cluster.ViewOptions(), goka.WithViewStorageBuilder(env.Subscriptions.Storage(env.Names.RegistryTable())))
+	for _, topic := range []string{env.Names.RegistryTable(), env.Names.RoutesTable()} {
+		view, err := goka.NewView(nil, goka.Table(topic), new(codec.Bytes), opts...)
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", topic, err)
+		}
+		views = append(views, view)
+	}
+	return views, nil
+}
+
+func (now *running) ready() error {
+	if now.stopping.Load() {
+		return errors.New("stopping")
+	}
+	loaded, ends := now.env.Subscriptions.Loaded(), now.tableEnds
+	if loaded.Registry < ends.Registry || loaded.Routes < ends.Routes {
+		return fmt.Errorf("loading the subscription tables: at offset %d of %d", loaded.Registry+loaded.Routes, ends.Registry+ends.Routes)
+	}
+	var problems error
+	for _, p := range now.processors {
+		problems = errors.Join(problems, p.Group.Ready())
+	}
+	return problems
+}
+
+func (now *running) logWhenReady(ctx context.Context) {
+	start := time.Now()
+	for range every(ctx, 50*time.Millisecond) {
+		if now.ready() == nil {
+			now.env.Log.Info("ready", "after", time.Since(start).Round(time.Millisecond).String(),
+				"subscriptions", len(now.env.Subscriptions.List()), "cm_handles", now.env.Subscriptions.Handles())
+			return
+		}
+	}
+}
+
+// every yields at an interval until ctx ends.
+func every(ctx context.Context, interval time.Duration) iter.Seq[time.Time] {
+	return func(yield func(time.Time) bool) {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case now := <-time.After(interval):
+				if !yield(now) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,34 @@
+package processor
+
+import (
+	"encoding/hex"
+
+	"github.com/lovoo/goka"
+	"github.com/lovoo/goka/codec"
+
+	"github.com/cmrelay/cmrelay/codecs/deadletter"
+	"github.com/cmrelay/cmrelay/codecs/request"
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+// NewRequests reads the subscription topic, whose records have any key, and keys them by subscription id.
+func NewRequests(env Env) (Processor, error) {
+	registry := goka.Stream(env.Names.RegistryInput())
+	rekey := func(ctx goka.Context, _ any) {
+		run := kafka.RunOf(ctx)
+		record, topicID := run.Record(), run.TopicID()
+		req, err := request.Decode(convert[request.Header](record.Headers), record.Value)
+		if err != nil {
+			env.deadLetter(run, deadletter.UnreadableRequest, err)
+			return
+		}
+		at := tables.Position{TopicID: hex.EncodeToString(topicID[:]), Partition: record.Partition, Offset: record.Offset}
+		ctx.Emit(registry, req.ID, tables.RegistryInput{Request: &req, Position: at})
+	}
+	return env.build(goka.DefineGroup(goka.Group(env.Names.RequestsGroup()),
+		goka.Input(goka.Stream(env.Names.Subscription), new(codec.Bytes), rekey),
+		goka.Output(registry, versioned.Codec[tables.RegistryInput]{}),
+	), subscriptionsGroup(100))
+}

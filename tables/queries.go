@@ -1,0 +1,109 @@
+package tables
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+)
+
+// The limits of one cm-handle's row. They are checked against this replica's copy, so requests
+// that are under way can pass them a little; a record has room for twice as much.
+const (
+	maxSubscribers = 10_000
+	maxRowBytes    = 4 << 20
+)
+
+// Subscription sums up a live subscription.
+type Subscription struct {
+	ID, Client               string
+	Created                  time.Time
+	TargetCount, FilterCount int
+}
+
+// Subscriber is one subscription's interest in one cm-handle. No filters means every path.
+type Subscriber struct {
+	Subscription string   `json:"subscription"`
+	Client       string   `json:"client"`
+	Filters      []string `json:"filters"`
+}
+
+// List gives the live subscriptions, sorted by id.
+func (s *Subscriptions) List() []Subscription {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var list []Subscription
+	for _, r := range s.registry {
+		if r.live {
+			list = append(list, r.Subscription)
+		}
+	}
+	slices.SortFunc(list, func(a, b Subscription) int { return strings.Compare(a.ID, b.ID) })
+	return list
+}
+
+// Terms gives a live subscription's terms.
+func (s *Subscriptions) Terms(id string) (subscription.Terms, bool) {
+	row, err := versioned.Unmarshal[Registration](registryRows{s}.get(id))
+	if err != nil || !row.Live {
+		return nil, false
+	}
+	return row.Terms, true
+}
+
+// Clients lists the clients that have a live subscription, in no order.
+func (s *Subscriptions) Clients() []string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Keys(s.clients))
+}
+
+// Handles counts the rows of the routes table.
+func (s *Subscriptions) Handles() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.routes)
+}
+
+// Subscribers lists one row's subscribers. Those to every cm-handle are under subscription.AnyTarget.
+func (s *Subscriptions) Subscribers(handle string) []Subscriber {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var subscribers []Subscriber
+	if row := s.routes[handle]; row != nil {
+		s.join(row, func(r *registered, scope int) {
+			subscribers = append(subscribers, Subscriber{Subscription: r.ID, Client: r.Client, Filters: r.filters[scope]})
+		})
+	}
+	return subscribers
+}
+
+// CheckRoom refuses terms that name a cm-handle whose row is full.
+func (s *Subscriptions) CheckRoom(terms subscription.Terms) *subscription.Refusal {
+	for _, target := range terms.Targets() {
+		row := routesRows{s}.get(target)
+		if len(row) >= maxRowBytes || bytes.Count(row, []byte(`","`))+1 >= maxSubscribers {
+			return subscription.Refuse(subscription.TooLarge,
+				"The cm-handle %q has the most subscriptions that one can have, %d or %d MiB of ids: delete or merge some.",
+				target, maxSubscribers, maxRowBytes>>20)
+		}
+	}
+	return nil
+}
+
+// Untidy lists the ids whose rows hold something that is no longer needed.
+func (s *Subscriptions) Untidy(now time.Time) []string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var ids []string
+	for id, r := range s.registry {
+		if !r.tidyAt.IsZero() && now.After(r.tidyAt) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}

@@ -1,0 +1,250 @@
+package tables
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lovoo/goka/storage"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/match"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yangpath"
+)
+
+// Subscriptions is a replica's copy of the registry and the routes table, joined and compiled.
+// goka's views write it, and any goroutine may read it.
+type Subscriptions struct {
+	compiler *match.Compiler
+
+	mu       sync.RWMutex
+	registry map[string]*registered
+	routes   map[string]*routed
+	clients  map[string]int // live subscriptions, by client
+	loaded   Offsets
+	advanced chan struct{} // closed when loaded moves; nil while nobody waits
+}
+
+// Offsets has a next offset for each of the two tables.
+type Offsets struct{ Registry, Routes int64 }
+
+type registered struct {
+	Subscription
+	stored  []byte
+	live    bool
+	serial  string
+	filters [][]string
+	scopes  []*match.Scope
+	tidyAt  time.Time
+}
+
+// routed is compiled when an event first needs it, not once for each version that a cold start reads.
+type routed struct {
+	stored   []byte
+	route    *match.Route
+	compiled bool
+}
+
+// NewSubscriptions makes empty tables.
+func NewSubscriptions(keys yangpath.ListKeys) *Subscriptions {
+	return &Subscriptions{
+		compiler: match.NewCompiler(keys),
+		registry: map[string]*registered{}, routes: map[string]*routed{}, clients: map[string]int{},
+	}
+}
+
+// Storage builds the storage for views of the two table topics. cmrelay writes only their first partition.
+func (s *Subscriptions) Storage(registryTopic string) storage.Builder {
+	return func(topic string, partition int32) (storage.Storage, error) {
+		switch {
+		case partition != 0:
+			return Memory(topic, partition)
+		case topic == registryTopic:
+			return &adapter{rows: registryRows{s}}, nil
+		}
+		return &adapter{rows: routesRows{s}}, nil
+	}
+}
+
+// Route is a cm-handle's subscribers, or nil. Those to every cm-handle are under subscription.AnyTarget.
+func (s *Subscriptions) Route(handle []byte) *match.Route {
+	s.mu.RLock()
+	row := s.routes[string(handle)]
+	if row == nil || row.compiled {
+		defer s.mu.RUnlock()
+		if row == nil {
+			return nil
+		}
+		return row.route
+	}
+	s.mu.RUnlock()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var entries []match.Entry
+	s.join(row, func(r *registered, scope int) {
+		entries = append(entries, match.Entry{Client: r.Client, Subscription: r.ID, Scope: r.scopes[scope]})
+	})
+	row.route, row.compiled = s.compiler.Route(entries), true
+	return row.route
+}
+
+// join visits each scope in a row that the registry vouches for.
+func (s *Subscriptions) join(row *routed, visit func(r *registered, scope int)) {
+	routes, _ := versioned.Unmarshal[Routes](row.stored) // junk routes nothing
+	for _, route := range routes {
+		id, serial, scopes := parseRoute(route)
+		r := s.registry[id]
+		if r == nil || !r.live || r.serial != serial {
+			continue
+		}
+		for digits := range strings.SplitSeq(scopes, ",") {
+			if scope, err := strconv.Atoi(digits); err == nil && scope >= 0 && scope < len(r.scopes) {
+				visit(r, scope)
+			}
+		}
+	}
+}
+
+// Loaded is how far the tables have been read.
+func (s *Subscriptions) Loaded() Offsets {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.loaded
+}
+
+// Await returns when the tables have been read up to ends.
+func (s *Subscriptions) Await(ctx context.Context, ends Offsets) error {
+	for {
+		s.mu.Lock()
+		loaded := s.loaded
+		behind := max(0, ends.Registry-loaded.Registry) + max(0, ends.Routes-loaded.Routes)
+		if behind > 0 && s.advanced == nil {
+			s.advanced = make(chan struct{})
+		}
+		advanced := s.advanced
+		s.mu.Unlock()
+		if behind == 0 {
+			return nil
+		}
+		select {
+		case <-advanced:
+		case <-ctx.Done():
+			return fmt.Errorf("the subscription tables are %d records behind: %w", behind, ctx.Err())
+		}
+	}
+}
+
+func (s *Subscriptions) advance(table *int64, offset int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	*table = offset + 1
+	if s.advanced != nil {
+		close(s.advanced)
+		s.advanced = nil
+	}
+}
+
+type routesRows struct{ *Subscriptions }
+
+func (s routesRows) reached(offset int64) { s.advance(&s.loaded.Routes, offset) }
+
+func (s routesRows) get(handle string) []byte {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if row := s.routes[handle]; row != nil {
+		return row.stored
+	}
+	return nil
+}
+
+func (s routesRows) set(handle string, value []byte) error {
+	err := versioned.Check(value)
+	if errors.Is(err, versioned.ErrLaterFormat) {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil {
+		s.routes[handle] = &routed{stored: value}
+	} else {
+		delete(s.routes, handle)
+	}
+	return nil
+}
+
+type registryRows struct{ *Subscriptions }
+
+func (s registryRows) reached(offset int64) { s.advance(&s.loaded.Registry, offset) }
+
+func (s registryRows) get(id string) []byte {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if r := s.registry[id]; r != nil {
+		return r.stored
+	}
+	return nil
+}
+
+func (s registryRows) set(id string, value []byte) error {
+	before, _ := s.Terms(id)
+	row, err := versioned.Unmarshal[Registration](value)
+	if errors.Is(err, versioned.ErrLaterFormat) {
+		return err
+	}
+	var next *registered
+	if err == nil {
+		if next, err = s.compile(id, row, value); err != nil {
+			return fmt.Errorf("subscription %q: %w", id, err)
+		}
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if old := s.registry[id]; old != nil && old.live {
+		if s.clients[old.Client]--; s.clients[old.Client] == 0 {
+			delete(s.clients, old.Client)
+		}
+	}
+	delete(s.registry, id)
+	if next != nil {
+		s.registry[id] = next
+		if next.live {
+			s.clients[next.Client]++
+		}
+	}
+	for _, predicate := range append(before, row.Terms...) {
+		for _, target := range predicate.Targets {
+			if routes := s.routes[target]; routes != nil {
+				routes.route, routes.compiled = nil, false
+			}
+		}
+	}
+	return nil
+}
+
+func (s registryRows) compile(id string, row Registration, stored []byte) (*registered, error) {
+	r := &registered{stored: stored, live: row.Live, serial: strconv.FormatInt(row.Serial, 10), tidyAt: row.tidyAt()}
+	if !row.Live {
+		return r, nil
+	}
+	client, err := subscription.ClientOf(id)
+	if err != nil {
+		return nil, err
+	}
+	filters, targets := row.Terms.Scopes()
+	r.Subscription, r.filters = Subscription{ID: id, Client: client, Created: row.Created, TargetCount: len(targets)}, filters
+	for _, list := range filters {
+		scope, err := s.compiler.Scope(list)
+		if err != nil {
+			return nil, err
+		}
+		r.scopes, r.FilterCount = append(r.scopes, scope), r.FilterCount+len(list)
+	}
+	return r, nil
+}
