@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -155,6 +156,22 @@ func (c *Cluster) offsets(ctx context.Context, at int64, partitions ...Partition
 		return nil, errors.New("list offsets: the broker left a partition out")
 	}
 	return offsets, nil
+}
+
+// Readers counts the members of a group that have subscribed to a topic.
+func (c *Cluster) Readers(ctx context.Context, group, topic string) (int, error) {
+	described, err := c.admin.DescribeGroups(ctx, group)
+	if err = errors.Join(err, described[group].Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return 0, fmt.Errorf("describe the group %s: %w", group, err)
+	}
+	var readers int
+	for _, member := range described[group].Members {
+		// In a rebalance the broker doesn't tell what members read.
+		if joined, ok := member.Join.AsConsumer(); !ok || len(joined.Topics) == 0 || slices.Contains(joined.Topics, topic) {
+			readers++
+		}
+	}
+	return readers, nil
 }
 
 // Write produces records outside any batch, each to the partition that it names, and waits for the broker.

@@ -97,7 +97,7 @@ func (w *worker) asMember(ctx context.Context, changed []*partition, send func(c
 		err := send(ctx, self, changed)
 		passing := kerr.IsRetriable(err) || errors.Is(err, kerr.RebalanceInProgress) ||
 			errors.Is(err, kerr.IllegalGeneration) || errors.Is(err, kerr.ConcurrentTransactions)
-		if !passing || !sleep(ctx, wait) {
+		if !passing || !Sleep(ctx, wait) {
 			return err
 		}
 	}

@@ -131,7 +131,7 @@ func (g *Group) Consume(ctx context.Context, _ []string, handler sarama.Consumer
 
 // watch keeps up to date what must stay true while the workers are stuck: lag, and broken topics.
 func (g *Group) watch(ctx context.Context) {
-	for sleep(ctx, time.Second) {
+	for Sleep(ctx, time.Second) {
 		if ends, err := g.cluster.EndOffsets(ctx, g.sessions.partitions()...); err == nil {
 			g.progress.setEnds(ends)
 		}

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,7 +71,7 @@ func (c *Cluster) ensure(ctx context.Context, topic OwnTopic) error {
 			return err
 		}
 		if created {
-			if !sleep(ctx, 20*time.Millisecond) {
+			if !Sleep(ctx, 20*time.Millisecond) {
 				return err
 			}
 			continue
@@ -88,19 +89,35 @@ func (c *Cluster) check(ctx context.Context, want OwnTopic, found Topic) error {
 		return fmt.Errorf("it has %d partitions and must have %d: delete it, and cmrelay makes it again",
 			found.Partitions(), want.Partitions)
 	}
-	described, err := c.admin.DescribeTopicConfigs(ctx, want.Name)
-	if err != nil {
-		return fmt.Errorf("read its configuration: %w", err)
+	policy, err := c.config(ctx, want.Name, "cleanup.policy")
+	if err == nil && policy != want.policy() {
+		return fmt.Errorf("its cleanup.policy is %q, which would lose data: set it to %q", policy, want.policy())
 	}
-	for _, topic := range described {
-		if topic.Err != nil {
-			return fmt.Errorf("read its configuration: %w", topic.Err)
-		}
-		for _, config := range topic.Configs {
-			if config.Key == "cleanup.policy" && config.MaybeValue() != want.policy() {
-				return fmt.Errorf("its cleanup.policy is %q, which would lose data: set it to %q", config.MaybeValue(), want.policy())
+	return err
+}
+
+func (c *Cluster) config(ctx context.Context, topic, key string) (string, error) {
+	described, err := c.admin.DescribeTopicConfigs(ctx, topic)
+	for _, resource := range described {
+		err = errors.Join(err, resource.Err)
+		for _, config := range resource.Configs {
+			if config.Key == key {
+				return config.MaybeValue(), nil
 			}
 		}
 	}
-	return nil
+	return "", fmt.Errorf("read %s of %s: %w", key, topic, cmp.Or(err, errors.New("the broker left it out")))
+}
+
+// Retention is how long a topic keeps records. Less than zero is for ever.
+func (c *Cluster) Retention(ctx context.Context, topic string) (time.Duration, error) {
+	text, err := c.config(ctx, topic, "retention.ms")
+	if err != nil {
+		return 0, err
+	}
+	millis, err := strconv.ParseInt(text, 10, 64)
+	if millis > (100 * 365 * 24 * time.Hour).Milliseconds() { // more would overflow
+		millis = -1
+	}
+	return time.Duration(millis) * time.Millisecond, err
 }

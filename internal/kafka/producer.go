@@ -152,8 +152,8 @@ func (p *producer) send(wave []*outgoing) error {
 			Topic: out.to.topic, Partition: out.hash, Timestamp: now,
 			Key: out.content.Key, Headers: out.content.Headers, Value: out.value,
 		}
-		if !out.holdable && !out.content.Timestamp.IsZero() { // the split topic keeps the source's time
-			p.records[i].Timestamp = out.content.Timestamp
+		if at := &out.content.Timestamp; !out.holdable && !at.IsZero() && at.Before(now) { // the split topic keeps the source's time
+			p.records[i].Timestamp = *at
 		}
 		p.client.Produce(context.Background(), &p.records[i], promise)
 	}

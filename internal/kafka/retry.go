@@ -31,14 +31,14 @@ func Retry(ctx context.Context, try func() error, failed func(err error, wait ti
 		}
 		wait := waits.NextBackOff()
 		failed(err, wait)
-		if !sleep(ctx, wait) {
+		if !Sleep(ctx, wait) {
 			return ctx.Err()
 		}
 	}
 }
 
-// sleep reports whether the whole time passed.
-func sleep(ctx context.Context, d time.Duration) bool {
+// Sleep waits, and reports whether the whole time passed before ctx ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false

@@ -135,7 +135,7 @@ func (w *worker) turn() error {
 		return failure
 	case err != nil && w.ctx.Err() == nil:
 		w.group.log.Warn("waiting", "worker", w.number, "error", err)
-		sleep(w.ctx, time.Second-time.Since(start))
+		Sleep(w.ctx, time.Second-time.Since(start))
 	case busy && !backlog:
 		time.Sleep(batchInterval - time.Since(start))
 	}

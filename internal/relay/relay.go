@@ -40,7 +40,8 @@ type Config struct {
 	SplitPartitions             int
 }
 
-func (c Config) forwards() bool { return c.Roles.Forward && c.Notifications }
+// forwards is true even with notifications off if there is a split topic, so that it can be drained.
+func (c Config) forwards() bool { return c.Roles.Forward && (c.Notifications || c.SplitPartitions > 0) }
 
 // Relay is one replica. Its methods may be called at any time, and never wait for Kafka.
 type Relay struct {

@@ -84,7 +84,7 @@ func (r *Relay) build(ctx context.Context, cluster *kafka.Cluster) (*running, er
 	}
 	if cfg.forwards() {
 		now.forwarder = add(processor.NewForwarder(now.env, how))
-		if how.Split {
+		if how.Split && cfg.Notifications {
 			add(processor.NewSplitter(now.env, how))
 		}
 	} else {
@@ -145,14 +145,9 @@ func (now *running) logWhenReady(ctx context.Context) {
 // every yields at an interval until ctx ends.
 func every(ctx context.Context, interval time.Duration) iter.Seq[time.Time] {
 	return func(yield func(time.Time) bool) {
-		for {
-			select {
-			case <-ctx.Done():
+		for kafka.Sleep(ctx, interval) {
+			if !yield(time.Now()) {
 				return
-			case now := <-time.After(interval):
-				if !yield(now) {
-					return
-				}
 			}
 		}
 	}

@@ -55,17 +55,16 @@ func (r *Relay) prepareTopics(ctx context.Context, cluster *kafka.Cluster) (map[
 		if err := r.prepareSplit(ctx, cluster); err != nil {
 			return nil, err
 		}
-		if r.cfg.SplitPartitions > 0 {
-			read = append(read, names.Split())
-		}
+		read = append(read, names.Split())
 	}
 	found, err := cluster.Describe(ctx, read...)
 	if err != nil {
 		return nil, err
 	}
 	for name, topic := range found {
-		if topic.Err != nil {
-			return nil, fmt.Errorf("topic %s: %w", name, topic.Err)
+		// Without splitting, the split topic is watched for its coming.
+		if absent := name == names.Split() && r.cfg.SplitPartitions == 0; absent != (topic.Err != nil) {
+			return nil, errors.Join(fmt.Errorf("the topic %s changed during the start", name), topic.Err)
 		}
 	}
 	if _, input := names.Forwarder(r.cfg.SplitPartitions > 0); r.cfg.forwards() && r.cfg.Concurrency > found[input].Partitions() {
@@ -99,10 +98,8 @@ func (r *Relay) awaitTopics(ctx context.Context, cluster *kafka.Cluster, names [
 			r.setProblem(errors.New(problem))
 			r.log.Warn("waiting for topics", "error", problem)
 		}
-		select {
-		case <-ctx.Done():
+		if !kafka.Sleep(ctx, 500*time.Millisecond) {
 			return ctx.Err()
-		case <-time.After(500 * time.Millisecond):
 		}
 	}
 }
@@ -113,13 +110,13 @@ func watchTopics(ctx context.Context, cluster *kafka.Cluster, watched map[string
 	for range every(ctx, time.Second) {
 		found, _ := cluster.Describe(ctx, names...) // the processors report brokers that are away
 		for name, topic := range found {
-			if topic.Fault() != kafka.ReasonMissing {
+			if topic.Fault() != kafka.ReasonMissing || watched[name].Err != nil {
 				missed[name] = 0
 			} else if missed[name]++; missed[name] > 2 { // a broker that has just started may not know it yet
 				return fmt.Errorf("the topic %s was deleted", name)
 			}
 			if topic.Err == nil && topic.ID != watched[name].ID {
-				return fmt.Errorf("the topic %s was deleted and made again", name)
+				return fmt.Errorf("the topic %s was made anew", name)
 			}
 		}
 	}
