@@ -1,0 +1,58 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/cmrelay/cmrelay/internal/terminal"
+)
+
+func outputFlag() cli.Flag {
+	return &cli.StringFlag{
+		Name: "output", Aliases: []string{"o"}, Value: "text", Usage: "`FORMAT` of the output: text or json",
+		Action: func(_ *cli.Context, format string) error {
+			if format != "text" && format != "json" {
+				return usage("--output %q is not valid: use text or json", format)
+			}
+			return nil
+		},
+	}
+}
+
+// output prints a value as one line of JSON, or calls text, as --output says.
+func output[T any](c *cli.Context, value T, text func(io.Writer) error) error {
+	if c.String("output") != "json" {
+		return text(c.App.Writer)
+	}
+	encoder := json.NewEncoder(c.App.Writer)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// outputList prints a JSON array, or a table with a row for each item.
+func outputList[T any](c *cli.Context, items []T, headings []any, row func(T) []any) error {
+	return output(c, append([]T{}, items...), func(w io.Writer) error {
+		table := terminal.NewTable(w, headings...)
+		for _, item := range items {
+			table.Row(row(item)...)
+		}
+		return table.Flush()
+	})
+}
+
+// line prints one line that may hold other people's text.
+func line(w io.Writer, format string, args ...any) error {
+	_, err := fmt.Fprintln(w, terminal.Text(fmt.Sprintf(format, args...)))
+	return err
+}
+
+func timestamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}

@@ -1,0 +1,68 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/urfave/cli/v2"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cmrelay/cmrelay/internal/relay"
+	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/internal/web"
+)
+
+func runCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "run",
+		Usage: "Run a replica, until SIGTERM or Ctrl-C",
+		Description: examples(
+			"cmrelay run --brokers kafka:9092",
+			"cmrelay run --brokers kafka:9092 --exactly-once --common-topic ''",
+			"cmrelay run --config application.yml",
+		),
+		Flags: allSettingFlags(),
+		Action: func(c *cli.Context) error {
+			s, err := loadSettings(c)
+			if err != nil {
+				return err
+			}
+			listener, err := net.Listen("tcp", s.HTTP.Address)
+			if err != nil {
+				return fmt.Errorf("%w: choose another address with --http", err)
+			}
+			log := s.Logger(c.App.ErrWriter)
+			log.Info("starting", "version", version().Version, "brokers", s.Connection.Brokers, "group", s.Names.Group, "exactlyOnce", s.ExactlyOnce)
+			return newReplica(s, listener, log).run(c.Context)
+		},
+	}
+}
+
+// replica is a relay and its web server.
+type replica struct {
+	*relay.Relay
+	serve func(context.Context) error
+}
+
+func newReplica(s *settings.Settings, listener net.Listener, log *slog.Logger) replica {
+	metrics := prometheus.NewRegistry()
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	r := relay.New(s.Config, log, metrics)
+	return replica{r, func(ctx context.Context) error { return web.Serve(ctx, listener, s.HTTP, r, metrics, log) }}
+}
+
+func (r replica) run(ctx context.Context) error {
+	// The server outlives the relay, so that probes are answered while the last batch is finished.
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return r.serve(serving) })
+	group.Go(func() error {
+		defer stopServing()
+		return r.Run(ctx)
+	})
+	return group.Wait()
+}

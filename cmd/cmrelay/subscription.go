@@ -1,0 +1,125 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/cmrelay/cmrelay/codecs/request"
+	"github.com/cmrelay/cmrelay/internal/relay"
+	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/terminal"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+func subscriptionCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "subscription",
+		Aliases:     []string{"subscriptions"},
+		Usage:       "Create, delete and inspect subscriptions",
+		Description: examples("cmrelay subscription create A-10 --target CH-1 --filter /p/c1", "cmrelay subscription list"),
+		Subcommands: []*cli.Command{createCommand(), deleteCommand(), {
+			Name:        "list",
+			Usage:       "List the subscriptions",
+			Description: examples("cmrelay subscription list", "cmrelay subscription list --target CH-1 -o json"),
+			Flags: clusterFlags(
+				&cli.StringFlag{Name: "client", Usage: "Only those of this `CLIENT`"},
+				&cli.StringFlag{Name: "target", Aliases: []string{"t"}, Usage: "Only those on this `CM-HANDLE`, by its id or by *"},
+				timeoutFlag(), outputFlag(),
+			),
+			Action: onCluster(listSubscriptions),
+		}, {
+			Name:        "get",
+			Usage:       "Print one subscription. As JSON, it is what create --file takes",
+			ArgsUsage:   "ID",
+			Description: examples("cmrelay subscription get A-10", "cmrelay subscription get A-10 -o json > A-10.json"),
+			Flags:       clusterFlags(timeoutFlag(), outputFlag()),
+			Before:      arguments(1, 1),
+			Action:      onCluster(getSubscription),
+		}},
+	}
+}
+
+func readSubscriptions(ctx context.Context, s *settings.Settings) (*tables.Subscriptions, error) {
+	return relay.ReadSubscriptions(ctx, s.Connection, s.Names, s.ListKeys)
+}
+
+type subscriptionRow struct {
+	ID      string    `json:"subscriptionId"`
+	Client  string    `json:"client"`
+	Topic   string    `json:"topic"`
+	Targets int       `json:"targetCount"`
+	Filters int       `json:"filterCount"`
+	Created time.Time `json:"created"`
+}
+
+func listSubscriptions(ctx context.Context, c *cli.Context, s *settings.Settings) error {
+	all, err := readSubscriptions(ctx, s)
+	if err != nil {
+		return err
+	}
+	onTarget := map[string]bool{}
+	for _, subscriber := range slices.Concat(all.Subscribers(c.String("target")), all.Subscribers(subscription.AnyTarget)) {
+		onTarget[subscriber.Subscription] = true
+	}
+	var rows []subscriptionRow
+	for _, sub := range all.List() {
+		if (!c.IsSet("client") || sub.Client == c.String("client")) && (!c.IsSet("target") || onTarget[sub.ID]) {
+			rows = append(rows, subscriptionRow{sub.ID, sub.Client, s.Names.ClientTopic(sub.Client), sub.TargetCount, sub.FilterCount, sub.Created})
+		}
+	}
+	return outputList(c, rows, []any{"ID", "CLIENT", "TOPIC", "TARGETS", "FILTERS", "CREATED"}, func(r subscriptionRow) []any {
+		return []any{r.ID, r.Client, r.Topic, r.Targets, r.Filters, timestamp(r.Created)}
+	})
+}
+
+func getSubscription(ctx context.Context, c *cli.Context, s *settings.Settings) error {
+	all, err := readSubscriptions(ctx, s)
+	if err != nil {
+		return err
+	}
+	id := c.Args().First()
+	terms, found := all.Terms(id)
+	if !found {
+		return refused("there is no subscription %q: see cmrelay subscription list", id)
+	}
+	body, err := request.EncodeBody(subscription.Request{ID: id, Terms: terms})
+	if err != nil {
+		return err
+	}
+	return output(c, json.RawMessage(body), func(w io.Writer) error {
+		name, _ := subscription.ClientOf(id) // a stored id has one
+		table := terminal.NewTable(w)
+		table.Row("ID", id)
+		table.Row("CLIENT", name)
+		table.Row("TOPIC", s.Names.ClientTopic(name))
+		for _, p := range terms {
+			table.Row("TARGETS", someOf(p.Targets))
+			if p.Datastore != "" {
+				table.Row("  DATASTORE", p.Datastore)
+			}
+			if len(p.Filters) == 0 {
+				table.Row("  FILTER", "every path")
+			}
+			for _, filter := range p.Filters {
+				table.Row("  FILTER", cmp.Or(filter, "/"))
+			}
+		}
+		return table.Flush()
+	})
+}
+
+func someOf(targets []string) string {
+	const most = 20
+	if len(targets) <= most {
+		return strings.Join(targets, " ")
+	}
+	return strings.Join(targets[:most], " ") + " ... (" + terminal.Count(len(targets), "target") + "; -o json lists all)"
+}

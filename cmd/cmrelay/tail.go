@@ -1,0 +1,97 @@
+package main
+
+import (
+	"io"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/urfave/cli/v2"
+
+	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/records"
+)
+
+func tailCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "tail",
+		Usage:     "Print a client's events as they arrive. It joins no group, and commits nothing",
+		ArgsUsage: "CLIENT",
+		Description: examples(
+			"cmrelay tail A",
+			"cmrelay tail A --from 10m --target CH-1",
+			"cmrelay tail A --exit -o json",
+		),
+		Flags: clusterFlags(
+			&cli.StringFlag{Name: "from", DefaultText: "end; with --exit, start", Usage: "`WHEN` to begin: start, end, an age such as 10m, or an RFC 3339 time"},
+			&cli.BoolFlag{Name: "exit", Aliases: []string{"e"}, Usage: "Exit at the topic's present end"},
+			&cli.UintFlag{Name: "count", Aliases: []string{"c", "n"}, Usage: "Exit after this `NUMBER` of events"},
+			&cli.StringFlag{Name: "target", Aliases: []string{"t"}, Usage: "Only events whose key is this `CM-HANDLE`"},
+			outputFlag(),
+		),
+		Before: arguments(1, 1),
+		Action: tail,
+	}
+}
+
+func tail(c *cli.Context) error {
+	fallback := "end"
+	if c.Bool("exit") {
+		fallback = "start"
+	}
+	part, err := rangeFrom(c, fallback)
+	if err != nil {
+		return err
+	}
+	part.Follow = !c.Bool("exit")
+	s, err := connect(c)
+	if err != nil {
+		return err
+	}
+	var event notification.Event
+	var printed uint
+	var printErr error
+	err = records.Each(c.Context, s.Connection, s.Names.ClientTopic(c.Args().First()), part, func(record *kgo.Record) bool {
+		if c.IsSet("target") && string(record.Key) != c.String("target") {
+			return true
+		}
+		printed++
+		printErr = output(c, records.ViewOf(record), func(w io.Writer) error { return printEdits(w, record, &event) })
+		return printErr == nil && printed != c.Uint("count")
+	})
+	if err != nil && c.Context.Err() == nil { // Ctrl-C is the usual way to end
+		return err
+	}
+	return printErr
+}
+
+// rangeFrom reads the flag --from.
+func rangeFrom(c *cli.Context, fallback string) (records.Range, error) {
+	from := fallback
+	if c.IsSet("from") {
+		from = c.String("from")
+	}
+	if from == "start" || from == "beginning" || from == "end" {
+		return records.Range{OnlyNew: from == "end"}, nil
+	}
+	if age, err := time.ParseDuration(from); err == nil {
+		return records.Range{Since: time.Now().Add(-age.Abs())}, nil
+	}
+	since, err := time.Parse(time.RFC3339, from)
+	if err != nil {
+		return records.Range{}, usage("--from %q is not valid: use start, end, an age such as 10m, or a time such as 2026-01-31T08:00:00Z", from)
+	}
+	return records.Range{Since: since}, nil
+}
+
+func printEdits(w io.Writer, record *kgo.Record, event *notification.Event) error {
+	at := record.Timestamp.UTC().Format("2006-01-02T15:04:05.000Z")
+	if err := event.Scan(record.Value); err != nil {
+		return line(w, "%s  %s  unreadable: %v", at, record.Key, err)
+	}
+	for _, edit := range event.Edits() {
+		if err := line(w, "%s  %s  %-7s  %s", at, record.Key, edit.Operation, edit.Target); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package security
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"software.sslmate.com/src/go-pkcs12"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func TestStores(t *testing.T) {
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	cert := must(x509.ParseCertificate(must(x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, key.Public(), key))))
+	trusted := x509.NewCertPool()
+	trusted.AddCert(cert)
+	file := func(data, password string) Store {
+		path := filepath.Join(t.TempDir(), "store")
+		if err := os.WriteFile(path, []byte(data), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return Store{File: path, Password: password}
+	}
+	certPEM := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw}))
+	keyPEM := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))}))
+	trustStore := string(must(pkcs12.Modern.EncodeTrustStore([]*x509.Certificate{cert}, "pw")))
+	keyStore := string(must(pkcs12.Modern.Encode(key, cert, nil, "pw")))
+
+	for name, stores := range map[string][3]Store{
+		"PEM files":    {file("\ufeff"+strings.ReplaceAll(certPEM, "\n", "\r\n"), ""), file(certPEM, ""), file(keyPEM, "")},
+		"one PEM file": {file(certPEM, ""), file(keyPEM+certPEM, "")},
+		"PEM text":     {{PEM: certPEM}, {PEM: certPEM}, {PEM: keyPEM}},
+		"PKCS12":       {file(trustStore, "pw"), file(keyStore, "pw")},
+	} {
+		config, err := TLS(stores[0], stores[1], stores[2])
+		if err != nil || !config.RootCAs.Equal(trusted) || !config.Certificates[0].Leaf.Equal(cert) || !key.Equal(config.Certificates[0].PrivateKey) {
+			t.Errorf("%s: not read as written: %v", name, err)
+		}
+	}
+	for want, stores := range map[string][3]Store{
+		"password incorrect":    {file(trustStore, "wrong")},
+		"keytool":               {file("\xfe\xed\xfe\xed", "")},
+		"no certificate":        {file(keyPEM, "")},
+		"needs --tls-cert-file": {2: file(keyPEM, "")},
+		"encrypted":             {1: file(certPEM, ""), 2: file(strings.ReplaceAll(keyPEM, "PRIVATE", "ENCRYPTED PRIVATE"), "")},
+	} {
+		if _, err := TLS(stores[0], stores[1], stores[2]); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error about %q", err, want)
+		}
+	}
+}

@@ -1,0 +1,209 @@
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/internal/security"
+	"github.com/cmrelay/cmrelay/internal/spring"
+	"github.com/cmrelay/cmrelay/internal/textfile"
+)
+
+const (
+	maxFileBytes = 1 << 20
+	// keyPrefix lets our keys stand apart, in a file shared with NCMP.
+	keyPrefix     = "cmrelay."
+	defaultSource = "default"
+)
+
+// Sources is where settings come from, in order of precedence.
+type Sources struct {
+	Flags   map[string]string // those given, by setting
+	Environ []string
+	File    string // if empty, the one that CMRELAY_CONFIG names, if any
+}
+
+// Effective is a setting's value, and where that came from.
+type Effective struct {
+	Name   string `json:"name"`
+	Value  string `json:"value"`
+	Source string `json:"source"`
+}
+
+// Load reads and checks every setting. It reports all bad values together.
+func Load(from Sources) (*Settings, error) {
+	properties, err := readProperties(from)
+	if err != nil {
+		return nil, err
+	}
+	s := new(Settings)
+	var faults []error
+	for _, setting := range s.table() {
+		value, err := setting.find(from.Flags, properties)
+		if err == nil {
+			err = s.apply(setting, value)
+		}
+		// Two settings may come from one bad property.
+		if err != nil && !slices.ContainsFunc(faults, func(known error) bool { return known.Error() == err.Error() }) {
+			faults = append(faults, err)
+		}
+	}
+	if len(faults) == 0 {
+		faults = append(faults, s.Names.Check(), s.secureWithTLS(), s.secureWithSASL(), s.secureHTTP())
+	}
+	if err := errors.Join(faults...); err != nil {
+		return nil, err
+	}
+	s.Connection.ClientID = "cmrelay"
+	return s, nil
+}
+
+func readProperties(from Sources) (*spring.Properties, error) {
+	properties, path := spring.New(from.Environ), from.File
+	if variable := properties.Env("CMRELAY_CONFIG"); path == "" && variable != nil {
+		path = variable.Text
+	}
+	if path == "" {
+		return properties, nil
+	}
+	text, err := textfile.Read(path, maxFileBytes)
+	if err != nil {
+		return nil, fmt.Errorf("read the settings: %w", err)
+	}
+	if err := properties.AddFile(path, text); err != nil {
+		return nil, err
+	}
+	var faults []error
+	table := Table()
+	for _, key := range properties.Keys() {
+		if isMistake(key, table) {
+			faults = append(faults, fmt.Errorf("%s:%d: %q is not a setting: the keys are the flags of cmrelay run, without the leading dashes", path, key.Line, key.Name))
+		}
+	}
+	return properties, errors.Join(faults...)
+}
+
+// isMistake tells a wrong key of ours from the many keys of NCMP's that mean nothing here, which are all in sections.
+func isMistake(key spring.Key, table []Setting) bool {
+	name, prefixed := strings.CutPrefix(key.Name, keyPrefix)
+	section, _, nested := strings.Cut(name, ".")
+	switch {
+	case slices.ContainsFunc(table, func(s Setting) bool { return spring.SameName(s.Name, name) }):
+		return false
+	case prefixed:
+		return true
+	case nested:
+		return slices.ContainsFunc(table, func(s Setting) bool { return strings.HasPrefix(s.Name+"-", section+"-") })
+	}
+	return !key.Empty && name != "debug" && name != "trace" // Spring Boot's only keys outside a section
+}
+
+func (s Setting) find(flags map[string]string, p *spring.Properties) (*spring.Value, error) {
+	given := func(v *spring.Value) bool { return v != nil && (v.Text != "" || s.mayBeEmpty) }
+	if text, found := flags[s.Name]; found {
+		return &spring.Value{Text: text, Source: "--" + s.Name}, nil
+	}
+	if ours := p.Env(s.Variable()); given(ours) {
+		return ours, nil
+	}
+	var theirs *spring.Value
+	var theirFault error // counts only if nothing of ours overrides it
+	if s.onap.find != nil {
+		theirs, theirFault = s.onap.find(p)
+	}
+	if given(theirs) && theirs.FromEnv {
+		return theirs, nil
+	}
+	for _, key := range []string{keyPrefix + s.Name, s.Name} {
+		if ours, err := p.File(key, cmp.Or(s.Separator, ",")); err != nil || given(ours) {
+			return ours, err
+		}
+	}
+	if given(theirs) || theirFault != nil {
+		return theirs, theirFault
+	}
+	return &spring.Value{Text: s.Default, Source: defaultSource}, nil
+}
+
+func (s *Settings) apply(setting Setting, value *spring.Value) error {
+	text, shown := value.Text, "(hidden)"
+	if !setting.secret || text == "" {
+		text = strings.TrimSpace(text)
+		shown = text
+	}
+	s.Effective = append(s.Effective, Effective{setting.Name, shown, value.Source})
+	if err := setting.set(text); err != nil {
+		return fmt.Errorf("%s: %q is not valid: %w", value.Source, shown, err)
+	}
+	return nil
+}
+
+func (s *Settings) effective(name string) *Effective {
+	return &s.Effective[slices.IndexFunc(s.Effective, func(e Effective) bool { return e.Name == name })]
+}
+
+func (s *Settings) secureWithTLS() (err error) {
+	if !s.tls {
+		if !s.ca.IsSet() && !s.cert.IsSet() && !s.key.IsSet() {
+			return nil
+		}
+		tls := s.effective("tls")
+		if tls.Source != defaultSource {
+			return fmt.Errorf("%s turns TLS off, but a certificate is given: remove one of them", tls.Source)
+		}
+		tls.Value, tls.Source = "true", "a certificate is given"
+	}
+	s.Connection.TLS, err = security.TLS(s.ca, s.cert, s.key)
+	return err
+}
+
+func (s *Settings) secureWithSASL() (err error) {
+	if s.mechanism == "" {
+		if s.username != "" || s.saslPasswordFile != "" {
+			return errors.New("--sasl-username and --sasl-password-file need --sasl-mechanism")
+		}
+		return nil
+	}
+	if err := s.readPassword("sasl-password", s.saslPasswordFile, &s.password); err != nil {
+		return err
+	}
+	s.Connection.SASL, err = security.SASL(s.mechanism, s.username, s.password)
+	return err
+}
+
+func (s *Settings) secureHTTP() error {
+	if err := s.readPassword("http-password", s.httpPasswordFile, &s.HTTP.Password); err != nil {
+		return err
+	}
+	if (s.HTTP.Username == "") != (s.HTTP.Password == "") {
+		return errors.New("--http-username and a password in --http-password-file or CMRELAY_HTTP_PASSWORD go together: give both or neither")
+	}
+	return nil
+}
+
+func (s *Settings) readPassword(name, path string, into *string) error {
+	if path == "" {
+		return nil
+	}
+	text, err := textfile.Read(path, 4096)
+	if err != nil {
+		return fmt.Errorf("--%s-file: %w", name, err)
+	}
+	*into = strings.TrimRight(string(text), "\r\n")
+	*s.effective(name) = Effective{name, "(hidden)", path}
+	return nil
+}
+
+// Logger logs to w at the set level, in the set format.
+func (s *Settings) Logger(w io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: s.LogLevel}
+	if s.LogFormat == "text" {
+		return slog.New(slog.NewTextHandler(w, options))
+	}
+	return slog.New(slog.NewJSONHandler(w, options))
+}

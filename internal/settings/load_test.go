@@ -1,0 +1,154 @@
+package settings
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/cmrelay/cmrelay/internal/relay"
+	"github.com/cmrelay/cmrelay/internal/topics"
+)
+
+const ncmpFile = "testdata/application.yml"
+
+func file(t *testing.T, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "f.yml")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func load(t *testing.T, from Sources) *Settings {
+	t.Helper()
+	s, err := Load(from)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func TestDefaults(t *testing.T) {
+	s := load(t, Sources{})
+	names := topics.Names{Group: "ncmp-group", Source: "dmi-cm-events", Common: "cm-events",
+		Subscription: "subscription", Response: "subscription-response", Client: "cm-events-{client}"}
+	if s.Names != names || s.Connection.Brokers[0] != "localhost:9092" || s.Connection.TLS != nil || s.Connection.SASL != nil ||
+		!s.Notifications || s.ExactlyOnce || s.Concurrency != 2 || s.MaxPollRecords != 500 || s.TransactionIDPrefix != "tx-" ||
+		s.SessionTimeout != 10*time.Second || s.Roles != (relay.Roles{Subscriptions: true, Forward: true, Cache: true}) ||
+		s.HTTP.Address != "127.0.0.1:8080" || s.StateDir == "" {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestPrecedence(t *testing.T) {
+	theirs := "spring.kafka.consumer.group-id: their-key\n"
+	both := file(t, theirs+"group: our-key\n")
+	variables := []string{"CMRELAY_GROUP=our-variable", "SPRING_KAFKA_CONSUMER_GROUPID=spring-variable", "NCMP_CONSUMER_GROUP_ID=their-variable"}
+	for want, from := range map[string]Sources{
+		"flag":            {Flags: map[string]string{"group": "flag"}, Environ: variables, File: both},
+		"our-variable":    {Environ: variables, File: both},
+		"spring-variable": {Environ: variables[1:], File: both},
+		"their-variable":  {Environ: variables[2:], File: both},
+		"our-key":         {Environ: []string{"CMRELAY_GROUP=", "CMRELAY_CONFIG=" + both}},
+		"their-key":       {File: file(t, theirs)},
+		"010":             {File: file(t, "\ufeffgroup: 010\r\n")},
+	} {
+		if got := load(t, from).Names.Group; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestEmptyTurnsTheCommonTopicOff(t *testing.T) {
+	for _, from := range []Sources{
+		{Flags: map[string]string{"common-topic": ""}},
+		{Environ: []string{"CMRELAY_COMMON_TOPIC="}, File: ncmpFile},
+		{File: file(t, "common-topic:\n")},
+	} {
+		if got := load(t, from).Names.Common; got != "" {
+			t.Errorf("%+v gave %q", from, got)
+		}
+	}
+}
+
+func TestNCMPFile(t *testing.T) {
+	s := load(t, Sources{File: ncmpFile, Environ: []string{"notification_enabled=false", "DMI_CM_EVENTS_TOPIC=in"}})
+	got := fmt.Sprint(s.Connection.Brokers, s.Names, s.Notifications, s.ExactlyOnce, s.Concurrency, s.ListKeys.Of("", "acl-set"), s.Connection.SASL)
+	if want := "[kafka:29092] {lab-group in all-in subscription subscription-response cm-events-{client}} false true 4 [name type] <nil>"; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+	if want := (Effective{"concurrency", "4", ncmpFile + ":32 ncmp.notifications.avc-event-consumer.concurrency"}); !slices.Contains(s.Effective, want) {
+		t.Errorf("%v lacks %v", s.Effective, want)
+	}
+}
+
+func TestNCMPSecurity(t *testing.T) {
+	s := load(t, Sources{File: ncmpFile, Environ: []string{"SPRING_PROFILES_ACTIVE=x,secure", "CPS_USERNAME=u", "CPS_PASSWORD=s3cr-http"}})
+	if s.Connection.TLS == nil || s.Connection.SASL.Name() != "SCRAM-SHA-512" || s.username != "cps" || s.password != `s3cr"et;` || s.HTTP.Password != "s3cr-http" {
+		t.Errorf("got %+v", s)
+	}
+	if shown := fmt.Sprint(s.Effective); strings.Contains(shown, "s3cr") {
+		t.Errorf("a secret is shown: %s", shown)
+	}
+}
+
+func TestPasswordFile(t *testing.T) {
+	s := load(t, Sources{
+		Flags:   map[string]string{"sasl-mechanism": "plain", "sasl-username": "u", "sasl-password-file": file(t, "\ufeff s3cret\r\n")},
+		Environ: []string{"CMRELAY_SASL_PASSWORD=other"},
+	})
+	if s.password != " s3cret" {
+		t.Errorf("got %q", s.password)
+	}
+}
+
+func TestMistakes(t *testing.T) {
+	const sasl = "spring.kafka.security.protocol: SASL_PLAINTEXT\nspring.kafka.properties:\n  sasl.mechanism: PLAIN\n  sasl.jaas.config: "
+	const ssl = "spring.kafka.security.protocol: SSL\nspring.kafka.ssl."
+	bomb := "a0: &a0 {x: 1, y: 1}\n"
+	for i := range 25 {
+		bomb += fmt.Sprintf("a%d: &a%[1]d {x: *a%d, y: *a%[2]d}\n", i+1, i)
+	}
+	for text, want := range map[string]string{
+		"\nbrokerz: a":                                         `f.yml:2: "brokerz" is not a setting`,
+		"cmrelay: {colour: red}":                               "cmrelay.colour",
+		"sasl: {mechanizm: PLAIN}":                             "sasl.mechanizm",
+		"notifications: {enabled: false}":                      "notifications.enabled",
+		"group: a\ngroup: b":                                   "already defined",
+		"brokers=a:1":                                          "expected YAML keys",
+		"brokers: a:b":                                         "HOST:PORT",
+		"concurrency: 0\nroles: all":                           "subscriptions, forward, cache",
+		"concurrency: two":                                     `concurrency: "two" is not valid`,
+		"session-timeout: 10":                                  "unit",
+		"exactly-once: maybe":                                  "true or false",
+		"list-keys: acl":                                       "acl-set=name,type",
+		"group: ${NOPE}":                                       "${NOPE} is not set",
+		"group: ${group}${group}":                              "without end",
+		"common-topic: dmi-cm-events":                          "two purposes",
+		"tls: false\ntls-ca-file: x":                           "turns TLS off",
+		"sasl-username: u":                                     "need --sasl-mechanism",
+		"sasl-mechanism: PLAIN":                                "CMRELAY_SASL_PASSWORD",
+		"sasl-mechanism: OAUTHBEARER":                          "not supported",
+		"http-username: u":                                     "both or neither",
+		"spring.kafka.security.protocol: X":                    "PLAINTEXT",
+		"spring.kafka.security.protocol: SASL_SSL":             "Kerberos",
+		sasl + `password="s3cret"`:                             "expected a JAAS line",
+		sasl + `a.Krb5LoginModule required password="s3cret";`: "Krb5LoginModule is not supported",
+		sasl + `a.PlainLoginModule required password="s3cret" junk`: "expected a JAAS line",
+		ssl + "trust-store-location: classpath:t.p12":               "class path",
+		ssl + "trust-store-location: file:/no/such.p12":             "open /no/such.p12",
+		ssl + "bundle: b":                   "bundles",
+		bomb:                                "more than",
+		strings.Repeat("#", maxFileBytes+1): "larger than",
+	} {
+		_, err := Load(Sources{File: file(t, text)})
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {
+			t.Errorf("%.80q: got %v, want an error about %q", text, err, want)
+		}
+	}
+}

@@ -1,0 +1,149 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/internal/security"
+	"github.com/cmrelay/cmrelay/internal/spring"
+)
+
+// onap says how NCMP's own configuration gives a setting.
+type onap struct {
+	names []string // for the reference
+	find  finder   // nil if it doesn't
+}
+
+// finder returns nil for a value that isn't given.
+type finder func(*spring.Properties) (*spring.Value, error)
+
+// property is a Spring property, and the variables that NCMP's application.yml names for it.
+func property(name string, variables ...string) onap {
+	return onap{append([]string{name}, variables...), func(p *spring.Properties) (*spring.Value, error) {
+		value, err := p.Lookup(name)
+		if value != nil && value.FromEnv {
+			return value, nil
+		}
+		for _, variable := range variables {
+			if value := p.Env(variable); value != nil {
+				return value, nil
+			}
+		}
+		return value, err
+	}}
+}
+
+// optional is for a property whose variable need not be set, because cmrelay can run without it.
+func optional(o onap) onap {
+	return onap{o.names, func(p *spring.Properties) (*spring.Value, error) {
+		value, err := o.find(p)
+		if errors.Is(err, spring.ErrUnset) {
+			return nil, nil
+		}
+		return value, err
+	}}
+}
+
+// kafkaProperty finds a property of Kafka's Java client in any of the places where Spring takes one.
+// Relaxed names make Spring's ssl.trust-store-location the same as Kafka's ssl.truststore.location.
+func kafkaProperty(name string, variables ...string) finder {
+	return func(p *spring.Properties) (*spring.Value, error) {
+		for _, place := range []string{"consumer.properties.", "consumer.", "properties.", "", "producer.properties.", "producer."} {
+			if value, err := property("spring.kafka."+place+name, variables...).find(p); err != nil || value != nil && value.Text != "" {
+				return value, err
+			}
+		}
+		return nil, nil
+	}
+}
+
+// then makes a setting's text from a property's.
+func (find finder) then(convert func(string) (string, error)) finder {
+	return func(p *spring.Properties) (*spring.Value, error) {
+		value, err := find(p)
+		if value == nil {
+			return nil, err
+		}
+		if value.Text, err = convert(value.Text); err != nil {
+			return nil, fmt.Errorf("%s: %w", value.Source, err)
+		}
+		return value, nil
+	}
+}
+
+func protocol() finder {
+	return kafkaProperty("security.protocol").then(func(text string) (string, error) {
+		name := strings.ToUpper(strings.TrimSpace(text))
+		if !slices.Contains([]string{"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"}, name) {
+			return "", fmt.Errorf("%q is unknown: use PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL", text)
+		}
+		return name, nil
+	})
+}
+
+func usesTLS() onap {
+	return onap{[]string{"spring.kafka.security.protocol"}, protocol().then(func(name string) (string, error) {
+		if strings.HasSuffix(name, "SSL") {
+			return "true", nil
+		}
+		return "", nil
+	})}
+}
+
+func saslMechanism() onap {
+	return onap{[]string{"spring.kafka.properties.sasl.mechanism"}, func(p *spring.Properties) (*spring.Value, error) {
+		protocol, err := protocol()(p)
+		if protocol == nil || !strings.HasPrefix(protocol.Text, "SASL") {
+			return nil, err
+		}
+		mechanism, err := kafkaProperty("sasl.mechanism")(p)
+		if mechanism == nil && err == nil {
+			err = fmt.Errorf("%s: without sasl.mechanism, %s means Kerberos, which is not supported: set it to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512", protocol.Source, protocol.Text)
+		}
+		return mechanism, err
+	}}
+}
+
+// jaasOption, like Java, ignores the JAAS line while SASL is off.
+func (s *Settings) jaasOption(option string) onap {
+	return onap{[]string{"spring.kafka.properties.sasl.jaas.config", "SASL_JAAS_CONFIG"}, func(p *spring.Properties) (*spring.Value, error) {
+		if s.mechanism == "" || option == "password" && s.saslPasswordFile != "" {
+			return nil, nil
+		}
+		return kafkaProperty("sasl.jaas.config", "SASL_JAAS_CONFIG").then(func(line string) (string, error) {
+			options, err := security.JAASOptions(line)
+			return options[option], err
+		})(p)
+	}}
+}
+
+// tlsProperty, like Java, ignores the stores while TLS is off.
+func (s *Settings) tlsProperty(name string) onap {
+	return onap{[]string{"spring.kafka.properties." + name}, func(p *spring.Properties) (*spring.Value, error) {
+		if !s.tls {
+			return nil, nil
+		}
+		return kafkaProperty(name)(p)
+	}}
+}
+
+func (s *Settings) storeLocation(name string) onap {
+	location := s.tlsProperty(name)
+	path := location.find.then(func(url string) (string, error) {
+		if strings.HasPrefix(url, "classpath:") {
+			return "", errors.New("a store on Java's class path is not supported: give the path of a file")
+		}
+		return strings.TrimPrefix(strings.TrimPrefix(url, "file://"), "file:"), nil
+	})
+	bundle := s.tlsProperty("ssl.bundle").find.then(func(string) (string, error) {
+		return "", errors.New("SSL bundles are not supported: set --tls-ca-file and, for mutual TLS, --tls-cert-file")
+	})
+	return onap{location.names, func(p *spring.Properties) (*spring.Value, error) {
+		if value, err := path(p); value != nil || err != nil || s.ca.IsSet() {
+			return value, err
+		}
+		return bundle(p)
+	}}
+}

@@ -1,0 +1,206 @@
+// Package settings holds the one table from which flags, variables, the settings file and their reference all follow.
+package settings
+
+import (
+	"log/slog"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/internal/keyrule"
+	"github.com/cmrelay/cmrelay/internal/relay"
+	"github.com/cmrelay/cmrelay/internal/security"
+	"github.com/cmrelay/cmrelay/internal/web"
+)
+
+// Settings is the effective value of every setting.
+type Settings struct {
+	relay.Config
+	HTTP      web.Config
+	LogLevel  slog.Level
+	LogFormat string
+	// Effective lists the values as text, with their sources, and with secrets hidden.
+	Effective []Effective
+
+	tls                 bool
+	ca, cert, key       security.Store
+	mechanism, username string
+	password            string
+	saslPasswordFile    string
+	httpPasswordFile    string
+}
+
+// Section groups settings. Every command takes those of Connection and Topics.
+type Section string
+
+// The sections.
+const (
+	Connection Section = "Connection"
+	Topics     Section = "Topics"
+	Processing Section = "Processing"
+	Operation  Section = "HTTP and logs"
+)
+
+// Setting is a row of the table.
+type Setting struct {
+	Name    string
+	Short   string
+	Section Section
+	Default string
+	Usage   string // a word in backquotes stands for the value in help
+	Switch  bool   // a flag that needs no value
+	// Separator is set for a list, and separates its items in a flag or a variable.
+	Separator string
+	// NoFlag is for what has no place on a command line, which other users of the machine can see.
+	NoFlag bool
+
+	secret     bool
+	mayBeEmpty bool // an empty variable or key is a value, and not the lack of one
+	onap       onap
+	set        func(text string) error
+}
+
+// Variable is the setting's environment variable.
+func (s Setting) Variable() string {
+	return "CMRELAY_" + strings.ToUpper(strings.ReplaceAll(s.Name, "-", "_"))
+}
+
+// Table lists every setting.
+func Table() []Setting { return new(Settings).table() }
+
+// table binds the rows to s. Rows are read in this order, so one may depend on those above it.
+func (s *Settings) table() (rows []Setting) {
+	add := func(section Section, settings ...Setting) {
+		for _, setting := range settings {
+			setting.Section = section
+			rows = append(rows, setting)
+		}
+	}
+	add(Connection, s.connection()...)
+	add(Topics, s.topics()...)
+	add(Processing, s.processing()...)
+	add(Operation, s.operation()...)
+	return rows
+}
+
+func (s *Settings) connection() []Setting {
+	return []Setting{
+		{Name: "brokers", Short: "b", Default: "localhost:9092", Separator: ",", set: brokers(&s.Connection.Brokers),
+			Usage: "Kafka brokers to start from, each as `HOST:PORT`",
+			onap:  property("spring.kafka.bootstrap-servers", "KAFKA_BOOTSTRAP_SERVER")},
+		{Name: "tls", Default: "false", Switch: true, set: boolean(&s.tls),
+			Usage: "Connect with TLS. Giving a certificate turns it on too",
+			onap:  usesTLS()},
+		{Name: "tls-ca-file", set: text(&s.ca.File),
+			Usage: "PEM or PKCS12 `FILE` of the authorities to trust, in place of the system's",
+			onap:  s.storeLocation("ssl.truststore.location")},
+		{Name: "tls-cert-file", set: text(&s.cert.File),
+			Usage: "PEM or PKCS12 `FILE` of the client certificate, for mutual TLS",
+			onap:  s.storeLocation("ssl.keystore.location")},
+		{Name: "tls-key-file", set: text(&s.key.File),
+			Usage: "PEM `FILE` of the certificate's key, if it is not in the certificate's file"},
+		{Name: "tls-ca-password", NoFlag: true, secret: true, set: text(&s.ca.Password),
+			Usage: "Password of a PKCS12 file of authorities",
+			onap:  s.tlsProperty("ssl.truststore.password")},
+		{Name: "tls-cert-password", NoFlag: true, secret: true, set: text(&s.cert.Password),
+			Usage: "Password of a PKCS12 client certificate",
+			onap:  s.tlsProperty("ssl.keystore.password")},
+		{Name: "tls-ca", NoFlag: true, secret: true, set: text(&s.ca.PEM),
+			Usage: "The authorities as PEM text, in place of a file",
+			onap:  s.tlsProperty("ssl.truststore.certificates")},
+		{Name: "tls-cert", NoFlag: true, secret: true, set: text(&s.cert.PEM),
+			Usage: "The client certificate as PEM text, in place of a file",
+			onap:  s.tlsProperty("ssl.keystore.certificate.chain")},
+		{Name: "tls-key", NoFlag: true, secret: true, set: text(&s.key.PEM),
+			Usage: "The key as PEM text, in place of a file",
+			onap:  s.tlsProperty("ssl.keystore.key")},
+		{Name: "sasl-mechanism", set: text(&s.mechanism),
+			Usage: "SASL `MECHANISM`: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512",
+			onap:  saslMechanism()},
+		{Name: "sasl-username", set: text(&s.username),
+			Usage: "SASL user `NAME`",
+			onap:  s.jaasOption("username")},
+		{Name: "sasl-password-file", set: text(&s.saslPasswordFile),
+			Usage: "`FILE` that holds the SASL password. It overrides CMRELAY_SASL_PASSWORD"},
+		{Name: "sasl-password", NoFlag: true, secret: true, set: text(&s.password),
+			Usage: "SASL password",
+			onap:  s.jaasOption("password")},
+	}
+}
+
+func (s *Settings) topics() []Setting {
+	return []Setting{
+		{Name: "group", Default: "ncmp-group", set: text(&s.Names.Group),
+			Usage: "The forwarder's consumer `GROUP`, and the start of the names of cmrelay's own topics",
+			onap:  property("spring.kafka.consumer.group-id", "NCMP_CONSUMER_GROUP_ID")},
+		{Name: "source-topic", Default: "dmi-cm-events", set: text(&s.Names.Source),
+			Usage: "`TOPIC` of the devices' events",
+			onap:  property("app.dmi.cm-events.topic", "DMI_CM_EVENTS_TOPIC")},
+		{Name: "common-topic", Default: "cm-events", mayBeEmpty: true, set: text(&s.Names.Common),
+			Usage: "`TOPIC` that gets every event. Empty turns it off",
+			onap:  property("app.ncmp.avc.cm-events-topic", "NCMP_CM_EVENTS_TOPIC")},
+		{Name: "subscription-topic", Default: "subscription", set: text(&s.Names.Subscription),
+			Usage: "`TOPIC` of subscription requests",
+			onap:  property("app.ncmp.avc.cm-subscription-ncmp-in", "CM_SUBSCRIPTION_NCMP_IN_TOPIC")},
+		{Name: "response-topic", Default: "subscription-response", set: text(&s.Names.Response),
+			Usage: "`TOPIC` of the replies",
+			onap:  property("app.ncmp.avc.cm-subscription-ncmp-out", "CM_SUBSCRIPTION_NCMP_OUT_TOPIC")},
+		{Name: "client-topic", Default: "cm-events-{client}", set: text(&s.Names.Client),
+			Usage: "`TEMPLATE` of a client's topic"},
+		{Name: "key-rule", Default: "key", set: parsed(&s.KeyRule, keyrule.Parse),
+			Usage: "`RULE` for finding an event's cm-handle id: key, header:NAME or json:PATH"},
+		{Name: "list-keys", Separator: " ", set: listKeys(&s.ListKeys),
+			Usage: "Names of a YANG list's keys, as `LIST=KEY,KEY`"},
+	}
+}
+
+func (s *Settings) processing() []Setting {
+	return []Setting{
+		{Name: "notifications", Default: "true", Switch: true, set: boolean(&s.Notifications),
+			Usage: "Forward events. False leaves the source unread",
+			onap:  property("notification.enabled")},
+		{Name: "exactly-once", Default: "false", Switch: true, set: boolean(&s.ExactlyOnce),
+			Usage: "Forward in transactions, so that a read_committed client sees each copy once",
+			onap:  property("ncmp.kafka.eos.enabled")},
+		{Name: "concurrency", Default: "2", set: integer(&s.Concurrency, 1, 256),
+			Usage: "`NUMBER` of batches in work on a replica",
+			onap:  property("ncmp.notifications.avc-event-consumer.concurrency")},
+		{Name: "max-poll-records", Default: "500", set: integer(&s.MaxPollRecords, 1, 1_000_000),
+			Usage: "Greatest `NUMBER` of events in a batch",
+			onap:  property("ncmp.notifications.avc-event-consumer.max-poll-records")},
+		{Name: "transaction-id-prefix", Default: "tx-", set: text(&s.TransactionIDPrefix),
+			Usage: "`PREFIX` of the transactional ids",
+			onap:  property("ncmp.notifications.avc-event-producer.transaction-id-prefix")},
+		{Name: "session-timeout", Default: "10s", set: duration(&s.SessionTimeout),
+			Usage: "`TIME` after which a silent replica is replaced. It also bounds a transaction and a rebalance"},
+		{Name: "roles", Default: "subscriptions,forward,cache", Separator: ",", set: roles(&s.Roles),
+			Usage: "The `ROLES` of this replica"},
+		{Name: "split-partitions", Default: "0", set: integer(&s.SplitPartitions, 0, 10_000),
+			Usage: "Spread the source over this `NUMBER` of partitions before forwarding; 0 is off"},
+		{Name: "instance-id", set: text(&s.InstanceID),
+			Usage: "This replica's own lasting `NAME`, for static group membership"},
+		{Name: "compression", Default: "none", set: choice(&s.Compression, "none", "gzip", "snappy", "lz4", "zstd"),
+			Usage: "`CODEC` of the copies: none, gzip, snappy, lz4 or zstd"},
+		{Name: "state-dir", set: stateDir(&s.StateDir),
+			Usage: "`FOLDER` for local state, which is always safe to delete. Unless set, cmrelay in the user's cache folder"},
+	}
+}
+
+func (s *Settings) operation() []Setting {
+	return []Setting{
+		{Name: "http", Default: "127.0.0.1:8080", set: address(&s.HTTP.Address),
+			Usage: "`ADDRESS` of health, metrics and the web pages. Port 0 takes a free one"},
+		{Name: "http-username", set: text(&s.HTTP.Username),
+			Usage: "User `NAME` for the pages, on any address but loopback",
+			onap:  optional(property("security.auth.username", "CPS_USERNAME"))},
+		{Name: "http-password-file", set: text(&s.httpPasswordFile),
+			Usage: "`FILE` that holds that user's password. It overrides CMRELAY_HTTP_PASSWORD"},
+		{Name: "http-password", NoFlag: true, secret: true, set: text(&s.HTTP.Password),
+			Usage: "That user's password",
+			onap:  optional(property("security.auth.password", "CPS_PASSWORD"))},
+		{Name: "pprof", Default: "false", Switch: true, set: boolean(&s.HTTP.Pprof),
+			Usage: "Serve Go's profiles at /debug/pprof/"},
+		{Name: "log-level", Default: "info", set: logLevel(&s.LogLevel),
+			Usage: "Lowest `LEVEL` to log: debug, info, warn or error"},
+		{Name: "log-format", Default: "json", set: choice(&s.LogFormat, "json", "text"),
+			Usage: "`FORMAT` of the log on standard error: json or text"},
+	}
+}

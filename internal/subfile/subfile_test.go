@@ -1,0 +1,72 @@
+package subfile
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+func file(t *testing.T, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "f")
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestLoad(t *testing.T) {
+	const a = `{"subscriptionId":"A-1","predicates":[{"targetFilter":["007","no"],"scopeFilter":{"xpathFilter":["\/p"]}}]}`
+	const b = `{"data":{"subscriptionId":"B-1","predicates":[{"targetFilter":["007","no"]}]}}`
+	for _, text := range []string{
+		"[" + a + ",\n\t" + b + "]",
+		"\ufeff" + a + "\r\n" + b,
+		`{"subscriptions":[` + a + "," + b + "]}",
+		"---\nsubscriptionId: A-1\npredicates:\n- targetFilter: [007, no]\n  scopeFilter: {xpathFilter: [/p]}\n---\n" + b + "\n---\n",
+		"- {subscriptionId: A-1, predicates: [{targetFilter: &t [007, no], scopeFilter: {xpathFilter: [/p]}}]}\n- {subscriptionId: B-1, predicates: [{targetFilter: *t}]}",
+	} {
+		got, err := Load(file(t, text))
+		if err != nil || len(got) != 2 || fmt.Sprint(got[0].ID, got[0].Terms, got[1].ID, got[1].Terms) != "A-1[{[007 no]  [/p]}]B-1[{[007 no]  []}]" {
+			t.Errorf("%s: got %v, %v", text, got, err)
+		}
+	}
+	for text, want := range map[string]string{
+		"# nothing":         "no subscription",
+		a + a:               "twice",
+		"id: A-1":           "subscriptionId",
+		"&a [*a]":           "aliases",
+		"targetFilter: [*]": "quotes",
+		"subscriptionId: A-1\npredicates: [{targetFilter: [a], xpathFilter: [/p]}]": `unknown member "xpathFilter"`,
+	} {
+		if _, err := Load(file(t, text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want an error about %q", text, err, want)
+		}
+	}
+}
+
+func TestTargets(t *testing.T) {
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("CH-1\r\n007\r\n")
+	for _, text := range []string{
+		"CH-1\n007", "\ufeff# lab, west\r\n\r\n CH-1 # first\r\n\"007\"\r\n", "CH-1\r007\r", utf16, "CH-1, 007\n", "CH-1,\n007,\n",
+		`["CH-1","007"]`, "- CH-1\n- 007\n", "id\nCH-1\n007\n",
+		"sep=;\nOur devices;;\nid;cmHandleId;site\n1;CH-1;a,b\n;;\n2;007;c\n",
+		"site\tcm-handle\n\tCH-1\nRoom #4\t007\n",
+	} {
+		if got, err := Targets(file(t, text)); err != nil || !slices.Equal(got, []string{"CH-1", "007"}) {
+			t.Errorf("%q: got %q, %v", text, got, err)
+		}
+	}
+	for text, want := range map[string]string{
+		"\n": "no cm-handle", "CH-1,west\nCH-2,east\n": "line 1 has several columns", "CH-1\nCH-2 CH-3\n": "line 2",
+		"id,name\n1,a\n": "more than one column", "CH-\xe9\n": "UTF-8", `[{"id":"a"}]`: "a list of cm-handle ids",
+	} {
+		if _, err := Targets(file(t, text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want an error about %q", text, err, want)
+		}
+	}
+}

@@ -1,0 +1,96 @@
+// Package web serves a replica's health, metrics and pages.
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"time"
+
+	"github.com/lovoo/goka"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+// Config says where to listen, and who may see the pages on any address but loopback.
+type Config struct {
+	Address            string
+	Username, Password string
+	Pprof              bool
+}
+
+// Replica is what the pages show.
+type Replica interface {
+	Ready() error
+	Processors() []*goka.Processor
+	Subscriptions() *tables.Subscriptions
+}
+
+// Serve answers requests on the listener until ctx ends.
+func Serve(ctx context.Context, listener net.Listener, cfg Config, replica Replica, metrics prometheus.Gatherer, log *slog.Logger) error {
+	log.Info("listening", "address", listener.Addr().String())
+	if !isLoopback(listener.Addr()) && cfg.Username == "" {
+		log.Warn("only health and metrics are served: the pages need --http-username and a password on any address but loopback")
+	}
+	server := &http.Server{
+		Handler:           routes(listener.Addr(), cfg, replica, metrics),
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("serve HTTP: %w", err)
+	}
+	return nil
+}
+
+func routes(address net.Addr, cfg Config, replica Replica, metrics prometheus.Gatherer) http.Handler {
+	pages := http.NewServeMux()
+	pages.HandleFunc("GET /{$}", home)
+	pages.Handle("GET /goka/", gokaPages{replica})
+	if cfg.Pprof {
+		pages.HandleFunc("/debug/pprof/", pprof.Index)
+		pages.HandleFunc("/debug/pprof/profile", pprof.Profile)
+		pages.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+		pages.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	}
+
+	all := http.NewServeMux()
+	all.HandleFunc("GET /healthz", probe(func() error { return nil }))
+	all.HandleFunc("GET /readyz", probe(replica.Ready))
+	scrape := promhttp.HandlerFor(metrics, promhttp.HandlerOpts{})
+	all.Handle("GET /metrics", scrape)
+	all.Handle("GET /actuator/prometheus", scrape)
+	all.Handle("/", guard(address, cfg, pages))
+	return all
+}
+
+func probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if err := check(); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = fmt.Fprintln(w, "ok")
+	}
+}
+
+func home(w http.ResponseWriter, _ *http.Request) {
+	_, _ = fmt.Fprint(w, `<!DOCTYPE html>
+<html lang="en"><meta charset="utf-8"><title>cmrelay</title>
+<h1>cmrelay</h1>
+<ul>
+<li><a href="/goka/monitor/">Processors</a>
+<li><a href="/goka/query/">Look up a cm-handle or a subscription</a>
+<li><a href="/readyz">Readiness</a>
+<li><a href="/metrics">Metrics</a>
+</ul>
+`)
+}
