@@ -30,6 +30,7 @@ type edit struct {
 	parsed  bool
 	path    yangpath.Path
 	pathErr error
+	shared  int // leading steps that the previous edit has too
 
 	read     bool
 	tree     *jsontree.Tree
@@ -56,6 +57,7 @@ func (s *edits) reset(event *notification.Event, keys yangpath.ListKeys) {
 	s.parser.Reset()
 }
 
+// withPath must first be called in the order of the edits.
 func (s *edits) withPath(i int32) *edit {
 	e := &s.all[i]
 	if !e.parsed {
@@ -63,6 +65,7 @@ func (s *edits) withPath(i int32) *edit {
 		if e.path, e.pathErr = s.parser.Parse(s.event.Edits()[i].Target, s.keys); e.pathErr != nil {
 			e.notes |= noteBadTarget
 		}
+		e.shared = s.parser.Shared()
 	}
 	return e
 }

@@ -63,7 +63,7 @@ func FuzzScanAndMatch(f *testing.F) {
 		}
 		entry := Entry{Client: "A", Scope: scope}
 		check(t, input, entry)
-		check(t, eventOf(editOf("replace", target, input), editOf("merge", target, quote(input))), entry)
+		check(t, eventOf(editOf("replace", target, input), editOf("merge", target, quote(input)), editOf("remove", target+"/x", "")), entry)
 		check(t, eventOf(editOf("delete", target, `"`+input+`"`)), entry)
 	})
 }

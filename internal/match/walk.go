@@ -2,6 +2,7 @@ package match
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/cmrelay/cmrelay/internal/jsontree"
@@ -45,6 +46,10 @@ type walker struct {
 // walk adds the findings of one index, in the order of the edits.
 func (w *walker) walk(ix *index) {
 	w.sole = ix.owners == 1
+	var (
+		settled = unsettled
+		last    []finding // of the previous target
+	)
 	for i := range int32(len(w.all)) {
 		if len(ix.root.ends) > 0 {
 			w.find(i, atOrBelow, &ix.root, ix.root.ends)
@@ -52,20 +57,34 @@ func (w *walker) walk(ix *index) {
 				continue
 			}
 		}
-		if e := w.withPath(i); e.pathErr == nil {
-			w.mismatch = false
-			if w.walkTarget(ix, i); w.mismatch {
-				e.notes |= noteKeyMismatch
+		e, first := w.withPath(i), len(w.findings)
+		switch {
+		case e.pathErr != nil:
+			continue
+		case e.shared >= settled:
+			for _, f := range last {
+				w.find(i, atOrBelow, f.filter, f.owners)
 			}
+		default:
+			w.mismatch = false
+			settled = w.walkTarget(ix, i)
+			last = w.findings[first:]
+		}
+		if w.mismatch {
+			e.notes |= noteKeyMismatch
 		}
 	}
 }
+
+const unsettled = math.MaxInt
 
 func (w *walker) find(i int32, r relation, filter *node, owners []int32) {
 	w.findings = append(w.findings, finding{edit: i, relation: r, owners: owners, filter: filter})
 }
 
-func (w *walker) walkTarget(ix *index, i int32) {
+// walkTarget adds the findings of one edit. If its first steps settled them, whatever the operation and the value,
+// it returns how many: the same holds for the next target that starts so.
+func (w *walker) walkTarget(ix *index, i int32) (settled int) {
 	path := w.all[i].path
 	var before []state
 	states := w.start(ix)
@@ -78,23 +97,25 @@ func (w *walker) walkTarget(ix *index, i int32) {
 			}
 		}
 		if before, states = states, w.advance(states, &at); len(states) == 0 && !w.open {
-			return
+			return max(settled, k+1)
 		}
 		for _, s := range states {
 			switch {
 			case len(s.node.ends) == 0:
 			case s.doubt == sure:
 				if w.find(i, atOrBelow, s.node, s.node.ends); w.sole {
-					return
+					return max(settled, k+1)
 				}
 			case s.doubt == blind:
 				w.findBlind(i, s.node, s.node.ends)
+				settled = unsettled
 			}
 		}
 	}
 	if w.findAbove(i, states) {
 		w.walkValue(i, before, states)
 	}
+	return unsettled
 }
 
 // findAbove looks at the filters that go on where the target ends, and reports whether the value matters.

@@ -13,6 +13,9 @@ type Parser struct {
 	keys    []Key
 	decoded []byte
 
+	ends   []int // where each step of the last path ends in its text
+	shared int
+
 	text   string
 	at     int
 	filter bool
@@ -21,21 +24,42 @@ type Parser struct {
 
 // Reset takes back the memory of every path that the parser has returned.
 func (p *Parser) Reset() {
-	p.steps, p.keys, p.decoded = p.steps[:0], p.keys[:0], p.decoded[:0]
+	p.steps, p.keys, p.decoded, p.ends = p.steps[:0], p.keys[:0], p.decoded[:0], p.ends[:0]
 }
 
-// Parse reads the path of one node or list. The path is valid until Reset.
-func (p *Parser) Parse(target string, keys ListKeys) (Path, error) {
-	p.text, p.at, p.lists = target, 0, keys
+// Parse reads the path of one node or list. The path is valid until Reset, and keys must not change before it.
+func (p *Parser) Parse(target string, keys ListKeys) (path Path, err error) {
+	first := len(p.steps)
+	p.resume(target)
+	p.text, p.lists = target, keys
 	if len(target) > MaxTargetBytes {
-		return nil, p.tooLarge(MaxTargetBytes, "bytes")
+		err = p.tooLarge(MaxTargetBytes, "bytes")
+	} else if path, err = p.path(first); err == nil && p.at < len(p.text) {
+		err = p.fail(`expected "/" or the end`)
 	}
-	path, err := p.path()
-	if err == nil && p.at < len(p.text) {
-		return nil, p.fail(`expected "/" or the end`)
+	if err != nil {
+		p.ends, p.shared = p.ends[:0], 0
+		return nil, err
 	}
-	return path, err
+	return path, nil
 }
+
+// resume takes over the steps that target has in common with the last one, as an event's targets mostly start alike.
+func (p *Parser) resume(target string) {
+	last := p.steps[len(p.steps)-len(p.ends):]
+	p.at, p.shared = 0, 0
+	for _, end := range p.ends {
+		if end >= len(target) || target[end] != '/' || target[p.at:end] != p.text[p.at:end] {
+			break
+		}
+		p.at = end
+		p.shared++
+	}
+	p.steps, p.ends = append(p.steps, last[:p.shared]...), p.ends[:p.shared]
+}
+
+// Shared returns how many leading steps the last path is known to have in common with the one parsed before it.
+func (p *Parser) Shared() int { return p.shared }
 
 func (p *Parser) alternatives() ([]Path, error) {
 	for p.at < len(p.text) {
@@ -52,7 +76,7 @@ func (p *Parser) alternatives() ([]Path, error) {
 		if p.skipSpace(); p.peek() == '|' || len(paths) > 0 && p.at == len(p.text) {
 			return nil, p.fail(`"|" needs a path on each side`)
 		}
-		path, err := p.path()
+		path, err := p.path(len(p.steps))
 		if err != nil {
 			return nil, err
 		}
@@ -66,9 +90,8 @@ func (p *Parser) alternatives() ([]Path, error) {
 	}
 }
 
-// path reads steps up to the first thing that is neither a step nor a slash.
-func (p *Parser) path() (Path, error) {
-	first := len(p.steps)
+// path reads steps up to the first thing that is neither a step nor a slash. The path starts at p.steps[first].
+func (p *Parser) path(first int) (Path, error) {
 	p.skipSpace()
 	for {
 		start, count := p.at, len(p.steps)-first
@@ -91,10 +114,14 @@ func (p *Parser) path() (Path, error) {
 		if err := p.step(&p.steps[len(p.steps)-1]); err != nil {
 			return nil, err
 		}
+		p.ends = append(p.ends, p.at)
 	}
 }
 
 func (p *Parser) atPathEnd() bool {
+	if nameBytes[p.peek()] {
+		return false
+	}
 	at := p.at
 	p.skipSpace()
 	end := p.at == len(p.text) || p.peek() == '|'

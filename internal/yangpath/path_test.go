@@ -197,6 +197,31 @@ func samePath(a, b Path) bool {
 	})
 }
 
+// checkAfter checks that a parser reads each target as if it had seen none before.
+func checkAfter(t *testing.T, targets ...string) (shared []int) {
+	t.Helper()
+	var (
+		p    Parser
+		last Path
+	)
+	for _, target := range targets {
+		got, err := p.Parse(target, ListKeys{})
+		want, wantErr := Parse(target, ListKeys{})
+		if fmt.Sprint(err) != fmt.Sprint(wantErr) || !samePath(got, want) || !samePath(got[:p.Shared()], last[:p.Shared()]) {
+			t.Fatalf("among %q, %q is %q, %v; alone it is %q, %v", targets, target, show(got), err, show(want), wantErr)
+		}
+		last, shared = got, append(shared, p.Shared())
+	}
+	return shared
+}
+
+func TestTargetsThatStartAlike(t *testing.T) {
+	got := checkAfter(t, "/a/l=1/x", "/a/l=1/y", "/a/l=12/y", "/a/l=12/y/z", "/a/l=12/?", "/a/l=12", "/a/l[k='/']", "/b/l")
+	if want := []int{0, 2, 1, 3, 0, 0, 1, 0}; !slices.Equal(got, want) {
+		t.Errorf("shared steps are %v, want %v", got, want)
+	}
+}
+
 // FuzzParse checks that whatever is read reads the same when spelt anew,
 // and that a filter without wildcards means the same as a target.
 func FuzzParse(f *testing.F) {
@@ -211,6 +236,7 @@ func FuzzParse(f *testing.F) {
 				t.Fatalf("target %q became %q, %v", show(target), show(again), err)
 			}
 		}
+		checkAfter(t, text, text[:len(text)/2], text, text[:len(text)*3/4]+"/x", text+"/y=1", text)
 		paths, err := ParseFilter(text, ListKeys{})
 		if err != nil {
 			if message := err.Error(); strings.ContainsAny(message, "\x00\x1b\r\n") {
