@@ -1,0 +1,29 @@
+package processor
+
+import (
+	"encoding/hex"
+	"os"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/topics"
+)
+
+func TestSplitFormat(t *testing.T) {
+	stored, err := os.ReadFile("testdata/split-header.v1.hex")
+	if err != nil {
+		t.Fatal(err)
+	}
+	env := Env{Names: topics.Names{Group: "g"}}
+	// A header of our name in the source is the source's own.
+	event := &kafka.Record{Topic: "dmi-cm-events", Partition: 2, Offset: 40, Headers: []kafka.Header{{Key: splitHeader, Value: make([]byte, 20)}}}
+	split := splitRecord(env.Names.Split(), event)
+	if got := hex.EncodeToString(split.Headers[1].Value); got != strings.TrimSpace(string(stored)) {
+		t.Errorf("now written as %s", got)
+	}
+	if got := env.unsplit(split); !reflect.DeepEqual(got, event) || env.unsplit(event) != event {
+		t.Errorf("read as %+v", got)
+	}
+}
