@@ -49,6 +49,9 @@ func (n Names) DeadLetters() string { return n.Group + "-dead-letters" }
 // Held holds the cursors of suspended clients.
 func (n Names) Held() string { return n.Group + "-held" }
 
+// Replayed holds a ledger of the dead letters that were replayed.
+func (n Names) Replayed() string { return n.Group + "-replayed" }
+
 // Split holds the source's records, partitioned by cm-handle id, while --split-partitions is on.
 func (n Names) Split() string { return n.Group + "-split" }
 
@@ -70,7 +73,7 @@ func (n Names) Given() []string {
 }
 
 func (n Names) own() []string {
-	return []string{n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.DeadLetters(), n.Held(), n.Split()}
+	return []string{n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.DeadLetters(), n.Held(), n.Split(), n.Replayed()}
 }
 
 // ClientTopic is the topic of a client.
