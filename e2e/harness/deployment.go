@@ -133,8 +133,13 @@ func (d *Deployment) Settings() []string {
 // Launch starts a replica with a state folder of its own, and doesn't wait until it is ready.
 func (d *Deployment) Launch(flags ...string) *Replica {
 	d.t.Helper()
+	return d.launch(d.Brokers, flags)
+}
+
+func (d *Deployment) launch(brokers, flags []string) *Replica {
+	d.t.Helper()
 	// The brokers are a flag too, so that no fault in reading the environment can send it to the default address.
-	flags = slices.Concat([]string{"--brokers=" + strings.Join(d.Brokers, ",")}, d.Flags, flags)
+	flags = slices.Concat([]string{"--brokers=" + strings.Join(brokers, ",")}, d.Flags, flags)
 	r, err := StartReplica(Context(d.t), d.Settings(), flags...)
 	Check(d.t, err)
 	d.replicas = append(d.replicas, r)

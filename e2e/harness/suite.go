@@ -91,4 +91,15 @@ func Eventually(t testing.TB, check func() error) {
 	Check(t, Until(Context(t), check))
 }
 
+// EventuallyTrue waits until a claim holds.
+func EventuallyTrue(t testing.TB, claim string, holds func() bool) {
+	t.Helper()
+	Eventually(t, func() error {
+		if !holds() {
+			return fmt.Errorf("still untrue: %s", claim)
+		}
+		return nil
+	})
+}
+
 func randomName() string { return strings.ToLower(rand.Text()[:10]) }

@@ -1,0 +1,136 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+func TestAThousandTransactionsWithoutARecord(t *testing.T) {
+	d := deploy(t)
+	proxy := d.Proxy()
+	proxy.Start("--exactly-once", "--common-topic=", "--max-poll-records=1", "--concurrency=1")
+	var batches atomic.Int64
+	proxy.Intercept(func(call harness.Call) harness.Verdict {
+		if endOfBatch(d)(call) {
+			batches.Add(1)
+		}
+		return harness.Pass
+	})
+	// In steps, each with its own patience.
+	for step := range 10 {
+		var events []*kgo.Record
+		for _, id := range idRange(100*step, 100*step+100) {
+			events = append(events, trafficEvent(id))
+		}
+		d.Publish(events...)
+		d.Drain()
+	}
+	if batches.Load() < 1000 {
+		t.Errorf("only %d batches were committed", batches.Load())
+	}
+	d.AwaitMetric(1000, "cmrelay_events_total", `outcome="no-subscriber"`)
+}
+
+func TestResponsesLostAfterTheBrokerActed(t *testing.T) {
+	inBothModes(t, []string{"A", "B"}, func(t *testing.T, d *harness.Deployment, exactlyOnce bool) {
+		proxy := d.Proxy()
+		proxy.Start()
+		tr := newTraffic(t, d)
+		stop := tr.flow()
+		keys := []kmsg.Key{kmsg.Produce, kmsg.OffsetCommit}
+		if exactlyOnce {
+			keys = []kmsg.Key{kmsg.Produce, kmsg.TxnOffsetCommit, kmsg.EndTxn}
+		}
+		for _, key := range keys {
+			for _, inARow := range []int{1, 3} { // the second loses the retries too
+				lost, left := proxy.Faults(), inARow
+				proxy.Intercept(func(call harness.Call) harness.Verdict {
+					if call.Key != key || left == 0 {
+						return harness.Pass
+					}
+					left--
+					return harness.LoseResponse
+				})
+				proxy.AwaitFaults(lost + 1)
+				tr.awaitProgress()
+			}
+		}
+		stop()
+		tr.verify(exactlyOnce)
+	})
+}
+
+func TestBlockedOutput(t *testing.T) {
+	const (
+		events     = 30_000 // of 10 kB each
+		memory     = 200 << 20
+		heartbeats = 10
+	)
+	d := deploy(t, "A")
+	proxy := d.Proxy()
+	r := proxy.Start("--common-topic=", "--concurrency=1")
+	d.Subscribe("A-1", []string{"*"}, "/a")
+	var beats atomic.Int64
+	proxy.Intercept(holding(func(call harness.Call) bool {
+		if call.Key == kmsg.Heartbeat {
+			beats.Add(1)
+		}
+		return call.Key == kmsg.Produce
+	}))
+	value := []byte(harness.Body(harness.Change("/a"), harness.Edit("merge", "/b", `"`+strings.Repeat("x", 10_000)+`"`)))
+	var backlog []*kgo.Record
+	for id := range events {
+		event := trafficEvent(id)
+		event.Value = value
+		backlog = append(backlog, event)
+	}
+	d.Publish(backlog...)
+	proxy.AwaitFaults(1)
+	// The replica's heartbeats are the clock: it has had the time to read the backlog, if it wanted to.
+	beats.Store(0)
+	harness.EventuallyTrue(t, "the blocked replica keeps sending heartbeats", func() bool { return beats.Load() >= heartbeats })
+
+	for _, path := range []string{"/healthz", "/metrics", "/", "/goka/monitor/"} {
+		awaitPage(t, r, path, http.StatusOK)
+	}
+	if held := d.Metrics().Sum("go_memstats_sys_bytes"); held == 0 || held > memory {
+		t.Errorf("with a backlog of 300 MB the replica has taken %.0f MB", held/(1<<20))
+	}
+	proxy.Intercept(nil)
+	d.Drain()
+	if found := audit(d.Read(d.Topic("A")), idRange(0, events), `"/b"`); len(found.lost)+len(found.reordered)+len(found.leaked) > 0 {
+		t.Error(found)
+	}
+}
+
+func TestABrokerWithoutTransactionsIsExplained(t *testing.T) {
+	t.Parallel()
+	const replication, inSync = "transaction.state.log.replication.factor", "transaction.state.log.min.isr"
+	cluster := harness.OwnCluster(t, harness.Options{Real: harness.Real(), Properties: map[string]string{replication: "3", inSync: "2"}})
+	if !cluster.Real() {
+		// This is how Apache Kafka answers when it can't create the transaction log.
+		cluster.Fake.Fault(kfake.Fault{
+			Keys: []kmsg.Key{kmsg.FindCoordinator}, Err: kerr.CoordinatorNotAvailable, Count: -1,
+			When: func(request kmsg.Request) bool { return request.(*kmsg.FindCoordinatorRequest).CoordinatorType == 1 },
+		})
+	}
+	d := harness.Deploy(t, cluster, "A", "B")
+	r := d.Launch("--exactly-once")
+	awaitLog(t, r, replication)
+	awaitPage(t, r, "/readyz", http.StatusServiceUnavailable, replication, inSync)
+	harness.Check(t, r.Stop(harness.Context(t)))
+
+	d.Start() // at-least-once needs no transaction
+	subscribeExample(d)
+	d.Publish(exampleEvents()...)
+	verifyExample(t, d)
+}

@@ -1,0 +1,157 @@
+package harness
+
+import (
+	wire "encoding/binary"
+	"io"
+	"net"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// link is one connection through a Proxy. It speaks Kafka's wire format.
+type link struct {
+	proxy          *Proxy
+	client, broker net.Conn
+	pending        sync.Map // exchanges by correlation id
+	fetched        []string // guarded by proxy.mu
+}
+
+type exchange struct {
+	response kmsg.Response // empty, of the right kind and version
+	lose     bool
+}
+
+func (l *link) close() {
+	_ = l.client.Close()
+	_ = l.broker.Close()
+}
+
+func (l *link) requests() {
+	defer l.close()
+	for {
+		frame, err := readFrame(l.client)
+		if err != nil {
+			return
+		}
+		reader := kbin.Reader{Src: frame}
+		key, version, correlation := reader.Int16(), reader.Int16(), reader.Int32()
+		reader.NullableString() // the client's id
+		request := kmsg.RequestForKey(key)
+		request.SetVersion(version)
+		if request.IsFlexible() {
+			kmsg.SkipTags(&reader)
+		}
+		if request.ReadFrom(reader.Src) != nil {
+			return
+		}
+		verdict := l.proxy.judge(l, l.describe(request))
+		l.pending.Store(correlation, exchange{request.ResponseKind(), verdict == LoseResponse})
+		if verdict == Cut || writeFrame(l.broker, frame) != nil {
+			return
+		}
+	}
+}
+
+func (l *link) responses() {
+	defer l.close()
+	for {
+		frame, err := readFrame(l.broker)
+		if err != nil {
+			return
+		}
+		stored, _ := l.pending.LoadAndDelete(int32(wire.BigEndian.Uint32(frame)))
+		asked := stored.(exchange)
+		if asked.lose {
+			l.proxy.faults.Add(1)
+			return
+		}
+		if key := kmsg.Key(asked.response.Key()); key == kmsg.Metadata || key == kmsg.FindCoordinator {
+			reader := kbin.Reader{Src: frame[4:]}
+			if asked.response.IsFlexible() {
+				kmsg.SkipTags(&reader)
+			}
+			if asked.response.ReadFrom(reader.Src) != nil {
+				return
+			}
+			l.redirect(asked.response)
+			header := len(frame) - len(reader.Src)
+			frame = asked.response.AppendTo(frame[:header:header])
+		}
+		if writeFrame(l.client, frame) != nil {
+			return
+		}
+	}
+}
+
+func (l *link) redirect(response kmsg.Response) {
+	port := int32(l.proxy.listener.Addr().(*net.TCPAddr).Port)
+	switch r := response.(type) {
+	case *kmsg.MetadataResponse:
+		for i := range r.Brokers {
+			r.Brokers[i].Port = port
+		}
+		for _, topic := range r.Topics {
+			if topic.Topic != nil {
+				l.proxy.topics.Store(topic.TopicID, *topic.Topic)
+			}
+		}
+	case *kmsg.FindCoordinatorResponse:
+		r.Port = port
+		for i := range r.Coordinators {
+			r.Coordinators[i].Port = port
+		}
+	}
+}
+
+func (l *link) describe(request kmsg.Request) Call {
+	call := Call{Key: kmsg.Key(request.Key())}
+	add := func(name string, id [16]byte) {
+		if known, ok := l.proxy.topics.Load(id); ok && name == "" {
+			name = known.(string)
+		}
+		call.Topics = append(call.Topics, name)
+	}
+	switch r := request.(type) {
+	case *kmsg.ProduceRequest:
+		for _, topic := range r.Topics {
+			add(topic.Topic, topic.TopicID)
+		}
+	case *kmsg.FetchRequest:
+		for _, topic := range r.Topics {
+			add(topic.Topic, topic.TopicID)
+		}
+	case *kmsg.ListOffsetsRequest:
+		for _, topic := range r.Topics {
+			call.Topics = append(call.Topics, topic.Topic)
+		}
+	case *kmsg.MetadataRequest:
+		for _, topic := range r.Topics {
+			if topic.Topic != nil {
+				call.Topics = append(call.Topics, *topic.Topic)
+			}
+		}
+	case *kmsg.OffsetCommitRequest:
+		call.Group = r.Group
+	case *kmsg.TxnOffsetCommitRequest:
+		call.Group = r.Group
+	}
+	return call
+}
+
+func readFrame(conn net.Conn) ([]byte, error) {
+	var size uint32
+	if err := wire.Read(conn, wire.BigEndian, &size); err != nil {
+		return nil, err
+	}
+	frame := make([]byte, size)
+	_, err := io.ReadFull(conn, frame)
+	return frame, err
+}
+
+func writeFrame(conn net.Conn, frame []byte) error {
+	buffers := net.Buffers{wire.BigEndian.AppendUint32(nil, uint32(len(frame))), frame}
+	_, err := buffers.WriteTo(conn)
+	return err
+}

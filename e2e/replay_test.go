@@ -1,0 +1,131 @@
+package e2e
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+// commitOffset sets a group's offset, which Kafka allows only once the group has no member.
+func commitOffset(t *testing.T, d *harness.Deployment, group, topic string, partition int32, offset int64) {
+	t.Helper()
+	var offsets kadm.Offsets
+	offsets.AddOffset(topic, partition, offset, -1)
+	harness.Eventually(t, func() error { return d.Cluster.Admin.CommitAllOffsets(harness.Context(t), group, offsets) })
+}
+
+func TestRequestsReadAgainChangeNothing(t *testing.T) {
+	t.Parallel()
+	for _, step := range []string{"requests", "registry", "routes"} {
+		t.Run(step, func(t *testing.T) {
+			d := deployWide(t, "A", "B", "C")
+			producer := d.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
+			replies := 0
+			ask := func(partition int32, request *kgo.Record) {
+				request.Partition = partition
+				harness.Check(t, producer.ProduceSync(harness.Context(t), request).FirstErr())
+				replies++
+				wantAccepted(t, d, replies)
+			}
+			r := d.Start()
+			// Partition 0 alone will be read again: an old create of A, and an old delete of B.
+			ask(0, d.Create("A-1", []string{"CH-1"}))
+			ask(1, d.Delete("A-1"))
+			ask(1, d.Create("B-1", []string{"CH-1"}, "/old"))
+			ask(0, d.Delete("B-1"))
+			ask(1, d.Create("B-1", []string{"CH-1"}, "/new"))
+			harness.Check(t, r.Stop(harness.Context(t)))
+
+			input := d.Group + "-" + step + "-input"
+			if step == "requests" {
+				input = d.Requests
+			}
+			commitOffset(t, d, d.Group+"-"+step, input, 0, 0)
+			d.Start()
+			// This one queues behind those that are read again.
+			last := d.Create("C-1", []string{"CH-1"})
+			harness.Check(t, producer.ProduceSync(harness.Context(t), last).FirstErr())
+			awaitReply(t, d, "C-1", "subscriptionCreateResponse")
+
+			d.Publish(harness.Event("CH-1", 1, harness.Change("/old")), harness.Event("CH-1", 2, harness.Change("/new")))
+			d.Drain()
+			wantIDs(t, "A", d.Read(d.Topic("A")))
+			wantIDs(t, "B", d.Read(d.Topic("B")), 2)
+			wantIDs(t, "C", d.Read(d.Topic("C")), 1, 2)
+			wantListed(t, d, "B-1", "C-1")
+			wantAccepted(t, d, replies) // a reply may be repeated, but not contradicted
+		})
+	}
+}
+
+func awaitReply(t *testing.T, d *harness.Deployment, id, ceType string) {
+	t.Helper()
+	harness.EventuallyTrue(t, id+" has its "+ceType, func() bool {
+		return slices.ContainsFunc(d.Replies().Records(), func(record *kgo.Record) bool {
+			return string(record.Key) == id && harness.Header(record, "ce_type") == ceType
+		})
+	})
+}
+
+// The replica dies right after its first write to each topic on a request's way.
+func TestCrashInMidSubscription(t *testing.T) {
+	t.Parallel()
+	for _, step := range []string{"registry-input", "registry-table", "routes-input", "routes-table", "response"} {
+		t.Run(step, func(t *testing.T) {
+			d := deploy(t, "A")
+			topic := d.Group + "-" + step
+			if step == "response" {
+				topic = d.Responses
+			}
+			targets := numbered("CH-", 1500) // more rows than one batch holds
+			proxy := d.Proxy()
+			r := proxy.Start()
+			crashDuring := func(request *kgo.Record) {
+				written := false
+				proxy.Intercept(func(call harness.Call) harness.Verdict {
+					switch {
+					case written:
+						return harness.Hold
+					case call.Is(kmsg.Produce, topic):
+						written = true
+						return harness.LoseResponse
+					}
+					return harness.Pass
+				})
+				before := len(d.Read(topic))
+				d.Publish(request)
+				d.Await(topic, before+1)
+				r.Kill()
+				proxy.Close()
+				proxy = d.Proxy()
+				r = proxy.Start()
+			}
+			publish := func(first int) {
+				var events []*kgo.Record
+				for i, target := range targets {
+					events = append(events, harness.Event(target, first+i, harness.Change("/p")))
+				}
+				d.Publish(events...)
+				d.Drain()
+			}
+
+			crashDuring(d.Create("A-1", targets))
+			awaitReply(t, d, "A-1", "subscriptionCreateResponse")
+			publish(0)
+			crashDuring(d.Delete("A-1"))
+			awaitReply(t, d, "A-1", "subscriptionDeleteResponse")
+			publish(len(targets))
+
+			if found := audit(d.Read(d.Topic("A")), idRange(0, len(targets)), ""); !found.clean() {
+				t.Error(found)
+			}
+			wantListed(t, d)
+			wantAccepted(t, d, 2)
+		})
+	}
+}
