@@ -22,6 +22,7 @@ func commands() []*cli.Command {
 		clientCommand(),
 		tailCommand(),
 		publishCommand(),
+		explainCommand(),
 		configCommand(),
 		completionCommand(),
 		versionCommand(),

@@ -21,7 +21,7 @@ func TestExplainGivesAReasonForEachEdit(t *testing.T) {
 		{editOf("delete", "/p", `"<x/>"`), WithoutValue, "not valid JSON"},
 		{editOf("merge", "/p", `{"c2":2}`), Nothing, "no subscribed branch"},
 		{editOf("update", "/p", `7`), Nothing, "neither an object nor an array"},
-		{editOf("update", "/l/x", `7`), Nothing, "without saying which entry"},
+		{editOf("update", "/l/x", `{"x":7}`), Nothing, "without saying which entry"},
 		{editOf("merge", "/l=1,2", `7`), Nothing, "--list-keys"},
 		{editOf("merge", "/p/[", `7`), Nothing, "character 4"},
 		{editOf("merge", "/q", `7`), Nothing, "outside its filters"},

@@ -1,0 +1,178 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/cmrelay/cmrelay/internal/jsontree"
+	"github.com/cmrelay/cmrelay/internal/match"
+	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/internal/subfile"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/terminal"
+	"github.com/cmrelay/cmrelay/internal/textfile"
+)
+
+func explainCommand() *cli.Command {
+	flags := clusterFlags(
+		&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Value: "-", TakesFile: true, Usage: "`FILE` with an event's body, or a structured CloudEvent; - is standard input"},
+		&cli.StringFlag{Name: "subscriptions", Aliases: []string{"s"}, TakesFile: true, Usage: "Work offline, with the subscriptions in this YAML or JSON `FILE`"},
+		&cli.StringSliceFlag{Name: "client", Usage: "Explain only for the client of this `NAME`"},
+		timeoutFlag(), outputFlag(),
+	)
+	all := allSettingFlags()
+	flags = append(flags, all[slices.IndexFunc(all, func(f cli.Flag) bool { return f.Names()[0] == "list-keys" })])
+	return &cli.Command{
+		Name:      "explain",
+		Usage:     "Show who gets which edits of an event, and why the others don't. Nothing is written",
+		ArgsUsage: "CM-HANDLE",
+		Description: examples(
+			"cmrelay explain CH-1 -f event.json",
+			"cmrelay explain CH-1 --client A -o json < event.json",
+			"cmrelay explain CH-1 -f event.json --subscriptions subscriptions.yaml --list-keys acl-set=name,type",
+		) + "\n\nGive the --list-keys that the replicas have. The exit code is 3 if the event is unreadable.",
+		Flags:  flags,
+		Before: arguments(1, 1),
+		Action: explain,
+	}
+}
+
+func explain(c *cli.Context) error {
+	if c.String("file") == "-" && c.String("subscriptions") == "-" {
+		return usage("standard input can't hold both the event and the subscriptions: give the event with --file")
+	}
+	value, err := textfile.Read(c.String("file"), jsontree.MaxBytes)
+	if err != nil {
+		return usage("%w", err)
+	}
+	read := subscribersInCluster
+	if c.IsSet("subscriptions") {
+		read = subscribersInFile
+	}
+	s, subscribers, err := read(c, c.Args().First())
+	if err != nil {
+		return err
+	}
+	if subscribers, err = onlyClients(subscribers, c.StringSlice("client")); err != nil {
+		return err
+	}
+	x, err := match.Explain(value, subscribers, s.ListKeys)
+	if err != nil {
+		return err
+	}
+	if err := output(c, x, func(w io.Writer) error { return printExplanation(w, x) }); err != nil {
+		return err
+	}
+	if x.Unreadable != "" {
+		return refused("no client gets this event, as it is unreadable: %s", x.Unreadable)
+	}
+	return nil
+}
+
+func subscribersInCluster(c *cli.Context, handle string) (*settings.Settings, []match.Subscriber, error) {
+	s, err := connect(c)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := bounded(c)
+	defer cancel()
+	all, err := readSubscriptions(ctx, s)
+	if err != nil {
+		return nil, nil, err
+	}
+	var subscribers []match.Subscriber
+	for _, client := range all.Clients() {
+		subscribers = append(subscribers, match.Subscriber{Client: client, Elsewhere: true})
+	}
+	for _, row := range slices.Concat(all.Subscribers(handle), all.Subscribers(subscription.AnyTarget)) {
+		subscribers = append(subscribers, match.Subscriber{Subscription: row.Subscription, Client: row.Client, Filters: row.Filters})
+	}
+	return s, subscribers, nil
+}
+
+func subscribersInFile(c *cli.Context, handle string) (*settings.Settings, []match.Subscriber, error) {
+	s, err := loadSettings(c)
+	if err != nil {
+		return nil, nil, err
+	}
+	requests, err := subfile.Load(c.String("subscriptions"))
+	if err != nil {
+		return nil, nil, usage("%w", err)
+	}
+	var subscribers []match.Subscriber
+	for _, request := range requests {
+		client, err := subscription.ClientOf(request.ID)
+		if err != nil {
+			return nil, nil, usage("%w", err)
+		}
+		subscribers = append(subscribers, match.Subscriber{Client: client, Elsewhere: true})
+		scopes, byTarget := request.Terms.Scopes()
+		for _, i := range slices.Concat(byTarget[handle], byTarget[subscription.AnyTarget]) {
+			subscribers = append(subscribers, match.Subscriber{Subscription: request.ID, Client: client, Filters: scopes[i]})
+		}
+	}
+	return s, subscribers, nil
+}
+
+func onlyClients(subscribers []match.Subscriber, clients []string) ([]match.Subscriber, error) {
+	for _, client := range clients {
+		if !slices.ContainsFunc(subscribers, func(s match.Subscriber) bool { return s.Client == client }) {
+			return nil, refused("the client %q has no subscription", client)
+		}
+	}
+	return slices.DeleteFunc(subscribers, func(s match.Subscriber) bool {
+		return len(clients) > 0 && !slices.Contains(clients, s.Client)
+	}), nil
+}
+
+func printExplanation(w io.Writer, x match.Explanation) error {
+	if x.Unreadable != "" {
+		return nil // the error says it all
+	}
+	edits := terminal.NewTable(w, "EDIT", "OPERATION", "TARGET")
+	for i, edit := range x.Edits {
+		edits.Row(i+1, edit.Operation, cmp.Or(edit.Target, "/"))
+	}
+	if err := cmp.Or(edits.Flush(), line(w, "")); err != nil {
+		return err
+	}
+	if len(x.Clients) == 0 {
+		return line(w, "Nobody gets this event: there are no subscriptions.")
+	}
+	verdicts := terminal.NewTable(w, "CLIENT", "SUBSCRIPTIONS", "EDIT", "GETS", "WHY")
+	for _, v := range x.Clients {
+		ids := strings.Join(v.Subscriptions, ",")
+		if v.Reason != "" {
+			verdicts.Row(v.Client, ids, "", v.Outcome, v.Reason)
+		}
+		for i, edit := range v.Edits {
+			verdicts.Row(v.Client, ids, i+1, edit.Outcome, edit.Reason)
+		}
+	}
+	if err := verdicts.Flush(); err != nil {
+		return err
+	}
+	return printCutCopies(w, x.Clients)
+}
+
+func printCutCopies(w io.Writer, verdicts []match.Verdict) error {
+	for _, v := range verdicts {
+		if v.Copy == nil {
+			continue
+		}
+		var oneLine bytes.Buffer
+		if err := json.Compact(&oneLine, v.Copy); err != nil {
+			return err
+		}
+		if err := cmp.Or(line(w, ""), line(w, "The copy for %s:", v.Client), line(w, "%s", &oneLine)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
