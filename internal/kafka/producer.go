@@ -32,7 +32,8 @@ type producer struct {
 	failed  map[*Record]error
 }
 
-func compression(name string) (kgo.CompressionCodec, error) {
+// Compression is the codec that --compression names.
+func Compression(name string) (kgo.CompressionCodec, error) {
 	switch name {
 	case "", "none":
 		return kgo.NoCompression(), nil
@@ -52,7 +53,7 @@ func compression(name string) (kgo.CompressionCodec, error) {
 func (w *worker) openProducer(ctx context.Context) error {
 	w.producer.close()
 	cfg := w.group.cfg
-	codec, err := compression(cfg.Compression)
+	codec, err := Compression(cfg.Compression)
 	if err != nil {
 		return err
 	}
