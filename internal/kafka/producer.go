@@ -172,6 +172,9 @@ func (p *producer) send(wave []*outgoing) error {
 	}
 	clear(p.failed)
 	clear(p.records)
+	if p.client == nil && !slices.ContainsFunc(wave, func(out *outgoing) bool { return errors.Is(out.err, errNoAnswer) }) {
+		return fmt.Errorf("write: %w", errNoAnswer) // the answers came while it closed
+	}
 	return nil
 }
 
