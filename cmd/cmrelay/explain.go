@@ -20,14 +20,6 @@ import (
 )
 
 func explainCommand() *cli.Command {
-	flags := clusterFlags(
-		&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Value: "-", TakesFile: true, Usage: "`FILE` with an event's body, or a structured CloudEvent; - is standard input"},
-		&cli.StringFlag{Name: "subscriptions", Aliases: []string{"s"}, TakesFile: true, Usage: "Work offline, with the subscriptions in this YAML or JSON `FILE`"},
-		&cli.StringSliceFlag{Name: "client", Usage: "Explain only for the client of this `NAME`"},
-		timeoutFlag(), outputFlag(),
-	)
-	all := allSettingFlags()
-	flags = append(flags, all[slices.IndexFunc(all, func(f cli.Flag) bool { return f.Names()[0] == "list-keys" })])
 	return &cli.Command{
 		Name:      "explain",
 		Usage:     "Show who gets which edits of an event, and why the others don't. Nothing is written",
@@ -37,7 +29,12 @@ func explainCommand() *cli.Command {
 			"cmrelay explain CH-1 --client A -o json < event.json",
 			"cmrelay explain CH-1 -f event.json --subscriptions subscriptions.yaml --list-keys acl-set=name,type",
 		) + "\n\nGive the --list-keys that the replicas have. The exit code is 3 if the event is unreadable.",
-		Flags:  flags,
+		Flags: clusterFlags(
+			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Value: "-", TakesFile: true, Usage: "`FILE` with an event's body, or a structured CloudEvent; - is standard input"},
+			&cli.StringFlag{Name: "subscriptions", Aliases: []string{"s"}, TakesFile: true, Usage: "Work offline, with the subscriptions in this YAML or JSON `FILE`"},
+			&cli.StringSliceFlag{Name: "client", Usage: "Explain only for the client of this `NAME`"},
+			timeoutFlag(), outputFlag(),
+		),
 		Before: arguments(1, 1),
 		Action: explain,
 	}
