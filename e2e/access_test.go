@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"testing"
 	"time"
 
@@ -60,6 +61,9 @@ func TestCredentialsAndACLsFailForAMinute(t *testing.T) {
 			t.Fatalf("the fault has had no effect: the lag is %d (%v)", lag, err)
 		}
 		awaitPage(t, v.replica, "/healthz", http.StatusOK)
+		if cluster.Real() && !regexp.MustCompile("SASL|AUTHORIZATION").MatchString(v.replica.Log()) {
+			t.Error("the log doesn't give the cause")
+		}
 		v.setAccess(true)
 	}
 

@@ -17,26 +17,23 @@ import (
 func TestAThousandTransactionsWithoutARecord(t *testing.T) {
 	d := deploy(t)
 	proxy := d.Proxy()
-	proxy.Start("--exactly-once", "--common-topic=", "--max-poll-records=1", "--concurrency=1")
-	var batches atomic.Int64
+	proxy.Start("--exactly-once", "--common-topic=")
+	committing := make(chan struct{}, 1)
 	proxy.Intercept(func(call harness.Call) harness.Verdict {
-		if endOfBatch(d)(call) {
-			batches.Add(1)
+		if endOfBatch(d)(call) && len(committing) == 0 {
+			committing <- struct{}{}
 		}
 		return harness.Pass
 	})
-	// In steps, each with its own patience.
-	for step := range 10 {
-		var events []*kgo.Record
-		for _, id := range idRange(100*step, 100*step+100) {
-			events = append(events, trafficEvent(id))
+	for id := range 1000 {
+		d.Publish(trafficEvent(id))
+		select {
+		case <-committing:
+		case <-harness.Context(t).Done():
+			t.Fatalf("batch %d is not committed", id)
 		}
-		d.Publish(events...)
-		d.Drain()
 	}
-	if batches.Load() < 1000 {
-		t.Errorf("only %d batches were committed", batches.Load())
-	}
+	d.Drain()
 	d.AwaitMetric(1000, "cmrelay_events_total", `outcome="no-subscriber"`)
 }
 

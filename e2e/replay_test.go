@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
@@ -70,6 +71,44 @@ func awaitReply(t *testing.T, d *harness.Deployment, id, ceType string) {
 			return string(record.Key) == id && harness.Header(record, "ce_type") == ceType
 		})
 	})
+}
+
+// Tables are written outside transactions, so no broker stops a woken replica's old row.
+func TestAFrozenReplicaCannotBringBackASubscription(t *testing.T) {
+	t.Parallel()
+	for _, step := range []string{"registry-input", "registry-table", "routes-input", "routes-table"} {
+		t.Run(step, func(t *testing.T) {
+			d := deploy(t, "A", "B")
+			topic := d.Group + "-" + step
+			proxy := d.Proxy()
+			frozen := proxy.Start()
+			proxy.Intercept(holding(func(call harness.Call) bool { return call.Is(kmsg.Produce, topic) }))
+			d.Publish(d.Create("A-1", []string{"CH-1"}))
+			proxy.AwaitFaults(1)
+			frozen.Freeze()
+
+			other := d.Start()
+			awaitReply(t, d, "A-1", "subscriptionCreateResponse")
+			d.Publish(d.Delete("A-1"))
+			awaitReply(t, d, "A-1", "subscriptionDeleteResponse")
+			before := len(d.Read(topic))
+			proxy.Intercept(nil)
+			d.Await(topic, before+1)
+			frozen.Thaw()
+
+			for id, subscription := range []string{"B-1", "B-2"} { // the second time, after a cold start
+				d.Subscribe(subscription, []string{"CH-1"})
+				d.Publish(harness.Event("CH-1", id, harness.Change("/p")))
+				d.Drain()
+				if id == 0 {
+					harness.Check(t, errors.Join(frozen.Stop(harness.Context(t)), other.Stop(harness.Context(t))))
+					d.Start()
+				}
+			}
+			wantIDs(t, "A", d.Read(d.Topic("A")))
+			wantListed(t, d, "B-1", "B-2")
+		})
+	}
 }
 
 // The replica dies right after its first write to each topic on a request's way.

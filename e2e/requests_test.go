@@ -272,13 +272,13 @@ func TestTwoThousandClientsOnOneHandle(t *testing.T) {
 func wantListed(t *testing.T, d *harness.Deployment, want ...string) {
 	t.Helper()
 	result := d.Run("", "subscription", "list", "-o", "json")
-	var listed []struct{ ID string }
+	var listed []struct{ SubscriptionID string }
 	if err := json.Unmarshal([]byte(result.Stdout), &listed); err != nil || result.Code != 0 {
 		t.Fatalf("subscription list: %v: %+v", err, result)
 	}
 	var ids []string
 	for _, subscription := range listed {
-		ids = append(ids, subscription.ID)
+		ids = append(ids, subscription.SubscriptionID)
 	}
 	if !slices.Equal(ids, want) {
 		t.Errorf("%d subscriptions are listed, want %d: %.300s", len(ids), len(want), result.Stdout)

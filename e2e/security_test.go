@@ -173,7 +173,8 @@ func TestWaysToLogIn(t *testing.T) {
 					harness.Check(t, os.WriteFile(file, []byte(secret+"\n"), 0o600))
 					return []string{"--sasl-mechanism=" + mechanism, "--sasl-username=relay", "--sasl-password-file=" + file}
 				}
-				login, wrong, complaint = as(password), slices.Concat(trust, as("not-"+password)), "SASL"
+				// Where Apache Kafka says that the password is wrong, kfake hangs up.
+				login, wrong, complaint = as(password), slices.Concat(trust, as("not-"+password)), "EOF"
 				harness.Check(t, cluster.AddACLs(harness.Context(t), kadm.NewACLs().Allow("User:relay").AllowHosts("*").
 					Topics("*").Groups("*").ResourcePatternType(kadm.ACLPatternLiteral).Operations(kadm.OpAll)))
 			}

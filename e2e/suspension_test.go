@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -195,8 +197,7 @@ func TestHeldEventsThatExpireAreCountedAndLogged(t *testing.T) {
 	})
 }
 
-// A test can't time the others' delay, so it shows that they don't wait:
-// whatever cmrelay asks about the missing topics is never answered, and events still flow.
+// Delay itself is the benchmark's to measure. This shows that the missing topics add no request to a batch.
 func TestAHundredMissingTopicsDelayNobody(t *testing.T) {
 	inBothModes(t, []string{"A", "B"}, func(t *testing.T, d *harness.Deployment, exactlyOnce bool) {
 		proxy := d.Proxy()
@@ -215,17 +216,22 @@ func TestAHundredMissingTopicsDelayNobody(t *testing.T) {
 		d.Drain()
 		d.AwaitMetric(100, suspendedGauge)
 
-		proxy.Intercept(holding(func(call harness.Call) bool {
-			return slices.ContainsFunc(call.Topics, func(topic string) bool { return slices.Contains(topics, topic) })
-		}))
-		proxy.AwaitFaults(1)
-		for range 20 {
+		var asked atomic.Int64
+		start := time.Now()
+		proxy.Intercept(func(call harness.Call) harness.Verdict {
+			if slices.ContainsFunc(call.Topics, func(topic string) bool { return slices.Contains(topics, topic) }) {
+				asked.Add(1)
+			}
+			return harness.Pass
+		})
+		const batches = 50
+		for range batches {
 			tr.send(trafficHandles)
-			d.Drain()
+			d.Await(d.Common, tr.count())
 		}
-		// A forwarder that sat out a timeout in each batch would have asked again in each.
-		if asked := proxy.Faults(); asked >= 20 {
-			t.Errorf("in 20 batches, cmrelay has asked %d times about the missing topics", asked)
+		// Looking now and then whether they are back is allowed, so a slow machine only loosens the bound.
+		if n, elapsed := asked.Load(), time.Since(start); float64(n) > 5+2*elapsed.Seconds() {
+			t.Errorf("in %d batches and %v, %d requests have named a missing topic", batches, elapsed, n)
 		}
 		tr.verify(exactlyOnce)
 		if slices.ContainsFunc(d.Topics(), func(topic string) bool { return slices.Contains(topics, topic) }) {

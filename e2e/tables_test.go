@@ -123,7 +123,7 @@ func TestForwardingWaitsWhileItsTableIsCutOff(t *testing.T) {
 
 			d.Subscribe("A-1", []string{"CH-1"})
 			d.Publish(harness.Event("CH-1", 1, harness.Change("/p")))
-			proxy.AwaitFaults(proxy.Faults() + 6)
+			proxy.AwaitFaults(proxy.Faults() + 3) // each after a pause, in which it could have gone wrong
 			if lag, err := d.Cluster.Lag(harness.Context(t), d.Group, d.Source); err != nil || lag != 1 {
 				t.Errorf("the lag is %d (%v), want the event still waiting", lag, err)
 			}

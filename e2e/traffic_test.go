@@ -48,6 +48,7 @@ type traffic struct {
 	d      *harness.Deployment
 	client *kgo.Client
 	sent   atomic.Int64
+	mu     sync.Mutex // one send at a time
 }
 
 // newTraffic subscribes A and B, so a replica must be running. The options are the producer's.
@@ -61,6 +62,8 @@ func newTraffic(t *testing.T, d *harness.Deployment, opts ...kgo.Opt) *traffic {
 func (tr *traffic) count() int { return int(tr.sent.Load()) }
 
 func (tr *traffic) send(n int) {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
 	var records []*kgo.Record
 	for _, id := range idRange(tr.count(), tr.count()+n) {
 		records = append(records, trafficEvent(id))
