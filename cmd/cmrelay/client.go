@@ -23,11 +23,15 @@ func clientCommand() *cli.Command {
 				if err != nil {
 					return err
 				}
-				headings := []any{"CLIENT", "TOPIC", "SUBSCRIPTIONS", "STATE", "REASON", "SINCE", "HELD"}
-				return outputList(c, clients, headings, func(r diagnose.Client) []any {
-					return []any{r.Name, r.Topic, r.Subscriptions, r.State, r.Reason, timestamp(r.Since), r.Held}
-				})
+				return printClients(c, clients)
 			}),
 		}},
 	}
+}
+
+func printClients(c *cli.Context, clients []diagnose.Client) error {
+	headings := []any{"CLIENT", "TOPIC", "SUBSCRIPTIONS", "STATE", "REASON", "SINCE", "HELD"}
+	return outputList(c, clients, headings, func(r diagnose.Client) []any {
+		return []any{r.Name, r.Topic, r.Subscriptions, r.State, r.Reason, timestamp(r.Since), r.Held}
+	})
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 )
@@ -56,7 +57,7 @@ func completionCommand() *cli.Command {
 
 // complete offers a command's flags after "-", and otherwise its subcommands.
 func complete(c *cli.Context) {
-	if c.Args().Get(c.NArg()-1) == "-" {
+	if slices.Contains(c.Args().Slice(), "-") {
 		for _, flag := range c.Command.Flags {
 			_ = line(c.App.Writer, "--%s", flag.Names()[0])
 		}

@@ -41,6 +41,9 @@ func demoCommand() *cli.Command {
 }
 
 func runDemo(c *cli.Context) error {
+	if c.Args().Present() {
+		return chooseCommand(c)
+	}
 	if rate := c.Int("rate"); rate < 0 || rate > 1000 {
 		return usage("--rate %d is not valid: use 0 to 1000", rate)
 	}

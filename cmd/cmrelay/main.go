@@ -23,6 +23,9 @@ func commands() []*cli.Command {
 		tailCommand(),
 		publishCommand(),
 		explainCommand(),
+		deadLettersCommand(),
+		statusCommand(),
+		doctorCommand(),
 		configCommand(),
 		completionCommand(),
 		versionCommand(),
@@ -69,7 +72,7 @@ func prepare(commands []*cli.Command) {
 		command.OnUsageError, command.BashComplete, command.HideHelpCommand = usageFault, complete, command.Action != nil
 		if command.Action == nil {
 			command.Action = chooseCommand
-		} else if command.ArgsUsage == "" && command.Before == nil {
+		} else if command.ArgsUsage == "" && command.Subcommands == nil && command.Before == nil {
 			command.Before = arguments(0, 0)
 		}
 		prepare(command.Subcommands)

@@ -5,13 +5,37 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/records"
+	"github.com/cmrelay/cmrelay/internal/relay"
+	"github.com/cmrelay/cmrelay/internal/topics"
 )
+
+// Status is how a deployment is doing, on all replicas together.
+type Status struct {
+	Stages        []Stage  `json:"stages"`
+	Subscriptions int      `json:"subscriptions"`
+	Clients       int      `json:"clients"`
+	Suspended     []Client `json:"suspended"`
+	DeadLetters   int      `json:"deadLettersLastHour"`
+}
+
+// Stage is a consumer group at work on a topic.
+type Stage struct {
+	Name       string      `json:"name"`
+	Group      string      `json:"group"`
+	Topic      string      `json:"topic"`
+	State      string      `json:"state"`
+	Members    int         `json:"members"`
+	Lag        int64       `json:"lag"`
+	Partitions []Partition `json:"partitions"`
+}
 
 // Partition is how far a group has read one partition.
 type Partition struct {
@@ -20,6 +44,94 @@ type Partition struct {
 	End       int64  `json:"end"`
 	Lag       int64  `json:"lag"`
 	Owner     string `json:"owner,omitempty"`
+}
+
+// ReadStatus asks the cluster.
+func ReadStatus(ctx context.Context, cfg relay.Config) (Status, error) {
+	status := Status{Suspended: []Client{}}
+	clients, err := Clients(ctx, cfg)
+	if err != nil {
+		return status, err
+	}
+	for _, c := range clients {
+		status.Subscriptions += c.Subscriptions
+		if c.Name != CommonClient {
+			status.Clients++
+		}
+		if c.State == Suspended {
+			status.Suspended = append(status.Suspended, c)
+		}
+	}
+	lastHour := records.Range{Since: time.Now().Add(-time.Hour)}
+	err = records.Each(ctx, cfg.Connection, cfg.Names.DeadLetters(), lastHour, func(*kafka.Record) bool {
+		status.DeadLetters++
+		return true
+	})
+	if err == nil {
+		status.Stages, err = readStages(ctx, cfg)
+	}
+	return status, err
+}
+
+// stagesOf lists a deployment's stages, in the order of the data's path.
+func stagesOf(names topics.Names, split bool) (stages []Stage) {
+	if split {
+		stages = append(stages, Stage{Name: "split", Group: names.Group, Topic: names.Source})
+	}
+	group, input := names.Forwarder(split)
+	return append(stages,
+		Stage{Name: "forward", Group: group, Topic: input},
+		Stage{Name: "requests", Group: names.RequestsGroup(), Topic: names.Subscription},
+		Stage{Name: "registry", Group: names.RegistryGroup(), Topic: names.RegistryInput()},
+		Stage{Name: "routes", Group: names.RoutesGroup(), Topic: names.RoutesInput()},
+	)
+}
+
+func readStages(ctx context.Context, cfg relay.Config) ([]Stage, error) {
+	found, err := describe(ctx, cfg.Connection, cfg.Names.Split())
+	if err != nil {
+		return nil, err
+	}
+	client, err := cfg.Connection.Client()
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	stages := stagesOf(cfg.Names, found[cfg.Names.Split()].Partitions() > 0)
+	for i := range stages {
+		if err := stages[i].read(ctx, kadm.NewClient(client)); err != nil {
+			return nil, err
+		}
+	}
+	return stages, nil
+}
+
+func (s *Stage) read(ctx context.Context, admin *kadm.Client) error {
+	groups, err := admin.DescribeGroups(ctx, s.Group)
+	if err = cmp.Or(err, groups[s.Group].Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return fmt.Errorf("describe the group %s: %w", s.Group, err)
+	}
+	s.State = groups[s.Group].State
+	owners := map[int32]string{}
+	for _, member := range groups[s.Group].Members {
+		joined, isConsumer := member.Join.AsConsumer()
+		assigned, hasAssignment := member.Assigned.AsConsumer()
+		if isConsumer && slices.Contains(joined.Topics, s.Topic) {
+			s.Members++
+		}
+		for i := 0; hasAssignment && i < len(assigned.Topics); i++ {
+			if topic := assigned.Topics[i]; topic.Topic == s.Topic {
+				for _, partition := range topic.Partitions {
+					owners[partition] = *cmp.Or(member.InstanceID, &member.ClientHost)
+				}
+			}
+		}
+	}
+	s.Partitions, err = progress(ctx, admin, s.Group, s.Topic)
+	for i, p := range s.Partitions {
+		s.Partitions[i].Owner, s.Lag = owners[p.Partition], s.Lag+p.Lag
+	}
+	return err
 }
 
 // Lag counts the offsets of a topic that a group has not committed.

@@ -2,6 +2,7 @@
 package records
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,12 @@ type Range struct {
 	Since   time.Time // leaves out older records
 	OnlyNew bool      // leaves out all that the topic holds now
 	Follow  bool      // goes on past the present end
+	only    *place
+}
+
+type place struct {
+	partition int32
+	offset    int64
 }
 
 // Reader reads a Range.
@@ -47,6 +54,12 @@ func Open(ctx context.Context, conn kafka.Connection, topic string, part Range) 
 	}
 	starts.Each(func(start kadm.ListedOffset) {
 		end, _ := ends.Lookup(topic, start.Partition)
+		if only := part.only; only != nil {
+			if start.Partition != only.partition {
+				return
+			}
+			start.Offset, end.Offset = max(start.Offset, only.offset), min(end.Offset, only.offset+1)
+		}
 		if !part.Follow {
 			if start.Offset >= end.Offset {
 				return
@@ -61,7 +74,7 @@ func Open(ctx context.Context, conn kafka.Connection, topic string, part Range) 
 
 func (r Range) offsets(ctx context.Context, admin *kadm.Client, topic string) (starts, ends kadm.ListedOffsets, err error) {
 	ends, err = admin.ListCommittedOffsets(ctx, topic)
-	if err = errors.Join(err, ends.Error()); err != nil || r.OnlyNew {
+	if err = cmp.Or(err, ends.Error()); err != nil || r.OnlyNew {
 		return ends, ends, err
 	}
 	if r.Since.IsZero() {
@@ -69,7 +82,7 @@ func (r Range) offsets(ctx context.Context, admin *kadm.Client, topic string) (s
 	} else {
 		starts, err = admin.ListOffsetsAfterMilli(ctx, r.Since.UnixMilli(), topic)
 	}
-	return starts, ends, errors.Join(err, starts.Error())
+	return starts, ends, cmp.Or(err, starts.Error())
 }
 
 // Next returns the next record, each partition's in order, or nil at the range's end.
@@ -111,6 +124,15 @@ func Each(ctx context.Context, conn kafka.Connection, topic string, part Range, 
 			return err
 		}
 	}
+}
+
+// At returns one record, or nil if the topic has none there.
+func At(ctx context.Context, conn kafka.Connection, topic string, partition int32, offset int64) (found *kgo.Record, err error) {
+	err = Each(ctx, conn, topic, Range{only: &place{partition, offset}}, func(record *kgo.Record) bool {
+		found = record
+		return false
+	})
+	return found, err
 }
 
 // ErrNoTopic is the cause when a topic is missing.

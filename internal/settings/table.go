@@ -145,6 +145,8 @@ func (s *Settings) topics() []Setting {
 			onap:  property("app.ncmp.avc.cm-subscription-ncmp-out", "CM_SUBSCRIPTION_NCMP_OUT_TOPIC")},
 		{Name: "client-topic", Default: "cm-events-{client}", set: text(&s.Names.Client),
 			Usage: "`TEMPLATE` of a client's topic"},
+		{Name: "compression", Default: "none", set: choice(&s.Compression, "none", "gzip", "snappy", "lz4", "zstd"),
+			Usage: "`CODEC` of the copies: none, gzip, snappy, lz4 or zstd"},
 		{Name: "key-rule", Default: "key", set: parsed(&s.KeyRule, keyrule.Parse),
 			Usage: "`RULE` for finding an event's cm-handle id: key, header:NAME or json:PATH"},
 		{Name: "list-keys", Separator: " ", set: listKeys(&s.ListKeys),
@@ -177,8 +179,6 @@ func (s *Settings) processing() []Setting {
 			Usage: "Spread the source over this `NUMBER` of partitions before forwarding; 0 is off"},
 		{Name: "instance-id", set: text(&s.InstanceID),
 			Usage: "This replica's own lasting `NAME`, for static group membership"},
-		{Name: "compression", Default: "none", set: choice(&s.Compression, "none", "gzip", "snappy", "lz4", "zstd"),
-			Usage: "`CODEC` of the copies: none, gzip, snappy, lz4 or zstd"},
 		{Name: "state-dir", set: stateDir(&s.StateDir),
 			Usage: "`FOLDER` for local state, which is always safe to delete. Unless set, cmrelay in the user's cache folder"},
 	}

@@ -1,0 +1,54 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/cmrelay/cmrelay/internal/diagnose"
+	"github.com/cmrelay/cmrelay/internal/terminal"
+)
+
+func doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "doctor",
+		Usage: "Check the connection, topics, ACLs, cleanup policies and transactions, and say how to mend each fault",
+		Description: "Give it the replicas' settings and credentials: it checks the rights of the user that it runs as.\n\n" +
+			examples("cmrelay doctor --brokers kafka:9092 --exactly-once", "cmrelay doctor --config application.yml -o json"),
+		Flags:  allSettingFlags(&cli.DurationFlag{Name: "timeout", Value: 2 * time.Minute, Usage: "Give up after this `TIME`"}, outputFlag()),
+		Action: doctor,
+	}
+}
+
+func doctor(c *cli.Context) error {
+	s, err := loadSettings(c)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := bounded(c)
+	defer cancel()
+	findings, err := diagnose.Examine(ctx, s.Config)
+	err = errors.Join(err, output(c, append([]diagnose.Finding{}, findings...), func(w io.Writer) error {
+		table := terminal.NewTable(w)
+		for _, f := range findings {
+			table.Row(f.Verdict, f.Subject, f.Detail)
+			if f.Remedy != "" {
+				table.Row(" ", " ", "To mend: "+f.Remedy)
+			}
+		}
+		return table.Flush()
+	}))
+	faults := 0
+	for _, f := range findings {
+		if f.Verdict == diagnose.Fault {
+			faults++
+		}
+	}
+	if faults > 0 {
+		err = errors.Join(err, fmt.Errorf("%s found", terminal.Count(faults, "fault")))
+	}
+	return err
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/cmrelay/cmrelay/internal/diagnose"
+	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/internal/terminal"
+)
+
+func statusCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "status",
+		Usage:       "Say whether the deployment is keeping up: lag, members, suspended clients, dead letters",
+		Description: examples("cmrelay status", "cmrelay status -o json"),
+		Flags:       clusterFlags(timeoutFlag(), outputFlag()),
+		Action: onCluster(func(ctx context.Context, c *cli.Context, s *settings.Settings) error {
+			status, err := diagnose.ReadStatus(ctx, s.Config)
+			if err != nil {
+				return err
+			}
+			return output(c, status, func(w io.Writer) error {
+				err := errors.Join(printSummary(w, status), line(w, ""), printStages(w, status.Stages))
+				if len(status.Suspended) == 0 {
+					return err
+				}
+				return errors.Join(err, line(w, ""), printClients(c, status.Suspended))
+			})
+		}),
+	}
+}
+
+func printSummary(w io.Writer, status diagnose.Status) error {
+	table := terminal.NewTable(w)
+	table.Row("SUBSCRIPTIONS", status.Subscriptions)
+	table.Row("CLIENTS", fmt.Sprintf("%d, %d suspended", status.Clients, len(status.Suspended)))
+	table.Row("DEAD LETTERS", fmt.Sprintf("%d in the last hour", status.DeadLetters))
+	return table.Flush()
+}
+
+// printStages prints every stage, and then the partitions of the first, which reads the source.
+func printStages(w io.Writer, stages []diagnose.Stage) error {
+	summary := terminal.NewTable(w, "STAGE", "GROUP", "TOPIC", "STATE", "MEMBERS", "LAG")
+	for _, s := range stages {
+		summary.Row(s.Name, s.Group, s.Topic, s.State, s.Members, s.Lag)
+	}
+	err := errors.Join(summary.Flush(), line(w, ""))
+	partitions := terminal.NewTable(w, "TOPIC", "PARTITION", "COMMITTED", "END", "LAG", "OWNER")
+	for _, p := range stages[0].Partitions {
+		committed := ""
+		if p.Committed != nil {
+			committed = fmt.Sprint(*p.Committed)
+		}
+		partitions.Row(stages[0].Topic, p.Partition, committed, p.End, p.Lag, p.Owner)
+	}
+	return errors.Join(err, partitions.Flush())
+}

@@ -1,0 +1,55 @@
+package e2e
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+func TestDoctorFindsEachFault(t *testing.T) {
+	d := deploy(t, "A", "B")
+	before := len(d.Topics())
+	commandSays(t, d, 0, "doctor --exactly-once", "cmrelay will create it", "ok transactions")
+	if len(d.Topics()) != before {
+		t.Errorf("doctor made a topic: %v", d.Topics())
+	}
+	r := d.Start()
+	subscribeExample(d)
+	commandSays(t, d, 0, "doctor", "2 topics can be written to")
+	harness.Check(t, r.Stop(harness.Context(t)))
+
+	ctx, table := harness.Context(t), d.Group+"-routes-table"
+	harness.Check(t, d.Cluster.DeleteTopics(ctx, d.Topic("A"), d.Source))
+	harness.Check(t, d.Cluster.Forbid(ctx, d.Topic("B"), d.Responses))
+	awaitCommand(t, d, 1, "doctor", "4 faults",
+		"fault topic "+d.Source+" it does not exist To mend: create it, or correct --source-topic",
+		"fault topic "+d.Responses+" this user lacks Write",
+		"fault topic "+d.Topic("A")+" it does not exist",
+		"fault topic "+d.Topic("B")+" this user lacks Write")
+	_, err := d.Cluster.Admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("delete")}}, table)
+	harness.Check(t, err)
+	awaitCommand(t, d, 1, "doctor -o json", "set its cleanup.policy to compact")
+	commandSays(t, d, 1, "doctor --brokers "+harness.FreeAddress(), "fault connection", "check --brokers")
+}
+
+func TestDoctorAgreesWithTheDocumentedACLs(t *testing.T) {
+	t.Parallel()
+	cluster, security := securedCluster(t, harness.Options{Real: harness.Real()}, withSCRAM)
+	rights := documentedRights(t)
+	d := deploySecured(t, cluster, security, rights)
+	commandSays(t, d, 0, "doctor --exactly-once", "cmrelay will create it")
+	commandSays(t, d, 1, "doctor --sasl-username nobody", "fault connection", "--sasl-username")
+	d.Start()
+	subscribeExample(d)
+	commandSays(t, d, 0, "doctor --exactly-once", "cleanup.policy compact", "2 topics can be written to")
+	commandSays(t, d, 0, "status", "SUBSCRIPTIONS 2")
+	commandSays(t, d, 0, "dead-letters replay --execute")
+
+	none := deploySecured(t, cluster, security, nil)
+	commandSays(t, none, 1, "doctor --exactly-once", "lacks Read", "lacks Write", "may not join", "allow Write on transactional ids")
+	noCreate := deploySecured(t, cluster, security, slices.DeleteFunc(rights, func(r right) bool { return r.operation == "Create" }))
+	commandSays(t, noCreate, 1, "doctor", "allow Create on topics")
+}
