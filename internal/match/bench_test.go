@@ -1,3 +1,5 @@
+//go:build unix
+
 package match
 
 import (
@@ -5,6 +7,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
@@ -36,6 +39,8 @@ func benchMatch(b *testing.B, event string, route *Route, copies int) {
 	value := []byte(event)
 	b.SetBytes(int64(len(value)))
 	b.ReportAllocs()
+	runtime.GC()
+	start := cpuTime(b)
 	for b.Loop() {
 		if err := e.Scan(value); err != nil {
 			b.Fatal(err)
@@ -45,6 +50,16 @@ func benchMatch(b *testing.B, event string, route *Route, copies int) {
 		}
 		m.Release()
 	}
+	b.ReportMetric(float64(cpuTime(b)-start)/float64(b.N), "cpu-ns/op")
+}
+
+// cpuTime is steadier than the clock on a machine that has other work.
+func cpuTime(b *testing.B) int64 {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return usage.Utime.Nano() + usage.Stime.Nano()
 }
 
 // BenchmarkFilters has one filter that matches, among others that differ from it only in the last key or name.
@@ -112,6 +127,7 @@ func BenchmarkRoute(b *testing.B) {
 	c, random := compilerWith(b), rand.New(rand.NewPCG(1, 1))
 	all := profileEntries(b, c)
 	routes, before := make([]*Route, 0, 1<<22), liveHeap()
+	start := cpuTime(b)
 	for b.Loop() {
 		for i := range 18 {
 			j := i + random.IntN(len(all)-i)
@@ -119,6 +135,7 @@ func BenchmarkRoute(b *testing.B) {
 		}
 		routes = append(routes, c.Route(all[:18]))
 	}
+	b.ReportMetric(float64(cpuTime(b)-start)/float64(b.N), "cpu-ns/op")
 	b.ReportMetric(float64(liveHeap()-before)/float64(len(routes)), "kept-B/route")
 	runtime.KeepAlive(routes)
 }
