@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+const brokerCount = 3
+
+// brokers is the Kafka cluster, which all deployments of a run share, and so its faults too.
+type brokers struct {
+	*harness.Cluster
+	client  *kgo.Client
+	network *network
+	journal journal
+	logs    logFolder
+	// whole is held for writing from a broker's kill until every replica is in sync again.
+	whole sync.RWMutex
+}
+
+func startBrokers(ctx context.Context, logs logFolder) (*brokers, error) {
+	b := &brokers{logs: logs}
+	b.network = newNetwork(&b.journal)
+	var err error
+	b.Cluster, err = harness.Start(ctx, harness.Options{
+		Real: true, Nodes: brokerCount, Advertise: b.network.add,
+		Properties: map[string]string{
+			"broker.session.timeout.ms":    "3000",
+			"broker.heartbeat.interval.ms": "500",
+			// Without this, leaders would gather on the broker that has lived longest.
+			"leader.imbalance.check.interval.seconds": "20",
+			"log.cleaner.backoff.ms":                  "5000",
+			"num.io.threads":                          "4",
+			"num.network.threads":                     "2",
+			"replica.fetch.backoff.ms":                "200",
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	if b.client, err = b.Client(); err == nil {
+		err = b.network.start()
+	}
+	if err != nil {
+		b.close()
+		return nil, err
+	}
+	return b, nil
+}
+
+func (b *brokers) close() {
+	for node := range brokerCount {
+		b.keepLog(node)
+	}
+	b.logs.add("cluster-faults.log", b.journal.lines.String())
+	b.network.close()
+	if b.client != nil {
+		b.client.Close()
+	}
+	b.Close()
+}
+
+func (b *brokers) keepLog(node int) {
+	if process := b.Broker(node); process != nil {
+		b.logs.add(fmt.Sprintf("broker-%d.log", node), process.Log())
+	}
+}
+
+func (b *brokers) afflict(ctx context.Context, seed uint64) error {
+	var actors errgroup.Group
+	actors.Go(func() error {
+		return b.journal.afflict(ctx, newDice(seed, "network"), 12*time.Second, b.network.faults()...)
+	})
+	actors.Go(func() error {
+		return b.journal.afflict(ctx, newDice(seed, "brokers"), 40*time.Second, fault{"broker killed", b.kill})
+	})
+	return actors.Wait()
+}
+
+func (b *brokers) kill(ctx context.Context, d dice) error {
+	b.whole.Lock()
+	defer b.whole.Unlock()
+	node := d.IntN(brokerCount)
+	b.journal.note("broker %d is killed", node)
+	b.keepLog(node)
+	b.KillBroker(node)
+	pause(ctx, d.between(time.Second, 6*time.Second))
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), harness.Patience)
+	defer cancel()
+	if err := b.RestartBroker(ctx, node); err != nil {
+		return err
+	}
+	return b.allSay(ctx, nil, inSync)
+}
+
+func inSync(topic kmsg.MetadataResponseTopic) error {
+	for _, p := range topic.Partitions {
+		if len(p.ISR) < brokerCount {
+			return fmt.Errorf("partition %d is in sync only on %v", p.Partition, p.ISR)
+		}
+	}
+	return nil
+}
+
+// allSay waits until what each broker says of a topic, or for nil of every topic, passes a test.
+func (b *brokers) allSay(ctx context.Context, topic *string, test func(kmsg.MetadataResponseTopic) error) error {
+	return insist(ctx, func(ctx context.Context) error {
+		for node := range brokerCount {
+			req := kmsg.NewPtrMetadataRequest()
+			if topic != nil {
+				req.Topics, req.IncludeTopicAuthorizedOperations = []kmsg.MetadataRequestTopic{{Topic: topic}}, true
+			}
+			resp, err := req.RequestWith(ctx, b.client.Broker(node))
+			if err != nil {
+				return errors.Join(err, b.Broker(node).Alive())
+			}
+			for _, t := range resp.Topics {
+				if err := test(t); err != nil {
+					return fmt.Errorf("broker %d, topic %s: %w", node, *t.Topic, err)
+				}
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,180 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// finding is a kind of thing that the checker counts.
+type finding string
+
+const (
+	lost      finding = "lost"
+	repeated  finding = "repeated"
+	reordered finding = "reordered"
+	// overtaken is out of order too, but the client was not owed the event: it was produced
+	// before its subscription was accepted, or cancelled by a delete. Without transactions that
+	// happens when a batch is matched twice, against different subscriptions.
+	overtaken  finding = "reordered, not owed"
+	leaked     finding = "leaked"
+	aborted    finding = "from aborted input"
+	altered    finding = "altered"
+	unanswered finding = "requests unanswered"
+	misjudged  finding = "wrong replies"
+	excused    finding = "gone with a razed topic"
+)
+
+func findings() []finding {
+	return []finding{lost, repeated, reordered, overtaken, leaked, aborted, altered, unanswered, misjudged, excused}
+}
+
+// staleVerdict is how long after a topic is mended a broker that lags may still call it broken.
+const staleVerdict = 10 * time.Second
+
+// verdict is what the checker found in one history.
+type verdict struct {
+	exactlyOnce bool
+	found       map[finding][]string
+
+	committed, uncommitted int // events
+	owed, arrived          int // copies
+	requests, refusals     int
+	slowestReply           time.Duration
+	delays                 []time.Duration // of first arrivals in topics that were never broken, ascending
+}
+
+// breaks reports whether a finding is against the mode's guarantee.
+func (v *verdict) breaks(f finding) bool {
+	if f == repeated || f == overtaken {
+		return v.exactlyOnce
+	}
+	return f != excused
+}
+
+func (v *verdict) failed() bool {
+	return slices.ContainsFunc(findings(), func(f finding) bool { return v.breaks(f) && len(v.found[f]) > 0 })
+}
+
+func (v *verdict) note(f finding, format string, args ...any) {
+	v.found[f] = append(v.found[f], fmt.Sprintf(format, args...))
+}
+
+func check(h *history) *verdict {
+	v := &verdict{exactlyOnce: h.exactlyOnce, found: map[finding][]string{}}
+	for _, e := range h.events {
+		if e.committed {
+			v.committed++
+		} else {
+			v.uncommitted++
+		}
+	}
+	for _, c := range h.clients {
+		p := h.promise(c)
+		v.checkOwed(h, c, p, v.checkArrivals(h, c, p))
+		for _, s := range c.subscriptions {
+			v.checkRequest(c, "create "+s.id, s.create, true)
+			v.checkRequest(c, "delete "+s.id, s.delete, false)
+		}
+	}
+	slices.Sort(v.delays)
+	return v
+}
+
+// checkArrivals judges what a client got, and returns the first arrival of each event.
+func (v *verdict) checkArrivals(h *history, c *client, p promise) map[int]arrival {
+	first := map[int]arrival{}
+	var newest [handleCount]event
+	for _, a := range c.arrivals {
+		v.arrived++
+		e, known := h.event(a.event)
+		if !known {
+			v.note(altered, "%s got a record at %s that nobody sent", c.name, clock(a.seen))
+			continue
+		}
+		note := func(f finding, detail string) { v.note(f, "%s got %s at %s%s", c.name, e, clock(a.seen), detail) }
+		if !e.committed {
+			note(aborted, "")
+			continue
+		}
+		if allowed := p.allowed(e, a.seen); a.branches&^allowed != 0 || a.branches == 0 {
+			note(leaked, fmt.Sprintf(" with branches %s, and may have %s", a.branches, allowed))
+		} else if a.digest != digest(e.record(a.branches)) {
+			note(altered, " with another key, header or value")
+		}
+		if earlier, again := first[e.id]; again {
+			note(repeated, ", and before at "+clock(earlier.seen))
+			continue
+		}
+		first[e.id] = a
+		if len(c.outages) == 0 {
+			v.delays = append(v.delays, a.seen.Sub(e.sent))
+		}
+		switch later := newest[e.handle]; {
+		case e.offset >= later.offset:
+			newest[e.handle] = e
+		case !h.exactlyOnce && p.destroyed(e):
+			note(excused, ", which may be the repeat of a destroyed copy")
+		case p.owed(e) == 0:
+			note(overtaken, ", after "+later.String())
+		default:
+			note(reordered, ", after "+later.String())
+		}
+	}
+	return first
+}
+
+func (v *verdict) checkOwed(h *history, c *client, p promise, first map[int]arrival) {
+	for _, e := range h.events {
+		owed := p.owed(e)
+		if !e.committed || owed == 0 {
+			continue
+		}
+		v.owed++
+		a, arrived := first[e.id]
+		switch missing := owed &^ a.branches; {
+		case missing == 0:
+		case !arrived && p.destroyed(e):
+			v.note(excused, "%s never got %s", c.name, e)
+		default:
+			v.note(lost, "%s never got branches %s of %s", c.name, missing, e)
+		}
+	}
+}
+
+// checkRequest wants one verdict. The run sends only valid requests, so a broken topic is the one reason to refuse.
+func (v *verdict) checkRequest(c *client, what string, r request, needsTopic bool) {
+	if r.sent.IsZero() {
+		return
+	}
+	v.requests++
+	what += ", sent at " + clock(r.sent) + ","
+	if len(r.replies) == 0 {
+		v.note(unanswered, "%s got no reply", what)
+		return
+	}
+	first := r.replies[0]
+	v.slowestReply = max(v.slowestReply, first.seen.Sub(r.sent))
+	for _, again := range r.replies[1:] {
+		if (again.reason == "") != (first.reason == "") {
+			v.note(misjudged, "%s got the reason %q, then %q at %s", what, first.reason, again.reason, clock(again.seen))
+		}
+	}
+	if !r.refused() {
+		return
+	}
+	v.refusals++
+	broken := slices.ContainsFunc(c.outages, func(o *outage) bool {
+		return o.from.Before(first.seen) && r.sent.Before(o.to.Add(staleVerdict))
+	})
+	if !needsTopic || !broken || (first.reason != "topic-missing" && first.reason != "topic-forbidden") {
+		v.note(misjudged, "%s was refused with %s at %s", what, first.reason, clock(first.seen))
+	}
+}
+
+func (e event) String() string {
+	return fmt.Sprintf("event %d (CH-%d, source %d/%d, sent at %s)", e.id, e.handle, e.partition, e.offset, clock(e.sent))
+}
+
+// clock writes a time so that it can be found in the replicas' logs.
+func clock(t time.Time) string { return t.Format("15:04:05.000") }

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// follower reads the committed records of one topic as they come.
+type follower struct {
+	topic  string
+	admin  *kadm.Client
+	client *kgo.Client
+	done   chan struct{}
+
+	mu   sync.Mutex
+	next map[int32]int64
+}
+
+// lazily lets records gather at the broker, which spares it most fetches.
+func lazily() []kgo.Opt {
+	return []kgo.Opt{kgo.FetchMinBytes(1 << 20), kgo.FetchMaxWait(400 * time.Millisecond)}
+}
+
+func (b *brokers) follow(topic string, take func(*kgo.Record), opts ...kgo.Opt) (*follower, error) {
+	client, err := b.Client(append(opts,
+		kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.KeepControlRecords(), // a partition may end in a transaction's marker
+		kgo.MetadataMinAge(250*time.Millisecond), kgo.MetadataMaxAge(5*time.Second),
+	)...)
+	if err != nil {
+		return nil, err
+	}
+	f := &follower{topic: topic, admin: b.Admin, client: client, done: make(chan struct{}), next: map[int32]int64{}}
+	go func() {
+		defer close(f.done)
+		for {
+			fetches := client.PollFetches(context.Background())
+			if fetches.IsClientClosed() {
+				return
+			}
+			fetches.EachError(func(_ string, partition int32, err error) { b.journal.note("read %s/%d: %v", topic, partition, err) })
+			f.mu.Lock()
+			for record := range fetches.RecordsAll() {
+				if !record.Attrs.IsControl() {
+					take(record)
+				}
+				f.next[record.Partition] = record.Offset + 1
+			}
+			f.mu.Unlock()
+		}
+	}()
+	return f, nil
+}
+
+// catchUp waits until all that the topic holds is read, and its open transactions have ended.
+func (f *follower) catchUp(ctx context.Context) error {
+	return insist(ctx, func(ctx context.Context) error {
+		ends, err := f.admin.ListEndOffsets(ctx, f.topic)
+		if err := errors.Join(err, ends.Error()); err != nil {
+			return err
+		}
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		for partition, end := range ends[f.topic] {
+			if f.next[partition] < end.Offset {
+				return fmt.Errorf("%s/%d is read to offset %d of %d", f.topic, partition, f.next[partition], end.Offset)
+			}
+		}
+		return nil
+	})
+}
+
+func (f *follower) close() {
+	if f != nil {
+		f.client.Close()
+		<-f.done
+	}
+}

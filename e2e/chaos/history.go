@@ -1,0 +1,92 @@
+package main
+
+import (
+	"sync"
+	"time"
+)
+
+// history is all that one deployment was sent and all that came back. Its times are of one
+// monotonic clock, taken before a send and after a receipt, so "before" always means "caused earlier".
+type history struct {
+	exactlyOnce bool
+	events      []event // by id
+	clients     []*client
+}
+
+// client is the owner of one topic. The common topic is a client with one subscription to everything.
+type client struct {
+	name          string
+	subscriptions []*subscription
+	arrivals      []arrival // in the order read
+	outages       []*outage
+}
+
+type subscription struct {
+	id                string
+	handles, branches set
+	create            request
+	delete            request // zero until it is sent
+}
+
+type request struct {
+	sent     time.Time
+	replies  []reply       // a crash may repeat one
+	answered chan struct{} // closed at the first
+}
+
+type reply struct {
+	seen   time.Time
+	reason string // empty when accepted
+}
+
+func (r request) accepted() bool { return len(r.replies) > 0 && r.replies[0].reason == "" }
+func (r request) refused() bool  { return len(r.replies) > 0 && r.replies[0].reason != "" }
+
+// outage is a time in which a client's topic may have been forbidden or missing.
+type outage struct {
+	from, to time.Time
+	// razed is when the topic was surely gone, if it was deleted without being read to its end.
+	razed time.Time
+	read  int // how many arrivals the client had by then
+}
+
+// ledger guards a history while the run writes it.
+type ledger struct {
+	mu sync.Mutex
+	history
+	requests map[string]*request // by ce_id
+	received map[receipt]bool
+}
+
+type receipt struct {
+	client *client
+	event  int
+}
+
+func (l *ledger) locked(f func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	f()
+}
+
+// send gives an event its id and time.
+func (l *ledger) send(e event) event {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	e.id, e.sent = len(l.events), time.Now()
+	l.events = append(l.events, e)
+	return e
+}
+
+func (l *ledger) arrive(c *client, a arrival) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c.arrivals = append(c.arrivals, a)
+	l.received[receipt{c, a.event}] = true
+}
+
+func (l *ledger) hasReceived(c *client, event int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.received[receipt{c, event}]
+}

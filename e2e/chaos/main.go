@@ -1,0 +1,169 @@
+// Chaos runs cmrelay under load and faults on three Apache Kafka brokers, and checks what every
+// client got against the replies that it was given. It shares no code with the product.
+// docs/chaos.md has the method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+const (
+	atLeastOnce = "at-least-once"
+	exactlyOnce = "exactly-once"
+	bothModes   = "both"
+
+	// recovery is how long after the load's end a deployment may take to answer and deliver everything.
+	recovery = 3 * time.Minute
+)
+
+type settings struct {
+	seeds    []uint64
+	mode     string
+	duration time.Duration
+	rate     int
+	split    int
+	keep     bool
+}
+
+func main() {
+	s := settings{seeds: []uint64{rand.Uint64N(1_000_000)}}
+	flag.Func("seed", "seeds, with commas between; each gets a deployment in each mode (default: a random one)", s.setSeeds)
+	flag.StringVar(&s.mode, "mode", bothModes, atLeastOnce+", "+exactlyOnce+" or "+bothModes)
+	flag.DurationVar(&s.duration, "duration", time.Minute, "how long the load and the faults last")
+	flag.IntVar(&s.rate, "rate", 200, "events a second, for each deployment")
+	flag.IntVar(&s.split, "split-partitions", 0, "the replicas' --split-partitions")
+	flag.BoolVar(&s.keep, "keep", false, "keep the logs of a run that passes too")
+	flag.Parse()
+	if flag.NArg() > 0 || s.modes() == nil || s.duration <= 0 || s.rate <= 0 || s.split < 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	if err := s.run(); err != nil {
+		fmt.Fprintln(os.Stderr, "chaos:", err)
+		os.Exit(1)
+	}
+}
+
+func (s *settings) setSeeds(list string) error {
+	s.seeds = nil
+	for text := range strings.SplitSeq(list, ",") {
+		seed, err := strconv.ParseUint(text, 10, 64)
+		if err != nil || slices.Contains(s.seeds, seed) {
+			return errors.New("want distinct whole numbers, as in 1,2,3")
+		}
+		s.seeds = append(s.seeds, seed)
+	}
+	return nil
+}
+
+func (s settings) modes() []string {
+	return map[string][]string{atLeastOnce: {atLeastOnce}, exactlyOnce: {exactlyOnce}, bothModes: {atLeastOnce, exactlyOnce}}[s.mode]
+}
+
+func (s settings) command() string {
+	seeds := strings.ReplaceAll(strings.Trim(fmt.Sprint(s.seeds), "[]"), " ", ",")
+	return fmt.Sprintf("make chaos ARGS='-seed %s -mode %s -duration %s -rate %d -split-partitions %d'", seeds, s.mode, s.duration, s.rate, s.split)
+}
+
+func (s settings) run() error {
+	fmt.Println(s.command())
+	if _, err := harness.Binary(); err != nil {
+		return err
+	}
+	logs, err := os.MkdirTemp("", "cmrelay-chaos-")
+	if err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends it at once
+	if err := s.runOnBrokers(ctx, logFolder(logs)); err != nil {
+		return fmt.Errorf("%w\nThe logs are in %s. For the same choices again: %s", err, logs, s.command())
+	}
+	if s.keep {
+		fmt.Println("The logs are in", logs)
+		return nil
+	}
+	return os.RemoveAll(logs)
+}
+
+func (s settings) runOnBrokers(ctx context.Context, logs logFolder) error {
+	progress("starting %d brokers", brokerCount)
+	starting, cancel := context.WithTimeout(ctx, 2*harness.Patience)
+	defer cancel()
+	b, err := startBrokers(starting, logs)
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	var trials []*trial
+	for _, mode := range s.modes() {
+		for _, seed := range s.seeds {
+			trials = append(trials, newTrial(s, b, mode, seed))
+		}
+	}
+	err = s.conduct(ctx, b, trials)
+	each(trials, func(t *trial) error { t.close(ctx); return nil })
+	report(os.Stdout, &b.journal, trials)
+	if err == nil && slices.ContainsFunc(trials, (*trial).failed) {
+		return errors.New("the run failed")
+	}
+	return err
+}
+
+// conduct takes all trials through the phases of a run together.
+func (s settings) conduct(ctx context.Context, b *brokers, trials []*trial) error {
+	progress("starting %d replicas for each of %d deployments", replicaCount, len(trials))
+	each(trials, func(t *trial) error { return t.prepare(ctx) })
+	if slices.ContainsFunc(trials, func(t *trial) bool { return t.err != nil }) {
+		return errors.New("a deployment did not start")
+	}
+
+	progress("load and faults for %s", s.duration)
+	patience, cancel := context.WithTimeout(ctx, s.duration+recovery)
+	defer cancel()
+	load, cancel := context.WithTimeout(ctx, s.duration)
+	defer cancel()
+	afflicted := make(chan error, 1)
+	go func() { afflicted <- b.afflict(load, s.seeds[0]) }()
+	each(trials, func(t *trial) error { return t.suffer(load, patience) })
+	if err := errors.Join(<-afflicted, ctx.Err()); err != nil {
+		return err
+	}
+
+	progress("all is mended; waiting for the last events")
+	each(trials, func(t *trial) error { return t.drain(patience) })
+	progress("checking")
+	each(trials, func(t *trial) error { return t.judge(ctx) })
+	return nil
+}
+
+// each runs a phase of all trials at once, and adds its error to the trial's.
+func each(trials []*trial, phase func(*trial) error) {
+	var running sync.WaitGroup
+	for _, t := range trials {
+		running.Go(func() {
+			err := phase(t)
+			t.err = errors.Join(t.err, err)
+		})
+	}
+	running.Wait()
+}
+
+func progress(format string, args ...any) {
+	fmt.Println(time.Now().Format(time.TimeOnly), fmt.Sprintf(format, args...))
+}

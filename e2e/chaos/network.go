@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/Shopify/toxiproxy/v2"
+	"github.com/rs/zerolog"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+// network is a proxy in front of each broker. Only the replicas connect through it.
+type network struct {
+	server  *toxiproxy.ApiServer
+	proxies []*toxiproxy.Proxy
+	journal *journal
+}
+
+func newNetwork(j *journal) *network {
+	return &network{server: toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), journal: j}
+}
+
+// add makes the proxy for a broker's listener, and returns its address.
+func (n *network) add(node int, listener string) string {
+	proxy := toxiproxy.NewProxy(n.server, fmt.Sprint("broker ", node), harness.FreeAddress(), listener)
+	n.proxies = append(n.proxies, proxy)
+	return proxy.Listen
+}
+
+// reset cuts a broker's connections and puts a clean proxy in place. Taking a toxic off a
+// proxy instead can block for ever on a connection whose other end has died.
+func (n *network) reset(node int) error {
+	old := n.proxies[node]
+	old.Stop()
+	n.proxies[node] = toxiproxy.NewProxy(n.server, old.Name, old.Listen, old.Upstream)
+	return n.proxies[node].Start()
+}
+
+func (n *network) start() error {
+	var err error
+	for _, proxy := range n.proxies {
+		err = errors.Join(err, proxy.Start())
+	}
+	return err
+}
+
+func (n *network) close() {
+	for _, proxy := range n.proxies {
+		proxy.Stop()
+	}
+}
+
+func (n *network) faults() []fault {
+	return []fault{
+		n.fault("connections cut", 3*time.Second, func(proxy *toxiproxy.Proxy, _ dice) error {
+			proxy.Stop()
+			return nil
+		}),
+		n.fault("connections delayed", 8*time.Second, func(proxy *toxiproxy.Proxy, d dice) error {
+			const latency = `{"type":"latency","stream":%q,"attributes":{"latency":%d,"jitter":40}}`
+			return errors.Join(poison(proxy, latency, "upstream", 50+d.IntN(250)), poison(proxy, latency, "downstream", 50+d.IntN(250)))
+		}),
+		// The broker acts on each request, and the replica never hears of it.
+		n.fault("responses dropped", 4*time.Second, func(proxy *toxiproxy.Proxy, _ dice) error {
+			return poison(proxy, `{"type":"timeout","stream":"downstream"}`)
+		}),
+	}
+}
+
+// fault spoils the way to one, some or all of the brokers.
+func (n *network) fault(name string, longest time.Duration, spoil func(*toxiproxy.Proxy, dice) error) fault {
+	return fault{name, func(ctx context.Context, d dice) (err error) {
+		nodes := d.some(len(n.proxies), len(n.proxies))
+		n.journal.note("%s: brokers %s", name, nodes)
+		for node := range nodes.members() {
+			err = errors.Join(err, spoil(n.proxies[node], d))
+		}
+		pause(ctx, d.between(longest/8, longest))
+		for node := range nodes.members() {
+			err = errors.Join(err, n.reset(node))
+		}
+		return err
+	}}
+}
+
+func poison(proxy *toxiproxy.Proxy, format string, args ...any) error {
+	_, err := proxy.Toxics.AddToxicJson(strings.NewReader(fmt.Sprintf(format, args...)))
+	return err
+}

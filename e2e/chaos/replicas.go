@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+const (
+	replicaCount   = 3
+	sessionTimeout = 5 * time.Second
+)
+
+// replicas are a deployment's processes. Each keeps its state folder when it is started again.
+type replicas struct {
+	name    string
+	flags   []string
+	logs    logFolder
+	journal *journal
+	running [replicaCount]*harness.Replica
+}
+
+func (r *replicas) start(ctx context.Context, n int) (err error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), harness.Patience)
+	defer cancel()
+	state := filepath.Join(string(r.logs), fmt.Sprintf("%s-state-%d", r.name, n))
+	r.running[n], err = harness.StartReplica(ctx, nil, append(slices.Clip(r.flags), "--state-dir="+state)...)
+	return err
+}
+
+// end signals a replica and waits for it. One that has ended by itself, or won't, is an error.
+func (r *replicas) end(ctx context.Context, n int, signal syscall.Signal) error {
+	replica := r.running[n]
+	if replica == nil {
+		return nil
+	}
+	r.running[n] = nil
+	r.journal.note("replica %d is %s", n, signal)
+	err := replica.Alive()
+	if err == nil && signal == syscall.SIGTERM {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+		defer cancel()
+		if err = replica.Stop(ctx); ctx.Err() != nil {
+			replica.Signal(syscall.SIGQUIT) // Go then logs where each goroutine is stuck
+			time.Sleep(time.Second)
+		}
+	}
+	replica.Kill()
+	r.logs.add(fmt.Sprintf("%s-replica-%d.log", r.name, n), replica.Log())
+	if err != nil {
+		return fmt.Errorf("replica %d: %w", n, err)
+	}
+	return nil
+}
+
+func (r *replicas) endAll(ctx context.Context, signal syscall.Signal) (err error) {
+	for n := range replicaCount {
+		err = errors.Join(err, r.end(ctx, n, signal))
+	}
+	return err
+}
+
+func (r *replicas) faults() []fault {
+	return []fault{
+		{"replica killed", r.restart(syscall.SIGKILL, 1, 1)},
+		{"replica killed", r.restart(syscall.SIGKILL, 1, 1)},
+		{"several replicas killed", r.restart(syscall.SIGKILL, 2, replicaCount)},
+		{"replica stopped", r.restart(syscall.SIGTERM, 1, 1)},
+		{"replica frozen briefly", r.freeze(sessionTimeout/10, sessionTimeout*4/5)},
+		{"replica frozen past its session", r.freeze(sessionTimeout*6/5, 2*sessionTimeout)},
+		{"replica frozen past its session", r.freeze(sessionTimeout*6/5, 2*sessionTimeout)},
+	}
+}
+
+// restart ends between least and most replicas at once, and starts them again.
+func (r *replicas) restart(signal syscall.Signal, least, most int) func(context.Context, dice) error {
+	return func(ctx context.Context, d dice) (err error) {
+		victims := d.Perm(replicaCount)[:least+d.IntN(most-least+1)]
+		for _, n := range victims {
+			err = errors.Join(err, r.end(ctx, n, signal))
+		}
+		pause(ctx, d.between(0, 3*time.Second))
+		for _, n := range victims {
+			err = errors.Join(err, r.start(ctx, n))
+		}
+		return err
+	}
+}
+
+func (r *replicas) freeze(shortest, longest time.Duration) func(context.Context, dice) error {
+	return func(ctx context.Context, d dice) error {
+		n := d.IntN(replicaCount)
+		r.journal.note("replica %d is frozen", n)
+		r.running[n].Freeze()
+		pause(ctx, d.between(shortest, longest))
+		r.running[n].Thaw()
+		return nil
+	}
+}
