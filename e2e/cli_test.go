@@ -135,6 +135,8 @@ func TestWrongUsageDoesNothing(t *testing.T) {
 		"subscription create A-1 -t a --filter=": "--filter is empty",
 		"subscription create -f /no/such/file":   "no such file",
 		"publish CH-1 --path /p --value {":       "not JSON",
+		"dead-letters list --cause big":          "too-large",
+		"status --timeout 0s":                    "--timeout",
 		"tail A --from yesterday":                "--from",
 	} {
 		commandSays(t, d, 2, command, complaint)

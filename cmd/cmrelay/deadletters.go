@@ -10,6 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/internal/letters"
 	"github.com/cmrelay/cmrelay/internal/records"
 	"github.com/cmrelay/cmrelay/internal/settings"
@@ -17,9 +18,10 @@ import (
 )
 
 func deadLettersCommand() *cli.Command {
+	causes := []string{string(deadletter.Unreadable), string(deadletter.UnreadableRequest), string(deadletter.TooLarge), string(deadletter.Rejected)}
 	selecting := func(own ...cli.Flag) []cli.Flag {
 		return clusterFlags(append(own,
-			&cli.StringFlag{Name: "cause", Usage: "Only this `CAUSE`: unreadable, unreadable-request, too-large or rejected"},
+			&cli.StringFlag{Name: "cause", Usage: "Only this `CAUSE`: " + strings.Join(causes, ", "), Action: oneOf("cause", causes...)},
 			&cli.StringFlag{Name: "client", Usage: "Only letters about a copy for this `CLIENT`"},
 			&cli.StringFlag{Name: "from", DefaultText: "start", Usage: "Only letters since `WHEN`: an age such as 2h, or an RFC 3339 time"},
 			timeoutFlag(), outputFlag(),
@@ -147,14 +149,14 @@ func replayLetters(ctx context.Context, c *cli.Context, s *settings.Settings) er
 	counts := map[letters.Result]int{}
 	// Here --timeout is for each letter, and Ctrl-C waits for the one in hand.
 	err = eachLetter(c.Context, c, s, func(l letters.Letter) error {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cmp.Or(c.Duration("timeout"), defaultTimeout))
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Duration("timeout"))
 		defer cancel()
 		outcomes, err := replayer.Replay(ctx, l)
 		for _, outcome := range outcomes {
 			all = append(all, outcome)
 			counts[outcome.Result]++
 		}
-		return cmp.Or(err, c.Context.Err())
+		return cmp.Or(err, c.Err())
 	})
 	if err == nil || len(all) > 0 {
 		err = errors.Join(err, outputList(c, all, []any{"LETTER", "TOPIC", "RESULT", "DETAIL"}, func(o letters.Outcome) []any {

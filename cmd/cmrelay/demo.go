@@ -79,7 +79,7 @@ func runDemo(c *cli.Context) error {
 	group.Go(func() error { return replica.run(ctx) })
 	group.Go(func() error {
 		defer stop()
-		if err := showDemo(ctx, c, s, replica, webPort.Addr()); c.Context.Err() == nil {
+		if err := showDemo(ctx, c, s, replica, webPort.Addr()); c.Err() == nil {
 			return err
 		}
 		return nil

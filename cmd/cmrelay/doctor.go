@@ -13,12 +13,14 @@ import (
 )
 
 func doctorCommand() *cli.Command {
+	timeout := timeoutFlag()
+	timeout.Value = 2 * time.Minute // a check that fails may wait for a while first
 	return &cli.Command{
 		Name:  "doctor",
 		Usage: "Check the connection, topics, ACLs, cleanup policies and transactions, and say how to mend each fault",
 		Description: "Give it the replicas' settings and credentials: it checks the rights of the user that it runs as.\n\n" +
 			examples("cmrelay doctor --brokers kafka:9092 --exactly-once", "cmrelay doctor --config application.yml -o json"),
-		Flags:  allSettingFlags(&cli.DurationFlag{Name: "timeout", Value: 2 * time.Minute, Usage: "Give up after this `TIME`"}, outputFlag()),
+		Flags:  allSettingFlags(timeout, outputFlag()),
 		Action: doctor,
 	}
 }

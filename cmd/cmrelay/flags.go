@@ -79,8 +79,16 @@ func isFlagOf(s settings.Setting, flag cli.Flag) bool {
 
 const defaultTimeout = 30 * time.Second
 
-func timeoutFlag() cli.Flag {
-	return &cli.DurationFlag{Name: "timeout", Value: defaultTimeout, Usage: "Give up after this `TIME`"}
+func timeoutFlag() *cli.DurationFlag {
+	return &cli.DurationFlag{
+		Name: "timeout", Value: defaultTimeout, Usage: "Give up after this `TIME`",
+		Action: func(_ *cli.Context, timeout time.Duration) error {
+			if timeout <= 0 {
+				return usage("--timeout %s is not valid: use a time such as 30s", timeout)
+			}
+			return nil
+		},
+	}
 }
 
 // connect loads the settings, and makes sure that a broker answers, so that a wrong address or password fails at once.
@@ -96,6 +104,16 @@ func connect(c *cli.Context) (*settings.Settings, error) {
 
 func bounded(c *cli.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(c.Context, cmp.Or(c.Duration("timeout"), defaultTimeout))
+}
+
+// oneOf is the Action of a flag that takes only these values.
+func oneOf(name string, values ...string) func(*cli.Context, string) error {
+	return func(_ *cli.Context, value string) error {
+		if !slices.Contains(values, value) {
+			return usage("--%s %q is not valid: use %s", name, value, strings.Join(values, " or "))
+		}
+		return nil
+	}
 }
 
 // onCluster is the action of a command that does one job on a cluster, within --timeout.

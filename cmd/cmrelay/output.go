@@ -14,12 +14,7 @@ import (
 func outputFlag() cli.Flag {
 	return &cli.StringFlag{
 		Name: "output", Aliases: []string{"o"}, Value: "text", Usage: "`FORMAT` of the output: text or json",
-		Action: func(_ *cli.Context, format string) error {
-			if format != "text" && format != "json" {
-				return usage("--output %q is not valid: use text or json", format)
-			}
-			return nil
-		},
+		Action: oneOf("output", "text", "json"),
 	}
 }
 

@@ -58,7 +58,7 @@ func tail(c *cli.Context) error {
 		printErr = output(c, records.ViewOf(record), func(w io.Writer) error { return printEdits(w, record, &event) })
 		return printErr == nil && printed != c.Uint("count")
 	})
-	if err != nil && c.Context.Err() == nil { // Ctrl-C is the usual way to end
+	if err != nil && c.Err() == nil { // Ctrl-C is the usual way to end
 		return err
 	}
 	return printErr

@@ -42,7 +42,11 @@ func StartBroker(listener net.Listener, names topics.Names) (*kfake.Cluster, err
 	}
 	// C has a topic and no subscription, for the user to try.
 	for _, topic := range append(names.Given(), names.ClientTopic("A"), names.ClientTopic("B"), names.ClientTopic("C")) {
-		if err := broker.CreateTopic(topic, partitions, map[string]string{"retention.bytes": retentionBytes}); err != nil {
+		count := int32(partitions)
+		if topic == names.Subscription || topic == names.Response {
+			count = 1 // so that requests sent without a key keep their order
+		}
+		if err := broker.CreateTopic(topic, count, map[string]string{"retention.bytes": retentionBytes}); err != nil {
 			broker.Close()
 			return nil, records.Explain(topic, err)
 		}

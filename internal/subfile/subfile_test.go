@@ -36,11 +36,12 @@ func TestLoad(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		"# nothing":         "no subscription",
-		a + a:               "twice",
-		"id: A-1":           "subscriptionId",
-		"&a [*a]":           "aliases",
-		"targetFilter: [*]": "quotes",
+		"# nothing":                          "no subscription",
+		a + a:                                "twice",
+		"{\n// remark\n\"a\": 1,\n\"b\": {]": "line 2 is not valid JSON",
+		"id: A-1":                            "subscriptionId",
+		"&a [*a]":                            "aliases",
+		"targetFilter: [*]":                  "quotes",
 		"subscriptionId: A-1\npredicates: [{targetFilter: [a], xpathFilter: [/p]}]": `unknown member "xpathFilter"`,
 	} {
 		if _, err := Load(file(t, text)); err == nil || !strings.Contains(err.Error(), want) {

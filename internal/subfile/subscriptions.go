@@ -36,11 +36,9 @@ func Load(path string) ([]subscription.Request, error) {
 }
 
 func parse(text []byte) ([]subscription.Request, error) {
-	documents, err := jsonDocuments(text)
+	documents, err := documentsOf(text)
 	if err != nil {
-		if documents, err = yamlDocuments(text); err != nil {
-			return nil, err
-		}
+		return nil, err
 	}
 	var requests []subscription.Request
 	seen := map[string]bool{}
@@ -74,6 +72,20 @@ func bodies(document json.RawMessage) []json.RawMessage {
 		return list
 	}
 	return []json.RawMessage{document}
+}
+
+// documentsOf tries JSON first, because the YAML parser refuses some of its escapes.
+func documentsOf(text []byte) ([]json.RawMessage, error) {
+	documents, jsonErr := jsonDocuments(text)
+	if jsonErr == nil {
+		return documents, nil
+	}
+	documents, err := yamlDocuments(text)
+	if syntax, ok := errors.AsType[*json.SyntaxError](jsonErr); ok && err != nil && bytes.IndexAny(bytes.TrimSpace(text), "{[") == 0 {
+		line := 1 + bytes.Count(text[:min(int(syntax.Offset), len(text))], []byte("\n"))
+		return nil, fmt.Errorf("line %d is not valid JSON: %w", line, syntax)
+	}
+	return documents, err
 }
 
 func jsonDocuments(text []byte) (documents []json.RawMessage, err error) {
