@@ -75,13 +75,13 @@ func (b *brokers) keepLog(node int) {
 	}
 }
 
-func (b *brokers) afflict(ctx context.Context, seed uint64) error {
+func (b *brokers) afflict(ctx context.Context, seed uint64, flowing func() bool) error {
 	var actors errgroup.Group
 	actors.Go(func() error {
-		return b.journal.afflict(ctx, newDice(seed, "network"), 12*time.Second, b.network.faults()...)
+		return b.journal.afflict(ctx, newDice(seed, "network"), 15*time.Second, flowing, b.network.faults()...)
 	})
 	actors.Go(func() error {
-		return b.journal.afflict(ctx, newDice(seed, "brokers"), 40*time.Second, fault{"broker killed", b.kill})
+		return b.journal.afflict(ctx, newDice(seed, "brokers"), 45*time.Second, flowing, fault{"broker killed", b.kill})
 	})
 	return actors.Wait()
 }

@@ -139,7 +139,8 @@ func (s settings) conduct(ctx context.Context, b *brokers, trials []*trial) erro
 	load, cancel := context.WithTimeout(ctx, s.duration)
 	defer cancel()
 	afflicted := make(chan error, 1)
-	go func() { afflicted <- b.afflict(load, s.seeds[0]) }()
+	flowing := func() bool { return !slices.ContainsFunc(trials, func(t *trial) bool { return !t.flowing() }) }
+	go func() { afflicted <- b.afflict(load, s.seeds[0], flowing) }()
 	each(trials, func(t *trial) error { return t.suffer(load, patience) })
 	if err := errors.Join(<-afflicted, ctx.Err()); err != nil {
 		return err

@@ -12,6 +12,9 @@ import (
 	"github.com/cmrelay/cmrelay/e2e/harness"
 )
 
+// stallPatience is how long a fault is put off while events don't flow.
+const stallPatience = 15 * time.Second
+
 // dice make the choices of one actor. Each has its own, so that the seed fixes them whatever the timing.
 type dice struct{ *rand.Rand }
 
@@ -74,10 +77,15 @@ func (j *journal) count(name string) {
 
 // afflict injects faults one after another until ctx ends, about one rest apart. It deals them
 // like cards, so that a short run meets every kind before any comes twice.
-func (j *journal) afflict(ctx context.Context, d dice, rest time.Duration, faults ...fault) error {
+// A fault that strikes a stalled deployment finds no work to spoil, so each waits a while for flow.
+func (j *journal) afflict(ctx context.Context, d dice, rest time.Duration, flowing func() bool, faults ...fault) error {
 	for wait := d.between(rest/5, rest/2); ; {
 		for _, i := range d.Perm(len(faults)) {
-			if !pause(ctx, wait) {
+			pause(ctx, wait)
+			for deadline := time.Now().Add(stallPatience); !flowing() && time.Now().Before(deadline) && ctx.Err() == nil; {
+				pause(ctx, 250*time.Millisecond)
+			}
+			if ctx.Err() != nil {
 				return nil
 			}
 			f := faults[i]

@@ -138,13 +138,24 @@ func (t *trial) awaitReady(ctx context.Context) error {
 	return nil
 }
 
+// flowing reports whether the steady client's newest copy is of an event that was sent a moment ago.
+func (t *trial) flowing() (fresh bool) {
+	t.ledger.locked(func() {
+		if arrivals := t.topics[0].arrivals; len(arrivals) > 0 {
+			e, _ := t.ledger.event(arrivals[len(arrivals)-1].event)
+			fresh = time.Since(e.sent) < 3*time.Second
+		}
+	})
+	return fresh
+}
+
 // suffer runs the load and the faults until load ends, and then mends what is broken.
 func (t *trial) suffer(load, patience context.Context) error {
 	var actors errgroup.Group
 	act := func(name string, f func(dice) error) { actors.Go(func() error { return f(newDice(t.seed, name)) }) }
 	act("load", func(d dice) error { t.load(load, d); return nil })
 	act("transactions", func(d dice) error { return t.loadInTransactions(load, d) })
-	act("replicas", func(d dice) error { return t.journal.afflict(load, d, 8*time.Second, t.replicas.faults()...) })
+	act("replicas", func(d dice) error { return t.journal.afflict(load, d, 8*time.Second, t.flowing, t.replicas.faults()...) })
 	for i, r := range roles() {
 		c := t.topics[i]
 		for n := range r.churns {
@@ -155,7 +166,7 @@ func (t *trial) suffer(load, patience context.Context) error {
 				t.journal.note("%s: %s", r.mishap, r.name)
 				return r.inflict(c, ctx, d)
 			}}
-			act(r.name, func(d dice) error { return t.journal.afflict(load, d, 30*time.Second, mishap) })
+			act(r.name, func(d dice) error { return t.journal.afflict(load, d, 30*time.Second, t.flowing, mishap) })
 		}
 	}
 	return actors.Wait()
