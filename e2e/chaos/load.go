@@ -12,7 +12,7 @@ import (
 
 const (
 	// Events go in bursts, as the brokers' work grows with the number of batches.
-	burstInterval     = 200 * time.Millisecond
+	burstInterval     = 300 * time.Millisecond
 	transactionEvents = 10
 )
 

@@ -84,7 +84,8 @@ func (p promise) owed(e event) set {
 func (p promise) allowed(e event, seen time.Time) set {
 	var allowed set
 	for _, t := range p.terms {
-		if t.handles.has(e.handle) && !(t.delete.accepted() && t.delete.replies[0].seen.Before(e.sent)) && t.create.sent.Before(seen) {
+		ended := t.delete.accepted() && t.delete.replies[0].seen.Before(e.sent)
+		if !ended && t.handles.has(e.handle) && t.create.sent.Before(seen) {
 			allowed |= t.branches
 		}
 	}

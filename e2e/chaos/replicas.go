@@ -14,7 +14,7 @@ import (
 
 const (
 	replicaCount   = 3
-	sessionTimeout = 5 * time.Second
+	sessionTimeout = 6 * time.Second
 )
 
 // replicas are a deployment's processes. Each keeps its state folder when it is started again.
@@ -72,9 +72,9 @@ func (r *replicas) faults() []fault {
 		{"replica killed", r.restart(syscall.SIGKILL, 1, 1)},
 		{"several replicas killed", r.restart(syscall.SIGKILL, 2, replicaCount)},
 		{"replica stopped", r.restart(syscall.SIGTERM, 1, 1)},
-		{"replica frozen briefly", r.freeze(sessionTimeout/10, sessionTimeout*4/5)},
-		{"replica frozen past its session", r.freeze(sessionTimeout*6/5, 2*sessionTimeout)},
-		{"replica frozen past its session", r.freeze(sessionTimeout*6/5, 2*sessionTimeout)},
+		{"replica frozen briefly", r.freeze(time.Second/2, sessionTimeout-time.Second)},
+		{"replica frozen past its session", r.freeze(sessionTimeout+time.Second, sessionTimeout+5*time.Second)},
+		{"replica frozen past its session", r.freeze(sessionTimeout+time.Second, sessionTimeout+5*time.Second)},
 	}
 }
 

@@ -81,11 +81,11 @@ func (j *journal) count(name string) {
 func (j *journal) afflict(ctx context.Context, d dice, rest time.Duration, flowing func() bool, faults ...fault) error {
 	for wait := d.between(rest/5, rest/2); ; {
 		for _, i := range d.Perm(len(faults)) {
-			pause(ctx, wait)
-			for deadline := time.Now().Add(stallPatience); !flowing() && time.Now().Before(deadline) && ctx.Err() == nil; {
-				pause(ctx, 250*time.Millisecond)
+			running := pause(ctx, wait)
+			for deadline := time.Now().Add(stallPatience); running && !flowing() && time.Now().Before(deadline); {
+				running = pause(ctx, 250*time.Millisecond)
 			}
-			if ctx.Err() != nil {
+			if !running {
 				return nil
 			}
 			f := faults[i]

@@ -155,7 +155,9 @@ func (t *trial) suffer(load, patience context.Context) error {
 	act := func(name string, f func(dice) error) { actors.Go(func() error { return f(newDice(t.seed, name)) }) }
 	act("load", func(d dice) error { t.load(load, d); return nil })
 	act("transactions", func(d dice) error { return t.loadInTransactions(load, d) })
-	act("replicas", func(d dice) error { return t.journal.afflict(load, d, 8*time.Second, t.flowing, t.replicas.faults()...) })
+	act("replicas", func(d dice) error {
+		return t.journal.afflict(load, d, 8*time.Second, t.flowing, t.replicas.faults()...)
+	})
 	for i, r := range roles() {
 		c := t.topics[i]
 		for n := range r.churns {
