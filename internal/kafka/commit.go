@@ -37,6 +37,7 @@ func (w *worker) commit() error {
 		p.commit()
 		w.group.progress.publish(p)
 	}
+	w.progressed = true
 	w.summary.Written = w.outbox.settle()
 	w.group.progress.addWritten(w.summary.Written)
 	if w.group.cfg.Committed != nil {

@@ -57,14 +57,16 @@ type faults struct {
 	cluster *Cluster
 	topics  func() []string
 	log     *slog.Logger
+	// probation is how long a topic must work for its next penalty to be the shortest again.
+	probation time.Duration
 
 	known     atomic.Pointer[map[string]fault] // replaced, never changed
 	mu        sync.Mutex
 	penalties map[string]*penalty
 }
 
-func newFaults(cluster *Cluster, topics func() []string, log *slog.Logger) *faults {
-	f := &faults{cluster: cluster, topics: topics, log: log, penalties: map[string]*penalty{}}
+func newFaults(cluster *Cluster, topics func() []string, log *slog.Logger, probation time.Duration) *faults {
+	f := &faults{cluster: cluster, topics: topics, log: log, probation: probation, penalties: map[string]*penalty{}}
 	f.known.Store(&map[string]fault{})
 	return f
 }
@@ -93,12 +95,14 @@ func (f *faults) update(ctx context.Context, extra []string, judge func(map[stri
 	defer f.mu.Unlock()
 	judge(found)
 	now, before, after := time.Now(), f.current(), map[string]fault{}
-	maps.DeleteFunc(f.penalties, func(_ string, p *penalty) bool { return now.Sub(p.until) > 2*longestWait })
+	maps.DeleteFunc(f.penalties, func(_ string, p *penalty) bool { return now.Sub(p.until) > f.probation })
 	for name, topic := range found {
 		reason := topic.Fault()
 		old, was := before[name]
-		if p := f.penalties[name]; reason == "" && p != nil && (now.Before(p.until) || was && slices.Contains(topic.leaders, -1)) {
+		if p := f.penalties[name]; reason == "" && p != nil && now.Before(p.until) {
 			reason = p.reason
+		} else if reason == "" && was && slices.Contains(topic.leaders, -1) { // a write would only hang
+			reason = ReasonUnavailable
 		}
 		switch {
 		case reason != "" && was:

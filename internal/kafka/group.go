@@ -90,7 +90,7 @@ func (c *Cluster) NewProcessor(graph *goka.GroupGraph, cfg GroupConfig, opts ...
 	g.sessions.init(g.topic)
 	g.progress.init(cfg.Workers)
 	if cfg.Holding != nil {
-		g.faults = newFaults(c, cfg.Holding.Topics, g.log)
+		g.faults = newFaults(c, cfg.Holding.Topics, g.log, cfg.SessionTimeout+time.Second)
 	}
 	emitter := gokaProducer{sessions: &g.sessions, table: string(goka.GroupTable(graph.Group()))}
 	processor, err := goka.NewProcessor(c.conn.Brokers, graph, append([]goka.ProcessorOption{

@@ -23,6 +23,7 @@ func (w *worker) join() (*kgo.Client, error) {
 	opts := []kgo.Opt{
 		kgo.WithContext(connected),
 		kgo.MaxVersions(versions),
+		kgo.AlwaysRetryEOF(),
 		kgo.ConsumerGroup(w.group.name),
 		kgo.ConsumeTopics(w.group.topic),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),

@@ -59,6 +59,7 @@ func (w *worker) openProducer(ctx context.Context) error {
 	}
 	p := &producer{timeout: cfg.SessionTimeout / 2, failed: map[*Record]error{}}
 	opts := []kgo.Opt{
+		kgo.AlwaysRetryEOF(), // as a proxy before a dead broker answers; the cluster's client reports wrong TLS settings
 		kgo.ManualFlushing(),
 		kgo.RecordPartitioner(hashPartitioner{}),
 		kgo.ProducerBatchCompression(codec),

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -13,8 +14,11 @@ func newBackoff() *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{InitialInterval: time.Second, Multiplier: 2, MaxInterval: longestWait}
 }
 
+// afterProgress marks a failure as a new one, not the last one again.
+type afterProgress struct{ error }
+
 // Retry calls try until it returns nil or ctx ends. It waits 1 s after a failure, doubling up to
-// 30 s, and starts again from 1 s after a try that lasted longer than that.
+// 30 s, and starts again from 1 s after a try that lasted longer than that, or got work done.
 func Retry(ctx context.Context, try func() error, failed func(err error, wait time.Duration)) error {
 	waits := newBackoff()
 	for {
@@ -26,7 +30,7 @@ func Retry(ctx context.Context, try func() error, failed func(err error, wait ti
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if time.Since(start) > longestWait {
+		if time.Since(start) > longestWait || errors.As(err, new(afterProgress)) {
 			waits.Reset()
 		}
 		wait := waits.NextBackOff()

@@ -41,6 +41,7 @@ type worker struct {
 	mu          sync.Mutex
 	err         error // once set, nothing more is committed
 	joined      bool
+	progressed  bool // it has committed
 	partitions  map[int32]*partition
 	producer    *producer
 	outbox      outbox
@@ -86,6 +87,9 @@ func runWorker(ctx context.Context, g *Group, number int) error {
 		}
 	}
 	w.err = errStopped
+	if err != nil && w.progressed {
+		return afterProgress{err}
+	}
 	return err
 }
 
