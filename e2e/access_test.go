@@ -10,9 +10,8 @@ import (
 	"github.com/cmrelay/cmrelay/e2e/harness"
 )
 
-// Four deployments share the one minute. This is the longest test, and its file's name has it start first.
+// Four deployments share the one minute.
 func TestCredentialsAndACLsFailForAMinute(t *testing.T) {
-	t.Parallel()
 	// Without this setting, open connections would outlive their password.
 	opts := harness.Options{Real: harness.Real(), Properties: map[string]string{"connections.max.reauth.ms": "10000"}}
 	cluster, security := securedCluster(t, opts, withSCRAM)
@@ -49,9 +48,11 @@ func TestCredentialsAndACLsFailForAMinute(t *testing.T) {
 		v.send(100)
 		v.setAccess(false)
 	}
-	// Here the time is the fault itself, not a wait for something.
-	for range 12 {
-		time.Sleep(5 * time.Second)
+	// Here the time is the fault itself, not a wait for something. It passes while the other tests run.
+	end := time.Now().Add(time.Minute)
+	t.Parallel()
+	for over := false; !over; over = time.Now().After(end) {
+		time.Sleep(min(5*time.Second, time.Until(end)))
 		for _, v := range victims {
 			v.send(50)
 		}

@@ -108,9 +108,10 @@ func TestForwardingWaitsWhileItsTableIsCutOff(t *testing.T) {
 	t.Parallel()
 	for name, keys := range map[string][]kmsg.Key{"rows": {kmsg.Fetch}, "rows and end": {kmsg.Fetch, kmsg.ListOffsets}} {
 		t.Run(name, func(t *testing.T) {
-			d := deploy(t, "A")
+			d := deploy(t, "A", "B")
 			table := d.Group + "-routes-table"
 			d.Start("--roles=subscriptions")
+			d.Subscribe("B-1", []string{"CH-1"})
 			proxy := d.Proxy()
 			proxy.Start("--roles=forward")
 			proxy.Intercept(func(call harness.Call) harness.Verdict {
@@ -122,6 +123,7 @@ func TestForwardingWaitsWhileItsTableIsCutOff(t *testing.T) {
 			proxy.CutReaders(table)
 
 			d.Subscribe("A-1", []string{"CH-1"})
+			d.Unsubscribe("B-1")
 			d.Publish(harness.Event("CH-1", 1, harness.Change("/p")))
 			proxy.AwaitFaults(proxy.Faults() + 3) // each after a pause, in which it could have gone wrong
 			if lag, err := d.Cluster.Lag(harness.Context(t), d.Group, d.Source); err != nil || lag != 1 {
@@ -129,6 +131,7 @@ func TestForwardingWaitsWhileItsTableIsCutOff(t *testing.T) {
 			}
 			proxy.Intercept(nil)
 			d.Drain()
+			wantIDs(t, "B", d.Read(d.Topic("B")))
 			wantIDs(t, "A", d.Read(d.Topic("A")), 1)
 		})
 	}

@@ -39,6 +39,7 @@ type Cluster struct {
 	login []kgo.Opt
 	nodes []*node
 	dir   string
+	brief bool // it ends with one test, so that test needn't delete its topics
 }
 
 // Start starts a cluster and waits until it answers.

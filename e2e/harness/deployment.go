@@ -68,7 +68,7 @@ func (d *Deployment) close() {
 			d.t.Logf("the log of replica %d ends:\n%s", i, strings.Join(lines[max(0, len(lines)-40):], ""))
 		}
 	}
-	if topics := d.Topics(); len(topics) > 0 {
+	if topics := d.Topics(); len(topics) > 0 && !d.Cluster.brief {
 		Check(d.t, d.Cluster.DeleteTopics(Context(d.t), topics...))
 	}
 }

@@ -56,6 +56,7 @@ func OwnCluster(t testing.TB, opts Options) *Cluster {
 	t.Helper()
 	cluster, err := startInTime(opts)
 	Check(t, err)
+	cluster.brief = true
 	t.Cleanup(cluster.Close)
 	return cluster
 }
