@@ -1,0 +1,115 @@
+package workload
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+func TestCheckerCatchesEachFault(t *testing.T) {
+	const events = 100
+	w := build(t, Profile, 10)
+	right := deliver(t, w, events)
+	first := right[0]
+	firstCut := slices.IndexFunc(right, func(d delivery) bool { return d.cut })
+	nextOfKey := 1 + slices.IndexFunc(right[1:], func(d delivery) bool {
+		return d.client == first.client && bytes.Equal(d.record.Key, first.record.Key)
+	})
+	stranger := 0
+	for w.audiences[w.handleOf(0)].has(stranger) {
+		stranger++
+	}
+	change := func(at int, edit func(*kgo.Record)) func([]delivery) []delivery {
+		return func(all []delivery) []delivery {
+			changed := *all[at].record
+			edit(&changed)
+			all[at].record = &changed
+			return all
+		}
+	}
+	add := func(client int, r *kgo.Record) func([]delivery) []delivery {
+		return func(all []delivery) []delivery { return append(all, delivery{client: client, record: r}) }
+	}
+	whole := len(right) - 1 // the last client takes every edit
+
+	for name, tc := range map[string]struct {
+		fault func([]delivery) []delivery
+		want  Tally
+	}{
+		"none":     {func(all []delivery) []delivery { return all }, Tally{}},
+		"lost":     {func(all []delivery) []delivery { return all[1:] }, Tally{Lost: 1}},
+		"repeated": {add(first.client, first.record), Tally{Repeated: 1}},
+		"a repeat does not make up for a loss": {
+			func(all []delivery) []delivery { return append(all[:len(all)-1], first) }, Tally{Lost: 1, Repeated: 1},
+		},
+		"reordered": {
+			func(all []delivery) []delivery { all[0], all[nextOfKey] = all[nextOfKey], all[0]; return all }, Tally{Reordered: 1},
+		},
+		"to a stranger":  {add(stranger, w.Event(0)), Tally{Leaked: 1}},
+		"never sent":     {add(99, w.Event(events)), Tally{Leaked: 1}},
+		"not of the run": {add(99, &kgo.Record{Value: []byte("{}")}), Tally{Leaked: 1}},
+		"not cut": {change(firstCut, func(r *kgo.Record) {
+			number, _ := numberOf(r)
+			r.Value = w.Event(number).Value
+		}), Tally{Miscut: 1}},
+		"cut too much":   {change(whole, func(r *kgo.Record) { r.Value = cut(t, r.Value, []string{"/NRCellDU"}) }), Tally{Miscut: 1}},
+		"another key":    {change(0, func(r *kgo.Record) { r.Key = []byte("other") }), Tally{Miscut: 1}},
+		"a header fewer": {change(0, func(r *kgo.Record) { r.Headers = r.Headers[:7] }), Tally{Miscut: 1}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := w.NewChecker(false)
+			c.Expect(events, time.Time{})
+			for _, d := range tc.fault(slices.Clone(right)) {
+				c.Observe(d.client, []*kgo.Record{d.record}, time.Now())
+			}
+			got := c.Tally()
+			tc.want.Delivered = len(right) - tc.want.Lost
+			if got != tc.want {
+				t.Errorf("got  %s\nwant %s", got, tc.want)
+			}
+			if passes := got.Err(true) == nil; passes != (name == "none") {
+				t.Errorf("passes as exactly-once: %v", passes)
+			}
+			if passes := got.Err(false) == nil; passes != (name == "none" || name == "repeated") {
+				t.Errorf("passes as at-least-once: %v", passes)
+			}
+		})
+	}
+}
+
+func TestCommonTopicMustGetEveryEventAndAnExcusedClientNone(t *testing.T) {
+	w := build(t, Overlap, 1)
+	c := w.NewChecker(true)
+	c.Expect(3, time.Time{})
+	c.Excuse(0)
+	c.Excuse(1)
+	c.Observe(Common, []*kgo.Record{w.Event(0), w.Event(2)}, time.Now())
+	if got, want := c.Tally(), (Tally{Delivered: 2, Lost: 1}); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestDelayCountsFromWhenAnEventWasDue(t *testing.T) {
+	w := build(t, Overlap, 1)
+	c := w.NewChecker(false)
+	now := time.Now()
+	for _, due := range []struct {
+		events int
+		at     time.Time
+	}{{50, time.Time{}}, {98, now.Add(-time.Millisecond)}, {2, now.Add(-time.Second)}} {
+		first := c.Expect(due.events, due.at)
+		for i := range due.events {
+			c.Observe(0, []*kgo.Record{w.Event(first + i)}, now)
+		}
+	}
+	delays := c.TakeDelays()
+	if p98, p99 := delays.Quantile(0.98), delays.Quantile(0.99); p98 != time.Millisecond+delayStep || p99 != time.Second+delayStep {
+		t.Errorf("p98 is %s and p99 is %s", p98, p99)
+	}
+	if left := c.TakeDelays().Quantile(1); left != 0 {
+		t.Errorf("delays up to %s were left", left)
+	}
+}

@@ -1,0 +1,139 @@
+// Package workload makes seeded traffic for load tests, and checks what was delivered of it.
+//
+// Everything follows from the seed and an event's number. So the checker can rebuild any copy that it is shown,
+// and needs neither a store of what was sent nor the matcher that it judges.
+package workload
+
+import (
+	"fmt"
+	"math/bits"
+)
+
+// Kind names a pattern of subscriptions.
+type Kind string
+
+const (
+	// Overlap has ten clients. Every event goes whole to one, and one event in three to a second.
+	Overlap Kind = "overlap"
+	// Profile has 100 clients and 18.5 copies of each event, a third of them with edits cut out.
+	Profile Kind = "profile"
+)
+
+// MaxHandles is the most cm-handles that a workload can have: their ids have six digits.
+const MaxHandles = 1_000_000
+
+const overlapClients = 10
+
+// tiers are the profile's clients. The first `narrow` of each tier take only some of an event's edits;
+// together they get 6.15 of the 18.5 copies.
+var tiers = [...]struct{ clients, percent, narrow int }{
+	{40, 5, 15}, {30, 10, 10}, {15, 30, 5}, {9, 50, 3}, {5, 70, 2}, {1, 100, 0},
+}
+
+// Workload is a set of subscriptions and an endless sequence of events. It is immutable.
+type Workload struct {
+	seed      uint64
+	clients   []client
+	audiences []audience // by cm-handle
+}
+
+type client struct {
+	name     string
+	branches branchSet
+}
+
+// audience is a set of clients, by their indexes.
+type audience [2]uint64
+
+func (a *audience) add(client int)      { a[client/64] |= 1 << (client % 64) }
+func (a *audience) has(client int) bool { return a[client/64]&(1<<(client%64)) != 0 }
+
+// New builds a workload over a number of cm-handles.
+func New(kind Kind, handles int, seed uint64) (*Workload, error) {
+	if handles < 1 || handles > MaxHandles {
+		return nil, fmt.Errorf("a workload has 1 to %d cm-handles, not %d", MaxHandles, handles)
+	}
+	w := &Workload{seed: mix(seed), audiences: make([]audience, handles)}
+	switch kind {
+	case Overlap:
+		w.subscribeOverlap()
+	case Profile:
+		w.subscribeProfile()
+	default:
+		return nil, fmt.Errorf("unknown workload %q: use %s or %s", kind, Overlap, Profile)
+	}
+	return w, nil
+}
+
+func (w *Workload) subscribeOverlap() {
+	for range overlapClients {
+		w.addClient(allBranches)
+	}
+	for handle := range w.audiences {
+		first, second := OverlapClients(handle)
+		w.audiences[handle].add(first)
+		w.audiences[handle].add(second)
+	}
+}
+
+// OverlapClients gives the indexes of a cm-handle's clients in the overlap workload. They are equal when it has one.
+func OverlapClients(handle int) (first, second int) {
+	first = handle % overlapClients
+	if handle%3 != 0 {
+		return first, first
+	}
+	return first, (first + 1 + handle/30%(overlapClients-1)) % overlapClients
+}
+
+// subscribeProfile draws each client's cm-handles independently, so hardly any two rows are alike.
+func (w *Workload) subscribeProfile() {
+	for _, tier := range tiers {
+		for i := range tier.clients {
+			branches := allBranches
+			if i < tier.narrow {
+				branches = branchSet(1 + len(w.clients)%int(allBranches-1))
+			}
+			client := w.addClient(branches)
+			draws := dice(mix(^w.seed + uint64(client)))
+			for handle := range w.audiences {
+				if draws.below(100) < tier.percent {
+					w.audiences[handle].add(client)
+				}
+			}
+		}
+	}
+}
+
+func (w *Workload) addClient(branches branchSet) int {
+	index := len(w.clients)
+	w.clients = append(w.clients, client{name: fmt.Sprintf("app%02d", index), branches: branches})
+	return index
+}
+
+// Clients lists the clients' names. A client's place in the list is its index.
+func (w *Workload) Clients() []string {
+	names := make([]string, len(w.clients))
+	for i, c := range w.clients {
+		names[i] = c.name
+	}
+	return names
+}
+
+// dice is the SplitMix64 generator, which can start anywhere at no cost.
+type dice uint64
+
+func (d *dice) roll() uint64 {
+	*d += 0x9e3779b97f4a7c15
+	return mix(uint64(*d))
+}
+
+func (d *dice) below(n int) int {
+	high, _ := bits.Mul64(d.roll(), uint64(n))
+	return int(high)
+}
+
+func mix(x uint64) uint64 {
+	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
+	x = (x ^ x>>27) * 0x94d049bb133111eb
+	return x ^ x>>31
+}
