@@ -74,7 +74,7 @@ func awaitReply(t *testing.T, d *harness.Deployment, id, ceType string) {
 }
 
 // Tables are written outside transactions, so no broker stops a woken replica's old row.
-func TestAFrozenReplicaCannotBringBackASubscription(t *testing.T) {
+func TestAFrozenReplicasLateWriteChangesNoSubscription(t *testing.T) {
 	t.Parallel()
 	for _, step := range []string{"registry-input", "registry-table", "routes-input", "routes-table"} {
 		t.Run(step, func(t *testing.T) {
@@ -91,13 +91,14 @@ func TestAFrozenReplicaCannotBringBackASubscription(t *testing.T) {
 			awaitReply(t, d, "A-1", "subscriptionCreateResponse")
 			d.Publish(d.Delete("A-1"))
 			awaitReply(t, d, "A-1", "subscriptionDeleteResponse")
+			d.Subscribe("B-0", []string{"CH-1"}) // the late row knows nothing of this one
 			before := len(d.Read(topic))
 			proxy.Intercept(nil)
 			d.Await(topic, before+1)
 			frozen.Thaw()
 
 			for id, subscription := range []string{"B-1", "B-2"} { // the second time, after a cold start
-				d.Subscribe(subscription, []string{"CH-1"})
+				d.Subscribe(subscription, []string{"CH-2"}) // queues behind the late write
 				d.Publish(harness.Event("CH-1", id, harness.Change("/p")))
 				d.Drain()
 				if id == 0 {
@@ -106,7 +107,10 @@ func TestAFrozenReplicaCannotBringBackASubscription(t *testing.T) {
 				}
 			}
 			wantIDs(t, "A", d.Read(d.Topic("A")))
-			wantListed(t, d, "B-1", "B-2")
+			if found := audit(d.Read(d.Topic("B")), []int{0, 1}, ""); len(found.lost) > 0 {
+				t.Errorf("B: %v", found)
+			}
+			wantListed(t, d, "B-0", "B-1", "B-2")
 		})
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
 )
@@ -178,7 +179,15 @@ func TestConcurrentRequestsForOneHandle(t *testing.T) {
 
 func TestAReplyIsAPromise(t *testing.T) {
 	inBothModes(t, []string{"A"}, func(t *testing.T, d *harness.Deployment, _ bool) {
-		replicas := []*harness.Replica{d.Start(), d.Start()}
+		// The second replica learns of each change well after the client does.
+		proxy := d.Proxy()
+		replicas := []*harness.Replica{d.Start(), proxy.Start()}
+		proxy.Intercept(func(call harness.Call) harness.Verdict {
+			if slices.ContainsFunc(tableTopics(d), func(table string) bool { return call.Is(kmsg.Fetch, table) }) {
+				return harness.Slow
+			}
+			return harness.Pass
+		})
 		handles := numbered("CH-", 12) // enough to reach every partition
 		var want []int
 		id := 0

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -20,7 +21,7 @@ type link struct {
 
 type exchange struct {
 	response kmsg.Response // empty, of the right kind and version
-	lose     bool
+	verdict  Verdict
 }
 
 func (l *link) close() {
@@ -47,7 +48,7 @@ func (l *link) requests() {
 			return
 		}
 		verdict := l.proxy.judge(l, l.describe(request))
-		l.pending.Store(correlation, exchange{request.ResponseKind(), verdict == LoseResponse})
+		l.pending.Store(correlation, exchange{request.ResponseKind(), verdict})
 		if verdict == Cut || writeFrame(l.broker, frame) != nil {
 			return
 		}
@@ -63,9 +64,12 @@ func (l *link) responses() {
 		}
 		stored, _ := l.pending.LoadAndDelete(int32(wire.BigEndian.Uint32(frame)))
 		asked := stored.(exchange)
-		if asked.lose {
+		if asked.verdict == LoseResponse {
 			l.proxy.faults.Add(1)
 			return
+		}
+		if asked.verdict == Slow {
+			time.Sleep(100 * time.Millisecond)
 		}
 		if key := kmsg.Key(asked.response.Key()); key == kmsg.Metadata || key == kmsg.FindCoordinator {
 			reader := kbin.Reader{Src: frame[4:]}

@@ -19,6 +19,7 @@ const (
 	Hold                 // keep it, and all behind it on its connection, until a later rule says otherwise
 	Cut                  // close the connection before the broker sees it
 	LoseResponse         // let the broker act, then close the connection
+	Slow                 // deliver the response a tenth of a second late
 )
 
 // Call is a request on its way to the broker.
