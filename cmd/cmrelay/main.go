@@ -26,6 +26,7 @@ func commands() []*cli.Command {
 		deadLettersCommand(),
 		statusCommand(),
 		doctorCommand(),
+		loadtestCommand(),
 		configCommand(),
 		completionCommand(),
 		versionCommand(),

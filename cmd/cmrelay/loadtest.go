@@ -1,0 +1,87 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/cmrelay/cmrelay/internal/loadtest"
+	"github.com/cmrelay/cmrelay/internal/workload"
+)
+
+func loadtestCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "loadtest",
+		Usage: "Measure one replica on your cluster, verify every copy, and size a deployment",
+		Description: "It works flat out through a backlog, and then takes steady traffic. It uses only topics of its own, and deletes them.\n" +
+			"Give it the replicas' settings: all but their names, roles and splitting apply.\n\n" + examples(
+			"cmrelay loadtest --brokers kafka:9092",
+			"cmrelay loadtest --brokers kafka:9092 --exactly-once --events 0 --rate 27778",
+			"cmrelay loadtest --brokers kafka:9092 --workload profile --events 50000 --daily 1e9 --peak 50000",
+		),
+		Flags: allSettingFlags(
+			&cli.StringFlag{Name: "workload", Value: "overlap", Usage: "`NAME`: overlap (1.33 copies of each event) or profile (18.5)"},
+			&cli.IntFlag{Name: "cm-handles", Value: 50_000, Usage: "The `NUMBER` of devices"},
+			&cli.IntFlag{Name: "partitions", Value: 8, Usage: "The test source's `NUMBER` of partitions"},
+			&cli.IntFlag{Name: "events", Value: 400_000, Usage: "The backlog's `NUMBER` of 1 kB events; 0 skips the flat-out step"},
+			&cli.IntFlag{Name: "rate", Usage: "`EVENTS` a second of steady traffic", DefaultText: "half the flat-out rate"},
+			&cli.DurationFlag{Name: "duration", Value: 10 * time.Second, Usage: "The steady traffic's `TIME`"},
+			&cli.Float64Flag{Name: "daily", Value: 150e6, Usage: "Size for this many `EVENTS` a day", DefaultText: "150e6"},
+			&cli.Float64Flag{Name: "peak", Value: 27_778, Usage: "Size for this many `EVENTS` a second"},
+			&cli.StringFlag{Name: "topic-prefix", Value: "cmrelay-loadtest-", Usage: "The `START` of the test's topics and groups; a random part follows"},
+			outputFlag(),
+		),
+		Before: arguments(0, 0),
+		Action: runLoadtest,
+	}
+}
+
+func runLoadtest(c *cli.Context) error {
+	load, err := workload.New(workload.Kind(c.String("workload")), c.Int("cm-handles"), 1)
+	if err != nil {
+		return usage("%w", err)
+	}
+	plan := loadtest.Plan{
+		Workload: load, Prefix: c.String("topic-prefix"), Partitions: c.Int("partitions"), Events: c.Int("events"),
+		Rate: c.Int("rate"), Duration: c.Duration("duration"), Daily: c.Float64("daily"), Peak: c.Float64("peak"),
+	}
+	switch {
+	case plan.Events < 0 || plan.Rate < 0 || plan.Events+plan.Rate == 0:
+		return usage("give --events, --rate or both, above 0")
+	case plan.Partitions < 1 || plan.Duration <= 0 || plan.Daily < 0 || plan.Peak < 0:
+		return usage("--partitions and --duration must be above 0, and --daily and --peak not below")
+	}
+	s, err := connect(c)
+	if err != nil {
+		return err
+	}
+	warnings := slog.New(slog.NewTextHandler(c.App.ErrWriter, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	report, err := loadtest.Test(c.Context, s.Config, plan, warnings, func(step string) { _ = line(c.App.ErrWriter, "%s", step) })
+	if err == nil {
+		err = output(c, report, func(w io.Writer) error { return printLoadtest(w, report) })
+	}
+	if err != nil {
+		return err
+	}
+	return report.Copies.Err(s.ExactlyOnce)
+}
+
+func printLoadtest(w io.Writer, r loadtest.Report) error {
+	var text string
+	if r.FlatOutRate > 0 {
+		text = fmt.Sprintf("Flat out  %.0f events/s, %.1f µs of CPU each\n", r.FlatOutRate, r.CPUMicrosPerEvent)
+	}
+	text += fmt.Sprintf("Steady    %.0f events/s, delay p50 %.1f ms, p99 %.1f ms, lag at the end %d\nVerified  %s\n",
+		r.SteadyRate, r.P50Millis, r.P99Millis, r.Lag, r.Copies)
+	if s := r.Sizing; s != nil {
+		text += fmt.Sprintf("Sizing    for %.0f events/s at %.0f a replica: %d replicas, one of them spare, and at least %d partitions\n"+
+			"          This is derived: it takes replicas to add up, and the brokers to keep pace.\n", s.Rate, s.PerReplica, s.Replicas, s.Partitions)
+	} else {
+		text += "Sizing    none: the replica did not keep up with this rate. Lower it, or give --events\n"
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}

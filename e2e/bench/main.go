@@ -1,0 +1,119 @@
+// Command bench measures cmrelay, Kafka Streams and a bare copy loop on Apache Kafka. See docs/performance.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"regexp"
+	"syscall"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+	"github.com/cmrelay/cmrelay/internal/workload"
+)
+
+type bench struct {
+	cluster *harness.Cluster
+	scale   float64
+	only    *regexp.Regexp
+	profile string
+	scratch string
+
+	results  map[string]*result
+	notes    []string
+	failures error
+}
+
+func main() {
+	if len(os.Args) > 1 && os.Args[1] == copyLoopCommand {
+		if err := copyLoop(os.Args[2:]); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	b := &bench{results: map[string]*result{}}
+	only := flag.String("only", "", "run only the trials whose name matches this `regexp`")
+	brokers := flag.String("brokers", "", "use the broker of `make kafka` at this address")
+	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of events and the times by this")
+	flag.StringVar(&b.profile, "profile", "", "add a CPU profile of each cmrelay backlog to this `folder`")
+	flag.Parse()
+	var err error
+	if b.only, err = regexp.Compile(*only); err == nil {
+		err = b.run(*brokers)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func (b *bench) run(brokers string) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if b.scratch, err = os.MkdirTemp("", "cmrelay-bench"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(b.scratch)) }()
+	if brokers != "" {
+		b.cluster, err = harness.Attach(brokers)
+	} else {
+		b.cluster, err = harness.Start(ctx, harness.Options{Real: true, FullJIT: true, Heap: "1g"})
+	}
+	if err != nil {
+		return err
+	}
+	defer b.cluster.Close()
+
+	b.series(ctx, workload.Overlap, 50_000, overlapTrials())
+	b.series(ctx, workload.Overlap, 500_000, []trial{{name: manyHandles, subject: cmrelay(), events: overlapEvents}})
+	b.series(ctx, workload.Profile, 50_000, []trial{
+		{name: profileCmrelay, subject: cmrelay(), events: profileEvents},
+		{name: profileStreams, subject: streams(false), events: profileEvents},
+	})
+	fmt.Print(b.report())
+	return b.failures
+}
+
+// The trials' names.
+const (
+	copyLoopTrial   = "copy loop, no common topic"
+	largeBatches    = "cmrelay, no common topic, batches of 5,000"
+	cmrelayALO      = "cmrelay, at least once"
+	cmrelayEOS      = "cmrelay, exactly once"
+	streamsALO      = "Streams, at least once"
+	streamsEOS      = "Streams, exactly once"
+	twoReplicas     = "cmrelay, 2 replicas"
+	fourReplicas    = "cmrelay, 4 replicas"
+	manyHandles     = "cmrelay, 500,000 cm-handles"
+	profileCmrelay  = "cmrelay, profile"
+	profileStreams  = "Streams, profile"
+	rollingCmrelay  = "cmrelay, rolling restart"
+	rollingStreams  = "Streams, rolling restart"
+	suspensionTrial = "cmrelay, one client suspended"
+)
+
+// Two thirds of a backlog warm the subject up, and the last third is measured.
+const (
+	overlapEvents = 1_500_000
+	profileEvents = 240_000
+	warmUp        = 2.0 / 3
+)
+
+func overlapTrials() []trial {
+	return []trial{
+		{name: copyLoopTrial, subject: bareCopy, events: overlapEvents, noCommon: true},
+		{name: largeBatches, subject: cmrelay("--common-topic=", "--max-poll-records=5000"), events: overlapEvents, noCommon: true},
+		{name: cmrelayALO, subject: cmrelay(), events: overlapEvents, then: steadyRates},
+		{name: cmrelayEOS, subject: cmrelay("--exactly-once"), events: overlapEvents, then: steadyRates, exactlyOnce: true},
+		{name: streamsALO, subject: streams(false), events: overlapEvents, then: steadyRates},
+		{name: streamsEOS, subject: streams(true), events: overlapEvents, then: steadyRates, exactlyOnce: true},
+		{name: twoReplicas, subject: cmrelay(), replicas: 2, events: overlapEvents, then: spread},
+		{name: fourReplicas, subject: cmrelay(), replicas: 4, events: overlapEvents, then: spread},
+		{name: rollingCmrelay, subject: cmrelay(), replicas: 2, then: rollingRestart},
+		{name: rollingStreams, subject: streams(false), replicas: 2, then: rollingRestart},
+		{name: suspensionTrial, subject: cmrelay(), then: suspension},
+	}
+}

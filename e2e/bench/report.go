@@ -1,0 +1,90 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+func millis(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+func (r *result) row(name string) string {
+	rate, cpu, delays := "", "", ""
+	if r.window.Events > 0 {
+		rate, cpu = fmt.Sprintf("%.0f", r.window.Rate()), fmt.Sprintf("%.1f", r.window.CPUPerEvent())
+	}
+	for _, at := range []int{meanRate, peakRate} {
+		if paced, ok := r.paced[at]; ok {
+			delays += fmt.Sprintf(" %.0f / %.0f", millis(paced.P50), millis(paced.P99))
+		}
+		delays += " |"
+	}
+	return fmt.Sprintf("| %s | %s | %s | %.0f | %.1f |%s", name, rate, cpu, r.memory, r.coldStart.Seconds(), delays)
+}
+
+// report gives Markdown tables of the figures, and of the targets whose trials ran.
+func (b *bench) report() string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "\n| Trial | Events/s | CPU per event, µs | Peak memory, MB | Start to ready, s | p50 / p99 at %d/s, ms | at %d/s |\n|---|--:|--:|--:|--:|--:|--:|\n",
+		meanRate, peakRate)
+	for _, name := range []string{cmrelayALO, cmrelayEOS, streamsALO, streamsEOS, largeBatches, copyLoopTrial, twoReplicas, fourReplicas, manyHandles, profileCmrelay, profileStreams} {
+		if r := b.results[name]; r != nil {
+			fmt.Fprintln(&out, r.row(name))
+		}
+	}
+
+	out.WriteString("\n| Measure | Measured | Target | |\n|---|--:|--:|---|\n")
+	judge := func(measure, format string, got, limit float64) {
+		verdict := "met"
+		if !(got <= limit) { // also when it is not a number
+			verdict = "**missed**"
+		}
+		fmt.Fprintf(&out, "| %s | "+format+" | ≤ "+format+" | %s |\n", measure, got, limit, verdict)
+	}
+	ratio := func(measure, of, to string, figure func(*result) float64, limit float64) {
+		if b.results[of] != nil && b.results[to] != nil {
+			judge(measure, "%.2f×", figure(b.results[of])/figure(b.results[to]), limit)
+		}
+	}
+	alone := func(measure, of, format string, figure func(*result) float64, limit float64) {
+		if b.results[of] != nil {
+			judge(measure, format, figure(b.results[of]), limit)
+		}
+	}
+	cpu := func(r *result) float64 { return r.window.CPUPerEvent() }
+	memory := func(r *result) float64 { return r.memory }
+	coldStart := func(r *result) float64 { return r.coldStart.Seconds() }
+	p99 := func(rate int) func(*result) float64 {
+		return func(r *result) float64 { return millis(r.paced[rate].P99) }
+	}
+
+	for _, mode := range [][3]string{{"at least once", cmrelayALO, streamsALO}, {"exactly once", cmrelayEOS, streamsEOS}} {
+		name, ours, theirs := mode[0], mode[1], mode[2]
+		alone("The peak rate against one replica's flat-out rate, "+name, ours, "%.2f×", func(r *result) float64 { return peakRate / r.window.Rate() }, 1)
+		alone("Peak memory, "+name, ours, "%.0f MB", memory, 256)
+		ratio("CPU per event against Streams, "+name, ours, theirs, cpu, 1.0/3)
+		ratio("Peak memory against Streams, "+name, ours, theirs, memory, 1.0/3)
+		for _, rate := range []int{meanRate, peakRate} {
+			ratio(fmt.Sprintf("p99 delay at %d events/s against Streams, %s", rate, name), ours, theirs, p99(rate), 1)
+		}
+	}
+	ratio("CPU per event against Streams, profile", profileCmrelay, profileStreams, cpu, 1)
+	alone("Peak memory, profile", profileCmrelay, "%.0f MB", memory, 512)
+	ratio("Cold start against Streams, profile", profileCmrelay, profileStreams, coldStart, 1)
+	ratio("CPU per event against the copy loop", largeBatches, copyLoopTrial, cpu, 2)
+	ratio("CPU per event, exactly once against at least once", cmrelayEOS, cmrelayALO, cpu, 1.2)
+	ratio("CPU per event, ten times the cm-handles", manyHandles, cmrelayALO, cpu, 1.3)
+	ratio("Peak memory, ten times the cm-handles", manyHandles, cmrelayALO, memory, 10)
+	ratio("Cold start, ten times the cm-handles", manyHandles, cmrelayALO, coldStart, 10)
+	for _, name := range []string{twoReplicas, fourReplicas} {
+		count := strings.TrimPrefix(name, "cmrelay, ")
+		ratio("Total CPU per event against one replica, "+count, name, cmrelayALO, cpu, 1.15)
+		alone("The busiest replica's events against the mean, "+count, name, "%.2f×", func(r *result) float64 { return r.spread }, 1.1)
+	}
+	if theirs := b.results[rollingStreams]; theirs != nil {
+		alone("Longest pause in a rolling restart, against Streams'", rollingCmrelay, "%.0f ms", func(r *result) float64 { return millis(r.pause) }, millis(theirs.pause))
+	}
+	alone("The others' p99 delay with one of ten clients suspended", suspensionTrial, "%.2f×", func(r *result) float64 { return millis(r.suspended) / millis(r.healthy) }, 1.5)
+	alone("Time to notice that client's fault", suspensionTrial, "%.1f s", func(r *result) float64 { return r.noticed.Seconds() }, 5)
+	return out.String() + "\n" + strings.Join(b.notes, "\n") + "\n"
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+	"github.com/cmrelay/cmrelay/internal/loadtest"
+)
+
+// subject starts one process of something that forwards a rig's events.
+type subject func(context.Context, *bench, *loadtest.Rig) (*instance, error)
+
+type instance struct {
+	*harness.Process
+	replica *harness.Replica // cmrelay's alone
+	ready   func(context.Context) error
+}
+
+func cmrelay(flags ...string) subject {
+	return func(ctx context.Context, b *bench, rig *loadtest.Rig) (*instance, error) {
+		n := rig.Names
+		replica, err := harness.StartReplica(ctx, nil, append([]string{
+			"--brokers=" + strings.Join(b.cluster.Brokers, ","), "--group=" + n.Group, "--source-topic=" + n.Source, "--common-topic=" + n.Common,
+			"--subscription-topic=" + n.Subscription, "--response-topic=" + n.Response, "--client-topic=" + n.Client,
+			"--state-dir=" + b.scratch, fmt.Sprint("--pprof=", b.profile != ""),
+		}, flags...)...)
+		if err != nil {
+			return nil, err
+		}
+		return &instance{Process: replica.Process, replica: replica, ready: replica.AwaitReady}, nil
+	}
+}
+
+func bareCopy(_ context.Context, b *bench, rig *loadtest.Rig) (*instance, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	args := []string{copyLoopCommand, b.cluster.Brokers[0], rig.Prefix() + "copy", rig.Names.Source}
+	for _, client := range rig.Workload.Clients() {
+		args = append(args, rig.Names.ClientTopic(client))
+	}
+	return startAnnouncing(exec.Command(self, args...), "state RUNNING")
+}
+
+// startAnnouncing starts a process that is ready when it prints a text.
+func startAnnouncing(cmd *exec.Cmd, text string) (*instance, error) {
+	process, err := harness.StartProcess(cmd)
+	return &instance{Process: process, ready: func(ctx context.Context) error {
+		return harness.Until(ctx, func() error {
+			if !strings.Contains(process.Log(), text) {
+				return errors.Join(errors.New("not ready"), process.Alive())
+			}
+			return nil
+		})
+	}}, err
+}
+
+func (i *instance) stop(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	_ = i.Stop(ctx) // a JVM ends with status 143
+	i.Kill()
+}
+
+// cpu is the process's user and system time, from Linux's /proc.
+func (i *instance) cpu() time.Duration {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", i.PID()))
+	_, after, _ := strings.Cut(string(stat), ") ")
+	var ticks int
+	if fields := strings.Fields(after); len(fields) > 12 {
+		user, _ := strconv.Atoi(fields[11])
+		system, _ := strconv.Atoi(fields[12])
+		ticks = user + system
+	}
+	return time.Duration(ticks) * 10 * time.Millisecond
+}
+
+// peakMemory is the highest resident size so far, in MB.
+func (i *instance) peakMemory() float64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", i.PID()))
+	var kib float64
+	if found := regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status); found != nil {
+		kib, _ = strconv.ParseFloat(string(found[1]), 64)
+	}
+	return kib * 1024 / 1e6
+}
+
+func (i *instance) metric(ctx context.Context, name string) float64 {
+	metrics, _ := i.replica.Metrics(ctx)
+	return metrics.Sum(name)
+}
+
+// record saves CPU profiles of cmrelay, two seconds each, until the returned function is called.
+func (i *instance) record(ctx context.Context, folder, name string) (stop func()) {
+	if folder == "" || i.replica == nil {
+		return func() {}
+	}
+	ctx, stop = context.WithCancel(ctx)
+	go func() {
+		for n := 0; ; n++ {
+			_, profile, err := i.replica.Get(ctx, "/debug/pprof/profile?seconds=2")
+			if err != nil {
+				return
+			}
+			file := fmt.Sprintf("%s-%d.prof", regexp.MustCompile(`\W+`).ReplaceAllString(name, "-"), n)
+			if err := os.WriteFile(filepath.Join(folder, file), []byte(profile), 0o600); err != nil {
+				log.Print(err)
+			}
+		}
+	}()
+	return stop
+}

@@ -1,0 +1,197 @@
+package loadtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/workload"
+)
+
+// patience is how long a forwarder may deliver nothing before the rest counts as lost.
+const patience = 90 * time.Second
+
+// Run is one sequence of events through a rig whose topics were empty, and the check of every copy.
+type Run struct {
+	// Progress, if set, is told about once a second how far a step is.
+	Progress func(line string)
+
+	rig      *Rig
+	checker  *workload.Checker
+	producer *kgo.Client
+	sent     int
+	failure  atomic.Pointer[error]
+	reported time.Time
+
+	reader  *kgo.Client // nil until Verify or Pace
+	reading sync.WaitGroup
+}
+
+// NewRun starts a run of a forwarder that has, or has not, a common topic.
+func (r *Rig) NewRun(common bool) (*Run, error) {
+	producer, err := r.conn.Client(kgo.DefaultProduceTopic(r.Names.Source), kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.ProducerLinger(time.Millisecond), kgo.ProducerBatchMaxBytes(128<<10), kgo.RecordDeliveryTimeout(patience))
+	if err != nil {
+		return nil, err
+	}
+	return &Run{rig: r, checker: r.Workload.NewChecker(common), producer: producer}, nil
+}
+
+// Close ends the run's connections.
+func (r *Run) Close() {
+	r.producer.Close()
+	if r.reader != nil {
+		r.reader.Close()
+		r.reading.Wait()
+	}
+}
+
+func (r *Run) report(line func() string) {
+	if r.Progress != nil && time.Since(r.reported) >= time.Second {
+		r.reported = time.Now()
+		r.Progress(line())
+	}
+}
+
+func (r *Run) send(ctx context.Context, count int, due time.Time) {
+	note := func(_ *kgo.Record, err error) {
+		if err != nil {
+			r.failure.Store(new(err))
+		}
+	}
+	first := r.checker.Expect(count, due)
+	for number := first; number < first+count; number++ {
+		r.producer.Produce(ctx, r.rig.Workload.Event(number), note)
+	}
+	r.sent += count
+}
+
+func (r *Run) flush(ctx context.Context) error {
+	err := r.producer.Flush(ctx)
+	if failure := r.failure.Load(); failure != nil {
+		return fmt.Errorf("write to %s: %w", r.rig.Names.Source, *failure)
+	}
+	return err
+}
+
+// Fill writes a backlog to the source.
+func (r *Run) Fill(ctx context.Context, events int) error {
+	for left := events; left > 0 && ctx.Err() == nil && r.failure.Load() == nil; left -= 1000 {
+		r.send(ctx, min(left, 1000), time.Time{})
+		r.report(func() string { return fmt.Sprintf("writing a backlog: %d of %d events", r.sent, events) })
+	}
+	return r.flush(ctx)
+}
+
+// Window is a stretch of flat-out work.
+type Window struct {
+	Events  float64
+	Elapsed time.Duration
+	CPU     time.Duration
+}
+
+// Rate is in events a second.
+func (w Window) Rate() float64 { return w.Events / w.Elapsed.Seconds() }
+
+// CPUPerEvent is in microseconds.
+func (w Window) CPUPerEvent() float64 { return w.CPU.Seconds() * 1e6 / w.Events }
+
+// Drain watches a forwarder work through the backlog, and measures it from when this share is done.
+// It follows the outputs' end offsets, so it needs no help from the forwarder and reads nothing yet.
+func (r *Run) Drain(ctx context.Context, warmUp float64, cpu func() time.Duration) (Window, error) {
+	type sample struct {
+		done float64
+		at   time.Time
+		cpu  time.Duration
+	}
+	copies := float64(r.checker.Tally().Lost)
+	var first, last sample
+	for last.at = time.Now(); last.done < 0.98; {
+		if !kafka.Sleep(ctx, 50*time.Millisecond) {
+			return Window{}, ctx.Err()
+		}
+		ends, err := r.rig.admin.ListEndOffsets(ctx, r.rig.outputs()...)
+		now := sample{at: time.Now(), cpu: cpu()}
+		ends.Each(func(end kadm.ListedOffset) { now.done += float64(end.Offset) / copies })
+		switch {
+		case errors.Join(err, ends.Error()) == nil && now.done > last.done:
+			// A backlog too short for two samples after the warm-up is measured from the one before.
+			if first.at.IsZero() && now.done >= 0.98 {
+				first = last
+			} else if first.at.IsZero() && now.done >= warmUp {
+				first = now
+			}
+			last = now
+		case time.Since(last.at) > patience:
+			return Window{}, errors.Join(fmt.Errorf("forwarding stands still at %.0f%%", 100*last.done), err)
+		case last.done == 0:
+			last.cpu = now.cpu
+		}
+		r.report(func() string { return fmt.Sprintf("forwarding flat out: %.0f%%", 100*min(1, last.done)) })
+	}
+	return Window{Events: (min(1, last.done) - first.done) * float64(r.sent), Elapsed: last.at.Sub(first.at), CPU: last.cpu - first.cpu}, nil
+}
+
+func (r *Run) startReading() (err error) {
+	if r.reader != nil {
+		return nil
+	}
+	clients := map[string]int{}
+	for i, topic := range r.rig.outputs() {
+		clients[topic] = workload.Common + i
+	}
+	// The total is above what all partitions can bring, as the embedded broker needs.
+	r.reader, err = r.rig.conn.Client(kgo.ConsumeTopics(r.rig.outputs()...), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.FetchMaxPartitionBytes(256<<10), kgo.FetchMaxBytes(96<<20), kgo.FetchMaxWait(500*time.Millisecond))
+	if err != nil {
+		return err
+	}
+	r.reading.Go(func() {
+		// What can't be read counts as lost.
+		for fetches := r.reader.PollFetches(context.Background()); !fetches.IsClientClosed(); fetches = r.reader.PollFetches(context.Background()) {
+			now := time.Now()
+			fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+				if len(p.Records) > 0 {
+					r.checker.Observe(clients[p.Topic], p.Records, now)
+				}
+			})
+		}
+	})
+	return nil
+}
+
+// Verify reads the outputs until every copy is there, or none has come for a long time.
+func (r *Run) Verify(ctx context.Context) (workload.Tally, error) {
+	if err := r.startReading(); err != nil {
+		return workload.Tally{}, err
+	}
+	var tally workload.Tally
+	// One quiet round after the last copy gives a repeat the time to show.
+	for changed := time.Now(); kafka.Sleep(ctx, 200*time.Millisecond); {
+		now := r.checker.Tally()
+		if now != tally {
+			tally, changed = now, time.Now()
+		} else if tally.Lost == 0 || time.Since(changed) > patience {
+			return tally, nil
+		}
+		r.report(func() string {
+			return fmt.Sprintf("verifying: %d copies read, %d to come", tally.Delivered, tally.Lost)
+		})
+	}
+	return tally, ctx.Err()
+}
+
+// Break deletes a client's topic, and expects nothing more in it.
+func (r *Run) Break(ctx context.Context, client int) error {
+	topic := r.rig.outputs()[client-workload.Common]
+	r.checker.Excuse(client)
+	r.reader.PurgeTopicsFromClient(topic)
+	return r.rig.delete(ctx, []string{topic})
+}
