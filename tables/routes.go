@@ -13,7 +13,7 @@ import (
 //
 // Each is "id#serial#scopes": the subscription, which of those that have had this id, and the
 // indexes of its filter lists that apply here. It counts only while the registry agrees, so a
-// subscription starts and ends on all its cm-handles at once, and a leftover does nothing.
+// subscription ends on all its cm-handles at once, and a leftover does nothing.
 type Routes []string
 
 // RouteChange is a message to the routes processor. An empty one has the row written again.

@@ -24,6 +24,7 @@ type mark struct {
 	at     int64 // the row's own offset
 	topic  string
 	offset int64
+	key    string
 }
 
 // fence remembers the newest position in one partition of a table.
@@ -33,7 +34,7 @@ type fence struct {
 	marks []mark
 }
 
-// admit reports whether a row is at least as new as all before it.
+// admit reports whether a row is as new as all before it, and no second version of the last.
 func (f *fence) admit(row *Record) bool {
 	i := slices.IndexFunc(row.Headers, func(h Header) bool { return h.Key == positionHeader })
 	if i < 0 {
@@ -53,10 +54,11 @@ func (f *fence) admit(row *Record) bool {
 	if newest.topic != string(topic) {
 		newest = mark{topic: string(topic)}
 	}
-	if offset < newest.offset {
+	// Two replicas that worked on one input may have come to different verdicts. The first stands.
+	if offset < newest.offset || offset == newest.offset && newest.key == string(row.Key) {
 		return false
 	}
-	f.marks = append(f.marks, mark{at: row.Offset, topic: newest.topic, offset: offset})
+	f.marks = append(f.marks, mark{at: row.Offset, topic: newest.topic, offset: offset, key: string(row.Key)})
 	return true
 }
 

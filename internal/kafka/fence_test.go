@@ -4,13 +4,16 @@ import "testing"
 
 func TestFenceDropsRowsThatGoBack(t *testing.T) {
 	var f fence
+	key := []byte("a")
 	admit := func(at int64, topic byte, offset int64, want bool) {
 		t.Helper()
-		if got := f.admit(&Record{Offset: at, Headers: []Header{position([16]byte{topic}, offset)}}); got != want {
+		if got := f.admit(&Record{Offset: at, Key: key, Headers: []Header{position([16]byte{topic}, offset)}}); got != want {
 			t.Errorf("the row at %d, of input %d: admitted is %t", at, offset, got)
 		}
 	}
 	admit(0, 1, 10, true)
+	admit(1, 1, 10, false) // a second verdict on one request
+	key = []byte("b")
 	admit(1, 1, 10, true) // one input may write many rows
 	admit(2, 1, 9, false)
 	admit(3, 1, 30, true)

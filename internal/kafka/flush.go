@@ -54,7 +54,7 @@ func (w *worker) flush() error {
 			}
 		}
 		if len(failed) > 0 {
-			if err := w.suspend(failed, len(failed) < len(wave)); err != nil {
+			if err := w.suspend(failed); err != nil {
 				return err
 			}
 		}
@@ -96,7 +96,7 @@ func (w *worker) refused(out *outgoing) error {
 }
 
 // suspend holds the copies for topics that are to blame for a failed wave. If none is, the fault is the worker's.
-func (w *worker) suspend(failed []*outgoing, othersPassed bool) error {
+func (w *worker) suspend(failed []*outgoing) error {
 	cause := fmt.Errorf("write to %s: %w", failed[0].to.topic, failed[0].err)
 	suspects := map[string]error{}
 	for _, out := range failed {
@@ -107,7 +107,7 @@ func (w *worker) suspend(failed []*outgoing, othersPassed bool) error {
 	if len(suspects) == 0 || w.group.faults == nil {
 		return cause
 	}
-	blamed := w.group.faults.blame(w.ctx, suspects, othersPassed)
+	blamed := w.group.faults.blame(w.ctx, suspects)
 	if len(blamed) == 0 {
 		return cause
 	}

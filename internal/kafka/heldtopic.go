@@ -123,11 +123,12 @@ func (c *Cluster) readHolds(ctx context.Context, topic, metadata string) (savedH
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	got, err := (&reader{client: c.client, partition: Partition{Topic: topic}}).read(ctx, offset, 0)
+	partition := Partition{Topic: topic}
+	got, err := (&reader{client: c.client, partition: partition}).read(ctx, offset, 0)
 	switch {
 	case err != nil && !errors.Is(err, kerr.OffsetOutOfRange):
 		return savedHolds{}, err
-	case err == nil && len(got.records) == 0 && got.end != offset: // throttled, or a new leader that is not yet up to date
+	case err == nil && len(got.records) == 0 && !c.endsBy(ctx, partition, offset): // throttled, or a new leader
 		return savedHolds{}, fmt.Errorf("read %s at offset %d: no record came", topic, offset)
 	case len(got.records) == 0 || crc32.ChecksumIEEE(got.records[0].Value) != checksum:
 		return savedHolds{}, fmt.Errorf("%s at offset %d: %w", topic, offset, errHoldsGone)
@@ -137,4 +138,11 @@ func (c *Cluster) readHolds(ctx context.Context, topic, metadata string) (savedH
 		return savedHolds{}, fmt.Errorf("%s at offset %d: %w", topic, offset, err)
 	}
 	return savedHolds{holds: h, pointer: metadata, at: got.records[0].Timestamp}, nil
+}
+
+// endsBy reports whether a partition surely has no record at offset. A new leader's fetch may show
+// an end that is too early, but it lists none until it is up to date.
+func (c *Cluster) endsBy(ctx context.Context, partition Partition, offset int64) bool {
+	ends, err := c.EndOffsets(ctx, partition)
+	return err == nil && ends[partition] <= offset
 }

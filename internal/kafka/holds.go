@@ -114,9 +114,9 @@ func (w *worker) catchUp(p *partition, resumed holds) error {
 		offset, h.Reason = min(offset, h.Offset), ReasonCatchingUp
 	}
 	records, next, err := w.readAgain(p, offset)
-	if err != nil {
+	if err != nil || next == offset && offset < p.next {
 		p.readAfter = time.Now().Add(time.Second) // by then review has moved a cursor that expired
-		if !errors.Is(err, kerr.OffsetOutOfRange) {
+		if err != nil && !errors.Is(err, kerr.OffsetOutOfRange) {
 			w.group.log.Warn("held events can't be read now", "error", err)
 		}
 		return nil

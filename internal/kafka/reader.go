@@ -18,8 +18,11 @@ var errRecreated = errors.New("the topic was deleted and made again")
 type reader struct {
 	client    *kgo.Client
 	partition Partition
-	topic     Topic // as last described
-	located   bool
+	// table takes an empty answer to mean that compaction left nothing up to the end. From any
+	// other topic it may only mean that tiered storage was slow.
+	table   bool
+	topic   Topic // as last described
+	located bool
 }
 
 // chunk is the result of one fetch.
@@ -87,7 +90,7 @@ func (r *reader) fetch(ctx context.Context, offset int64, wait time.Duration) (c
 	if got.Err != nil {
 		return chunk{}, got.Err
 	}
-	if len(raw.RecordBatches) == 0 { // compaction left nothing from here to the end
+	if r.table && len(raw.RecordBatches) == 0 {
 		next = max(offset, raw.LastStableOffset)
 	}
 	return chunk{records: got.Records, next: next, end: raw.HighWatermark}, nil

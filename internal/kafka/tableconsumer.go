@@ -62,7 +62,7 @@ func (c *tableConsumer) ConsumePartition(topic string, number int32, offset int6
 	reading := &tableReading{
 		cluster:  c.cluster,
 		table:    table,
-		reader:   reader{client: client, partition: partition},
+		reader:   reader{client: client, partition: partition, table: true},
 		messages: make(chan *sarama.ConsumerMessage, tableBuffer),
 		errors:   make(chan *sarama.ConsumerError, 1),
 		cancel:   cancel,

@@ -1,6 +1,7 @@
 package security
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
+	"golang.org/x/time/rate"
 )
 
 // SASL returns the mechanism of this name, in any case.
@@ -27,7 +29,26 @@ func SASL(mechanism, username, password string) (sasl.Mechanism, error) {
 	if username == "" || password == "" {
 		return nil, errors.New("SASL needs --sasl-username, and a password in --sasl-password-file or CMRELAY_SASL_PASSWORD")
 	}
-	return chosen, nil
+	return paced{chosen, rate.NewLimiter(loginsPerSecond, loginBurst)}, nil
+}
+
+// A start opens about a hundred connections.
+const (
+	loginsPerSecond = 20
+	loginBurst      = 200
+)
+
+// paced keeps refused credentials from flooding the brokers: franz-go connects again for each request that fails.
+type paced struct {
+	sasl.Mechanism
+	logins *rate.Limiter
+}
+
+func (p paced) Authenticate(ctx context.Context, host string) (sasl.Session, []byte, error) {
+	if err := p.logins.Wait(ctx); err != nil {
+		return nil, nil, fmt.Errorf("too many logins in a row: %w", err)
+	}
+	return p.Mechanism.Authenticate(ctx, host)
 }
 
 const jaasOption = `([\w.-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^\s;"']+))`
