@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -76,6 +78,32 @@ func TestABrokenTopicHarmsNobodyElse(t *testing.T) {
 				tr.awaitResumed(topic)
 				tr.verify(exactlyOnce)
 			})
+		})
+	}
+}
+
+// A topic with too few replicas in sync looks well, and refuses every write. One real broker can't be made to do that.
+func TestATopicThatRefusesWrites(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"--exactly-once=false", "--exactly-once=true"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			d := harness.Deploy(t, harness.OwnCluster(t, harness.Options{}), "A", "B")
+			r := d.Start(mode)
+			tr := newTraffic(t, d)
+			fault := d.Cluster.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: d.Topic("A"), Err: kerr.NotEnoughReplicas, Count: -1})
+			// The later rounds meet tries to deliver what is held, in which that topic is alone.
+			for round := range 3 {
+				tr.send(100)
+				d.Drain()
+				harness.EventuallyTrue(t, "it is suspended anew", func() bool { return strings.Count(r.Log(), "topic-unavailable") > round })
+			}
+			if found := tr.audit(d.Topic("B")); len(found.lost) > 0 {
+				t.Fatalf("B: %v", found)
+			}
+			fault.Remove()
+			tr.awaitResumed(d.Topic("A"))
+			tr.verify(mode == "--exactly-once=true")
 		})
 	}
 }

@@ -1,9 +1,6 @@
 package processor
 
 import (
-	"context"
-	"errors"
-
 	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/codec"
 
@@ -66,27 +63,6 @@ func NewForwarder(env Env, how Forwarding) (Processor, error) {
 	), cfg, goka.WithStorageBuilder(env.Subscriptions.Storage(env.Names.RegistryTable())))
 }
 
-// AwaitSubscriptions returns when this replica has every change that was replied to before the call.
-// Called between fetching a batch and matching it, it is what makes a reply a promise.
-func (e Env) AwaitSubscriptions(ctx context.Context) error {
-	loaded := e.Subscriptions.Loaded()
-	ends, err := e.TableEnds(ctx)
-	if err != nil {
-		return err
-	}
-	if ends.Registry < loaded.Registry || ends.Routes < loaded.Routes {
-		return errors.New("a subscription table is shorter than what was read from it")
-	}
-	return e.Subscriptions.Await(ctx, ends)
-}
-
-// TableEnds asks the brokers where the subscription tables end.
-func (e Env) TableEnds(ctx context.Context) (tables.Offsets, error) {
-	registry, routes := kafka.Partition{Topic: e.Names.RegistryTable()}, kafka.Partition{Topic: e.Names.RoutesTable()}
-	ends, err := e.Cluster.EndOffsets(ctx, registry, routes)
-	return tables.Offsets{Registry: ends[registry], Routes: ends[routes]}, err
-}
-
 func (f *forwarder) wantedTopics() []string {
 	topics := f.Subscriptions.Clients()
 	for i, client := range topics {
@@ -94,6 +70,9 @@ func (f *forwarder) wantedTopics() []string {
 	}
 	if f.Names.Common != "" {
 		topics = append(topics, f.Names.Common)
+	}
+	if f.Subscriptions.Synced() > 0 {
+		topics = append(topics, f.Names.CacheInput())
 	}
 	return topics
 }
@@ -105,6 +84,7 @@ func (f *forwarder) forward(ctx goka.Context, _ any) {
 		w.matcher.Release()
 	}
 	everywhere := f.Subscriptions.Route([]byte(subscription.AnyTarget))
+	caching := f.Subscriptions.Synced() > 0
 	var counts metrics.Events
 	for record := range run.Records() {
 		event := f.unsplit(record)
@@ -112,6 +92,9 @@ func (f *forwarder) forward(ctx goka.Context, _ any) {
 		hash := partitionHash(event, handle)
 		if f.Names.Common != "" {
 			run.Copy(f.Names.Common, event, event.Value, hash)
+		}
+		if caching {
+			f.feedCache(run, event, handle)
 		}
 		copies, err := w.match(event.Value, f.Subscriptions.Route(handle), everywhere)
 		for _, c := range copies {

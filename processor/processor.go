@@ -2,6 +2,7 @@
 package processor
 
 import (
+	"encoding/hex"
 	"log/slog"
 	"time"
 
@@ -45,6 +46,11 @@ func (e Env) build(graph *goka.GroupGraph, cfg kafka.GroupConfig, opts ...goka.P
 // They need no transactions, as each step can be done again.
 func subscriptionsGroup(maxPollRecords int, sequence ...string) kafka.GroupConfig {
 	return kafka.GroupConfig{Workers: 1, MaxPollRecords: maxPollRecords, Compression: "zstd", Sequence: sequence}
+}
+
+func positionOf(run *kafka.Run) tables.Position {
+	record, topicID := run.Record(), run.TopicID()
+	return tables.Position{TopicID: hex.EncodeToString(topicID[:]), Partition: record.Partition, Offset: record.Offset}
 }
 
 // convert copies headers between the transport's type and a codec's.

@@ -1,8 +1,6 @@
 package processor
 
 import (
-	"encoding/hex"
-
 	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/codec"
 
@@ -18,14 +16,13 @@ func NewRequests(env Env) (Processor, error) {
 	registry := goka.Stream(env.Names.RegistryInput())
 	rekey := func(ctx goka.Context, _ any) {
 		run := kafka.RunOf(ctx)
-		record, topicID := run.Record(), run.TopicID()
+		record := run.Record()
 		req, err := request.Decode(convert[request.Header](record.Headers), record.Value)
 		if err != nil {
 			env.deadLetter(run, deadletter.UnreadableRequest, err)
 			return
 		}
-		at := tables.Position{TopicID: hex.EncodeToString(topicID[:]), Partition: record.Partition, Offset: record.Offset}
-		ctx.Emit(registry, req.ID, tables.RegistryInput{Request: &req, Position: at})
+		ctx.Emit(registry, req.ID, tables.RegistryInput{Request: &req, Position: positionOf(run)})
 	}
 	return env.build(goka.DefineGroup(goka.Group(env.Names.RequestsGroup()),
 		goka.Input(goka.Stream(env.Names.Subscription), new(codec.Bytes), rekey),

@@ -32,7 +32,7 @@ func (e Env) route(ctx goka.Context, msg any) {
 		e.reply(ctx, *change.Reply)
 	default:
 		row, _ := ctx.Value().(tables.Routes)
-		if row, write := row.Apply(change); write && len(row) == 0 {
+		if row, write := row.Apply(change, ctx.Offset()+1); write && len(row) == 0 {
 			ctx.Delete()
 		} else if write {
 			ctx.SetValue(row)

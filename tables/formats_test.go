@@ -45,6 +45,13 @@ func TestStoredFormats(t *testing.T) {
 		Refusal: &subscription.Refusal{Reason: subscription.DuplicateID, Detail: "Delete it first."},
 	})
 	checkGolden(t, "routes.v1.json", Routes{formatRoute("A-10", 17, []int{0, 1}), formatRoute("B-5#2", 9, []int{0})})
+	on := RouteChange{DataSync: new(true)}
+	synced, _ := Routes{"A-10#17#0"}.Apply(on, 18)
+	checkGolden(t, "route-switch.v1.json", on)
+	checkGolden(t, "routes-synced.v1.json", synced)
+	if epoch := storedEpoch(golden(t, "routes-synced.v1.json")); epoch != 18 {
+		t.Errorf("the stored epoch reads as %d", epoch)
+	}
 	checkGolden(t, "registry-input.v1.json", RegistryInput{Position: at, Request: &subscription.Request{
 		Kind: subscription.Create, ID: "A-10", EventID: "e1", Terms: subscription.Terms{{Targets: []string{"CH-1"}}},
 	}})
@@ -83,7 +90,7 @@ func TestLaterFormatStopsAReaderButJunkDoesNot(t *testing.T) {
 	}
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -82,6 +82,20 @@ func (s *Subscriptions) Subscribers(handle string) []Subscriber {
 	return subscribers
 }
 
+// DataSync is a cm-handle's epoch, or 0 while its data sync is off.
+func (s *Subscriptions) DataSync(handle []byte) int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.synced[string(handle)]
+}
+
+// Synced counts the cm-handles whose data sync is on.
+func (s *Subscriptions) Synced() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.synced)
+}
+
 // CheckRoom refuses terms that name a cm-handle whose row is full.
 func (s *Subscriptions) CheckRoom(terms subscription.Terms) *subscription.Refusal {
 	for _, target := range terms.Targets() {

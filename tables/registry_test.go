@@ -36,7 +36,7 @@ func (p pipeline) step(input RegistryInput, offset int64, writes int) bool {
 				return false
 			}
 			routes, _ := versioned.Unmarshal[Routes](routesRows{p.live}.get(handle))
-			routes, _ = routes.Apply(change)
+			routes, _ = routes.Apply(change, 1)
 			p.store(routesRows{p.live}, handle, routes, len(routes) > 0)
 		}
 	}

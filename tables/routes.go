@@ -1,10 +1,12 @@
 package tables
 
 import (
+	"bytes"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 
@@ -14,18 +16,32 @@ import (
 // Each is "id#serial#scopes": the subscription, which of those that have had this id, and the
 // indexes of its filter lists that apply here. It counts only while the registry agrees, so a
 // subscription ends on all its cm-handles at once, and a leftover does nothing.
+//
+// While data sync is on, the first is "#epoch#sync", which sorts before any id.
 type Routes []string
+
+const syncScope = "sync"
 
 // RouteChange is a message to the routes processor. An empty one has the row written again.
 type RouteChange struct {
 	Add    string `json:"add,omitempty"`
 	Remove string `json:"remove,omitempty"`
+	// DataSync turns it on or off.
+	DataSync *bool `json:"dataSync,omitempty"`
 	// Reply is sent on once every change before it is written.
 	Reply *subscription.Reply `json:"reply,omitempty"`
 }
 
 // Apply returns the row after a change, and whether to write it. Applying a change twice does no harm.
-func (r Routes) Apply(change RouteChange) (Routes, bool) {
+// serial must be new, more than 0, and the same if the change is read again.
+func (r Routes) Apply(change RouteChange, serial int64) (Routes, bool) {
+	switch on := r.epoch() != 0; {
+	case change.DataSync == nil || *change.DataSync == on:
+	case on:
+		change.Remove = r[0]
+	default:
+		change.Add = "#" + strconv.FormatInt(serial, 10) + "#" + syncScope
+	}
 	switch i, found := slices.BinarySearch(r, change.Add+change.Remove); {
 	case change.Add != "" && !found:
 		return slices.Insert(r, i, change.Add), true
@@ -33,6 +49,24 @@ func (r Routes) Apply(change RouteChange) (Routes, bool) {
 		return slices.Delete(r, i, i+1), true
 	}
 	return r, change == RouteChange{}
+}
+
+func (r Routes) epoch() (epoch int64) {
+	if len(r) > 0 {
+		if _, serial, scope := parseRoute(r[0]); scope == syncScope {
+			epoch, _ = strconv.ParseInt(serial, 10, 64)
+		}
+	}
+	return epoch
+}
+
+// storedEpoch decodes only the rows that may have one.
+func storedEpoch(stored []byte) int64 {
+	if !bytes.Contains(stored[:min(len(stored), 32)], []byte(`["#`)) {
+		return 0
+	}
+	routes, _ := versioned.Unmarshal[Routes](stored)
+	return routes.epoch()
 }
 
 func formatRoute(id string, serial int64, scopes []int) string {

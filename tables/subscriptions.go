@@ -1,7 +1,6 @@
 package tables
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -20,18 +19,15 @@ import (
 // Subscriptions is a replica's copy of the registry and the routes table, joined and compiled.
 // goka's views write it, and any goroutine may read it.
 type Subscriptions struct {
+	marks    // of the registry, then of the routes
 	compiler *match.Compiler
 
 	mu       sync.RWMutex
 	registry map[string]*registered
 	routes   map[string]*routed
-	clients  map[string]int // live subscriptions, by client
-	loaded   Offsets
-	advanced chan struct{} // closed when loaded moves; nil while nobody waits
+	clients  map[string]int   // live subscriptions, by client
+	synced   map[string]int64 // epochs, by cm-handle
 }
-
-// Offsets has a next offset for each of the two tables.
-type Offsets struct{ Registry, Routes int64 }
 
 type registered struct {
 	Subscription
@@ -53,7 +49,7 @@ type routed struct {
 // NewSubscriptions makes empty tables.
 func NewSubscriptions(keys yangpath.ListKeys) *Subscriptions {
 	return &Subscriptions{
-		compiler: match.NewCompiler(keys),
+		marks: marks{loaded: make(Offsets, 2)}, compiler: match.NewCompiler(keys), synced: map[string]int64{},
 		registry: map[string]*registered{}, routes: map[string]*routed{}, clients: map[string]int{},
 	}
 }
@@ -111,48 +107,9 @@ func (s *Subscriptions) join(row *routed, visit func(r *registered, scope int)) 
 	}
 }
 
-// Loaded is how far the tables have been read.
-func (s *Subscriptions) Loaded() Offsets {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.loaded
-}
-
-// Await returns when the tables have been read up to ends.
-func (s *Subscriptions) Await(ctx context.Context, ends Offsets) error {
-	for {
-		s.mu.Lock()
-		loaded := s.loaded
-		behind := max(0, ends.Registry-loaded.Registry) + max(0, ends.Routes-loaded.Routes)
-		if behind > 0 && s.advanced == nil {
-			s.advanced = make(chan struct{})
-		}
-		advanced := s.advanced
-		s.mu.Unlock()
-		if behind == 0 {
-			return nil
-		}
-		select {
-		case <-advanced:
-		case <-ctx.Done():
-			return fmt.Errorf("the subscription tables are %d records behind: %w", behind, ctx.Err())
-		}
-	}
-}
-
-func (s *Subscriptions) advance(table *int64, offset int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	*table = offset + 1
-	if s.advanced != nil {
-		close(s.advanced)
-		s.advanced = nil
-	}
-}
-
 type routesRows struct{ *Subscriptions }
 
-func (s routesRows) reached(offset int64) { s.advance(&s.loaded.Routes, offset) }
+func (s routesRows) reached(offset int64) { s.advance(1, offset) }
 
 func (s routesRows) get(handle string) []byte {
 	s.mu.RLock()
@@ -175,12 +132,17 @@ func (s routesRows) set(handle string, value []byte) error {
 	} else {
 		delete(s.routes, handle)
 	}
+	if epoch := storedEpoch(value); epoch != 0 {
+		s.synced[handle] = epoch
+	} else {
+		delete(s.synced, handle)
+	}
 	return nil
 }
 
 type registryRows struct{ *Subscriptions }
 
-func (s registryRows) reached(offset int64) { s.advance(&s.loaded.Registry, offset) }
+func (s registryRows) reached(offset int64) { s.advance(0, offset) }
 
 func (s registryRows) get(id string) []byte {
 	s.mu.RLock()

@@ -24,6 +24,7 @@ func commands() []*cli.Command {
 		publishCommand(),
 		explainCommand(),
 		deadLettersCommand(),
+		cacheCommand(),
 		statusCommand(),
 		doctorCommand(),
 		loadtestCommand(),

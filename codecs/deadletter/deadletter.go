@@ -18,6 +18,7 @@ const (
 	UnreadableRequest Cause = "unreadable-request" // a request without an id to reply to
 	TooLarge          Cause = "too-large"          // one copy, for its topic
 	Rejected          Cause = "rejected"           // one copy, by its topic's other rules
+	Uncached          Cause = "uncached"           // an edit that the cache could not apply; clients got it
 )
 
 const (

@@ -93,6 +93,7 @@ const (
 	rollingCmrelay  = "cmrelay, rolling restart"
 	rollingStreams  = "Streams, rolling restart"
 	suspensionTrial = "cmrelay, one client suspended"
+	cacheTrial      = "cmrelay, data cache"
 )
 
 // Two thirds of a backlog warm the subject up, and the last third is measured.
@@ -115,5 +116,6 @@ func overlapTrials() []trial {
 		{name: rollingCmrelay, subject: cmrelay(), replicas: 2, then: rollingRestart},
 		{name: rollingStreams, subject: streams(false), replicas: 2, then: rollingRestart},
 		{name: suspensionTrial, subject: cmrelay(), then: suspension},
+		{name: cacheTrial, subject: cmrelay("--common-topic="), noCommon: true, then: cachedEdits},
 	}
 }

@@ -86,5 +86,7 @@ func (b *bench) report() string {
 	}
 	alone("The others' p99 delay with one of ten clients suspended", suspensionTrial, "%.2f×", func(r *result) float64 { return millis(r.suspended) / millis(r.healthy) }, 1.5)
 	alone("Time to notice that client's fault", suspensionTrial, "%.1f s", func(r *result) float64 { return r.noticed.Seconds() }, 5)
+	alone("A cache edit on 20 MB against one on 2 kB, time", cacheTrial, "%.2f×", func(r *result) float64 { return millis(r.cacheEdit[1].time) / millis(r.cacheEdit[0].time) }, 2)
+	alone("The same, bytes written", cacheTrial, "%.2f×", func(r *result) float64 { return r.cacheEdit[1].bytes / r.cacheEdit[0].bytes }, 2)
 	return out.String() + "\n" + strings.Join(b.notes, "\n") + "\n"
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/cmrelay/cmrelay/e2e/harness"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/loadtest"
 	"github.com/cmrelay/cmrelay/internal/workload"
@@ -38,6 +37,7 @@ type result struct {
 	spread                      float64
 	pause                       time.Duration
 	noticed, healthy, suspended time.Duration
+	cacheEdit                   [2]cacheCost // on a small device and a large one
 }
 
 // stage is a trial under way.
@@ -98,19 +98,24 @@ func (b *bench) subscribe(ctx context.Context, rig *loadtest.Rig, what string) e
 		return err
 	}
 	took := time.Since(start)
+	bytes, err := b.bytesIn(ctx, rig.Names.Group, rig.Names.Subscription, rig.Names.Response)
+	b.notes = append(b.notes, fmt.Sprintf("The %d subscriptions of the %s were accepted in %.1f s, and wrote %.1f MB to Kafka. The replica peaked at %.0f MB.",
+		len(rig.Workload.Subscriptions()), what, took.Seconds(), bytes/1e6, replica.peakMemory()))
+	log.Print(b.notes[len(b.notes)-1])
+	return err
+}
+
+// bytesIn adds up the logs of the topics whose names start with any of the prefixes.
+func (b *bench) bytesIn(ctx context.Context, prefixes ...string) (bytes float64, err error) {
 	dirs, err := b.cluster.Admin.DescribeAllLogDirs(ctx, nil)
-	var bytes int64
 	dirs.Each(func(dir kadm.DescribedLogDir) {
 		dir.Topics.Each(func(p kadm.DescribedLogDirPartition) {
-			if strings.HasPrefix(p.Topic, rig.Names.Group) || p.Topic == rig.Names.Subscription || p.Topic == rig.Names.Response {
-				bytes += p.Size
+			if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(p.Topic, prefix) }) {
+				bytes += float64(p.Size)
 			}
 		})
 	})
-	b.notes = append(b.notes, fmt.Sprintf("The %d subscriptions of the %s were accepted in %.1f s, and wrote %.1f MB to Kafka. The replica peaked at %.0f MB.",
-		len(rig.Workload.Subscriptions()), what, took.Seconds(), float64(bytes)/1e6, replica.peakMemory()))
-	log.Print(b.notes[len(b.notes)-1])
-	return err
+	return bytes, err
 }
 
 func (s *stage) perform(ctx context.Context) (err error) {
@@ -181,99 +186,4 @@ func (s *stage) cpu() (total time.Duration) {
 
 func (s *stage) pace(ctx context.Context, rate int, seconds float64) (loadtest.Paced, error) {
 	return s.run.Pace(ctx, rate, loadtest.For(time.Duration(seconds*s.scale*float64(time.Second))))
-}
-
-// The owner's mean and peak, in events a second.
-const (
-	meanRate = 1_736
-	peakRate = 27_778
-)
-
-func steadyRates(ctx context.Context, s *stage) (err error) {
-	for _, rate := range []int{meanRate, peakRate} {
-		// The first seconds let the JVMs, the broker's too, adapt to the new pattern.
-		if _, err = s.pace(ctx, rate, 3); err == nil {
-			s.paced[rate], err = s.pace(ctx, rate, 10)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// spread compares the busiest replica's events with the mean, under steady traffic.
-func spread(ctx context.Context, s *stage) error {
-	counts := make([]float64, len(s.running))
-	for _, sign := range []float64{-1, +1} {
-		if _, err := s.pace(ctx, 10_000, 2+sign); err != nil {
-			return err
-		}
-		for i, one := range s.running {
-			counts[i] += sign * one.metric(ctx, "cps_ncmp_cm_avc_events_forwarded_total")
-		}
-	}
-	var total float64
-	for _, count := range counts {
-		total += count
-	}
-	s.spread = slices.Max(counts) * float64(len(counts)) / total
-	return nil
-}
-
-// rollingRestart replaces each replica in turn. The longest delay of any copy is the longest pause of a partition.
-func rollingRestart(ctx context.Context, s *stage) error {
-	if _, err := s.pace(ctx, meanRate, 5); err != nil {
-		return err
-	}
-	restarted := make(chan error, 1)
-	go func() {
-		var err error
-		for i := 0; i < len(s.running) && err == nil; i++ {
-			kafka.Sleep(ctx, time.Second)
-			s.running[i].stop(ctx)
-			var next *instance
-			if next, err = s.trial.subject(ctx, s.bench, s.rig); err == nil {
-				s.running[i] = next
-				err = next.ready(ctx)
-			}
-			kafka.Sleep(ctx, 3*time.Second) // partitions move to it only after it is ready
-		}
-		restarted <- err
-	}()
-	paced, err := s.run.Pace(ctx, meanRate, func(time.Duration) bool { return len(restarted) > 0 })
-	s.pause = paced.Max
-	return errors.Join(err, <-restarted)
-}
-
-// suspension deletes one of the ten clients' topics under traffic.
-func suspension(ctx context.Context, s *stage) error {
-	const rate = 5_000
-	if _, err := s.pace(ctx, rate, 3); err != nil {
-		return err
-	}
-	healthy, err := s.pace(ctx, rate, 10)
-	if err != nil {
-		return err
-	}
-	noticed := make(chan error, 1)
-	go func() {
-		kafka.Sleep(ctx, time.Second)
-		broken := time.Now()
-		err := errors.Join(s.run.Break(ctx, 0), harness.Until(ctx, func() error {
-			if s.running[0].metric(ctx, "cmrelay_client_suspended") == 0 {
-				return errors.New("no client is suspended")
-			}
-			return nil
-		}))
-		s.noticed = time.Since(broken)
-		noticed <- err
-	}()
-	_, err = s.run.Pace(ctx, rate, func(time.Duration) bool { return len(noticed) > 0 })
-	if err = errors.Join(err, <-noticed); err != nil {
-		return err
-	}
-	suspended, err := s.pace(ctx, rate, 10)
-	s.healthy, s.suspended = healthy.P99, suspended.P99
-	return err
 }

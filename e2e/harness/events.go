@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strconv"
@@ -74,4 +75,17 @@ func IDs(records []*kgo.Record) []int {
 	}
 	slices.Sort(ids)
 	return ids
+}
+
+// Device is a device's data, with 1 kB in each of its cells.
+func Device(cells int) string {
+	entries := make([]string, cells)
+	for i := range entries {
+		var leaves string
+		for n := range 12 {
+			leaves += fmt.Sprintf(`,"setting-%d":"%x"`, n, sha256.Sum256(fmt.Append(nil, i, n)))
+		}
+		entries[i] = fmt.Sprintf(`{"id":"%d","pci":%d%s,"radio":{"band":78,"on":true}}`, i, i%504, leaves)
+	}
+	return `{"lab:site":{"cell":[` + strings.Join(entries, ",") + `]}}`
 }

@@ -84,11 +84,12 @@ func stagesOf(names topics.Names, split bool) (stages []Stage) {
 		Stage{Name: "requests", Group: names.RequestsGroup(), Topic: names.Subscription},
 		Stage{Name: "registry", Group: names.RegistryGroup(), Topic: names.RegistryInput()},
 		Stage{Name: "routes", Group: names.RoutesGroup(), Topic: names.RoutesInput()},
+		Stage{Name: "cache", Group: names.CacheGroup(), Topic: names.CacheInput()},
 	)
 }
 
 func readStages(ctx context.Context, cfg relay.Config) ([]Stage, error) {
-	found, err := describe(ctx, cfg.Connection, cfg.Names.Split())
+	found, err := describe(ctx, cfg.Connection, cfg.Names.Split(), cfg.Names.CacheInput())
 	if err != nil {
 		return nil, err
 	}
@@ -98,6 +99,8 @@ func readStages(ctx context.Context, cfg relay.Config) ([]Stage, error) {
 	}
 	defer client.Close()
 	stages := stagesOf(cfg.Names, found[cfg.Names.Split()].Partitions() > 0)
+	// The cache's topics come with the first replica that has its role.
+	stages = slices.DeleteFunc(stages, func(s Stage) bool { return found[s.Topic].Fault() == kafka.ReasonMissing })
 	for i := range stages {
 		if err := stages[i].read(ctx, kadm.NewClient(client)); err != nil {
 			return nil, err

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/cmrelay/cmrelay/internal/datacache"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/relay"
 	"github.com/cmrelay/cmrelay/internal/terminal"
@@ -37,7 +38,7 @@ func (d *doctor) checkTopics(ctx context.Context) error {
 	if names.Common != "" {
 		needs = append(needs, given(names.Common, "--common-topic", kadm.OpWrite))
 	}
-	own := relay.OwnTopics(names)
+	own := append(relay.OwnTopics(names), datacache.Topics(names)...)
 	if d.cfg.SplitPartitions > 0 {
 		own = append(own, kafka.OwnTopic{Name: names.Split(), Partitions: int32(d.cfg.SplitPartitions)})
 	}

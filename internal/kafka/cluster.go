@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,17 +38,21 @@ type Cluster struct {
 
 // Open prepares a Cluster. It connects when it is first asked something.
 func Open(conn Connection, log *slog.Logger) (*Cluster, error) {
-	client, err := conn.Client(
-		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerLinger(0),
-		kgo.ProducerBatchMaxBytes(maxRecordBytes),
-		kgo.AllowIdempotentProduceCancellation(),
-		kgo.RetryTimeout(requestTimeout),
-	)
+	client, err := conn.Client(writing(maxRecordBytes)...)
 	if err != nil {
 		return nil, err
 	}
 	return &Cluster{conn: conn, client: client, admin: kadm.NewClient(client), log: log}, nil
+}
+
+func writing(maxBytes int) []kgo.Opt {
+	return []kgo.Opt{
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerLinger(0),
+		kgo.ProducerBatchMaxBytes(int32(maxBytes)),
+		kgo.AllowIdempotentProduceCancellation(),
+		kgo.RetryTimeout(requestTimeout),
+	}
 }
 
 // Close ends the cluster's connections.
@@ -178,7 +183,34 @@ func (c *Cluster) Readers(ctx context.Context, group, topic string) (int, error)
 func (c *Cluster) Write(ctx context.Context, records ...*Record) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	for _, result := range c.client.ProduceSync(ctx, records...) {
+	return write(ctx, c.client, records...)
+}
+
+// WriteLarge is Write for one record of any size that its topic takes.
+func (c *Cluster) WriteLarge(ctx context.Context, record *Record) error {
+	client, err := c.conn.Client(append(writing(len(record.Value)+maxRecordBytes), kgo.ProducerBatchCompression(kgo.ZstdCompression()))...)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return write(ctx, client, record)
+}
+
+// AwaitCommitted returns when a group has committed a record that was written.
+func (c *Cluster) AwaitCommitted(ctx context.Context, group string, record *Record) error {
+	for {
+		offsets, err := c.admin.FetchOffsets(ctx, group)
+		if offset, ok := offsets.Lookup(record.Topic, record.Partition); ok && offset.At > record.Offset {
+			return nil
+		}
+		if errors.Is(err, kerr.GroupAuthorizationFailed) || !Sleep(ctx, 20*time.Millisecond) {
+			return fmt.Errorf("wait for the group %s: %w", group, cmp.Or(ctx.Err(), err))
+		}
+	}
+}
+
+func write(ctx context.Context, client *kgo.Client, records ...*Record) error {
+	for _, result := range client.ProduceSync(ctx, records...) {
 		if result.Err != nil {
 			return fmt.Errorf("write to %s: %w", result.Record.Topic, result.Err)
 		}

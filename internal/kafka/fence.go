@@ -13,7 +13,11 @@ import (
 // from waking and writing an old row over a new one. Each row therefore names the input record that
 // led to it. The partition's owner writes them in input order, so readers drop a row that goes back.
 
-const positionHeader = "cmrelay-position"
+const (
+	positionHeader = "cmrelay-position"
+	// maxSteps is the room that one input offset takes in a position.
+	maxSteps = 1_000_000
+)
 
 // position stamps a row. The topic's id keeps a new input topic, whose offsets start again, from looking old.
 func position(topicID [16]byte, offset int64) Header {

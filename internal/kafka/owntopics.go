@@ -20,6 +20,8 @@ type OwnTopic struct {
 	Compacted bool
 	// Retention applies to a topic that isn't compacted.
 	Retention time.Duration
+	// MaxBytes is the largest record, if that is more than usual.
+	MaxBytes int
 }
 
 func (t OwnTopic) policy() string {
@@ -32,7 +34,7 @@ func (t OwnTopic) policy() string {
 func (t OwnTopic) configs() map[string]*string {
 	configs := map[string]*string{
 		"cleanup.policy":    new(t.policy()),
-		"max.message.bytes": new(strconv.Itoa(maxRecordBytes)),
+		"max.message.bytes": new(strconv.Itoa(max(t.MaxBytes, maxRecordBytes))),
 	}
 	if t.Compacted {
 		// Small segments let compaction keep cold starts short; the lag leaves time to repair a stale row first.

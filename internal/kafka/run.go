@@ -80,9 +80,10 @@ func (r *Run) Write(record *Record, hash int32) {
 }
 
 // WriteRow writes a row of the group's table, under any key, to the partition of the current record.
-func (r *Run) WriteRow(row *Record) {
+// A record that is applied in steps numbers them, so that a stale replica can't take the table back to an earlier one.
+func (r *Run) WriteRow(row *Record, step int) {
 	source := r.Record()
-	row.Headers = append(row.Headers, position(r.partition.topicID, source.Offset))
+	row.Headers = append(row.Headers, position(r.partition.topicID, source.Offset*maxSteps+int64(step)))
 	r.worker.outbox.add(row.Topic, outgoing{source: source, content: row, value: row.Value, hash: source.Partition, row: true})
 }
 
@@ -108,7 +109,7 @@ func (p gokaProducer) EmitWithHeaders(topic, key string, value []byte, headers g
 		record.Headers = append(record.Headers, Header{Key: name, Value: value})
 	}
 	if run := p.sessions.emitting.Load(); topic == p.table {
-		run.WriteRow(record)
+		run.WriteRow(record, 0)
 	} else {
 		run.Write(record, Hash(record.Key))
 	}

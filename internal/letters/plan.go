@@ -36,6 +36,9 @@ type Outcome struct {
 
 // missed makes the copies that the forwarder would make today, for those who missed the event. With none, it says why.
 func (r *Replayer) missed(ctx context.Context, letter Letter) (copies []*kafka.Record, why string, err error) {
+	if letter.Cause == deadletter.Uncached {
+		return nil, "only the cache missed it: cmrelay cache load brings that up to date", nil
+	}
 	if !slices.Contains([]deadletter.Cause{deadletter.Unreadable, deadletter.TooLarge, deadletter.Rejected}, letter.Cause) {
 		return nil, "it is not an event", nil
 	}

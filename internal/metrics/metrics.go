@@ -17,6 +17,7 @@ type Metrics struct {
 
 	forwarded, delivered, noSubscriber, unreadable prometheus.Counter
 	cut, withheld, keyMismatches                   prometheus.Counter
+	cacheApplied, cacheSetAside                    prometheus.Counter
 	deadLetters, replies, expired                  *prometheus.CounterVec
 	batches, delay                                 prometheus.Histogram
 	longestBatch                                   recentMax
@@ -32,6 +33,7 @@ func New(registry prometheus.Registerer, names topics.Names, state func() State)
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
 	events := counters("cmrelay_events_total", "Source events, by what came of them.", "outcome")
+	cacheEdits := counters("cmrelay_cache_edits_total", "Edits for the data cache, by what came of them.", "outcome")
 	m := &Metrics{
 		names:         names,
 		forwarded:     counter("cps_ncmp_cm_avc_events_forwarded_total", "Source events forwarded to, or held for, any topic."),
@@ -41,6 +43,8 @@ func New(registry prometheus.Registerer, names topics.Names, state func() State)
 		cut:           counter("cmrelay_cut_copies_total", "Copies from which other clients' changes were cut."),
 		withheld:      counter("cmrelay_withheld_edits_total", "Edits that were withheld, as their target, or their value above a filter, could not be read."),
 		keyMismatches: counter("cmrelay_key_mismatches_total", "Edits whose positional keys could not be compared with a filter's: set --list-keys."),
+		cacheApplied:  cacheEdits.WithLabelValues("applied"),
+		cacheSetAside: cacheEdits.WithLabelValues("set-aside"),
 		deadLetters:   counters("cmrelay_dead_letters_total", "Dead letters written.", "cause"),
 		replies:       counters("cmrelay_replies_total", "Replies to subscription requests.", "request", "result"),
 		expired:       counters("cmrelay_held_expired_total", "Held events that the source's retention took; an estimate.", "client"),
@@ -57,7 +61,7 @@ func New(registry prometheus.Registerer, names topics.Names, state func() State)
 		Name: "cps_ncmp_cm_notifications_consume_and_forward_seconds_max", Help: "The longest batch of the last one to two minutes.",
 	}, func() float64 { return m.longestBatch.observe(0).Seconds() })
 	// An alert on an increase misses a series' first value, so these start at zero.
-	for _, cause := range []string{"unreadable", "unreadable-request", "too-large", "rejected"} {
+	for _, cause := range []string{"unreadable", "unreadable-request", "too-large", "rejected", "uncached"} {
 		m.deadLetters.WithLabelValues(cause)
 	}
 	registry.MustRegister(newStateCollector(names, state, m.expired))
@@ -96,6 +100,12 @@ func (m *Metrics) Committed(batches []time.Duration, oldest time.Time) {
 	if !oldest.IsZero() {
 		m.delay.Observe(max(0, time.Since(oldest).Seconds()))
 	}
+}
+
+// CacheEdits counts committed ones.
+func (m *Metrics) CacheEdits(applied, setAside int) {
+	m.cacheApplied.Add(float64(applied))
+	m.cacheSetAside.Add(float64(setAside))
 }
 
 // DeadLetter counts one.

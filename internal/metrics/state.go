@@ -16,6 +16,7 @@ type State struct {
 	Forwarder              *kafka.Group // nil without that role
 	Clients                []string
 	Subscriptions, Handles int
+	Synced                 int
 }
 
 type stateCollector struct {
@@ -24,7 +25,7 @@ type stateCollector struct {
 	expired *prometheus.CounterVec
 
 	ready, exactlyOnce, subscriptions, handles *prometheus.Desc
-	read, written, lag                         *prometheus.Desc
+	synced, read, written, lag                 *prometheus.Desc
 	copies, copyBytes, suspended, held         *prometheus.Desc
 }
 
@@ -38,6 +39,7 @@ func newStateCollector(names topics.Names, state func() State, expired *promethe
 		exactlyOnce:   desc("exactly_once", "1 in exactly-once mode."),
 		subscriptions: desc("subscriptions", "Live subscriptions, in the whole cluster."),
 		handles:       desc("subscribed_cm_handles", "Rows of the routes table, in the whole cluster."),
+		synced:        desc("data_sync_cm_handles", "cm-handles with data sync on, in the whole cluster."),
 		read:          desc("records_read_total", "Records read and committed since the partition was assigned.", "group", "partition"),
 		written:       desc("records_written_total", "Records written and committed, to any topic.", "group"),
 		lag:           desc("lag_records", "Offsets between the last commit and the partition's end.", "group", "partition"),
@@ -71,6 +73,7 @@ func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge(c.exactlyOnce, oneIf(state.ExactlyOnce))
 	gauge(c.subscriptions, int64(state.Subscriptions))
 	gauge(c.handles, int64(state.Handles))
+	gauge(c.synced, int64(state.Synced))
 	for _, group := range state.Groups {
 		for number, progress := range group.Progress() {
 			counter(c.read, progress.Read.Records, group.Name(), strconv.Itoa(int(number)))

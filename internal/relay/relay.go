@@ -16,6 +16,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/metrics"
 	"github.com/cmrelay/cmrelay/internal/topics"
 	"github.com/cmrelay/cmrelay/internal/yangpath"
+	"github.com/cmrelay/cmrelay/processor"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
@@ -91,15 +92,12 @@ func (r *Relay) Ready() error {
 	return *r.problem.Load()
 }
 
-// Processors lists those that run now. They are replaced after some faults.
-func (r *Relay) Processors() []*goka.Processor {
-	var processors []*goka.Processor
+// Processors lists the processors and views that run now. They are replaced after some faults.
+func (r *Relay) Processors() ([]processor.Processor, []*goka.View) {
 	if now := r.running.Load(); now != nil {
-		for _, p := range now.processors {
-			processors = append(processors, p.Goka)
-		}
+		return now.all()
 	}
-	return processors
+	return nil, nil
 }
 
 // Subscriptions is the replica's live tables, or nil while nothing runs.
@@ -110,14 +108,15 @@ func (r *Relay) Subscriptions() *tables.Subscriptions {
 	return nil
 }
 
-// State is what the replica knows now. Its groups are in the order of Processors.
+// State is what the replica knows now.
 func (r *Relay) State() metrics.State {
 	state := metrics.State{Ready: r.Ready() == nil, ExactlyOnce: r.cfg.ExactlyOnce}
 	if now := r.running.Load(); now != nil {
 		subscriptions := now.env.Subscriptions
 		state.Clients, state.Subscriptions, state.Handles = subscriptions.Clients(), len(subscriptions.List()), subscriptions.Handles()
-		state.Forwarder = now.forwarder
-		for _, p := range now.processors {
+		state.Forwarder, state.Synced = now.forwarder, subscriptions.Synced()
+		processors, _ := now.all()
+		for _, p := range processors {
 			state.Groups = append(state.Groups, p.Group)
 		}
 	}

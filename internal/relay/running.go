@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -24,6 +25,7 @@ type running struct {
 	forwarder  *kafka.Group
 	// views fill the tables when there is no forwarder, whose lookups do.
 	views []*goka.View
+	cache atomic.Pointer[runningCache] // nil without that role
 
 	tableEnds tables.Offsets // at the start
 	stopping  atomic.Bool
@@ -61,6 +63,9 @@ func (r *Relay) runOnce(ctx context.Context) error {
 	if r.cfg.Roles.Subscriptions {
 		group.Go(func() error { now.tidy(runCtx); return nil })
 	}
+	if r.cfg.Roles.Cache {
+		group.Go(func() error { r.runCache(runCtx, now); return nil })
+	}
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
 	}
@@ -95,11 +100,14 @@ func (r *Relay) build(ctx context.Context, cluster *kafka.Cluster) (*running, er
 		add(processor.NewRegistry(now.env))
 		add(processor.NewRoutes(now.env))
 	}
+	if cfg.Roles.Cache {
+		now.cache.Store(&runningCache{problem: errors.New("starting")})
+	}
 	if failures != nil {
 		return nil, failures
 	}
 	var err error
-	now.tableEnds, err = now.env.TableEnds(ctx)
+	now.tableEnds, err = now.env.SubscriptionEnds(ctx)
 	return now, err
 }
 
@@ -120,15 +128,36 @@ func (now *running) ready() error {
 	if now.stopping.Load() {
 		return errors.New("stopping")
 	}
-	loaded, ends := now.env.Subscriptions.Loaded(), now.tableEnds
-	if loaded.Registry < ends.Registry || loaded.Routes < ends.Routes {
-		return fmt.Errorf("loading the subscription tables: at offset %d of %d", loaded.Registry+loaded.Routes, ends.Registry+ends.Routes)
+	problems := now.loaded()
+	if problems != nil {
+		return problems
 	}
-	var problems error
 	for _, p := range now.processors {
 		problems = errors.Join(problems, p.Group.Ready())
 	}
+	if cache := now.cache.Load(); cache != nil {
+		problems = errors.Join(problems, cache.ready())
+	}
 	return problems
+}
+
+func (now *running) loaded() error {
+	return loading("the subscription tables", now.env.Subscriptions.Loaded(), now.tableEnds)
+}
+
+func loading(what string, loaded, ends tables.Offsets) error {
+	if behind := loaded.Behind(ends); behind > 0 {
+		return fmt.Errorf("loading %s: %d of %d offsets are left", what, behind, make(tables.Offsets, len(ends)).Behind(ends))
+	}
+	return nil
+}
+
+// all lists the processors and the views, the cache's included.
+func (now *running) all() ([]processor.Processor, []*goka.View) {
+	if cache := now.cache.Load(); cache != nil && cache.problem == nil {
+		return append(slices.Clip(now.processors), cache.processor), append(slices.Clip(now.views), cache.copy.View)
+	}
+	return now.processors, now.views
 }
 
 func (now *running) logWhenReady(ctx context.Context) {

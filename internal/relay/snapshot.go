@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 
+	"github.com/lovoo/goka"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cmrelay/cmrelay/internal/datacache"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/topics"
 	"github.com/cmrelay/cmrelay/internal/yangpath"
@@ -15,30 +18,66 @@ import (
 	"github.com/cmrelay/cmrelay/tables"
 )
 
-// ReadSubscriptions reads the tables to their ends, for a command. It joins no group and writes nothing.
-func ReadSubscriptions(ctx context.Context, conn kafka.Connection, names topics.Names, keys yangpath.ListKeys) (*tables.Subscriptions, error) {
-	cluster, err := openDeployment(ctx, conn, names)
+// Visit reads the subscription tables to their ends for a command, which may then use the cluster. It joins no group.
+func Visit(ctx context.Context, cfg Config, use func(processor.Env) error) error {
+	cluster, err := openDeployment(ctx, cfg.Connection, cfg.Names)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer cluster.Close()
-	env := processor.Env{Cluster: cluster, Names: names, Subscriptions: tables.NewSubscriptions(keys)}
+	env := processor.Env{Cluster: cluster, Names: cfg.Names, Subscriptions: tables.NewSubscriptions(cfg.ListKeys)}
 	views, err := tableViews(env)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = runUntil(ctx, env.AwaitSubscriptions, views...)
 	}
+	if err != nil {
+		return err
+	}
+	return use(env)
+}
+
+// runUntil runs views until await returns.
+func runUntil(ctx context.Context, await func(context.Context) error, views ...*goka.View) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	group, ctx := errgroup.WithContext(ctx)
 	for _, view := range views {
 		group.Go(func() error { return view.Run(ctx) })
 	}
-	err = env.AwaitSubscriptions(ctx)
+	err := await(ctx)
 	stop()
 	if failure := group.Wait(); err != nil {
-		return nil, errors.Join(failure, err)
+		return errors.Join(failure, err)
 	}
-	return env.Subscriptions, nil
+	return nil
+}
+
+// ReadSubscriptions gives the subscription tables as they are now.
+func ReadSubscriptions(ctx context.Context, conn kafka.Connection, names topics.Names, keys yangpath.ListKeys) (read *tables.Subscriptions, err error) {
+	err = Visit(ctx, Config{Connection: conn, Names: names, ListKeys: keys}, func(env processor.Env) error {
+		read = env.Subscriptions
+		return nil
+	})
+	return read, err
+}
+
+// ReadCache gives a cached node from the cache table itself, with no replica's help.
+func ReadCache(ctx context.Context, cfg Config, q datacache.Query) (node []byte, err error) {
+	err = Visit(ctx, cfg, func(env processor.Env) error {
+		if env.Subscriptions.DataSync([]byte(q.Handle)) == 0 {
+			return datacache.ErrOff
+		}
+		device, err := datacache.NewCopy(env, cfg.ListKeys, os.TempDir(), q.Handle)
+		if err != nil {
+			return err
+		}
+		defer device.Table.Close()
+		if err = runUntil(ctx, func(ctx context.Context) error { return env.AwaitCache(ctx, device.Table) }, device.View); err == nil {
+			node, err = device.Read(q)
+		}
+		return err
+	})
+	return node, err
 }
 
 // ReadSuspensions lists what all replicas hold, as of their last commits.

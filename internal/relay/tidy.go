@@ -36,8 +36,12 @@ func (now *running) tidy(ctx context.Context) {
 		for _, handle := range cluster.StaleRows(names.RoutesTable()) {
 			records = append(records, &kafka.Record{Topic: names.RoutesInput(), Key: []byte(handle), Value: rewriteRow})
 		}
-		if err := cluster.Write(ctx, records...); err != nil && ctx.Err() == nil {
-			now.env.Log.Warn("tidying the tables", "error", err)
-		}
+		now.askToTidy(ctx, records)
+	}
+}
+
+func (now *running) askToTidy(ctx context.Context, records []*kafka.Record) {
+	if err := now.env.Cluster.Write(ctx, records...); err != nil && ctx.Err() == nil {
+		now.env.Log.Warn("tidying the tables", "error", err)
 	}
 }

@@ -43,6 +43,15 @@ func (n Names) RoutesInput() string { return n.RoutesGroup() + "-input" }
 // RoutesTable holds one row for each cm-handle that has subscribers.
 func (n Names) RoutesTable() string { return n.RoutesGroup() + "-table" }
 
+// CacheGroup is the consumer group that writes the cache table.
+func (n Names) CacheGroup() string { return n.Group + "-cache" }
+
+// CacheInput holds the events of cm-handles with data sync on, partitioned by cm-handle id.
+func (n Names) CacheInput() string { return n.CacheGroup() + "-input" }
+
+// CacheTable holds one row for each cached node.
+func (n Names) CacheTable() string { return n.CacheGroup() + "-table" }
+
 // DeadLetters holds records that could not be read or delivered.
 func (n Names) DeadLetters() string { return n.Group + "-dead-letters" }
 
@@ -73,7 +82,10 @@ func (n Names) Given() []string {
 }
 
 func (n Names) own() []string {
-	return []string{n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.DeadLetters(), n.Held(), n.Split(), n.Replayed()}
+	return []string{
+		n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.CacheInput(), n.CacheTable(),
+		n.DeadLetters(), n.Held(), n.Split(), n.Replayed(),
+	}
 }
 
 // ClientTopic is the topic of a client.

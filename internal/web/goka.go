@@ -21,7 +21,7 @@ import (
 type gokaPages struct{ replica Replica }
 
 func (g gokaPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	processors := g.replica.Processors()
+	processors, _ := g.replica.Processors()
 	if !namesAProcessor(r.URL.Path, len(processors)) {
 		http.NotFound(w, r)
 		return
@@ -32,7 +32,7 @@ func (g gokaPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	monitors := monitor.NewServer("/goka/monitor", router)
 	for _, processor := range processors {
-		monitors.AttachProcessor(processor)
+		monitors.AttachProcessor(processor.Goka)
 	}
 	queries := query.NewServer("/goka/query", router)
 	// Attaching fails only for a repeated name.

@@ -15,6 +15,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/cmrelay/cmrelay/internal/datacache"
+	"github.com/cmrelay/cmrelay/processor"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
@@ -28,7 +30,9 @@ type Config struct {
 // Replica is what the pages show.
 type Replica interface {
 	Ready() error
-	Processors() []*goka.Processor
+	Processors() ([]processor.Processor, []*goka.View)
+	SetDataSync(ctx context.Context, handle string, on bool) error
+	ReadCache(ctx context.Context, q datacache.Query) ([]byte, error)
 	Subscriptions() *tables.Subscriptions
 }
 
@@ -55,6 +59,8 @@ func routes(address net.Addr, cfg Config, replica Replica, metrics prometheus.Ga
 	pages := http.NewServeMux()
 	pages.HandleFunc("GET /{$}", home)
 	pages.Handle("GET /goka/", gokaPages{replica})
+	pages.HandleFunc("PUT /ncmp/v1/ch/{id}/data-sync", ncmp{replica}.setDataSync)
+	pages.HandleFunc("GET /ncmp/v1/ch/{id}/data/ds/{datastore}", ncmp{replica}.read)
 	if cfg.Pprof {
 		pages.HandleFunc("/debug/pprof/", pprof.Index)
 		pages.HandleFunc("/debug/pprof/profile", pprof.Profile)

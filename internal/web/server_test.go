@@ -11,15 +11,16 @@ import (
 	"github.com/lovoo/goka"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/cmrelay/cmrelay/processor"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
 // starting is a replica that has not reached Kafka yet.
-type starting struct{}
+type starting struct{ Replica }
 
-func (starting) Ready() error                         { return errors.New("waiting for the topic x") }
-func (starting) Processors() []*goka.Processor        { return nil }
-func (starting) Subscriptions() *tables.Subscriptions { return nil }
+func (starting) Ready() error                                      { return errors.New("waiting for the topic x") }
+func (starting) Processors() ([]processor.Processor, []*goka.View) { return nil, nil }
+func (starting) Subscriptions() *tables.Subscriptions              { return nil }
 
 func TestRoutes(t *testing.T) {
 	loopback, anywhere := net.IPv4(127, 0, 0, 1), net.IPv4zero

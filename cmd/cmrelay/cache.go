@@ -1,0 +1,132 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/cmrelay/cmrelay/internal/datacache"
+	"github.com/cmrelay/cmrelay/internal/datatree"
+	"github.com/cmrelay/cmrelay/internal/relay"
+	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/internal/textfile"
+	"github.com/cmrelay/cmrelay/processor"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+func cacheCommand() *cli.Command {
+	patient := func() cli.Flag {
+		flag := timeoutFlag()
+		flag.Value = 5 * time.Minute
+		return flag
+	}
+	return &cli.Command{
+		Name: "cache", Usage: "Switch, load and read the data cache",
+		Description: examples("cmrelay cache enable CH-1", "cmrelay cache load CH-1 -f device.json", "cmrelay cache get CH-1 /p/c1"),
+		Subcommands: []*cli.Command{
+			dataSyncCommand("enable", "Turn data sync on: later events are applied to the cache", true),
+			dataSyncCommand("disable", "Turn data sync off, and drop what is cached", false),
+			{
+				Name: "get", Usage: "Print a cached node, as NCMP's route gives it", ArgsUsage: "CM-HANDLE [PATH]",
+				Description: examples("cmrelay cache get CH-1 --include-descendants", `cmrelay cache get CH-1 "/site/cell[@id='4']"`) +
+					"\n\nIt reads the whole cache table from Kafka; a replica's HTTP route is quicker.",
+				Flags: clusterFlags(
+					&cli.BoolFlag{Name: "include-descendants", Aliases: []string{"r"}, Usage: "Give the whole subtree, not just the node's leaves"},
+					patient(), outputFlag(),
+				),
+				Before: arguments(1, 2),
+				Action: onCluster(getCached),
+			},
+			{
+				Name: "load", Usage: "Replace a device's cached data with a file's. Events not yet applied go on top", ArgsUsage: "CM-HANDLE",
+				Description: examples("cmrelay cache load CH-1 -f device.json", "cmrelay cache load CH-1 < device.json"),
+				Flags: clusterFlags(
+					&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Value: "-", TakesFile: true, Usage: "JSON `FILE` with an object of the top nodes; - is standard input"},
+					patient(), outputFlag(),
+				),
+				Before: arguments(1, 1),
+				Action: onCluster(loadCache),
+			},
+		},
+	}
+}
+
+type dataSync struct {
+	Handle  string `json:"cmHandle"`
+	Enabled bool   `json:"dataSyncEnabled"`
+	Loaded  int    `json:"loadedBytes,omitempty"`
+}
+
+func dataSyncCommand(name, help string, on bool) *cli.Command {
+	return &cli.Command{
+		Name: name, Usage: help, ArgsUsage: "CM-HANDLE...",
+		Description: examples("cmrelay cache "+name+" CH-1", "cmrelay cache "+name+" CH-1 CH-4 -o json"),
+		Flags:       clusterFlags(timeoutFlag(), outputFlag()),
+		Before:      arguments(1, -1),
+		Action: onCluster(func(ctx context.Context, c *cli.Context, s *settings.Settings) error {
+			return relay.Visit(ctx, s.Config, func(env processor.Env) error {
+				for _, handle := range c.Args().Slice() {
+					if err := datacache.Switch(ctx, env, handle, on); err != nil {
+						return cacheFault(handle, err)
+					}
+					err := output(c, dataSync{Handle: handle, Enabled: on}, func(w io.Writer) error { return line(w, "data sync is %sd for %s", name, handle) })
+					if err != nil {
+						return err
+					}
+				}
+				return nil
+			})
+		}),
+	}
+}
+
+func getCached(ctx context.Context, c *cli.Context, s *settings.Settings) error {
+	q := datacache.Query{Handle: c.Args().First(), Path: c.Args().Get(1), Descendants: c.Bool("include-descendants")}
+	node, err := relay.ReadCache(ctx, s.Config, q)
+	if err != nil {
+		return cacheFault(q.Handle, err)
+	}
+	return output(c, json.RawMessage(node), func(w io.Writer) error {
+		var indented bytes.Buffer
+		err := json.Indent(&indented, node, "", "  ")
+		for text := range bytes.Lines(indented.Bytes()) {
+			if err == nil {
+				err = line(w, "%s", bytes.TrimSuffix(text, []byte("\n")))
+			}
+		}
+		return err
+	})
+}
+
+func loadCache(ctx context.Context, c *cli.Context, s *settings.Settings) error {
+	data, err := textfile.Read(c.String("file"), datacache.MaxLoadBytes)
+	if err != nil {
+		return usage("%w", err)
+	}
+	if err := tables.CheckLoad(data, s.ListKeys); err != nil {
+		return usage("%s is not a device's data: %w", c.String("file"), err)
+	}
+	handle := c.Args().First()
+	if err := relay.Visit(ctx, s.Config, func(env processor.Env) error { return datacache.Load(ctx, env, handle, data) }); err != nil {
+		return cacheFault(handle, err)
+	}
+	return output(c, dataSync{handle, true, len(data)}, func(w io.Writer) error { return line(w, "loaded %d bytes for %s", len(data), handle) })
+}
+
+func cacheFault(handle string, err error) error {
+	switch {
+	case errors.Is(err, datacache.ErrInvalid):
+		return usage("%w", err)
+	case errors.Is(err, datacache.ErrOff):
+		return refused("%s: %w: turn it on with cmrelay cache enable", handle, err)
+	case errors.Is(err, datatree.ErrNotFound):
+		return refused("%s: %w", handle, err)
+	}
+	return fmt.Errorf("%s: %w", handle, err)
+}

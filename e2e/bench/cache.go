@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+// cacheCost is that of one edit of one leaf.
+type cacheCost struct {
+	time  time.Duration
+	bytes float64
+}
+
+// cachedEdits loads a device of 2 kB and one of 20 MB, and edits one leaf of a random cell again and again.
+func cachedEdits(ctx context.Context, s *stage) error {
+	for i, cells := range []int{2, 20_000} {
+		handle, device := fmt.Sprint("device-", i), harness.Device(cells)
+		start := time.Now()
+		if err := errors.Join(s.command(ctx, "", "enable", handle), s.command(ctx, device, "load", handle)); err != nil {
+			return err
+		}
+		loaded := time.Since(start)
+		for range 2 { // the first round warms up
+			var err error
+			if s.cacheEdit[i], err = s.editCells(ctx, handle, cells); err != nil {
+				return err
+			}
+		}
+		s.notes = append(s.notes, fmt.Sprintf("A device of %d kB was loaded in %.1f s. An edit of one leaf took %d µs, and wrote %.0f bytes to the cache's topics.",
+			len(device)/1000, loaded.Seconds(), s.cacheEdit[i].time.Microseconds(), s.cacheEdit[i].bytes))
+		log.Print(s.notes[len(s.notes)-1])
+	}
+	return nil
+}
+
+func (s *stage) command(ctx context.Context, input string, args ...string) error {
+	cmd, err := harness.Command(ctx, append([]string{"cache"}, append(args, "--brokers="+s.cluster.Brokers[0], "--group="+s.rig.Names.Group)...)...)
+	if err != nil {
+		return err
+	}
+	cmd.Stdin = strings.NewReader(input)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	return nil
+}
+
+func (s *stage) editCells(ctx context.Context, handle string, cells int) (cacheCost, error) {
+	const applied = "cmrelay_cache_edits_total"
+	names, edits := s.rig.Names, int(20_000*s.scale)
+	producer, err := s.cluster.Client(kgo.DefaultProduceTopic(names.Source))
+	if err != nil {
+		return cacheCost{}, err
+	}
+	defer producer.Close()
+	events := make([]*kgo.Record, edits)
+	for i := range events {
+		events[i] = harness.Event(handle, i, harness.Edit("merge", fmt.Sprintf("/site/cell=%d", rand.IntN(cells)), fmt.Sprintf(`{"pci":%d}`, rand.Uint32())))
+	}
+	before, err := s.bytesIn(ctx, names.CacheGroup())
+	want, start := s.running[0].metric(ctx, applied)+float64(edits), time.Now()
+	err = errors.Join(err, producer.ProduceSync(ctx, events...).FirstErr(), harness.Until(ctx, func() error {
+		if s.running[0].metric(ctx, applied) < want {
+			return errors.New("the cache has not applied every edit")
+		}
+		return nil
+	}))
+	took := time.Since(start)
+	after, sizeErr := s.bytesIn(ctx, names.CacheGroup())
+	return cacheCost{took / time.Duration(edits), (after - before) / float64(edits)}, errors.Join(err, sizeErr)
+}

@@ -1,0 +1,79 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+// javaConsumer starts Kafka's console consumer in the deployment's group, with the default settings that NCMP has too.
+func javaConsumer(t *testing.T, d *harness.Deployment, topic string, flags ...string) *harness.Process {
+	t.Helper()
+	cmd, err := harness.Java(t.Context(), append(append(harness.QuickJVM(), "org.apache.kafka.tools.consumer.ConsoleConsumer",
+		"--bootstrap-server", d.Brokers[0], "--group", d.Group, "--topic", topic, "--from-beginning"), flags...)...)
+	harness.Check(t, err)
+	process, err := harness.StartProcess(cmd)
+	harness.Check(t, err)
+	t.Cleanup(process.Kill)
+	return process
+}
+
+func TestTakingOverFromAJavaConsumerAndGoingBack(t *testing.T) {
+	if !harness.Real() {
+		t.Skip("needs Java: run make test-kafka")
+	}
+	inBothModes(t, nil, func(t *testing.T, d *harness.Deployment, exactlyOnce bool) {
+		other := d.Prefix + "other"
+		d.CreateTopics(2, other)
+		publish := func(from, to int) {
+			for id := from; id < to; id++ {
+				d.Publish(harness.Event(fmt.Sprint("CH-", id), id, harness.Change(fmt.Sprintf("/event-%d/", id))))
+			}
+		}
+		unseen := func(java *harness.Process, from, to int) (ids []int) {
+			for id := from; id < to; id++ {
+				if !strings.Contains(java.Log(), fmt.Sprintf("/event-%d/", id)) {
+					ids = append(ids, id)
+				}
+			}
+			return ids
+		}
+		publish(0, 60)
+		ncmp := javaConsumer(t, d, d.Source, "--max-messages", "25")
+		harness.Check(t, ncmp.Wait(harness.Context(t)))
+		rest := unseen(ncmp, 0, 60)
+		if len(rest) != 35 {
+			t.Fatalf("the Java consumer has left %d events:\n%s", len(rest), ncmp.Log())
+		}
+
+		// The group's first member assigns everybody's partitions. That is Java in one mode, and cmrelay in the other.
+		var r *harness.Replica
+		if exactlyOnce {
+			r = d.Start()
+		}
+		neighbour := javaConsumer(t, d, other)
+		stillReads := func(text string) {
+			d.Publish(&kgo.Record{Topic: other, Key: []byte(text), Value: []byte(text)})
+			harness.EventuallyTrue(t, "the other topic's consumer reads", func() bool { return strings.Contains(neighbour.Log(), text) })
+		}
+		stillReads("before the takeover")
+		if r == nil {
+			r = d.Start()
+		}
+		publish(60, 80)
+		d.Drain()
+		stillReads("after the takeover")
+		wantIDs(t, "the common topic", d.Read(d.Common), append(rest, idRange(60, 80)...)...)
+
+		harness.Check(t, r.Stop(harness.Context(t)))
+		publish(80, 90)
+		back := javaConsumer(t, d, d.Source, "--max-messages", "10")
+		if harness.Check(t, back.Wait(harness.Context(t))); len(unseen(back, 80, 90)) > 0 {
+			t.Errorf("back on Java, the events are not those that cmrelay left:\n%s", back.Log())
+		}
+	})
+}

@@ -1,0 +1,68 @@
+package datatree
+
+import (
+	"iter"
+
+	"github.com/cmrelay/cmrelay/internal/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yangpath"
+)
+
+// value is a part of an edit's value.
+type value struct {
+	*jsontree.Tree
+	node jsontree.Node
+}
+
+func (v value) is(kind jsontree.Kind) bool { return v.Kind(v.node) == kind }
+
+// parts yields an object's members, or an array's elements.
+func (v value) parts() iter.Seq[value] {
+	return func(yield func(value) bool) {
+		for n := v.First(v.node); n != jsontree.None && yield(value{v.Tree, n}); {
+			n = v.Next(n)
+		}
+	}
+}
+
+func (v value) name() (module, name string) { return yangpath.SplitName(v.Name(v.node)) }
+
+// objects returns an object, or the objects in an array of nothing else. Anything else is a leaf.
+func (v value) objects() []value {
+	if v.is(jsontree.Object) {
+		return []value{v}
+	}
+	var objects []value
+	for element := range v.parts() {
+		if !element.is(jsontree.Object) {
+			return nil
+		}
+		objects = append(objects, element)
+	}
+	return objects
+}
+
+// leaves returns an object's members that hold a single value. It stops where a node would be too large.
+func (v value) leaves() leaves {
+	var found leaves
+	for member := range v.parts() {
+		if !v.Nests(member.node) && len(found) <= maxLeaves {
+			module, name := member.name()
+			found = append(found, leaf{module, name, member.Raw(member.node)})
+		}
+	}
+	return found
+}
+
+// unwrap returns the members of a value that is wrapped in the target's name, or nil for a bare one.
+func (v value) unwrap(target yangpath.Step) []value {
+	var members []value
+	for _, object := range v.objects() {
+		for member := range object.parts() {
+			if !target.Names(member.name()) {
+				return nil
+			}
+			members = append(members, member)
+		}
+	}
+	return members
+}

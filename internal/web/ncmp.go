@@ -1,0 +1,77 @@
+package web
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cmrelay/cmrelay/internal/datacache"
+	"github.com/cmrelay/cmrelay/internal/datatree"
+)
+
+const cachedDatastore = "ncmp-datastore:operational"
+
+// ncmp serves NCMP's routes for the data cache, in NCMP's shapes.
+type ncmp struct{ replica Replica }
+
+func (n ncmp) setDataSync(w http.ResponseWriter, r *http.Request) {
+	on, err := switchIn(r, "dataSyncEnabled", "")
+	if err == nil {
+		ctx, cancel := context.WithTimeout(r.Context(), 30*time.Second)
+		defer cancel()
+		err = n.replica.SetDataSync(ctx, r.PathValue("id"), on)
+	}
+	if err != nil {
+		ncmpError(w, err)
+	}
+}
+
+func (n ncmp) read(w http.ResponseWriter, r *http.Request) {
+	q := datacache.Query{Handle: r.PathValue("id"), Path: r.URL.Query().Get("resourceIdentifier")}
+	var node []byte
+	var err error
+	if datastore := r.PathValue("datastore"); datastore != cachedDatastore {
+		err = fmt.Errorf("the datastore %.60q is %w: only %s is cached", datastore, datacache.ErrInvalid, cachedDatastore)
+	} else if q.Descendants, err = switchIn(r, "include-descendants", "false"); err == nil {
+		node, err = n.replica.ReadCache(r.Context(), q)
+	}
+	if err != nil {
+		ncmpError(w, fmt.Errorf("cm-handle %.100q, path %.200q: %w", q.Handle, q.Path, err))
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(node)
+}
+
+func switchIn(r *http.Request, name, fallback string) (bool, error) {
+	if r.URL.Query().Has(name) {
+		fallback = r.URL.Query().Get(name)
+	}
+	on, err := strconv.ParseBool(fallback)
+	if err != nil {
+		return false, fmt.Errorf("the parameter %s is %w: it must be true or false", name, datacache.ErrInvalid)
+	}
+	return on, nil
+}
+
+func ncmpError(w http.ResponseWriter, err error) {
+	status, message := http.StatusServiceUnavailable, "The cache is not available"
+	switch {
+	case errors.Is(err, datacache.ErrInvalid):
+		status, message = http.StatusBadRequest, "The request is not valid"
+	case errors.Is(err, datacache.ErrOff), errors.Is(err, datatree.ErrNotFound):
+		status, message = http.StatusNotFound, "DataNode not found"
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(struct {
+		Status  string `json:"status"`
+		Message string `json:"message"`
+		Details string `json:"details"`
+	}{fmt.Sprint(status, " ", strings.ToUpper(strings.ReplaceAll(http.StatusText(status), " ", "_"))), message, err.Error()})
+}

@@ -1,0 +1,174 @@
+package tables
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/lovoo/goka/storage"
+	"go.etcd.io/bbolt"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/datatree"
+)
+
+// CachePartitions is fixed, as moving a cm-handle to another partition would break its order.
+const CachePartitions = 4
+
+const (
+	cacheBucket = "rows"
+	// Rows are written to the file in batches of at most this size.
+	pendingRows  = 5000
+	pendingBytes = 4 << 20
+)
+
+// Cache is a replica's copy of the cache table. Only a view writes it, so it is never ahead of the topic.
+//
+// The rows are in a file, as they may not fit in memory. The file has no name, and goes with the
+// process: nothing on disk can outlive a topic, be shared by two replicas, or be deleted too early.
+type Cache struct {
+	marks
+	dir, prefix string
+
+	mu      sync.Mutex
+	db      *bbolt.DB // nil until there is a row
+	closed  bool
+	pending []datatree.Change
+	size    int
+}
+
+// NewCache makes an empty table, with its file in dir. With a handle, it keeps the rows of that cm-handle alone.
+func NewCache(dir, handle string) *Cache {
+	c := &Cache{marks: marks{loaded: make(Offsets, CachePartitions)}, dir: dir}
+	if handle != "" {
+		c.prefix = handlePrefix(handle)
+	}
+	return c
+}
+
+// Storage is a storage.Builder for the view.
+func (c *Cache) Storage(_ string, partition int32) (storage.Storage, error) {
+	return &adapter{rows: cacheRows{c, int(partition)}}, nil
+}
+
+// Close frees the file.
+func (c *Cache) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed = true; c.db != nil {
+		_ = c.db.Close() // nothing in it is wanted any more
+	}
+}
+
+// View calls read with the rows as they are now. Values are valid until it returns.
+func (c *Cache) View(read func(datatree.Rows) error) error {
+	c.mu.Lock()
+	err := c.flush()
+	db := c.db
+	c.mu.Unlock()
+	switch {
+	case err != nil:
+		return err
+	case db == nil:
+		return read(new(datatree.Draft))
+	}
+	return db.View(func(tx *bbolt.Tx) error { return read(cursor{tx.Bucket([]byte(cacheBucket)).Cursor()}) })
+}
+
+func (c *Cache) flush() (err error) {
+	if c.closed {
+		return errors.New("the cache is closed")
+	}
+	if len(c.pending) == 0 {
+		return nil
+	}
+	db := c.db
+	if db == nil {
+		if db, err = openUnnamed(c.dir); err != nil {
+			return fmt.Errorf("make the cache's file: check --state-dir: %w", err)
+		}
+	}
+	err = db.Update(func(tx *bbolt.Tx) error {
+		bucket, err := tx.CreateBucketIfNotExists([]byte(cacheBucket))
+		for i := 0; i < len(c.pending) && err == nil; i++ {
+			if row := c.pending[i]; row.Value == nil {
+				err = bucket.Delete([]byte(row.Key))
+			} else {
+				err = bucket.Put([]byte(row.Key), row.Value)
+			}
+		}
+		return err
+	})
+	if err != nil {
+		if c.db == nil {
+			_ = db.Close()
+		}
+		return fmt.Errorf("write the cache's file in %s: %w", c.dir, err)
+	}
+	c.db, c.pending, c.size = db, nil, 0
+	return nil
+}
+
+func openUnnamed(dir string) (*bbolt.DB, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	return bbolt.Open(dir, 0, &bbolt.Options{
+		NoSync: true, NoGrowSync: true, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType,
+		InitialMmapSize: 1 << 30, // growing the map waits for all readers
+		OpenFile: func(dir string, _ int, _ os.FileMode) (*os.File, error) {
+			file, err := os.CreateTemp(dir, "cache-")
+			if err != nil {
+				return nil, err
+			}
+			return file, os.Remove(file.Name())
+		},
+	})
+}
+
+type cursor struct{ at *bbolt.Cursor }
+
+func (c cursor) Get(key string) []byte {
+	if found, value := c.at.Seek([]byte(key)); string(found) == key {
+		return value
+	}
+	return nil
+}
+
+func (c cursor) Seek(from, prefix string) (string, []byte) {
+	if key, value := c.at.Seek([]byte(from)); bytes.HasPrefix(key, []byte(prefix)) {
+		return string(key), value
+	}
+	return "", nil
+}
+
+type cacheRows struct {
+	*Cache
+	partition int
+}
+
+func (c cacheRows) reached(offset int64) { c.advance(c.partition, offset) }
+
+// get is never asked: the cache is read through View.
+func (c cacheRows) get(string) []byte { return nil }
+
+func (c cacheRows) set(key string, value []byte) error {
+	if err := versioned.Check(value); errors.Is(err, versioned.ErrLaterFormat) {
+		return err
+	} else if err != nil {
+		value = nil
+	}
+	if key == "" || len(key) > bbolt.MaxKeySize || !strings.HasPrefix(key, c.prefix) {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pending = append(c.pending, datatree.Change{Key: key, Value: value})
+	if c.size += len(key) + len(value); c.size >= pendingBytes || len(c.pending) >= pendingRows {
+		return c.flush()
+	}
+	return nil
+}
