@@ -1,18 +1,32 @@
 GO ?= go
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+BUILD = $(GO) build -trimpath -ldflags '-X main.release=$(VERSION)'
+LIBRARIES = internal/web/libraries
+PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
-.PHONY: build demo test test-kafka kafka lint bench chaos
+.PHONY: build libraries demo test test-kafka kafka lint vulncheck bench chaos dist
 
-build: ## Build bin/cmrelay
-	$(GO) build -o bin/cmrelay ./cmd/cmrelay
+build: libraries ## Build bin/cmrelay
+	$(BUILD) -o bin/cmrelay ./cmd/cmrelay
+
+libraries: ## Fetch what goka's pages need to work without the internet, if npm can
+	@$(MAKE) -s $(LIBRARIES)/embedded/d3.min.js 2>/dev/null || \
+		echo "npm is missing or failed: goka's pages keep their stock links, which need the internet" >&2
+
+$(LIBRARIES)/embedded/d3.min.js: $(LIBRARIES)/package-lock.json
+	cd $(LIBRARIES) && npm ci --silent --ignore-scripts --no-audit --fetch-retries=0 --fetch-timeout=20000
+	cd $(LIBRARIES)/node_modules && cat bootstrap/LICENSE jquery/LICENSE.txt lodash/LICENSE d3/LICENSE > ../embedded/LICENSES.txt && \
+		cp bootstrap/dist/css/bootstrap.min.css bootstrap/dist/css/bootstrap-theme.min.css bootstrap/dist/js/bootstrap.min.js \
+		jquery/dist/jquery.min.js lodash/lodash.min.js d3/build/d3.min.js ../embedded/
 
 demo: build ## Run the example on an embedded broker
 	bin/cmrelay demo $(ARGS)
 
 # -count=1: Go's test cache can't see that the e2e tests depend on the binary that they build.
-test: ## Run every test on the embedded broker; needs only Go
+test: libraries ## Run every test on the embedded broker; needs only Go
 	$(GO) test -count=1 -timeout 15m $(ARGS) ./...
 
-test-kafka: ## Run the e2e tests on Apache Kafka; needs Java 17 and Maven
+test-kafka: libraries ## Run the e2e tests on Apache Kafka; needs Java 17 and Maven
 	E2E_KAFKA=real $(GO) test -count=1 -timeout 15m $(ARGS) ./e2e
 
 kafka: ## Fetch Apache Kafka and run one broker in the foreground
@@ -21,8 +35,22 @@ kafka: ## Fetch Apache Kafka and run one broker in the foreground
 lint: ## Check formatting and run the linters; needs golangci-lint
 	golangci-lint run ./...
 
+vulncheck: ## Look for known vulnerabilities; needs Go's database, or ARGS='-db file:///a/copy'
+	$(GO) run golang.org/x/vuln/cmd/govulncheck@v1.10.0 $(ARGS) ./cmd/cmrelay
+
 bench: ## Run the benchmarks on Apache Kafka
 	$(GO) run ./e2e/bench $(ARGS)
 
 chaos: ## Run a seeded fault run on three Apache Kafka brokers
 	$(GO) run ./e2e/chaos $(ARGS)
+
+dist: libraries ## Pack static binaries with the manual into dist/, with checksums
+	rm -rf dist
+	set -e; for platform in $(PLATFORMS); do \
+		name=cmrelay-$(VERSION)-$$platform; \
+		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} $(BUILD) -o dist/$$name/cmrelay ./cmd/cmrelay; \
+		cp -R README.md LICENSE docs deploy dist/$$name/; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS

@@ -1,9 +1,9 @@
-# One Kafka broker and two replicas, for trying cmrelay out. Ports are published on loopback only.
+# One Kafka broker, two replicas and Prometheus, for trying cmrelay out. Ports are published on loopback only.
 #
-#   CMRELAY_HTTP_PASSWORD=choose-one docker compose up --build
+#   CMRELAY_HTTP_USERNAME=admin CMRELAY_HTTP_PASSWORD=choose-one docker compose up --build
 #
-# Kafka is at localhost:9092. The replicas' pages are at localhost:8081 and localhost:8082, for the user "admin".
-# Without the variable they serve only health and metrics.
+# Kafka is at localhost:9092. The replicas' pages are at localhost:8081 and localhost:8082.
+# Without the variables they serve only health and metrics. Prometheus is at localhost:9090.
 
 x-replica: &replica
   build: .
@@ -15,7 +15,7 @@ x-replica: &replica
   environment:
     CMRELAY_BROKERS: kafka:29092
     CMRELAY_EXACTLY_ONCE: ${CMRELAY_EXACTLY_ONCE:-true}
-    CMRELAY_HTTP_USERNAME: ${CMRELAY_HTTP_PASSWORD:+admin}
+    CMRELAY_HTTP_USERNAME: ${CMRELAY_HTTP_USERNAME:-}
     CMRELAY_HTTP_PASSWORD: ${CMRELAY_HTTP_PASSWORD:-}
 
 services:
@@ -70,3 +70,10 @@ services:
     <<: *replica
     ports:
       - 127.0.0.1:8082:8080
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    ports:
+      - 127.0.0.1:9090:9090
+    volumes:
+      - ./deploy/prometheus:/etc/prometheus:ro

@@ -95,9 +95,7 @@ func TestExampleWrittenByJava(t *testing.T) {
 }
 
 func TestExampleWithKcatAlone(t *testing.T) {
-	if _, err := exec.LookPath("kcat"); err != nil {
-		t.Skip("kcat is not installed")
-	}
+	harness.Tool(t, "kcat")
 	inBothModes(t, []string{"A", "B"}, func(t *testing.T, d *harness.Deployment, _ bool) {
 		kcat := func(stdin string, args ...string) string {
 			return runTool(t, exec.CommandContext(harness.Context(t), "kcat", append([]string{"-q", "-b", d.Brokers[0]}, args...)...), stdin)

@@ -1,11 +1,13 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,10 +18,7 @@ import (
 var commandBlock = regexp.MustCompile("(?s)```sh\n(.*?)```(?:\n\n```text\n(.*?)\n```)?")
 
 func TestTheReadmeAndTheTutorialWorkAsWritten(t *testing.T) {
-	if harness.Real() {
-		t.Skip("they run on the demo's own broker")
-	}
-	t.Parallel()
+	needsNoBroker(t) // but the demo's own
 	for _, page := range []string{"README.md", "docs/tutorial.md"} {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
@@ -29,8 +28,8 @@ func TestTheReadmeAndTheTutorialWorkAsWritten(t *testing.T) {
 			if len(blocks) < 3 {
 				t.Fatalf("only %d blocks of commands were found", len(blocks))
 			}
-			if _, err := exec.LookPath("kcat"); err != nil && strings.Contains(blocks[0][1], "kcat") {
-				t.Skip("kcat is not installed")
+			if strings.Contains(blocks[0][1], "kcat") {
+				harness.Tool(t, "kcat")
 			}
 			prelude, dir := startDemoForTheManual(t), t.TempDir()
 			for _, block := range blocks {
@@ -76,4 +75,25 @@ func startDemoForTheManual(t *testing.T) string {
 		return demo.Alive()
 	})
 	return fmt.Sprintf("%sPATH=%q:$PATH\n", export, bin)
+}
+
+func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	needsNoBroker(t)
+	pages, err := filepath.Glob("../docs/*.md")
+	harness.Check(t, err)
+	link, heading, dropped := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`), regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^\w -]`)
+	for _, page := range append(pages, "../README.md") {
+		text, err := os.ReadFile(page)
+		harness.Check(t, err)
+		for _, found := range link.FindAllStringSubmatch(string(text), -1) {
+			file := filepath.Join(filepath.Dir(page), cmp.Or(found[1], filepath.Base(page)))
+			target, _ := os.ReadFile(file)
+			anchored := found[2] == "" || slices.ContainsFunc(heading.FindAllStringSubmatch(string(target), -1), func(h []string) bool {
+				return strings.ReplaceAll(dropped.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == found[2]
+			})
+			if _, err := os.Stat(file); err != nil || !anchored {
+				t.Errorf("%s: %s leads nowhere", page, found[0])
+			}
+		}
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/match"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 
@@ -23,6 +24,8 @@ type Subscription struct {
 	ID, Client               string
 	Created                  time.Time
 	TargetCount, FilterCount int
+	// Everywhere is set when one of its targets is every cm-handle.
+	Everywhere bool
 }
 
 // Subscriber is one subscription's interest in one cm-handle. No filters means every path.
@@ -53,6 +56,28 @@ func (s *Subscriptions) Terms(id string) (subscription.Terms, bool) {
 		return nil, false
 	}
 	return row.Terms, true
+}
+
+// Filters gives a live subscription's filters, of all its predicates.
+func (s *Subscriptions) Filters(id string) []string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if r := s.registry[id]; r != nil {
+		return slices.Concat(r.filters...)
+	}
+	return nil
+}
+
+// Candidates lists what match.Explain needs for an event of a cm-handle: its subscribers, and every other client.
+func (s *Subscriptions) Candidates(handle string) []match.Subscriber {
+	var subscribers []match.Subscriber
+	for _, client := range s.Clients() {
+		subscribers = append(subscribers, match.Subscriber{Client: client, Elsewhere: true})
+	}
+	for _, row := range slices.Concat(s.Subscribers(handle), s.Subscribers(subscription.AnyTarget)) {
+		subscribers = append(subscribers, match.Subscriber{Subscription: row.Subscription, Client: row.Client, Filters: row.Filters})
+	}
+	return subscribers
 }
 
 // Clients lists the clients that have a live subscription, in no order.

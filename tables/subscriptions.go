@@ -201,6 +201,7 @@ func (s registryRows) compile(id string, row Registration, stored []byte) (*regi
 	}
 	filters, targets := row.Terms.Scopes()
 	r.Subscription, r.filters = Subscription{ID: id, Client: client, Created: row.Created, TargetCount: len(targets)}, filters
+	_, r.Everywhere = targets[subscription.AnyTarget]
 	for _, list := range filters {
 		scope, err := s.compiler.Scope(list)
 		if err != nil {

@@ -83,14 +83,7 @@ func subscribersInCluster(c *cli.Context, handle string) (*settings.Settings, []
 	if err != nil {
 		return nil, nil, err
 	}
-	var subscribers []match.Subscriber
-	for _, client := range all.Clients() {
-		subscribers = append(subscribers, match.Subscriber{Client: client, Elsewhere: true})
-	}
-	for _, row := range slices.Concat(all.Subscribers(handle), all.Subscribers(subscription.AnyTarget)) {
-		subscribers = append(subscribers, match.Subscriber{Subscription: row.Subscription, Client: row.Client, Filters: row.Filters})
-	}
-	return s, subscribers, nil
+	return s, all.Candidates(handle), nil
 }
 
 func subscribersInFile(c *cli.Context, handle string) (*settings.Settings, []match.Subscriber, error) {

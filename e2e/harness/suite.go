@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -104,3 +105,24 @@ func EventuallyTrue(t testing.TB, claim string, holds func() bool) {
 }
 
 func randomName() string { return strings.ToLower(rand.Text()[:10]) }
+
+// Tool finds the first of these programs. Without any it skips the test or, if E2E_NEED_TOOLS is set, as in CI, fails it.
+func Tool(t testing.TB, names ...string) string {
+	t.Helper()
+	for _, name := range names {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	Lacks(t, names[0]+" is not installed")
+	return ""
+}
+
+// Lacks ends a test for something that the machine lacks, as Tool does.
+func Lacks(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("E2E_NEED_TOOLS") != "" {
+		t.Fatal(what)
+	}
+	t.Skip(what)
+}

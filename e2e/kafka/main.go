@@ -27,7 +27,7 @@ func run(fetchOnly bool) error {
 	if _, err := harness.Classpath(ctx); err != nil || fetchOnly {
 		return err
 	}
-	cluster, err := harness.Start(ctx, harness.Options{Real: true, Heap: "1g"})
+	cluster, err := harness.Start(ctx, harness.Options{Real: true, FullJIT: true, Heap: "1g"})
 	if err != nil {
 		return err
 	}

@@ -18,9 +18,6 @@ const (
 	Suspended = "suspended"
 )
 
-// CommonClient stands for the common topic in a list of clients. No client can have this name.
-const CommonClient = "(common)"
-
 // Client is a client that has subscriptions or held events.
 type Client struct {
 	Name          string    `json:"client"`
@@ -32,7 +29,7 @@ type Client struct {
 	Held          int64     `json:"held"`
 }
 
-// Clients lists the clients by name, for the whole cluster. The common topic is among them while it is suspended.
+// Clients lists the clients by name, for the whole cluster. The common topic and the cache are among them while suspended.
 func Clients(ctx context.Context, cfg relay.Config) ([]Client, error) {
 	subscriptions, err := relay.ReadSubscriptions(ctx, cfg.Connection, cfg.Names, cfg.ListKeys)
 	if err != nil {
@@ -60,11 +57,7 @@ func Clients(ctx context.Context, cfg relay.Config) ([]Client, error) {
 		}
 	}
 	for _, s := range suspensions {
-		name, isClient := cfg.Names.ClientOf(s.Topic)
-		if !isClient {
-			name = CommonClient
-		}
-		byTopic[s.Topic] = Client{name, s.Topic, byTopic[s.Topic].Subscriptions, Suspended, s.Reason, s.Since, s.Held}
+		byTopic[s.Topic] = Client{cfg.Names.Label(s.Topic), s.Topic, byTopic[s.Topic].Subscriptions, Suspended, s.Reason, s.Since, s.Held}
 	}
 	return slices.SortedFunc(maps.Values(byTopic), func(a, b Client) int { return strings.Compare(a.Name, b.Name) }), nil
 }

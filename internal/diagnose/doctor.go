@@ -89,7 +89,7 @@ func (d *doctor) checkBrokers(ctx context.Context, client *kgo.Client) (err erro
 }
 
 func (d *doctor) checkGroups(ctx context.Context) error {
-	for _, stage := range stagesOf(d.cfg.Names, d.cfg.SplitPartitions > 0) {
+	for _, stage := range StagesOf(d.cfg.Names, d.cfg.SplitPartitions > 0) {
 		subject := "group " + stage.Group
 		groups, err := d.admin.DescribeGroups(ctx, stage.Group)
 		group := groups[stage.Group]

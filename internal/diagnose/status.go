@@ -55,7 +55,7 @@ func ReadStatus(ctx context.Context, cfg relay.Config) (Status, error) {
 	}
 	for _, c := range clients {
 		status.Subscriptions += c.Subscriptions
-		if c.Name != CommonClient {
+		if c.Subscriptions > 0 {
 			status.Clients++
 		}
 		if c.State == Suspended {
@@ -68,27 +68,28 @@ func ReadStatus(ctx context.Context, cfg relay.Config) (Status, error) {
 		return true
 	})
 	if err == nil {
-		status.Stages, err = readStages(ctx, cfg)
+		status.Stages, err = Stages(ctx, cfg)
 	}
 	return status, err
 }
 
-// stagesOf lists a deployment's stages, in the order of the data's path.
-func stagesOf(names topics.Names, split bool) (stages []Stage) {
+// StagesOf lists a deployment's stages, in the order of the data's path.
+func StagesOf(names topics.Names, split bool) (stages []Stage) {
 	if split {
 		stages = append(stages, Stage{Name: "split", Group: names.Group, Topic: names.Source})
 	}
 	group, input := names.Forwarder(split)
 	return append(stages,
 		Stage{Name: "forward", Group: group, Topic: input},
+		Stage{Name: "cache", Group: names.CacheGroup(), Topic: names.CacheInput()},
 		Stage{Name: "requests", Group: names.RequestsGroup(), Topic: names.Subscription},
 		Stage{Name: "registry", Group: names.RegistryGroup(), Topic: names.RegistryInput()},
 		Stage{Name: "routes", Group: names.RoutesGroup(), Topic: names.RoutesInput()},
-		Stage{Name: "cache", Group: names.CacheGroup(), Topic: names.CacheInput()},
 	)
 }
 
-func readStages(ctx context.Context, cfg relay.Config) ([]Stage, error) {
+// Stages asks the brokers how far each stage has got.
+func Stages(ctx context.Context, cfg relay.Config) ([]Stage, error) {
 	found, err := describe(ctx, cfg.Connection, cfg.Names.Split(), cfg.Names.CacheInput())
 	if err != nil {
 		return nil, err
@@ -98,7 +99,7 @@ func readStages(ctx context.Context, cfg relay.Config) ([]Stage, error) {
 		return nil, err
 	}
 	defer client.Close()
-	stages := stagesOf(cfg.Names, found[cfg.Names.Split()].Partitions() > 0)
+	stages := StagesOf(cfg.Names, found[cfg.Names.Split()].Partitions() > 0)
 	// The cache's topics come with the first replica that has its role.
 	stages = slices.DeleteFunc(stages, func(s Stage) bool { return found[s.Topic].Fault() == kafka.ReasonMissing })
 	for i := range stages {

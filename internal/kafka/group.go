@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -132,9 +133,12 @@ func (g *Group) Consume(ctx context.Context, _ []string, handler sarama.Consumer
 // watch keeps up to date what must stay true while the workers are stuck: lag, and broken topics.
 func (g *Group) watch(ctx context.Context) {
 	for Sleep(ctx, time.Second) {
-		if ends, err := g.cluster.EndOffsets(ctx, g.sessions.partitions()...); err == nil {
-			g.progress.setEnds(ends)
-		}
+		ends, _ := g.cluster.EndOffsets(ctx, g.sessions.partitions()...)
+		g.progress.setOffsets(g.progress.ends, ends)
+		// What retention has taken is no lag.
+		progress := g.Progress()
+		starts, _ := g.cluster.offsets(ctx, atStart, slices.DeleteFunc(g.sessions.partitions(), func(p Partition) bool { return progress[p.Number].Lag == 0 })...)
+		g.progress.setOffsets(g.progress.starts, starts)
 		if g.faults != nil {
 			_ = g.faults.probe(ctx) // the workers report a broker that is away
 		}

@@ -20,16 +20,17 @@ type Progress struct {
 
 // progress is what the workers publish for readers who must never wait for them.
 type progress struct {
-	mu         sync.Mutex
-	problems   []error // by worker
-	partitions map[int32]Progress
-	holds      map[int32]holds
-	ends       map[int32]int64
-	written    map[string]Volume
+	mu           sync.Mutex
+	problems     []error // by worker
+	partitions   map[int32]Progress
+	holds        map[int32]holds
+	starts, ends map[int32]int64
+	written      map[string]Volume
 }
 
 func (p *progress) init(workers int) {
 	p.partitions, p.holds, p.ends, p.written = map[int32]Progress{}, map[int32]holds{}, map[int32]int64{}, map[string]Volume{}
+	p.starts = map[int32]int64{}
 	for range workers {
 		p.problems = append(p.problems, errJoining)
 	}
@@ -41,11 +42,11 @@ func (p *progress) setProblem(worker int, err error) {
 	p.problems[worker] = err
 }
 
-func (p *progress) setEnds(ends map[Partition]int64) {
+func (p *progress) setOffsets(known map[int32]int64, found map[Partition]int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for partition, end := range ends {
-		p.ends[partition.Number] = end
+	for partition, offset := range found {
+		known[partition.Number] = offset
 	}
 }
 
@@ -96,7 +97,7 @@ func (g *Group) Progress() map[int32]Progress {
 	defer g.progress.mu.Unlock()
 	all := maps.Clone(g.progress.partitions)
 	for number, p := range all {
-		p.Lag = max(0, g.progress.ends[number]-max(0, p.Committed))
+		p.Lag = max(0, g.progress.ends[number]-max(g.progress.starts[number], p.Committed))
 		all[number] = p
 	}
 	return all

@@ -116,7 +116,7 @@ func (m *Metrics) Reply(request, result string) { m.replies.WithLabelValues(requ
 
 // Expired counts held events that a topic will never get.
 func (m *Metrics) Expired(topic string, events int64) {
-	m.expired.WithLabelValues(clientLabel(m.names, topic)).Add(float64(events))
+	m.expired.WithLabelValues(m.names.Label(topic)).Add(float64(events))
 }
 
 // recentMax is Micrometer's _max, which NCMP's dashboards may show.

@@ -25,7 +25,7 @@ type stateCollector struct {
 	expired *prometheus.CounterVec
 
 	ready, exactlyOnce, subscriptions, handles *prometheus.Desc
-	synced, read, written, lag                 *prometheus.Desc
+	synced, read, written, lag, offset, delay  *prometheus.Desc
 	copies, copyBytes, suspended, held         *prometheus.Desc
 }
 
@@ -43,19 +43,13 @@ func newStateCollector(names topics.Names, state func() State, expired *promethe
 		read:          desc("records_read_total", "Records read and committed since the partition was assigned.", "group", "partition"),
 		written:       desc("records_written_total", "Records written and committed, to any topic.", "group"),
 		lag:           desc("lag_records", "Offsets between the last commit and the partition's end.", "group", "partition"),
+		offset:        desc("committed_offset", "The next offset to read, as committed; -1 before the first commit.", "group", "partition"),
+		delay:         desc("last_delay_seconds", "The time from the last committed record's timestamp to its commit.", "group", "partition"),
 		copies:        desc("copies_total", "Copies written and committed.", "client"),
 		copyBytes:     desc("copy_bytes_total", "Bytes in the values of those copies.", "client"),
 		suspended:     desc("client_suspended", "1 while a client's topic is broken, or still getting what was held.", "client", "reason"),
 		held:          desc("client_held_events", "Events held for a client in this replica's partitions.", "client"),
 	}
-}
-
-// clientLabel names the client of a topic. Any other topic's label is its name in brackets, which no client can have.
-func clientLabel(names topics.Names, topic string) string {
-	if client, ok := names.ClientOf(topic); ok {
-		return client
-	}
-	return "(" + topic + ")"
 }
 
 // Describe sends nothing: the series come and go with the clients.
@@ -76,8 +70,11 @@ func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge(c.synced, int64(state.Synced))
 	for _, group := range state.Groups {
 		for number, progress := range group.Progress() {
-			counter(c.read, progress.Read.Records, group.Name(), strconv.Itoa(int(number)))
-			gauge(c.lag, progress.Lag, group.Name(), strconv.Itoa(int(number)))
+			labels := []string{group.Name(), strconv.Itoa(int(number))}
+			counter(c.read, progress.Read.Records, labels...)
+			gauge(c.lag, progress.Lag, labels...)
+			gauge(c.offset, progress.Committed, labels...)
+			out <- prometheus.MustNewConstMetric(c.delay, prometheus.GaugeValue, progress.Delay.Seconds(), labels...)
 		}
 		var records int64
 		for _, volume := range group.Written() {
@@ -93,14 +90,14 @@ func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 		labels[c.names.ClientTopic(client)] = client
 	}
 	if c.names.Common != "" {
-		labels[c.names.Common] = clientLabel(c.names, c.names.Common)
+		labels[c.names.Common] = c.names.Label(c.names.Common)
 	}
 	for topic, client := range labels {
 		counter(c.copies, written[topic].Records, client)
 		counter(c.copyBytes, written[topic].Bytes, client)
 	}
 	for _, s := range state.Forwarder.Suspensions() {
-		client := clientLabel(c.names, s.Topic)
+		client := c.names.Label(s.Topic)
 		gauge(c.suspended, 1, client, s.Reason)
 		gauge(c.held, s.Held, client)
 		c.expired.WithLabelValues(client) // at zero before it first grows

@@ -18,6 +18,7 @@ import (
 // Range is a part of a topic. The zero value is all that it holds now.
 type Range struct {
 	Since   time.Time // leaves out older records
+	Last    int64     // leaves out all but so many offsets of each partition
 	OnlyNew bool      // leaves out all that the topic holds now
 	Follow  bool      // goes on past the present end
 	only    *place
@@ -54,6 +55,9 @@ func Open(ctx context.Context, conn kafka.Connection, topic string, part Range) 
 	}
 	starts.Each(func(start kadm.ListedOffset) {
 		end, _ := ends.Lookup(topic, start.Partition)
+		if part.Last > 0 {
+			start.Offset = max(start.Offset, end.Offset-part.Last)
+		}
 		if only := part.only; only != nil {
 			if start.Partition != only.partition {
 				return

@@ -84,6 +84,9 @@ func (r *Relay) Run(ctx context.Context) error {
 
 func (r *Relay) setProblem(err error) { r.problem.Store(&err) }
 
+// Config is the replica's settings.
+func (r *Relay) Config() Config { return r.cfg }
+
 // Ready is nil when the tables are loaded and the groups are joined. Otherwise it says what is missing.
 func (r *Relay) Ready() error {
 	if now := r.running.Load(); now != nil {

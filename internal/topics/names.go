@@ -104,6 +104,20 @@ func (n Names) ClientOf(topic string) (string, bool) {
 	return client, true
 }
 
+// Label stands for a topic in a list of clients. No client's name has brackets.
+func (n Names) Label(topic string) string {
+	client, isClients := n.ClientOf(topic)
+	switch {
+	case isClients:
+		return client
+	case topic == n.Common:
+		return "(common)"
+	case topic == n.CacheInput():
+		return "(cache)"
+	}
+	return "(" + topic + ")"
+}
+
 // CheckClient says why a client can't have a topic, or returns nil.
 func (n Names) CheckClient(client string) error {
 	topic := n.ClientTopic(client)

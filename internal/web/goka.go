@@ -1,11 +1,14 @@
 package web
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"path"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gorilla/mux"
 	"github.com/lovoo/goka"
@@ -13,31 +16,46 @@ import (
 	"github.com/lovoo/goka/web/monitor"
 	"github.com/lovoo/goka/web/query"
 
+	"github.com/cmrelay/cmrelay/internal/datacache"
+	"github.com/cmrelay/cmrelay/internal/datatree"
+	"github.com/cmrelay/cmrelay/internal/relay"
+	"github.com/cmrelay/cmrelay/processor"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
 // gokaPages serves goka's own web UI. Its servers can't let go of a processor, and ours are rebuilt after some
 // faults, so they are set up anew for each request.
-type gokaPages struct{ replica Replica }
+type gokaPages struct{ replica *relay.Relay }
 
 func (g gokaPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	processors, _ := g.replica.Processors()
-	if !namesAProcessor(r.URL.Path, len(processors)) {
-		http.NotFound(w, r)
-		return
+	processors, views := g.replica.Processors()
+	if number, err := strconv.Atoi(path.Base(r.URL.Path)); err == nil && strings.HasPrefix(r.URL.Path, "/goka/monitor/") {
+		count := map[string]int{"processor": len(processors), "view": len(views)}[path.Base(path.Dir(r.URL.Path))]
+		if number < 0 || number >= count { // goka would panic
+			http.NotFound(w, r)
+			return
+		}
+		if path.Dir(r.URL.Path) == "/goka/monitor/data/processor" {
+			_ = json.NewEncoder(w).Encode(trueStats(r.Context(), processors[number]))
+			return
+		}
 	}
-	router := mux.NewRouter()
+	router := mux.NewRouter().SkipClean(true) // a key may hold slashes
 	router.Handle("/goka/monitor", http.RedirectHandler("/goka/monitor/", http.StatusFound))
 	router.Handle("/goka/query", http.RedirectHandler("/goka/query/", http.StatusFound))
 
 	monitors := monitor.NewServer("/goka/monitor", router)
-	for _, processor := range processors {
-		monitors.AttachProcessor(processor.Goka)
+	for _, p := range processors {
+		monitors.AttachProcessor(p.Goka)
 	}
-	queries := query.NewServer("/goka/query", router)
+	for _, view := range views {
+		monitors.AttachView(view)
+	}
+	queries := query.NewServer("/goka/query", router, query.WithHumanizer(query.HumanizerFunc(readable)))
 	// Attaching fails only for a repeated name.
 	_ = queries.AttachSource("routes", g.source(route))
 	_ = queries.AttachSource("subscriptions", g.source(terms))
+	_ = queries.AttachSource("tree", func(handle string) (any, error) { return g.cached(r.Context(), handle) })
 
 	contents := index.NewServer("/goka", router)
 	contents.AddComponent(monitors, "Monitor")
@@ -45,13 +63,42 @@ func (g gokaPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	router.ServeHTTP(w, r)
 }
 
-// namesAProcessor is false for a monitor page whose number is out of range, where goka would panic.
-func namesAProcessor(page string, count int) bool {
-	number, err := strconv.Atoi(path.Base(page))
-	if err != nil || !strings.HasPrefix(page, "/goka/monitor/") {
-		return true
+// trueStats puts the transport's figures in place of goka's, which sees one message for a run of
+// records, none of the forwarder's copies, and no partition's end.
+func trueStats(ctx context.Context, p processor.Processor) *goka.ProcessorStats {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	stats, written := p.Goka.StatsWithContext(ctx), p.Group.Written()
+	seen := stats.Group
+	stats.Group = map[int32]*goka.PartitionProcStats{}
+	for number, progress := range p.Group.Progress() {
+		partition := &goka.PartitionProcStats{Now: time.Now(), Output: map[string]*goka.OutputStats{}}
+		if seen[number] != nil {
+			partition.TableStats = seen[number].TableStats
+		}
+		partition.Input = map[string]*goka.InputStats{p.Group.Topic(): {
+			Count: uint(progress.Read.Records), Bytes: int(progress.Read.Bytes),
+			OffsetLag: progress.Lag, LastOffset: max(0, progress.Committed-1), Delay: progress.Delay,
+		}}
+		// Output isn't counted by input partition. The page shows only sums and means, so one partition carries it all.
+		for topic, volume := range written {
+			if partition.Output[topic] = new(goka.OutputStats); len(stats.Group) == 0 {
+				*partition.Output[topic] = goka.OutputStats{Count: uint(volume.Records), Bytes: int(volume.Bytes)}
+			}
+		}
+		stats.Group[number] = partition
 	}
-	return strings.Contains(page, "/processor/") && number < count
+	return stats
+}
+
+// readable leaves escaping to goka's template, so that a filter shows as it was written.
+func readable(row any) (string, error) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(row)
+	return text.String(), err
 }
 
 func (g gokaPages) source(row func(*tables.Subscriptions, string) any) goka.Getter {
@@ -65,10 +112,14 @@ func (g gokaPages) source(row func(*tables.Subscriptions, string) any) goka.Gett
 }
 
 func route(subscriptions *tables.Subscriptions, handle string) any {
-	if subscribers := subscriptions.Subscribers(handle); len(subscribers) > 0 {
-		return subscribers
+	row := struct {
+		Subscribers []tables.Subscriber `json:"subscribers,omitempty"`
+		DataSync    bool                `json:"dataSyncEnabled,omitempty"`
+	}{subscriptions.Subscribers(handle), subscriptions.DataSync([]byte(handle)) != 0}
+	if row.Subscribers == nil && !row.DataSync {
+		return nil
 	}
-	return nil
+	return row
 }
 
 func terms(subscriptions *tables.Subscriptions, id string) any {
@@ -76,4 +127,12 @@ func terms(subscriptions *tables.Subscriptions, id string) any {
 		return terms
 	}
 	return nil
+}
+
+func (g gokaPages) cached(ctx context.Context, handle string) (any, error) {
+	node, err := g.replica.ReadCache(ctx, datacache.Query{Handle: handle, Descendants: true})
+	if errors.Is(err, datatree.ErrNotFound) {
+		return nil, nil
+	}
+	return json.RawMessage(node), err
 }

@@ -12,12 +12,13 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/datacache"
 	"github.com/cmrelay/cmrelay/internal/datatree"
+	"github.com/cmrelay/cmrelay/internal/relay"
 )
 
 const cachedDatastore = "ncmp-datastore:operational"
 
 // ncmp serves NCMP's routes for the data cache, in NCMP's shapes.
-type ncmp struct{ replica Replica }
+type ncmp struct{ replica *relay.Relay }
 
 func (n ncmp) setDataSync(w http.ResponseWriter, r *http.Request) {
 	on, err := switchIn(r, "dataSyncEnabled", "")

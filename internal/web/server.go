@@ -11,13 +11,11 @@ import (
 	"net/http/pprof"
 	"time"
 
-	"github.com/lovoo/goka"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/cmrelay/cmrelay/internal/datacache"
-	"github.com/cmrelay/cmrelay/processor"
-	"github.com/cmrelay/cmrelay/tables"
+	"github.com/cmrelay/cmrelay/internal/overview"
+	"github.com/cmrelay/cmrelay/internal/relay"
 )
 
 // Config says where to listen, and who may see the pages on any address but loopback.
@@ -27,23 +25,17 @@ type Config struct {
 	Pprof              bool
 }
 
-// Replica is what the pages show.
-type Replica interface {
-	Ready() error
-	Processors() ([]processor.Processor, []*goka.View)
-	SetDataSync(ctx context.Context, handle string, on bool) error
-	ReadCache(ctx context.Context, q datacache.Query) ([]byte, error)
-	Subscriptions() *tables.Subscriptions
-}
-
 // Serve answers requests on the listener until ctx ends.
-func Serve(ctx context.Context, listener net.Listener, cfg Config, replica Replica, metrics prometheus.Gatherer, log *slog.Logger) error {
+func Serve(ctx context.Context, listener net.Listener, cfg Config, replica *relay.Relay, metrics prometheus.Gatherer, log *slog.Logger) error {
 	log.Info("listening", "address", listener.Addr().String())
 	if !isLoopback(listener.Addr()) && cfg.Username == "" {
 		log.Warn("only health and metrics are served: the pages need --http-username and a password on any address but loopback")
 	}
+	if !hasLibraries() {
+		log.Info("goka's pages load their libraries from the internet: to embed them, build with make where npm is installed")
+	}
 	server := &http.Server{
-		Handler:           routes(listener.Addr(), cfg, replica, metrics),
+		Handler:           routes(ctx, listener.Addr(), cfg, replica, metrics),
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
@@ -55,10 +47,11 @@ func Serve(ctx context.Context, listener net.Listener, cfg Config, replica Repli
 	return nil
 }
 
-func routes(address net.Addr, cfg Config, replica Replica, metrics prometheus.Gatherer) http.Handler {
+func routes(ctx context.Context, address net.Addr, cfg Config, replica *relay.Relay, metrics prometheus.Gatherer) http.Handler {
 	pages := http.NewServeMux()
-	pages.HandleFunc("GET /{$}", home)
-	pages.Handle("GET /goka/", gokaPages{replica})
+	overview.New(ctx, replica).Mount(pages)
+	pages.Handle("GET /goka/", offline(gokaPages{replica}))
+	pages.HandleFunc("GET /goka/libraries/{file}", serveLibrary)
 	pages.HandleFunc("PUT /ncmp/v1/ch/{id}/data-sync", ncmp{replica}.setDataSync)
 	pages.HandleFunc("GET /ncmp/v1/ch/{id}/data/ds/{datastore}", ncmp{replica}.read)
 	if cfg.Pprof {
@@ -86,17 +79,4 @@ func probe(check func() error) http.HandlerFunc {
 		}
 		_, _ = fmt.Fprintln(w, "ok")
 	}
-}
-
-func home(w http.ResponseWriter, _ *http.Request) {
-	_, _ = fmt.Fprint(w, `<!DOCTYPE html>
-<html lang="en"><meta charset="utf-8"><title>cmrelay</title>
-<h1>cmrelay</h1>
-<ul>
-<li><a href="/goka/monitor/">Processors</a>
-<li><a href="/goka/query/">Look up a cm-handle or a subscription</a>
-<li><a href="/readyz">Readiness</a>
-<li><a href="/metrics">Metrics</a>
-</ul>
-`)
 }

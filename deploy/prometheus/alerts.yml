@@ -1,0 +1,58 @@
+# Each alert has a section of its name in docs/runbook.md. The rules take one Prometheus job to be one deployment.
+groups:
+  - name: cmrelay
+    rules:
+      - alert: CmrelayDown
+        expr: absent(cmrelay_ready == 1)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No cmrelay replica is ready.
+          runbook: docs/runbook.md#cmrelaydown
+      - alert: CmrelayReplicaNotReady
+        expr: cmrelay_ready == 0 or up{job="cmrelay"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is not ready."
+          runbook: docs/runbook.md#cmrelayreplicanotready
+      # Without the lag, a quiet network would look the same. An open transaction of a producer's shows here too.
+      - alert: CmrelayStalled
+        expr: min_over_time(cmrelay_lag_records[3m]) > 0 and changes(cmrelay_committed_offset[3m]) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Group {{ $labels.group }} has records waiting in partition {{ $labels.partition }}, and commits none."
+          runbook: docs/runbook.md#cmrelaystalled
+      - alert: CmrelayFallingBehind
+        expr: histogram_quantile(0.9, sum by (job, le) (rate(cmrelay_delay_seconds_bucket[5m]))) > 10
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Events wait more than 10 s to be forwarded.
+          runbook: docs/runbook.md#cmrelayfallingbehind
+      - alert: CmrelayClientSuspended
+        expr: max by (job, client) (cmrelay_client_suspended) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Events for {{ $labels.client }} are held."
+          runbook: docs/runbook.md#cmrelayclientsuspended
+      - alert: CmrelayHeldEventsExpired
+        expr: sum by (job, client) (increase(cmrelay_held_expired_total[15m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.client }} has lost events that were held for it."
+          runbook: docs/runbook.md#cmrelayheldeventsexpired
+      - alert: CmrelayDeadLetters
+        expr: sum by (job, cause) (increase(cmrelay_dead_letters_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Records were set aside as {{ $labels.cause }}."
+          runbook: docs/runbook.md#cmrelaydeadletters
+      - alert: CmrelayEditsWithheld
+        expr: sum by (job) (increase(cmrelay_withheld_edits_total[15m]) + increase(cmrelay_key_mismatches_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Some edits could not be compared with filters, so a client may miss them.
+          runbook: docs/runbook.md#cmrelayeditswithheld

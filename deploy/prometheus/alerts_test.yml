@@ -1,0 +1,128 @@
+# promtool test rules alerts_test.yml
+rule_files: [alerts.yml]
+tests:
+  - name: one ready replica is enough
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_ready{instance="a"}', values: 0x20}
+      - {series: 'cmrelay_ready{instance="b"}', values: 1x9 0x10}
+    alert_rule_test:
+      - {alertname: CmrelayDown, eval_time: 9m, exp_alerts: []}
+      - alertname: CmrelayDown
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: No cmrelay replica is ready.
+              runbook: docs/runbook.md#cmrelaydown
+  - name: a restart is no alert
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_ready{instance="a"}', values: 1 0 0 0 1x5 0x10}
+    alert_rule_test:
+      - {alertname: CmrelayReplicaNotReady, eval_time: 3m, exp_alerts: []}
+      - alertname: CmrelayReplicaNotReady
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations:
+              summary: a is not ready.
+              runbook: docs/runbook.md#cmrelayreplicanotready
+  - name: a replica that is gone
+    interval: 1m
+    input_series:
+      - {series: 'up{job="cmrelay",instance="a"}', values: 1x5 0x10}
+    alert_rule_test:
+      - {alertname: CmrelayReplicaNotReady, eval_time: 7m, exp_alerts: []}
+      - alertname: CmrelayReplicaNotReady
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: cmrelay, instance: a}
+            exp_annotations:
+              summary: a is not ready.
+              runbook: docs/runbook.md#cmrelayreplicanotready
+  - name: neither a backlog that moves nor a quiet partition is a stall
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_lag_records{group="g",partition="0"}', values: 500x20}
+      - {series: 'cmrelay_committed_offset{group="g",partition="0"}', values: 0+100x9 900x10}
+      - {series: 'cmrelay_lag_records{group="g",partition="1"}', values: 0x20}
+      - {series: 'cmrelay_committed_offset{group="g",partition="1"}', values: 7x20}
+    alert_rule_test:
+      - {alertname: CmrelayStalled, eval_time: 10m, exp_alerts: []}
+      - alertname: CmrelayStalled
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, group: g, partition: "0"}
+            exp_annotations:
+              summary: Group g has records waiting in partition 0, and commits none.
+              runbook: docs/runbook.md#cmrelaystalled
+  - name: a delay that lasts
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_delay_seconds_bucket{job="j",le="10"}', values: 0+60x15 900x24}
+      - {series: 'cmrelay_delay_seconds_bucket{job="j",le="30"}', values: 0+60x40}
+      - {series: 'cmrelay_delay_seconds_bucket{job="j",le="+Inf"}', values: 0+60x40}
+    alert_rule_test:
+      - {alertname: CmrelayFallingBehind, eval_time: 20m, exp_alerts: []}
+      - alertname: CmrelayFallingBehind
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j}
+            exp_annotations:
+              summary: Events wait more than 10 s to be forwarded.
+              runbook: docs/runbook.md#cmrelayfallingbehind
+  - name: one alert for a client, whatever the replicas and reasons
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_client_suspended{job="j",instance="a",client="A",reason="topic-missing"}', values: 1x10}
+      - {series: 'cmrelay_client_suspended{job="j",instance="b",client="A",reason="catching-up"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: CmrelayClientSuspended, eval_time: 3m, exp_alerts: []}
+      - alertname: CmrelayClientSuspended
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, client: A}
+            exp_annotations:
+              summary: Events for A are held.
+              runbook: docs/runbook.md#cmrelayclientsuspended
+  - name: held events expire
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_held_expired_total{job="j",client="A"}', values: 0x5 40x5}
+    alert_rule_test:
+      - {alertname: CmrelayHeldEventsExpired, eval_time: 5m, exp_alerts: []}
+      - alertname: CmrelayHeldEventsExpired
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: j, client: A}
+            exp_annotations:
+              summary: A has lost events that were held for it.
+              runbook: docs/runbook.md#cmrelayheldeventsexpired
+  - name: old dead letters are no alert
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_dead_letters_total{job="j",cause="too-large"}', values: 3x20 4x5}
+    alert_rule_test:
+      - {alertname: CmrelayDeadLetters, eval_time: 20m, exp_alerts: []}
+      - alertname: CmrelayDeadLetters
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, cause: too-large}
+            exp_annotations:
+              summary: Records were set aside as too-large.
+              runbook: docs/runbook.md#cmrelaydeadletters
+  - name: keys that cannot be compared
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_withheld_edits_total{job="j"}', values: 0x10}
+      - {series: 'cmrelay_key_mismatches_total{job="j"}', values: 0x5 1x5}
+    alert_rule_test:
+      - {alertname: CmrelayEditsWithheld, eval_time: 5m, exp_alerts: []}
+      - alertname: CmrelayEditsWithheld
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j}
+            exp_annotations:
+              summary: Some edits could not be compared with filters, so a client may miss them.
+              runbook: docs/runbook.md#cmrelayeditswithheld

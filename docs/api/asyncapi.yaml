@@ -1,0 +1,74 @@
+asyncapi: 3.0.0
+info:
+  title: cmrelay
+  version: "1"
+  description: The topics that other programs use, under their default names. The operations are cmrelay's.
+  license: {name: Apache-2.0}
+defaultContentType: application/json
+servers:
+  kafka: {host: "localhost:9092", protocol: kafka}
+channels:
+  source:
+    address: dmi-cm-events
+    messages:
+      notification: {$ref: "#/components/messages/notification"}
+  common:
+    address: cm-events
+    description: Every record of the source, unchanged, readable or not.
+    messages:
+      notification: {$ref: "#/components/messages/notification"}
+  client:
+    address: cm-events-{client}
+    description: One copy of each event that has an edit for this client, with other edits cut out.
+    parameters:
+      client: {description: "The subscription id's part before its first colon, or else before its last dash."}
+    messages:
+      notification: {$ref: "#/components/messages/notification"}
+  subscription:
+    address: subscription
+    messages:
+      request: {$ref: "#/components/messages/request"}
+  response:
+    address: subscription-response
+    messages:
+      reply: {$ref: "#/components/messages/reply"}
+  deadLetters:
+    address: ncmp-group-dead-letters
+    messages:
+      deadLetter: {$ref: "#/components/messages/deadLetter"}
+operations:
+  readEvents:
+    action: receive
+    channel: {$ref: "#/channels/source"}
+  forwardToAll:
+    action: send
+    channel: {$ref: "#/channels/common"}
+  forwardToClient:
+    action: send
+    channel: {$ref: "#/channels/client"}
+  answerRequests:
+    action: receive
+    channel: {$ref: "#/channels/subscription"}
+    reply:
+      channel: {$ref: "#/channels/response"}
+  setAside:
+    action: send
+    channel: {$ref: "#/channels/deadLetters"}
+components:
+  messages:
+    notification:
+      summary: A CloudEvent with a YANG push. Its key is the cm-handle id. Copies keep the key and headers.
+      payload: {$ref: notification.schema.json}
+    request:
+      summary: A CloudEvent that creates or deletes a subscription, with any key. Structured mode is read too.
+      headers: {$ref: request-headers.schema.json}
+      payload: {$ref: request.schema.json}
+    reply:
+      summary: A binary CloudEvent. Its key is the subscription id.
+      correlationId: {location: "$message.header#/ce_correlationid"}
+      headers: {$ref: reply-headers.schema.json}
+      payload: {$ref: reply.schema.json}
+    deadLetter:
+      summary: The original record's key, value and headers, and then these headers.
+      contentType: application/octet-stream
+      headers: {$ref: dead-letter-headers.schema.json}

@@ -1,0 +1,72 @@
+package e2e
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+// checkMessage holds a record against the schemas that the AsyncAPI document gives for a message.
+func checkMessage(t *testing.T, message string, record *kgo.Record) error {
+	t.Helper()
+	var document struct {
+		Components struct {
+			Messages map[string]struct{ Headers, Payload map[string]string }
+		}
+	}
+	harness.Check(t, yaml.Unmarshal([]byte(repositoryFile(t, "docs/api/asyncapi.yaml")), &document))
+	schemas, known := document.Components.Messages[message]
+	if !known {
+		t.Fatalf("the document has no message %s", message)
+	}
+	headers := map[string]any{}
+	for _, header := range record.Headers {
+		headers[header.Key] = string(header.Value)
+	}
+	payload, _ := jsonschema.UnmarshalJSON(bytes.NewReader(record.Value)) // no schema takes nil
+	for file, instance := range map[string]any{schemas.Headers["$ref"]: headers, schemas.Payload["$ref"]: payload} {
+		if file == "" {
+			continue
+		}
+		schema, err := jsonschema.NewCompiler().Compile("../docs/api/" + file)
+		harness.Check(t, err)
+		if err := schema.Validate(instance); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
+	d := deploy(t, "A")
+	d.Start()
+	commandSays(t, d, 0, "subscription create A-1 --target CH-1 --filter /p/c1")
+	commandSays(t, d, 3, "subscription create B-1 --target CH-1")
+	commandSays(t, d, 3, "subscription delete A-2")
+	commandSays(t, d, 0, `publish CH-1 --path /p --value {"c1":1,"c2":2}`)
+	enveloped := harness.Event("CH-1", 1, harness.Change("/p/c1"), harness.Change("/p/c2"))
+	enveloped.Value = []byte(strings.Replace(string(enveloped.Value), `"data"`, `"ietf-restconf:notification"`, 1))
+	unreadable := harness.Event("CH-1", 2, `{"operation":"merge"}`)
+	d.Publish(enveloped, unreadable)
+	d.Drain()
+
+	for topic, want := range map[string]struct {
+		message string
+		records int
+	}{d.Requests: {"request", 3}, d.Responses: {"reply", 3}, d.Topic("A"): {"notification", 2}, d.DeadLetters(): {"deadLetter", 1}} {
+		for _, record := range d.Await(topic, want.records) {
+			if err := checkMessage(t, want.message, record); err != nil {
+				t.Errorf("%s %q %s: %v", topic, record.Headers, record.Value, err)
+			}
+		}
+		if checkMessage(t, want.message, unreadable) == nil {
+			t.Errorf("an unreadable event passes for a %s", want.message)
+		}
+	}
+}
