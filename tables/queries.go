@@ -99,11 +99,9 @@ func (s *Subscriptions) Subscribers(handle string) []Subscriber {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	var subscribers []Subscriber
-	if row := s.routes[handle]; row != nil {
-		s.join(row, func(r *registered, scope int) {
-			subscribers = append(subscribers, Subscriber{Subscription: r.ID, Client: r.Client, Filters: r.filters[scope]})
-		})
-	}
+	s.join(s.routes[handle].stored, func(r *registered, scope int) {
+		subscribers = append(subscribers, Subscriber{Subscription: r.ID, Client: r.Client, Filters: r.filters[scope]})
+	})
 	return subscribers
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/lovoo/goka/storage"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/jsontree"
 	"github.com/cmrelay/cmrelay/internal/match"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yangpath"
@@ -24,9 +25,11 @@ type Subscriptions struct {
 
 	mu       sync.RWMutex
 	registry map[string]*registered
-	routes   map[string]*routed
-	clients  map[string]int   // live subscriptions, by client
-	synced   map[string]int64 // epochs, by cm-handle
+	routes   map[string]routed
+	// alike has compiled rows by their stored form, as many cm-handles have the same subscribers.
+	alike   map[string]routed
+	clients map[string]int   // live subscriptions, by client
+	synced  map[string]int64 // epochs, by cm-handle
 }
 
 type registered struct {
@@ -50,7 +53,7 @@ type routed struct {
 func NewSubscriptions(keys yangpath.ListKeys) *Subscriptions {
 	return &Subscriptions{
 		marks: marks{loaded: make(Offsets, 2)}, compiler: match.NewCompiler(keys), synced: map[string]int64{},
-		registry: map[string]*registered{}, routes: map[string]*routed{}, clients: map[string]int{},
+		registry: map[string]*registered{}, routes: map[string]routed{}, alike: map[string]routed{}, clients: map[string]int{},
 	}
 }
 
@@ -71,28 +74,38 @@ func (s *Subscriptions) Storage(registryTopic string) storage.Builder {
 func (s *Subscriptions) Route(handle []byte) *match.Route {
 	s.mu.RLock()
 	row := s.routes[string(handle)]
-	if row == nil || row.compiled {
-		defer s.mu.RUnlock()
-		if row == nil {
-			return nil
-		}
+	s.mu.RUnlock()
+	if row.stored == nil || row.compiled {
 		return row.route
 	}
-	s.mu.RUnlock()
+	return s.compileRow(string(handle))
+}
 
+func (s *Subscriptions) compileRow(handle string) *match.Route {
+	const remembered = 4096
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var entries []match.Entry
-	s.join(row, func(r *registered, scope int) {
-		entries = append(entries, match.Entry{Client: r.Client, Subscription: r.ID, Scope: r.scopes[scope]})
-	})
-	row.route, row.compiled = s.compiler.Route(entries), true
+	stored := s.routes[handle].stored
+	if stored == nil {
+		return nil
+	}
+	row, known := s.alike[string(stored)]
+	if !known {
+		var entries []match.Entry
+		s.join(stored, func(r *registered, scope int) {
+			entries = append(entries, match.Entry{Client: r.Client, Subscription: r.ID, Scope: r.scopes[scope]})
+		})
+		if row = (routed{stored, s.compiler.Route(entries), true}); len(s.alike) < remembered {
+			s.alike[jsontree.View(stored)] = row
+		}
+	}
+	s.routes[handle] = row
 	return row.route
 }
 
 // join visits each scope in a row that the registry vouches for.
-func (s *Subscriptions) join(row *routed, visit func(r *registered, scope int)) {
-	routes, _ := versioned.Unmarshal[Routes](row.stored) // junk routes nothing
+func (s *Subscriptions) join(stored []byte, visit func(r *registered, scope int)) {
+	routes, _ := versioned.Unmarshal[Routes](stored) // junk routes nothing
 	for _, route := range routes {
 		id, serial, scopes := parseRoute(route)
 		r := s.registry[id]
@@ -114,10 +127,7 @@ func (s routesRows) reached(offset int64) { s.advance(1, offset) }
 func (s routesRows) get(handle string) []byte {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	if row := s.routes[handle]; row != nil {
-		return row.stored
-	}
-	return nil
+	return s.routes[handle].stored
 }
 
 func (s routesRows) set(handle string, value []byte) error {
@@ -128,7 +138,7 @@ func (s routesRows) set(handle string, value []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err == nil {
-		s.routes[handle] = &routed{stored: value}
+		s.routes[handle] = routed{stored: value}
 	} else {
 		delete(s.routes, handle)
 	}
@@ -180,10 +190,11 @@ func (s registryRows) set(id string, value []byte) error {
 			s.clients[next.Client]++
 		}
 	}
+	clear(s.alike)
 	for _, predicate := range append(before, row.Terms...) {
 		for _, target := range predicate.Targets {
-			if routes := s.routes[target]; routes != nil {
-				routes.route, routes.compiled = nil, false
+			if routes := s.routes[target]; routes.compiled {
+				s.routes[target] = routed{stored: routes.stored}
 			}
 		}
 	}

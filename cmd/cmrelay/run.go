@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"runtime"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -56,6 +57,10 @@ func newReplica(s *settings.Settings, listener net.Listener, log *slog.Logger) r
 }
 
 func (r replica) run(ctx context.Context) error {
+	// Go collects when the heap has doubled, and ours is small beside what passes through it. Memory
+	// that is never touched counts as heap, and halves the collections without taking any itself.
+	ballast := make([]byte, 32<<20)
+	defer runtime.KeepAlive(ballast)
 	// The server outlives the relay, so that probes are answered while the last batch is finished.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	group, ctx := errgroup.WithContext(ctx)

@@ -29,14 +29,23 @@ func cachedEdits(ctx context.Context, s *stage) error {
 			return err
 		}
 		loaded := time.Since(start)
+		cost := &s.cacheEdit[i]
+		// Bytes are of lone edits: in a batch, the small device's few rows would compress each other away.
+		const lone = 20
+		for range lone {
+			one, err := s.editCells(ctx, handle, cells, 1)
+			if cost.bytes += one.bytes / lone; err != nil {
+				return err
+			}
+		}
 		for range 2 { // the first round warms up
-			var err error
-			if s.cacheEdit[i], err = s.editCells(ctx, handle, cells); err != nil {
+			many, err := s.editCells(ctx, handle, cells, int(20_000*s.scale))
+			if cost.time = many.time; err != nil {
 				return err
 			}
 		}
 		s.notes = append(s.notes, fmt.Sprintf("A device of %d kB was loaded in %.1f s. An edit of one leaf took %d µs, and wrote %.0f bytes to the cache's topics.",
-			len(device)/1000, loaded.Seconds(), s.cacheEdit[i].time.Microseconds(), s.cacheEdit[i].bytes))
+			len(device)/1000, loaded.Seconds(), cost.time.Microseconds(), cost.bytes))
 		log.Print(s.notes[len(s.notes)-1])
 	}
 	return nil
@@ -54,9 +63,9 @@ func (s *stage) command(ctx context.Context, input string, args ...string) error
 	return nil
 }
 
-func (s *stage) editCells(ctx context.Context, handle string, cells int) (cacheCost, error) {
+func (s *stage) editCells(ctx context.Context, handle string, cells, edits int) (cacheCost, error) {
 	const applied = "cmrelay_cache_edits_total"
-	names, edits := s.rig.Names, int(20_000*s.scale)
+	names := s.rig.Names
 	producer, err := s.cluster.Client(kgo.DefaultProduceTopic(names.Source))
 	if err != nil {
 		return cacheCost{}, err

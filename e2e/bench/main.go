@@ -105,6 +105,8 @@ const (
 
 func overlapTrials() []trial {
 	return []trial{
+		// Not reported: it keeps the broker's compiler from slowing whoever comes first.
+		{name: "warming the broker up", subject: cmrelay("--exactly-once"), events: overlapEvents / 5, then: steadyRates, exactlyOnce: true},
 		{name: copyLoopTrial, subject: bareCopy, events: overlapEvents, noCommon: true},
 		{name: largeBatches, subject: cmrelay("--common-topic=", "--max-poll-records=5000"), events: overlapEvents, noCommon: true},
 		{name: cmrelayALO, subject: cmrelay(), events: overlapEvents, then: steadyRates},

@@ -15,7 +15,7 @@ func (r *result) row(name string) string {
 	}
 	for _, at := range []int{meanRate, peakRate} {
 		if paced, ok := r.paced[at]; ok {
-			delays += fmt.Sprintf(" %.0f / %.0f", millis(paced.P50), millis(paced.P99))
+			delays += fmt.Sprintf(" %.0f / %.0f ms, %.2f cores", millis(paced.P50), millis(paced.P99), r.cores[at])
 		}
 		delays += " |"
 	}
@@ -25,7 +25,7 @@ func (r *result) row(name string) string {
 // report gives Markdown tables of the figures, and of the targets whose trials ran.
 func (b *bench) report() string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "\n| Trial | Events/s | CPU per event, µs | Peak memory, MB | Start to ready, s | p50 / p99 at %d/s, ms | at %d/s |\n|---|--:|--:|--:|--:|--:|--:|\n",
+	fmt.Fprintf(&out, "\n| Trial | Events/s | CPU per event, µs | Peak memory, MB | Start to ready, s | At %d/s: p50 / p99, CPU | At %d/s |\n|---|--:|--:|--:|--:|--:|--:|\n",
 		meanRate, peakRate)
 	for _, name := range []string{cmrelayALO, cmrelayEOS, streamsALO, streamsEOS, largeBatches, copyLoopTrial, twoReplicas, fourReplicas, manyHandles, profileCmrelay, profileStreams} {
 		if r := b.results[name]; r != nil {

@@ -19,12 +19,14 @@ const (
 func steadyRates(ctx context.Context, s *stage) (err error) {
 	for _, rate := range []int{meanRate, peakRate} {
 		// The first seconds let the JVMs, the broker's too, adapt to the new pattern.
-		if _, err = s.pace(ctx, rate, 3); err == nil {
-			s.paced[rate], err = s.pace(ctx, rate, 10)
-		}
-		if err != nil {
+		if _, err = s.pace(ctx, rate, 3); err != nil {
 			return err
 		}
+		before := s.cpu()
+		if s.paced[rate], err = s.pace(ctx, rate, 10); err != nil {
+			return err
+		}
+		s.cores[rate] = (s.cpu() - before).Seconds() / (10 * s.scale)
 	}
 	return nil
 }

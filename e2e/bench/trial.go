@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net/http"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -31,8 +33,9 @@ type trial struct {
 type result struct {
 	coldStart time.Duration
 	window    loadtest.Window
-	memory    float64 // the highest of any replica, in MB
-	paced     map[int]loadtest.Paced
+	memory    float64                // the highest of any replica, in MB
+	paced     map[int]loadtest.Paced // by rate
+	cores     map[int]float64
 	// Set by the trials that measure them.
 	spread                      float64
 	pause                       time.Duration
@@ -70,7 +73,7 @@ func (b *bench) series(ctx context.Context, kind workload.Kind, handles int, tri
 		return
 	}
 	for _, t := range trials {
-		s := &stage{bench: b, result: &result{paced: map[int]loadtest.Paced{}}, rig: rig, trial: t}
+		s := &stage{bench: b, result: &result{paced: map[int]loadtest.Paced{}, cores: map[int]float64{}}, rig: rig, trial: t}
 		if err := s.perform(ctx); err != nil {
 			log.Printf("%s FAILED: %v", t.name, err)
 			b.failures = errors.Join(b.failures, fmt.Errorf("%s: %w", t.name, err))
@@ -102,7 +105,22 @@ func (b *bench) subscribe(ctx context.Context, rig *loadtest.Rig, what string) e
 	b.notes = append(b.notes, fmt.Sprintf("The %d subscriptions of the %s were accepted in %.1f s, and wrote %.1f MB to Kafka. The replica peaked at %.0f MB.",
 		len(rig.Workload.Subscriptions()), what, took.Seconds(), bytes/1e6, replica.peakMemory()))
 	log.Print(b.notes[len(b.notes)-1])
-	return err
+	return errors.Join(err, b.timePages(ctx, replica))
+}
+
+// timePages notes the slowest of the pages that grow with the subscriptions.
+func (b *bench) timePages(ctx context.Context, one *instance) error {
+	var slowest time.Duration
+	for _, page := range []string{"/overview/live", "/", "/?q=ch-000001", "/?handle=ch-000001", "/goka/query/routes/ch-000001",
+		"/goka/query/subscriptions/app01-1", "/goka/monitor/data/processor/0", "/metrics"} {
+		start := time.Now()
+		if status, _, err := one.replica.Get(ctx, page); status != http.StatusOK {
+			return errors.Join(fmt.Errorf("%s answered %d", page, status), err)
+		}
+		slowest = max(slowest, time.Since(start))
+	}
+	b.notes[len(b.notes)-1] += fmt.Sprintf(" Its slowest page took %d ms.", slowest.Milliseconds())
+	return nil
 }
 
 // bytesIn adds up the logs of the topics whose names start with any of the prefixes.
@@ -131,6 +149,7 @@ func (s *stage) perform(ctx context.Context) (err error) {
 	if err := s.run.Fill(ctx, int(float64(s.trial.events)*s.scale)); err != nil {
 		return err
 	}
+	syscall.Sync()
 	defer func() {
 		for _, one := range s.running {
 			s.memory = max(s.memory, one.peakMemory())
@@ -185,5 +204,6 @@ func (s *stage) cpu() (total time.Duration) {
 }
 
 func (s *stage) pace(ctx context.Context, rate int, seconds float64) (loadtest.Paced, error) {
+	syscall.Sync() // or writing out the gigabytes of an earlier step stalls the broker
 	return s.run.Pace(ctx, rate, loadtest.For(time.Duration(seconds*s.scale*float64(time.Second))))
 }

@@ -62,17 +62,11 @@ func (f *fence) admit(row *Record) bool {
 	if offset < newest.offset || offset == newest.offset && newest.key == string(row.Key) {
 		return false
 	}
+	if len(f.marks) == 4*tableBuffer {
+		f.marks = slices.Delete(f.marks, 0, 2*tableBuffer)
+	}
 	f.marks = append(f.marks, mark{at: row.Offset, topic: newest.topic, offset: offset, key: string(row.Key)})
 	return true
-}
-
-// trim bounds the marks. It is called between fetches, when all but a buffer of rows have reached goka.
-func (f *fence) trim() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if extra := len(f.marks) - 2*tableBuffer; extra > 0 {
-		f.marks = slices.Delete(f.marks, 0, extra)
-	}
 }
 
 // rewind forgets rows from offset on, which are about to be read again.

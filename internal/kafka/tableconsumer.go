@@ -103,12 +103,14 @@ func (t *tableReading) follow(ctx context.Context, offset int64) error {
 			return err
 		}
 		t.table.end.Store(got.end)
-		t.table.fence.trim()
 		for _, record := range got.records {
 			fresh := t.table.fence.admit(record)
 			t.cluster.stale.note(record, fresh)
-			if fresh && t.send(ctx, message(record)) {
-				offset = record.Offset + 1
+			if !fresh {
+				continue
+			}
+			if offset = record.Offset + 1; !t.send(ctx, message(record)) {
+				return ctx.Err()
 			}
 		}
 		// goka learns its position only from records, so a tail without one gets a tombstone for no key.
@@ -150,13 +152,10 @@ func (t *tableReading) send(ctx context.Context, msg *sarama.ConsumerMessage) bo
 	}
 }
 
+// message leaves the headers out: callbacks that want them take the record from their run.
 func message(record *Record) *sarama.ConsumerMessage {
-	msg := &sarama.ConsumerMessage{
+	return &sarama.ConsumerMessage{
 		Topic: record.Topic, Partition: record.Partition, Offset: record.Offset,
 		Key: record.Key, Value: record.Value, Timestamp: record.Timestamp,
 	}
-	for _, h := range record.Headers {
-		msg.Headers = append(msg.Headers, &sarama.RecordHeader{Key: []byte(h.Key), Value: h.Value})
-	}
-	return msg
 }

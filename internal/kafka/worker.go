@@ -37,6 +37,7 @@ type worker struct {
 	consumer *kgo.Client
 	// disconnect cuts the consumer's requests short, so that closing it never waits for a broker.
 	disconnect context.CancelFunc
+	rested     bool // since the last poll
 
 	mu          sync.Mutex
 	err         error // once set, nothing more is committed
@@ -141,6 +142,7 @@ func (w *worker) turn() error {
 		w.group.log.Warn("waiting", "worker", w.number, "error", err)
 		Sleep(w.ctx, time.Second-time.Since(start))
 	case busy && !backlog:
+		w.rested = time.Since(start) < batchInterval
 		time.Sleep(batchInterval - time.Since(start))
 	}
 	return nil
@@ -163,7 +165,16 @@ func (w *worker) poll() error {
 	if waiting {
 		return nil
 	}
+	if w.rested { // what was fetched ahead is from before the rest, and the records since would wait a whole turn
+		w.rested, wait = false, time.Millisecond
+		if err := w.fetch(0); err != nil {
+			return err
+		}
+	}
+	return w.fetch(wait)
+}
 
+func (w *worker) fetch(wait time.Duration) error {
 	ctx, cancel := context.WithTimeout(w.ctx, max(wait, 100*time.Microsecond))
 	defer cancel()
 	fetches := w.consumer.PollFetches(ctx)
