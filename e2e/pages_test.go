@@ -58,6 +58,7 @@ func TestTheOverviewInABrowser(t *testing.T) {
 
 	b.Submit("#subscriptions form", "[name=q]", "device-1")
 	b.Await("#subscriptions", `^Subscriptions 1 .* html-`)
+	b.Await("#clients", `^Clients 2 .* gone .* html `)
 	b.Submit("#cm-handle form", "[name=handle]", "device-1")
 	b.Await("#cm-handle", `html-`+literal+`.* gone-1 by \* /p/c1 .* "note": "`+literal)
 	noMarkup()

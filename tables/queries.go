@@ -24,8 +24,8 @@ type Subscription struct {
 	ID, Client               string
 	Created                  time.Time
 	TargetCount, FilterCount int
-	// Everywhere is set when one of its targets is every cm-handle.
-	Everywhere bool
+	// Everywhere is set when one of its targets is every cm-handle, and EveryPath when a predicate has no filter.
+	Everywhere, EveryPath bool
 }
 
 // Subscriber is one subscription's interest in one cm-handle. No filters means every path.
@@ -68,7 +68,7 @@ func (s *Subscriptions) Filters(id string) []string {
 	return nil
 }
 
-// Candidates lists what match.Explain needs for an event of a cm-handle: its subscribers, and every other client.
+// Candidates lists what match.Explain needs for an event of a cm-handle: every client, and then its subscribers.
 func (s *Subscriptions) Candidates(handle string) []match.Subscriber {
 	var subscribers []match.Subscriber
 	for _, client := range s.Clients() {

@@ -218,6 +218,7 @@ func (s registryRows) compile(id string, row Registration, stored []byte) (*regi
 		if err != nil {
 			return nil, err
 		}
+		r.EveryPath = r.EveryPath || len(list) == 0
 		r.scopes, r.FilterCount = append(r.scopes, scope), r.FilterCount+len(list)
 	}
 	return r, nil

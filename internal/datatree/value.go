@@ -58,10 +58,11 @@ func (v value) unwrap(target yangpath.Step) []value {
 	var members []value
 	for _, object := range v.objects() {
 		for member := range object.parts() {
-			if !target.Names(member.name()) {
+			if name := v.Name(member.node); target.Wraps(name) {
+				members = append(members, member)
+			} else if !yangpath.Annotates(name) {
 				return nil
 			}
-			members = append(members, member)
 		}
 	}
 	return members

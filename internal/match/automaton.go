@@ -132,6 +132,8 @@ func (a *automaton) enterEntries(s *shape, d doubt, at *place) {
 	case known == s.allKeys():
 		if entry := s.entries.get(joinKeys(&a.joined, values)); entry != nil {
 			a.enter(*entry, d)
+		} else if inEntry && len(at.step.Keys) == 0 && s.keyedOtherwise(at.tree, at.node) {
+			a.mismatch = true
 		}
 	case inEntry:
 		a.mismatch = true

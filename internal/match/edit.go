@@ -2,6 +2,7 @@ package match
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/jsontree"
@@ -33,6 +34,7 @@ type edit struct {
 	shared  int // leading steps that the previous edit has too
 
 	read     bool
+	adds     bool // it drops nothing, so its value may be a new child
 	tree     *jsontree.Tree
 	value    jsontree.Node // None if there is none
 	valueErr error
@@ -81,7 +83,7 @@ func (s *edits) withValue(i int32) *edit {
 	if e.read {
 		return e
 	}
-	e.read = true
+	e.read, e.adds = true, !s.clears(i)
 	if e.tree, e.value, e.valueErr = s.event.Value(int(i)); e.value == jsontree.None {
 		return e
 	}
@@ -117,6 +119,9 @@ func (s *edits) findTops(e *edit, n jsontree.Node, mayWrap bool) {
 		return
 	}
 	for child := t.First(n); child != jsontree.None; child = t.Next(child) {
+		if wraps && yangpath.Annotates(t.Name(child)) {
+			continue
+		}
 		if wraps && e.anchor == e.value && t.Nests(child) {
 			e.anchor = child
 		}
@@ -130,8 +135,30 @@ func (e *edit) isWrapper(n jsontree.Node) bool {
 	if t.Kind(n) != jsontree.Object {
 		return false
 	}
+	wraps := false
 	for member := t.First(n); member != jsontree.None; member = t.Next(member) {
-		if !target.Names(yangpath.SplitName(t.Name(member))) {
+		if name := t.Name(member); yangpath.Annotates(name) {
+			continue
+		} else if wraps = target.Wraps(name); !wraps || e.adds && otherEntries(t, member, target.Keys) {
+			return false
+		}
+	}
+	return wraps
+}
+
+// otherEntries reports whether n holds only entries with other keys, as a list inside one of the same name does.
+func otherEntries(t *jsontree.Tree, n jsontree.Node, keys []yangpath.Key) bool {
+	if t.Kind(n) != jsontree.Array {
+		return slices.ContainsFunc(keys, func(key yangpath.Key) bool {
+			if key.Name == "" && len(keys) == 1 {
+				key.Name = "id"
+			}
+			leaf := keyLeaf(t, n, key.Name)
+			return leaf != jsontree.None && !sameKey(t.Text(leaf), key.Value)
+		})
+	}
+	for entry := t.First(n); entry != jsontree.None; entry = t.Next(entry) {
+		if !otherEntries(t, entry, keys) {
 			return false
 		}
 	}

@@ -56,12 +56,27 @@ func (s *shape) fromEntry(at *place, values []string, known keySet) (keySet, boo
 			continue
 		}
 		value := at.tree.Text(leaf)
-		if inTarget && value != values[i] {
+		if !inTarget {
+			values[i], known = value, known|1<<i
+		} else if value != values[i] && (at.several || !sameKey(value, values[i])) {
 			return known, false
 		}
-		values[i], known = value, known|1<<i
 	}
 	return known, true
+}
+
+// sameKey compares a key in a value with the same key in the target, where an identity may lack its module.
+func sameKey(a, b string) bool {
+	_, localA := yangpath.SplitName(a)
+	_, localB := yangpath.SplitName(b)
+	return a == b || localA == b || a == localB
+}
+
+// keyedOtherwise reports whether a filter's one positional key is an entry's first leaf, when neither id nor name was it.
+func (s *shape) keyedOtherwise(t *jsontree.Tree, entry jsontree.Node) bool {
+	first := t.First(entry)
+	return len(s.names) == 1 && s.names[0] == "" && first != jsontree.None && keyLeaf(t, entry, "id") == jsontree.None &&
+		s.entries.get(t.Text(first)) != nil
 }
 
 // onlyKey returns the key of an entry whose list is taken to have one: id, else name, or a leaf-list's own value.

@@ -139,3 +139,19 @@ func TestValuesAreCut(t *testing.T) {
 	}
 	checkRules(t, rules)
 }
+
+func TestWrappersAsDevicesWriteThem(t *testing.T) {
+	nested := `{"net":[{"id":"B","x":1}]}`
+	checkRules(t, []rule{
+		{name: "a prefix in the path, a module in the value", filter: "/p/c1", operation: "merge", target: "/if:p",
+			value: `{"ietf-if:p":{"c1":1,"c2":2}}`, want: `{"ietf-if:p":{"c1":1}}`},
+		{name: "an annotation beside it", filter: "/p/c1", operation: "merge", target: "/p",
+			value: `{"p":{"c1":1},"@p":{"c1":"secret"}}`, want: `{"p":{"c1":1}}`},
+		{name: "a child with its parent's name is its subscriber's", filter: "/net=A/net=B", operation: "create", target: "/net=A", value: nested, want: whole},
+		{name: "and not its parent's", filter: "/net=A/x", operation: "create", target: "/net=A", value: nested, want: none},
+		{name: "an identity with and without its module", filter: "/acl[type='V4']/x", operation: "merge", target: "/acl[type='V4']",
+			value: `{"acl":[{"type":"oc:V4","x":1,"y":2}]}`, want: `{"acl":[{"type":"oc:V4","x":1}]}`},
+		{name: "a wrong guess at a key is counted", filter: "/p/l=01", operation: "merge", target: "/p",
+			value: `{"l":[{"code":"01","name":"SciFi"}]}`, want: none, mismatches: 1},
+	})
+}

@@ -65,13 +65,12 @@ func (p *Page) live(search string) live {
 		l.Stages = append(l.Stages, here)
 	}
 
-	clients := p.clients(l)
+	clients := p.clients(l, search)
 	for i := range clients {
 		if clients[i].Rate = rates.byTopic[clients[i].Topic]; clients[i].Reason != "" {
 			l.Suspended++
 		}
 	}
-	clients = slices.DeleteFunc(clients, func(c client) bool { return !contains(c.Name, search) })
 	slices.SortFunc(clients, func(a, b client) int { // the suspended first
 		return cmp.Or(cmp.Compare(min(1, len(b.Reason)), min(1, len(a.Reason))), strings.Compare(a.Name, b.Name))
 	})
@@ -79,12 +78,16 @@ func (p *Page) live(search string) live {
 	return l
 }
 
-func (p *Page) clients(l live) []client {
-	names, byTopic := l.Config.Names, map[string]client{}
+// clients lists those with a subscription that the search finds, and all that are suspended.
+func (p *Page) clients(l live, search string) []client {
+	names, byTopic, found := l.Config.Names, map[string]client{}, map[string]bool{}
 	if subscriptions := p.relay.Subscriptions(); subscriptions != nil {
 		for _, s := range subscriptions.List() {
 			topic := names.ClientTopic(s.Client)
 			byTopic[topic] = client{Name: s.Client, Topic: topic, Subscriptions: byTopic[topic].Subscriptions + 1}
+		}
+		for _, s := range find(subscriptions, search) {
+			found[s.Client] = true
 		}
 	}
 	// This replica knows of a broken topic first. The commits know what all replicas hold.
@@ -97,7 +100,7 @@ func (p *Page) clients(l live) []client {
 		c.Name, c.Topic, c.Reason, c.Since, c.Held = names.Label(s.Topic), s.Topic, s.Reason, cmp.Or(c.Since, s.Since), max(c.Held, s.Held)
 		byTopic[s.Topic] = c
 	}
-	return slices.Collect(maps.Values(byTopic))
+	return slices.DeleteFunc(slices.Collect(maps.Values(byTopic)), func(c client) bool { return c.Reason == "" && !found[c.Name] })
 }
 
 func contains(text, part string) bool {

@@ -18,7 +18,7 @@ const (
 	pageSize         = 15
 	shownFilters     = 3
 	shownSubscribers = 100
-	shownVerdicts    = 200
+	shownVerdicts    = 100
 	shownEdits       = 50
 	shownTreeBytes   = 64 << 10
 )
@@ -35,15 +35,19 @@ type listed struct {
 	Filters []string
 }
 
-// list finds subscriptions by a part of their id or of a filter, or by a whole cm-handle id.
-func list(all *tables.Subscriptions, search string, page int) listing {
+// find finds subscriptions by a part of their id or of a filter, or by a whole cm-handle id.
+func find(all *tables.Subscriptions, search string) []tables.Subscription {
 	onHandle := map[string]bool{}
 	for _, s := range all.Subscribers(search) {
 		onHandle[s.Subscription] = true
 	}
-	found := slices.DeleteFunc(all.List(), func(s tables.Subscription) bool {
+	return slices.DeleteFunc(all.List(), func(s tables.Subscription) bool {
 		return !contains(s.ID, search) && !onHandle[s.ID] && !slices.ContainsFunc(all.Filters(s.ID), func(f string) bool { return contains(f, search) })
 	})
+}
+
+func list(all *tables.Subscriptions, search string, page int) listing {
+	found := find(all, search)
 	l := listing{Found: len(found), Pages: max(1, (len(found)+pageSize-1)/pageSize)}
 	l.Page = min(max(page, 1), l.Pages)
 	l.Previous, l.Next = l.Page-1, (l.Page+1)%(l.Pages+1)
@@ -106,6 +110,14 @@ type explanation struct {
 
 func (p *Page) explain(all *tables.Subscriptions, handle, event, client string) *explanation {
 	candidates := slices.DeleteFunc(all.Candidates(handle), func(s match.Subscriber) bool { return client != "" && s.Client != client })
+	// Each client's verdict holds a copy of the event, in the process that forwards. Those that subscribe come first.
+	places := map[string]int{}
+	for _, s := range slices.Backward(candidates) {
+		if _, seen := places[s.Client]; !seen {
+			places[s.Client] = len(places)
+		}
+	}
+	candidates = slices.DeleteFunc(candidates, func(s match.Subscriber) bool { return places[s.Client] >= shownVerdicts })
 	found, err := match.Explain([]byte(event), candidates, p.relay.Config().ListKeys)
 	if len(candidates) == 0 && client != "" {
 		err = errors.New("this client has no subscription")
@@ -117,12 +129,12 @@ func (p *Page) explain(all *tables.Subscriptions, handle, event, client string) 
 		return 0
 	}
 	slices.SortStableFunc(found.Clients, func(a, b match.Verdict) int { return rank(a) - rank(b) })
-	x := &explanation{Explanation: found, AllClients: len(found.Clients), AllEdits: len(found.Edits), Problem: err}
+	x := &explanation{Explanation: found, AllClients: len(places), AllEdits: len(found.Edits), Problem: err}
 	for i, v := range x.Clients {
 		if x.Clients[i].Edits = v.Edits[:min(shownEdits, len(v.Edits))]; rank(v) == 0 {
 			x.Getting++
 		}
 	}
-	x.Clients, x.Edits = x.Clients[:min(shownVerdicts, len(x.Clients))], x.Edits[:min(shownEdits, len(x.Edits))]
+	x.Edits = x.Edits[:min(shownEdits, len(x.Edits))]
 	return x
 }

@@ -24,7 +24,7 @@ import (
 var files embed.FS
 
 const (
-	maxFormBytes = 4 << 20
+	maxFormBytes = 512 << 10
 	// The pages show other people's text, so nothing but our own files may run or load.
 	contentPolicy = "default-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
 
@@ -94,7 +94,7 @@ func field(r *http.Request, name string) string { return strings.TrimSpace(r.For
 func (p *Page) whole(w http.ResponseWriter, r *http.Request) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
 	if err := r.ParseForm(); err != nil {
-		http.Error(w, fmt.Sprintf("The form can't be read: %v. Its limit is %d MiB; cmrelay explain takes larger events.", err, maxFormBytes>>20), http.StatusBadRequest)
+		http.Error(w, fmt.Sprintf("The form can't be read: %v. Its limit is %d KiB; cmrelay explain takes larger events.", err, maxFormBytes>>10), http.StatusBadRequest)
 		return
 	}
 	v := view{

@@ -59,6 +59,16 @@ func (s *Step) Names(module, name string) bool {
 	return s.Name == name && sameModule(s.Module, module)
 }
 
+// Wraps reports whether a JSON member may be the wrapper of this target's value. Its module doesn't count,
+// as a path may have a module's prefix where the value has its name.
+func (s *Step) Wraps(member string) bool {
+	_, name := SplitName(member)
+	return name == s.Name
+}
+
+// Annotates reports whether a JSON member is metadata about another, as RFC 7952 has it.
+func Annotates(member string) bool { return strings.HasPrefix(member, "@") }
+
 func sameModule(a, b string) bool { return a == "" || b == "" || a == b }
 
 // SplitName splits a JSON member's name, "[module:]name".
