@@ -190,6 +190,34 @@ func TestCacheCommandsAndALargeDevice(t *testing.T) {
 	commandSays(t, d, 3, "cache get CH-1", "data sync is off")
 }
 
+func TestEventsGoOnTopOfALoad(t *testing.T) {
+	d := deploy(t)
+	d.Start("--roles=subscriptions,forward")
+	cache := d.Start("--roles=cache")
+	setDataSync(t, cache, "CH-1", true)
+	set := func(leaf string) { d.Publish(harness.Event("CH-1", 1, harness.Edit("merge", "/a", `{"`+leaf+`":2}`))) }
+	load := func(code int, says, data string, flags ...string) {
+		t.Helper()
+		harness.Check(t, resultSays(d.Run(data, append([]string{"cache", "load", "CH-1"}, flags...)...), code, says))
+	}
+	const device = `{"a":{"applied":1,"waiting":1}}`
+	set("applied")
+	drainCache(t, d)
+	harness.Check(t, cache.Stop(harness.Context(t)))
+	set("waiting")
+	d.Drain()
+	load(0, "when a replica runs the cache", device)
+	cache = d.Start("--roles=cache", "--list-keys=pair=a,b")
+	drainCache(t, d)
+	wantCached(t, cache, cachedPath("CH-1", "/"), http.StatusOK, `{"a":{"applied":1,"waiting":2}}`)
+
+	load(0, "loaded", device)
+	wantCached(t, cache, cachedPath("CH-1", "/"), http.StatusOK, device)
+	load(3, "lacks its keys", `{"pair":[{"a":1}]}`)
+	load(0, "loaded", device, "--since=1h")
+	wantCached(t, cache, cachedPath("CH-1", "/"), http.StatusOK, `{"a":{"applied":2,"waiting":2}}`)
+}
+
 func TestCacheFaultsDoNotStopForwarding(t *testing.T) {
 	d := deploy(t, "A")
 	proxy := d.Proxy()

@@ -19,11 +19,14 @@ import (
 // cacheHeader is the last header of a record for the cache, and holds a tables.CacheInput.
 const cacheHeader = "cmrelay-cache"
 
+// CachePartition is a cm-handle's, in the cache's input and table.
+func CachePartition(handle string) int32 { return kafka.Hash([]byte(handle)) % tables.CachePartitions }
+
 // CacheRecord makes a record for the cache's input, and names its partition.
 func CacheRecord(topic string, input tables.CacheInput, value []byte) *kafka.Record {
 	header, _ := versioned.Marshal(input) // of numbers and strings
 	return &kafka.Record{
-		Topic: topic, Partition: kafka.Hash([]byte(input.Handle)) % tables.CachePartitions,
+		Topic: topic, Partition: CachePartition(input.Handle),
 		Key: []byte(input.Handle), Headers: []kafka.Header{{Key: cacheHeader, Value: header}}, Value: value,
 	}
 }
@@ -35,7 +38,7 @@ func (e Env) feedCache(run *kafka.Run, event *kafka.Record, handle []byte) {
 		return
 	}
 	tree := tables.Tree{Handle: string(handle), Epoch: epoch}
-	origin := tables.Origin{Topic: event.Topic, Partition: event.Partition, Offset: event.Offset, Time: run.Record().Timestamp.UnixMilli()}
+	origin := tables.Origin{Topic: event.Topic, Partition: event.Partition, Offset: event.Offset, Time: event.Timestamp.UnixMilli()}
 	record := CacheRecord(e.Names.CacheInput(), tables.CacheInput{Tree: tree, Event: &origin}, event.Value)
 	record.Key, record.Headers = event.Key, slices.Concat(event.Headers, record.Headers)
 	run.Copy(record.Topic, record, record.Value, record.Partition)
@@ -74,13 +77,30 @@ func (c cache) apply(ctx goka.Context, _ any) {
 				c.deadLetter(run, deadletter.Uncached, errNotOurs)
 				continue
 			}
-			c.write(run, original, batch.Apply(input, record.Value, positionOf(run), c.Subscriptions.DataSync([]byte(input.Handle))))
+			one := tables.CacheRecord{CacheInput: input, Value: record.Value}
+			if input.Load {
+				if one.OnTop, err = c.eventsSince(run, input); err != nil {
+					return err
+				}
+			}
+			c.write(run, original, batch.Apply(one, positionOf(run), c.Subscriptions.DataSync([]byte(input.Handle))))
 		}
 		return nil
 	})
 	if err != nil {
 		ctx.Fail(err) // the transport reads the batch again
 	}
+}
+
+// eventsSince reads the input again, for the events that a load must go under.
+func (c cache) eventsSince(run *kafka.Run, load tables.CacheInput) (events []tables.CacheRecord, err error) {
+	at := run.Record()
+	err = c.Cluster.ReadRange(run.Context(), kafka.Partition{Topic: at.Topic, Number: at.Partition}, load.Since, at.Offset, func(record *kafka.Record) {
+		if input, _, err := readCacheRecord(record); err == nil && input.Event != nil && input.Tree == load.Tree {
+			events = append(events, tables.CacheRecord{CacheInput: input, Value: slices.Clone(record.Value)})
+		}
+	})
+	return events, err
 }
 
 func (c cache) write(run *kafka.Run, original *kafka.Record, steps []tables.CacheStep) {

@@ -3,6 +3,7 @@ package processor
 import (
 	"encoding/binary"
 	"slices"
+	"time"
 
 	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/codec"
@@ -11,11 +12,12 @@ import (
 )
 
 // A record in the split topic is the source's record with one more header, at the end. Its value
-// is the format (one byte), the source partition (four) and offset (eight), and the source topic.
+// is the format (one byte), the source partition (four), offset (eight) and time in Unix milliseconds
+// (eight), and the source topic.
 const (
 	splitHeader = "cmrelay-split"
 	splitFormat = 1
-	splitPrefix = 1 + 4 + 8
+	splitPrefix = 1 + 4 + 8 + 8
 )
 
 // NewSplitter spreads the source over the split topic's partitions by cm-handle id, so that many
@@ -40,6 +42,7 @@ func splitRecord(topic string, event *kafka.Record) *kafka.Record {
 	origin := append(make([]byte, 0, splitPrefix+len(event.Topic)), splitFormat)
 	origin = binary.BigEndian.AppendUint32(origin, uint32(event.Partition))
 	origin = binary.BigEndian.AppendUint64(origin, uint64(event.Offset))
+	origin = binary.BigEndian.AppendUint64(origin, uint64(event.Timestamp.UnixMilli()))
 	return &kafka.Record{
 		Topic: topic, Key: event.Key, Value: event.Value, Timestamp: event.Timestamp,
 		Headers: append(slices.Clip(event.Headers), kafka.Header{Key: splitHeader, Value: append(origin, event.Topic...)}),
@@ -60,6 +63,7 @@ func (e Env) unsplit(record *kafka.Record) *kafka.Record {
 		Topic:     string(origin[splitPrefix:]),
 		Partition: int32(binary.BigEndian.Uint32(origin[1:])),
 		Offset:    int64(binary.BigEndian.Uint64(origin[5:])),
+		Timestamp: time.UnixMilli(int64(binary.BigEndian.Uint64(origin[13:]))),
 		Key:       record.Key, Value: record.Value, Headers: record.Headers[:n],
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/topics"
@@ -18,7 +19,10 @@ func TestSplitFormat(t *testing.T) {
 	}
 	env := Env{Names: topics.Names{Group: "g"}}
 	// A header of our name in the source is the source's own.
-	event := &kafka.Record{Topic: "dmi-cm-events", Partition: 2, Offset: 40, Headers: []kafka.Header{{Key: splitHeader, Value: make([]byte, 20)}}}
+	event := &kafka.Record{
+		Topic: "dmi-cm-events", Partition: 2, Offset: 40, Timestamp: time.UnixMilli(1767603600000),
+		Headers: []kafka.Header{{Key: splitHeader, Value: append([]byte{splitFormat}, make([]byte, 30)...)}},
+	}
 	split := splitRecord(env.Names.Split(), event)
 	if got := hex.EncodeToString(split.Headers[1].Value); got != strings.TrimSpace(string(stored)) {
 		t.Errorf("now written as %s", got)

@@ -1,17 +1,12 @@
 package tables
 
 import (
-	"errors"
-	"fmt"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/cmrelay/cmrelay/codecs/notification"
-	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/datatree"
-	"github.com/cmrelay/cmrelay/internal/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yangpath"
 )
 
@@ -61,6 +56,8 @@ type CacheInput struct {
 	Tree
 	Event *Origin `json:"event,omitempty"`
 	Load  bool    `json:"load,omitempty"`
+	// Since is the offset of the cache's input from which events go on top of a load.
+	Since int64 `json:"since,omitempty"`
 	// Rewrite has rows that a stale replica wrote over.
 	Rewrite []string `json:"rewrite,omitempty"`
 }
@@ -99,117 +96,4 @@ func (p *treeProgress) add(event Origin) {
 		event.Time = max(event.Time, p.Events[i].Time)
 		p.Events[i] = event
 	}
-}
-
-// CacheStep is what comes of one edit. The fault must be recorded before the rows are written, in order.
-type CacheStep struct {
-	Edit  int // from 1; 0 for tidying
-	Fault error
-	Rows  []datatree.Change
-}
-
-// CacheBatch applies records to the rows as they were when it began, plus its own changes.
-type CacheBatch struct {
-	rows  *datatree.Draft
-	keys  yangpath.ListKeys
-	event notification.Event
-}
-
-// NewCacheBatch begins a batch.
-func NewCacheBatch(rows datatree.Rows, keys yangpath.ListKeys) *CacheBatch {
-	return &CacheBatch{rows: datatree.NewDraft(rows), keys: keys}
-}
-
-// Apply takes the record at a position of the cache's input. epoch is the cm-handle's present one, or 0 if data sync is off.
-func (b *CacheBatch) Apply(input CacheInput, value []byte, at Position, epoch int64) []CacheStep {
-	if input.Event == nil && !input.Load {
-		return []CacheStep{b.keep(b.tidy(input, epoch))}
-	}
-	progress, _ := versioned.Unmarshal[treeProgress](b.rows.Get(input.key())) // a new tree has none
-	again := progress.Input.TopicID == at.TopicID && at.Offset <= progress.Input.Offset
-	if input.Epoch != epoch || again && at != progress.Input || input.Event != nil && progress.has(*input.Event) {
-		return nil
-	}
-	if !again {
-		progress.Input, progress.Edit = at, 0
-	}
-	edits, count := b.edits(input, value)
-	var steps []CacheStep
-	for progress.Edit < count {
-		edit, err := edits(progress.Edit)
-		progress.Edit++
-		step := CacheStep{Edit: progress.Edit}
-		if err == nil {
-			step.Rows, err = datatree.Apply(b.rows, input.root(), edit, b.keys)
-		}
-		if err != nil {
-			step.Fault = fmt.Errorf("edit %d: %w", step.Edit, err)
-		}
-		if progress.Edit == count && input.Event != nil {
-			progress.add(*input.Event)
-		}
-		row, _ := versioned.Marshal(progress) // of numbers and strings
-		step.Rows = append(step.Rows, datatree.Change{Key: input.key(), Value: row})
-		steps = append(steps, b.keep(step))
-	}
-	return steps
-}
-
-func (b *CacheBatch) keep(step CacheStep) CacheStep {
-	for _, row := range step.Rows {
-		b.rows.Set(row.Key, row.Value)
-	}
-	return step
-}
-
-// edits reads a record. One that is unreadable counts as one edit that fails.
-func (b *CacheBatch) edits(input CacheInput, value []byte) (edit func(int) (datatree.Edit, error), count int) {
-	if input.Load {
-		return func(int) (datatree.Edit, error) {
-			var data jsontree.Tree
-			return datatree.Edit{Operation: "replace", Tree: &data, Value: jsontree.Root}, data.Parse(jsontree.View(value))
-		}, 1
-	}
-	if err := b.event.Scan(value); err != nil {
-		return func(int) (datatree.Edit, error) { return datatree.Edit{}, err }, 1
-	}
-	return b.edit, len(b.event.Edits())
-}
-
-func (b *CacheBatch) edit(i int) (datatree.Edit, error) {
-	written := &b.event.Edits()[i]
-	edit := datatree.Edit{Operation: written.Operation, Target: written.Target, Value: jsontree.None}
-	if written.Deletes() {
-		return edit, nil
-	}
-	var err error
-	if edit.Tree, edit.Value, err = b.event.Value(i); err != nil {
-		// A string that doesn't set out to be JSON is a leaf's value.
-		if text := strings.TrimSpace(b.event.Body().Text(written.ValueNode)); !strings.HasPrefix(text, "{") && !strings.HasPrefix(text, "[") {
-			edit.Tree, edit.Value, err = b.event.Body(), written.ValueNode, nil
-		}
-	}
-	return edit, err
-}
-
-// tidy drops a tree whose epoch is over, or else writes some of its rows again.
-func (b *CacheBatch) tidy(input CacheInput, epoch int64) CacheStep {
-	var step CacheStep
-	if input.Epoch != epoch {
-		dropped := datatree.NewDraft(b.rows)
-		dropped.Drop(input.key())
-		step.Rows = dropped.Changes()
-	}
-	for _, key := range input.Rewrite {
-		if value := b.rows.Get(key); strings.HasPrefix(key, input.key()) && (input.Epoch == epoch || value == nil) {
-			step.Rows = append(step.Rows, datatree.Change{Key: key, Value: slices.Clone(value)})
-		}
-	}
-	return step
-}
-
-// CheckLoad says why data can't be a device's whole tree.
-func CheckLoad(data []byte, keys yangpath.ListKeys) error {
-	step := NewCacheBatch(new(datatree.Draft), keys).Apply(CacheInput{Load: true}, data, Position{Offset: 1}, 0)[0]
-	return errors.Unwrap(step.Fault)
 }

@@ -43,7 +43,7 @@ func edit(operation, target, value string) string {
 // apply returns the rows that a record leads to, and its faults.
 func (r *cacheRig) apply(input CacheInput, value []byte, offset int64) (rows []datatree.Change, faults error) {
 	check(r.t, r.store.View(func(stored datatree.Rows) error {
-		for _, step := range NewCacheBatch(stored, r.keys).Apply(input, value, Position{TopicID: "0a", Offset: offset}, r.tree.Epoch) {
+		for _, step := range NewCacheBatch(stored, r.keys).Apply(CacheRecord{CacheInput: input, Value: value}, Position{TopicID: "0a", Offset: offset}, r.tree.Epoch) {
 			rows, faults = append(rows, step.Rows...), errors.Join(faults, step.Fault)
 		}
 		return nil
@@ -151,6 +151,21 @@ func TestCacheRules(t *testing.T) {
 			want: `{"a:top":{"x":1,"in":{}},"b:top":{"x":2}}`},
 		"bare leaves": {edits: []string{edit("merge", "/a/state", `"up"`), edit("replace", "/a/n", `5`), edit("replace", "/a/n", `6`)},
 			want: `{"a":{"state":"up","n":6}}`},
+		"strings stay strings": {edits: []string{
+			edit("merge", "/a", `{"d":"x"}`), edit("replace", "/a/d", `""`), edit("replace", "/a/v", `"1.10"`), edit("replace", "/a/w", `"[lab] x"`), edit("create", "/b", `""`),
+		}, want: `{"a":{"d":"","v":"1.10","w":"[lab] x"},"b":{}}`},
+		"nothing merged drops nothing": {edits: []string{edit("merge", "/", `{"l":[{"id":1}],"c":{"x":1}}`), edit("patch", "/", `{"l":null,"c":[]}`)},
+			want: `{"c":{"x":1},"l":[{"id":1}]}`},
+		"a container in an array": {edits: []string{edit("merge", "/", `{"attributes":{"a":1,"b":2}}`), edit("merge", "/", `{"attributes":[{"a":5}]}`)},
+			want: `{"attributes":{"a":5,"b":2}}`},
+		"another module's namesakes": {edits: []string{edit("replace", "/", `{"a:top":{"mtu":1,"v:mtu":2,"in":{"x":1},"v:in":{"x":2}}}`)},
+			want: `{"a:top":{"mtu":1,"v:mtu":2,"in":{"x":1},"v:in":{"x":2}}}`},
+		"an id is no name": {edits: []string{edit("merge", "/", `{"l":[{"id":"1"}]}`), edit("delete", "/l[@name='1']", "")}, want: `{"l":[{"id":"1"}]}`},
+		"one entry by two keys": {edits: []string{edit("create", "/if=eth0", `{"if":[{"name":"eth0","id":7}]}`), edit("merge", "/", `{"if":[{"name":"eth0","id":7,"x":1}]}`)},
+			want: `{"if":[{"name":"eth0","id":7,"x":1}]}`},
+		"entries without keys": {edits: []string{edit("merge", "/", `{"l":[{"a": 1, "b": 2}]}`), edit("merge", "/", `{"l":[{"b":2,"a":1}]}`)}, want: `{"l":[{"a":1,"b":2}]}`},
+		"null is no key": {edits: []string{edit("merge", "/", `{"l":[{"id":null,"name":"a"},{"id":null,"name":"b"}]}`)},
+			want: `{"l":[{"id":null,"name":"a"},{"id":null,"name":"b"}]}`},
 		"leaf-lists": {edits: []string{
 			edit("merge", "/a", `{"tags":["p","q"],"old":[1]}`), edit("merge", "/a", `{"tags":["q","r"]}`), edit("delete", "/a/tags=p", ""),
 			edit("create", "/a/tags=s", `{"tags":["s"]}`), edit("replace", "/a/old", `{"old":[2]}`),
@@ -178,6 +193,8 @@ func TestAnEditThatCannotBeAppliedChangesNothing(t *testing.T) {
 		edit("replace", "/cell=4", ""):                                          "no value",
 		edit("replace", "/cell=4", `{"id":5}`):                                  "other keys",
 		edit("replace", "/", `7`):                                               "not an object",
+		edit("merge", "/cell", `"junk"`):                                        "not an object",
+		edit("merge", "/new", `{"c":{"id":1},"c":[{"id":2}]}`):                  "as a container",
 		edit("rename", "/new", `{}`):                                            "unknown",
 		edit("merge", "/new", `{"x":1,"pair":[{"a":1}]}`):                       "lacks its keys",
 		edit("merge", "/new", `{"x":"`+strings.Repeat("x", maxRowBytes+1)+`"}`): "limit",

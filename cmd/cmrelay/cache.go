@@ -11,8 +11,12 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/internal/datacache"
 	"github.com/cmrelay/cmrelay/internal/datatree"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/letters"
+	"github.com/cmrelay/cmrelay/internal/records"
 	"github.com/cmrelay/cmrelay/internal/relay"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/textfile"
@@ -45,9 +49,10 @@ func cacheCommand() *cli.Command {
 			},
 			{
 				Name: "load", Usage: "Replace a device's cached data with a file's. Events not yet applied go on top", ArgsUsage: "CM-HANDLE",
-				Description: examples("cmrelay cache load CH-1 -f device.json", "cmrelay cache load CH-1 < device.json"),
+				Description: examples("cmrelay cache load CH-1 -f device.json", "cmrelay cache load CH-1 --since 10m < device.json"),
 				Flags: clusterFlags(
 					&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Value: "-", TakesFile: true, Usage: "JSON `FILE` with an object of the top nodes; - is standard input"},
+					&cli.DurationFlag{Name: "since", Usage: "Also apply again the events of this last `TIME`: at least the file's age"},
 					patient(), outputFlag(),
 				),
 				Before: arguments(1, 1),
@@ -60,7 +65,7 @@ func cacheCommand() *cli.Command {
 type dataSync struct {
 	Handle  string `json:"cmHandle"`
 	Enabled bool   `json:"dataSyncEnabled"`
-	Loaded  int    `json:"loadedBytes,omitempty"`
+	Loaded  int    `json:"bytes,omitempty"`
 }
 
 func dataSyncCommand(name, help string, on bool) *cli.Command {
@@ -113,10 +118,30 @@ func loadCache(ctx context.Context, c *cli.Context, s *settings.Settings) error 
 		return usage("%s is not a device's data: %w", c.String("file"), err)
 	}
 	handle := c.Args().First()
-	if err := relay.Visit(ctx, s.Config, func(env processor.Env) error { return datacache.Load(ctx, env, handle, data) }); err != nil {
+	var applied *kafka.Record
+	err = relay.Visit(ctx, s.Config, func(env processor.Env) (err error) {
+		applied, err = datacache.Load(ctx, env, handle, data, c.Duration("since"))
+		return err
+	})
+	verdict := "sent %d bytes for %s: they are loaded when a replica runs the cache"
+	if applied != nil {
+		verdict, err = "loaded %d bytes for %s", setAside(ctx, s, applied)
+	}
+	if err != nil {
 		return cacheFault(handle, err)
 	}
-	return output(c, dataSync{handle, true, len(data)}, func(w io.Writer) error { return line(w, "loaded %d bytes for %s", len(data), handle) })
+	return output(c, dataSync{handle, true, len(data)}, func(w io.Writer) error { return line(w, verdict, len(data), handle) })
+}
+
+// setAside says why the cache refused a record. It may have --list-keys that this command lacks.
+func setAside(ctx context.Context, s *settings.Settings, record *kafka.Record) error {
+	recent := letters.Selection{Range: records.Range{Last: 100}, Cause: string(deadletter.Uncached)}
+	return letters.Each(ctx, s.Config, recent, func(l letters.Letter) error {
+		if l.Source == deadletter.Source(record.Topic, record.Partition, record.Offset) {
+			return refused("the cache has set the data aside: %s", l.Detail)
+		}
+		return nil
+	})
 }
 
 func cacheFault(handle string, err error) error {

@@ -62,20 +62,34 @@ func Switch(ctx context.Context, env processor.Env, handle string, on bool) erro
 	return nil
 }
 
-// Load replaces a cm-handle's cached data, and returns once the cache has applied that.
-func Load(ctx context.Context, env processor.Env, handle string, data []byte) error {
+// Load replaces a cm-handle's cached data. Events go on top that the cache has not applied yet, or
+// that were forwarded within the last `since`. It returns the record once the cache has committed it;
+// or nil, at once, if no replica runs the cache.
+func Load(ctx context.Context, env processor.Env, handle string, data []byte, since time.Duration) (*kafka.Record, error) {
 	tree, err := treeOf(env, handle)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	record := processor.CacheRecord(env.Names.CacheInput(), tables.CacheInput{Tree: tree, Load: true}, data)
-	if err := env.Cluster.WriteLarge(ctx, record); err != nil {
-		return err
+	cluster, group, topic := env.Cluster, env.Names.CacheGroup(), env.Names.CacheInput()
+	load, partition := tables.CacheInput{Tree: tree, Load: true}, kafka.Partition{Topic: topic, Number: processor.CachePartition(handle)}
+	recent, timeErr := cluster.OffsetAt(ctx, partition, time.Now().Add(-since))
+	if load.Since, err = cluster.Committed(ctx, group, partition); err != nil || timeErr != nil {
+		return nil, errors.Join(err, timeErr)
 	}
-	if err := env.Cluster.AwaitCommitted(ctx, env.Names.CacheGroup(), record); err != nil {
-		return fmt.Errorf("the data was sent, and is loaded when a replica with the cache role reads it: %w", err)
+	if since > 0 && recent >= 0 {
+		load.Since = min(load.Since, recent)
 	}
-	return nil
+	record := processor.CacheRecord(topic, load, data)
+	if err := cluster.WriteLarge(ctx, record); err != nil {
+		return nil, err
+	}
+	if readers, err := cluster.Readers(ctx, group, topic); err == nil && readers == 0 {
+		return nil, nil
+	}
+	if err := cluster.AwaitCommitted(ctx, group, record); err != nil {
+		return nil, fmt.Errorf("the data was sent, and is loaded when a replica with the cache role reads it: %w", err)
+	}
+	return record, nil
 }
 
 func treeOf(env processor.Env, handle string) (tables.Tree, error) {

@@ -87,19 +87,25 @@ type writing struct {
 }
 
 func (w writing) write() {
-	if w.replaces && w.value.node == jsontree.None {
-		w.fail("the edit has no value to replace its target with")
+	parent := w.walk(w.root, w.path[:max(0, len(w.path)-1)], true)
+	if parent == nil {
 		return
 	}
-	if len(w.path) == 0 {
-		w.into(w.walk(w.root, nil, true), nil, w.given(w.value))
-		return
+	var target yangpath.Step
+	if len(w.path) > 0 {
+		target = w.path[len(w.path)-1]
 	}
-	parent, target := w.walk(w.root, w.path[:len(w.path)-1], true), w.path[len(w.path)-1]
+	isLeaf := parent.Leaves.index(target.Module, target.Name) >= 0
+	if w.value.node != jsontree.None && w.value.Raw(w.value.node) == `""` && !isLeaf { // a request without a body
+		w.value.node = jsontree.None
+	}
 	switch {
-	case parent == nil:
+	case w.replaces && w.value.node == jsontree.None:
+		w.fail("the edit has no value to replace its target with")
+	case len(w.path) == 0:
+		w.into(parent, nil, w.given(w.value))
 	case w.value.node == jsontree.None && len(target.Keys) == 0:
-		if parent.Leaves.index(target.Module, target.Name) < 0 {
+		if !isLeaf {
 			w.step(parent, target, true)
 		}
 	case len(target.Keys) == 0:
@@ -150,6 +156,9 @@ func (w writing) writeMember(parent *place, target yangpath.Step) {
 	}
 	at := w.member(parent, module, target.Name)
 	if members == nil {
+		if at.node != nil && !w.value.Nests(w.value.node) {
+			w.fail("the target is a node, and the value is not an object")
+		}
 		// Some plugins send any value as an array. It is a list's only if the target is one, or the objects look like entries.
 		objects := w.value.objects()
 		if at.node != nil && !at.List && objects != nil || at.node == nil && len(objects) == 1 && w.keysIn(at, objects[0].leaves()) == nil {
@@ -195,7 +204,14 @@ func (w writing) writeEntry(parent *place, target yangpath.Step) {
 	case wrapped && target.Module == "":
 		target.Module, _ = values[0].name()
 	}
-	w.into(w.step(parent, target, true), keys, values)
+	at := w.step(parent, target, true)
+	w.into(at, keys, values)
+	// A value that names this entry by its id or name must find it too.
+	if list := w.member(parent, target.Module, target.Name); at != nil && list.List && naming(keys) == byPosition {
+		if own := w.keysIn(list, at.Leaves); own != nil && entryID(own) != entryID(keys) {
+			w.noteNaming(list, byPosition)
+		}
+	}
 }
 
 func (w writing) writeLeafListEntry(parent *place, target yangpath.Step, values []value) bool {
@@ -221,11 +237,15 @@ func (w writing) writeLeafListEntry(parent *place, target yangpath.Step, values 
 
 // merge merges an object's members into a container or an entry.
 func (t *tree) merge(at *place, object value) {
+	foreign := object.foreignNames()
 	for member := range object.parts() {
 		if t.err != nil || len(at.Leaves) > maxLeaves {
 			break
 		}
 		module, name := member.name()
+		if module == "" && foreign[name] { // so this one is the parent's module's, and another node
+			module = at.module
+		}
 		t.mergeMember(at, module, name, member)
 	}
 	t.save(at)
@@ -241,13 +261,19 @@ func (t *tree) mergeMember(parent *place, module, name string, v value) {
 	at := t.member(parent, module, name)
 	isList := at.node != nil && at.List
 	switch {
-	case objects == nil && isList && v.is(jsontree.Array) && v.First(v.node) == jsontree.None:
+	case at.node != nil && (v.is(jsontree.Null) || v.is(jsontree.Array) && v.First(v.node) == jsontree.None):
+		// Nothing to merge.
 	case objects == nil:
 		if at.node != nil {
 			t.rows.Drop(at.key)
 		}
 		parent.Leaves.merge(leaf{module, name, v.Raw(v.node)})
-	case v.is(jsontree.Array) || isList || t.listKeys(at) != nil:
+	case v.is(jsontree.Array) && !isList && t.holdsData(at):
+		if len(objects) > 1 || t.keysIn(at, objects[0].leaves()) != nil {
+			t.failAsContainer(at)
+		}
+		t.merge(at, objects[0])
+	case v.is(jsontree.Array) || isList || t.listKeys(at) != nil && !t.holdsData(at):
 		t.ensure(parent, at, module, true)
 		for _, entry := range objects {
 			if entry.First(entry.node) != jsontree.None && t.err == nil {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/cmrelay/cmrelay/internal/yangpath"
 )
 
@@ -18,6 +20,8 @@ import (
 const (
 	byPosition = "="
 	byContent  = "#"
+	// byLaterName is by a name that is not the entry's first leaf, and so may not be its key.
+	byLaterName = "name?"
 )
 
 func names(keys []yangpath.Key) []string {
@@ -125,7 +129,9 @@ func (t *tree) entry(list *place, keys []yangpath.Key, create bool) *place {
 	keys = t.asList(list, keys)
 	by, key := naming(keys), list.key+entryID(keys)
 	at := t.load(key+"/", list.name, list.module)
-	if at.node != nil && (by == byPosition || !at.Leaves.contradict(keys)) {
+	// An entry that a target made without key names may lack their leaves.
+	unnamed := at.node != nil && (at.Key != nil || len(keys) > 1) && !at.Leaves.contradict(keys)
+	if unnamed || at.node != nil && (by == byPosition || at.Leaves.keys(keys) != nil) {
 		return at
 	}
 	if found := t.search(list, keys); found != nil {
@@ -136,7 +142,9 @@ func (t *tree) entry(list *place, keys []yangpath.Key, create bool) *place {
 	if !create {
 		return present(at)
 	}
-	t.noteNaming(list, by)
+	if by != byPosition {
+		t.noteNaming(list, by)
+	}
 	if at.node == nil {
 		at.node = new(node)
 		for _, key := range keys {
@@ -169,7 +177,7 @@ func (t *tree) noteNaming(list *place, by string) {
 func (t *tree) search(list *place, keys []yangpath.Key) *place {
 	by := naming(keys)
 	alike := func(other string) bool {
-		return other == by || len(keys) == 1 && (other == "id" && by == byPosition || other == byPosition && by == "id")
+		return other == by || other == byLaterName && by == "name" || by == byPosition && len(keys) == 1 && (other == "id" || other == "name")
 	}
 	if !slices.ContainsFunc(list.NamedBy, func(other string) bool { return !alike(other) }) {
 		return nil
@@ -217,15 +225,21 @@ func (t *tree) keysIn(list *place, entry leaves) []yangpath.Key {
 
 // entryFor makes room for an entry in a value. One without keys is known by its content, so that a repeat adds nothing.
 func (t *tree) entryFor(list *place, entry value) *place {
-	if keys := t.keysIn(list, entry.leaves()); keys != nil {
+	written := entry.leaves()
+	if keys := t.keysIn(list, written); keys != nil {
 		at := t.entry(list, keys, true)
+		if naming(keys) == "name" && written[0].name != "name" && t.listKeys(list) == nil {
+			t.noteNaming(list, byLaterName)
+		}
 		if len(at.Leaves) == len(at.Leaves.keys(keys)) { // it has only keys, and the value brings those in the device's order
 			at.Leaves = nil
 		}
 		return at
 	}
 	t.noteNaming(list, byContent)
-	at := t.load(fmt.Sprintf("%s#%.12x/", list.key, sha256.Sum256([]byte(entry.Raw(entry.node)))), list.name, list.module)
+	content := jsontext.Value(entry.Raw(entry.node))
+	_ = content.Canonicalize(jsontext.CanonicalizeRawInts(false)) // or it stays as it was written
+	at := t.load(fmt.Sprintf("%s#%.12x/", list.key, sha256.Sum256(content)), list.name, list.module)
 	if at.node == nil {
 		at.node = new(node)
 	}

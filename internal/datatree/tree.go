@@ -107,6 +107,18 @@ func (t *tree) ensure(parent, at *place, module string, list bool) {
 	}
 }
 
+func (t *tree) holdsData(at *place) bool {
+	if at.node == nil || len(at.Leaves) > 0 {
+		return at.node != nil
+	}
+	_, child := t.rows.Seek(at.key+"\x00", at.key)
+	return child != nil
+}
+
+func (t *tree) failAsContainer(at *place) {
+	t.fail("%q is cached as a container, and the edit takes it for a list: --list-keys can say that it is one", at.name)
+}
+
 // walk follows a path of containers and list entries. Unless it makes what is missing, it may return nil.
 func (t *tree) walk(root string, path yangpath.Path, create bool) *place {
 	at := t.load(root, "", "")
@@ -129,13 +141,13 @@ func (t *tree) walk(root string, path yangpath.Path, create bool) *place {
 // step finds the container, list or entry that a step names.
 func (t *tree) step(parent *place, step yangpath.Step, create bool) *place {
 	at, keyed := t.member(parent, step.Module, step.Name), len(step.Keys) > 0
-	if keyed && at.node != nil && !at.List && len(at.Leaves) > 0 {
+	if keyed && t.holdsData(at) && !at.List {
 		// A list of one entry may have been written as an object.
 		if at.Leaves.keys(step.Keys) != nil {
 			return at
 		}
 		if create {
-			t.fail("%q is cached as a container, and the path names an entry of it: --list-keys can say that it is a list", at.name)
+			t.failAsContainer(at)
 		}
 		return nil
 	}

@@ -45,7 +45,7 @@ func (v value) objects() []value {
 func (v value) leaves() leaves {
 	var found leaves
 	for member := range v.parts() {
-		if !v.Nests(member.node) && len(found) <= maxLeaves {
+		if !v.Nests(member.node) && !member.is(jsontree.Null) && len(found) <= maxLeaves {
 			module, name := member.name()
 			found = append(found, leaf{module, name, member.Raw(member.node)})
 		}
@@ -66,4 +66,17 @@ func (v value) unwrap(target yangpath.Step) []value {
 		}
 	}
 	return members
+}
+
+// foreignNames has the names of an object's members that are written with a module.
+func (v value) foreignNames() (names map[string]bool) {
+	for member := range v.parts() {
+		if module, name := member.name(); module != "" {
+			if names == nil {
+				names = map[string]bool{}
+			}
+			names[name] = true
+		}
+	}
+	return names
 }

@@ -1,12 +1,10 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -128,6 +126,12 @@ func (c *Cluster) EndOffsets(ctx context.Context, partitions ...Partition) (map[
 	return c.offsets(ctx, atEnd, partitions...)
 }
 
+// OffsetAt is that of a partition's first record from a time on, or -1 if there is none.
+func (c *Cluster) OffsetAt(ctx context.Context, partition Partition, at time.Time) (int64, error) {
+	offsets, err := c.offsets(ctx, max(0, at.UnixMilli()), partition)
+	return offsets[partition], err
+}
+
 func (c *Cluster) offsets(ctx context.Context, at int64, partitions ...Partition) (map[Partition]int64, error) {
 	offsets := make(map[Partition]int64, len(partitions))
 	if len(partitions) == 0 {
@@ -163,22 +167,6 @@ func (c *Cluster) offsets(ctx context.Context, at int64, partitions ...Partition
 	return offsets, nil
 }
 
-// Readers counts the members of a group that have subscribed to a topic.
-func (c *Cluster) Readers(ctx context.Context, group, topic string) (int, error) {
-	described, err := c.admin.DescribeGroups(ctx, group)
-	if err = errors.Join(err, described[group].Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return 0, fmt.Errorf("describe the group %s: %w", group, err)
-	}
-	var readers int
-	for _, member := range described[group].Members {
-		// In a rebalance the broker doesn't tell what members read.
-		if joined, ok := member.Join.AsConsumer(); !ok || len(joined.Topics) == 0 || slices.Contains(joined.Topics, topic) {
-			readers++
-		}
-	}
-	return readers, nil
-}
-
 // Write produces records outside any batch, each to the partition that it names, and waits for the broker.
 func (c *Cluster) Write(ctx context.Context, records ...*Record) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -194,19 +182,6 @@ func (c *Cluster) WriteLarge(ctx context.Context, record *Record) error {
 	}
 	defer client.Close()
 	return write(ctx, client, record)
-}
-
-// AwaitCommitted returns when a group has committed a record that was written.
-func (c *Cluster) AwaitCommitted(ctx context.Context, group string, record *Record) error {
-	for {
-		offsets, err := c.admin.FetchOffsets(ctx, group)
-		if offset, ok := offsets.Lookup(record.Topic, record.Partition); ok && offset.At > record.Offset {
-			return nil
-		}
-		if errors.Is(err, kerr.GroupAuthorizationFailed) || !Sleep(ctx, 20*time.Millisecond) {
-			return fmt.Errorf("wait for the group %s: %w", group, cmp.Or(ctx.Err(), err))
-		}
-	}
 }
 
 func write(ctx context.Context, client *kgo.Client, records ...*Record) error {

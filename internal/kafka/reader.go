@@ -95,3 +95,20 @@ func (r *reader) fetch(ctx context.Context, offset int64, wait time.Duration) (c
 	}
 	return chunk{records: got.Records, next: next, end: raw.HighWatermark}, nil
 }
+
+// ReadRange visits the committed records that a partition still has, from one offset up to another.
+func (c *Cluster) ReadRange(ctx context.Context, partition Partition, from, to int64, visit func(*Record)) error {
+	starts, err := c.offsets(ctx, atStart, partition)
+	r := reader{client: c.client, partition: partition}
+	for from = max(from, starts[partition]); err == nil && from < to; {
+		var got chunk
+		got, err = r.read(ctx, from, time.Second)
+		for _, record := range got.records {
+			if record.Offset < to {
+				visit(record)
+			}
+		}
+		from = got.next
+	}
+	return err
+}

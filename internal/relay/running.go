@@ -125,6 +125,15 @@ func tableViews(env processor.Env) ([]*goka.View, error) {
 }
 
 func (now *running) ready() error {
+	problems := now.working()
+	if cache := now.cache.Load(); cache != nil && problems == nil {
+		return cache.ready()
+	}
+	return problems
+}
+
+// working is ready, but for the cache.
+func (now *running) working() error {
 	if now.stopping.Load() {
 		return errors.New("stopping")
 	}
@@ -134,9 +143,6 @@ func (now *running) ready() error {
 	}
 	for _, p := range now.processors {
 		problems = errors.Join(problems, p.Group.Ready())
-	}
-	if cache := now.cache.Load(); cache != nil {
-		problems = errors.Join(problems, cache.ready())
 	}
 	return problems
 }

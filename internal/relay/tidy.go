@@ -22,7 +22,7 @@ func (now *running) tidy(ctx context.Context) {
 	tidyRow, _ := versioned.Marshal(tables.RegistryInput{})
 	rewriteRow, _ := versioned.Marshal(tables.RouteChange{})
 	for at := range every(ctx, tidyInterval) {
-		if now.ready() != nil {
+		if now.working() != nil {
 			continue
 		}
 		ids := cluster.StaleRows(names.RegistryTable())

@@ -1,0 +1,172 @@
+package tables
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/datatree"
+	"github.com/cmrelay/cmrelay/internal/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yangpath"
+)
+
+// maxEditsOnTop keeps a load's steps within what a row's position can number.
+const maxEditsOnTop = 500_000
+
+// CacheRecord is a record of the cache's input.
+type CacheRecord struct {
+	CacheInput
+	Value []byte
+	// OnTop has, for a load, the tree's events from Since on.
+	OnTop []CacheRecord
+}
+
+// CacheStep is what comes of one edit. The fault must be recorded before the rows are written, in order.
+type CacheStep struct {
+	Edit  int // from 1; 0 for tidying
+	Fault error
+	Rows  []datatree.Change
+}
+
+// CacheBatch applies records to the rows as they were when it began, plus its own changes.
+type CacheBatch struct {
+	rows  *datatree.Draft
+	keys  yangpath.ListKeys
+	event notification.Event
+}
+
+// NewCacheBatch begins a batch.
+func NewCacheBatch(rows datatree.Rows, keys yangpath.ListKeys) *CacheBatch {
+	return &CacheBatch{rows: datatree.NewDraft(rows), keys: keys}
+}
+
+// Apply takes the record at a position of the cache's input. epoch is the cm-handle's present one, or 0 if data sync is off.
+func (b *CacheBatch) Apply(record CacheRecord, at Position, epoch int64) []CacheStep {
+	if record.Event == nil && !record.Load {
+		return []CacheStep{b.keep(b.tidy(record.CacheInput, epoch))}
+	}
+	progress, _ := versioned.Unmarshal[treeProgress](b.rows.Get(record.key())) // a new tree has none
+	again := progress.Input.TopicID == at.TopicID && at.Offset <= progress.Input.Offset
+	if record.Epoch != epoch || again && at != progress.Input || record.Event != nil && progress.has(*record.Event) {
+		return nil
+	}
+	if !again {
+		progress.Input, progress.Edit = at, 0
+	}
+	var steps []CacheStep
+	number := 0
+	for edit, err := range b.edits(record) {
+		if number++; number <= progress.Edit {
+			continue
+		}
+		step := CacheStep{Edit: number}
+		if err == nil {
+			step.Rows, err = datatree.Apply(b.rows, record.root(), edit, b.keys)
+		}
+		if err != nil && (!record.Load || number == 1) { // an event on top was set aside in its own turn
+			step.Fault = fmt.Errorf("edit %d: %w", number, err)
+		}
+		if progress.Edit = number; record.Event != nil && number >= len(b.event.Edits()) {
+			progress.add(*record.Event)
+		}
+		row, _ := versioned.Marshal(progress) // of numbers and strings
+		step.Rows = append(step.Rows, datatree.Change{Key: record.key(), Value: row})
+		steps = append(steps, b.keep(step))
+	}
+	return steps
+}
+
+func (b *CacheBatch) keep(step CacheStep) CacheStep {
+	for _, row := range step.Rows {
+		b.rows.Set(row.Key, row.Value)
+	}
+	return step
+}
+
+// edits reads a record. An unreadable event counts as one edit that fails.
+func (b *CacheBatch) edits(record CacheRecord) iter.Seq2[datatree.Edit, error] {
+	return func(yield func(datatree.Edit, error) bool) {
+		events := []CacheRecord{record}
+		if record.Load {
+			var data jsontree.Tree
+			var err error
+			if events, err = b.distinct(record.OnTop); err == nil {
+				err = data.Parse(jsontree.View(record.Value))
+			}
+			if !yield(datatree.Edit{Operation: "replace", Tree: &data, Value: jsontree.Root}, err) {
+				return
+			}
+		}
+		for _, event := range events {
+			if err := b.event.Scan(event.Value); err != nil && !yield(datatree.Edit{}, err) {
+				return
+			}
+			for i := range b.event.Edits() {
+				if !yield(b.edit(i)) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// distinct leaves out the forwarder's repeats.
+func (b *CacheBatch) distinct(events []CacheRecord) (kept []CacheRecord, err error) {
+	var seen treeProgress
+	var edits int
+	for _, event := range events {
+		if !seen.has(*event.Event) && b.event.Scan(event.Value) == nil {
+			seen.add(*event.Event)
+			kept, edits = append(kept, event), edits+len(b.event.Edits())
+		}
+	}
+	if edits > maxEditsOnTop {
+		return nil, fmt.Errorf("more than %d edits would go on top: load newer data", maxEditsOnTop)
+	}
+	return kept, nil
+}
+
+// nesting is how a string starts that sets out to hold an object or an array.
+var nesting = regexp.MustCompile(`^\s*(\{|\[\s*["{\[])`)
+
+func (b *CacheBatch) edit(i int) (datatree.Edit, error) {
+	written, body := &b.event.Edits()[i], b.event.Body()
+	edit := datatree.Edit{Operation: written.Operation, Target: written.Target, Value: jsontree.None}
+	if written.Deletes() || written.ValueNode == jsontree.None || body.Text(written.ValueNode) == "null" {
+		return edit, nil
+	}
+	var err error
+	edit.Tree, edit.Value, err = b.event.Value(i)
+	// Any other string is a leaf's value.
+	if plain := edit.Value == jsontree.None || !edit.Tree.Nests(edit.Value); plain && !nesting.MatchString(body.Text(written.ValueNode)) {
+		edit.Tree, edit.Value, err = body, written.ValueNode, nil
+	}
+	return edit, err
+}
+
+// tidy drops a tree whose epoch is over, or else writes some of its rows again.
+func (b *CacheBatch) tidy(input CacheInput, epoch int64) CacheStep {
+	var step CacheStep
+	if input.Epoch != epoch {
+		dropped := datatree.NewDraft(b.rows)
+		dropped.Drop(input.key())
+		step.Rows = dropped.Changes()
+	}
+	for _, key := range input.Rewrite {
+		if value := b.rows.Get(key); strings.HasPrefix(key, input.key()) && (input.Epoch == epoch || value == nil) {
+			step.Rows = append(step.Rows, datatree.Change{Key: key, Value: slices.Clone(value)})
+		}
+	}
+	return step
+}
+
+// CheckLoad says why data can't be a device's whole tree.
+func CheckLoad(data []byte, keys yangpath.ListKeys) error {
+	step := NewCacheBatch(new(datatree.Draft), keys).Apply(CacheRecord{CacheInput: CacheInput{Load: true}, Value: data}, Position{Offset: 1}, 0)[0]
+	return errors.Unwrap(step.Fault)
+}
