@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -113,6 +114,32 @@ func TestAFrozenReplicasLateWriteChangesNoSubscription(t *testing.T) {
 			wantListed(t, d, "B-0", "B-1", "B-2")
 		})
 	}
+}
+
+func TestAWokenReplicaSendsNoSecondVerdict(t *testing.T) {
+	d := deploy(t, "B")
+	proxy := d.Proxy()
+	frozen := proxy.Start("--roles=subscriptions")
+	frozen.Freeze()
+	// It will wake to a request that was refused meanwhile, and is slow to learn that it was replaced.
+	proxy.Intercept(holding(func(call harness.Call) bool { return call.Key == kmsg.Heartbeat }))
+	d.Start()
+	if reply := d.Ask("A-1", d.Create("A-1", []string{"CH-1"})); reply.Reason != "topic-missing" {
+		t.Fatalf("the first verdict is %q", reply.Reason)
+	}
+	d.AddClients("A")
+	frozen.Thaw()
+	stopped := regexp.MustCompile(`a worker stopped.*` + d.Group + `-registry"`)
+	harness.EventuallyTrue(t, "its registry has given up", func() bool { return stopped.MatchString(frozen.Log()) })
+	frozen.Kill()
+
+	d.Subscribe("B-1", []string{"CH-1"}) // queues behind whatever it sent
+	for _, record := range d.Replies().Records() {
+		if string(record.Key) == "A-1" && harness.Header(record, "ce_reason") == "" {
+			t.Error("A-1 was refused, and then accepted")
+		}
+	}
+	wantListed(t, d, "B-1")
 }
 
 // The replica dies right after its first write to each topic on a request's way.

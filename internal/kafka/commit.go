@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -102,6 +104,20 @@ func (w *worker) asMember(ctx context.Context, changed []*partition, send func(c
 			return err
 		}
 	}
+}
+
+func (w *worker) confirmMembership() error {
+	ctx, cancel := context.WithTimeout(context.Background(), w.group.cfg.SessionTimeout)
+	defer cancel()
+	return w.asMember(ctx, slices.Collect(maps.Values(w.partitions)), func(ctx context.Context, self identity, _ []*partition) error {
+		req := kmsg.NewPtrHeartbeatRequest()
+		req.Group, req.MemberID, req.Generation, req.InstanceID = w.group.name, self.member, self.generation, self.instance
+		resp, err := req.RequestWith(ctx, w.consumer)
+		if err != nil || resp.ErrorCode == kerr.RebalanceInProgress.Code { // only a member is told that
+			return err
+		}
+		return kerr.ErrorForCode(resp.ErrorCode)
+	})
 }
 
 func (w *worker) sendOffsets(ctx context.Context, self identity, changed []*partition) error {

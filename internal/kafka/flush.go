@@ -33,8 +33,16 @@ func recordsFault(err error) bool {
 
 // flush empties the outbox. When it returns nil, each record is written, replaced or held.
 func (w *worker) flush() error {
-	for len(w.outbox.queue) > 0 {
+	for wroteRows := false; len(w.outbox.queue) > 0; {
 		wave := w.outbox.nextWave()
+		// What follows a row may rely on it. Readers drop the row of a worker that was replaced, but
+		// if this one is still a member now, every later owner will start from its row.
+		if wroteRows && !wave[0].row {
+			if err := w.confirmMembership(); err != nil {
+				return err
+			}
+		}
+		wroteRows = wave[0].row
 		if err := w.producer.send(wave); err != nil {
 			return err
 		}
