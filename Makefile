@@ -1,6 +1,6 @@
 GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
-BUILD = $(GO) build -trimpath -ldflags '-X main.release=$(VERSION)'
+BUILD = $(GO) build -ldflags '-X main.release=$(VERSION)'
 LIBRARIES = internal/web/libraries
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
@@ -48,7 +48,7 @@ dist: libraries ## Pack static binaries with the manual into dist/, with checksu
 	rm -rf dist
 	set -e; for platform in $(PLATFORMS); do \
 		name=cmrelay-$(VERSION)-$$platform; \
-		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} $(BUILD) -o dist/$$name/cmrelay ./cmd/cmrelay; \
+		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} $(BUILD) -trimpath -o dist/$$name/cmrelay ./cmd/cmrelay; \
 		cp -R README.md LICENSE docs deploy dist/$$name/; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \
