@@ -22,7 +22,7 @@ func (e Env) letterFor(record *kafka.Record, letter deadletter.Letter, afterComm
 func (e Env) letterRecord(original kafka.Record, letter deadletter.Letter) *kafka.Record {
 	return &kafka.Record{
 		Topic: e.Names.DeadLetters(), Key: original.Key, Value: original.Value,
-		Headers: slices.Concat(original.Headers, convert[kafka.Header](letter.Headers())),
+		Headers: slices.Concat(original.Headers, kafka.ConvertHeaders[kafka.Header](letter.Headers())),
 	}
 }
 
@@ -50,7 +50,7 @@ func (e Env) rejected(r kafka.Rejection) *kafka.Record {
 }
 
 func (e Env) smallerLetter(refused kafka.Record) *kafka.Record {
-	letter, n, err := deadletter.Read(convert[deadletter.Header](refused.Headers))
+	letter, n, err := deadletter.Read(kafka.ConvertHeaders[deadletter.Header](refused.Headers))
 	switch {
 	case err != nil || letter.Omitted == deadletter.OmittedAll:
 		return nil

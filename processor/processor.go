@@ -52,15 +52,3 @@ func positionOf(run *kafka.Run) tables.Position {
 	record, topicID := run.Record(), run.TopicID()
 	return tables.Position{TopicID: hex.EncodeToString(topicID[:]), Partition: record.Partition, Offset: record.Offset}
 }
-
-// convert copies headers between the transport's type and a codec's.
-func convert[To, From ~struct {
-	Key   string
-	Value []byte
-}](from []From) []To {
-	to := make([]To, len(from))
-	for i, header := range from {
-		to[i] = To(header)
-	}
-	return to
-}

@@ -17,7 +17,7 @@ func NewRequests(env Env) (Processor, error) {
 	rekey := func(ctx goka.Context, _ any) {
 		run := kafka.RunOf(ctx)
 		record := run.Record()
-		req, err := request.Decode(convert[request.Header](record.Headers), record.Value)
+		req, err := request.Decode(kafka.ConvertHeaders[request.Header](record.Headers), record.Value)
 		if err != nil {
 			env.deadLetter(run, deadletter.UnreadableRequest, err)
 			return

@@ -60,13 +60,13 @@ func (e Env) reply(ctx goka.Context, reply subscription.Reply) {
 
 func (e Env) replyRecord(reply subscription.Reply) (*kafka.Record, error) {
 	headers, value, err := request.EncodeReply(reply)
-	return &kafka.Record{Topic: e.Names.Response, Key: []byte(reply.ID), Headers: convert[kafka.Header](headers), Value: value}, err
+	return &kafka.Record{Topic: e.Names.Response, Key: []byte(reply.ID), Headers: kafka.ConvertHeaders[kafka.Header](headers), Value: value}, err
 }
 
 // rejectedByRoutes still gives a client its verdict when the list of targets is too large for the response topic.
 func (e Env) rejectedByRoutes(r kafka.Rejection) *kafka.Record {
 	if r.Refused.Topic == e.Names.Response {
-		if reply, err := request.DecodeReply(convert[request.Header](r.Refused.Headers), r.Refused.Value); err == nil && len(reply.Targets) > 0 {
+		if reply, err := request.DecodeReply(kafka.ConvertHeaders[request.Header](r.Refused.Headers), r.Refused.Value); err == nil && len(reply.Targets) > 0 {
 			e.Log.Warn("a reply goes without its targets", "subscription", reply.ID, "error", r.Err)
 			reply.Targets = nil
 			if record, err := e.replyRecord(reply); err == nil {

@@ -25,11 +25,6 @@ import (
 )
 
 func cacheCommand() *cli.Command {
-	patient := func() cli.Flag {
-		flag := timeoutFlag()
-		flag.Value = 5 * time.Minute
-		return flag
-	}
 	return &cli.Command{
 		Name: "cache", Usage: "Switch, load and read the data cache",
 		Description: examples("cmrelay cache enable CH-1", "cmrelay cache load CH-1 -f device.json", "cmrelay cache get CH-1 /p/c1"),
@@ -42,7 +37,7 @@ func cacheCommand() *cli.Command {
 					"\n\nIt reads the whole cache table from Kafka; a replica's HTTP route is quicker.",
 				Flags: clusterFlags(
 					&cli.BoolFlag{Name: "include-descendants", Aliases: []string{"r"}, Usage: "Give the whole subtree, not just the node's leaves"},
-					patient(), outputFlag(),
+					timeoutFlagOf(5*time.Minute), outputFlag(),
 				),
 				Before: arguments(1, 2),
 				Action: onCluster(getCached),
@@ -53,7 +48,7 @@ func cacheCommand() *cli.Command {
 				Flags: clusterFlags(
 					&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Value: "-", TakesFile: true, Usage: "JSON `FILE` with an object of the top nodes; - is standard input"},
 					&cli.DurationFlag{Name: "since", Usage: "Also apply again the events of this last `TIME`: at least the file's age"},
-					patient(), outputFlag(),
+					timeoutFlagOf(5*time.Minute), outputFlag(),
 				),
 				Before: arguments(1, 1),
 				Action: onCluster(loadCache),

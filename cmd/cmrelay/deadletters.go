@@ -18,7 +18,7 @@ import (
 )
 
 func deadLettersCommand() *cli.Command {
-	causes := []string{string(deadletter.Unreadable), string(deadletter.UnreadableRequest), string(deadletter.TooLarge), string(deadletter.Rejected)}
+	causes := deadletter.Causes()
 	selecting := func(own ...cli.Flag) []cli.Flag {
 		return clusterFlags(append(own,
 			&cli.StringFlag{Name: "cause", Usage: "Only this `CAUSE`: " + strings.Join(causes, ", "), Action: oneOf("cause", causes...)},

@@ -95,7 +95,7 @@ func showDemo(ctx context.Context, c *cli.Context, s *settings.Settings, replica
 	defer sender.Close()
 	starting, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	if err := demo.Until(starting, replica.Ready); err != nil {
+	if err := kafka.Until(starting, time.Minute, replica.Ready); err != nil {
 		return err
 	}
 	example, err := demo.RunExample(starting, s.Config, sender)

@@ -13,8 +13,7 @@ import (
 )
 
 func doctorCommand() *cli.Command {
-	timeout := timeoutFlag()
-	timeout.Value = 2 * time.Minute // a check that fails may wait for a while first
+	timeout := timeoutFlagOf(2 * time.Minute) // a check that fails may wait for a while first
 	return &cli.Command{
 		Name:  "doctor",
 		Usage: "Check the connection, topics, ACLs, cleanup policies and transactions, and say how to mend each fault",

@@ -79,9 +79,11 @@ func isFlagOf(s settings.Setting, flag cli.Flag) bool {
 
 const defaultTimeout = 30 * time.Second
 
-func timeoutFlag() *cli.DurationFlag {
+func timeoutFlag() cli.Flag { return timeoutFlagOf(defaultTimeout) }
+
+func timeoutFlagOf(usual time.Duration) cli.Flag {
 	return &cli.DurationFlag{
-		Name: "timeout", Value: defaultTimeout, Usage: "Give up after this `TIME`",
+		Name: "timeout", Value: usual, Usage: "Give up after this `TIME`",
 		Action: func(_ *cli.Context, timeout time.Duration) error {
 			if timeout <= 0 {
 				return usage("--timeout %s is not valid: use a time such as 30s", timeout)

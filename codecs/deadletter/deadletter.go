@@ -21,6 +21,11 @@ const (
 	Uncached          Cause = "uncached"           // an edit that the cache could not apply; clients got it
 )
 
+// Causes lists them.
+func Causes() []string {
+	return []string{string(Unreadable), string(UnreadableRequest), string(TooLarge), string(Rejected), string(Uncached)}
+}
+
 const (
 	formatHeader  = "cmrelay-format"
 	causeHeader   = "cmrelay-cause"

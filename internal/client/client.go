@@ -60,10 +60,7 @@ func (c *Client) Ask(ctx context.Context, asked subscription.Request) (reply sub
 	if err != nil {
 		return reply, err
 	}
-	record := &kgo.Record{Topic: c.names.Subscription, Key: []byte(asked.ID), Value: value}
-	for _, h := range headers {
-		record.Headers = append(record.Headers, kgo.RecordHeader(h))
-	}
+	record := &kgo.Record{Topic: c.names.Subscription, Key: []byte(asked.ID), Headers: kafka.ConvertHeaders[kafka.Header](headers), Value: value}
 	if err := c.produce(ctx, record); err != nil {
 		return reply, err
 	}
@@ -76,11 +73,7 @@ func (c *Client) await(ctx context.Context, eventID string) (subscription.Reply,
 		if err != nil {
 			return subscription.Reply{}, fmt.Errorf("the request was sent, and takes effect when cmrelay reads it, but no reply came (is cmrelay running?): %w", err)
 		}
-		headers := make([]request.Header, len(record.Headers))
-		for i, h := range record.Headers {
-			headers[i] = request.Header(h)
-		}
-		if reply, err := request.DecodeReply(headers, record.Value); err == nil && reply.EventID == eventID {
+		if reply, err := request.DecodeReply(kafka.ConvertHeaders[request.Header](record.Headers), record.Value); err == nil && reply.EventID == eventID {
 			return reply, nil
 		}
 	}

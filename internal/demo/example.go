@@ -14,6 +14,7 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/client"
 	"github.com/cmrelay/cmrelay/internal/diagnose"
+	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/records"
 	"github.com/cmrelay/cmrelay/internal/relay"
 	"github.com/cmrelay/cmrelay/internal/subscription"
@@ -72,7 +73,7 @@ func RunExample(ctx context.Context, cfg relay.Config, sender *client.Client) (E
 			return example, err
 		}
 	}
-	err := Until(ctx, func() error {
+	err := kafka.Until(ctx, time.Minute, func() error {
 		lag, err := diagnose.Lag(ctx, cfg.Connection, cfg.Names.Group, cfg.Names.Source)
 		if err == nil && lag > 0 {
 			err = fmt.Errorf("%s not forwarded", terminal.Count(lag, "event"))
@@ -139,19 +140,4 @@ func received(copies int) string {
 		return "yes"
 	}
 	return strconv.Itoa(copies) + " times"
-}
-
-// Until waits for check to pass, and returns its last complaint if ctx ends first.
-func Until(ctx context.Context, check func() error) error {
-	for {
-		err := check()
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return errors.Join(err, ctx.Err())
-		case <-time.After(20 * time.Millisecond):
-		}
-	}
 }

@@ -139,11 +139,7 @@ func (d *doctor) judgeTopic(ctx context.Context, n need, topic kadm.TopicDetail,
 	case n.own.Exact && len(topic.Partitions) != int(n.own.Partitions):
 		return Fault, fmt.Sprintf("it has %s, and must have %d", size, n.own.Partitions), "delete it, and cmrelay makes it again"
 	}
-	wanted := "delete"
-	if n.own.Compacted {
-		wanted = "compact"
-	}
-	if policy != wanted {
+	if wanted := n.own.Policy(); policy != wanted {
 		return Fault, fmt.Sprintf("its cleanup.policy is %q, which would lose data", policy), "set its cleanup.policy to " + wanted
 	}
 	if replicas := topic.Partitions.NumReplicas(); replicas == 1 && len(d.brokers) > 1 {

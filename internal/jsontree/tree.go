@@ -15,8 +15,8 @@ import (
 // The limits on a text. They bound the tree's memory, and the stack of whoever walks it.
 const (
 	MaxBytes  = 64 << 20
-	MaxValues = 4 << 20
-	MaxDepth  = 256
+	maxValues = 4 << 20
+	maxDepth  = 256
 )
 
 // keptValues is how much memory a tree keeps after a text much larger than the next.
@@ -81,10 +81,10 @@ func (t *Tree) Parse(text string) error {
 		return nil
 	case err.Code != jscan.ErrorCodeCallback:
 		return errors.New("not valid JSON: " + describe(err))
-	case len(t.nodes) == MaxValues:
-		return fmt.Errorf("past the limit of %d JSON values", MaxValues)
+	case len(t.nodes) == maxValues:
+		return fmt.Errorf("past the limit of %d JSON values", maxValues)
 	default:
-		return fmt.Errorf("nested deeper than the limit of %d levels", MaxDepth)
+		return fmt.Errorf("nested deeper than the limit of %d levels", maxDepth)
 	}
 }
 
@@ -97,7 +97,7 @@ func describe(err jscan.Error[string]) string {
 
 func (t *Tree) add(it *jscan.Iterator[string]) (stop bool) {
 	depth, n := it.Level(), Node(len(t.nodes))
-	if depth >= MaxDepth || n == MaxValues {
+	if depth >= maxDepth || n == maxValues {
 		return true
 	}
 	parent := t.last

@@ -65,12 +65,12 @@ func TestAnyChoiceOfMembersCanBeDropped(t *testing.T) {
 func TestLimits(t *testing.T) {
 	nested := func(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
 	var tree Tree
-	if err := tree.Parse(nested(MaxDepth)); err != nil {
+	if err := tree.Parse(nested(maxDepth)); err != nil {
 		t.Error(err)
 	}
 	for text, want := range map[string]string{
-		nested(MaxDepth + 1):                  "levels",
-		"[" + strings.Repeat("0,", MaxValues): "values",
+		nested(maxDepth + 1):                  "levels",
+		"[" + strings.Repeat("0,", maxValues): "values",
 		string(make([]byte, MaxBytes+1)):      "MiB",
 	} {
 		if err := tree.Parse(text); err == nil || !strings.Contains(err.Error(), want) {

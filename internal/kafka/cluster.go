@@ -25,6 +25,18 @@ type Record = kgo.Record
 // Header is one header of a Record.
 type Header = kgo.RecordHeader
 
+// ConvertHeaders copies headers between this type and a codec's.
+func ConvertHeaders[To, From ~struct {
+	Key   string
+	Value []byte
+}](from []From) []To {
+	to := make([]To, len(from))
+	for i, header := range from {
+		to[i] = To(header)
+	}
+	return to
+}
+
 // Cluster answers questions about topics, and makes the clients that goka runs on.
 type Cluster struct {
 	conn   Connection

@@ -19,7 +19,7 @@ const (
 	ReasonMissing     = "topic-missing"
 	ReasonForbidden   = "topic-forbidden"
 	ReasonUnavailable = "topic-unavailable" // the brokers answer, and yet writes to it fail
-	ReasonCatchingUp  = "catching-up"       // it works again, and is getting what was held
+	reasonCatchingUp  = "catching-up"       // it works again, and is getting what was held
 )
 
 // Fault is why the topic can't be written to, or "" if it can.

@@ -111,7 +111,7 @@ func (w *worker) tendHolds() error {
 func (w *worker) catchUp(p *partition, resumed holds) error {
 	offset := p.next
 	for _, h := range resumed {
-		offset, h.Reason = min(offset, h.Offset), ReasonCatchingUp
+		offset, h.Reason = min(offset, h.Offset), reasonCatchingUp
 	}
 	records, next, err := w.readAgain(p, offset)
 	if err != nil || next == offset && offset < p.next {

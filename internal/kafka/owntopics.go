@@ -24,7 +24,8 @@ type OwnTopic struct {
 	MaxBytes int
 }
 
-func (t OwnTopic) policy() string {
+// Policy is the topic's cleanup.policy.
+func (t OwnTopic) Policy() string {
 	if t.Compacted {
 		return "compact"
 	}
@@ -33,7 +34,7 @@ func (t OwnTopic) policy() string {
 
 func (t OwnTopic) configs() map[string]*string {
 	configs := map[string]*string{
-		"cleanup.policy":    new(t.policy()),
+		"cleanup.policy":    new(t.Policy()),
 		"max.message.bytes": new(strconv.Itoa(max(t.MaxBytes, maxRecordBytes))),
 	}
 	if t.Compacted {
@@ -92,8 +93,8 @@ func (c *Cluster) check(ctx context.Context, want OwnTopic, found Topic) error {
 			found.Partitions(), want.Partitions)
 	}
 	policy, err := c.config(ctx, want.Name, "cleanup.policy")
-	if err == nil && policy != want.policy() {
-		return fmt.Errorf("its cleanup.policy is %q, which would lose data: set it to %q", policy, want.policy())
+	if err == nil && policy != want.Policy() {
+		return fmt.Errorf("its cleanup.policy is %q, which would lose data: set it to %q", policy, want.Policy())
 	}
 	return err
 }

@@ -50,3 +50,14 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return true
 	}
 }
+
+// Until calls check until it passes, and gives its last complaint if the time runs out.
+func Until(ctx context.Context, limit time.Duration, check func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	for {
+		if err := check(); err == nil || !Sleep(ctx, 20*time.Millisecond) {
+			return err
+		}
+	}
+}

@@ -25,7 +25,7 @@ type suspensions map[string]Suspension
 
 func (s suspensions) add(topic string, h hold) {
 	sum, seen := s[topic]
-	if !seen || sum.Reason == ReasonCatchingUp {
+	if !seen || sum.Reason == reasonCatchingUp {
 		sum.Topic, sum.Reason = topic, h.Reason
 	}
 	if !seen || h.Since.Before(sum.Since) {

@@ -30,11 +30,7 @@ type Letter struct {
 }
 
 func letterOf(record *kafka.Record) Letter {
-	headers := make([]deadletter.Header, len(record.Headers))
-	for i, h := range record.Headers {
-		headers[i] = deadletter.Header(h)
-	}
-	letter, n, err := deadletter.Read(headers)
+	letter, n, err := deadletter.Read(kafka.ConvertHeaders[deadletter.Header](record.Headers))
 	if err != nil {
 		letter.Detail = err.Error()
 	} else {

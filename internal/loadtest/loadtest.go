@@ -11,6 +11,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/keyrule"
 	"github.com/cmrelay/cmrelay/internal/relay"
 	"github.com/cmrelay/cmrelay/internal/workload"
@@ -132,7 +133,7 @@ func withReplica(ctx context.Context, cfg relay.Config, log *slog.Logger, work f
 	running, stop := context.WithCancel(ctx)
 	stopped := make(chan error)
 	go func() { stopped <- replica.Run(running) }()
-	err := until(ctx, time.Minute, replica.Ready)
+	err := kafka.Until(ctx, time.Minute, replica.Ready)
 	if err == nil {
 		err = work()
 	} else {

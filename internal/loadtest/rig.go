@@ -88,7 +88,7 @@ func (r *Rig) create(ctx context.Context, partitions int32, names ...string) err
 	if err = errors.Join(err, created.Error()); err != nil {
 		return fmt.Errorf("create %s: %w", names[0], err)
 	}
-	return until(ctx, time.Minute, func() error {
+	return kafka.Until(ctx, time.Minute, func() error {
 		ends, err := r.admin.ListEndOffsets(ctx, names...)
 		return errors.Join(err, ends.Error())
 	})
@@ -142,15 +142,4 @@ func (r *Rig) Close(ctx context.Context) error {
 		return fmt.Errorf("delete the topics that start with %s: %w", r.Prefix(), err)
 	}
 	return nil
-}
-
-// until calls check until it passes, and gives its last complaint if the time runs out.
-func until(ctx context.Context, limit time.Duration, check func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	for {
-		if err := check(); err == nil || !kafka.Sleep(ctx, 50*time.Millisecond) {
-			return err
-		}
-	}
 }

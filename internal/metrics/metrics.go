@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/internal/topics"
 )
 
@@ -61,7 +62,7 @@ func New(registry prometheus.Registerer, names topics.Names, state func() State)
 		Name: "cps_ncmp_cm_notifications_consume_and_forward_seconds_max", Help: "The longest batch of the last one to two minutes.",
 	}, func() float64 { return m.longestBatch.observe(0).Seconds() })
 	// An alert on an increase misses a series' first value, so these start at zero.
-	for _, cause := range []string{"unreadable", "unreadable-request", "too-large", "rejected", "uncached"} {
+	for _, cause := range deadletter.Causes() {
 		m.deadLetters.WithLabelValues(cause)
 	}
 	registry.MustRegister(newStateCollector(names, state, m.expired))

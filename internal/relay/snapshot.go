@@ -87,15 +87,15 @@ func ReadSuspensions(ctx context.Context, conn kafka.Connection, names topics.Na
 		return nil, err
 	}
 	defer cluster.Close()
-	group, _, err := ForwarderOf(ctx, cluster, names)
+	group, _, err := forwarderOf(ctx, cluster, names)
 	if err != nil {
 		return nil, err
 	}
 	return cluster.Suspensions(ctx, group, names.Held())
 }
 
-// ForwarderOf finds the forwarder's group and input from the cluster alone: the split topic exists only while splitting is on.
-func ForwarderOf(ctx context.Context, cluster *kafka.Cluster, names topics.Names) (group, input string, err error) {
+// forwarderOf finds the forwarder's group and input from the cluster alone: the split topic exists only while splitting is on.
+func forwarderOf(ctx context.Context, cluster *kafka.Cluster, names topics.Names) (group, input string, err error) {
 	found, err := cluster.Describe(ctx, names.Split())
 	group, input = names.Forwarder(found[names.Split()].Partitions() > 0)
 	return group, input, err

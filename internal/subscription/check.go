@@ -11,9 +11,9 @@ import (
 // Limits on one subscription.
 const (
 	MaxIDBytes     = 255
-	MaxTargetBytes = 1024
-	MaxTargets     = 500_000
-	MaxFilters     = 10_000 // counted over distinct filter lists
+	maxTargetBytes = 1024
+	maxTargets     = 500_000
+	maxFilters     = 10_000 // counted over distinct filter lists
 )
 
 const maxTopicBytes = 249
@@ -63,8 +63,8 @@ func (t Terms) check() *Refusal {
 		}
 	}
 	scopes, byTarget := t.Scopes()
-	if len(byTarget) > MaxTargets {
-		return Refuse(TooLarge, `there are %d targets, and the limit is %d: split the subscription, or use "*"`, len(byTarget), MaxTargets)
+	if len(byTarget) > maxTargets {
+		return Refuse(TooLarge, `there are %d targets, and the limit is %d: split the subscription, or use "*"`, len(byTarget), maxTargets)
 	}
 	return checkFilters(scopes)
 }
@@ -77,8 +77,8 @@ func (p Predicate) check() *Refusal {
 		if target == "" {
 			return Refuse(InvalidRequest, "targetFilter[%d] is empty: give a cm-handle id", i)
 		}
-		if len(target) > MaxTargetBytes {
-			return Refuse(TooLarge, "targetFilter[%d] has %d bytes: a cm-handle id may have %d", i, len(target), MaxTargetBytes)
+		if len(target) > maxTargetBytes {
+			return Refuse(TooLarge, "targetFilter[%d] has %d bytes: a cm-handle id may have %d", i, len(target), maxTargetBytes)
 		}
 	}
 	if p.Datastore != "" && p.Datastore != Operational && p.Datastore != Running {
@@ -92,8 +92,8 @@ func checkFilters(scopes [][]string) *Refusal {
 	for _, filters := range scopes {
 		count += len(filters)
 	}
-	if count > MaxFilters {
-		return Refuse(TooLarge, "there are %d filters, and the limit is %d: split the subscription", count, MaxFilters)
+	if count > maxFilters {
+		return Refuse(TooLarge, "there are %d filters, and the limit is %d: split the subscription", count, maxFilters)
 	}
 	for _, filters := range scopes {
 		for _, filter := range filters {

@@ -19,8 +19,8 @@ const (
 	Profile Kind = "profile"
 )
 
-// MaxHandles is the most cm-handles that a workload can have: their ids have six digits.
-const MaxHandles = 1_000_000
+// maxHandles is the most cm-handles that a workload can have: their ids have six digits.
+const maxHandles = 1_000_000
 
 const overlapClients = 10
 
@@ -50,8 +50,8 @@ func (a *audience) has(client int) bool { return a[client/64]&(1<<(client%64)) !
 
 // New builds a workload over a number of cm-handles.
 func New(kind Kind, handles int, seed uint64) (*Workload, error) {
-	if handles < 1 || handles > MaxHandles {
-		return nil, fmt.Errorf("a workload has 1 to %d cm-handles, not %d", MaxHandles, handles)
+	if handles < 1 || handles > maxHandles {
+		return nil, fmt.Errorf("a workload has 1 to %d cm-handles, not %d", maxHandles, handles)
 	}
 	w := &Workload{seed: mix(seed), audiences: make([]audience, handles)}
 	switch kind {

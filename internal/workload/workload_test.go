@@ -119,7 +119,7 @@ func TestNewRefusesWhatItCannotBuild(t *testing.T) {
 	if _, err := New("burst", 10, 1); err == nil {
 		t.Error("an unknown kind was accepted")
 	}
-	for _, handles := range []int{0, MaxHandles + 1} {
+	for _, handles := range []int{0, maxHandles + 1} {
 		if _, err := New(Overlap, handles, 1); err == nil {
 			t.Errorf("%d cm-handles were accepted", handles)
 		}

@@ -32,8 +32,8 @@ func (p *Parser) Parse(target string, keys ListKeys) (path Path, err error) {
 	first := len(p.steps)
 	p.resume(target)
 	p.text, p.lists = target, keys
-	if len(target) > MaxTargetBytes {
-		err = p.tooLarge(MaxTargetBytes, "bytes")
+	if len(target) > maxTargetBytes {
+		err = p.tooLarge(maxTargetBytes, "bytes")
 	} else if path, err = p.path(first); err == nil && p.at < len(p.text) {
 		err = p.fail(`expected "/" or the end`)
 	}
@@ -107,8 +107,8 @@ func (p *Parser) path(first int) (Path, error) {
 		case p.filter && slashes > 2, !p.filter && slashes > 1 && count > 0:
 			p.at--
 			return nil, p.fail("one slash too many")
-		case count == MaxSteps:
-			return nil, p.tooLarge(MaxSteps, "steps")
+		case count == maxSteps:
+			return nil, p.tooLarge(maxSteps, "steps")
 		}
 		p.steps = append(p.steps, Step{AnyDepth: p.filter && slashes == 2})
 		if err := p.step(&p.steps[len(p.steps)-1]); err != nil {

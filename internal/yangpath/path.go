@@ -11,9 +11,9 @@ import (
 
 // The limits on a path. Real ones have about ten steps and 200 bytes.
 const (
-	MaxFilterBytes = 4 << 10
-	MaxTargetBytes = 16 << 10
-	MaxSteps       = 128
+	maxFilterBytes = 4 << 10
+	maxTargetBytes = 16 << 10
+	maxSteps       = 128
 	MaxKeys        = 16
 )
 
@@ -87,8 +87,8 @@ func Parse(target string, keys ListKeys) (Path, error) {
 // ParseFilter reads a filter, and returns one path for each side of its "|".
 func ParseFilter(filter string, keys ListKeys) ([]Path, error) {
 	p := Parser{text: filter, filter: true, lists: keys}
-	if len(filter) > MaxFilterBytes {
-		return nil, p.tooLarge(MaxFilterBytes, "bytes")
+	if len(filter) > maxFilterBytes {
+		return nil, p.tooLarge(maxFilterBytes, "bytes")
 	}
 	return p.alternatives()
 }

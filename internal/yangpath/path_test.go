@@ -132,8 +132,8 @@ func TestLimits(t *testing.T) {
 		limit int
 		path  func(n int) string
 	}{
-		{MaxFilterBytes, func(n int) string { return strings.Repeat("a", n) }},
-		{MaxSteps, func(n int) string { return strings.Repeat("//a", n) }},
+		{maxFilterBytes, func(n int) string { return strings.Repeat("a", n) }},
+		{maxSteps, func(n int) string { return strings.Repeat("//a", n) }},
 		{MaxKeys, func(n int) string { return "l=" + strings.Repeat(",", n-1) }},
 		{MaxKeys, namedKeys},
 	} {
@@ -144,7 +144,7 @@ func TestLimits(t *testing.T) {
 			t.Errorf("past the limit of %d: %v", c.limit, err)
 		}
 	}
-	if _, err := Parse(strings.Repeat("a", MaxTargetBytes+1), ListKeys{}); !errors.Is(err, ErrTooLarge) {
+	if _, err := Parse(strings.Repeat("a", maxTargetBytes+1), ListKeys{}); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("a long target: %v", err)
 	}
 }
