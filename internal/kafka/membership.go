@@ -11,6 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 )
 
+// partitionFetchBytes lets a worker with one partition fill a batch of usual events from one fetch.
+const partitionFetchBytes = 640 << 10
+
 var errLost = errors.New("the group gave this worker's partitions to others")
 
 // join opens the worker's consumer. Its callbacks take the worker's lock, so partitions move only between batches.
@@ -30,8 +33,8 @@ func (w *worker) join() (*kgo.Client, error) {
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		// With the markers in hand, a commit reaches the partition's end, and lag reads zero.
 		kgo.KeepControlRecords(),
-		// A worker holds two fetches, and these limits count compressed bytes.
-		kgo.FetchMaxPartitionBytes(256 << 10),
+		// A worker holds two fetches and a batch, and these limits count compressed bytes.
+		kgo.FetchMaxPartitionBytes(partitionFetchBytes),
 		kgo.FetchMaxBytes(4 << 20),
 		kgo.DisableAutoCommit(),
 		kgo.Balancers(kgo.CooperativeStickyBalancer()),

@@ -148,21 +148,23 @@ func (w *worker) turn() error {
 	return nil
 }
 
-// poll fetches more records, unless some are still waiting.
+// poll fetches more records, unless a batch of them is still waiting.
 func (w *worker) poll() error {
 	w.mu.Lock()
-	waiting, wait := false, idleInterval
+	waiting, wait := Volume{}, idleInterval
 	if !w.opened.IsZero() {
 		wait = commitInterval - time.Since(w.opened)
 	}
 	for _, p := range w.partitions {
-		waiting = waiting || len(p.waiting()) > 0
-		if len(w.resumable(p)) > 0 {
+		for _, record := range p.waiting()[:min(len(p.waiting()), w.group.cfg.MaxPollRecords)] {
+			waiting.Records, waiting.Bytes = waiting.Records+1, waiting.Bytes+int64(len(record.Value))
+		}
+		if waiting.Records > 0 || len(w.resumable(p)) > 0 {
 			wait = 0
 		}
 	}
 	w.mu.Unlock()
-	if waiting {
+	if waiting.Records >= int64(w.group.cfg.MaxPollRecords) || waiting.Bytes >= partitionFetchBytes {
 		return nil
 	}
 	if w.rested { // what was fetched ahead is from before the rest, and the records since would wait a whole turn
