@@ -11,8 +11,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 )
 
-// partitionFetchBytes lets a worker with one partition fill a batch of usual events from one fetch.
-const partitionFetchBytes = 640 << 10
+// A worker holds two fetches and a batch, and these limits count compressed bytes.
+const (
+	// batchBytes is about a batch of usual events. A worker with few partitions takes more from each to get it.
+	batchBytes          = 640 << 10
+	partitionFetchBytes = 256 << 10
+	fetchBytes          = 4 << 20
+)
 
 var errLost = errors.New("the group gave this worker's partitions to others")
 
@@ -33,9 +38,8 @@ func (w *worker) join() (*kgo.Client, error) {
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		// With the markers in hand, a commit reaches the partition's end, and lag reads zero.
 		kgo.KeepControlRecords(),
-		// A worker holds two fetches and a batch, and these limits count compressed bytes.
 		kgo.FetchMaxPartitionBytes(partitionFetchBytes),
-		kgo.FetchMaxBytes(4 << 20),
+		kgo.FetchMaxBytes(fetchBytes),
 		kgo.DisableAutoCommit(),
 		kgo.Balancers(kgo.CooperativeStickyBalancer()),
 		kgo.SessionTimeout(cfg.SessionTimeout),
@@ -70,6 +74,8 @@ func (w *worker) assigned(_ context.Context, consumer *kgo.Client, added map[str
 		}
 		w.partitions[number] = &partition{number: number, member: member}
 	}
+	// This is called after every rebalance, also one that only took partitions away.
+	consumer.UpdateFetchMaxBytes(fetchBytes, int32(max(partitionFetchBytes, batchBytes/max(1, len(w.partitions)))))
 	if numbers := added[w.group.topic]; len(numbers) > 0 {
 		w.group.log.Info("partitions assigned", "worker", w.number, "partitions", numbers)
 	}

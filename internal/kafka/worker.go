@@ -164,7 +164,7 @@ func (w *worker) poll() error {
 		}
 	}
 	w.mu.Unlock()
-	if waiting.Records >= int64(w.group.cfg.MaxPollRecords) || waiting.Bytes >= partitionFetchBytes {
+	if waiting.Records >= int64(w.group.cfg.MaxPollRecords) || waiting.Bytes >= batchBytes {
 		return nil
 	}
 	if w.rested { // what was fetched ahead is from before the rest, and the records since would wait a whole turn
