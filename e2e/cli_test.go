@@ -53,7 +53,7 @@ func TestSubscriptionCommands(t *testing.T) {
 	}
 	commandSays(t, d, 0, "subscription get A-10", "TARGETS CH-1", "FILTER /acl=a,b")
 	awaitPage(t, r, "/goka/query/routes/CH-1", http.StatusOK, "A-10", "/p/c1")
-	awaitPage(t, r, "/goka/query/routes/*", http.StatusOK, "u003cb")
+	awaitPage(t, r, "/goka/query/routes/*", http.StatusOK, "&lt;b")
 
 	saved := commandSays(t, d, 0, "subscription get A-10 -o json").Stdout
 	commandSays(t, d, 0, "subscription delete A-10 B-2", "A-10 deleted", "B-2 deleted")

@@ -120,7 +120,7 @@ func (f *faults) update(ctx context.Context, extra []string, judge func(map[stri
 
 // blame picks the broken topics among those whose writes failed. One topic's fault can fail its
 // neighbours in a transaction, so the brokers' word on a topic counts before a write's error.
-func (f *faults) blame(ctx context.Context, suspects map[string]error) map[string]fault {
+func (f *faults) blame(ctx context.Context, suspects map[string]error, singledOut bool) map[string]fault {
 	names := slices.Collect(maps.Keys(suspects))
 	known, _ := f.update(ctx, names, func(found map[string]Topic) {
 		if slices.ContainsFunc(names, func(name string) bool { return found[name].Fault() != "" }) {
@@ -128,7 +128,7 @@ func (f *faults) blame(ctx context.Context, suspects map[string]error) map[strin
 		}
 		for name, err := range suspects {
 			reason := reasonFor(err)
-			if reason == "" && !ownFault(err) {
+			if reason == "" && singledOut && !ownFault(err) {
 				reason = ReasonUnavailable
 			}
 			if reason == "" {

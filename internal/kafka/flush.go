@@ -62,7 +62,7 @@ func (w *worker) flush() error {
 			}
 		}
 		if len(failed) > 0 {
-			if err := w.suspend(failed); err != nil {
+			if err := w.suspend(failed, len(failed) < len(wave)); err != nil {
 				return err
 			}
 		}
@@ -104,18 +104,20 @@ func (w *worker) refused(out *outgoing) error {
 }
 
 // suspend holds the copies for topics that are to blame for a failed wave. If none is, the fault is the worker's.
-func (w *worker) suspend(failed []*outgoing) error {
+func (w *worker) suspend(failed []*outgoing, othersPassed bool) error {
 	cause := fmt.Errorf("write to %s: %w", failed[0].to.topic, failed[0].err)
-	suspects := map[string]error{}
+	suspects, catchingUp := map[string]error{}, false
 	for _, out := range failed {
 		if out.holdable {
 			suspects[out.to.topic] = out.err
+			catchingUp = catchingUp || w.partitions[out.source.Partition].holds[out.to.topic] != nil
 		}
 	}
 	if len(suspects) == 0 || w.group.faults == nil {
 		return cause
 	}
-	blamed := w.group.faults.blame(w.ctx, suspects)
+	// When all of a wave fails, the fault is more likely the brokers'; unless it had no other topic to show that.
+	blamed := w.group.faults.blame(w.ctx, suspects, othersPassed || catchingUp || len(suspects) == 1)
 	if len(blamed) == 0 {
 		return cause
 	}
