@@ -27,6 +27,7 @@ func TestCredentialsAndACLsFailForAMinute(t *testing.T) {
 	for _, exactlyOnce := range []bool{false, true} {
 		for _, fault := range []string{"credentials", "ACLs"} {
 			d := deploySecured(t, cluster, security, rights)
+			d.ShortSessions()
 			r := d.Start(fmt.Sprintf("--exactly-once=%t", exactlyOnce))
 			victims = append(victims, victim{newTraffic(t, d), r, exactlyOnce, func(allowed bool) {
 				secret, change := password, cluster.AddACLs

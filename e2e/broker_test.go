@@ -39,6 +39,7 @@ func TestAThousandTransactionsWithoutARecord(t *testing.T) {
 
 func TestResponsesLostAfterTheBrokerActed(t *testing.T) {
 	inBothModes(t, []string{"A", "B"}, func(t *testing.T, d *harness.Deployment, exactlyOnce bool) {
+		d.ShortSessions()
 		proxy := d.Proxy()
 		proxy.Start()
 		tr := newTraffic(t, d)
@@ -73,6 +74,7 @@ func TestBlockedOutput(t *testing.T) {
 		heartbeats = 10
 	)
 	d := deploy(t, "A")
+	d.ShortSessions()
 	proxy := d.Proxy()
 	r := proxy.Start("--common-topic=", "--concurrency=1")
 	d.Subscribe("A-1", []string{"*"}, "/a")

@@ -107,6 +107,7 @@ func TestTheCacheFollowsONAPsPlugin(t *testing.T) {
 
 func TestTheCacheAgreesWithANaiveTreeAfterKills(t *testing.T) {
 	inBothModes(t, nil, func(t *testing.T, d *harness.Deployment, _ bool) {
+		d.ShortSessions()
 		d.Flags = append(d.Flags, "--list-keys="+naive.ListKeys, "--max-poll-records=20")
 		replicas := []*harness.Replica{d.Start(), d.Start()}
 		devices := map[string]*naive.Device{}
@@ -220,6 +221,7 @@ func TestEventsGoOnTopOfALoad(t *testing.T) {
 
 func TestCacheFaultsDoNotStopForwarding(t *testing.T) {
 	d := deploy(t, "A")
+	d.ShortSessions()
 	proxy := d.Proxy()
 	d.Start("--roles=subscriptions,forward")
 	cache := proxy.Start("--roles=cache")

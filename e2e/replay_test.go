@@ -80,6 +80,7 @@ func TestAFrozenReplicasLateWriteChangesNoSubscription(t *testing.T) {
 	for _, step := range []string{"registry-input", "registry-table", "routes-input", "routes-table"} {
 		t.Run(step, func(t *testing.T) {
 			d := deploy(t, "A", "B")
+			d.ShortSessions()
 			topic := d.Group + "-" + step
 			proxy := d.Proxy()
 			frozen := proxy.Start()
@@ -118,6 +119,7 @@ func TestAFrozenReplicasLateWriteChangesNoSubscription(t *testing.T) {
 
 func TestAWokenReplicaSendsNoSecondVerdict(t *testing.T) {
 	d := deploy(t, "B")
+	d.ShortSessions()
 	proxy := d.Proxy()
 	frozen := proxy.Start("--roles=subscriptions")
 	frozen.Freeze()
@@ -148,6 +150,7 @@ func TestCrashInMidSubscription(t *testing.T) {
 	for _, step := range []string{"registry-input", "registry-table", "routes-input", "routes-table", "response"} {
 		t.Run(step, func(t *testing.T) {
 			d := deploy(t, "A")
+			d.ShortSessions()
 			topic := d.Group + "-" + step
 			if step == "response" {
 				topic = d.Responses

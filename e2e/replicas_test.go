@@ -34,6 +34,7 @@ func endOfBatch(d *harness.Deployment) func(harness.Call) bool {
 
 func TestKilledAgainAndAgainUnderLoad(t *testing.T) {
 	inBothModes(t, []string{"A", "B"}, func(t *testing.T, d *harness.Deployment, exactlyOnce bool) {
+		d.ShortSessions()
 		d.Flags = append(d.Flags, "--max-poll-records=5") // so that a replica is nearly always inside a batch
 		replicas := []*harness.Replica{d.Start(), d.Start()}
 		tr := newTraffic(t, d)
@@ -55,6 +56,7 @@ func TestKilledAgainAndAgainUnderLoad(t *testing.T) {
 // Without transactions the checker must find repeats there, or its silence elsewhere would prove nothing.
 func TestKilledBeforeTheCommitRepeatsOnlyWithoutTransactions(t *testing.T) {
 	inBothModes(t, []string{"A", "B"}, func(t *testing.T, d *harness.Deployment, exactlyOnce bool) {
+		d.ShortSessions()
 		proxy := d.Proxy()
 		r := proxy.Start()
 		tr := newTraffic(t, d)
@@ -73,6 +75,7 @@ func TestKilledBeforeTheCommitRepeatsOnlyWithoutTransactions(t *testing.T) {
 
 func TestReplicasGoOneFiveTwoFour(t *testing.T) {
 	inBothModes(t, []string{"A", "B"}, func(t *testing.T, d *harness.Deployment, exactlyOnce bool) {
+		d.ShortSessions()
 		addPartitions(t, d, 12)
 		first := d.Start()
 		d.Subscribe("A-ballast", numbered("idle-", 5000)) // so that loading the tables takes a while
@@ -101,6 +104,7 @@ func TestAReplicaFrozenPastItsSessionCommitsNothing(t *testing.T) {
 	for _, moment := range []string{"writing", "committing"} {
 		t.Run(moment, func(t *testing.T) {
 			inBothModes(t, []string{"A", "B"}, func(t *testing.T, d *harness.Deployment, exactlyOnce bool) {
+				d.ShortSessions()
 				d.Flags = append(d.Flags, "--concurrency=1")
 				proxy := d.Proxy()
 				frozen := proxy.Start()

@@ -79,6 +79,7 @@ func TestClientsCannotTellThatEventsWereSplit(t *testing.T) {
 
 func TestSplittingKeepsTheGuaranteeAcrossCrashes(t *testing.T) {
 	inBothModes(t, []string{"A", "B"}, func(t *testing.T, d *harness.Deployment, exactlyOnce bool) {
+		d.ShortSessions()
 		d.Flags = append(d.Flags, "--split-partitions=6", "--max-poll-records=5")
 		replicas := []*harness.Replica{d.Launch(), d.Start()}
 		// All on one partition, as from a source that has no other.
@@ -99,6 +100,7 @@ func TestSplittingKeepsTheGuaranteeAcrossCrashes(t *testing.T) {
 
 func TestChangingTheSplitIsRefusedUntilItIsSafe(t *testing.T) {
 	d := deploy(t, "A", "B")
+	d.ShortSessions()
 	d.Flags = append(d.Flags, "--exactly-once")
 	direct := d.Start()
 	tr := newTraffic(t, d)

@@ -89,6 +89,7 @@ func TestATopicThatRefusesWrites(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			d := harness.Deploy(t, harness.OwnCluster(t, harness.Options{}), "A", "B")
+			d.ShortSessions()
 			r := d.Start(mode)
 			tr := newTraffic(t, d)
 			fault := d.Cluster.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: d.Topic("A"), Err: kerr.NotEnoughReplicas, Count: -1})
@@ -150,6 +151,7 @@ func TestATopicDeletedWhileInUse(t *testing.T) {
 
 func TestHeldEventsSurviveCrashesAndRebalances(t *testing.T) {
 	inBothModes(t, []string{"A", "B"}, func(t *testing.T, d *harness.Deployment, exactlyOnce bool) {
+		d.ShortSessions()
 		first := d.Start()
 		tr := newTraffic(t, d)
 		mend := breakTopic(t, d, "forbidden", d.Topic("A"))

@@ -13,8 +13,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// SessionTimeout is the replicas' --session-timeout: how long a test waits for a killed one to be missed.
-const SessionTimeout = 3 * time.Second
+// The replicas' --session-timeout. A write that takes half of it is made again, and without
+// transactions arrives twice, so it is long unless a test has to wait for it.
+const (
+	longSession  = Patience
+	shortSession = 3 * time.Second
+)
 
 // Deployment is one test's own topics, group and replicas, on a cluster that it may share.
 type Deployment struct {
@@ -28,6 +32,7 @@ type Deployment struct {
 	Env     []string // added to the environment of each replica and command
 
 	t        testing.TB
+	session  time.Duration
 	client   *kgo.Client
 	replies  *Tail
 	replicas []*Replica
@@ -51,7 +56,7 @@ func DeployBare(t testing.TB, cluster *Cluster) *Deployment {
 	Check(t, err)
 	prefix := "t" + randomName() + "-"
 	d := &Deployment{
-		Cluster: cluster, Prefix: prefix, Brokers: cluster.Brokers, t: t,
+		Cluster: cluster, Prefix: prefix, Brokers: cluster.Brokers, t: t, session: longSession,
 		Group: prefix + "relay", Source: prefix + "source", Common: prefix + "common",
 		Requests: prefix + "subscription", Responses: prefix + "response",
 	}
@@ -72,6 +77,9 @@ func (d *Deployment) close() {
 		Check(d.t, d.Cluster.DeleteTopics(Context(d.t), topics...))
 	}
 }
+
+// ShortSessions is for a test that waits for a dead replica to be missed, or for a write to time out.
+func (d *Deployment) ShortSessions() { d.session = shortSession }
 
 // Topic is a client's topic.
 func (d *Deployment) Topic(client string) string { return d.Prefix + "to-" + client }
@@ -125,7 +133,7 @@ func (d *Deployment) Settings() []string {
 		"CMRELAY_RESPONSE_TOPIC=" + d.Responses,
 		"CMRELAY_CLIENT_TOPIC=" + d.Topic("{client}"),
 		"CMRELAY_TRANSACTION_ID_PREFIX=" + d.Prefix + "tx-",
-		"CMRELAY_SESSION_TIMEOUT=" + SessionTimeout.String(),
+		"CMRELAY_SESSION_TIMEOUT=" + d.session.String(),
 		"CMRELAY_STATE_DIR=" + d.t.TempDir(),
 	}, d.Env...)
 }
