@@ -120,8 +120,7 @@ func TestNotificationsOffAndCommonTopicOff(t *testing.T) {
 
 func TestSIGTERMFinishesTheBatchAndLeavesTheGroups(t *testing.T) {
 	inBothModes(t, []string{"A", "B"}, func(t *testing.T, d *harness.Deployment, _ bool) {
-		// No member can be gone because its session has run out.
-		d.Flags = append(d.Flags, "--session-timeout=4m")
+		// Sessions are long, so no member can be gone because its own has run out.
 		r := d.Start()
 		tr := newTraffic(t, d)
 		stop := tr.flow()

@@ -60,7 +60,7 @@ func TestRolesRunInSeparateReplicas(t *testing.T) {
 func TestAStaticMemberGetsItsPartitionsBackWithoutARebalance(t *testing.T) {
 	inBothModes(t, []string{"A", "B"}, func(t *testing.T, d *harness.Deployment, _ bool) {
 		// No session times out within the test, so only static membership can end the wait.
-		d.Flags = append(d.Flags, "--concurrency=1", "--session-timeout=4m")
+		d.Flags = append(d.Flags, "--concurrency=1")
 		staying, leaving := d.Start("--instance-id=a"), d.Start("--instance-id=b")
 		tr := newTraffic(t, d)
 		stop := tr.flow()

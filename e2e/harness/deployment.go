@@ -16,7 +16,7 @@ import (
 // The replicas' --session-timeout. A write that takes half of it is made again, and without
 // transactions arrives twice, so it is long unless a test has to wait for it.
 const (
-	longSession  = Patience
+	longSession  = 2 * Patience // so no wait ends because a session did
 	shortSession = 3 * time.Second
 )
 
