@@ -15,7 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
-	"github.com/cmrelay/cmrelay/internal/datatree/naive"
+	"github.com/cmrelay/cmrelay/internal/yang/tree/naive"
 )
 
 const cacheEdits = "cmrelay_cache_edits_total"

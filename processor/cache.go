@@ -10,9 +10,9 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/datatree"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/yangpath"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
@@ -47,12 +47,12 @@ func (e Env) feedCache(run *kafka.Run, event *kafka.Record, handle []byte) {
 type cache struct {
 	Env
 	table *tables.Cache
-	keys  yangpath.ListKeys
+	keys  path.ListKeys
 }
 
 // NewCache applies events to the cache table. It reads the rows from the replica's view of the whole
 // table, which serves HTTP too, so a rebalance has nothing to recover.
-func NewCache(env Env, table *tables.Cache, keys yangpath.ListKeys) (Processor, error) {
+func NewCache(env Env, table *tables.Cache, keys path.ListKeys) (Processor, error) {
 	c := cache{env, table, keys}
 	return env.build(goka.DefineGroup(goka.Group(env.Names.CacheGroup()),
 		goka.Input(goka.Stream(env.Names.CacheInput()), new(codec.Bytes), c.apply),
@@ -67,7 +67,7 @@ func NewCache(env Env, table *tables.Cache, keys yangpath.ListKeys) (Processor, 
 
 func (c cache) apply(ctx goka.Context, _ any) {
 	run := kafka.RunOf(ctx)
-	err := c.table.View(func(rows datatree.Rows) error {
+	err := c.table.View(func(rows tree.Rows) error {
 		batch := tables.NewCacheBatch(rows, c.keys)
 		for record := range run.Records() {
 			input, original, err := readCacheRecord(record)

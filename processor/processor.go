@@ -9,8 +9,8 @@ import (
 	"github.com/lovoo/goka"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/metrics"
-	"github.com/cmrelay/cmrelay/internal/topics"
 	"github.com/cmrelay/cmrelay/tables"
 )
 

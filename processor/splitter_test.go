@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/topics"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 )
 
 func TestSplitFormat(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cmrelay/cmrelay/internal/datatree"
-	"github.com/cmrelay/cmrelay/internal/yangpath"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
 // Tree names one cm-handle's cached data. Each time that data sync is turned on starts a new epoch,
@@ -34,10 +34,10 @@ func TreeOf(key string) (Tree, bool) {
 }
 
 // Trees lists the trees that have rows.
-func Trees(rows datatree.Rows) []Tree {
+func Trees(rows tree.Rows) []Tree {
 	var trees []Tree
-	for handle := range datatree.Children(rows, "") {
-		for key := range datatree.Children(rows, handle) {
+	for handle := range tree.Children(rows, "") {
+		for key := range tree.Children(rows, handle) {
 			if tree, ok := TreeOf(key); ok {
 				trees = append(trees, tree)
 			}
@@ -46,9 +46,9 @@ func Trees(rows datatree.Rows) []Tree {
 	return trees
 }
 
-// Read gives a node of the tree, as datatree.Read does.
-func (t Tree) Read(rows datatree.Rows, path yangpath.Path, descendants bool, keys yangpath.ListKeys) ([]byte, error) {
-	return datatree.Read(rows, t.root(), path, descendants, keys)
+// Read gives a node of the tree, as tree.Read does.
+func (t Tree) Read(rows tree.Rows, steps path.Path, descendants bool, keys path.ListKeys) ([]byte, error) {
+	return tree.Read(rows, t.root(), steps, descendants, keys)
 }
 
 // CacheInput says what a record for the cache is: an event, a device's whole data or, with neither, a call to tidy.

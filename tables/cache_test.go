@@ -7,22 +7,22 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cmrelay/cmrelay/internal/datatree"
-	"github.com/cmrelay/cmrelay/internal/datatree/naive"
-	"github.com/cmrelay/cmrelay/internal/yangpath"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
+	"github.com/cmrelay/cmrelay/internal/yang/tree/naive"
 )
 
 // cacheRig is one tree on a real store, with the topic left out.
 type cacheRig struct {
 	t     testing.TB
 	store *Cache
-	keys  yangpath.ListKeys
+	keys  path.ListKeys
 	tree  Tree
 	next  int64
 }
 
 func newCacheRig(t testing.TB, listKeys ...string) *cacheRig {
-	keys, err := yangpath.ParseListKeys(listKeys)
+	keys, err := path.ParseListKeys(listKeys)
 	check(t, err)
 	r := &cacheRig{t: t, store: NewCache(t.TempDir(), ""), keys: keys, tree: Tree{"CH/1", 7}}
 	t.Cleanup(r.store.Close)
@@ -41,8 +41,8 @@ func edit(operation, target, value string) string {
 }
 
 // apply returns the rows that a record leads to, and its faults.
-func (r *cacheRig) apply(input CacheInput, value []byte, offset int64) (rows []datatree.Change, faults error) {
-	check(r.t, r.store.View(func(stored datatree.Rows) error {
+func (r *cacheRig) apply(input CacheInput, value []byte, offset int64) (rows []tree.Change, faults error) {
+	check(r.t, r.store.View(func(stored tree.Rows) error {
 		for _, step := range NewCacheBatch(stored, r.keys).Apply(CacheRecord{CacheInput: input, Value: value}, Position{TopicID: "0a", Offset: offset}, r.tree.Epoch) {
 			rows, faults = append(rows, step.Rows...), errors.Join(faults, step.Fault)
 		}
@@ -51,7 +51,7 @@ func (r *cacheRig) apply(input CacheInput, value []byte, offset int64) (rows []d
 	return rows, faults
 }
 
-func (r *cacheRig) write(rows []datatree.Change) {
+func (r *cacheRig) write(rows []tree.Change) {
 	for _, row := range rows {
 		check(r.t, cacheRows{Cache: r.store}.set(row.Key, row.Value))
 	}
@@ -69,14 +69,14 @@ func (r *cacheRig) send(edits ...string) error {
 }
 
 func (r *cacheRig) read(target string, descendants bool) string {
-	path, err := yangpath.Parse(target, r.keys)
+	steps, err := path.Parse(target, r.keys)
 	check(r.t, err)
 	var node []byte
-	err = r.store.View(func(rows datatree.Rows) (err error) {
-		node, err = r.tree.Read(rows, path, descendants, r.keys)
+	err = r.store.View(func(rows tree.Rows) (err error) {
+		node, err = r.tree.Read(rows, steps, descendants, r.keys)
 		return err
 	})
-	if !errors.Is(err, datatree.ErrNotFound) {
+	if !errors.Is(err, tree.ErrNotFound) {
 		check(r.t, err)
 	}
 	return string(node)
@@ -220,7 +220,7 @@ func TestANewEpochStartsEmptyAndTheOldIsDropped(t *testing.T) {
 		rows, _ := r.apply(CacheInput{Tree: tree}, nil, 51)
 		r.write(rows)
 	}
-	check(t, r.store.View(func(rows datatree.Rows) error {
+	check(t, r.store.View(func(rows tree.Rows) error {
 		if trees := Trees(rows); len(trees) != 1 || trees[0] != r.tree {
 			t.Errorf("the trees are %v", trees)
 		}
@@ -258,7 +258,7 @@ func TestStoredCacheFormats(t *testing.T) {
 	}
 	for line := range strings.SplitSeq(text, "\n") {
 		key, value, _ := strings.Cut(line, " ")
-		stored.write([]datatree.Change{{Key: key, Value: []byte(value)}})
+		stored.write([]tree.Change{{Key: key, Value: []byte(value)}})
 	}
 	if again, _ := stored.apply(input, eventBody(edit("delete", "/", "")), 4); stored.read("", true) != want || len(again) > 0 {
 		t.Errorf("the stored rows read as %s, and a repeat writes %q", stored.read("", true), again)

@@ -10,9 +10,9 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/datatree"
-	"github.com/cmrelay/cmrelay/internal/jsontree"
-	"github.com/cmrelay/cmrelay/internal/yangpath"
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
 // maxEditsOnTop keeps a load's steps within what a row's position can number.
@@ -30,19 +30,19 @@ type CacheRecord struct {
 type CacheStep struct {
 	Edit  int // from 1; 0 for tidying
 	Fault error
-	Rows  []datatree.Change
+	Rows  []tree.Change
 }
 
 // CacheBatch applies records to the rows as they were when it began, plus its own changes.
 type CacheBatch struct {
-	rows  *datatree.Draft
-	keys  yangpath.ListKeys
+	rows  *tree.Draft
+	keys  path.ListKeys
 	event notification.Event
 }
 
 // NewCacheBatch begins a batch.
-func NewCacheBatch(rows datatree.Rows, keys yangpath.ListKeys) *CacheBatch {
-	return &CacheBatch{rows: datatree.NewDraft(rows), keys: keys}
+func NewCacheBatch(rows tree.Rows, keys path.ListKeys) *CacheBatch {
+	return &CacheBatch{rows: tree.NewDraft(rows), keys: keys}
 }
 
 // Apply takes the record at a position of the cache's input. epoch is the cm-handle's present one, or 0 if data sync is off.
@@ -66,7 +66,7 @@ func (b *CacheBatch) Apply(record CacheRecord, at Position, epoch int64) []Cache
 		}
 		step := CacheStep{Edit: number}
 		if err == nil {
-			step.Rows, err = datatree.Apply(b.rows, record.root(), edit, b.keys)
+			step.Rows, err = tree.Apply(b.rows, record.root(), edit, b.keys)
 		}
 		if err != nil && (!record.Load || number == 1) { // an event on top was set aside in its own turn
 			step.Fault = fmt.Errorf("edit %d: %w", number, err)
@@ -75,7 +75,7 @@ func (b *CacheBatch) Apply(record CacheRecord, at Position, epoch int64) []Cache
 			progress.add(*record.Event)
 		}
 		row, _ := versioned.Marshal(progress) // of numbers and strings
-		step.Rows = append(step.Rows, datatree.Change{Key: record.key(), Value: row})
+		step.Rows = append(step.Rows, tree.Change{Key: record.key(), Value: row})
 		steps = append(steps, b.keep(step))
 	}
 	return steps
@@ -89,8 +89,8 @@ func (b *CacheBatch) keep(step CacheStep) CacheStep {
 }
 
 // edits reads a record. An unreadable event counts as one edit that fails.
-func (b *CacheBatch) edits(record CacheRecord) iter.Seq2[datatree.Edit, error] {
-	return func(yield func(datatree.Edit, error) bool) {
+func (b *CacheBatch) edits(record CacheRecord) iter.Seq2[tree.Edit, error] {
+	return func(yield func(tree.Edit, error) bool) {
 		events := []CacheRecord{record}
 		if record.Load {
 			var data jsontree.Tree
@@ -98,12 +98,12 @@ func (b *CacheBatch) edits(record CacheRecord) iter.Seq2[datatree.Edit, error] {
 			if events, err = b.distinct(record.OnTop); err == nil {
 				err = data.Parse(jsontree.View(record.Value))
 			}
-			if !yield(datatree.Edit{Operation: "replace", Tree: &data, Value: jsontree.Root}, err) {
+			if !yield(tree.Edit{Operation: "replace", Tree: &data, Value: jsontree.Root}, err) {
 				return
 			}
 		}
 		for _, event := range events {
-			if err := b.event.Scan(event.Value); err != nil && !yield(datatree.Edit{}, err) {
+			if err := b.event.Scan(event.Value); err != nil && !yield(tree.Edit{}, err) {
 				return
 			}
 			for i := range b.event.Edits() {
@@ -134,9 +134,9 @@ func (b *CacheBatch) distinct(events []CacheRecord) (kept []CacheRecord, err err
 // nesting is how a string starts that sets out to hold an object or an array.
 var nesting = regexp.MustCompile(`^\s*(\{|\[\s*["{\[])`)
 
-func (b *CacheBatch) edit(i int) (datatree.Edit, error) {
+func (b *CacheBatch) edit(i int) (tree.Edit, error) {
 	written, body := &b.event.Edits()[i], b.event.Body()
-	edit := datatree.Edit{Operation: written.Operation, Target: written.Target, Value: jsontree.None}
+	edit := tree.Edit{Operation: written.Operation, Target: written.Target, Value: jsontree.None}
 	if written.Deletes() || written.ValueNode == jsontree.None || body.Text(written.ValueNode) == "null" {
 		return edit, nil
 	}
@@ -153,20 +153,20 @@ func (b *CacheBatch) edit(i int) (datatree.Edit, error) {
 func (b *CacheBatch) tidy(input CacheInput, epoch int64) CacheStep {
 	var step CacheStep
 	if input.Epoch != epoch {
-		dropped := datatree.NewDraft(b.rows)
+		dropped := tree.NewDraft(b.rows)
 		dropped.Drop(input.key())
 		step.Rows = dropped.Changes()
 	}
 	for _, key := range input.Rewrite {
 		if value := b.rows.Get(key); strings.HasPrefix(key, input.key()) && (input.Epoch == epoch || value == nil) {
-			step.Rows = append(step.Rows, datatree.Change{Key: key, Value: slices.Clone(value)})
+			step.Rows = append(step.Rows, tree.Change{Key: key, Value: slices.Clone(value)})
 		}
 	}
 	return step
 }
 
 // CheckLoad says why data can't be a device's whole tree.
-func CheckLoad(data []byte, keys yangpath.ListKeys) error {
-	step := NewCacheBatch(new(datatree.Draft), keys).Apply(CacheRecord{CacheInput: CacheInput{Load: true}, Value: data}, Position{Offset: 1}, 0)[0]
+func CheckLoad(data []byte, keys path.ListKeys) error {
+	step := NewCacheBatch(new(tree.Draft), keys).Apply(CacheRecord{CacheInput: CacheInput{Load: true}, Value: data}, Position{Offset: 1}, 0)[0]
 	return errors.Unwrap(step.Fault)
 }

@@ -12,7 +12,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/datatree"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
 // CachePartitions is fixed, as moving a cm-handle to another partition would break its order.
@@ -36,7 +36,7 @@ type Cache struct {
 	mu      sync.Mutex
 	db      *bbolt.DB // nil until there is a row
 	closed  bool
-	pending []datatree.Change
+	pending []tree.Change
 	size    int
 }
 
@@ -64,7 +64,7 @@ func (c *Cache) Close() {
 }
 
 // View calls read with the rows as they are now. Values are valid until it returns.
-func (c *Cache) View(read func(datatree.Rows) error) error {
+func (c *Cache) View(read func(tree.Rows) error) error {
 	c.mu.Lock()
 	err := c.flush()
 	db := c.db
@@ -73,7 +73,7 @@ func (c *Cache) View(read func(datatree.Rows) error) error {
 	case err != nil:
 		return err
 	case db == nil:
-		return read(new(datatree.Draft))
+		return read(new(tree.Draft))
 	}
 	return db.View(func(tx *bbolt.Tx) error { return read(cursor{tx.Bucket([]byte(cacheBucket)).Cursor()}) })
 }
@@ -166,7 +166,7 @@ func (c cacheRows) set(key string, value []byte) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.pending = append(c.pending, datatree.Change{Key: key, Value: value})
+	c.pending = append(c.pending, tree.Change{Key: key, Value: value})
 	if c.size += len(key) + len(value); c.size >= pendingBytes || len(c.pending) >= pendingRows {
 		return c.flush()
 	}

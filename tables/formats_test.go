@@ -10,7 +10,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/yangpath"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 func golden(t *testing.T, name string) []byte {
@@ -62,7 +62,7 @@ func TestStoredFormats(t *testing.T) {
 
 // Stored rows name filter lists by index, so the order of Terms.Scopes is part of the format.
 func TestStoredRowsJoin(t *testing.T) {
-	s := NewSubscriptions(yangpath.ListKeys{})
+	s := NewSubscriptions(path.ListKeys{})
 	check(t, registryRows{s}.set("A-10", golden(t, "registration.v1.json")))
 	check(t, routesRows{s}.set("CH-1", golden(t, "routes.v1.json")))
 	want := []Subscriber{{"A-10", "A", nil}, {"A-10", "A", []string{"/p/c1"}}}
@@ -76,7 +76,7 @@ func TestStoredRowsJoin(t *testing.T) {
 }
 
 func TestLaterFormatStopsAReaderButJunkDoesNot(t *testing.T) {
-	s := NewSubscriptions(yangpath.ListKeys{})
+	s := NewSubscriptions(path.ListKeys{})
 	for _, table := range []rows{registryRows{s}, routesRows{s}} {
 		if err := table.set("A-1", []byte(`{"format":12,"data":{}}`)); !errors.Is(err, versioned.ErrLaterFormat) {
 			t.Errorf("%T took a later format: %v", table, err)

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/match"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/match"
 )
 
 // The limits of one cm-handle's row. They are checked against this replica's copy, so requests

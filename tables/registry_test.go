@@ -9,7 +9,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/yangpath"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 type allowAll struct{}
@@ -93,7 +93,7 @@ func TestRequestsSurviveCrashesAndRepeats(t *testing.T) {
 			}
 		}
 
-		p := pipeline{t, NewSubscriptions(yangpath.ListKeys{}), map[string][]subscription.Reply{}}
+		p := pipeline{t, NewSubscriptions(path.ListKeys{}), map[string][]subscription.Reply{}}
 		for next, committed := 0, 0; next < len(inputs); {
 			if !p.step(inputs[next], int64(next), random.IntN(20)) {
 				next = committed
@@ -161,7 +161,7 @@ func TestTidyForgetsTermsAndThenTheRow(t *testing.T) {
 }
 
 func TestAFullRowRefusesMore(t *testing.T) {
-	p := pipeline{t: t, live: NewSubscriptions(yangpath.ListKeys{})}
+	p := pipeline{t: t, live: NewSubscriptions(path.ListKeys{})}
 	terms := subscription.Terms{{Targets: []string{"CH-1"}}}
 	row := make(Routes, maxSubscribers)
 	for i := range row {

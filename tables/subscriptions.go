@@ -11,10 +11,10 @@ import (
 	"github.com/lovoo/goka/storage"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/jsontree"
-	"github.com/cmrelay/cmrelay/internal/match"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/yangpath"
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/match"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 // Subscriptions is a replica's copy of the registry and the routes table, joined and compiled.
@@ -50,7 +50,7 @@ type routed struct {
 }
 
 // NewSubscriptions makes empty tables.
-func NewSubscriptions(keys yangpath.ListKeys) *Subscriptions {
+func NewSubscriptions(keys path.ListKeys) *Subscriptions {
 	return &Subscriptions{
 		marks: marks{loaded: make(Offsets, 2)}, compiler: match.NewCompiler(keys), synced: map[string]int64{},
 		registry: map[string]*registered{}, routes: map[string]routed{}, alike: map[string]routed{}, clients: map[string]int{},

@@ -12,14 +12,14 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
+	"github.com/cmrelay/cmrelay/internal/admin/deadletters"
 	"github.com/cmrelay/cmrelay/internal/datacache"
-	"github.com/cmrelay/cmrelay/internal/datatree"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/letters"
-	"github.com/cmrelay/cmrelay/internal/records"
-	"github.com/cmrelay/cmrelay/internal/relay"
+	"github.com/cmrelay/cmrelay/internal/kafka/records"
+	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/settings"
-	"github.com/cmrelay/cmrelay/internal/textfile"
+	"github.com/cmrelay/cmrelay/internal/settings/textfile"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
 	"github.com/cmrelay/cmrelay/processor"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -70,7 +70,7 @@ func dataSyncCommand(name, help string, on bool) *cli.Command {
 		Flags:       clusterFlags(timeoutFlag(), outputFlag()),
 		Before:      arguments(1, -1),
 		Action: onCluster(func(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-			return relay.Visit(ctx, s.Config, func(env processor.Env) error {
+			return replica.Visit(ctx, s.Config, func(env processor.Env) error {
 				for _, handle := range c.Args().Slice() {
 					if err := datacache.Switch(ctx, env, handle, on); err != nil {
 						return cacheFault(handle, err)
@@ -88,7 +88,7 @@ func dataSyncCommand(name, help string, on bool) *cli.Command {
 
 func getCached(ctx context.Context, c *cli.Context, s *settings.Settings) error {
 	q := datacache.Query{Handle: c.Args().First(), Path: c.Args().Get(1), Descendants: c.Bool("include-descendants")}
-	node, err := relay.ReadCache(ctx, s.Config, q)
+	node, err := replica.ReadCache(ctx, s.Config, q)
 	if err != nil {
 		return cacheFault(q.Handle, err)
 	}
@@ -114,7 +114,7 @@ func loadCache(ctx context.Context, c *cli.Context, s *settings.Settings) error 
 	}
 	handle := c.Args().First()
 	var applied *kafka.Record
-	err = relay.Visit(ctx, s.Config, func(env processor.Env) (err error) {
+	err = replica.Visit(ctx, s.Config, func(env processor.Env) (err error) {
 		applied, err = datacache.Load(ctx, env, handle, data, c.Duration("since"))
 		return err
 	})
@@ -130,8 +130,8 @@ func loadCache(ctx context.Context, c *cli.Context, s *settings.Settings) error 
 
 // setAside says why the cache refused a record. It may have --list-keys that this command lacks.
 func setAside(ctx context.Context, s *settings.Settings, record *kafka.Record) error {
-	recent := letters.Selection{Range: records.Range{Last: 100}, Cause: string(deadletter.Uncached)}
-	return letters.Each(ctx, s.Config, recent, func(l letters.Letter) error {
+	recent := deadletters.Selection{Range: records.Range{Last: 100}, Cause: string(deadletter.Uncached)}
+	return deadletters.Each(ctx, s.Config, recent, func(l deadletters.Letter) error {
 		if l.Source == deadletter.Source(record.Topic, record.Partition, record.Offset) {
 			return refused("the cache has set the data aside: %s", l.Detail)
 		}
@@ -145,7 +145,7 @@ func cacheFault(handle string, err error) error {
 		return usage("%w", err)
 	case errors.Is(err, datacache.ErrOff):
 		return refused("%s: %w: turn it on with cmrelay cache enable", handle, err)
-	case errors.Is(err, datatree.ErrNotFound):
+	case errors.Is(err, tree.ErrNotFound):
 		return refused("%s: %w", handle, err)
 	}
 	return fmt.Errorf("%s: %w", handle, err)

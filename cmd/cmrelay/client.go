@@ -5,7 +5,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/cmrelay/cmrelay/internal/diagnose"
+	"github.com/cmrelay/cmrelay/internal/admin/diagnose"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 

@@ -10,11 +10,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
-	"github.com/cmrelay/cmrelay/internal/letters"
-	"github.com/cmrelay/cmrelay/internal/records"
+	"github.com/cmrelay/cmrelay/internal/admin/deadletters"
+	"github.com/cmrelay/cmrelay/internal/kafka/records"
 	"github.com/cmrelay/cmrelay/internal/settings"
-	"github.com/cmrelay/cmrelay/internal/terminal"
 )
 
 func deadLettersCommand() *cli.Command {
@@ -60,7 +60,7 @@ func deadLettersCommand() *cli.Command {
 	}
 }
 
-func eachLetter(ctx context.Context, c *cli.Context, s *settings.Settings, visit func(letters.Letter) error) error {
+func eachLetter(ctx context.Context, c *cli.Context, s *settings.Settings, visit func(deadletters.Letter) error) error {
 	part, err := rangeFrom(c, "start")
 	if err != nil {
 		return err
@@ -68,8 +68,8 @@ func eachLetter(ctx context.Context, c *cli.Context, s *settings.Settings, visit
 	if c.IsSet("from") && c.Args().Present() {
 		return usage("give ids or --from, not both")
 	}
-	err = letters.Each(ctx, s.Config, letters.Selection{IDs: c.Args().Slice(), Range: part, Cause: c.String("cause"), Client: c.String("client")}, visit)
-	if errors.Is(err, letters.ErrNotFound) {
+	err = deadletters.Each(ctx, s.Config, deadletters.Selection{IDs: c.Args().Slice(), Range: part, Cause: c.String("cause"), Client: c.String("client")}, visit)
+	if errors.Is(err, deadletters.ErrNotFound) {
 		return refused("%w", err)
 	}
 	return err
@@ -89,7 +89,7 @@ type letterRow struct {
 	Record   *records.View `json:"record,omitempty"`
 }
 
-func rowOf(l letters.Letter, ledger *letters.Ledger) letterRow {
+func rowOf(l deadletters.Letter, ledger *deadletters.Ledger) letterRow {
 	return letterRow{
 		ID: l.ID, Time: timestamp(l.Record.Timestamp), Cause: string(l.Cause), Detail: l.Detail, Source: l.Source, Key: string(l.Record.Key),
 		Client: l.Client, Topic: l.Topic, Omitted: string(l.Omitted), Replayed: append([]string{}, ledger.Replayed(l)...),
@@ -97,12 +97,12 @@ func rowOf(l letters.Letter, ledger *letters.Ledger) letterRow {
 }
 
 func listLetters(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-	ledger, err := letters.ReadLedger(ctx, s.Config)
+	ledger, err := deadletters.ReadLedger(ctx, s.Config)
 	if err != nil {
 		return err
 	}
 	var rows []letterRow
-	err = eachLetter(ctx, c, s, func(l letters.Letter) error {
+	err = eachLetter(ctx, c, s, func(l deadletters.Letter) error {
 		rows = append(rows, rowOf(l, ledger))
 		return nil
 	})
@@ -115,11 +115,11 @@ func listLetters(ctx context.Context, c *cli.Context, s *settings.Settings) erro
 }
 
 func showLetter(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-	ledger, err := letters.ReadLedger(ctx, s.Config)
+	ledger, err := deadletters.ReadLedger(ctx, s.Config)
 	if err != nil {
 		return err
 	}
-	return eachLetter(ctx, c, s, func(l letters.Letter) error {
+	return eachLetter(ctx, c, s, func(l deadletters.Letter) error {
 		r := rowOf(l, ledger)
 		r.Record = new(records.ViewOf(l.Record))
 		return output(c, r, func(w io.Writer) error {
@@ -140,15 +140,15 @@ func showLetter(ctx context.Context, c *cli.Context, s *settings.Settings) error
 }
 
 func replayLetters(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-	replayer, err := letters.NewReplayer(ctx, s.Config, letters.Options{Execute: c.Bool("execute"), Again: c.Bool("again")})
+	replayer, err := deadletters.NewReplayer(ctx, s.Config, deadletters.Options{Execute: c.Bool("execute"), Again: c.Bool("again")})
 	if err != nil {
 		return err
 	}
 	defer replayer.Close()
-	var all []letters.Outcome
-	counts := map[letters.Result]int{}
+	var all []deadletters.Outcome
+	counts := map[deadletters.Result]int{}
 	// Here --timeout is for each letter, and Ctrl-C waits for the one in hand.
-	err = eachLetter(c.Context, c, s, func(l letters.Letter) error {
+	err = eachLetter(c.Context, c, s, func(l deadletters.Letter) error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Duration("timeout"))
 		defer cancel()
 		outcomes, err := replayer.Replay(ctx, l)
@@ -159,14 +159,14 @@ func replayLetters(ctx context.Context, c *cli.Context, s *settings.Settings) er
 		return cmp.Or(err, c.Err())
 	})
 	if err == nil || len(all) > 0 {
-		err = errors.Join(err, outputList(c, all, []any{"LETTER", "TOPIC", "RESULT", "DETAIL"}, func(o letters.Outcome) []any {
+		err = errors.Join(err, outputList(c, all, []any{"LETTER", "TOPIC", "RESULT", "DETAIL"}, func(o deadletters.Outcome) []any {
 			return []any{o.Letter, o.Topic, o.Result, o.Detail}
 		}))
 	}
-	if counts[letters.WouldDeliver] > 0 {
+	if counts[deadletters.WouldDeliver] > 0 {
 		err = errors.Join(err, line(c.App.ErrWriter, "This was a preview: add --execute to deliver."))
 	}
-	if failed := counts[letters.Failed]; failed > 0 {
+	if failed := counts[deadletters.Failed]; failed > 0 {
 		err = errors.Join(err, fmt.Errorf("%d of the copies can't be delivered", failed))
 	}
 	return err

@@ -12,8 +12,8 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/demo"
 	"github.com/cmrelay/cmrelay/internal/client"
-	"github.com/cmrelay/cmrelay/internal/demo"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
@@ -75,11 +75,11 @@ func runDemo(c *cli.Context) error {
 
 	ctx, stop := context.WithCancel(c.Context)
 	group, ctx := errgroup.WithContext(ctx)
-	replica := newReplica(s, webPort, s.Logger(c.App.ErrWriter))
-	group.Go(func() error { return replica.run(ctx) })
+	running := newServer(s, webPort, s.Logger(c.App.ErrWriter))
+	group.Go(func() error { return running.run(ctx) })
 	group.Go(func() error {
 		defer stop()
-		if err := showDemo(ctx, c, s, replica, webPort.Addr()); c.Err() == nil {
+		if err := showDemo(ctx, c, s, running, webPort.Addr()); c.Err() == nil {
 			return err
 		}
 		return nil
@@ -87,7 +87,7 @@ func runDemo(c *cli.Context) error {
 	return group.Wait()
 }
 
-func showDemo(ctx context.Context, c *cli.Context, s *settings.Settings, replica replica, web net.Addr) error {
+func showDemo(ctx context.Context, c *cli.Context, s *settings.Settings, running server, web net.Addr) error {
 	sender, err := client.New(s.Connection, s.Names)
 	if err != nil {
 		return err
@@ -95,7 +95,7 @@ func showDemo(ctx context.Context, c *cli.Context, s *settings.Settings, replica
 	defer sender.Close()
 	starting, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
-	if err := kafka.Until(starting, time.Minute, replica.Ready); err != nil {
+	if err := kafka.Until(starting, time.Minute, running.Ready); err != nil {
 		return err
 	}
 	example, err := demo.RunExample(starting, s.Config, sender)

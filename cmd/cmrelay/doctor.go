@@ -8,8 +8,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/cmrelay/cmrelay/internal/diagnose"
-	"github.com/cmrelay/cmrelay/internal/terminal"
+	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
+	"github.com/cmrelay/cmrelay/internal/admin/diagnose"
 )
 
 func doctorCommand() *cli.Command {

@@ -10,13 +10,13 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/cmrelay/cmrelay/internal/jsontree"
-	"github.com/cmrelay/cmrelay/internal/match"
+	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/subfile"
+	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/internal/settings"
-	"github.com/cmrelay/cmrelay/internal/subfile"
+	"github.com/cmrelay/cmrelay/internal/settings/textfile"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/terminal"
-	"github.com/cmrelay/cmrelay/internal/textfile"
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/match"
 )
 
 func explainCommand() *cli.Command {

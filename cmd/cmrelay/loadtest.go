@@ -9,7 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/cmrelay/cmrelay/internal/loadtest"
-	"github.com/cmrelay/cmrelay/internal/workload"
+	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
 )
 
 func loadtestCommand() *cli.Command {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/cmrelay/cmrelay/internal/terminal"
+	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 )
 
 func commands() []*cli.Command {

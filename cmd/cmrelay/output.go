@@ -8,7 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/cmrelay/cmrelay/internal/terminal"
+	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 )
 
 func outputFlag() cli.Flag {

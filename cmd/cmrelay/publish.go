@@ -13,8 +13,8 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/codecs/request"
 	"github.com/cmrelay/cmrelay/internal/client"
-	"github.com/cmrelay/cmrelay/internal/records"
-	"github.com/cmrelay/cmrelay/internal/textfile"
+	"github.com/cmrelay/cmrelay/internal/kafka/records"
+	"github.com/cmrelay/cmrelay/internal/settings/textfile"
 )
 
 func publishCommand() *cli.Command {

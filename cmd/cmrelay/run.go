@@ -12,7 +12,7 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cmrelay/cmrelay/internal/relay"
+	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/web"
 )
@@ -38,30 +38,30 @@ func runCommand() *cli.Command {
 			}
 			log := s.Logger(c.App.ErrWriter)
 			log.Info("starting", "version", version().Version, "brokers", s.Connection.Brokers, "group", s.Names.Group, "exactlyOnce", s.ExactlyOnce)
-			return newReplica(s, listener, log).run(c.Context)
+			return newServer(s, listener, log).run(c.Context)
 		},
 	}
 }
 
-// replica is a relay and its web server.
-type replica struct {
-	*relay.Relay
+// server is a replica and its web server.
+type server struct {
+	*replica.Replica
 	serve func(context.Context) error
 }
 
-func newReplica(s *settings.Settings, listener net.Listener, log *slog.Logger) replica {
+func newServer(s *settings.Settings, listener net.Listener, log *slog.Logger) server {
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	r := relay.New(s.Config, log, metrics)
-	return replica{r, func(ctx context.Context) error { return web.Serve(ctx, listener, s.HTTP, r, metrics, log) }}
+	r := replica.New(s.Config, log, metrics)
+	return server{r, func(ctx context.Context) error { return web.Serve(ctx, listener, s.HTTP, r, metrics, log) }}
 }
 
-func (r replica) run(ctx context.Context) error {
+func (r server) run(ctx context.Context) error {
 	// Go collects when the heap has doubled, and ours is small beside what passes through it. Memory
 	// that is never touched counts as heap, and halves the collections without taking any itself.
 	ballast := make([]byte, 32<<20)
 	defer runtime.KeepAlive(ballast)
-	// The server outlives the relay, so that probes are answered while the last batch is finished.
+	// The server outlives the replica, so that probes are answered while the last batch is finished.
 	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return r.serve(serving) })

@@ -8,9 +8,9 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/cmrelay/cmrelay/internal/diagnose"
+	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
+	"github.com/cmrelay/cmrelay/internal/admin/diagnose"
 	"github.com/cmrelay/cmrelay/internal/settings"
-	"github.com/cmrelay/cmrelay/internal/terminal"
 )
 
 func statusCommand() *cli.Command {

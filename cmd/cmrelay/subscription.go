@@ -11,11 +11,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/codecs/request"
-	"github.com/cmrelay/cmrelay/internal/relay"
+	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
@@ -48,7 +48,7 @@ func subscriptionCommand() *cli.Command {
 }
 
 func readSubscriptions(ctx context.Context, s *settings.Settings) (*tables.Subscriptions, error) {
-	return relay.ReadSubscriptions(ctx, s.Connection, s.Names, s.ListKeys)
+	return replica.ReadSubscriptions(ctx, s.Connection, s.Names, s.ListKeys)
 }
 
 type subscriptionRow struct {

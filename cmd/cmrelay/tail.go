@@ -8,7 +8,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
-	"github.com/cmrelay/cmrelay/internal/records"
+	"github.com/cmrelay/cmrelay/internal/kafka/records"
 )
 
 func tailCommand() *cli.Command {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/cmrelay/cmrelay/internal/jsontree"
-	"github.com/cmrelay/cmrelay/internal/yangpath"
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 // layer is an object on the way from the record's value to its edit list.
@@ -83,7 +83,7 @@ func (l layer) enter(t *jsontree.Tree, object jsontree.Node) (next layer, found 
 		return nowhere, found, errors.New("the value has no edit list: it is not a JSON object")
 	}
 	for n := t.First(object); n != jsontree.None; n = t.Next(n) {
-		_, name := yangpath.SplitName(t.Name(n))
+		_, name := path.SplitName(t.Name(n))
 		inner := l.inside(name, t.Kind(n))
 		if inner == nowhere {
 			continue

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/cmrelay/cmrelay/internal/jsontree"
-	"github.com/cmrelay/cmrelay/internal/yangpath"
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 const maxEdits = 100_000
@@ -97,7 +97,7 @@ func (e *Edit) read(body *jsontree.Tree) error {
 	operation, target := jsontree.None, jsontree.None
 	for n := body.First(e.Node); n != jsontree.None; n = body.Next(n) {
 		var member *jsontree.Node
-		_, name := yangpath.SplitName(body.Name(n))
+		_, name := path.SplitName(body.Name(n))
 		switch name {
 		case "operation":
 			member = &operation

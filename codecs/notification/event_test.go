@@ -11,7 +11,7 @@ import (
 
 	cloudevents "github.com/cloudevents/sdk-go/v2/event"
 
-	"github.com/cmrelay/cmrelay/internal/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 )
 
 const (

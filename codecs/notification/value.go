@@ -3,7 +3,7 @@ package notification
 import (
 	"fmt"
 
-	"github.com/cmrelay/cmrelay/internal/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 )
 
 // keptTrees is how many trees for string values an Event keeps from one Scan to the next.

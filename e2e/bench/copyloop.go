@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/cmrelay/cmrelay/internal/workload"
+	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
 )
 
 const copyLoopCommand = "copy-loop"

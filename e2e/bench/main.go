@@ -13,7 +13,7 @@ import (
 	"syscall"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
-	"github.com/cmrelay/cmrelay/internal/workload"
+	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
 )
 
 type bench struct {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/loadtest"
-	"github.com/cmrelay/cmrelay/internal/workload"
+	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
 )
 
 const sourcePartitions = 8

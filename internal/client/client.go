@@ -12,9 +12,9 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/request"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/records"
+	"github.com/cmrelay/cmrelay/internal/kafka/records"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/topics"
 )
 
 // Client writes to the subscription and source topics, and reads the response topic. It serves one goroutine.

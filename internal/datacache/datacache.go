@@ -12,12 +12,12 @@ import (
 	"github.com/lovoo/goka/codec"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/datatree"
-	"github.com/cmrelay/cmrelay/internal/jsontree"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/topics"
-	"github.com/cmrelay/cmrelay/internal/yangpath"
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
 	"github.com/cmrelay/cmrelay/processor"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -66,12 +66,12 @@ func Switch(ctx context.Context, env processor.Env, handle string, on bool) erro
 // that were forwarded within the last `since`. It returns the record once the cache has committed it;
 // or nil, at once, if no replica runs the cache.
 func Load(ctx context.Context, env processor.Env, handle string, data []byte, since time.Duration) (*kafka.Record, error) {
-	tree, err := treeOf(env, handle)
+	cached, err := treeOf(env, handle)
 	if err != nil {
 		return nil, err
 	}
 	cluster, group, topic := env.Cluster, env.Names.CacheGroup(), env.Names.CacheInput()
-	load, partition := tables.CacheInput{Tree: tree, Load: true}, kafka.Partition{Topic: topic, Number: processor.CachePartition(handle)}
+	load, partition := tables.CacheInput{Tree: cached, Load: true}, kafka.Partition{Topic: topic, Number: processor.CachePartition(handle)}
 	recent, timeErr := cluster.OffsetAt(ctx, partition, time.Now().Add(-since))
 	if load.Since, err = cluster.Committed(ctx, group, partition); err != nil || timeErr != nil {
 		return nil, errors.Join(err, timeErr)
@@ -111,11 +111,11 @@ type Copy struct {
 	Table *tables.Cache
 	View  *goka.View
 	env   processor.Env
-	keys  yangpath.ListKeys
+	keys  path.ListKeys
 }
 
 // NewCopy prepares to read the table into a file in dir: all of it, or one cm-handle's rows.
-func NewCopy(env processor.Env, keys yangpath.ListKeys, dir, handle string) (*Copy, error) {
+func NewCopy(env processor.Env, keys path.ListKeys, dir, handle string) (*Copy, error) {
 	table := tables.NewCache(dir, handle)
 	view, err := goka.NewView(nil, goka.Table(env.Names.CacheTable()), new(codec.Bytes),
 		append(env.Cluster.ViewOptions(), goka.WithViewStorageBuilder(table.Storage))...)
@@ -125,18 +125,18 @@ func NewCopy(env processor.Env, keys yangpath.ListKeys, dir, handle string) (*Co
 	return &Copy{Table: table, View: view, env: env, keys: keys}, nil
 }
 
-// Read gives a node in NCMP's shape, from the rows read so far. Its own errors are ErrOff, ErrInvalid and datatree.ErrNotFound.
+// Read gives a node in NCMP's shape, from the rows read so far. Its own errors are ErrOff, ErrInvalid and tree.ErrNotFound.
 func (c *Copy) Read(q Query) (node []byte, err error) {
-	path, err := yangpath.Parse(q.Path, c.keys)
+	steps, err := path.Parse(q.Path, c.keys)
 	if err != nil {
 		return nil, fmt.Errorf("the path is %w: %w", ErrInvalid, err)
 	}
-	tree, err := treeOf(c.env, q.Handle)
+	cached, err := treeOf(c.env, q.Handle)
 	if err != nil {
 		return nil, err
 	}
-	err = c.Table.View(func(rows datatree.Rows) (err error) {
-		if node, err = tree.Read(rows, path, q.Descendants, c.keys); err != nil && !errors.Is(err, datatree.ErrNotFound) {
+	err = c.Table.View(func(rows tree.Rows) (err error) {
+		if node, err = cached.Read(rows, steps, q.Descendants, c.keys); err != nil && !errors.Is(err, tree.ErrNotFound) {
 			return fmt.Errorf("the path is %w here: %w", ErrInvalid, err)
 		}
 		return err

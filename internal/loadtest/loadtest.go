@@ -12,9 +12,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/keyrule"
-	"github.com/cmrelay/cmrelay/internal/relay"
-	"github.com/cmrelay/cmrelay/internal/workload"
+	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
+	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
+	"github.com/cmrelay/cmrelay/internal/replica"
+	"github.com/cmrelay/cmrelay/internal/settings"
 )
 
 // headroom is the share of its measured rate that a replica is planned for. The rest works off backlogs.
@@ -62,7 +63,7 @@ func size(plan Plan, perReplica float64, concurrency int) *Sizing {
 }
 
 // Test runs one replica in this process, with cfg's connection and tuning but none of its names.
-func Test(ctx context.Context, cfg relay.Config, plan Plan, log *slog.Logger, progress func(string)) (report Report, err error) {
+func Test(ctx context.Context, cfg settings.Config, plan Plan, log *slog.Logger, progress func(string)) (report Report, err error) {
 	rig, err := NewRig(cfg.Connection, plan.Prefix, plan.Workload, plan.Partitions)
 	if err != nil {
 		return report, err
@@ -76,7 +77,7 @@ func Test(ctx context.Context, cfg relay.Config, plan Plan, log *slog.Logger, pr
 	if cfg.Names = rig.Names; !common {
 		cfg.Names.Common = ""
 	}
-	cfg.Roles, cfg.InstanceID, cfg.KeyRule, cfg.SplitPartitions = relay.Roles{Subscriptions: true, Forward: true}, "", keyrule.Rule{}, 0
+	cfg.Roles, cfg.InstanceID, cfg.KeyRule, cfg.SplitPartitions = settings.Roles{Subscriptions: true, Forward: true}, "", keyrule.Rule{}, 0
 
 	progress("creating topics that start with " + rig.Prefix())
 	if err := rig.Create(ctx); err != nil {
@@ -128,12 +129,12 @@ func measure(ctx context.Context, run *Run, plan Plan, concurrency int) (report 
 	return report, err
 }
 
-func withReplica(ctx context.Context, cfg relay.Config, log *slog.Logger, work func() error) error {
-	replica := relay.New(cfg, log, prometheus.NewRegistry())
+func withReplica(ctx context.Context, cfg settings.Config, log *slog.Logger, work func() error) error {
+	own := replica.New(cfg, log, prometheus.NewRegistry())
 	running, stop := context.WithCancel(ctx)
 	stopped := make(chan error)
-	go func() { stopped <- replica.Run(running) }()
-	err := kafka.Until(ctx, time.Minute, replica.Ready)
+	go func() { stopped <- own.Run(running) }()
+	err := kafka.Until(ctx, time.Minute, own.Ready)
 	if err == nil {
 		err = work()
 	} else {

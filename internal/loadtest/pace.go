@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/workload"
+	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
 )
 
 // Paced is the result of steady traffic. A delay runs from when an event was due to be sent, so a

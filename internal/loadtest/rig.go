@@ -16,9 +16,9 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/client"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/topics"
-	"github.com/cmrelay/cmrelay/internal/workload"
 )
 
 // outputPartitions differs from the source's usual counts, so that a batch spreads over several, as in the field.

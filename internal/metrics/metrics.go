@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
-	"github.com/cmrelay/cmrelay/internal/topics"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 )
 
 // Metrics are one replica's counters.

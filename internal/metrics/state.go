@@ -6,7 +6,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/topics"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 )
 
 // State is what a replica knows at the moment of a scrape.

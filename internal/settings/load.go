@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cmrelay/cmrelay/internal/security"
-	"github.com/cmrelay/cmrelay/internal/spring"
-	"github.com/cmrelay/cmrelay/internal/textfile"
+	"github.com/cmrelay/cmrelay/internal/kafka/security"
+	"github.com/cmrelay/cmrelay/internal/settings/spring"
+	"github.com/cmrelay/cmrelay/internal/settings/textfile"
 )
 
 const (

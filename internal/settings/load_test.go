@@ -9,8 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cmrelay/cmrelay/internal/relay"
-	"github.com/cmrelay/cmrelay/internal/topics"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 )
 
 const ncmpFile = "testdata/application.yml"
@@ -39,7 +38,7 @@ func TestDefaults(t *testing.T) {
 		Subscription: "subscription", Response: "subscription-response", Client: "cm-events-{client}"}
 	if s.Names != names || s.Connection.Brokers[0] != "localhost:9092" || s.Connection.TLS != nil || s.Connection.SASL != nil ||
 		!s.Notifications || s.ExactlyOnce || s.Concurrency != 2 || s.MaxPollRecords != 500 || s.TransactionIDPrefix != "tx-" ||
-		s.SessionTimeout != 10*time.Second || s.Roles != (relay.Roles{Subscriptions: true, Forward: true, Cache: true}) ||
+		s.SessionTimeout != 10*time.Second || s.Roles != (Roles{Subscriptions: true, Forward: true, Cache: true}) ||
 		s.HTTP.Address != "127.0.0.1:8080" || s.StateDir == "" {
 		t.Errorf("got %+v", s)
 	}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cmrelay/cmrelay/internal/security"
-	"github.com/cmrelay/cmrelay/internal/spring"
+	"github.com/cmrelay/cmrelay/internal/kafka/security"
+	"github.com/cmrelay/cmrelay/internal/settings/spring"
 )
 
 // onap says how NCMP's own configuration gives a setting.

@@ -12,8 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cmrelay/cmrelay/internal/relay"
-	"github.com/cmrelay/cmrelay/internal/yangpath"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 func text(into *string) func(string) error {
@@ -122,7 +121,7 @@ func brokers(into *[]string) func(string) error {
 	}
 }
 
-func roles(into *relay.Roles) func(string) error {
+func roles(into *Roles) func(string) error {
 	return func(text string) error {
 		wrong := errors.New("use one or more of subscriptions, forward, cache")
 		known := map[string]*bool{"subscriptions": &into.Subscriptions, "forward": &into.Forward, "cache": &into.Cache}
@@ -132,18 +131,18 @@ func roles(into *relay.Roles) func(string) error {
 			}
 			*known[name] = true
 		}
-		if *into == (relay.Roles{}) {
+		if *into == (Roles{}) {
 			return wrong
 		}
 		return nil
 	}
 }
 
-func listKeys(into *yangpath.ListKeys) func(string) error {
+func listKeys(into *path.ListKeys) func(string) error {
 	// A space or ';' separates lists, but a space beside a comma or '=' is within one.
 	tidy := strings.NewReplacer(" = ", "=", ", ", ",", ";", " ")
 	return func(text string) (err error) {
-		*into, err = yangpath.ParseListKeys(strings.Fields(tidy.Replace(text)))
+		*into, err = path.ParseListKeys(strings.Fields(tidy.Replace(text)))
 		return err
 	}
 }

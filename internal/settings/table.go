@@ -5,16 +5,14 @@ import (
 	"log/slog"
 	"strings"
 
-	"github.com/cmrelay/cmrelay/internal/keyrule"
-	"github.com/cmrelay/cmrelay/internal/relay"
-	"github.com/cmrelay/cmrelay/internal/security"
-	"github.com/cmrelay/cmrelay/internal/web"
+	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
+	"github.com/cmrelay/cmrelay/internal/kafka/security"
 )
 
 // Settings is the effective value of every setting.
 type Settings struct {
-	relay.Config
-	HTTP      web.Config
+	Config
+	HTTP      HTTP
 	LogLevel  slog.Level
 	LogFormat string
 	// Effective lists the values as text, with their sources, and with secrets hidden.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/cmrelay/cmrelay/internal/yangpath"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 // Limits on one subscription.
@@ -97,7 +97,7 @@ func checkFilters(scopes [][]string) *Refusal {
 	}
 	for _, filters := range scopes {
 		for _, filter := range filters {
-			if err := yangpath.CheckFilter(filter); errors.Is(err, yangpath.ErrTooLarge) {
+			if err := path.CheckFilter(filter); errors.Is(err, path.ErrTooLarge) {
 				return Refuse(TooLarge, "%v", err)
 			} else if err != nil {
 				return Refuse(InvalidFilter, "%v", err)

@@ -17,15 +17,15 @@ import (
 	"github.com/lovoo/goka/web/query"
 
 	"github.com/cmrelay/cmrelay/internal/datacache"
-	"github.com/cmrelay/cmrelay/internal/datatree"
-	"github.com/cmrelay/cmrelay/internal/relay"
+	"github.com/cmrelay/cmrelay/internal/replica"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
 	"github.com/cmrelay/cmrelay/processor"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
 // gokaPages serves goka's own web UI. Its servers can't let go of a processor, and ours are rebuilt after some
 // faults, so they are set up anew for each request.
-type gokaPages struct{ replica *relay.Relay }
+type gokaPages struct{ replica *replica.Replica }
 
 func (g gokaPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	processors, views := g.replica.Processors()
@@ -131,7 +131,7 @@ func terms(subscriptions *tables.Subscriptions, id string) any {
 
 func (g gokaPages) cached(ctx context.Context, handle string) (any, error) {
 	node, err := g.replica.ReadCache(ctx, datacache.Query{Handle: handle, Descendants: true})
-	if errors.Is(err, datatree.ErrNotFound) {
+	if errors.Is(err, tree.ErrNotFound) {
 		return nil, nil
 	}
 	return json.RawMessage(node), err

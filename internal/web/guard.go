@@ -5,11 +5,13 @@ import (
 	"crypto/subtle"
 	"net"
 	"net/http"
+
+	"github.com/cmrelay/cmrelay/internal/settings"
 )
 
 // guard asks for credentials unless the server listens on loopback alone. It goes by the listener's address and not
 // the peer's, because a proxy in the same pod makes every peer look local.
-func guard(address net.Addr, cfg Config, next http.Handler) http.Handler {
+func guard(address net.Addr, cfg settings.HTTP, next http.Handler) http.Handler {
 	next = http.NewCrossOriginProtection().Handler(next)
 	if isLoopback(address) {
 		return next

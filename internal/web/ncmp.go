@@ -11,14 +11,14 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/datacache"
-	"github.com/cmrelay/cmrelay/internal/datatree"
-	"github.com/cmrelay/cmrelay/internal/relay"
+	"github.com/cmrelay/cmrelay/internal/replica"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
 const cachedDatastore = "ncmp-datastore:operational"
 
 // ncmp serves NCMP's routes for the data cache, in NCMP's shapes.
-type ncmp struct{ replica *relay.Relay }
+type ncmp struct{ replica *replica.Replica }
 
 func (n ncmp) setDataSync(w http.ResponseWriter, r *http.Request) {
 	on, err := switchIn(r, "dataSyncEnabled", "")
@@ -65,7 +65,7 @@ func ncmpError(w http.ResponseWriter, err error) {
 	switch {
 	case errors.Is(err, datacache.ErrInvalid):
 		status, message = http.StatusBadRequest, "The request is not valid"
-	case errors.Is(err, datacache.ErrOff), errors.Is(err, datatree.ErrNotFound):
+	case errors.Is(err, datacache.ErrOff), errors.Is(err, tree.ErrNotFound):
 		status, message = http.StatusNotFound, "DataNode not found"
 	}
 	w.Header().Set("Content-Type", "application/json")

@@ -14,19 +14,13 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/cmrelay/cmrelay/internal/overview"
-	"github.com/cmrelay/cmrelay/internal/relay"
+	"github.com/cmrelay/cmrelay/internal/replica"
+	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/internal/web/overview"
 )
 
-// Config says where to listen, and who may see the pages on any address but loopback.
-type Config struct {
-	Address            string
-	Username, Password string
-	Pprof              bool
-}
-
 // Serve answers requests on the listener until ctx ends.
-func Serve(ctx context.Context, listener net.Listener, cfg Config, replica *relay.Relay, metrics prometheus.Gatherer, log *slog.Logger) error {
+func Serve(ctx context.Context, listener net.Listener, cfg settings.HTTP, replica *replica.Replica, metrics prometheus.Gatherer, log *slog.Logger) error {
 	log.Info("listening", "address", listener.Addr().String())
 	if !isLoopback(listener.Addr()) && cfg.Username == "" {
 		log.Warn("only health and metrics are served: the pages need --http-username and a password on any address but loopback")
@@ -47,7 +41,7 @@ func Serve(ctx context.Context, listener net.Listener, cfg Config, replica *rela
 	return nil
 }
 
-func routes(ctx context.Context, address net.Addr, cfg Config, replica *relay.Relay, metrics prometheus.Gatherer) http.Handler {
+func routes(ctx context.Context, address net.Addr, cfg settings.HTTP, replica *replica.Replica, metrics prometheus.Gatherer) http.Handler {
 	pages := http.NewServeMux()
 	overview.New(ctx, replica).Mount(pages)
 	pages.Handle("GET /goka/", offline(gokaPages{replica}))

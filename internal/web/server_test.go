@@ -10,33 +10,34 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/cmrelay/cmrelay/internal/relay"
+	"github.com/cmrelay/cmrelay/internal/replica"
+	"github.com/cmrelay/cmrelay/internal/settings"
 )
 
 func TestRoutes(t *testing.T) {
 	// It has no brokers, and is never run.
-	starting := relay.New(relay.Config{}, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
+	starting := replica.New(settings.Config{}, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
 	loopback, anywhere := net.IPv4(127, 0, 0, 1), net.IPv4zero
-	credentials := Config{Username: "u", Password: "p", Pprof: true}
+	credentials := settings.HTTP{Username: "u", Password: "p", Pprof: true}
 	for _, c := range []struct {
 		listening net.IP
-		cfg       Config
+		cfg       settings.HTTP
 		url       string
 		status    int
 		body      string
 	}{
-		{loopback, Config{}, "/", http.StatusOK, "not ready"},
-		{loopback, Config{}, "/goka/monitor/", http.StatusOK, "Monitor"},
-		{loopback, Config{}, "/goka/monitor/processor/0", http.StatusNotFound, ""},
-		{loopback, Config{}, "/goka/monitor/data/view/0", http.StatusNotFound, ""},
-		{loopback, Config{}, "/goka/query/routes/0", http.StatusOK, "not loaded yet"},
-		{loopback, Config{}, "/debug/pprof/", http.StatusNotFound, ""},
-		{anywhere, Config{}, "/healthz", http.StatusOK, "ok"},
-		{anywhere, Config{}, "/readyz", http.StatusServiceUnavailable, "connecting"},
+		{loopback, settings.HTTP{}, "/", http.StatusOK, "not ready"},
+		{loopback, settings.HTTP{}, "/goka/monitor/", http.StatusOK, "Monitor"},
+		{loopback, settings.HTTP{}, "/goka/monitor/processor/0", http.StatusNotFound, ""},
+		{loopback, settings.HTTP{}, "/goka/monitor/data/view/0", http.StatusNotFound, ""},
+		{loopback, settings.HTTP{}, "/goka/query/routes/0", http.StatusOK, "not loaded yet"},
+		{loopback, settings.HTTP{}, "/debug/pprof/", http.StatusNotFound, ""},
+		{anywhere, settings.HTTP{}, "/healthz", http.StatusOK, "ok"},
+		{anywhere, settings.HTTP{}, "/readyz", http.StatusServiceUnavailable, "connecting"},
 		{anywhere, credentials, "/metrics", http.StatusOK, ""},
 		{anywhere, credentials, "/actuator/prometheus", http.StatusOK, ""},
-		{anywhere, Config{}, "/", http.StatusForbidden, "--http-username"},
-		{anywhere, Config{}, "http://:@cmrelay/goka/query/", http.StatusForbidden, ""},
+		{anywhere, settings.HTTP{}, "/", http.StatusForbidden, "--http-username"},
+		{anywhere, settings.HTTP{}, "http://:@cmrelay/goka/query/", http.StatusForbidden, ""},
 		{anywhere, credentials, "/ncmp/v1/ch/CH-1/data/ds/ncmp-datastore:operational", http.StatusUnauthorized, ""},
 		{anywhere, credentials, "/overview/live", http.StatusUnauthorized, ""},
 		{anywhere, credentials, "/debug/pprof/", http.StatusUnauthorized, ""},

@@ -1,0 +1,87 @@
+package deadletters
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cmrelay/cmrelay/codecs/deadletter"
+	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/records"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/match"
+)
+
+// Result is what became of one copy.
+type Result string
+
+// The results.
+const (
+	WouldDeliver Result = "would-deliver"
+	Delivered    Result = "delivered"
+	Skipped      Result = "skipped"
+	Failed       Result = "failed"
+)
+
+// Outcome tells of one copy of a letter or, without a topic, of why it has none.
+type Outcome struct {
+	Letter string `json:"letter"`
+	Topic  string `json:"topic,omitempty"`
+	Result Result `json:"result"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// missed makes the copies that the forwarder would make today, for those who missed the event. With none, it says why.
+func (r *Replayer) missed(ctx context.Context, letter Letter) (copies []*kafka.Record, why string, err error) {
+	if letter.Cause == deadletter.Uncached {
+		return nil, "only the cache missed it: cmrelay cache load brings that up to date", nil
+	}
+	if !slices.Contains([]deadletter.Cause{deadletter.Unreadable, deadletter.TooLarge, deadletter.Rejected}, letter.Cause) {
+		return nil, "it is not an event", nil
+	}
+	names := r.cfg.Names
+	if _, isClients := names.ClientOf(letter.Topic); letter.Topic != "" && letter.Topic != names.Common && !isClients {
+		return nil, letter.Topic + " is neither a client's topic nor the common topic, with these settings", nil
+	}
+	event, err := letter.original(ctx, r.cfg.Connection)
+	if err != nil && !errors.Is(err, records.ErrNoTopic) {
+		return nil, "", err
+	}
+	if event == nil {
+		return nil, fmt.Sprintf("it was written without its %s, and the source no longer has the event", letter.Omitted), nil
+	}
+	if letter.Topic != "" && letter.Topic == names.Common {
+		return []*kafka.Record{r.copyOf(event, names.Common, event.Value)}, "", nil
+	}
+	var scanned notification.Event
+	if err := scanned.Scan(event.Value); err != nil {
+		return nil, fmt.Sprint("it is still unreadable: ", err), nil
+	}
+	handle, everywhere := r.subscriptions.Route(r.cfg.KeyRule.Find(event)), r.subscriptions.Route([]byte(subscription.AnyTarget))
+	for _, c := range new(match.Matcher).Match(&scanned, handle, everywhere) {
+		if topic := names.ClientTopic(c.Client); letter.Topic == "" || letter.Topic == topic {
+			copies = append(copies, r.copyOf(event, topic, c.Value))
+		}
+	}
+	return copies, "nobody who missed it subscribes to it now", nil
+}
+
+// copyOf leaves in Partition the hash that the forwarder would place the copy by: the cm-handle id's, else the key's.
+func (r *Replayer) copyOf(event *kafka.Record, topic string, value []byte) *kafka.Record {
+	id := r.cfg.KeyRule.Find(event)
+	if len(id) == 0 {
+		id = event.Key
+	}
+	return &kafka.Record{Topic: topic, Partition: kafka.Hash(id), Key: event.Key, Headers: event.Headers, Value: value}
+}
+
+func (e entry) objection() string {
+	at := e.At.UTC().Format(time.RFC3339)
+	if e.Done {
+		return "it was replayed at " + at + "; --again repeats it"
+	}
+	return "a replay began at " + at + " and may have delivered it; --again repeats it"
+}

@@ -1,0 +1,175 @@
+package deadletters
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/records"
+	"github.com/cmrelay/cmrelay/internal/replica"
+	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+const maxBatchBytes = 64 << 20 // the broker is the judge of a copy's size
+
+// Options say what a replay does. The zero value only previews.
+type Options struct {
+	Execute bool
+	Again   bool // also deliver what the ledger has
+}
+
+// Replayer delivers dead letters, by the subscriptions as they were when it was made.
+type Replayer struct {
+	Options
+	cfg           settings.Config
+	subscriptions *tables.Subscriptions
+	cluster       *kafka.Cluster
+	producer      *kgo.Client
+	ledger        *Ledger
+	news          *records.Reader // of the ledger, when executing
+	seen          map[[2]string]bool
+}
+
+// NewReplayer reads the subscriptions and the ledger. To execute, it first makes the ledger's topic.
+func NewReplayer(ctx context.Context, cfg settings.Config, options Options) (*Replayer, error) {
+	r := &Replayer{Options: options, cfg: cfg, seen: map[[2]string]bool{}}
+	if err := r.open(ctx); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Replayer) open(ctx context.Context) (err error) {
+	conn := r.cfg.Connection
+	if r.subscriptions, err = replica.ReadSubscriptions(ctx, conn, r.cfg.Names, r.cfg.ListKeys); err != nil {
+		return err
+	}
+	if r.cluster, err = kafka.Open(conn, slog.New(slog.DiscardHandler)); err != nil {
+		return err
+	}
+	codec, err := kafka.Compression(r.cfg.Compression)
+	if err != nil {
+		return err
+	}
+	r.producer, err = conn.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
+		kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytes(maxBatchBytes), kgo.AllowIdempotentProduceCancellation())
+	if err != nil {
+		return err
+	}
+	if r.Execute {
+		if err := r.cluster.Ensure(ctx, kafka.OwnTopic{Name: r.cfg.Names.Replayed(), Partitions: 1, Exact: true, Compacted: true}); err != nil {
+			return err
+		}
+		if r.news, err = records.Open(ctx, conn, r.cfg.Names.Replayed(), records.Range{OnlyNew: true, Follow: true}); err != nil {
+			return err
+		}
+	}
+	r.ledger, err = ReadLedger(ctx, r.cfg)
+	return err
+}
+
+// Close ends the connections.
+func (r *Replayer) Close() {
+	if r.cluster != nil {
+		r.cluster.Close()
+	}
+	if r.producer != nil {
+		r.producer.Close()
+	}
+	if r.news != nil {
+		r.news.Close()
+	}
+}
+
+// Replay deals with one letter. One copy's failure is an outcome; an error means that the replay can't go on.
+func (r *Replayer) Replay(ctx context.Context, letter Letter) (outcomes []Outcome, err error) {
+	copies, why, err := r.missed(ctx, letter)
+	if err != nil {
+		return nil, err
+	}
+	if len(copies) == 0 {
+		return []Outcome{{letter.ID, letter.Topic, Skipped, why}}, nil
+	}
+	for _, copied := range copies {
+		result, detail, err := r.replayCopy(ctx, letter.event(), copied)
+		if err != nil {
+			return outcomes, fmt.Errorf("replay the dead letter %s to %s: %w", letter.ID, copied.Topic, err)
+		}
+		outcomes = append(outcomes, Outcome{letter.ID, copied.Topic, result, detail})
+	}
+	return outcomes, nil
+}
+
+func (r *Replayer) replayCopy(ctx context.Context, event string, copied *kafka.Record) (Result, string, error) {
+	topic := copied.Topic
+	if r.seen[[2]string{event, topic}] {
+		return Skipped, "an earlier letter is about the same event", nil
+	}
+	r.seen[[2]string{event, topic}] = true
+	if before, found := r.ledger.entries[event][topic]; found && !r.Again {
+		return Skipped, before.objection(), nil
+	}
+	found, err := r.cluster.Describe(ctx, topic)
+	if err != nil {
+		return Failed, "", err
+	}
+	if fault := found[topic].Fault(); fault != "" || found[topic].Partitions() == 0 {
+		return Failed, "the topic can't be written to: " + cmp.Or(fault, kafka.ReasonUnavailable), nil
+	}
+	copied.Partition %= int32(found[topic].Partitions())
+	if !r.Execute {
+		return WouldDeliver, fmt.Sprintf("%d bytes, to partition %d", len(copied.Value), copied.Partition), nil
+	}
+	return r.deliver(ctx, event, copied)
+}
+
+func (r *Replayer) deliver(ctx context.Context, event string, copied *kafka.Record) (Result, string, error) {
+	topic := copied.Topic
+	before, err := r.note(ctx, event, topic, entry{At: time.Now()})
+	if err != nil {
+		return Failed, "", err
+	}
+	if before != (entry{}) && !r.Again { // another replay is running, and came first
+		if before.Done {
+			_, err = r.note(ctx, event, topic, before)
+		}
+		return Skipped, before.objection(), err
+	}
+	err = r.producer.ProduceSync(ctx, copied).FirstErr()
+	if refusal, ok := errors.AsType[*kerr.Error](err); ok && !refusal.Retriable { // it is surely not in the topic
+		_, err := r.note(ctx, event, topic, before)
+		return Failed, fmt.Sprintf("the topic refused %d bytes: %v", len(copied.Value), refusal), err
+	}
+	if err == nil {
+		_, err = r.note(ctx, event, topic, entry{At: time.Now(), Done: true})
+	}
+	return Delivered, fmt.Sprintf("partition %d, offset %d", copied.Partition, copied.Offset), err
+}
+
+// note writes a row, and returns the one just before it in the topic. So of two replays at once, one sees the other.
+func (r *Replayer) note(ctx context.Context, event, topic string, e entry) (before entry, err error) {
+	row, err := r.ledger.record(event, topic, e)
+	if err == nil {
+		err = r.cluster.Write(ctx, row)
+	}
+	for err == nil {
+		var next *kafka.Record
+		if next, err = r.news.Next(ctx); err != nil {
+			break
+		}
+		before = r.ledger.entries[event][topic]
+		if err = r.ledger.apply(next); next.Offset == row.Offset {
+			break
+		}
+	}
+	return before, err
+}

@@ -1,0 +1,73 @@
+package diagnose
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/replica"
+	"github.com/cmrelay/cmrelay/internal/settings"
+)
+
+// The states of a client.
+const (
+	Active    = "active"
+	Suspended = "suspended"
+)
+
+// Client is a client that has subscriptions or held events.
+type Client struct {
+	Name          string    `json:"client"`
+	Topic         string    `json:"topic"`
+	Subscriptions int       `json:"subscriptions"`
+	State         string    `json:"state"`
+	Reason        string    `json:"reason,omitempty"`
+	Since         time.Time `json:"since,omitzero"`
+	Held          int64     `json:"held"`
+}
+
+// Clients lists the clients by name, for the whole cluster. The common topic and the cache are among them while suspended.
+func Clients(ctx context.Context, cfg settings.Config) ([]Client, error) {
+	subscriptions, err := replica.ReadSubscriptions(ctx, cfg.Connection, cfg.Names, cfg.ListKeys)
+	if err != nil {
+		return nil, err
+	}
+	suspensions, err := replica.ReadSuspensions(ctx, cfg.Connection, cfg.Names)
+	if err != nil {
+		return nil, err
+	}
+	byTopic := map[string]Client{}
+	for _, s := range subscriptions.List() {
+		topic := cfg.Names.ClientTopic(s.Client)
+		byTopic[topic] = Client{Name: s.Client, Topic: topic, State: Active, Subscriptions: byTopic[topic].Subscriptions + 1}
+	}
+	// A missing topic leaves no trace in the commits until it has an event to hold. Whether a topic is
+	// forbidden can't be asked in the same way, because this user's rights need not be the replicas'.
+	found, err := describe(ctx, cfg.Connection, slices.Collect(maps.Keys(byTopic))...)
+	if err != nil {
+		return nil, err
+	}
+	for topic, client := range byTopic {
+		if found[topic].Fault() == kafka.ReasonMissing {
+			client.State, client.Reason = Suspended, kafka.ReasonMissing
+			byTopic[topic] = client
+		}
+	}
+	for _, s := range suspensions {
+		byTopic[s.Topic] = Client{cfg.Names.Label(s.Topic), s.Topic, byTopic[s.Topic].Subscriptions, Suspended, s.Reason, s.Since, s.Held}
+	}
+	return slices.SortedFunc(maps.Values(byTopic), func(a, b Client) int { return strings.Compare(a.Name, b.Name) }), nil
+}
+
+func describe(ctx context.Context, conn kafka.Connection, topics ...string) (map[string]kafka.Topic, error) {
+	cluster, err := kafka.Open(conn, slog.New(slog.DiscardHandler))
+	if err != nil {
+		return nil, err
+	}
+	defer cluster.Close()
+	return cluster.Describe(ctx, topics...)
+}

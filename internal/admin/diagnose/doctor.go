@@ -1,0 +1,184 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/cmrelay/cmrelay/internal/settings"
+)
+
+// Verdict is the result of a check.
+type Verdict string
+
+// The verdicts. A fault stops cmrelay or a client; a warning may cost something later.
+const (
+	OK      Verdict = "ok"
+	Warning Verdict = "warning"
+	Fault   Verdict = "fault"
+)
+
+// Finding is what one check found.
+type Finding struct {
+	Subject string  `json:"subject"`
+	Verdict Verdict `json:"verdict"`
+	Detail  string  `json:"detail"`
+	Remedy  string  `json:"remedy,omitempty"`
+}
+
+type doctor struct {
+	cfg      settings.Config
+	admin    *kadm.Client
+	brokers  kadm.BrokerDetails
+	findings []Finding
+}
+
+// Examine checks whether a replica with these settings, and this user's rights, could work. It creates no topic
+// and writes no record.
+func Examine(ctx context.Context, cfg settings.Config) ([]Finding, error) {
+	if err := Reach(ctx, cfg.Connection); err != nil {
+		detail, remedy, _ := strings.Cut(err.Error(), "\n")
+		return []Finding{{"connection", Fault, detail, remedy}}, nil
+	}
+	client, err := cfg.Connection.Client(kgo.RetryTimeout(5 * time.Second))
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	d := &doctor{cfg: cfg, admin: kadm.NewClient(client)}
+	if err := d.checkBrokers(ctx, client); err != nil || d.findings[0].Verdict == Fault {
+		return d.findings, err
+	}
+	for _, check := range []func(context.Context) error{d.checkTopics, d.checkClients, d.checkGroups, d.checkTransactions} {
+		if err := check(ctx); err != nil {
+			return d.findings, err
+		}
+	}
+	return d.findings, nil
+}
+
+func (d *doctor) report(subject string, verdict Verdict, detail, remedy string) {
+	d.findings = append(d.findings, Finding{subject, verdict, detail, remedy})
+}
+
+func (d *doctor) checkBrokers(ctx context.Context, client *kgo.Client) (err error) {
+	if d.brokers, err = d.admin.ListBrokers(ctx); err != nil {
+		return fmt.Errorf("list the brokers: %w", err)
+	}
+	for _, broker := range d.brokers {
+		if _, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, client.Broker(int(broker.NodeID))); err != nil {
+			d.report("connection", Fault, fmt.Sprintf("broker %d says that it is at %s:%d, but: %v", broker.NodeID, broker.Host, broker.Port, err),
+				"set the broker's advertised.listeners to an address that works from here")
+		}
+	}
+	if len(d.findings) == 0 {
+		d.report("connection", OK, count(len(d.brokers), "broker"), "")
+	}
+	return nil
+}
+
+func (d *doctor) checkGroups(ctx context.Context) error {
+	for _, stage := range StagesOf(d.cfg.Names, d.cfg.SplitPartitions > 0) {
+		subject := "group " + stage.Group
+		groups, err := d.admin.DescribeGroups(ctx, stage.Group)
+		group := groups[stage.Group]
+		switch err = cmp.Or(err, group.Err); {
+		case errors.Is(err, kerr.GroupAuthorizationFailed), lacking(group.AuthorizedOperations, kadm.OpRead) != "":
+			d.report(subject, Fault, "this user may not join it", "allow Read on groups with the prefix "+d.cfg.Names.Group)
+		case err != nil && !errors.Is(err, kerr.GroupIDNotFound):
+			d.report(subject, Fault, err.Error(), "check that offsets.topic.replication.factor is at most the number of brokers")
+		default:
+			d.report(subject, OK, count(len(group.Members), "member"), "")
+		}
+	}
+	return ctx.Err()
+}
+
+func (d *doctor) checkTransactions(ctx context.Context) error {
+	const subject = "transactions"
+	verdict, aside := Fault, ""
+	if !d.cfg.ExactlyOnce {
+		verdict, aside = Warning, "before turning --exactly-once on, "
+	}
+	replication := fmt.Sprintf("%sset the brokers' transaction.state.log.replication.factor and transaction.state.log.min.isr to at most %d", aside, len(d.brokers))
+	if factor := d.brokerNumber(ctx, "transaction.state.log.replication.factor"); factor > len(d.brokers) && !d.exists(ctx, "__transaction_state") {
+		d.report(subject, verdict, fmt.Sprintf("the transaction log needs %d brokers, and there are %d", factor, len(d.brokers)), replication)
+		return nil
+	}
+	// An id of its own, so that no replica is fenced.
+	id := d.cfg.TransactionIDPrefix + d.cfg.Names.Group + "-doctor"
+	producer, err := d.cfg.Connection.Client(kgo.TransactionalID(id), kgo.TransactionTimeout(d.cfg.SessionTimeout))
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	switch _, _, err := producer.ProducerID(ctx); {
+	case err == nil:
+		d.report(subject, OK, "the brokers gave a transactional producer id", "")
+	case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
+		d.report(subject, verdict, "this user may not use the id "+id, aside+"allow Write on transactional ids with the prefix "+d.cfg.TransactionIDPrefix+d.cfg.Names.Group)
+	case errors.Is(err, kerr.InvalidTransactionTimeout):
+		d.report(subject, verdict, err.Error(), aside+"lower --session-timeout to the brokers' transaction.max.timeout.ms")
+	default:
+		d.report(subject, verdict, "no broker coordinates them: "+err.Error(), replication)
+	}
+	return nil
+}
+
+// brokerNumber is a broker's setting, or 0 if this user may not read it.
+func (d *doctor) brokerNumber(ctx context.Context, name string) int {
+	configs, _ := d.admin.DescribeBrokerConfigs(ctx, d.brokers[0].NodeID)
+	for _, broker := range configs {
+		number, _ := strconv.Atoi(setting(broker, name))
+		return number
+	}
+	return 0
+}
+
+func (d *doctor) exists(ctx context.Context, topic string) bool {
+	found, _ := d.admin.ListTopicsWithInternal(ctx, topic)
+	return len(found[topic].Partitions) > 0
+}
+
+func setting(resource kadm.ResourceConfig, name string) string {
+	if i := slices.IndexFunc(resource.Configs, func(c kadm.Config) bool { return c.Key == name }); i >= 0 {
+		return resource.Configs[i].MaybeValue()
+	}
+	return ""
+}
+
+// lacking names the needed operations that a broker's list leaves out. An empty list means that it didn't say.
+func lacking(allowed []kadm.ACLOperation, needed ...kadm.ACLOperation) string {
+	if len(allowed) == 0 || slices.Contains(allowed, kadm.OpAll) {
+		return ""
+	}
+	return operations(slices.DeleteFunc(slices.Clone(needed), func(op kadm.ACLOperation) bool { return slices.Contains(allowed, op) }))
+}
+
+func operations(ops []kadm.ACLOperation) string {
+	spelled := map[kadm.ACLOperation]string{kadm.OpRead: "Read", kadm.OpWrite: "Write", kadm.OpDescribeConfigs: "DescribeConfigs"}
+	var names []string
+	for _, op := range ops {
+		names = append(names, spelled[op])
+	}
+	return strings.Join(names, ", ")
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,177 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/records"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/settings"
+)
+
+// Status is how a deployment is doing, on all replicas together.
+type Status struct {
+	Stages        []Stage  `json:"stages"`
+	Subscriptions int      `json:"subscriptions"`
+	Clients       int      `json:"clients"`
+	Suspended     []Client `json:"suspended"`
+	DeadLetters   int      `json:"deadLettersLastHour"`
+}
+
+// Stage is a consumer group at work on a topic.
+type Stage struct {
+	Name       string      `json:"name"`
+	Group      string      `json:"group"`
+	Topic      string      `json:"topic"`
+	State      string      `json:"state"`
+	Members    int         `json:"members"`
+	Lag        int64       `json:"lag"`
+	Partitions []Partition `json:"partitions"`
+}
+
+// Partition is how far a group has read one partition.
+type Partition struct {
+	Partition int32  `json:"partition"`
+	Committed *int64 `json:"committed"` // nil before the first commit
+	End       int64  `json:"end"`
+	Lag       int64  `json:"lag"`
+	Owner     string `json:"owner,omitempty"`
+}
+
+// ReadStatus asks the cluster.
+func ReadStatus(ctx context.Context, cfg settings.Config) (Status, error) {
+	status := Status{Suspended: []Client{}}
+	clients, err := Clients(ctx, cfg)
+	if err != nil {
+		return status, err
+	}
+	for _, c := range clients {
+		status.Subscriptions += c.Subscriptions
+		if c.Subscriptions > 0 {
+			status.Clients++
+		}
+		if c.State == Suspended {
+			status.Suspended = append(status.Suspended, c)
+		}
+	}
+	lastHour := records.Range{Since: time.Now().Add(-time.Hour)}
+	err = records.Each(ctx, cfg.Connection, cfg.Names.DeadLetters(), lastHour, func(*kafka.Record) bool {
+		status.DeadLetters++
+		return true
+	})
+	if err == nil {
+		status.Stages, err = Stages(ctx, cfg)
+	}
+	return status, err
+}
+
+// StagesOf lists a deployment's stages, in the order of the data's path.
+func StagesOf(names topics.Names, split bool) (stages []Stage) {
+	if split {
+		stages = append(stages, Stage{Name: "split", Group: names.Group, Topic: names.Source})
+	}
+	group, input := names.Forwarder(split)
+	return append(stages,
+		Stage{Name: "forward", Group: group, Topic: input},
+		Stage{Name: "cache", Group: names.CacheGroup(), Topic: names.CacheInput()},
+		Stage{Name: "requests", Group: names.RequestsGroup(), Topic: names.Subscription},
+		Stage{Name: "registry", Group: names.RegistryGroup(), Topic: names.RegistryInput()},
+		Stage{Name: "routes", Group: names.RoutesGroup(), Topic: names.RoutesInput()},
+	)
+}
+
+// Stages asks the brokers how far each stage has got.
+func Stages(ctx context.Context, cfg settings.Config) ([]Stage, error) {
+	found, err := describe(ctx, cfg.Connection, cfg.Names.Split(), cfg.Names.CacheInput())
+	if err != nil {
+		return nil, err
+	}
+	client, err := cfg.Connection.Client()
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	stages := StagesOf(cfg.Names, found[cfg.Names.Split()].Partitions() > 0)
+	// The cache's topics come with the first replica that has its role.
+	stages = slices.DeleteFunc(stages, func(s Stage) bool { return found[s.Topic].Fault() == kafka.ReasonMissing })
+	for i := range stages {
+		if err := stages[i].read(ctx, kadm.NewClient(client)); err != nil {
+			return nil, err
+		}
+	}
+	return stages, nil
+}
+
+func (s *Stage) read(ctx context.Context, admin *kadm.Client) error {
+	groups, err := admin.DescribeGroups(ctx, s.Group)
+	if err = cmp.Or(err, groups[s.Group].Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return fmt.Errorf("describe the group %s: %w", s.Group, err)
+	}
+	s.State = groups[s.Group].State
+	owners := map[int32]string{}
+	for _, member := range groups[s.Group].Members {
+		joined, isConsumer := member.Join.AsConsumer()
+		assigned, hasAssignment := member.Assigned.AsConsumer()
+		if isConsumer && slices.Contains(joined.Topics, s.Topic) {
+			s.Members++
+		}
+		for i := 0; hasAssignment && i < len(assigned.Topics); i++ {
+			if topic := assigned.Topics[i]; topic.Topic == s.Topic {
+				for _, partition := range topic.Partitions {
+					owners[partition] = *cmp.Or(member.InstanceID, &member.ClientHost)
+				}
+			}
+		}
+	}
+	s.Partitions, err = progress(ctx, admin, s.Group, s.Topic)
+	for i, p := range s.Partitions {
+		s.Partitions[i].Owner, s.Lag = owners[p.Partition], s.Lag+p.Lag
+	}
+	return err
+}
+
+// Lag counts the offsets of a topic that a group has not committed.
+func Lag(ctx context.Context, conn kafka.Connection, group, topic string) (lag int64, err error) {
+	client, err := conn.Client()
+	if err != nil {
+		return 0, err
+	}
+	defer client.Close()
+	partitions, err := progress(ctx, kadm.NewClient(client), group, topic)
+	for _, p := range partitions {
+		lag += p.Lag
+	}
+	return lag, err
+}
+
+// progress goes by the topic and not by the group, which NCMP's consumers of other topics may share.
+func progress(ctx context.Context, admin *kadm.Client, group, topic string) ([]Partition, error) {
+	committed, err := admin.FetchOffsets(ctx, group)
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, fmt.Errorf("read the offsets of the group %s: %w", group, err)
+	}
+	starts, startErr := admin.ListStartOffsets(ctx, topic)
+	ends, endErr := admin.ListCommittedOffsets(ctx, topic)
+	if err := cmp.Or(startErr, endErr, starts.Error(), ends.Error()); err != nil {
+		return nil, records.Explain(topic, err)
+	}
+	var partitions []Partition
+	for _, end := range ends.Offsets().Sorted() {
+		start, _ := starts.Lookup(topic, end.Partition)
+		p, next := Partition{Partition: end.Partition, End: end.At}, start.Offset
+		if offset, found := committed.Lookup(topic, end.Partition); found && offset.At >= 0 {
+			p.Committed, next = &offset.At, max(next, offset.At)
+		}
+		p.Lag = max(0, end.At-next)
+		partitions = append(partitions, p)
+	}
+	return partitions, nil
+}

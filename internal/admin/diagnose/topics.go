@@ -1,0 +1,159 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/cmrelay/cmrelay/internal/datacache"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/replica"
+)
+
+// need is what cmrelay wants of a topic.
+type need struct {
+	topic      string
+	operations []kadm.ACLOperation
+	remedy     string          // if it is missing
+	own        *kafka.OwnTopic // nil for another's
+}
+
+func (d *doctor) checkTopics(ctx context.Context) error {
+	names := d.cfg.Names
+	given := func(topic, flag string, op kadm.ACLOperation) need {
+		return need{topic: topic, operations: []kadm.ACLOperation{op}, remedy: "create it, or correct " + flag}
+	}
+	needs := []need{
+		given(names.Source, "--source-topic", kadm.OpRead),
+		given(names.Subscription, "--subscription-topic", kadm.OpRead),
+		given(names.Response, "--response-topic", kadm.OpWrite),
+	}
+	if names.Common != "" {
+		needs = append(needs, given(names.Common, "--common-topic", kadm.OpWrite))
+	}
+	own := append(replica.OwnTopics(names), datacache.Topics(names)...)
+	if d.cfg.SplitPartitions > 0 {
+		own = append(own, kafka.OwnTopic{Name: names.Split(), Partitions: int32(d.cfg.SplitPartitions)})
+	}
+	for _, topic := range own {
+		needs = append(needs, need{topic: topic.Name, operations: []kadm.ACLOperation{kadm.OpRead, kadm.OpWrite, kadm.OpDescribeConfigs}, own: &topic})
+	}
+	findings, err := d.judge(ctx, needs)
+	d.findings = append(d.findings, findings...)
+	return err
+}
+
+// checkClients reports only the clients' topics that have something wrong, as there may be thousands.
+func (d *doctor) checkClients(ctx context.Context) error {
+	names := d.cfg.Names
+	readable := func(topic string) bool {
+		return d.exists(ctx, topic) && !slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Subject == "topic "+topic && f.Verdict == Fault })
+	}
+	if !readable(names.RegistryTable()) || !readable(names.RoutesTable()) {
+		return nil
+	}
+	subscriptions, err := replica.ReadSubscriptions(ctx, d.cfg.Connection, names, d.cfg.ListKeys)
+	if err != nil {
+		return err
+	}
+	var needs []need
+	for _, client := range slices.Sorted(slices.Values(subscriptions.Clients())) {
+		needs = append(needs, need{
+			topic: names.ClientTopic(client), operations: []kadm.ACLOperation{kadm.OpWrite},
+			remedy: "create it, and the events held for " + client + " will follow; or delete that client's subscriptions",
+		})
+	}
+	findings, err := d.judge(ctx, needs)
+	findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Verdict == OK })
+	if d.findings = append(d.findings, findings...); len(findings) == 0 && err == nil {
+		d.report("clients", OK, count(len(needs), "topic")+" can be written to", "")
+	}
+	return err
+}
+
+func (d *doctor) judge(ctx context.Context, needs []need) (findings []Finding, err error) {
+	if len(needs) == 0 { // or the broker would describe every topic
+		return nil, nil
+	}
+	var names []string
+	for _, n := range needs {
+		names = append(names, n.topic)
+	}
+	// Halved on an error, because kadm lets one forbidden topic fail the whole request.
+	metadata, err := d.admin.Metadata(kadm.WithAuthorizedOps(ctx), names...)
+	if _, forbidden := errors.AsType[*kadm.AuthError](err); forbidden && len(needs) > 1 {
+		first, err1 := d.judge(ctx, needs[:len(needs)/2])
+		second, err2 := d.judge(ctx, needs[len(needs)/2:])
+		return append(first, second...), cmp.Or(err1, err2)
+	} else if forbidden {
+		metadata.Topics = kadm.TopicDetails{names[0]: {Err: kerr.TopicAuthorizationFailed}}
+	} else if err != nil {
+		return nil, fmt.Errorf("ask the brokers about topics: %w", err)
+	}
+	// A replica needs no right to read the configuration of others' topics.
+	configs, err := d.admin.DescribeTopicConfigs(ctx, slices.DeleteFunc(names, func(name string) bool {
+		topic := metadata.Topics[name]
+		return topic.Err != nil || lacking(topic.AuthorizedOperations, kadm.OpDescribeConfigs) != ""
+	})...)
+	if err != nil {
+		return nil, fmt.Errorf("read the topics' configuration: %w", err)
+	}
+	for _, n := range needs {
+		config, _ := configs.On(n.topic, nil)
+		f := Finding{Subject: "topic " + n.topic}
+		f.Verdict, f.Detail, f.Remedy = d.judgeTopic(ctx, n, metadata.Topics[n.topic], setting(config, "cleanup.policy"))
+		findings = append(findings, f)
+	}
+	return findings, ctx.Err()
+}
+
+func (d *doctor) judgeTopic(ctx context.Context, n need, topic kadm.TopicDetail, policy string) (verdict Verdict, detail, remedy string) {
+	missing := errors.Is(topic.Err, kerr.UnknownTopicOrPartition)
+	denied := lacking(topic.AuthorizedOperations, n.operations...)
+	if errors.Is(topic.Err, kerr.TopicAuthorizationFailed) {
+		denied = operations(n.operations)
+	}
+	size := count(len(topic.Partitions), "partition")
+	switch {
+	case missing && n.own != nil:
+		return d.judgeCreation(ctx, *n.own)
+	case missing:
+		return Fault, "it does not exist", n.remedy
+	case denied != "":
+		return Fault, "this user lacks " + denied, "add an ACL that allows " + denied + " on it, and remove any that denies it"
+	case topic.Err != nil:
+		return Fault, topic.Err.Error(), "look in the brokers' logs"
+	case slices.ContainsFunc(topic.Partitions.Sorted(), func(p kadm.PartitionDetail) bool { return p.Leader < 0 }):
+		return Fault, "a partition has no leader", "bring back a broker that holds it"
+	case n.own == nil && strings.Contains(policy, "compact"):
+		return Warning, "it is compacted, so a record may be dropped before it is read", "set its cleanup.policy to delete"
+	case n.own == nil:
+		return OK, size, ""
+	case n.own.Exact && len(topic.Partitions) != int(n.own.Partitions):
+		return Fault, fmt.Sprintf("it has %s, and must have %d", size, n.own.Partitions), "delete it, and cmrelay makes it again"
+	}
+	if wanted := n.own.Policy(); policy != wanted {
+		return Fault, fmt.Sprintf("its cleanup.policy is %q, which would lose data", policy), "set its cleanup.policy to " + wanted
+	}
+	if replicas := topic.Partitions.NumReplicas(); replicas == 1 && len(d.brokers) > 1 {
+		return Warning, "it has one replica, so one broker's loss stops cmrelay", "reassign it to more brokers, and raise their default.replication.factor"
+	}
+	return OK, size + ", cleanup.policy " + policy, ""
+}
+
+func (d *doctor) judgeCreation(ctx context.Context, topic kafka.OwnTopic) (verdict Verdict, detail, remedy string) {
+	answers, err := d.admin.ValidateCreateTopics(ctx, topic.Partitions, -1, nil, topic.Name)
+	switch err = cmp.Or(err, answers.Error()); {
+	case errors.Is(err, kerr.TopicAuthorizationFailed):
+		return Fault, "it does not exist, and this user may not create it", "allow Create on topics with the prefix " + d.cfg.Names.Group + "-"
+	case err != nil:
+		return Fault, "it does not exist, and can't be created: " + err.Error(), "check the brokers' default.replication.factor and topic policy"
+	}
+	return OK, "cmrelay will create it", ""
+}

@@ -1,0 +1,101 @@
+// Package replica runs one replica: it makes the topics, starts the processors of its roles, and starts them again after a fault.
+package replica
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/lovoo/goka"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/metrics"
+	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/processor"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+// Replica is one replica. Its methods may be called at any time, and never wait for Kafka.
+type Replica struct {
+	cfg     settings.Config
+	log     *slog.Logger
+	metrics *metrics.Metrics
+
+	started bool                    // once, in this process
+	problem atomic.Pointer[error]   // why nothing runs
+	running atomic.Pointer[running] // nil while nothing does
+}
+
+// New prepares a replica and registers its metrics.
+func New(cfg settings.Config, log *slog.Logger, registry prometheus.Registerer) *Replica {
+	r := &Replica{cfg: cfg, log: log}
+	r.setProblem(errors.New("connecting to the brokers"))
+	r.metrics = metrics.New(registry, cfg.Names, r.State)
+	return r
+}
+
+// Run works until ctx ends, and then finishes the batches in hand. It returns early only for
+// settings that the cluster's state rules out.
+func (r *Replica) Run(ctx context.Context) error {
+	var refusal error
+	_ = kafka.Retry(ctx, func() error {
+		err := r.runOnce(ctx)
+		if errors.As(err, new(refused)) {
+			refusal = err
+			return nil
+		}
+		return err
+	}, func(err error, wait time.Duration) {
+		r.setProblem(err)
+		r.log.Error("not running", "error", err, "retry_in", wait.String())
+	})
+	r.setProblem(errors.New("stopped"))
+	return refusal
+}
+
+func (r *Replica) setProblem(err error) { r.problem.Store(&err) }
+
+// Config is the replica's settings.
+func (r *Replica) Config() settings.Config { return r.cfg }
+
+// Ready is nil when the tables are loaded and the groups are joined. Otherwise it says what is missing.
+func (r *Replica) Ready() error {
+	if now := r.running.Load(); now != nil {
+		return now.ready()
+	}
+	return *r.problem.Load()
+}
+
+// Processors lists the processors and views that run now. They are replaced after some faults.
+func (r *Replica) Processors() ([]processor.Processor, []*goka.View) {
+	if now := r.running.Load(); now != nil {
+		return now.all()
+	}
+	return nil, nil
+}
+
+// Subscriptions is the replica's live tables, or nil while nothing runs.
+func (r *Replica) Subscriptions() *tables.Subscriptions {
+	if now := r.running.Load(); now != nil {
+		return now.env.Subscriptions
+	}
+	return nil
+}
+
+// State is what the replica knows now.
+func (r *Replica) State() metrics.State {
+	state := metrics.State{Ready: r.Ready() == nil, ExactlyOnce: r.cfg.ExactlyOnce}
+	if now := r.running.Load(); now != nil {
+		subscriptions := now.env.Subscriptions
+		state.Clients, state.Subscriptions, state.Handles = subscriptions.Clients(), len(subscriptions.List()), subscriptions.Handles()
+		state.Forwarder, state.Synced = now.forwarder, subscriptions.Synced()
+		processors, _ := now.all()
+		for _, p := range processors {
+			state.Groups = append(state.Groups, p.Group)
+		}
+	}
+	return state
+}

@@ -1,0 +1,47 @@
+package replica
+
+import (
+	"context"
+	"time"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+const (
+	tidyInterval = 5 * time.Second
+	// forgetAfter lets requests that are read again after a long stop meet their memory first.
+	forgetAfter = 10 * time.Minute
+)
+
+// tidy asks the tables' owners to write again the rows that a stale replica wrote over, and to
+// forget what is old. Any replica may ask, and asking twice does no harm.
+func (now *running) tidy(ctx context.Context) {
+	cluster, names, start := now.env.Cluster, now.env.Names, time.Now()
+	tidyRow, _ := versioned.Marshal(tables.RegistryInput{})
+	rewriteRow, _ := versioned.Marshal(tables.RouteChange{})
+	for at := range every(ctx, tidyInterval) {
+		if now.working() != nil {
+			continue
+		}
+		ids := cluster.StaleRows(names.RegistryTable())
+		if at.Sub(start) > forgetAfter {
+			ids = append(ids, now.env.Subscriptions.Untidy(at)...)
+		}
+		var records []*kafka.Record
+		for _, id := range ids {
+			records = append(records, &kafka.Record{Topic: names.RegistryInput(), Key: []byte(id), Value: tidyRow})
+		}
+		for _, handle := range cluster.StaleRows(names.RoutesTable()) {
+			records = append(records, &kafka.Record{Topic: names.RoutesInput(), Key: []byte(handle), Value: rewriteRow})
+		}
+		now.askToTidy(ctx, records)
+	}
+}
+
+func (now *running) askToTidy(ctx context.Context, records []*kafka.Record) {
+	if err := now.env.Cluster.Write(ctx, records...); err != nil && ctx.Err() == nil {
+		now.env.Log.Warn("tidying the tables", "error", err)
+	}
+}

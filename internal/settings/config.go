@@ -1,0 +1,42 @@
+package settings
+
+import (
+	"time"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+)
+
+// Config describes a deployment, and how one of its replicas works.
+type Config struct {
+	Connection kafka.Connection
+	Names      topics.Names
+	Roles      Roles
+
+	Notifications, ExactlyOnce  bool
+	Concurrency, MaxPollRecords int
+	TransactionIDPrefix         string
+	InstanceID                  string
+	Compression                 string
+	StateDir                    string
+	SessionTimeout              time.Duration
+	ListKeys                    path.ListKeys
+	KeyRule                     keyrule.Rule
+	SplitPartitions             int
+}
+
+// Roles says which processors a replica runs.
+type Roles struct{ Subscriptions, Forward, Cache bool }
+
+// Forwards reports whether the replica runs the forwarder. With a split topic it does so even
+// while notifications are off, so that the topic can be drained.
+func (c Config) Forwards() bool { return c.Roles.Forward && (c.Notifications || c.SplitPartitions > 0) }
+
+// HTTP says where to listen, and who may see the pages on any address but loopback.
+type HTTP struct {
+	Address            string
+	Username, Password string
+	Pprof              bool
+}

@@ -1,0 +1,158 @@
+package match
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+)
+
+// Subscriber is one list of filters that a subscription has on the cm-handle, or on every cm-handle.
+type Subscriber struct {
+	Subscription, Client string
+	Filters              []string // none is every path
+	// Elsewhere marks a subscription that does not cover the cm-handle, so that its client is listed too.
+	Elsewhere bool
+}
+
+// Explanation tells what the forwarder does with one event. Its strings hold users' text, unescaped.
+type Explanation struct {
+	Unreadable string          `json:"unreadable,omitempty"` // why no client can get the event
+	Edits      []ExplainedEdit `json:"edits"`
+	Clients    []Verdict       `json:"clients"` // sorted by name
+}
+
+// ExplainedEdit is one of the event's edits.
+type ExplainedEdit struct {
+	Operation string `json:"operation"`
+	Target    string `json:"target"`
+}
+
+// Verdict is what one client gets.
+type Verdict struct {
+	Client        string        `json:"client"`
+	Subscriptions []string      `json:"subscriptions"`    // those that cover the cm-handle
+	Outcome       Outcome       `json:"outcome"`          // Whole, CutValue or Nothing
+	Reason        string        `json:"reason,omitempty"` // when the edits weren't looked at
+	Edits         []EditVerdict `json:"edits,omitempty"`  // otherwise, one for each edit
+	// Copy is the value that the client gets, if it is not the event's own.
+	Copy json.RawMessage `json:"copy,omitempty"`
+}
+
+// EditVerdict is what one client gets of one edit.
+type EditVerdict struct {
+	Outcome Outcome `json:"outcome"`
+	Reason  string  `json:"reason"`
+}
+
+// Explain runs the forwarder's matching on a record's value, for each client in turn.
+// It fails only for a filter that is outside the grammar.
+func Explain(value []byte, subscribers []Subscriber, keys path.ListKeys) (Explanation, error) {
+	x := Explanation{Edits: []ExplainedEdit{}, Clients: []Verdict{}}
+	var event notification.Event
+	// The explanation's strings are views of the event's bytes, so those must be its own.
+	if err := event.Scan(slices.Clone(value)); err != nil {
+		x.Unreadable = err.Error()
+	}
+	for _, edit := range event.Edits() {
+		x.Edits = append(x.Edits, ExplainedEdit{edit.Operation, edit.Target})
+	}
+	compiler := NewCompiler(keys)
+	byClient, err := compiler.entriesByClient(subscribers)
+	if err != nil {
+		return Explanation{}, err
+	}
+	var m Matcher
+	for _, client := range slices.Sorted(maps.Keys(byClient)) {
+		entries := byClient[client]
+		v := Verdict{Client: client, Subscriptions: subscriptionsOf(entries), Outcome: Nothing}
+		switch {
+		case len(entries) == 0:
+			v.Reason = "none of its subscriptions covers this cm-handle"
+		case x.Unreadable != "":
+			v.Reason = "the event is unreadable, and becomes a dead letter"
+		case len(x.Edits) == 0:
+			v.Reason = "the event has no edits"
+		default:
+			m.explain(&v, &event, compiler.Route(entries))
+		}
+		x.Clients = append(x.Clients, v)
+	}
+	return x, nil
+}
+
+func (c *Compiler) entriesByClient(subscribers []Subscriber) (map[string][]Entry, error) {
+	byClient := map[string][]Entry{}
+	for _, s := range subscribers {
+		entries := byClient[s.Client]
+		if !s.Elsewhere {
+			scope, err := c.Scope(s.Filters)
+			if err != nil {
+				return nil, fmt.Errorf("subscription %q: %w", s.Subscription, err)
+			}
+			entries = append(entries, Entry{s.Client, s.Subscription, scope})
+		}
+		byClient[s.Client] = entries
+	}
+	return byClient, nil
+}
+
+func subscriptionsOf(entries []Entry) []string {
+	ids := make([]string, len(entries))
+	for i, entry := range entries {
+		ids[i] = entry.Subscription
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
+
+// explain fills in the verdict of the route's only client.
+func (m *Matcher) explain(v *Verdict, event *notification.Event, route *Route) {
+	m.Counts = Counts{}
+	for _, c := range m.Match(event, route, nil) {
+		if v.Outcome = Whole; m.Counts.Cut > 0 {
+			v.Outcome, v.Copy = CutValue, c.Value
+		}
+	}
+	refs := m.refsOf(m.claims)
+	for i := range int32(len(event.Edits())) {
+		var own []int32
+		own, refs = m.splitRefs(refs, i)
+		m.spans = m.spans[:0]
+		outcome := m.decide(i, own)
+		v.Edits = append(v.Edits, EditVerdict{outcome, m.reason(&m.walker.all[i], outcome, own)})
+	}
+}
+
+func (m *Matcher) reason(e *edit, outcome Outcome, refs []int32) string {
+	has := func(r relation) bool {
+		return slices.ContainsFunc(refs, func(ref int32) bool { return m.walker.findings[ref].relation == r })
+	}
+	const mismatch = "keys could not be compared with a filter's; --list-keys can name them"
+	switch {
+	case has(atOrBelow):
+		return "the target is at or below a filter"
+	case e.pathErr != nil:
+		return "only subscriptions to every path get a target that can't be read: " + e.pathErr.Error()
+	case has(inValue) && outcome == Whole:
+		return "the target is above a filter, and all of the value is subscribed"
+	case has(inValue):
+		return "the target is above a filter, and the value is cut down to the subscribed branches"
+	case e.valueErr != nil && e.notes&noteWithheld != 0:
+		return "the target is above a filter, and the value is withheld: " + e.valueErr.Error()
+	case e.notes&noteWithheld != 0 && !has(cleared):
+		return "the value is withheld: " + errWholeList.Error()
+	case outcome != Nothing && e.notes&noteKeyMismatch != 0:
+		return "the target is above a filter, and no subscribed branch was found: " + mismatch
+	case outcome != Nothing:
+		return "the target is above a filter, and the subscribed node is gone"
+	case e.notes&noteKeyMismatch != 0:
+		return mismatch
+	case e.notes&noteAbove != 0:
+		return "the edit holds no subscribed branch"
+	}
+	return "the target is outside its filters"
+}

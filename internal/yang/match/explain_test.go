@@ -1,0 +1,64 @@
+package match
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+)
+
+func TestExplainGivesAReasonForEachEdit(t *testing.T) {
+	cases := []struct {
+		edit    string
+		outcome Outcome
+		reason  string
+	}{
+		{editOf("merge", "/p/c1/x", "1"), Whole, "at or below"},
+		{editOf("merge", "/p", `{"c1":1}`), Whole, "all of the value"},
+		{editOf("merge", "/p", `{"c1":1,"c2":2}`), CutValue, "cut down"},
+		{editOf("replace", "/p", `{"c2":2}`), CutValue, "is gone"},
+		{editOf("delete", "/p", ""), Whole, "is gone"},
+		{editOf("delete", "/p", `"<x/>"`), WithoutValue, "not valid JSON"},
+		{editOf("merge", "/p", `{"c2":2}`), Nothing, "no subscribed branch"},
+		{editOf("update", "/p", `7`), Nothing, "neither an object nor an array"},
+		{editOf("update", "/l/x", `{"x":7}`), Nothing, "without saying which entry"},
+		{editOf("merge", "/l=1,2", `7`), Nothing, "--list-keys"},
+		{editOf("merge", "/p/[", `7`), Nothing, "character 4"},
+		{editOf("merge", "/q", `7`), Nothing, "outside its filters"},
+	}
+	var edits []string
+	for _, c := range cases {
+		edits = append(edits, c.edit)
+	}
+	x, err := Explain([]byte(eventOf(edits...)), []Subscriber{
+		{Subscription: "C-1", Client: "C", Elsewhere: true},
+		{Subscription: "A-2", Client: "A", Filters: []string{"/l[k=1]"}},
+		{Subscription: "A-1", Client: "A", Filters: []string{"/p/c1"}},
+		{Subscription: "A-3", Client: "A", Elsewhere: true},
+		{Subscription: "B-1", Client: "B"},
+		{Subscription: "D-1", Client: "D", Filters: []string{"/z"}},
+	}, path.ListKeys{})
+	if err != nil || len(x.Clients) != 4 || len(x.Edits) != len(cases) {
+		t.Fatalf("%+v, %v", x, err)
+	}
+	a, b, c, d := x.Clients[0], x.Clients[1], x.Clients[2], x.Clients[3]
+	for i, want := range cases {
+		if got := a.Edits[i]; got.Outcome != want.outcome || !strings.Contains(got.Reason, want.reason) {
+			t.Errorf("%s: got %+v, want %s because %q", want.edit, got, want.outcome, want.reason)
+		}
+	}
+	cut := eventOf(edits[0], edits[1], edits[1], editOf("replace", "/p", "{}"), edits[4], edits[4])
+	if a.Outcome != CutValue || string(a.Copy) != cut || strings.Join(a.Subscriptions, " ") != "A-1 A-2" {
+		t.Errorf("A gets %s, %s through %v", a.Outcome, a.Copy, a.Subscriptions)
+	}
+	if b.Outcome != Whole || b.Copy != nil || c.Outcome != Nothing || !strings.Contains(c.Reason, "cm-handle") || d.Outcome != Nothing {
+		t.Errorf("the others get %+v", x.Clients[1:])
+	}
+}
+
+func TestExplainAnUnreadableEvent(t *testing.T) {
+	x, err := Explain([]byte("{"), []Subscriber{{Subscription: "A-1", Client: "A"}}, path.ListKeys{})
+	if err != nil || !strings.Contains(x.Unreadable, "not valid JSON") || x.Clients[0].Outcome != Nothing {
+		t.Errorf("%+v, %v", x, err)
+	}
+}

@@ -1,0 +1,133 @@
+package match
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+)
+
+// Copy is what one client gets of an event. Value is the event's own bytes when nothing is cut out.
+type Copy struct {
+	Client string
+	Value  []byte
+}
+
+// Counts tells how often matching did something other than pass or skip an edit.
+type Counts struct {
+	Cut           int // copies with something cut out
+	Withheld      int // edits whose value or target a filter needed, and that could not be read
+	KeyMismatches int // edits with keys that could not be compared with a filter's
+}
+
+// Matcher makes the copies of one event at a time, and reuses its memory. The zero value works.
+type Matcher struct {
+	Counts Counts // added to by Match; the caller reads and resets it
+
+	walker walker
+	subscribers
+	cutter cutter
+	spans  []jsontree.Span
+	joined []int32
+
+	copies  []Copy
+	cuts    table[[]byte] // this event's cut values, by their spans
+	cutKeys []byte
+	arena   []byte
+}
+
+// maxArena bounds the memory for cut values that a Matcher keeps.
+const maxArena = 16 << 20
+
+// Match returns one Copy for each client, on either route, that the scanned event has something for, sorted by client.
+// The routes must come from one Compiler, and either may be nil. The slice is valid until the next Match.
+func (m *Matcher) Match(e *notification.Event, handle, anyHandle *Route) []Copy {
+	m.copies = m.copies[:0]
+	if handle == nil && anyHandle == nil {
+		return nil
+	}
+	m.cuts.reset()
+	m.cutKeys = m.cutKeys[:0]
+	for claims := m.findClaims(e, handle, anyHandle); len(claims) > 0; {
+		n := 1
+		for n < len(claims) && claims[n].client == claims[0].client {
+			n++
+		}
+		if value := m.valueFor(claims[:n]); value != nil {
+			m.copies = append(m.copies, Copy{claims[0].client, value})
+			if &value[0] != &e.Bytes()[0] {
+				m.Counts.Cut++
+			}
+		}
+		claims = claims[n:]
+	}
+	for i := range m.walker.all {
+		notes := m.walker.all[i].notes
+		if notes&(noteWithheld|noteBadTarget) != 0 {
+			m.Counts.Withheld++
+		}
+		if notes&noteKeyMismatch != 0 {
+			m.Counts.KeyMismatches++
+		}
+	}
+	return m.copies
+}
+
+// Release lets the matcher reuse the memory of all cut values that it has returned.
+func (m *Matcher) Release() {
+	if m.arena = m.arena[:0]; cap(m.arena) > maxArena {
+		m.arena = nil
+	}
+}
+
+// valueFor returns the copy for one client's claims, or nil.
+func (m *Matcher) valueFor(claims []claim) []byte {
+	if len(claims) > 1 {
+		return m.write(m.refsOf(claims))
+	}
+	only := &m.interests[claims[0].interest]
+	if !only.written {
+		only.value, only.written = m.write(only.refs), true
+	}
+	return only.value
+}
+
+// refsOf returns the findings of one client's claims, in the order of their edits.
+func (m *Matcher) refsOf(claims []claim) []int32 {
+	m.joined = m.joined[:0]
+	for _, c := range claims {
+		m.joined = append(m.joined, m.interests[c.interest].refs...)
+	}
+	findings := m.walker.findings
+	slices.SortFunc(m.joined, func(a, b int32) int { return cmp.Compare(findings[a].edit, findings[b].edit) })
+	return m.joined
+}
+
+func (m *Matcher) write(refs []int32) []byte {
+	event := m.walker.event
+	if !m.selectFor(refs) {
+		return nil
+	}
+	if len(m.spans) == 0 {
+		return event.Bytes()
+	}
+	start := len(m.cutKeys)
+	for _, span := range m.spans {
+		m.cutKeys = binary.LittleEndian.AppendUint64(m.cutKeys, uint64(span.Start)<<32|uint64(span.End))
+	}
+	value := m.cuts.add(jsontree.View(m.cutKeys[start:]))
+	if *value != nil {
+		m.cutKeys = m.cutKeys[:start]
+		return *value
+	}
+	// A copy is never longer than its event. A full arena is left to the copies in it, not moved.
+	if most := len(event.Bytes()); cap(m.arena)-len(m.arena) < most {
+		m.arena = make([]byte, 0, max(most, min(2*cap(m.arena), maxArena)))
+	}
+	start = len(m.arena)
+	m.arena = event.AppendWithout(m.arena, m.spans)
+	*value = slices.Clip(m.arena[start:])
+	return *value
+}

@@ -1,0 +1,188 @@
+package path
+
+import (
+	"encoding/hex"
+	"strings"
+	"unsafe"
+)
+
+// OwnValue is the name of the key in a target's "[.='v']", which picks an entry of a leaf-list.
+const OwnValue = "."
+
+// predicates reads "[a='1' and b='2'][c=3]". The step's keys start at p.keys[first].
+func (p *Parser) predicates(first int) error {
+	for p.take('[') {
+		for more := true; more; more = p.takeAnd() {
+			if err := p.namedKey(first); err != nil {
+				return err
+			}
+		}
+		if !p.take(']') {
+			return p.fail(`expected "]" or "and"`)
+		}
+	}
+	return nil
+}
+
+func (p *Parser) takeAnd() bool {
+	p.skipSpace()
+	if !startsWithAnd(p.text[p.at:]) {
+		return false
+	}
+	p.at += len("and")
+	return true
+}
+
+func startsWithAnd(s string) bool {
+	return len(s) > 3 && s[:3] == "and" && (isSpace(s[3]) || s[3] == '@')
+}
+
+func (p *Parser) namedKey(first int) (err error) {
+	if len(p.keys)-first == MaxKeys {
+		return p.tooLarge(MaxKeys, "keys in a step")
+	}
+	p.skipSpace()
+	p.take('@')
+	start, name := p.at, OwnValue
+	if p.filter || !p.take('.') {
+		if _, name, err = p.qualifiedName(); err != nil {
+			return err
+		}
+	}
+	for _, earlier := range p.keys[first:] {
+		if earlier.Name == name {
+			p.at = start
+			return p.fail("this key is given twice")
+		}
+	}
+	if p.skipSpace(); !p.take('=') {
+		return p.fail(`expected "="; a predicate can only be [key='value']`)
+	}
+	p.skipSpace()
+	var value string
+	if quote := p.peek(); quote == '\'' || quote == '"' {
+		value, err = p.quoted(quote)
+	} else {
+		value, err = p.unquoted()
+	}
+	p.keys = append(p.keys, Key{name, value})
+	return err
+}
+
+// quoted reads a literal, in which a doubled quote stands for one, as in XPath 2 and CPS.
+func (p *Parser) quoted(quote byte) (string, error) {
+	start, from := len(p.decoded), p.at+1
+	for {
+		n := strings.IndexByte(p.text[from:], quote)
+		if n < 0 {
+			return "", p.fail("this quote is never closed")
+		}
+		piece := p.text[from : from+n]
+		from += n + 1
+		if from < len(p.text) && p.text[from] == quote {
+			p.decoded = append(append(p.decoded, piece...), quote)
+			from++
+			continue
+		}
+		p.at = from
+		if start == len(p.decoded) {
+			return piece, nil
+		}
+		p.decoded = append(p.decoded, piece...)
+		return p.decodedFrom(start), nil
+	}
+}
+
+// unquoted reads the v of [k=v]. In a filter it is one word, so that no XPath expression passes for a value.
+func (p *Parser) unquoted() (string, error) {
+	stops := `[]'"`
+	if p.filter {
+		stops += spaces + "()=<>|$"
+	}
+	start := p.at
+	for p.at < len(p.text) && strings.IndexByte(stops, p.peek()) < 0 {
+		if isSpace(p.peek()) && startsWithAnd(p.text[p.at+1:]) {
+			break
+		}
+		p.at++
+	}
+	if p.at == start {
+		return "", p.fail("expected a value")
+	}
+	return strings.TrimRight(p.text[start:p.at], spaces), nil
+}
+
+// positionalKeys reads "=v1,v2", and gives the keys their names if there are enough of those.
+func (p *Parser) positionalKeys(first int, names []string) error {
+	for more := p.take('='); more; more = p.take(',') {
+		if len(p.keys)-first == MaxKeys {
+			return p.tooLarge(MaxKeys, "keys in a step")
+		}
+		value, err := p.positionalValue()
+		if err != nil {
+			return err
+		}
+		p.keys = append(p.keys, Key{Value: value})
+	}
+	if keys := p.keys[first:]; len(keys) <= len(names) {
+		for i := range keys {
+			keys[i].Name = names[i]
+		}
+	}
+	return nil
+}
+
+func (p *Parser) positionalValue() (string, error) {
+	start, encoded := p.at, false
+	for ; p.at < len(p.text); p.at++ {
+		c := p.text[p.at]
+		if c == '/' || c == ',' || p.filter && c == '|' {
+			break
+		}
+		if p.filter && (c == '[' || c == ']') {
+			return "", p.fail(`in a key after "=", write "[" as %5B and "]" as %5D`)
+		}
+		if c == '%' {
+			// Devices do send a bare "%". A client can be told to mend it.
+			if _, ok := percentByte(p.text[p.at:]); !ok && p.filter {
+				return "", p.fail(`"%" needs two hexadecimal digits; write the sign itself as %25`)
+			}
+			encoded = true
+		}
+	}
+	value := p.text[start:p.at]
+	if p.filter && p.atPathEnd() {
+		value = strings.TrimRight(value, spaces)
+	}
+	if encoded {
+		value = p.percentDecode(value)
+	}
+	return value, nil
+}
+
+// percentDecode stands in for url.PathUnescape, which allocates and gives up at a bare "%".
+func (p *Parser) percentDecode(s string) string {
+	start := len(p.decoded)
+	for s != "" {
+		c, size := s[0], 1
+		if decoded, ok := percentByte(s); ok {
+			c, size = decoded, 3
+		}
+		p.decoded, s = append(p.decoded, c), s[size:]
+	}
+	return p.decodedFrom(start)
+}
+
+func percentByte(s string) (byte, bool) {
+	if len(s) < 3 || s[0] != '%' {
+		return 0, false
+	}
+	var c [1]byte
+	_, err := hex.Decode(c[:], []byte{s[1], s[2]})
+	return c[0], err == nil
+}
+
+// decodedFrom does not copy: nothing writes to those bytes again before Reset.
+func (p *Parser) decodedFrom(start int) string {
+	return unsafe.String(&p.decoded[start], len(p.decoded)-start)
+}

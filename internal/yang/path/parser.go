@@ -1,0 +1,226 @@
+package path
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Parser reads targets without allocating, once its memory has grown. The zero value works.
+type Parser struct {
+	steps   []Step
+	keys    []Key
+	decoded []byte
+
+	ends   []int // where each step of the last path ends in its text
+	shared int
+
+	text   string
+	at     int
+	filter bool
+	lists  ListKeys
+}
+
+// Reset takes back the memory of every path that the parser has returned.
+func (p *Parser) Reset() {
+	p.steps, p.keys, p.decoded, p.ends = p.steps[:0], p.keys[:0], p.decoded[:0], p.ends[:0]
+}
+
+// Parse reads the path of one node or list. The path is valid until Reset, and keys must not change before it.
+func (p *Parser) Parse(target string, keys ListKeys) (path Path, err error) {
+	first := len(p.steps)
+	p.resume(target)
+	p.text, p.lists = target, keys
+	if len(target) > maxTargetBytes {
+		err = p.tooLarge(maxTargetBytes, "bytes")
+	} else if path, err = p.path(first); err == nil && p.at < len(p.text) {
+		err = p.fail(`expected "/" or the end`)
+	}
+	if err != nil {
+		p.ends, p.shared = p.ends[:0], 0
+		return nil, err
+	}
+	return path, nil
+}
+
+// resume takes over the steps that target has in common with the last one, as an event's targets mostly start alike.
+func (p *Parser) resume(target string) {
+	last := p.steps[len(p.steps)-len(p.ends):]
+	p.at, p.shared = 0, 0
+	for _, end := range p.ends {
+		if end >= len(target) || target[end] != '/' || target[p.at:end] != p.text[p.at:end] {
+			break
+		}
+		p.at = end
+		p.shared++
+	}
+	p.steps, p.ends = append(p.steps, last[:p.shared]...), p.ends[:p.shared]
+}
+
+// Shared returns how many leading steps the last path is known to have in common with the one parsed before it.
+func (p *Parser) Shared() int { return p.shared }
+
+func (p *Parser) alternatives() ([]Path, error) {
+	for p.at < len(p.text) {
+		r, size := utf8.DecodeRuneInString(p.text[p.at:])
+		if r == utf8.RuneError && size == 1 {
+			return nil, p.fail("this is not UTF-8")
+		}
+		p.at += size
+	}
+	p.at = 0
+	var paths []Path
+	for {
+		// An empty side would be the root, and a slip of the hand would subscribe to everything.
+		if p.skipSpace(); p.peek() == '|' || len(paths) > 0 && p.at == len(p.text) {
+			return nil, p.fail(`"|" needs a path on each side`)
+		}
+		path, err := p.path(len(p.steps))
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, path)
+		if p.at == len(p.text) {
+			return paths, nil
+		}
+		if !p.take('|') {
+			return nil, p.fail(`expected "/", "|" or the end; a step is [module:]name with keys, or "*"`)
+		}
+	}
+}
+
+// path reads steps up to the first thing that is neither a step nor a slash. The path starts at p.steps[first].
+func (p *Parser) path(first int) (Path, error) {
+	p.skipSpace()
+	for {
+		start, count := p.at, len(p.steps)-first
+		for p.peek() == '/' {
+			p.at++
+		}
+		slashes := p.at - start
+		if count > 0 && slashes == 0 || p.atPathEnd() {
+			p.skipSpace()
+			return p.steps[first:len(p.steps):len(p.steps)], nil
+		}
+		switch {
+		case p.filter && slashes > 2, !p.filter && slashes > 1 && count > 0:
+			p.at--
+			return nil, p.fail("one slash too many")
+		case count == maxSteps:
+			return nil, p.tooLarge(maxSteps, "steps")
+		}
+		p.steps = append(p.steps, Step{AnyDepth: p.filter && slashes == 2})
+		if err := p.step(&p.steps[len(p.steps)-1]); err != nil {
+			return nil, err
+		}
+		p.ends = append(p.ends, p.at)
+	}
+}
+
+func (p *Parser) atPathEnd() bool {
+	if nameBytes[p.peek()] {
+		return false
+	}
+	at := p.at
+	p.skipSpace()
+	end := p.at == len(p.text) || p.peek() == '|'
+	p.at = at
+	return end
+}
+
+func (p *Parser) step(s *Step) (err error) {
+	if p.filter && p.take('*') {
+		s.Name = AnyName
+		return nil
+	}
+	if s.Module, s.Name, err = p.qualifiedName(); err != nil {
+		return err
+	}
+	first := len(p.keys)
+	switch p.peek() {
+	case '[':
+		err = p.predicates(first)
+	case '=':
+		err = p.positionalKeys(first, p.lists.Of(s.Module, s.Name))
+	default:
+		return nil
+	}
+	s.Keys = p.keys[first:len(p.keys):len(p.keys)]
+	return err
+}
+
+func (p *Parser) qualifiedName() (module, name string, err error) {
+	if name = p.name(); name != "" && p.take(':') {
+		module, name = name, p.name()
+	}
+	if name == "" {
+		return "", "", p.fail("expected a name")
+	}
+	return module, name, nil
+}
+
+// nameBytes are the bytes of YANG's identifiers.
+var nameBytes = func() (is [256]bool) {
+	for _, c := range "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-." {
+		is[c] = true
+	}
+	return is
+}()
+
+// name reads an identifier, if there is one. None starts with a dot, which keeps ".." out.
+func (p *Parser) name() string {
+	rest, n := p.text[p.at:], 0
+	if strings.HasPrefix(rest, ".") {
+		return ""
+	}
+	for {
+		for n < len(rest) && nameBytes[rest[n]] {
+			n++
+		}
+		if n == len(rest) || rest[n] < utf8.RuneSelf {
+			break
+		}
+		r, size := utf8.DecodeRuneInString(rest[n:])
+		if !unicode.IsLetter(r) {
+			break
+		}
+		n += size
+	}
+	p.at += n
+	return rest[:n]
+}
+
+// peek returns the next byte, or 0 at the end.
+func (p *Parser) peek() byte {
+	if p.at < len(p.text) {
+		return p.text[p.at]
+	}
+	return 0
+}
+
+func (p *Parser) take(c byte) bool {
+	if p.peek() != c {
+		return false
+	}
+	p.at++
+	return true
+}
+
+const spaces = " \t\r\n"
+
+func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\t' || c == '\r' || c == '\n') }
+
+func (p *Parser) skipSpace() {
+	for p.at < len(p.text) && isSpace(p.text[p.at]) {
+		p.at++
+	}
+}
+
+func (p *Parser) fail(problem string) error {
+	return &pathError{text: p.text, offset: p.at, problem: problem}
+}
+
+func (p *Parser) tooLarge(limit int, what string) error {
+	return &pathError{text: p.text, problem: fmt.Sprintf("has more than %d %s", limit, what), cause: ErrTooLarge}
+}

@@ -1,0 +1,128 @@
+// Package path reads paths into YANG data, in XPath's, RESTCONF's and 3GPP's spelling, as steps.
+// Targets and filters share one grammar; filters add "*", "//" and "|".
+package path
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+)
+
+// The limits on a path. Real ones have about ten steps and 200 bytes.
+const (
+	maxFilterBytes = 4 << 10
+	maxTargetBytes = 16 << 10
+	maxSteps       = 128
+	MaxKeys        = 16
+)
+
+// ErrTooLarge is the cause of an error about a path that is past a limit.
+var ErrTooLarge = errors.New("past a limit")
+
+// AnyName is the name of a filter's step that stands for any one step.
+const AnyName = "*"
+
+// Path is a sequence of steps from the root. The root has none.
+type Path []Step
+
+// Step names a child node and, for an entry of a list, its keys.
+type Step struct {
+	Module string // empty when none is written
+	Name   string
+	Keys   []Key // in written order; all named or all positional
+	// AnyDepth is set on a filter's step that follows "//": any number of steps may come before it.
+	AnyDepth bool
+}
+
+// Key is one key of a list entry, with quoting and percent-encoding undone.
+type Key struct {
+	Name  string // empty for a positional key that ListKeys does not name
+	Value string
+}
+
+// Positional reports whether the step has keys whose names are unknown.
+func (s *Step) Positional() bool { return len(s.Keys) > 0 && s.Keys[0].Name == "" }
+
+// Key returns the value of the step's key with that name.
+func (s *Step) Key(name string) (value string, ok bool) {
+	for _, key := range s.Keys {
+		if key.Name == name {
+			return key.Value, true
+		}
+	}
+	return "", false
+}
+
+// Names reports whether the step names that node. Modules are compared only where both sides have one.
+func (s *Step) Names(module, name string) bool {
+	return s.Name == name && sameModule(s.Module, module)
+}
+
+// Wraps reports whether a JSON member may be the wrapper of this target's value. Its module doesn't count,
+// as a path may have a module's prefix where the value has its name.
+func (s *Step) Wraps(member string) bool {
+	_, name := SplitName(member)
+	return name == s.Name
+}
+
+// Annotates reports whether a JSON member is metadata about another, as RFC 7952 has it.
+func Annotates(member string) bool { return strings.HasPrefix(member, "@") }
+
+func sameModule(a, b string) bool { return a == "" || b == "" || a == b }
+
+// SplitName splits a JSON member's name, "[module:]name".
+func SplitName(member string) (module, name string) {
+	if i := strings.IndexByte(member, ':'); i >= 0 {
+		return member[:i], member[i+1:]
+	}
+	return "", member
+}
+
+// Parse reads the path of one node or list, such as an edit's target.
+func Parse(target string, keys ListKeys) (Path, error) {
+	return new(Parser).Parse(target, keys)
+}
+
+// ParseFilter reads a filter, and returns one path for each side of its "|".
+func ParseFilter(filter string, keys ListKeys) ([]Path, error) {
+	p := Parser{text: filter, filter: true, lists: keys}
+	if len(filter) > maxFilterBytes {
+		return nil, p.tooLarge(maxFilterBytes, "bytes")
+	}
+	return p.alternatives()
+}
+
+// CheckFilter returns an error that points at the place where the filter leaves the grammar.
+// Past a limit, the error is ErrTooLarge.
+func CheckFilter(filter string) error {
+	_, err := ParseFilter(filter, ListKeys{})
+	return err
+}
+
+// pathError quotes the text on both sides of the place, as a reply has no room for a line with a caret.
+type pathError struct {
+	text    string
+	offset  int
+	problem string
+	cause   error
+}
+
+func (e *pathError) Unwrap() error { return e.cause }
+
+func (e *pathError) Error() string {
+	const shown = 60
+	if e.cause != nil {
+		return fmt.Sprintf("the path that starts %.*q %s", shown, e.text, e.problem)
+	}
+	place := "at its end"
+	if e.offset < len(e.text) {
+		place = fmt.Sprintf("at %.20q", e.text[e.offset:])
+	}
+	whole := fmt.Sprintf("%.*q", 3*shown, e.text)
+	if utf8.RuneCountInString(e.text) > 3*shown {
+		whole += "..."
+	}
+	column := utf8.RuneCountInString(e.text[:e.offset]) + 1
+	return fmt.Sprintf("path %s, character %d, %s: %s", whole, column, place, e.problem)
+}

@@ -1,0 +1,287 @@
+package tree
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+)
+
+// Edit is one change to a device's data.
+type Edit struct {
+	Operation, Target string
+	Tree              *jsontree.Tree
+	Value             jsontree.Node // None if there is none
+}
+
+// Apply works out the rows that an edit changes in the tree under root. It changes nothing itself.
+// After any first few of those changes, the same edit leads to the same tree.
+func Apply(rows Rows, root string, edit Edit, keys path.ListKeys) ([]Change, error) {
+	t := newTree(rows, keys)
+	operation := strings.ToLower(edit.Operation)
+	if operation == "move" || operation == "read" {
+		return nil, nil
+	}
+	steps, err := path.Parse(edit.Target, keys)
+	if err != nil {
+		return nil, err
+	}
+	w := writing{tree: t, root: root, path: steps, value: value{edit.Tree, edit.Value}}
+	switch operation {
+	case "delete", "remove":
+		t.drop(root, steps)
+	case "update", "replace":
+		w.replaces = true
+		w.write()
+	case "create", "insert":
+		w.creates = true
+		w.write()
+	case "merge", "patch":
+		w.write()
+	default:
+		t.fail("the operation %.40q is unknown", edit.Operation)
+	}
+	if t.err != nil {
+		return nil, t.err
+	}
+	return t.rows.Changes(), nil
+}
+
+func newTree(rows Rows, keys path.ListKeys) *tree {
+	return &tree{rows: NewDraft(rows), keys: keys, searched: map[string]map[string][]string{}}
+}
+
+func (t *tree) drop(root string, steps path.Path) {
+	if len(steps) == 0 {
+		t.rows.Drop(root)
+		return
+	}
+	parent, target := t.walk(root, steps[:len(steps)-1], false), steps[len(steps)-1]
+	if parent == nil {
+		return
+	}
+	if at := t.step(parent, target, false); at != nil {
+		t.rows.Drop(at.key)
+	}
+	i := parent.Leaves.index(target.Module, target.Name)
+	if i < 0 {
+		return
+	}
+	if old := &parent.Leaves[i]; len(target.Keys) == 0 {
+		parent.Leaves.remove(target.Module, target.Name)
+	} else if old.isList() {
+		old.setValues(slices.DeleteFunc(old.values(), func(value string) bool { return text(value) == target.Keys[0].Value }))
+	}
+	t.save(parent)
+}
+
+// writing is an edit that brings a value.
+type writing struct {
+	*tree
+	root              string
+	path              path.Path
+	value             value
+	replaces, creates bool
+}
+
+func (w writing) write() {
+	parent := w.walk(w.root, w.path[:max(0, len(w.path)-1)], true)
+	if parent == nil {
+		return
+	}
+	var target path.Step
+	if len(w.path) > 0 {
+		target = w.path[len(w.path)-1]
+	}
+	isLeaf := parent.Leaves.index(target.Module, target.Name) >= 0
+	if w.value.node != jsontree.None && w.value.Raw(w.value.node) == `""` && !isLeaf { // a request without a body
+		w.value.node = jsontree.None
+	}
+	switch {
+	case w.replaces && w.value.node == jsontree.None:
+		w.fail("the edit has no value to replace its target with")
+	case len(w.path) == 0:
+		w.into(parent, nil, w.given(w.value))
+	case w.value.node == jsontree.None && len(target.Keys) == 0:
+		if !isLeaf {
+			w.step(parent, target, true)
+		}
+	case len(target.Keys) == 0:
+		w.writeMember(parent, target)
+	default:
+		w.writeEntry(parent, target)
+	}
+}
+
+func (w writing) given(values ...value) []value {
+	return slices.DeleteFunc(values, func(v value) bool { return v.node == jsontree.None })
+}
+
+// into merges objects into a node, after emptying it if the edit replaces. An entry keeps its keys.
+func (w writing) into(at *place, keys []path.Key, values []value) {
+	if at == nil {
+		return
+	}
+	if w.replaces {
+		w.empty(at, keys)
+	}
+	for _, v := range values {
+		if v.objects() == nil && v.Raw(v.node) != "[]" {
+			w.fail("the target is a node, and the value is not an object")
+		}
+		for _, object := range v.objects() {
+			w.merge(at, object)
+		}
+	}
+}
+
+func (w writing) empty(at *place, keys []path.Key) {
+	w.rows.Drop(at.key)
+	if len(keys) > 0 {
+		at.Leaves = at.Leaves.keys(keys)
+	} else {
+		at.Leaves = nil
+	}
+	w.save(at)
+}
+
+// writeMember is for a target without keys: a container, a whole list or a leaf.
+func (w writing) writeMember(parent *place, target path.Step) {
+	members, module := w.value.unwrap(target), target.Module
+	if members != nil {
+		written, _ := members[0].name()
+		module = cmp.Or(module, written)
+	}
+	at := w.member(parent, module, target.Name)
+	if members == nil {
+		if at.node != nil && !w.value.Nests(w.value.node) {
+			w.fail("the target is a node, and the value is not an object")
+		}
+		// Some plugins send any value as an array. It is a list's only if the target is one, or the objects look like entries.
+		objects := w.value.objects()
+		if at.node != nil && !at.List && objects != nil || at.node == nil && len(objects) == 1 && w.keysIn(at, objects[0].leaves()) == nil {
+			members = objects
+		} else {
+			members = []value{w.value}
+		}
+	}
+	if w.replaces {
+		if at.node != nil {
+			w.empty(at, nil)
+		}
+		if i := parent.Leaves.index(module, target.Name); i >= 0 && members[0].objects() == nil {
+			parent.Leaves[i].value = "null"
+		}
+	}
+	for _, member := range members {
+		w.mergeMember(parent, module, target.Name, member)
+	}
+	w.save(parent)
+}
+
+// writeEntry is for a target with keys: an entry of a list or of a leaf-list.
+func (w writing) writeEntry(parent *place, target path.Step) {
+	values, wrapped := w.given(w.value), false
+	if len(values) > 0 {
+		if members := w.value.unwrap(target); members != nil {
+			values, wrapped = members, true
+		}
+	}
+	if w.writeLeafListEntry(parent, target, values) {
+		return
+	}
+	keys := w.asList(w.member(parent, target.Module, target.Name), target.Keys)
+	other := slices.ContainsFunc(values, func(v value) bool {
+		return slices.ContainsFunc(v.objects(), func(entry value) bool { return entry.leaves().contradict(keys) })
+	})
+	switch {
+	case other && wrapped && w.creates: // RESTCONF's POST of a child that has its parent's name
+		values = []value{w.value}
+	case other:
+		w.fail("the value has other keys than the target")
+	case wrapped && target.Module == "":
+		target.Module, _ = values[0].name()
+	}
+	at := w.step(parent, target, true)
+	w.into(at, keys, values)
+	// A value that names this entry by its id or name must find it too.
+	if list := w.member(parent, target.Module, target.Name); at != nil && list.List && naming(keys) == byPosition {
+		if own := w.keysIn(list, at.Leaves); own != nil && entryID(own) != entryID(keys) {
+			w.noteNaming(list, byPosition)
+		}
+	}
+}
+
+func (w writing) writeLeafListEntry(parent *place, target path.Step, values []value) bool {
+	entry := quote(target.Keys[0].Value)
+	if len(values) == 0 {
+		i := parent.Leaves.index(target.Module, target.Name)
+		if target.Keys[0].Name != path.OwnValue && (i < 0 || !parent.Leaves[i].isList() || parent.Leaves[i].value == "[]") {
+			return false
+		}
+	} else {
+		v := values[0]
+		if v.is(jsontree.Array) && v.First(v.node) != jsontree.None {
+			v.node = v.First(v.node)
+		}
+		if entry = v.Raw(v.node); v.Nests(v.node) || text(entry) != target.Keys[0].Value {
+			return false
+		}
+	}
+	parent.Leaves.merge(leaf{target.Module, target.Name, "[" + entry + "]"})
+	w.save(parent)
+	return true
+}
+
+// merge merges an object's members into a container or an entry.
+func (t *tree) merge(at *place, object value) {
+	foreign := object.foreignNames()
+	for member := range object.parts() {
+		if t.err != nil || len(at.Leaves) > maxLeaves {
+			break
+		}
+		module, name := member.name()
+		if module == "" && foreign[name] { // so this one is the parent's module's, and another node
+			module = at.module
+		}
+		t.mergeMember(at, module, name, member)
+	}
+	t.save(at)
+}
+
+// mergeMember leaves it to the caller to save the parent.
+func (t *tree) mergeMember(parent *place, module, name string, v value) {
+	objects := v.objects()
+	if objects == nil && parent.Leaves.index(module, name) >= 0 { // so there is no row of that name
+		parent.Leaves.merge(leaf{module, name, v.Raw(v.node)})
+		return
+	}
+	at := t.member(parent, module, name)
+	isList := at.node != nil && at.List
+	switch {
+	case at.node != nil && (v.is(jsontree.Null) || v.is(jsontree.Array) && v.First(v.node) == jsontree.None):
+		// Nothing to merge.
+	case objects == nil:
+		if at.node != nil {
+			t.rows.Drop(at.key)
+		}
+		parent.Leaves.merge(leaf{module, name, v.Raw(v.node)})
+	case v.is(jsontree.Array) && !isList && t.holdsData(at):
+		if len(objects) > 1 || t.keysIn(at, objects[0].leaves()) != nil {
+			t.failAsContainer(at)
+		}
+		t.merge(at, objects[0])
+	case v.is(jsontree.Array) || isList || t.listKeys(at) != nil && !t.holdsData(at):
+		t.ensure(parent, at, module, true)
+		for _, entry := range objects {
+			if entry.First(entry.node) != jsontree.None && t.err == nil {
+				t.merge(t.entryFor(at, entry), entry)
+			}
+		}
+	default:
+		t.ensure(parent, at, module, false)
+		t.merge(at, v)
+	}
+}

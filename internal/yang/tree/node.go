@@ -1,0 +1,133 @@
+package tree
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/tidwall/gjson"
+
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+)
+
+// node is a row: a container or a list entry, with its leaves, or a list.
+type node struct {
+	Module string `json:"module,omitempty"`
+	Leaves leaves `json:"leaves,omitempty"`
+
+	List bool `json:"list,omitempty"`
+	// Keys are a list's, from the first predicate that named them.
+	Keys []string `json:"keys,omitempty"`
+	// NamedBy has the ways in which a list's entries were named so far: see naming.
+	NamedBy []string `json:"namedBy,omitempty"`
+	// Key is set on an entry that was made for a target with one key whose name is unknown.
+	Key *string `json:"key,omitempty"`
+}
+
+// leaf is also a leaf-list. Its value is JSON, as the device wrote it.
+type leaf struct{ module, name, value string }
+
+// leaves are in the order in which they were first written, and stored as a JSON object.
+type leaves []leaf
+
+func (l leaves) MarshalJSON() ([]byte, error) {
+	out := []byte{'{'}
+	for _, one := range l {
+		out = append(appendName(out, one.module, one.name), one.value...)
+	}
+	return append(out, '}'), nil
+}
+
+func (l *leaves) UnmarshalJSON(data []byte) error {
+	gjson.ParseBytes(data).ForEach(func(member, value gjson.Result) bool {
+		module, name := path.SplitName(member.Str)
+		*l = append(*l, leaf{module, name, value.Raw})
+		return true
+	})
+	return nil
+}
+
+// appendName starts the next member of the object that out ends in.
+func appendName(out []byte, module, name string) []byte {
+	if module != "" {
+		name = module + ":" + name
+	}
+	return append(appendString(appendComma(out), name), ':')
+}
+
+func appendComma(out []byte) []byte {
+	if last := out[len(out)-1]; last != '{' && last != '[' {
+		return append(out, ',')
+	}
+	return out
+}
+
+func appendString(out []byte, text string) []byte {
+	out, _ = jsontext.AppendQuote(out, text) // what isn't UTF-8 becomes U+FFFD
+	return out
+}
+
+func quote(text string) string { return string(appendString(nil, text)) }
+
+// text is a leaf's value as a path would spell it.
+func text(value string) string {
+	if value[0] == '"' {
+		return gjson.Parse(value).Str
+	}
+	return value
+}
+
+func (l leaves) index(module, name string) int {
+	step := path.Step{Module: module, Name: name}
+	return slices.IndexFunc(l, func(one leaf) bool { return step.Names(one.module, one.name) })
+}
+
+func (l leaves) text(name string) (string, bool) {
+	if i := l.index("", name); i >= 0 {
+		return text(l[i].value), true
+	}
+	return "", false
+}
+
+func (l *leaves) remove(module, name string) {
+	if i := l.index(module, name); i >= 0 {
+		*l = slices.Delete(*l, i, i+1)
+	}
+}
+
+// merge sets a leaf, or adds the values that a leaf-list lacks.
+func (l *leaves) merge(next leaf) {
+	i := l.index(next.module, next.name)
+	if i < 0 {
+		*l = append(*l, next)
+		return
+	}
+	old := &(*l)[i]
+	if old.module == "" {
+		old.module = next.module
+	}
+	if !old.isList() || !next.isList() {
+		old.value = next.value
+		return
+	}
+	values, present := old.values(), map[string]bool{}
+	for _, value := range values {
+		present[text(value)] = true
+	}
+	old.setValues(append(values, slices.DeleteFunc(next.values(), func(value string) bool { return present[text(value)] })...))
+}
+
+func (l leaf) isList() bool { return l.value[0] == '[' }
+
+func (l leaf) values() []string {
+	var elements []json.RawMessage
+	_ = json.Unmarshal([]byte(l.value), &elements) // it was valid when it was stored
+	values := make([]string, len(elements))
+	for i, element := range elements {
+		values[i] = string(element)
+	}
+	return values
+}
+
+func (l *leaf) setValues(values []string) { l.value = "[" + strings.Join(values, ",") + "]" }

@@ -1,0 +1,168 @@
+package tree
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+)
+
+// The limits on one row.
+const (
+	maxKeyBytes = 16 << 10
+	maxRowBytes = 4 << 20
+	maxLeaves   = 10_000
+)
+
+// tree is one device's rows during one edit or read. Its first error sticks, and voids what it did.
+type tree struct {
+	rows *Draft
+	keys path.ListKeys
+	err  error
+	// searched has the entries of lists that had to be searched: by list and naming, then by id.
+	searched map[string]map[string][]string
+}
+
+// place is where a node is, or would be.
+type place struct {
+	key  string
+	name string
+	// module is the node's own, or else the nearest above.
+	module string
+	*node  // nil if absent
+}
+
+func (t *tree) fail(format string, args ...any) { t.err = cmp.Or(t.err, fmt.Errorf(format, args...)) }
+
+func (t *tree) decode(key string, value []byte, name, module string) *place {
+	at := &place{key: key, name: name, module: module}
+	if value != nil {
+		n, err := versioned.Unmarshal[node](value)
+		if err != nil {
+			t.fail("the row %s can't be read: %w", key, err)
+		}
+		at.node, at.module = &n, cmp.Or(n.Module, module)
+	}
+	return at
+}
+
+func (t *tree) load(key, name, module string) *place {
+	return t.decode(key, t.rows.Get(key), name, module)
+}
+
+func (t *tree) save(at *place) {
+	value, err := versioned.Marshal(at.node)
+	switch {
+	case err != nil:
+		t.fail("%q: %w", at.name, err)
+	case len(at.key) > maxKeyBytes:
+		t.fail("the path of %.60q is past the limit of %d KiB", at.name, maxKeyBytes>>10)
+	case len(value) > maxRowBytes || len(at.Leaves) > maxLeaves:
+		t.fail("the leaves of %q are past the limit of %d, or %d MiB, in one node", at.name, maxLeaves, maxRowBytes>>20)
+	default:
+		t.rows.Set(at.key, value)
+	}
+}
+
+// member finds a container or list. The first of a name has that as its segment; one of another module has both.
+func (t *tree) member(parent *place, module, name string) *place {
+	plain, inherited := parent.key+url.QueryEscape(name), cmp.Or(module, parent.module)
+	at := t.load(plain+"/", name, inherited)
+	if module != "" {
+		own := t.load(plain+":"+url.QueryEscape(module)+"/", name, module)
+		if own.node != nil || at.node != nil && at.Module != "" && at.Module != module {
+			return own
+		}
+	} else if at.node == nil {
+		if key, value := t.rows.Seek(plain+":", plain+":"); value != nil {
+			return t.decode(key, value, name, inherited)
+		}
+	}
+	return at
+}
+
+// nameOf is the name in a member's key.
+func nameOf(parent, key string) string {
+	segment, _, _ := strings.Cut(key[len(parent):len(key)-1], ":")
+	name, _ := url.QueryUnescape(segment) // we escaped it
+	return name
+}
+
+// ensure gives a place a node of a kind, in place of a leaf or a node of the other kind.
+func (t *tree) ensure(parent, at *place, module string, list bool) {
+	if at.node == nil || at.List != list {
+		t.rows.Drop(at.key)
+		at.node = &node{Module: module, List: list}
+		if parent.Leaves.index(module, at.name) >= 0 {
+			parent.Leaves.remove(module, at.name)
+			t.save(parent)
+		}
+		t.save(at)
+	} else if at.Module == "" && module != "" {
+		at.Module = module
+		t.save(at)
+	}
+}
+
+func (t *tree) holdsData(at *place) bool {
+	if at.node == nil || len(at.Leaves) > 0 {
+		return at.node != nil
+	}
+	_, child := t.rows.Seek(at.key+"\x00", at.key)
+	return child != nil
+}
+
+func (t *tree) failAsContainer(at *place) {
+	t.fail("%q is cached as a container, and the edit takes it for a list: --list-keys can say that it is one", at.name)
+}
+
+// walk follows a path of containers and list entries. Unless it makes what is missing, it may return nil.
+func (t *tree) walk(root string, steps path.Path, create bool) *place {
+	at := t.load(root, "", "")
+	if at.node == nil {
+		if at.node = new(node); create {
+			t.save(at)
+		}
+	}
+	for i := 0; i < len(steps) && at != nil; i++ {
+		if at = t.step(at, steps[i], create); at != nil && at.List {
+			t.fail("the path passes through the list %q without saying which entry", at.name)
+		}
+		if t.err != nil {
+			return nil
+		}
+	}
+	return at
+}
+
+// step finds the container, list or entry that a step names.
+func (t *tree) step(parent *place, step path.Step, create bool) *place {
+	at, keyed := t.member(parent, step.Module, step.Name), len(step.Keys) > 0
+	if keyed && t.holdsData(at) && !at.List {
+		// A list of one entry may have been written as an object.
+		if at.Leaves.keys(step.Keys) != nil {
+			return at
+		}
+		if create {
+			t.failAsContainer(at)
+		}
+		return nil
+	}
+	if create {
+		t.ensure(parent, at, step.Module, keyed || at.node != nil && at.List)
+	}
+	if at.node == nil || keyed && !at.List {
+		return nil
+	}
+	if !keyed {
+		return at
+	}
+	if create && at.Keys == nil && !step.Positional() {
+		at.Keys = names(step.Keys)
+		t.save(at)
+	}
+	return t.entry(at, step.Keys, create)
+}

@@ -1,0 +1,82 @@
+package tree
+
+import (
+	"iter"
+
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+)
+
+// value is a part of an edit's value.
+type value struct {
+	*jsontree.Tree
+	node jsontree.Node
+}
+
+func (v value) is(kind jsontree.Kind) bool { return v.Kind(v.node) == kind }
+
+// parts yields an object's members, or an array's elements.
+func (v value) parts() iter.Seq[value] {
+	return func(yield func(value) bool) {
+		for n := v.First(v.node); n != jsontree.None && yield(value{v.Tree, n}); {
+			n = v.Next(n)
+		}
+	}
+}
+
+func (v value) name() (module, name string) { return path.SplitName(v.Name(v.node)) }
+
+// objects returns an object, or the objects in an array of nothing else. Anything else is a leaf.
+func (v value) objects() []value {
+	if v.is(jsontree.Object) {
+		return []value{v}
+	}
+	var objects []value
+	for element := range v.parts() {
+		if !element.is(jsontree.Object) {
+			return nil
+		}
+		objects = append(objects, element)
+	}
+	return objects
+}
+
+// leaves returns an object's members that hold a single value. It stops where a node would be too large.
+func (v value) leaves() leaves {
+	var found leaves
+	for member := range v.parts() {
+		if !v.Nests(member.node) && !member.is(jsontree.Null) && len(found) <= maxLeaves {
+			module, name := member.name()
+			found = append(found, leaf{module, name, member.Raw(member.node)})
+		}
+	}
+	return found
+}
+
+// unwrap returns the members of a value that is wrapped in the target's name, or nil for a bare one.
+func (v value) unwrap(target path.Step) []value {
+	var members []value
+	for _, object := range v.objects() {
+		for member := range object.parts() {
+			if name := v.Name(member.node); target.Wraps(name) {
+				members = append(members, member)
+			} else if !path.Annotates(name) {
+				return nil
+			}
+		}
+	}
+	return members
+}
+
+// foreignNames has the names of an object's members that are written with a module.
+func (v value) foreignNames() (names map[string]bool) {
+	for member := range v.parts() {
+		if module, name := member.name(); module != "" {
+			if names == nil {
+				names = map[string]bool{}
+			}
+			names[name] = true
+		}
+	}
+	return names
+}
