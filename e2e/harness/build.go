@@ -29,13 +29,19 @@ var binary = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	path := filepath.Join(dir, ".cache", "e2e", "cmrelay")
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./cmd/cmrelay")
-	build.Dir = dir
-	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build cmrelay: %w\n%s", err, out)
-	}
-	return path, nil
+	return path, build(dir, path)
 })
+
+// build compiles the cmrelay whose source is in dir.
+func build(dir, path string, env ...string) error {
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", path, "./cmd/cmrelay")
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), env...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build cmrelay: %w\n%s", err, out)
+	}
+	return nil
+}
 
 // Root is the repository's folder.
 func Root() (string, error) { return root() }

@@ -27,6 +27,7 @@ type Deployment struct {
 
 	Group, Source, Common, Requests, Responses string
 
+	Binary  string   // the cmrelay that its next replicas and commands run; at first the one under test
 	Brokers []string // where its replicas connect
 	Flags   []string // added to each `cmrelay run`
 	Env     []string // added to the environment of each replica and command
@@ -52,11 +53,11 @@ func Deploy(t testing.TB, cluster *Cluster, clients ...string) *Deployment {
 // DeployBare chooses the names, and leaves it to the test to create the topics.
 func DeployBare(t testing.TB, cluster *Cluster) *Deployment {
 	t.Helper()
-	_, err := Binary() // here, so that building uses up no step's patience
+	path, err := Binary() // here, so that building uses up no step's patience
 	Check(t, err)
 	prefix := "t" + randomName() + "-"
 	d := &Deployment{
-		Cluster: cluster, Prefix: prefix, Brokers: cluster.Brokers, t: t, session: longSession,
+		Cluster: cluster, Prefix: prefix, Binary: path, Brokers: cluster.Brokers, t: t, session: longSession,
 		Group: prefix + "relay", Source: prefix + "source", Common: prefix + "common",
 		Requests: prefix + "subscription", Responses: prefix + "response",
 	}
@@ -148,7 +149,7 @@ func (d *Deployment) launch(brokers, flags []string) *Replica {
 	d.t.Helper()
 	// The brokers are a flag too, so that no fault in reading the environment can send it to the default address.
 	flags = slices.Concat([]string{"--brokers=" + strings.Join(brokers, ",")}, d.Flags, flags)
-	r, err := StartReplica(Context(d.t), d.Settings(), flags...)
+	r, err := StartReplicaOf(Context(d.t), d.Binary, d.Settings(), flags...)
 	Check(d.t, err)
 	d.replicas = append(d.replicas, r)
 	return r
@@ -171,8 +172,7 @@ type Result struct {
 // Run runs a cmrelay command against the deployment, to its end.
 func (d *Deployment) Run(stdin string, args ...string) Result {
 	d.t.Helper()
-	cmd, err := Command(Context(d.t), args...)
-	Check(d.t, err)
+	cmd := CommandOf(Context(d.t), d.Binary, args...)
 	var stdout, stderr bytes.Buffer
 	cmd.Env = append(cmd.Env, d.Settings()...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr

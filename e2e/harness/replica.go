@@ -20,9 +20,14 @@ func Command(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.CommandContext(ctx, path, args...)
+	return CommandOf(ctx, path, args...), nil
+}
+
+// CommandOf is Command for a chosen binary, such as the released one.
+func CommandOf(ctx context.Context, binary string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, binary, args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "CMRELAY_") })
-	return cmd, nil
+	return cmd
 }
 
 // Replica is a running `cmrelay run`.
@@ -34,10 +39,16 @@ type Replica struct {
 // StartReplica starts `cmrelay run` with its HTTP server on a free port, and waits until that listens.
 // The replica outlives ctx.
 func StartReplica(ctx context.Context, env []string, flags ...string) (*Replica, error) {
-	cmd, err := Command(context.WithoutCancel(ctx), append([]string{"run", "--http=127.0.0.1:0"}, flags...)...)
+	path, err := Binary()
 	if err != nil {
 		return nil, err
 	}
+	return StartReplicaOf(ctx, path, env, flags...)
+}
+
+// StartReplicaOf is StartReplica for a chosen binary, such as the released one.
+func StartReplicaOf(ctx context.Context, binary string, env []string, flags ...string) (*Replica, error) {
+	cmd := CommandOf(context.WithoutCancel(ctx), binary, append([]string{"run", "--http=127.0.0.1:0"}, flags...)...)
 	cmd.Env = append(cmd.Env, env...)
 	process, err := StartProcess(cmd)
 	if err != nil {
