@@ -30,9 +30,15 @@ type right struct{ who, resource, pattern, name, operation string }
 
 func documentedRights(t *testing.T) []right {
 	t.Helper()
+	return rightsIn(t, "docs/security.md")
+}
+
+// rightsIn reads the table of ACLs in a page of the repository.
+func rightsIn(t *testing.T, name string) []right {
+	t.Helper()
 	root, err := harness.Root()
 	harness.Check(t, err)
-	page, err := os.ReadFile(filepath.Join(root, "docs", "security.md"))
+	page, err := os.ReadFile(filepath.Join(root, name))
 	harness.Check(t, err)
 	var rights []right
 	row := regexp.MustCompile("(?m)^[|] (cmrelay|client) [|] (\\w+) [|] (\\w+) [|] `(.+?)` [|] (.+?) [|]")
@@ -42,6 +48,11 @@ func documentedRights(t *testing.T) []right {
 		}
 	}
 	return rights
+}
+
+// rightsForMode leaves out the right that only transactions need, unless they are on.
+func rightsForMode(rights []right, exactlyOnce bool) []right {
+	return slices.DeleteFunc(slices.Clone(rights), func(r right) bool { return r.resource == "TransactionalId" && !exactlyOnce })
 }
 
 // acl is the right in a deployment's names. Its users are called <prefix>cmrelay and <prefix>client.
@@ -98,9 +109,7 @@ func TestTheDocumentedACLs(t *testing.T) {
 
 	for _, exactlyOnce := range []bool{false, true} {
 		t.Run(fmt.Sprintf("suffice/exactly-once=%t", exactlyOnce), func(t *testing.T) {
-			d := deploySecured(t, cluster, security, slices.DeleteFunc(slices.Clone(rights), func(r right) bool {
-				return r.resource == "TransactionalId" && !exactlyOnce
-			}))
+			d := deploySecured(t, cluster, security, rightsForMode(rights, exactlyOnce))
 			r := d.Start(fmt.Sprintf("--exactly-once=%t", exactlyOnce))
 			result := d.Run(harness.CreateBody("A-10", []string{"CH-1"}, "/p/c1", "/p/c2"),
 				"subscription", "create", "--sasl-username="+d.Prefix+"client", "-f", "-")
