@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
+	"github.com/cmrelay/cmrelay/internal/loadtest/checker"
 )
 
 // The fault tests share one workload: numbered events over 40 cm-handles.
@@ -156,29 +157,27 @@ func (f findings) String() string {
 	return fmt.Sprintf("lost %s, repeated %s, reordered %s, leaked %s", some(f.lost), some(f.repeated), some(f.reordered), some(f.leaked))
 }
 
-// audit is the checker. The wanted ids ascend, as they do for each key in the source.
-// No value may hold the foreign text, unless that is empty.
+// audit runs the checker over a topic's records. The ids of each key must ascend in the source.
+// A record is leaked if its id is not wanted, or if its value holds the foreign text, unless that is empty.
 func audit(records []*kgo.Record, want []int, foreign string) findings {
+	topic := checker.NewTopic[string]()
+	for _, id := range want {
+		topic.Expect(id)
+	}
 	var f findings
-	seen, newest := map[int]bool{}, map[string]int{}
 	for _, record := range records {
-		id, key := harness.ID(record), string(record.Key)
-		if _, wanted := slices.BinarySearch(want, id); !wanted || foreign != "" && bytes.Contains(record.Value, []byte(foreign)) {
+		id := harness.ID(record)
+		if !topic.Expects(id) || foreign != "" && bytes.Contains(record.Value, []byte(foreign)) {
 			f.leaked = append(f.leaked, id)
 		}
-		switch {
-		case seen[id]:
+		switch topic.Observe(string(record.Key), checker.Event{ID: id, Offset: int64(id)}) {
+		case checker.Repeated:
 			f.repeated = append(f.repeated, id)
-		case id < newest[key]:
+		case checker.Reordered:
 			f.reordered = append(f.reordered, id)
 		}
-		seen[id], newest[key] = true, max(newest[key], id)
 	}
-	for _, id := range want {
-		if !seen[id] {
-			f.lost = append(f.lost, id)
-		}
-	}
+	f.lost = topic.Lost()
 	return f
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/cmrelay/cmrelay/internal/loadtest/checker"
 )
 
 // finding is a kind of thing that the checker counts.
@@ -70,8 +72,7 @@ func check(h *history) *verdict {
 		}
 	}
 	for _, c := range h.clients {
-		p := h.promise(c)
-		v.checkOwed(h, c, p, v.checkArrivals(h, c, p))
+		v.checkCopies(h, c)
 		for _, s := range c.subscriptions {
 			v.checkRequest(c, "create "+s.id, s.create, true)
 			v.checkRequest(c, "delete "+s.id, s.delete, false)
@@ -81,10 +82,17 @@ func check(h *history) *verdict {
 	return v
 }
 
-// checkArrivals judges what a client got, and returns the first arrival of each event.
-func (v *verdict) checkArrivals(h *history, c *client, p promise) map[int]arrival {
-	first := map[int]arrival{}
-	var newest [handleCount]event
+// checkCopies has the shared checker find what a client lost, got twice or got out of order.
+// What the client is owed and allowed depends on its subscriptions at the time, and is decided here.
+func (v *verdict) checkCopies(h *history, c *client) {
+	p, topic := h.promise(c), checker.NewTopic[int]()
+	for _, e := range h.events {
+		if e.committed && p.owed(e) != 0 {
+			v.owed++
+			topic.Expect(e.id)
+		}
+	}
+	firstSeen := map[int]time.Time{}
 	for _, a := range c.arrivals {
 		v.arrived++
 		e, known := h.event(a.event)
@@ -102,42 +110,33 @@ func (v *verdict) checkArrivals(h *history, c *client, p promise) map[int]arriva
 		} else if a.digest != digest(e.record(a.branches)) {
 			note(altered, " with another key, header or value")
 		}
-		if earlier, again := first[e.id]; again {
-			note(repeated, ", and before at "+clock(earlier.seen))
+		order := topic.Observe(e.handle, checker.Event{ID: e.id, Offset: e.offset})
+		if order == checker.Repeated {
+			note(repeated, ", and before at "+clock(firstSeen[e.id]))
 			continue
 		}
-		first[e.id] = a
+		firstSeen[e.id] = a.seen
 		if len(c.outages) == 0 {
 			v.delays = append(v.delays, a.seen.Sub(e.sent))
 		}
-		switch later := newest[e.handle]; {
-		case e.offset >= later.offset:
-			newest[e.handle] = e
+		if missing := p.owed(e) &^ a.branches; missing != 0 {
+			note(lost, " without branches "+missing.String())
+		}
+		switch later := h.events[topic.Newest(e.handle).ID]; {
+		case order == checker.InOrder:
 		case !h.exactlyOnce && p.destroyed(e):
 			note(excused, ", which may be the repeat of a destroyed copy")
-		case p.owed(e) == 0:
+		case !topic.Expects(e.id):
 			note(overtaken, ", after "+later.String())
 		default:
 			note(reordered, ", after "+later.String())
 		}
 	}
-	return first
-}
-
-func (v *verdict) checkOwed(h *history, c *client, p promise, first map[int]arrival) {
-	for _, e := range h.events {
-		owed := p.owed(e)
-		if !e.committed || owed == 0 {
-			continue
-		}
-		v.owed++
-		a, arrived := first[e.id]
-		switch missing := owed &^ a.branches; {
-		case missing == 0:
-		case !arrived && p.destroyed(e):
+	for _, id := range topic.Lost() {
+		if e := h.events[id]; p.destroyed(e) {
 			v.note(excused, "%s never got %s", c.name, e)
-		default:
-			v.note(lost, "%s never got branches %s of %s", c.name, missing, e)
+		} else {
+			v.note(lost, "%s never got branches %s of %s", c.name, p.owed(e), e)
 		}
 	}
 }

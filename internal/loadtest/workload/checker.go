@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/cmrelay/cmrelay/internal/loadtest/checker"
 )
 
 // Common stands for the common topic where a client's index is asked for.
@@ -38,8 +40,8 @@ func (t Tally) Err(exactlyOnce bool) error {
 	return nil
 }
 
-// Checker judges the copies of one run, whose events are numbered from 0. It is safe for concurrent use.
-// It keeps a bit for each event and topic.
+// Checker tells a checker for each topic what the workload must deliver there, and compares each copy with the
+// bytes that it should have. Its events are numbered from 0. It is safe for concurrent use.
 type Checker struct {
 	workload *Workload
 
@@ -47,17 +49,15 @@ type Checker struct {
 	inboxes  []inbox // the common topic's, then each client's
 	sent     int
 	sendings []sending
-	faults   Tally
+	tally    Tally // without Lost, which the topics count
 	delays   Delays
 	scratch  draft
 }
 
-// inbox is what one topic must get, and what it got.
+// inbox is one topic that copies go to. Its keys are the cm-handles' indexes.
 type inbox struct {
-	closed              bool
-	expected, delivered int
-	seen                []uint64 // a bit for each event
-	newest              []int    // by cm-handle: the highest event number seen
+	*checker.Topic[int]
+	ignored bool // its missing copies don't count as lost
 }
 
 // sending says when the events from first on were due. The zero time leaves them out of the delays.
@@ -70,9 +70,9 @@ type sending struct {
 func (w *Workload) NewChecker(common bool) *Checker {
 	c := &Checker{workload: w, inboxes: make([]inbox, 1+len(w.clients))}
 	for i := range c.inboxes {
-		c.inboxes[i].newest = make([]int, len(w.audiences))
+		c.inboxes[i].Topic = checker.NewTopic[int]()
 	}
-	c.inbox(Common).closed = !common
+	c.inbox(Common).ignored = !common
 	return c
 }
 
@@ -86,11 +86,11 @@ func (c *Checker) Expect(count int, due time.Time) (first int) {
 	first = c.sent
 	c.sent += count
 	c.sendings = append(c.sendings, sending{first, due})
-	c.inbox(Common).expected += count
 	for number := first; number < c.sent; number++ {
+		c.inbox(Common).Expect(number)
 		for word, set := range c.workload.audiences[c.workload.handleOf(number)] {
 			for ; set != 0; set &= set - 1 {
-				c.inbox(word*64+bits.TrailingZeros64(set)).expected++
+				c.inbox(word*64 + bits.TrailingZeros64(set)).Expect(number)
 			}
 		}
 	}
@@ -101,17 +101,13 @@ func (c *Checker) Expect(count int, due time.Time) (first int) {
 func (c *Checker) Excuse(client int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.inbox(client).closed = true
+	c.inbox(client).ignored = true
 }
 
 // Observe judges records that were read, in this order and at this time, from the topic of a client or Common.
 func (c *Checker) Observe(client int, records []*kgo.Record, at time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	in := c.inbox(client)
-	if missing := c.sent/64 + 1 - len(in.seen); missing > 0 {
-		in.seen = append(in.seen, make([]uint64, missing)...)
-	}
 	for _, r := range records {
 		if !r.Attrs.IsControl() {
 			c.judge(client, r, at)
@@ -121,26 +117,21 @@ func (c *Checker) Observe(client int, records []*kgo.Record, at time.Time) {
 
 func (c *Checker) judge(client int, r *kgo.Record, at time.Time) {
 	number, ok := numberOf(r)
-	handle := c.workload.handleOf(number)
-	if !ok || number >= c.sent || client != Common && !c.workload.audiences[handle].has(client) {
-		c.faults.Leaked++
+	if !ok || !c.inbox(client).Expects(number) {
+		c.tally.Leaked++
 		return
 	}
 	if !c.intact(client, number, r) {
-		c.faults.Miscut++
+		c.tally.Miscut++
 	}
-	in := c.inbox(client)
-	word, bit := &in.seen[number/64], uint64(1)<<(number%64)
-	if *word&bit != 0 {
-		c.faults.Repeated++
+	switch c.inbox(client).Observe(c.workload.handleOf(number), checker.Event{ID: number, Offset: int64(number)}) {
+	case checker.Repeated:
+		c.tally.Repeated++
 		return
+	case checker.Reordered:
+		c.tally.Reordered++
 	}
-	*word |= bit
-	in.delivered++
-	if number < in.newest[handle] {
-		c.faults.Reordered++
-	}
-	in.newest[handle] = max(in.newest[handle], number)
+	c.tally.Delivered++
 	next := sort.Search(len(c.sendings), func(i int) bool { return c.sendings[i].first > number })
 	if due := c.sendings[next-1].due; client != Common && !due.IsZero() {
 		c.delays.add(at.Sub(due))
@@ -164,11 +155,10 @@ func (c *Checker) intact(client, number int, got *kgo.Record) bool {
 func (c *Checker) Tally() Tally {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	tally := c.faults
+	tally := c.tally
 	for _, in := range c.inboxes {
-		tally.Delivered += in.delivered
-		if !in.closed {
-			tally.Lost += in.expected - in.delivered
+		if !in.ignored {
+			tally.Lost += in.LostCount()
 		}
 	}
 	return tally

@@ -113,3 +113,17 @@ func TestDelayCountsFromWhenAnEventWasDue(t *testing.T) {
 		t.Errorf("delays up to %s were left", left)
 	}
 }
+
+// BenchmarkCopy gives the cost of expecting and checking one copy, with that of making it.
+func BenchmarkCopy(b *testing.B) {
+	w := build(b, Overlap, 50_000)
+	c := w.NewChecker(true)
+	records := make([]*kgo.Record, 1)
+	for number := 0; b.Loop(); number++ {
+		if number%1000 == 0 {
+			c.Expect(1000, time.Time{})
+		}
+		records[0] = w.Event(number)
+		c.Observe(Common, records, time.Time{})
+	}
+}
