@@ -14,14 +14,14 @@ import (
 	"github.com/cmrelay/cmrelay/e2e/harness"
 )
 
-// cacheCost is that of one edit of one leaf.
+// cacheCost is the cost of one edit of one leaf.
 type cacheCost struct {
 	time  time.Duration
 	bytes float64
 }
 
 // cachedEdits loads a device of 2 kB and one of 20 MB, and edits one leaf of a random cell again and again.
-func cachedEdits(ctx context.Context, s *stage) error {
+func cachedEdits(ctx context.Context, s *trialRun) error {
 	for i, cells := range []int{2, 20_000} {
 		handle, device := fmt.Sprint("device-", i), harness.Device(cells)
 		start := time.Now()
@@ -30,11 +30,11 @@ func cachedEdits(ctx context.Context, s *stage) error {
 		}
 		loaded := time.Since(start)
 		cost := &s.cacheEdit[i]
-		// Bytes are of lone edits: in a batch, the small device's few rows would compress each other away.
-		const lone = 20
-		for range lone {
+		// Bytes are measured on single edits. A batch would repeat the small device's few rows, and compress too well.
+		const singleEdits = 20
+		for range singleEdits {
 			one, err := s.editCells(ctx, handle, cells, 1)
-			if cost.bytes += one.bytes / lone; err != nil {
+			if cost.bytes += one.bytes / singleEdits; err != nil {
 				return err
 			}
 		}
@@ -51,8 +51,8 @@ func cachedEdits(ctx context.Context, s *stage) error {
 	return nil
 }
 
-func (s *stage) command(ctx context.Context, input string, args ...string) error {
-	cmd, err := harness.Command(ctx, append([]string{"cache"}, append(args, "--brokers="+s.cluster.Brokers[0], "--group="+s.rig.Names.Group)...)...)
+func (s *trialRun) command(ctx context.Context, input string, args ...string) error {
+	cmd, err := harness.Command(ctx, append([]string{"cache"}, append(args, "--brokers="+s.cluster.Brokers[0], "--group="+s.fixture.Names.Group)...)...)
 	if err != nil {
 		return err
 	}
@@ -63,9 +63,9 @@ func (s *stage) command(ctx context.Context, input string, args ...string) error
 	return nil
 }
 
-func (s *stage) editCells(ctx context.Context, handle string, cells, edits int) (cacheCost, error) {
+func (s *trialRun) editCells(ctx context.Context, handle string, cells, edits int) (cacheCost, error) {
 	const applied = "cmrelay_cache_edits_total"
-	names := s.rig.Names
+	names := s.fixture.Names
 	producer, err := s.cluster.Client(kgo.DefaultProduceTopic(names.Source))
 	if err != nil {
 		return cacheCost{}, err

@@ -16,7 +16,7 @@ import (
 
 const copyLoopCommand = "copy-loop"
 
-// copyLoop is the floor: it writes the overlap workload's copies by the number in each key, and reads no value.
+// copyLoop shows the least that forwarding can cost. It routes the overlap workload by the number in each key, and parses no value.
 // Its arguments are the broker, the group, the source and the clients' topics.
 func copyLoop(args []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
@@ -33,7 +33,7 @@ func copyLoop(args []string) error {
 	fmt.Println("state RUNNING")
 	check := func(_ *kgo.Record, err error) {
 		if err != nil && ctx.Err() == nil {
-			log.Print(err) // and the checker finds it lost
+			log.Print(err) // the checker will report the copy as lost
 		}
 	}
 	var copies []kgo.Record

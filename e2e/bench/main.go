@@ -68,10 +68,10 @@ func (b *bench) run(brokers string) (err error) {
 	defer b.cluster.Close()
 
 	b.series(ctx, workload.Overlap, 50_000, overlapTrials())
-	b.series(ctx, workload.Overlap, 500_000, []trial{{name: manyHandles, subject: cmrelay(), events: overlapEvents}})
+	b.series(ctx, workload.Overlap, 500_000, []trial{{name: manyHandles, launcher: cmrelay(), events: overlapEvents}})
 	b.series(ctx, workload.Profile, 50_000, []trial{
-		{name: profileCmrelay, subject: cmrelay(), events: profileEvents},
-		{name: profileStreams, subject: streams(false), events: profileEvents},
+		{name: profileCmrelay, launcher: cmrelay(), events: profileEvents},
+		{name: profileStreams, launcher: streams(false), events: profileEvents},
 	})
 	fmt.Print(b.report())
 	return b.failures
@@ -96,7 +96,7 @@ const (
 	cacheTrial      = "cmrelay, data cache"
 )
 
-// Two thirds of a backlog warm the subject up, and the last third is measured.
+// Two thirds of a backlog warm the forwarder up, and the last third is measured.
 const (
 	overlapEvents = 1_500_000
 	profileEvents = 240_000
@@ -105,19 +105,19 @@ const (
 
 func overlapTrials() []trial {
 	return []trial{
-		// Not reported: it keeps the broker's compiler from slowing whoever comes first.
-		{name: "warming the broker up", subject: cmrelay("--exactly-once"), events: overlapEvents / 5, then: steadyRates, exactlyOnce: true},
-		{name: copyLoopTrial, subject: bareCopy, events: overlapEvents, noCommon: true},
-		{name: largeBatches, subject: cmrelay("--common-topic=", "--max-poll-records=5000"), events: overlapEvents, noCommon: true},
-		{name: cmrelayALO, subject: cmrelay(), events: overlapEvents, then: steadyRates},
-		{name: cmrelayEOS, subject: cmrelay("--exactly-once"), events: overlapEvents, then: steadyRates, exactlyOnce: true},
-		{name: streamsALO, subject: streams(false), events: overlapEvents, then: steadyRates},
-		{name: streamsEOS, subject: streams(true), events: overlapEvents, then: steadyRates, exactlyOnce: true},
-		{name: twoReplicas, subject: cmrelay(), replicas: 2, events: overlapEvents, then: spread},
-		{name: fourReplicas, subject: cmrelay(), replicas: 4, events: overlapEvents, then: spread},
-		{name: rollingCmrelay, subject: cmrelay(), replicas: 2, then: rollingRestart},
-		{name: rollingStreams, subject: streams(false), replicas: 2, then: rollingRestart},
-		{name: suspensionTrial, subject: cmrelay(), then: suspension},
-		{name: cacheTrial, subject: cmrelay("--common-topic="), noCommon: true, then: cachedEdits},
+		// This trial is not reported. It warms up the broker's JIT compiler, which would otherwise slow the first real trial.
+		{name: "warming the broker up", launcher: cmrelay("--exactly-once"), events: overlapEvents / 5, then: steadyRates, exactlyOnce: true},
+		{name: copyLoopTrial, launcher: startCopyLoop, events: overlapEvents, noCommon: true},
+		{name: largeBatches, launcher: cmrelay("--common-topic=", "--max-poll-records=5000"), events: overlapEvents, noCommon: true},
+		{name: cmrelayALO, launcher: cmrelay(), events: overlapEvents, then: steadyRates},
+		{name: cmrelayEOS, launcher: cmrelay("--exactly-once"), events: overlapEvents, then: steadyRates, exactlyOnce: true},
+		{name: streamsALO, launcher: streams(false), events: overlapEvents, then: steadyRates},
+		{name: streamsEOS, launcher: streams(true), events: overlapEvents, then: steadyRates, exactlyOnce: true},
+		{name: twoReplicas, launcher: cmrelay(), replicas: 2, events: overlapEvents, then: spread},
+		{name: fourReplicas, launcher: cmrelay(), replicas: 4, events: overlapEvents, then: spread},
+		{name: rollingCmrelay, launcher: cmrelay(), replicas: 2, then: rollingRestart},
+		{name: rollingStreams, launcher: streams(false), replicas: 2, then: rollingRestart},
+		{name: suspensionTrial, launcher: cmrelay(), then: suspension},
+		{name: cacheTrial, launcher: cmrelay("--common-topic="), noCommon: true, then: cachedEdits},
 	}
 }

@@ -34,7 +34,7 @@ func (b *bench) report() string {
 	}
 
 	out.WriteString("\n| Measure | Measured | Target | |\n|---|--:|--:|---|\n")
-	judge := func(measure, format string, got, limit float64) {
+	compare := func(measure, format string, got, limit float64) {
 		verdict := "met"
 		if !(got <= limit) { // also when it is not a number
 			verdict = "**missed**"
@@ -43,12 +43,12 @@ func (b *bench) report() string {
 	}
 	ratio := func(measure, of, to string, figure func(*result) float64, limit float64) {
 		if b.results[of] != nil && b.results[to] != nil {
-			judge(measure, "%.2f×", figure(b.results[of])/figure(b.results[to]), limit)
+			compare(measure, "%.2f×", figure(b.results[of])/figure(b.results[to]), limit)
 		}
 	}
-	alone := func(measure, of, format string, figure func(*result) float64, limit float64) {
+	absolute := func(measure, of, format string, figure func(*result) float64, limit float64) {
 		if b.results[of] != nil {
-			judge(measure, format, figure(b.results[of]), limit)
+			compare(measure, format, figure(b.results[of]), limit)
 		}
 	}
 	cpu := func(r *result) float64 { return r.window.CPUPerEvent() }
@@ -60,8 +60,8 @@ func (b *bench) report() string {
 
 	for _, mode := range [][3]string{{"at least once", cmrelayALO, streamsALO}, {"exactly once", cmrelayEOS, streamsEOS}} {
 		name, ours, theirs := mode[0], mode[1], mode[2]
-		alone("The peak rate against one replica's flat-out rate, "+name, ours, "%.2f×", func(r *result) float64 { return peakRate / r.window.Rate() }, 1)
-		alone("Peak memory, "+name, ours, "%.0f MB", memory, 256)
+		absolute("The peak rate against one replica's flat-out rate, "+name, ours, "%.2f×", func(r *result) float64 { return peakRate / r.window.Rate() }, 1)
+		absolute("Peak memory, "+name, ours, "%.0f MB", memory, 256)
 		ratio("CPU per event against Streams, "+name, ours, theirs, cpu, 1.0/3)
 		ratio("Peak memory against Streams, "+name, ours, theirs, memory, 1.0/3)
 		for _, rate := range []int{meanRate, peakRate} {
@@ -69,7 +69,7 @@ func (b *bench) report() string {
 		}
 	}
 	ratio("CPU per event against Streams, profile", profileCmrelay, profileStreams, cpu, 1)
-	alone("Peak memory, profile", profileCmrelay, "%.0f MB", memory, 512)
+	absolute("Peak memory, profile", profileCmrelay, "%.0f MB", memory, 512)
 	ratio("Cold start against Streams, profile", profileCmrelay, profileStreams, coldStart, 1)
 	ratio("CPU per event against the copy loop", largeBatches, copyLoopTrial, cpu, 2)
 	ratio("CPU per event, exactly once against at least once", cmrelayEOS, cmrelayALO, cpu, 1.2)
@@ -79,14 +79,14 @@ func (b *bench) report() string {
 	for _, name := range []string{twoReplicas, fourReplicas} {
 		count := strings.TrimPrefix(name, "cmrelay, ")
 		ratio("Total CPU per event against one replica, "+count, name, cmrelayALO, cpu, 1.15)
-		alone("The busiest replica's events against the mean, "+count, name, "%.2f×", func(r *result) float64 { return r.spread }, 1.1)
+		absolute("The busiest replica's events against the mean, "+count, name, "%.2f×", func(r *result) float64 { return r.spread }, 1.1)
 	}
 	if theirs := b.results[rollingStreams]; theirs != nil {
-		alone("Longest pause in a rolling restart, against Streams'", rollingCmrelay, "%.0f ms", func(r *result) float64 { return millis(r.pause) }, millis(theirs.pause))
+		absolute("Longest pause in a rolling restart, against Streams'", rollingCmrelay, "%.0f ms", func(r *result) float64 { return millis(r.pause) }, millis(theirs.pause))
 	}
-	alone("The others' p99 delay with one of ten clients suspended", suspensionTrial, "%.2f×", func(r *result) float64 { return millis(r.suspended) / millis(r.healthy) }, 1.5)
-	alone("Time to notice that client's fault", suspensionTrial, "%.1f s", func(r *result) float64 { return r.noticed.Seconds() }, 5)
-	alone("A cache edit on 20 MB against one on 2 kB, time", cacheTrial, "%.2f×", func(r *result) float64 { return millis(r.cacheEdit[1].time) / millis(r.cacheEdit[0].time) }, 2)
-	alone("The same, bytes written", cacheTrial, "%.2f×", func(r *result) float64 { return r.cacheEdit[1].bytes / r.cacheEdit[0].bytes }, 2)
+	absolute("The others' p99 delay with one of ten clients suspended", suspensionTrial, "%.2f×", func(r *result) float64 { return millis(r.suspended) / millis(r.healthy) }, 1.5)
+	absolute("Time to notice that client's fault", suspensionTrial, "%.1f s", func(r *result) float64 { return r.noticed.Seconds() }, 5)
+	absolute("A cache edit on 20 MB against one on 2 kB, time", cacheTrial, "%.2f×", func(r *result) float64 { return millis(r.cacheEdit[1].time) / millis(r.cacheEdit[0].time) }, 2)
+	absolute("The same, bytes written", cacheTrial, "%.2f×", func(r *result) float64 { return r.cacheEdit[1].bytes / r.cacheEdit[0].bytes }, 2)
 	return out.String() + "\n" + strings.Join(b.notes, "\n") + "\n"
 }

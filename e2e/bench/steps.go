@@ -10,13 +10,13 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
-// The owner's mean and peak, in events a second.
+// The mean and peak rates that cmrelay is sized for, in events a second.
 const (
 	meanRate = 1_736
 	peakRate = 27_778
 )
 
-func steadyRates(ctx context.Context, s *stage) (err error) {
+func steadyRates(ctx context.Context, s *trialRun) (err error) {
 	for _, rate := range []int{meanRate, peakRate} {
 		// The first seconds let the JVMs, the broker's too, adapt to the new pattern.
 		if _, err = s.pace(ctx, rate, 3); err != nil {
@@ -32,7 +32,7 @@ func steadyRates(ctx context.Context, s *stage) (err error) {
 }
 
 // spread compares the busiest replica's events with the mean, under steady traffic.
-func spread(ctx context.Context, s *stage) error {
+func spread(ctx context.Context, s *trialRun) error {
 	counts := make([]float64, len(s.running))
 	for _, sign := range []float64{-1, +1} {
 		if _, err := s.pace(ctx, 10_000, 2+sign); err != nil {
@@ -51,7 +51,7 @@ func spread(ctx context.Context, s *stage) error {
 }
 
 // rollingRestart replaces each replica in turn. The longest delay of any copy is the longest pause of a partition.
-func rollingRestart(ctx context.Context, s *stage) error {
+func rollingRestart(ctx context.Context, s *trialRun) error {
 	if _, err := s.pace(ctx, meanRate, 5); err != nil {
 		return err
 	}
@@ -62,7 +62,7 @@ func rollingRestart(ctx context.Context, s *stage) error {
 			kafka.Sleep(ctx, time.Second)
 			s.running[i].stop(ctx)
 			var next *instance
-			if next, err = s.trial.subject(ctx, s.bench, s.rig); err == nil {
+			if next, err = s.trial.launcher(ctx, s.bench, s.fixture); err == nil {
 				s.running[i] = next
 				err = next.ready(ctx)
 			}
@@ -76,7 +76,7 @@ func rollingRestart(ctx context.Context, s *stage) error {
 }
 
 // suspension deletes one of the ten clients' topics under traffic.
-func suspension(ctx context.Context, s *stage) error {
+func suspension(ctx context.Context, s *trialRun) error {
 	const rate = 5_000
 	if _, err := s.pace(ctx, rate, 3); err != nil {
 		return err
@@ -89,7 +89,7 @@ func suspension(ctx context.Context, s *stage) error {
 	go func() {
 		kafka.Sleep(ctx, time.Second)
 		broken := time.Now()
-		err := errors.Join(s.run.Break(ctx, 0), harness.Until(ctx, func() error {
+		err := errors.Join(s.run.DeleteClientTopic(ctx, 0), harness.Until(ctx, func() error {
 			if s.running[0].metric(ctx, "cmrelay_client_suspended") == 0 {
 				return errors.New("no client is suspended")
 			}

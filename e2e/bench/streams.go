@@ -27,9 +27,9 @@ var streamsClasspath = sync.OnceValues(func() (string, error) {
 	return filepath.Join(dir, "target", "classes") + ":" + filepath.Join(dir, "target", "dependency", "*"), nil
 })
 
-// streams is the peer. docs/performance.md gives the reasons for its settings.
-func streams(exactlyOnce bool) subject {
-	return func(_ context.Context, b *bench, rig *loadtest.Rig) (*instance, error) {
+// streams starts the Kafka Streams forwarder that cmrelay is compared with. docs/performance.md gives the reasons for its settings.
+func streams(exactlyOnce bool) launcher {
+	return func(_ context.Context, b *bench, fixture *loadtest.Fixture) (*instance, error) {
 		classpath, err := streamsClasspath()
 		if err != nil {
 			return nil, err
@@ -38,13 +38,13 @@ func streams(exactlyOnce bool) subject {
 		if err != nil {
 			return nil, err
 		}
-		guarantee, prefix := "at_least_once", rig.Prefix()+"streams-"
+		guarantee, prefix := "at_least_once", fixture.Prefix()+"streams-"
 		if exactlyOnce {
 			guarantee = "exactly_once_v2"
 		}
-		return startAnnouncing(exec.Command("java", "-Xmx512m", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+		return startLogging(exec.Command("java", "-Xmx512m", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
 			"-cp", classpath, "peer.Main",
-			"peer.source="+rig.Names.Source, "peer.common="+rig.Names.Common, "peer.dead-letters="+prefix+"dead-letters",
+			"peer.source="+fixture.Names.Source, "peer.common="+fixture.Names.Common, "peer.dead-letters="+prefix+"dead-letters",
 			"peer.subscriptions="+prefix+"subscriptions", "peer.routes="+prefix+"routes",
 			"application.id="+prefix+guarantee, "bootstrap.servers="+b.cluster.Brokers[0], "state.dir="+state,
 			"processing.guarantee="+guarantee, "num.stream.threads=2", "enable.metrics.push=false",
@@ -55,22 +55,22 @@ func streams(exactlyOnce bool) subject {
 	}
 }
 
-// writeStreamsTables gives the peer the workload's subscriptions as finished, compacted tables.
-func writeStreamsTables(ctx context.Context, cluster *harness.Cluster, rig *loadtest.Rig) error {
-	if _, err := streamsClasspath(); err != nil { // now, so that no start is timed with Maven in it
+// writeStreamsTables gives Kafka Streams the workload's subscriptions as finished, compacted tables.
+func writeStreamsTables(ctx context.Context, cluster *harness.Cluster, fixture *loadtest.Fixture) error {
+	if _, err := streamsClasspath(); err != nil { // build now, so that Maven's time is not part of a measured start
 		return err
 	}
-	prefix := rig.Prefix() + "streams-"
+	prefix := fixture.Prefix() + "streams-"
 	if err := cluster.CreateTopics(ctx, 1, nil, prefix+"subscriptions", prefix+"routes", prefix+"dead-letters"); err != nil {
 		return err
 	}
 	var records []*kgo.Record
 	rows := map[string][]string{}
-	for _, s := range rig.Workload.Subscriptions() {
+	for _, s := range fixture.Workload.Subscriptions() {
 		value, _ := json.Marshal(struct {
 			Topic   string   `json:"topic"`
 			Filters []string `json:"filters"`
-		}{rig.Names.ClientTopic(s.Client), s.Filters})
+		}{fixture.Names.ClientTopic(s.Client), s.Filters})
 		records = append(records, &kgo.Record{Topic: prefix + "subscriptions", Key: []byte(s.ID), Value: value})
 		for _, handle := range s.Targets {
 			rows[handle] = append(rows[handle], s.ID)

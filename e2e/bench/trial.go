@@ -20,14 +20,14 @@ import (
 
 const sourcePartitions = 8
 
-// trial is one subject on empty topics: it starts, works through a backlog if there is one, and then goes on to its own step.
+// trial is one forwarder on empty topics: it starts, works through a backlog if there is one, and then goes on to its own step.
 type trial struct {
 	name                  string
-	subject               subject
+	launcher              launcher
 	replicas              int // 1 if zero
 	events                int
 	noCommon, exactlyOnce bool
-	then                  func(context.Context, *stage) error
+	then                  func(context.Context, *trialRun) error
 }
 
 type result struct {
@@ -43,11 +43,11 @@ type result struct {
 	cacheEdit                   [2]cacheCost // on a small device and a large one
 }
 
-// stage is a trial under way.
-type stage struct {
+// trialRun is a trial under way.
+type trialRun struct {
 	*bench
 	*result
-	rig     *loadtest.Rig
+	fixture *loadtest.Fixture
 	run     *loadtest.Run
 	trial   trial
 	running []*instance
@@ -60,20 +60,20 @@ func (b *bench) series(ctx context.Context, kind workload.Kind, handles int, tri
 		return
 	}
 	load, err := workload.New(kind, handles, 1)
-	var rig *loadtest.Rig
+	var fixture *loadtest.Fixture
 	if err == nil {
-		rig, err = loadtest.NewRig(kafka.Connection{Brokers: b.cluster.Direct}, "bench-", load, sourcePartitions)
+		fixture, err = loadtest.NewFixture(kafka.Connection{Brokers: b.cluster.Direct}, "bench-", load, sourcePartitions)
 	}
 	if err == nil {
-		defer func() { b.failures = errors.Join(b.failures, rig.Close(context.WithoutCancel(ctx))) }()
-		err = b.subscribe(ctx, rig, fmt.Sprintf("%s workload on %d cm-handles", kind, handles))
+		defer func() { b.failures = errors.Join(b.failures, fixture.Close(context.WithoutCancel(ctx))) }()
+		err = b.subscribe(ctx, fixture, fmt.Sprintf("%s workload on %d cm-handles", kind, handles))
 	}
 	if err != nil {
 		b.failures = errors.Join(b.failures, err)
 		return
 	}
 	for _, t := range trials {
-		s := &stage{bench: b, result: &result{paced: map[int]loadtest.Paced{}, cores: map[int]float64{}}, rig: rig, trial: t}
+		s := &trialRun{bench: b, result: &result{paced: map[int]loadtest.Paced{}, cores: map[int]float64{}}, fixture: fixture, trial: t}
 		if err := s.perform(ctx); err != nil {
 			log.Printf("%s FAILED: %v", t.name, err)
 			b.failures = errors.Join(b.failures, fmt.Errorf("%s: %w", t.name, err))
@@ -84,11 +84,11 @@ func (b *bench) series(ctx context.Context, kind workload.Kind, handles int, tri
 	}
 }
 
-func (b *bench) subscribe(ctx context.Context, rig *loadtest.Rig, what string) error {
-	if err := errors.Join(rig.Create(ctx), writeStreamsTables(ctx, b.cluster, rig)); err != nil {
+func (b *bench) subscribe(ctx context.Context, fixture *loadtest.Fixture, what string) error {
+	if err := errors.Join(fixture.Create(ctx), writeStreamsTables(ctx, b.cluster, fixture)); err != nil {
 		return err
 	}
-	replica, err := cmrelay()(ctx, b, rig)
+	replica, err := cmrelay()(ctx, b, fixture)
 	if err != nil {
 		return err
 	}
@@ -97,13 +97,13 @@ func (b *bench) subscribe(ctx context.Context, rig *loadtest.Rig, what string) e
 		return err
 	}
 	start := time.Now()
-	if err := rig.Subscribe(ctx); err != nil {
+	if err := fixture.Subscribe(ctx); err != nil {
 		return err
 	}
 	took := time.Since(start)
-	bytes, err := b.bytesIn(ctx, rig.Names.Group, rig.Names.Subscription, rig.Names.Response)
+	bytes, err := b.bytesIn(ctx, fixture.Names.Group, fixture.Names.Subscription, fixture.Names.Response)
 	b.notes = append(b.notes, fmt.Sprintf("The %d subscriptions of the %s were accepted in %.1f s, and wrote %.1f MB to Kafka. The replica peaked at %.0f MB.",
-		len(rig.Workload.Subscriptions()), what, took.Seconds(), bytes/1e6, replica.peakMemory()))
+		len(fixture.Workload.Subscriptions()), what, took.Seconds(), bytes/1e6, replica.peakMemory()))
 	log.Print(b.notes[len(b.notes)-1])
 	return errors.Join(err, b.timePages(ctx, replica))
 }
@@ -136,13 +136,13 @@ func (b *bench) bytesIn(ctx context.Context, prefixes ...string) (bytes float64,
 	return bytes, err
 }
 
-func (s *stage) perform(ctx context.Context) (err error) {
+func (s *trialRun) perform(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
-	if err := s.rig.Empty(ctx); err != nil {
+	if err := s.fixture.Empty(ctx); err != nil {
 		return err
 	}
-	if s.run, err = s.rig.NewRun(!s.trial.noCommon); err != nil {
+	if s.run, err = s.fixture.NewRun(!s.trial.noCommon); err != nil {
 		return err
 	}
 	defer s.run.Close()
@@ -178,10 +178,10 @@ func (s *stage) perform(ctx context.Context) (err error) {
 	return errors.Join(err, tally.Err(s.trial.exactlyOnce))
 }
 
-func (s *stage) start(ctx context.Context) error {
+func (s *trialRun) start(ctx context.Context) error {
 	start := time.Now()
 	for range max(1, s.trial.replicas) {
-		one, err := s.trial.subject(ctx, s.bench, s.rig)
+		one, err := s.trial.launcher(ctx, s.bench, s.fixture)
 		if err != nil {
 			return err
 		}
@@ -196,14 +196,14 @@ func (s *stage) start(ctx context.Context) error {
 	return nil
 }
 
-func (s *stage) cpu() (total time.Duration) {
+func (s *trialRun) cpu() (total time.Duration) {
 	for _, one := range s.running {
 		total += one.cpu()
 	}
 	return total
 }
 
-func (s *stage) pace(ctx context.Context, rate int, seconds float64) (loadtest.Paced, error) {
-	syscall.Sync() // or writing out the gigabytes of an earlier step stalls the broker
+func (s *trialRun) pace(ctx context.Context, rate int, seconds float64) (loadtest.Paced, error) {
+	syscall.Sync() // otherwise writing out the gigabytes of an earlier step stalls the broker
 	return s.run.Pace(ctx, rate, loadtest.For(time.Duration(seconds*s.scale*float64(time.Second))))
 }

@@ -16,20 +16,20 @@ import (
 
 const brokerCount = 3
 
-// brokers is the Kafka cluster, which all deployments of a run share, and so its faults too.
+// brokers is the Kafka cluster. All deployments of a run share it, and so they share its faults.
 type brokers struct {
 	*harness.Cluster
-	client  *kgo.Client
-	network *network
-	journal journal
-	logs    logFolder
-	// whole is held for writing from a broker's kill until every replica is in sync again.
-	whole sync.RWMutex
+	client   *kgo.Client
+	network  *network
+	faultLog faultLog
+	logs     logFolder
+	// allInSync is held for writing from a broker's kill until every partition's ISR is complete again.
+	allInSync sync.RWMutex
 }
 
 func startBrokers(ctx context.Context, logs logFolder) (*brokers, error) {
 	b := &brokers{logs: logs}
-	b.network = newNetwork(&b.journal)
+	b.network = newNetwork(&b.faultLog)
 	var err error
 	b.Cluster, err = harness.Start(ctx, harness.Options{
 		Real: true, Nodes: brokerCount, Advertise: b.network.add,
@@ -59,9 +59,9 @@ func startBrokers(ctx context.Context, logs logFolder) (*brokers, error) {
 
 func (b *brokers) close() {
 	for node := range brokerCount {
-		b.keepLog(node)
+		b.saveLog(node)
 	}
-	b.logs.add("cluster-faults.log", b.journal.lines.String())
+	b.logs.add("cluster-faults.log", b.faultLog.lines.String())
 	b.network.close()
 	if b.client != nil {
 		b.client.Close()
@@ -69,37 +69,37 @@ func (b *brokers) close() {
 	b.Close()
 }
 
-func (b *brokers) keepLog(node int) {
+func (b *brokers) saveLog(node int) {
 	if process := b.Broker(node); process != nil {
 		b.logs.add(fmt.Sprintf("broker-%d.log", node), process.Log())
 	}
 }
 
-func (b *brokers) afflict(ctx context.Context, seed uint64, flowing func() bool) error {
-	var actors errgroup.Group
-	actors.Go(func() error {
-		return b.journal.afflict(ctx, newDice(seed, "network"), 15*time.Second, flowing, b.network.faults()...)
+func (b *brokers) injectFaults(ctx context.Context, seed uint64, flowing func() bool) error {
+	var workers errgroup.Group
+	workers.Go(func() error {
+		return b.faultLog.injectFaults(ctx, newRandom(seed, "network"), 15*time.Second, flowing, b.network.faults()...)
 	})
-	actors.Go(func() error {
-		return b.journal.afflict(ctx, newDice(seed, "brokers"), 45*time.Second, flowing, fault{"broker killed", b.kill})
+	workers.Go(func() error {
+		return b.faultLog.injectFaults(ctx, newRandom(seed, "brokers"), 45*time.Second, flowing, fault{"broker killed", b.kill})
 	})
-	return actors.Wait()
+	return workers.Wait()
 }
 
-func (b *brokers) kill(ctx context.Context, d dice) error {
-	b.whole.Lock()
-	defer b.whole.Unlock()
-	node := d.IntN(brokerCount)
-	b.journal.note("broker %d is killed", node)
-	b.keepLog(node)
+func (b *brokers) kill(ctx context.Context, rng random) error {
+	b.allInSync.Lock()
+	defer b.allInSync.Unlock()
+	node := rng.IntN(brokerCount)
+	b.faultLog.note("broker %d is killed", node)
+	b.saveLog(node)
 	b.KillBroker(node)
-	pause(ctx, d.between(time.Second, 6*time.Second))
+	pause(ctx, rng.between(time.Second, 6*time.Second))
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), harness.Patience)
 	defer cancel()
 	if err := b.RestartBroker(ctx, node); err != nil {
 		return err
 	}
-	return b.allSay(ctx, nil, inSync)
+	return b.awaitMetadata(ctx, nil, inSync)
 }
 
 func inSync(topic kmsg.MetadataResponseTopic) error {
@@ -111,9 +111,9 @@ func inSync(topic kmsg.MetadataResponseTopic) error {
 	return nil
 }
 
-// allSay waits until what each broker says of a topic, or for nil of every topic, passes a test.
-func (b *brokers) allSay(ctx context.Context, topic *string, test func(kmsg.MetadataResponseTopic) error) error {
-	return insist(ctx, func(ctx context.Context) error {
+// awaitMetadata waits until each broker's metadata for a topic passes a test. A nil topic means every topic.
+func (b *brokers) awaitMetadata(ctx context.Context, topic *string, test func(kmsg.MetadataResponseTopic) error) error {
+	return retry(ctx, func(ctx context.Context) error {
 		for node := range brokerCount {
 			req := kmsg.NewPtrMetadataRequest()
 			if topic != nil {

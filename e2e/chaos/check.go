@@ -8,34 +8,34 @@ import (
 	"github.com/cmrelay/cmrelay/internal/loadtest/checker"
 )
 
-// finding is a kind of thing that the checker counts.
+// finding is a kind of fault in the deliveries or replies.
 type finding string
 
 const (
 	lost      finding = "lost"
 	repeated  finding = "repeated"
 	reordered finding = "reordered"
-	// overtaken is out of order too, but the client was not owed the event: it was produced
+	// reorderedNotOwed is out of order too, but the client was not owed the event: it was produced
 	// before its subscription was accepted, or cancelled by a delete. Without transactions that
 	// happens when a batch is matched twice, against different subscriptions.
-	overtaken  finding = "reordered, not owed"
-	leaked     finding = "leaked"
-	aborted    finding = "from aborted input"
-	altered    finding = "altered"
-	unanswered finding = "requests unanswered"
-	misjudged  finding = "wrong replies"
-	excused    finding = "gone with a razed topic"
+	reorderedNotOwed finding = "reordered, not owed"
+	leaked           finding = "leaked"
+	aborted          finding = "from aborted input"
+	altered          finding = "altered"
+	unanswered       finding = "requests unanswered"
+	wrongReply       finding = "wrong replies"
+	deletedUnread    finding = "deleted unread with its topic"
 )
 
 func findings() []finding {
-	return []finding{lost, repeated, reordered, overtaken, leaked, aborted, altered, unanswered, misjudged, excused}
+	return []finding{lost, repeated, reordered, reorderedNotOwed, leaked, aborted, altered, unanswered, wrongReply, deletedUnread}
 }
 
-// staleVerdict is how long after a topic is mended a broker that lags may still call it broken.
-const staleVerdict = 10 * time.Second
+// staleMetadata is how long after a topic is repaired a broker with old metadata may still report it as broken.
+const staleMetadata = 10 * time.Second
 
-// verdict is what the checker found in one history.
-type verdict struct {
+// result is what the checker found in one history.
+type result struct {
 	exactlyOnce bool
 	found       map[finding][]string
 
@@ -47,60 +47,60 @@ type verdict struct {
 }
 
 // breaks reports whether a finding is against the mode's guarantee.
-func (v *verdict) breaks(f finding) bool {
-	if f == repeated || f == overtaken {
-		return v.exactlyOnce
+func (res *result) breaks(f finding) bool {
+	if f == repeated || f == reorderedNotOwed {
+		return res.exactlyOnce
 	}
-	return f != excused
+	return f != deletedUnread
 }
 
-func (v *verdict) failed() bool {
-	return slices.ContainsFunc(findings(), func(f finding) bool { return v.breaks(f) && len(v.found[f]) > 0 })
+func (res *result) failed() bool {
+	return slices.ContainsFunc(findings(), func(f finding) bool { return res.breaks(f) && len(res.found[f]) > 0 })
 }
 
-func (v *verdict) note(f finding, format string, args ...any) {
-	v.found[f] = append(v.found[f], fmt.Sprintf(format, args...))
+func (res *result) note(f finding, format string, args ...any) {
+	res.found[f] = append(res.found[f], fmt.Sprintf(format, args...))
 }
 
-func check(h *history) *verdict {
-	v := &verdict{exactlyOnce: h.exactlyOnce, found: map[finding][]string{}}
+func check(h *history) *result {
+	res := &result{exactlyOnce: h.exactlyOnce, found: map[finding][]string{}}
 	for _, e := range h.events {
 		if e.committed {
-			v.committed++
+			res.committed++
 		} else {
-			v.uncommitted++
+			res.uncommitted++
 		}
 	}
 	for _, c := range h.clients {
-		v.checkCopies(h, c)
+		res.checkCopies(h, c)
 		for _, s := range c.subscriptions {
-			v.checkRequest(c, "create "+s.id, s.create, true)
-			v.checkRequest(c, "delete "+s.id, s.delete, false)
+			res.checkRequest(c, "create "+s.id, s.create, true)
+			res.checkRequest(c, "delete "+s.id, s.delete, false)
 		}
 	}
-	slices.Sort(v.delays)
-	return v
+	slices.Sort(res.delays)
+	return res
 }
 
 // checkCopies has the shared checker find what a client lost, got twice or got out of order.
 // What the client is owed and allowed depends on its subscriptions at the time, and is decided here.
-func (v *verdict) checkCopies(h *history, c *client) {
-	p, topic := h.promise(c), checker.NewTopic[int]()
+func (res *result) checkCopies(h *history, c *client) {
+	p, topic := h.expectation(c), checker.NewTopic[int]()
 	for _, e := range h.events {
 		if e.committed && p.owed(e) != 0 {
-			v.owed++
+			res.owed++
 			topic.Expect(e.id)
 		}
 	}
 	firstSeen := map[int]time.Time{}
 	for _, a := range c.arrivals {
-		v.arrived++
+		res.arrived++
 		e, known := h.event(a.event)
 		if !known {
-			v.note(altered, "%s got a record at %s that nobody sent", c.name, clock(a.seen))
+			res.note(altered, "%s got a record at %s that nobody sent", c.name, clock(a.seen))
 			continue
 		}
-		note := func(f finding, detail string) { v.note(f, "%s got %s at %s%s", c.name, e, clock(a.seen), detail) }
+		note := func(f finding, detail string) { res.note(f, "%s got %s at %s%s", c.name, e, clock(a.seen), detail) }
 		if !e.committed {
 			note(aborted, "")
 			continue
@@ -117,57 +117,57 @@ func (v *verdict) checkCopies(h *history, c *client) {
 		}
 		firstSeen[e.id] = a.seen
 		if len(c.outages) == 0 {
-			v.delays = append(v.delays, a.seen.Sub(e.sent))
+			res.delays = append(res.delays, a.seen.Sub(e.sent))
 		}
 		if missing := p.owed(e) &^ a.branches; missing != 0 {
 			note(lost, " without branches "+missing.String())
 		}
 		switch later := h.events[topic.Newest(e.handle).ID]; {
 		case order == checker.InOrder:
-		case !h.exactlyOnce && p.destroyed(e):
-			note(excused, ", which may be the repeat of a destroyed copy")
+		case !h.exactlyOnce && p.maybeDeleted(e):
+			note(deletedUnread, ", which may be the repeat of a deleted copy")
 		case !topic.Expects(e.id):
-			note(overtaken, ", after "+later.String())
+			note(reorderedNotOwed, ", after "+later.String())
 		default:
 			note(reordered, ", after "+later.String())
 		}
 	}
 	for _, id := range topic.Lost() {
-		if e := h.events[id]; p.destroyed(e) {
-			v.note(excused, "%s never got %s", c.name, e)
+		if e := h.events[id]; p.maybeDeleted(e) {
+			res.note(deletedUnread, "%s never got %s", c.name, e)
 		} else {
-			v.note(lost, "%s never got branches %s of %s", c.name, p.owed(e), e)
+			res.note(lost, "%s never got branches %s of %s", c.name, p.owed(e), e)
 		}
 	}
 }
 
-// checkRequest wants one verdict. The run sends only valid requests, so a broken topic is the one reason to refuse.
-func (v *verdict) checkRequest(c *client, what string, r request, needsTopic bool) {
+// checkRequest requires a reply, and that its repeats agree. The run sends only valid requests, so a broken topic is the one reason to refuse.
+func (res *result) checkRequest(c *client, what string, r request, needsTopic bool) {
 	if r.sent.IsZero() {
 		return
 	}
-	v.requests++
+	res.requests++
 	what += ", sent at " + clock(r.sent) + ","
 	if len(r.replies) == 0 {
-		v.note(unanswered, "%s got no reply", what)
+		res.note(unanswered, "%s got no reply", what)
 		return
 	}
 	first := r.replies[0]
-	v.slowestReply = max(v.slowestReply, first.seen.Sub(r.sent))
+	res.slowestReply = max(res.slowestReply, first.seen.Sub(r.sent))
 	for _, again := range r.replies[1:] {
 		if (again.reason == "") != (first.reason == "") {
-			v.note(misjudged, "%s got the reason %q, then %q at %s", what, first.reason, again.reason, clock(again.seen))
+			res.note(wrongReply, "%s got the reason %q, then %q at %s", what, first.reason, again.reason, clock(again.seen))
 		}
 	}
 	if !r.refused() {
 		return
 	}
-	v.refusals++
+	res.refusals++
 	broken := slices.ContainsFunc(c.outages, func(o *outage) bool {
-		return o.from.Before(first.seen) && r.sent.Before(o.to.Add(staleVerdict))
+		return o.from.Before(first.seen) && r.sent.Before(o.to.Add(staleMetadata))
 	})
 	if !needsTopic || !broken || (first.reason != "topic-missing" && first.reason != "topic-forbidden") {
-		v.note(misjudged, "%s was refused with %s at %s", what, first.reason, clock(first.seen))
+		res.note(wrongReply, "%s was refused with %s at %s", what, first.reason, clock(first.seen))
 	}
 }
 

@@ -5,8 +5,9 @@ import (
 	"time"
 )
 
-// history is all that one deployment was sent and all that came back. Its times are of one
-// monotonic clock, taken before a send and after a receipt, so "before" always means "caused earlier".
+// history is all that one deployment was sent and all that came back. Its times come from one
+// monotonic clock, read before each send and after each receipt. So if a receipt has an earlier
+// time than a send, it really happened first.
 type history struct {
 	exactlyOnce bool
 	events      []event // by id
@@ -31,7 +32,7 @@ type subscription struct {
 type request struct {
 	sent     time.Time
 	replies  []reply       // a crash may repeat one
-	answered chan struct{} // closed at the first
+	answered chan struct{} // closed at the first reply
 }
 
 type reply struct {
@@ -45,13 +46,13 @@ func (r request) refused() bool  { return len(r.replies) > 0 && r.replies[0].rea
 // outage is a time in which a client's topic may have been forbidden or missing.
 type outage struct {
 	from, to time.Time
-	// razed is when the topic was surely gone, if it was deleted without being read to its end.
-	razed time.Time
-	read  int // how many arrivals the client had by then
+	// deletedAt is when the topic was surely gone, if it was deleted without being read to its end.
+	deletedAt time.Time
+	read      int // how many arrivals the client had by then
 }
 
-// ledger guards a history while the run writes it.
-type ledger struct {
+// recorder guards a history while the run writes it.
+type recorder struct {
 	mu sync.Mutex
 	history
 	requests map[string]*request // by ce_id
@@ -63,14 +64,14 @@ type receipt struct {
 	event  int
 }
 
-func (l *ledger) locked(f func()) {
+func (l *recorder) locked(f func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	f()
 }
 
 // send gives an event its id and time.
-func (l *ledger) send(e event) event {
+func (l *recorder) send(e event) event {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	e.id, e.sent = len(l.events), time.Now()
@@ -78,14 +79,14 @@ func (l *ledger) send(e event) event {
 	return e
 }
 
-func (l *ledger) arrive(c *client, a arrival) {
+func (l *recorder) arrive(c *client, a arrival) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c.arrivals = append(c.arrivals, a)
 	l.received[receipt{c, a.event}] = true
 }
 
-func (l *ledger) hasReceived(c *client, event int) bool {
+func (l *recorder) hasReceived(c *client, event int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.received[receipt{c, event}]

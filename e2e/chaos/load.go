@@ -16,42 +16,42 @@ const (
 	transactionEvents = 10
 )
 
-func (d dice) event() event {
-	e := event{handle: d.IntN(handleCount), branches: d.some(4, endBranch)}
-	if d.IntN(3) == 0 {
-		e.nested = e.branches & d.some(endBranch, endBranch)
+func (rng random) event() event {
+	e := event{handle: rng.IntN(handleCount), branches: rng.some(4, endBranch)}
+	if rng.IntN(3) == 0 {
+		e.nested = e.branches & rng.some(endBranch, endBranch)
 	}
 	return e
 }
 
 // publish doesn't wait for the broker: what the source really holds is read after the run.
-func (t *trial) publish(producer *kgo.Client, e event) int {
-	e = t.ledger.send(e)
+func (d *deployment) publish(producer *kgo.Client, e event) int {
+	e = d.recorder.send(e)
 	record := e.record(allBranches)
-	record.Topic = t.source()
+	record.Topic = d.source()
 	producer.Produce(context.Background(), record, nil)
 	return e.id
 }
 
-func (t *trial) load(ctx context.Context, d dice) {
+func (d *deployment) load(ctx context.Context, rng random) {
 	for start, sent := time.Now(), 0; pause(ctx, burstInterval); {
-		for ; sent < int(time.Since(start).Seconds()*float64(t.rate)); sent++ {
-			t.publish(t.producer, d.event())
+		for ; sent < int(time.Since(start).Seconds()*float64(d.rate)); sent++ {
+			d.publish(d.producer, rng.event())
 		}
 	}
 }
 
 // loadInTransactions adds events in transactions, of which half abort.
-func (t *trial) loadInTransactions(ctx context.Context, d dice) error {
+func (d *deployment) loadInTransactions(ctx context.Context, rng random) error {
 	for ctx.Err() == nil {
-		producer, err := t.brokers.Client(kgo.TransactionalID(t.name+"-source"), kgo.TransactionTimeout(10*time.Second),
+		producer, err := d.brokers.Client(kgo.TransactionalID(d.name+"-source"), kgo.TransactionTimeout(10*time.Second),
 			kgo.ProducerLinger(10*time.Millisecond), kgo.MetadataMinAge(250*time.Millisecond))
 		if err != nil {
 			return err
 		}
-		for err == nil && pause(ctx, d.between(time.Second, 3*time.Second)) {
-			if err = t.transact(ctx, producer, d); err != nil {
-				t.journal.note("a source transaction failed: %v", err)
+		for err == nil && pause(ctx, rng.between(time.Second, 3*time.Second)) {
+			if err = d.transact(ctx, producer, rng); err != nil {
+				d.faultLog.note("a source transaction failed: %v", err)
 			}
 		}
 		producer.Close()
@@ -59,31 +59,31 @@ func (t *trial) loadInTransactions(ctx context.Context, d dice) error {
 	return nil
 }
 
-func (t *trial) transact(ctx context.Context, producer *kgo.Client, d dice) error {
+func (d *deployment) transact(ctx context.Context, producer *kgo.Client, rng random) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second)
 	defer cancel()
 	if err := producer.BeginTransaction(); err != nil {
 		return err
 	}
 	for range transactionEvents {
-		t.publish(producer, d.event())
+		d.publish(producer, rng.event())
 	}
 	if err := producer.Flush(ctx); err != nil {
 		return err
 	}
-	time.Sleep(d.between(0, 200*time.Millisecond)) // a reader of uncommitted records gets time to show itself
-	commit := d.IntN(2) == 0
+	time.Sleep(rng.between(0, 200*time.Millisecond)) // a replica that wrongly reads uncommitted records gets time to forward them
+	commit := rng.IntN(2) == 0
 	if !commit {
-		t.journal.count("source transaction aborted")
+		d.faultLog.count("source transaction aborted")
 	}
 	return producer.EndTransaction(ctx, kgo.TransactionEndTry(commit))
 }
 
 // readSource learns which events were committed, and in what order.
-func (t *trial) readSource(ctx context.Context) error {
+func (d *deployment) readSource(ctx context.Context) error {
 	var twice error
-	source, err := t.brokers.follow(t.source(), func(record *kgo.Record) {
-		e := &t.ledger.events[harness.ID(record)]
+	source, err := d.brokers.consume(d.source(), func(record *kgo.Record) {
+		e := &d.recorder.events[harness.ID(record)]
 		if e.committed {
 			twice = fmt.Errorf("the source has %s twice, so the run proves nothing", e)
 		}

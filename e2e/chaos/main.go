@@ -110,56 +110,58 @@ func (s settings) runOnBrokers(ctx context.Context, logs logFolder) error {
 		return err
 	}
 	defer b.close()
-	var trials []*trial
+	var deployments []*deployment
 	for _, mode := range s.modes() {
 		for _, seed := range s.seeds {
-			trials = append(trials, newTrial(s, b, mode, seed))
+			deployments = append(deployments, newDeployment(s, b, mode, seed))
 		}
 	}
-	err = s.conduct(ctx, b, trials)
-	each(trials, func(t *trial) error { t.close(ctx); return nil })
-	report(os.Stdout, &b.journal, trials)
-	if err == nil && slices.ContainsFunc(trials, (*trial).failed) {
+	err = s.runPhases(ctx, b, deployments)
+	each(deployments, func(d *deployment) error { d.close(ctx); return nil })
+	report(os.Stdout, &b.faultLog, deployments)
+	if err == nil && slices.ContainsFunc(deployments, (*deployment).failed) {
 		return errors.New("the run failed")
 	}
 	return err
 }
 
-// conduct takes all trials through the phases of a run together.
-func (s settings) conduct(ctx context.Context, b *brokers, trials []*trial) error {
-	progress("starting %d replicas for each of %d deployments", replicaCount, len(trials))
-	each(trials, func(t *trial) error { return t.prepare(ctx) })
-	if slices.ContainsFunc(trials, func(t *trial) bool { return t.err != nil }) {
+// runPhases takes all deployments through the phases of a run together.
+func (s settings) runPhases(ctx context.Context, b *brokers, deployments []*deployment) error {
+	progress("starting %d replicas for each of %d deployments", replicaCount, len(deployments))
+	each(deployments, func(d *deployment) error { return d.prepare(ctx) })
+	if slices.ContainsFunc(deployments, func(d *deployment) bool { return d.err != nil }) {
 		return errors.New("a deployment did not start")
 	}
 
 	progress("load and faults for %s", s.duration)
-	patience, cancel := context.WithTimeout(ctx, s.duration+recovery)
+	deadline, cancel := context.WithTimeout(ctx, s.duration+recovery)
 	defer cancel()
 	load, cancel := context.WithTimeout(ctx, s.duration)
 	defer cancel()
-	afflicted := make(chan error, 1)
-	flowing := func() bool { return !slices.ContainsFunc(trials, func(t *trial) bool { return !t.flowing() }) }
-	go func() { afflicted <- b.afflict(load, s.seeds[0], flowing) }()
-	each(trials, func(t *trial) error { return t.suffer(load, patience) })
-	if err := errors.Join(<-afflicted, ctx.Err()); err != nil {
+	injected := make(chan error, 1)
+	flowing := func() bool {
+		return !slices.ContainsFunc(deployments, func(d *deployment) bool { return !d.flowing() })
+	}
+	go func() { injected <- b.injectFaults(load, s.seeds[0], flowing) }()
+	each(deployments, func(d *deployment) error { return d.runLoad(load, deadline) })
+	if err := errors.Join(<-injected, ctx.Err()); err != nil {
 		return err
 	}
 
-	progress("all is mended; waiting for the last events")
-	each(trials, func(t *trial) error { return t.drain(patience) })
+	progress("all faults are repaired; waiting for the last events")
+	each(deployments, func(d *deployment) error { return d.drain(deadline) })
 	progress("checking")
-	each(trials, func(t *trial) error { return t.judge(ctx) })
+	each(deployments, func(d *deployment) error { return d.verify(ctx) })
 	return nil
 }
 
-// each runs a phase of all trials at once, and adds its error to the trial's.
-func each(trials []*trial, phase func(*trial) error) {
+// each runs a phase of all deployments at once, and adds its error to the deployment's.
+func each(deployments []*deployment, phase func(*deployment) error) {
 	var running sync.WaitGroup
-	for _, t := range trials {
+	for _, d := range deployments {
 		running.Go(func() {
-			err := phase(t)
-			t.err = errors.Join(t.err, err)
+			err := phase(d)
+			d.err = errors.Join(d.err, err)
 		})
 	}
 	running.Wait()

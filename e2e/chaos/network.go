@@ -15,13 +15,13 @@ import (
 
 // network is a proxy in front of each broker. Only the replicas connect through it.
 type network struct {
-	server  *toxiproxy.ApiServer
-	proxies []*toxiproxy.Proxy
-	journal *journal
+	server   *toxiproxy.ApiServer
+	proxies  []*toxiproxy.Proxy
+	faultLog *faultLog
 }
 
-func newNetwork(j *journal) *network {
-	return &network{server: toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), journal: j}
+func newNetwork(j *faultLog) *network {
+	return &network{server: toxiproxy.NewServer(toxiproxy.NewMetricsContainer(nil), zerolog.Nop()), faultLog: j}
 }
 
 // add makes the proxy for a broker's listener, and returns its address.
@@ -56,30 +56,30 @@ func (n *network) close() {
 
 func (n *network) faults() []fault {
 	return []fault{
-		n.fault("connections cut", 3*time.Second, func(proxy *toxiproxy.Proxy, _ dice) error {
+		n.fault("connections cut", 3*time.Second, func(proxy *toxiproxy.Proxy, _ random) error {
 			proxy.Stop()
 			return nil
 		}),
-		n.fault("connections delayed", 8*time.Second, func(proxy *toxiproxy.Proxy, d dice) error {
+		n.fault("connections delayed", 8*time.Second, func(proxy *toxiproxy.Proxy, rng random) error {
 			const latency = `{"type":"latency","stream":%q,"attributes":{"latency":%d,"jitter":40}}`
-			return errors.Join(poison(proxy, latency, "upstream", 50+d.IntN(250)), poison(proxy, latency, "downstream", 50+d.IntN(250)))
+			return errors.Join(addToxic(proxy, latency, "upstream", 50+rng.IntN(250)), addToxic(proxy, latency, "downstream", 50+rng.IntN(250)))
 		}),
-		// The broker acts on each request, and the replica never hears of it.
-		n.fault("responses dropped", 4*time.Second, func(proxy *toxiproxy.Proxy, _ dice) error {
-			return poison(proxy, `{"type":"timeout","stream":"downstream"}`)
+		// The broker acts on each request, and the replica never gets the response.
+		n.fault("responses dropped", 4*time.Second, func(proxy *toxiproxy.Proxy, _ random) error {
+			return addToxic(proxy, `{"type":"timeout","stream":"downstream"}`)
 		}),
 	}
 }
 
-// fault spoils the way to one, some or all of the brokers.
-func (n *network) fault(name string, longest time.Duration, spoil func(*toxiproxy.Proxy, dice) error) fault {
-	return fault{name, func(ctx context.Context, d dice) (err error) {
-		nodes := d.some(len(n.proxies), len(n.proxies))
-		n.journal.note("%s: brokers %s", name, nodes)
+// fault disturbs the connections to one, some or all of the brokers.
+func (n *network) fault(name string, longest time.Duration, disturb func(*toxiproxy.Proxy, random) error) fault {
+	return fault{name, func(ctx context.Context, rng random) (err error) {
+		nodes := rng.some(len(n.proxies), len(n.proxies))
+		n.faultLog.note("%s: brokers %s", name, nodes)
 		for node := range nodes.members() {
-			err = errors.Join(err, spoil(n.proxies[node], d))
+			err = errors.Join(err, disturb(n.proxies[node], rng))
 		}
-		pause(ctx, d.between(longest/8, longest))
+		pause(ctx, rng.between(longest/8, longest))
 		for node := range nodes.members() {
 			err = errors.Join(err, n.reset(node))
 		}
@@ -87,7 +87,7 @@ func (n *network) fault(name string, longest time.Duration, spoil func(*toxiprox
 	}}
 }
 
-func poison(proxy *toxiproxy.Proxy, format string, args ...any) error {
+func addToxic(proxy *toxiproxy.Proxy, format string, args ...any) error {
 	_, err := proxy.Toxics.AddToxicJson(strings.NewReader(fmt.Sprintf(format, args...)))
 	return err
 }

@@ -19,11 +19,11 @@ const (
 
 // replicas are a deployment's processes. Each keeps its state folder when it is started again.
 type replicas struct {
-	name    string
-	flags   []string
-	logs    logFolder
-	journal *journal
-	running [replicaCount]*harness.Replica
+	name     string
+	flags    []string
+	logs     logFolder
+	faultLog *faultLog
+	running  [replicaCount]*harness.Replica
 }
 
 func (r *replicas) start(ctx context.Context, n int) (err error) {
@@ -41,7 +41,7 @@ func (r *replicas) end(ctx context.Context, n int, signal syscall.Signal) error 
 		return nil
 	}
 	r.running[n] = nil
-	r.journal.note("replica %d is %s", n, signal)
+	r.faultLog.note("replica %d is %s", n, signal)
 	err := replica.Alive()
 	if err == nil && signal == syscall.SIGTERM {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
@@ -79,13 +79,13 @@ func (r *replicas) faults() []fault {
 }
 
 // restart ends between least and most replicas at once, and starts them again.
-func (r *replicas) restart(signal syscall.Signal, least, most int) func(context.Context, dice) error {
-	return func(ctx context.Context, d dice) (err error) {
-		victims := d.Perm(replicaCount)[:least+d.IntN(most-least+1)]
+func (r *replicas) restart(signal syscall.Signal, least, most int) func(context.Context, random) error {
+	return func(ctx context.Context, rng random) (err error) {
+		victims := rng.Perm(replicaCount)[:least+rng.IntN(most-least+1)]
 		for _, n := range victims {
 			err = errors.Join(err, r.end(ctx, n, signal))
 		}
-		pause(ctx, d.between(0, 3*time.Second))
+		pause(ctx, rng.between(0, 3*time.Second))
 		for _, n := range victims {
 			err = errors.Join(err, r.start(ctx, n))
 		}
@@ -93,12 +93,12 @@ func (r *replicas) restart(signal syscall.Signal, least, most int) func(context.
 	}
 }
 
-func (r *replicas) freeze(shortest, longest time.Duration) func(context.Context, dice) error {
-	return func(ctx context.Context, d dice) error {
-		n := d.IntN(replicaCount)
-		r.journal.note("replica %d is frozen", n)
+func (r *replicas) freeze(shortest, longest time.Duration) func(context.Context, random) error {
+	return func(ctx context.Context, rng random) error {
+		n := rng.IntN(replicaCount)
+		r.faultLog.note("replica %d is frozen", n)
 		r.running[n].Freeze()
-		pause(ctx, d.between(shortest, longest))
+		pause(ctx, rng.between(shortest, longest))
 		r.running[n].Thaw()
 		return nil
 	}

@@ -26,18 +26,18 @@ func (l logFolder) add(name, text string) {
 	}
 }
 
-func (t *trial) keepEvidence() {
-	logs := t.brokers.logs
-	logs.add(t.name+"-faults.log", t.journal.lines.String())
+func (d *deployment) saveLogs() {
+	logs := d.brokers.logs
+	logs.add(d.name+"-faults.log", d.faultLog.lines.String())
 	var text strings.Builder
-	for _, c := range t.ledger.clients {
+	for _, c := range d.recorder.clients {
 		for _, s := range c.subscriptions {
 			fmt.Fprintf(&text, "%s handles %s branches %s create %s delete %s\n", s.id, s.handles, s.branches, s.create, s.delete)
 		}
 	}
-	logs.add(t.name+"-subscriptions.log", text.String())
-	if t.verdict != nil {
-		logs.add(t.name+"-findings.log", t.verdict.describe(func(finding) bool { return true }, t.verdict.arrived+t.verdict.owed))
+	logs.add(d.name+"-subscriptions.log", text.String())
+	if d.result != nil {
+		logs.add(d.name+"-findings.log", d.result.describe(func(finding) bool { return true }, d.result.arrived+d.result.owed))
 	}
 }
 
@@ -52,11 +52,11 @@ func (r request) String() string {
 	return text
 }
 
-func (v *verdict) describe(wanted func(finding) bool, most int) string {
+func (res *result) describe(wanted func(finding) bool, most int) string {
 	var text strings.Builder
 	for _, f := range findings() {
 		if wanted(f) {
-			for _, line := range v.found[f][:min(most, len(v.found[f]))] {
+			for _, line := range res.found[f][:min(most, len(res.found[f]))] {
 				fmt.Fprintf(&text, "  %s: %s\n", f, line)
 			}
 		}
@@ -64,77 +64,77 @@ func (v *verdict) describe(wanted func(finding) bool, most int) string {
 	return text.String()
 }
 
-func (v *verdict) delay(quantile float64) time.Duration {
-	if len(v.delays) == 0 {
+func (res *result) delay(quantile float64) time.Duration {
+	if len(res.delays) == 0 {
 		return 0
 	}
-	return v.delays[int(quantile*float64(len(v.delays)-1))]
+	return res.delays[int(quantile*float64(len(res.delays)-1))]
 }
 
-func (t *trial) failed() bool { return t.err != nil || t.verdict == nil || t.verdict.failed() }
+func (d *deployment) failed() bool { return d.err != nil || d.result == nil || d.result.failed() }
 
-// report prints a column for each trial, and then what went wrong.
-func report(out io.Writer, cluster *journal, trials []*trial) {
+// report prints a column for each deployment, and then what went wrong.
+func report(out io.Writer, cluster *faultLog, deployments []*deployment) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	row := func(name string, cell func(*trial) any) {
-		for _, t := range trials {
-			name += fmt.Sprint("\t", cell(t))
+	row := func(name string, cell func(*deployment) any) {
+		for _, d := range deployments {
+			name += fmt.Sprint("\t", cell(d))
 		}
 		fmt.Fprintln(table, name)
 	}
-	figure := func(name string, cell func(*verdict) any) {
-		row("  "+name, func(t *trial) any {
-			if t.verdict == nil {
+	figure := func(name string, cell func(*result) any) {
+		row("  "+name, func(d *deployment) any {
+			if d.result == nil {
 				return "-"
 			}
-			return cell(t.verdict)
+			return cell(d.result)
 		})
 	}
-	heading := func(name string) { row(name, func(*trial) any { return "" }) }
+	heading := func(name string) { row(name, func(*deployment) any { return "" }) }
 	seconds := func(d time.Duration) any { return fmt.Sprintf("%.1f s", d.Seconds()) }
 
-	row("mode and seed", func(t *trial) any { return t.name })
+	row("mode and seed", func(d *deployment) any { return d.name })
 	heading("Faults")
 	names := slices.Collect(maps.Keys(cluster.counts))
-	for _, t := range trials {
-		names = slices.AppendSeq(names, maps.Keys(t.journal.counts))
+	for _, d := range deployments {
+		names = slices.AppendSeq(names, maps.Keys(d.faultLog.counts))
 	}
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		row("  "+name, func(t *trial) any { return cluster.counts[name] + t.journal.counts[name] })
+		row("  "+name, func(d *deployment) any { return cluster.counts[name] + d.faultLog.counts[name] })
 	}
 	heading("Traffic")
-	figure("events committed", func(v *verdict) any { return v.committed })
-	figure("events aborted", func(v *verdict) any { return v.uncommitted })
-	figure("copies owed", func(v *verdict) any { return v.owed })
-	figure("copies read", func(v *verdict) any { return v.arrived })
-	figure("requests", func(v *verdict) any { return v.requests })
-	figure("requests refused", func(v *verdict) any { return v.refusals })
-	figure("slowest reply", func(v *verdict) any { return seconds(v.slowestReply) })
-	figure("delay to healthy topics, median", func(v *verdict) any { return seconds(v.delay(0.5)) })
-	figure("delay to healthy topics, longest", func(v *verdict) any { return seconds(v.delay(1)) })
+	figure("events committed", func(res *result) any { return res.committed })
+	figure("events aborted", func(res *result) any { return res.uncommitted })
+	figure("copies owed", func(res *result) any { return res.owed })
+	figure("copies read", func(res *result) any { return res.arrived })
+	figure("requests", func(res *result) any { return res.requests })
+	figure("requests refused", func(res *result) any { return res.refusals })
+	figure("slowest reply", func(res *result) any { return seconds(res.slowestReply) })
+	figure("delay to healthy topics, median", func(res *result) any { return seconds(res.delay(0.5)) })
+	figure("delay to healthy topics, longest", func(res *result) any { return seconds(res.delay(1)) })
 	heading("Findings")
 	for _, f := range findings() {
-		figure(string(f), func(v *verdict) any { return len(v.found[f]) })
+		figure(string(f), func(res *result) any { return len(res.found[f]) })
 	}
-	row("Result", func(t *trial) any {
-		if t.failed() {
+	row("Result", func(d *deployment) any {
+		if d.failed() {
 			return "FAILED"
 		}
 		return "passed"
 	})
 	table.Flush()
 
-	for _, t := range trials {
-		if !t.failed() {
+	for _, d := range deployments {
+		if !d.failed() {
 			continue
 		}
-		fmt.Fprintf(out, "\n%s failed, with seed %d:\n", t.name, t.seed)
-		if t.err != nil {
-			fmt.Fprintf(out, "  %v\n", t.err)
+		fmt.Fprintf(out, "\n%s failed, with seed %d:\n", d.name, d.seed)
+		if d.err != nil {
+			fmt.Fprintf(out, "  %v\n", d.err)
 		}
-		if t.verdict != nil {
-			fmt.Fprint(out, t.verdict.describe(t.verdict.breaks, 5))
+		if d.result != nil {
+			fmt.Fprint(out, d.result.describe(d.result.breaks, 5))
 		}
 	}
 }

@@ -62,35 +62,35 @@ func size(plan Plan, perReplica float64, concurrency int) *Sizing {
 	return &Sizing{Rate: rate, PerReplica: perReplica, Replicas: replicas, Partitions: replicas * concurrency}
 }
 
-// Test runs one replica in this process, with cfg's connection and tuning but none of its names.
+// Test runs one replica in this process, with cfg's connection and tuning but with topics and a group of its own.
 func Test(ctx context.Context, cfg settings.Config, plan Plan, log *slog.Logger, progress func(string)) (report Report, err error) {
-	rig, err := NewRig(cfg.Connection, plan.Prefix, plan.Workload, plan.Partitions)
+	fixture, err := NewFixture(cfg.Connection, plan.Prefix, plan.Workload, plan.Partitions)
 	if err != nil {
 		return report, err
 	}
 	defer func() {
 		closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 		defer cancel()
-		err = errors.Join(err, rig.Close(closing))
+		err = errors.Join(err, fixture.Close(closing))
 	}()
 	common := cfg.Names.Common != ""
-	if cfg.Names = rig.Names; !common {
+	if cfg.Names = fixture.Names; !common {
 		cfg.Names.Common = ""
 	}
 	cfg.Roles, cfg.InstanceID, cfg.KeyRule, cfg.SplitPartitions = settings.Roles{Subscriptions: true, Forward: true}, "", keyrule.Rule{}, 0
 
-	progress("creating topics that start with " + rig.Prefix())
-	if err := rig.Create(ctx); err != nil {
+	progress("creating topics that start with " + fixture.Prefix())
+	if err := fixture.Create(ctx); err != nil {
 		return report, err
 	}
 	cfg.Notifications = false
 	if err := withReplica(ctx, cfg, log, func() error {
 		progress("subscribing")
-		return rig.Subscribe(ctx)
+		return fixture.Subscribe(ctx)
 	}); err != nil {
 		return report, err
 	}
-	run, err := rig.NewRun(common)
+	run, err := fixture.NewRun(common)
 	if err != nil {
 		return report, err
 	}

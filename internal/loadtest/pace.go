@@ -25,29 +25,29 @@ func (r *Run) Pace(ctx context.Context, rate int, stop func(elapsed time.Duratio
 	if _, err := r.Verify(ctx); err != nil {
 		return Paced{}, err
 	}
-	r.checker.TakeDelays()
+	r.verifier.TakeDelays()
 	start, sent := time.Now(), 0
 	for !stop(time.Since(start)) && r.failure.Load() == nil && kafka.Sleep(ctx, time.Millisecond) {
-		// In slices of a millisecond, each with the time at which it was due.
+		// Events go in batches of a millisecond's worth, and each batch's delays count from when it was due.
 		for due := int(time.Since(start).Seconds() * float64(rate)); sent < due && ctx.Err() == nil; {
 			count := min(due-sent, 1+rate/1000)
 			r.send(ctx, count, start.Add(time.Duration(float64(sent)/float64(rate)*float64(time.Second))))
 			sent += count
 		}
 		r.report(func() string {
-			return fmt.Sprintf("sending %d events/s: %d sent, %d copies on their way", rate, sent, r.checker.Tally().Lost)
+			return fmt.Sprintf("sending %d events/s: %d sent, %d copies on their way", rate, sent, r.verifier.Tally().Lost)
 		})
 	}
 	if err := r.flush(ctx); err != nil {
 		return Paced{}, err
 	}
 	paced := Paced{Rate: float64(sent) / time.Since(start).Seconds(), Lag: int64(r.sent)}
-	committed, _ := r.rig.admin.FetchOffsets(ctx, r.rig.Names.Group) // without any, all of it is lag
+	committed, _ := r.fixture.admin.FetchOffsets(ctx, r.fixture.Names.Group) // if this fails, every event counts as lag
 	committed.Each(func(o kadm.OffsetResponse) { paced.Lag -= max(0, o.At) })
 
 	var err error
 	paced.Tally, err = r.Verify(ctx)
-	delays := r.checker.TakeDelays()
+	delays := r.verifier.TakeDelays()
 	paced.P50, paced.P99, paced.Max = delays.Quantile(0.5), delays.Quantile(0.99), delays.Quantile(1)
 	return paced, err
 }

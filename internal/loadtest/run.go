@@ -15,16 +15,16 @@ import (
 	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
 )
 
-// patience is how long a forwarder may deliver nothing before the rest counts as lost.
-const patience = 90 * time.Second
+// stallTimeout is how long a forwarder may deliver nothing before the rest counts as lost.
+const stallTimeout = 90 * time.Second
 
-// Run is one sequence of events through a rig whose topics were empty, and the check of every copy.
+// Run is one sequence of events through a fixture whose topics were empty, and the check of every copy.
 type Run struct {
 	// Progress, if set, is told about once a second how far a step is.
 	Progress func(line string)
 
-	rig      *Rig
-	checker  *workload.Checker
+	fixture  *Fixture
+	verifier *workload.Verifier
 	producer *kgo.Client
 	sent     int
 	failure  atomic.Pointer[error]
@@ -34,14 +34,14 @@ type Run struct {
 	reading sync.WaitGroup
 }
 
-// NewRun starts a run of a forwarder that has, or has not, a common topic.
-func (r *Rig) NewRun(common bool) (*Run, error) {
-	producer, err := r.conn.Client(kgo.DefaultProduceTopic(r.Names.Source), kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.ProducerLinger(time.Millisecond), kgo.ProducerBatchMaxBytes(128<<10), kgo.RecordDeliveryTimeout(patience))
+// NewRun starts a run of a forwarder. If common is set, the common topic must get every event too.
+func (f *Fixture) NewRun(common bool) (*Run, error) {
+	producer, err := f.conn.Client(kgo.DefaultProduceTopic(f.Names.Source), kgo.ProducerBatchCompression(kgo.NoCompression()),
+		kgo.ProducerLinger(time.Millisecond), kgo.ProducerBatchMaxBytes(128<<10), kgo.RecordDeliveryTimeout(stallTimeout))
 	if err != nil {
 		return nil, err
 	}
-	return &Run{rig: r, checker: r.Workload.NewChecker(common), producer: producer}, nil
+	return &Run{fixture: f, verifier: f.Workload.NewVerifier(common), producer: producer}, nil
 }
 
 // Close ends the run's connections.
@@ -66,9 +66,9 @@ func (r *Run) send(ctx context.Context, count int, due time.Time) {
 			r.failure.Store(new(err))
 		}
 	}
-	first := r.checker.Expect(count, due)
+	first := r.verifier.Expect(count, due)
 	for number := first; number < first+count; number++ {
-		r.producer.Produce(ctx, r.rig.Workload.Event(number), note)
+		r.producer.Produce(ctx, r.fixture.Workload.Event(number), note)
 	}
 	r.sent += count
 }
@@ -76,7 +76,7 @@ func (r *Run) send(ctx context.Context, count int, due time.Time) {
 func (r *Run) flush(ctx context.Context) error {
 	err := r.producer.Flush(ctx)
 	if failure := r.failure.Load(); failure != nil {
-		return fmt.Errorf("write to %s: %w", r.rig.Names.Source, *failure)
+		return fmt.Errorf("write to %s: %w", r.fixture.Names.Source, *failure)
 	}
 	return err
 }
@@ -90,7 +90,7 @@ func (r *Run) Fill(ctx context.Context, events int) error {
 	return r.flush(ctx)
 }
 
-// Window is a stretch of flat-out work.
+// Window is the measured part of the work on a backlog.
 type Window struct {
 	Events  float64
 	Elapsed time.Duration
@@ -103,7 +103,7 @@ func (w Window) Rate() float64 { return w.Events / w.Elapsed.Seconds() }
 // CPUPerEvent is in microseconds.
 func (w Window) CPUPerEvent() float64 { return w.CPU.Seconds() * 1e6 / w.Events }
 
-// Drain watches a forwarder work through the backlog, and measures it from when this share is done.
+// Drain watches a forwarder work through the backlog, and measures it once the share warmUp is done.
 // It follows the outputs' end offsets, so it needs no help from the forwarder and reads nothing yet.
 func (r *Run) Drain(ctx context.Context, warmUp float64, cpu func() time.Duration) (Window, error) {
 	type sample struct {
@@ -111,25 +111,25 @@ func (r *Run) Drain(ctx context.Context, warmUp float64, cpu func() time.Duratio
 		at   time.Time
 		cpu  time.Duration
 	}
-	copies := float64(r.checker.Tally().Lost)
+	copies := float64(r.verifier.Tally().Lost)
 	var first, last sample
 	for last.at = time.Now(); last.done < 0.98; {
 		if !kafka.Sleep(ctx, 50*time.Millisecond) {
 			return Window{}, ctx.Err()
 		}
-		ends, err := r.rig.admin.ListEndOffsets(ctx, r.rig.outputs()...)
+		ends, err := r.fixture.admin.ListEndOffsets(ctx, r.fixture.outputs()...)
 		now := sample{at: time.Now(), cpu: cpu()}
 		ends.Each(func(end kadm.ListedOffset) { now.done += float64(end.Offset) / copies })
 		switch {
 		case errors.Join(err, ends.Error()) == nil && now.done > last.done:
-			// A backlog too short for two samples after the warm-up is measured from the one before.
+			// A short backlog may end with the first sample after the warm-up. The window then starts at the sample before.
 			if first.at.IsZero() && now.done >= 0.98 {
 				first = last
 			} else if first.at.IsZero() && now.done >= warmUp {
 				first = now
 			}
 			last = now
-		case time.Since(last.at) > patience:
+		case time.Since(last.at) > stallTimeout:
 			return Window{}, errors.Join(fmt.Errorf("forwarding stands still at %.0f%%", 100*last.done), err)
 		case last.done == 0:
 			last.cpu = now.cpu
@@ -144,22 +144,22 @@ func (r *Run) startReading() (err error) {
 		return nil
 	}
 	clients := map[string]int{}
-	for i, topic := range r.rig.outputs() {
+	for i, topic := range r.fixture.outputs() {
 		clients[topic] = workload.Common + i
 	}
-	// The total is above what all partitions can bring, as the embedded broker needs.
-	r.reader, err = r.rig.conn.Client(kgo.ConsumeTopics(r.rig.outputs()...), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+	// The embedded broker needs the limit of a fetch to be above the sum of the limits of its partitions.
+	r.reader, err = r.fixture.conn.Client(kgo.ConsumeTopics(r.fixture.outputs()...), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.FetchMaxPartitionBytes(256<<10), kgo.FetchMaxBytes(96<<20), kgo.FetchMaxWait(500*time.Millisecond))
 	if err != nil {
 		return err
 	}
 	r.reading.Go(func() {
-		// What can't be read counts as lost.
+		// Fetch errors need no handling, because a copy that can't be read counts as lost.
 		for fetches := r.reader.PollFetches(context.Background()); !fetches.IsClientClosed(); fetches = r.reader.PollFetches(context.Background()) {
 			now := time.Now()
 			fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 				if len(p.Records) > 0 {
-					r.checker.Observe(clients[p.Topic], p.Records, now)
+					r.verifier.Observe(clients[p.Topic], p.Records, now)
 				}
 			})
 		}
@@ -173,12 +173,12 @@ func (r *Run) Verify(ctx context.Context) (workload.Tally, error) {
 		return workload.Tally{}, err
 	}
 	var tally workload.Tally
-	// One quiet round after the last copy gives a repeat the time to show.
+	// The loop polls once more after the last copy, so that a late repeat is counted.
 	for changed := time.Now(); kafka.Sleep(ctx, 200*time.Millisecond); {
-		now := r.checker.Tally()
+		now := r.verifier.Tally()
 		if now != tally {
 			tally, changed = now, time.Now()
-		} else if tally.Lost == 0 || time.Since(changed) > patience {
+		} else if tally.Lost == 0 || time.Since(changed) > stallTimeout {
 			return tally, nil
 		}
 		r.report(func() string {
@@ -188,10 +188,10 @@ func (r *Run) Verify(ctx context.Context) (workload.Tally, error) {
 	return tally, ctx.Err()
 }
 
-// Break deletes a client's topic, and expects nothing more in it.
-func (r *Run) Break(ctx context.Context, client int) error {
-	topic := r.rig.outputs()[client-workload.Common]
-	r.checker.Excuse(client)
+// DeleteClientTopic deletes a client's topic, and expects nothing more in it.
+func (r *Run) DeleteClientTopic(ctx context.Context, client int) error {
+	topic := r.fixture.outputs()[client-workload.Common]
+	r.verifier.Ignore(client)
 	r.reader.PurgeTopicsFromClient(topic)
-	return r.rig.delete(ctx, []string{topic})
+	return r.fixture.delete(ctx, []string{topic})
 }

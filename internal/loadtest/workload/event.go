@@ -28,61 +28,61 @@ const (
 	idLength     = 36
 	numberDigits = 12
 	headerCount  = 8
-	// eventRoom holds any event's key, headers and value.
-	eventRoom = 1152
+	// maxEventSize is enough for any event's key, headers and value.
+	maxEventSize = 1152
 )
 
 // Event makes the event with a number. The record has no topic yet.
 func (w *Workload) Event(number int) *kgo.Record {
-	d := new(draft)
-	w.write(d, number, allBranches)
-	return &d.record
+	buf := new(eventBuffer)
+	w.write(buf, number, allBranches)
+	return &buf.record
 }
 
-// draft is a record with the memory that it points into, so an event is one allocation, or none when it is reused.
-type draft struct {
+// eventBuffer holds a record and the memory that it points into. An event then costs one allocation, or none if the buffer is reused.
+type eventBuffer struct {
 	record  kgo.Record
 	headers [headerCount]kgo.RecordHeader
-	room    [eventRoom]byte
+	data    [maxEventSize]byte
 }
 
-func (w *Workload) diceOf(number int) dice { return dice(mix(w.seed + uint64(number))) }
+func (w *Workload) rngOf(number int) splitMix { return splitMix(mix(w.seed + uint64(number))) }
 
 func (w *Workload) handleOf(number int) int {
-	d := w.diceOf(number)
-	return d.below(len(w.audiences))
+	rng := w.rngOf(number)
+	return rng.intN(len(w.subscribers))
 }
 
 // write renders an event as a client of some branches must get it.
-func (w *Workload) write(d *draft, number int, keep branchSet) {
-	rolls := w.diceOf(number)
-	free := d.room[:0]
+func (w *Workload) write(buf *eventBuffer, number int, keep branchSet) {
+	rng := w.rngOf(number)
+	free := buf.data[:0]
 	take := func(written []byte) []byte {
 		free = written[len(written):]
 		return written[:len(written):len(written)]
 	}
-	d.record.Key = take(appendHandle(free, rolls.below(len(w.audiences))))
-	d.headers = [...]kgo.RecordHeader{
+	buf.record.Key = take(appendHandle(free, rng.intN(len(w.subscribers))))
+	buf.headers = [...]kgo.RecordHeader{
 		{Key: "ce_specversion", Value: take(append(free, "1.0"...))},
-		{Key: "ce_id", Value: take(appendUUID(free, rolls.roll(), uint64(number)))},
+		{Key: "ce_id", Value: take(appendUUID(free, rng.next(), uint64(number)))},
 		{Key: "ce_source", Value: take(append(free, "DMI"...))},
 		{Key: "ce_type", Value: take(append(free, eventType...))},
 		{Key: "ce_dataschema", Value: take(append(free, "urn:cps:"+eventType+":1.0.0"...))},
 		{Key: "ce_time", Value: take(appendTime(free, number))},
-		{Key: "ce_correlationid", Value: take(appendUUID(free, rolls.roll(), rolls.roll()))},
+		{Key: "ce_correlationid", Value: take(appendUUID(free, rng.next(), rng.next()))},
 		{Key: "ce_destination", Value: take(append(free, "dmi-cm-events"...))},
 	}
-	d.record.Headers = d.headers[:]
-	d.record.Value = take(appendValue(free, rolls, keep))
+	buf.record.Headers = buf.headers[:]
+	buf.record.Value = take(appendValue(free, rng, keep))
 }
 
-func appendValue(b []byte, rolls dice, keep branchSet) []byte {
+func appendValue(b []byte, rng splitMix, keep branchSet) []byte {
 	b = append(b, `{"data":{"push-change-update":{"datastore-changes":{"ietf-yang-patch:yang-patch":{"patch-id":"`...)
-	b = appendDigits(b, rolls.roll(), 16, 10)
+	b = appendDigits(b, rng.next(), 16, 10)
 	b = append(b, `","edit":[`...)
-	first := rolls.below(len(branches))
+	first := rng.intN(len(branches))
 	for place := range branches {
-		branch, edit := (first+place)%len(branches), dice(rolls.roll())
+		branch, edit := (first+place)%len(branches), splitMix(rng.next())
 		if keep.has(branch) {
 			b = append(appendEdit(b, edit, place, branch), ',')
 		}
@@ -90,22 +90,22 @@ func appendValue(b []byte, rolls dice, keep branchSet) []byte {
 	return append(b[:len(b)-1], `]}}}}}`...)
 }
 
-func appendEdit(b []byte, rolls dice, place, branch int) []byte {
-	operation := [...]string{"replace", "replace", "merge", "create", "delete"}[rolls.below(5)]
+func appendEdit(b []byte, rng splitMix, place, branch int) []byte {
+	operation := [...]string{"replace", "replace", "merge", "create", "delete"}[rng.intN(5)]
 	names := &branches[branch]
 	b = appendNumber(b, `{"edit-id":"edit-`, place+1)
 	b = append(append(b, `","operation":"`...), operation...)
-	b = appendNumber(b, `","target":"ran-network:ran-network/NearRTRIC[@id='`, rolls.below(100))
+	b = appendNumber(b, `","target":"ran-network:ran-network/NearRTRIC[@id='`, rng.intN(100))
 	b = append(append(b, `']/`...), names.function...)
-	b = appendNumber(b, `[@id='`, rolls.below(10))
+	b = appendNumber(b, `[@id='`, rng.intN(10))
 	b = append(append(b, `']/`...), names.list...)
-	b = appendNumber(b, `[@id='`, rolls.below(100_000))
+	b = appendNumber(b, `[@id='`, rng.intN(100_000))
 	if operation == "delete" {
 		return append(b, `']"}`...)
 	}
 	b = append(append(b, `']","value":{"attributes":{"`...), names.leaf...)
-	b = appendNumber(b, `":`, rolls.below(1008))
-	b = appendDigits(append(b, `,"userLabel":"`...), rolls.roll(), 16, 8)
+	b = appendNumber(b, `":`, rng.intN(1008))
+	b = appendDigits(append(b, `,"userLabel":"`...), rng.next(), 16, 8)
 	return append(b, `"}}}`...)
 }
 
@@ -130,7 +130,7 @@ func appendUUID(b []byte, random, last uint64) []byte {
 	return appendDigits(append(b, '-'), last, 16, numberDigits)
 }
 
-// appendTime moves on a millisecond with each event. It is no clock reading, so that the event can be rebuilt.
+// appendTime moves on a millisecond with each event. It does not read the clock, so that the event can be rebuilt.
 func appendTime(b []byte, number int) []byte {
 	ms := uint64(number)
 	b = appendDigits(append(b, "2025-03-01T10:"...), ms/60_000%60, 10, 2)

@@ -16,15 +16,15 @@ type Subscription struct {
 
 // Subscriptions lists what must be subscribed before the events flow. Each names its cm-handles one by one.
 func (w *Workload) Subscriptions() []Subscription {
-	ids := make([]string, len(w.audiences))
+	ids := make([]string, len(w.subscribers))
 	for handle := range ids {
 		ids[handle] = string(appendHandle(nil, handle))
 	}
 	var all []Subscription
 	for index, c := range w.clients {
 		var targets []string
-		for handle := range w.audiences {
-			if w.audiences[handle].has(index) {
+		for handle := range w.subscribers {
+			if w.subscribers[handle].has(index) {
 				targets = append(targets, ids[handle])
 			}
 		}

@@ -1,7 +1,7 @@
 // Package workload makes seeded traffic for load tests, and checks what was delivered of it.
 //
-// Everything follows from the seed and an event's number. So the checker can rebuild any copy that it is shown,
-// and needs neither a store of what was sent nor the matcher that it judges.
+// Everything follows from the seed and an event's number. So the verifier can rebuild any copy that it is shown,
+// and needs neither a store of what was sent nor the product's matcher.
 package workload
 
 import (
@@ -32,9 +32,9 @@ var tiers = [...]struct{ clients, percent, narrow int }{
 
 // Workload is a set of subscriptions and an endless sequence of events. It is immutable.
 type Workload struct {
-	seed      uint64
-	clients   []client
-	audiences []audience // by cm-handle
+	seed        uint64
+	clients     []client
+	subscribers []clientSet // by cm-handle
 }
 
 type client struct {
@@ -42,18 +42,18 @@ type client struct {
 	branches branchSet
 }
 
-// audience is a set of clients, by their indexes.
-type audience [2]uint64
+// clientSet is a set of clients, by their indexes.
+type clientSet [2]uint64
 
-func (a *audience) add(client int)      { a[client/64] |= 1 << (client % 64) }
-func (a *audience) has(client int) bool { return a[client/64]&(1<<(client%64)) != 0 }
+func (s *clientSet) add(client int)      { s[client/64] |= 1 << (client % 64) }
+func (s *clientSet) has(client int) bool { return s[client/64]&(1<<(client%64)) != 0 }
 
 // New builds a workload over a number of cm-handles.
 func New(kind Kind, handles int, seed uint64) (*Workload, error) {
 	if handles < 1 || handles > maxHandles {
 		return nil, fmt.Errorf("a workload has 1 to %d cm-handles, not %d", maxHandles, handles)
 	}
-	w := &Workload{seed: mix(seed), audiences: make([]audience, handles)}
+	w := &Workload{seed: mix(seed), subscribers: make([]clientSet, handles)}
 	switch kind {
 	case Overlap:
 		w.subscribeOverlap()
@@ -69,10 +69,10 @@ func (w *Workload) subscribeOverlap() {
 	for range overlapClients {
 		w.addClient(allBranches)
 	}
-	for handle := range w.audiences {
+	for handle := range w.subscribers {
 		first, second := OverlapClients(handle)
-		w.audiences[handle].add(first)
-		w.audiences[handle].add(second)
+		w.subscribers[handle].add(first)
+		w.subscribers[handle].add(second)
 	}
 }
 
@@ -85,7 +85,7 @@ func OverlapClients(handle int) (first, second int) {
 	return first, (first + 1 + handle/30%(overlapClients-1)) % overlapClients
 }
 
-// subscribeProfile draws each client's cm-handles independently, so hardly any two rows are alike.
+// subscribeProfile draws each client's cm-handles independently, so that hardly any two cm-handles have the same clients.
 func (w *Workload) subscribeProfile() {
 	for _, tier := range tiers {
 		for i := range tier.clients {
@@ -94,10 +94,10 @@ func (w *Workload) subscribeProfile() {
 				branches = branchSet(1 + len(w.clients)%int(allBranches-1))
 			}
 			client := w.addClient(branches)
-			draws := dice(mix(^w.seed + uint64(client)))
-			for handle := range w.audiences {
-				if draws.below(100) < tier.percent {
-					w.audiences[handle].add(client)
+			rng := splitMix(mix(^w.seed + uint64(client)))
+			for handle := range w.subscribers {
+				if rng.intN(100) < tier.percent {
+					w.subscribers[handle].add(client)
 				}
 			}
 		}
@@ -119,16 +119,16 @@ func (w *Workload) Clients() []string {
 	return names
 }
 
-// dice is the SplitMix64 generator, which can start anywhere at no cost.
-type dice uint64
+// splitMix is the SplitMix64 generator, which can start anywhere at no cost.
+type splitMix uint64
 
-func (d *dice) roll() uint64 {
-	*d += 0x9e3779b97f4a7c15
-	return mix(uint64(*d))
+func (r *splitMix) next() uint64 {
+	*r += 0x9e3779b97f4a7c15
+	return mix(uint64(*r))
 }
 
-func (d *dice) below(n int) int {
-	high, _ := bits.Mul64(d.roll(), uint64(n))
+func (r *splitMix) intN(n int) int {
+	high, _ := bits.Mul64(r.next(), uint64(n))
 	return int(high)
 }
 

@@ -26,7 +26,7 @@ type delivery struct {
 	cut    bool
 }
 
-// deliver routes events from the subscriptions' text alone, as a forwarder must. It uses nothing that the checker does.
+// deliver routes events from the subscriptions' text alone, as a forwarder must. It uses nothing that the verifier does.
 func deliver(t *testing.T, w *Workload, events int) []delivery {
 	t.Helper()
 	byTarget := map[string][]Subscription{}

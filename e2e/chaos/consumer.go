@@ -11,8 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// follower reads the committed records of one topic as they come.
-type follower struct {
+// consumer reads the committed records of one topic as they come.
+type consumer struct {
 	topic  string
 	admin  *kadm.Client
 	client *kgo.Client
@@ -22,12 +22,12 @@ type follower struct {
 	next map[int32]int64
 }
 
-// lazily lets records gather at the broker, which spares it most fetches.
-func lazily() []kgo.Opt {
+// largeFetches makes fetches wait for more records, so that the brokers serve far fewer of them.
+func largeFetches() []kgo.Opt {
 	return []kgo.Opt{kgo.FetchMinBytes(1 << 20), kgo.FetchMaxWait(400 * time.Millisecond)}
 }
 
-func (b *brokers) follow(topic string, take func(*kgo.Record), opts ...kgo.Opt) (*follower, error) {
+func (b *brokers) consume(topic string, take func(*kgo.Record), opts ...kgo.Opt) (*consumer, error) {
 	client, err := b.Client(append(opts,
 		kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(), // a partition may end in a transaction's marker
@@ -36,7 +36,7 @@ func (b *brokers) follow(topic string, take func(*kgo.Record), opts ...kgo.Opt) 
 	if err != nil {
 		return nil, err
 	}
-	f := &follower{topic: topic, admin: b.Admin, client: client, done: make(chan struct{}), next: map[int32]int64{}}
+	f := &consumer{topic: topic, admin: b.Admin, client: client, done: make(chan struct{}), next: map[int32]int64{}}
 	go func() {
 		defer close(f.done)
 		for {
@@ -44,7 +44,7 @@ func (b *brokers) follow(topic string, take func(*kgo.Record), opts ...kgo.Opt) 
 			if fetches.IsClientClosed() {
 				return
 			}
-			fetches.EachError(func(_ string, partition int32, err error) { b.journal.note("read %s/%d: %v", topic, partition, err) })
+			fetches.EachError(func(_ string, partition int32, err error) { b.faultLog.note("read %s/%d: %v", topic, partition, err) })
 			f.mu.Lock()
 			for record := range fetches.RecordsAll() {
 				if !record.Attrs.IsControl() {
@@ -59,8 +59,8 @@ func (b *brokers) follow(topic string, take func(*kgo.Record), opts ...kgo.Opt) 
 }
 
 // catchUp waits until all that the topic holds is read, and its open transactions have ended.
-func (f *follower) catchUp(ctx context.Context) error {
-	return insist(ctx, func(ctx context.Context) error {
+func (f *consumer) catchUp(ctx context.Context) error {
+	return retry(ctx, func(ctx context.Context) error {
 		ends, err := f.admin.ListEndOffsets(ctx, f.topic)
 		if err := errors.Join(err, ends.Error()); err != nil {
 			return err
@@ -76,7 +76,7 @@ func (f *follower) catchUp(ctx context.Context) error {
 	})
 }
 
-func (f *follower) close() {
+func (f *consumer) close() {
 	if f != nil {
 		f.client.Close()
 		<-f.done

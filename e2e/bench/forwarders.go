@@ -17,18 +17,18 @@ import (
 	"github.com/cmrelay/cmrelay/internal/loadtest"
 )
 
-// subject starts one process of something that forwards a rig's events.
-type subject func(context.Context, *bench, *loadtest.Rig) (*instance, error)
+// launcher starts one process of a forwarder under test: cmrelay, Kafka Streams or the copy loop.
+type launcher func(context.Context, *bench, *loadtest.Fixture) (*instance, error)
 
 type instance struct {
 	*harness.Process
-	replica *harness.Replica // cmrelay's alone
+	replica *harness.Replica // nil unless it is cmrelay
 	ready   func(context.Context) error
 }
 
-func cmrelay(flags ...string) subject {
-	return func(ctx context.Context, b *bench, rig *loadtest.Rig) (*instance, error) {
-		n := rig.Names
+func cmrelay(flags ...string) launcher {
+	return func(ctx context.Context, b *bench, fixture *loadtest.Fixture) (*instance, error) {
+		n := fixture.Names
 		replica, err := harness.StartReplica(ctx, nil, append([]string{
 			"--brokers=" + strings.Join(b.cluster.Brokers, ","), "--group=" + n.Group, "--source-topic=" + n.Source, "--common-topic=" + n.Common,
 			"--subscription-topic=" + n.Subscription, "--response-topic=" + n.Response, "--client-topic=" + n.Client,
@@ -41,20 +41,20 @@ func cmrelay(flags ...string) subject {
 	}
 }
 
-func bareCopy(_ context.Context, b *bench, rig *loadtest.Rig) (*instance, error) {
+func startCopyLoop(_ context.Context, b *bench, fixture *loadtest.Fixture) (*instance, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	args := []string{copyLoopCommand, b.cluster.Brokers[0], rig.Prefix() + "copy", rig.Names.Source}
-	for _, client := range rig.Workload.Clients() {
-		args = append(args, rig.Names.ClientTopic(client))
+	args := []string{copyLoopCommand, b.cluster.Brokers[0], fixture.Prefix() + "copy", fixture.Names.Source}
+	for _, client := range fixture.Workload.Clients() {
+		args = append(args, fixture.Names.ClientTopic(client))
 	}
-	return startAnnouncing(exec.Command(self, args...), "state RUNNING")
+	return startLogging(exec.Command(self, args...), "state RUNNING")
 }
 
-// startAnnouncing starts a process that is ready when it prints a text.
-func startAnnouncing(cmd *exec.Cmd, text string) (*instance, error) {
+// startLogging starts a process that is ready when it prints a text.
+func startLogging(cmd *exec.Cmd, text string) (*instance, error) {
 	process, err := harness.StartProcess(cmd)
 	return &instance{Process: process, ready: func(ctx context.Context) error {
 		return harness.Until(ctx, func() error {

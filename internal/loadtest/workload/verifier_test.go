@@ -9,7 +9,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-func TestCheckerCatchesEachFault(t *testing.T) {
+func TestVerifierCatchesEachFault(t *testing.T) {
 	const events = 100
 	w := build(t, Profile, 10)
 	right := deliver(t, w, events)
@@ -18,9 +18,9 @@ func TestCheckerCatchesEachFault(t *testing.T) {
 	nextOfKey := 1 + slices.IndexFunc(right[1:], func(d delivery) bool {
 		return d.client == first.client && bytes.Equal(d.record.Key, first.record.Key)
 	})
-	stranger := 0
-	for w.audiences[w.handleOf(0)].has(stranger) {
-		stranger++
+	nonSubscriber := 0
+	for w.subscribers[w.handleOf(0)].has(nonSubscriber) {
+		nonSubscriber++
 	}
 	change := func(at int, edit func(*kgo.Record)) func([]delivery) []delivery {
 		return func(all []delivery) []delivery {
@@ -48,24 +48,24 @@ func TestCheckerCatchesEachFault(t *testing.T) {
 		"reordered": {
 			func(all []delivery) []delivery { all[0], all[nextOfKey] = all[nextOfKey], all[0]; return all }, Tally{Reordered: 1},
 		},
-		"to a stranger":  {add(stranger, w.Event(0)), Tally{Leaked: 1}},
-		"never sent":     {add(99, w.Event(events)), Tally{Leaked: 1}},
-		"not of the run": {add(99, &kgo.Record{Value: []byte("{}")}), Tally{Leaked: 1}},
+		"to a client that did not subscribe": {add(nonSubscriber, w.Event(0)), Tally{Leaked: 1}},
+		"never sent":                         {add(99, w.Event(events)), Tally{Leaked: 1}},
+		"not of the run":                     {add(99, &kgo.Record{Value: []byte("{}")}), Tally{Leaked: 1}},
 		"not cut": {change(firstCut, func(r *kgo.Record) {
 			number, _ := numberOf(r)
 			r.Value = w.Event(number).Value
-		}), Tally{Miscut: 1}},
-		"cut too much":   {change(whole, func(r *kgo.Record) { r.Value = cut(t, r.Value, []string{"/NRCellDU"}) }), Tally{Miscut: 1}},
-		"another key":    {change(0, func(r *kgo.Record) { r.Key = []byte("other") }), Tally{Miscut: 1}},
-		"a header fewer": {change(0, func(r *kgo.Record) { r.Headers = r.Headers[:7] }), Tally{Miscut: 1}},
+		}), Tally{Altered: 1}},
+		"cut too much":   {change(whole, func(r *kgo.Record) { r.Value = cut(t, r.Value, []string{"/NRCellDU"}) }), Tally{Altered: 1}},
+		"another key":    {change(0, func(r *kgo.Record) { r.Key = []byte("other") }), Tally{Altered: 1}},
+		"a header fewer": {change(0, func(r *kgo.Record) { r.Headers = r.Headers[:7] }), Tally{Altered: 1}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := w.NewChecker(false)
-			c.Expect(events, time.Time{})
+			v := w.NewVerifier(false)
+			v.Expect(events, time.Time{})
 			for _, d := range tc.fault(slices.Clone(right)) {
-				c.Observe(d.client, []*kgo.Record{d.record}, time.Now())
+				v.Observe(d.client, []*kgo.Record{d.record}, time.Now())
 			}
-			got := c.Tally()
+			got := v.Tally()
 			tc.want.Delivered = len(right) - tc.want.Lost
 			if got != tc.want {
 				t.Errorf("got  %s\nwant %s", got, tc.want)
@@ -80,36 +80,36 @@ func TestCheckerCatchesEachFault(t *testing.T) {
 	}
 }
 
-func TestCommonTopicMustGetEveryEventAndAnExcusedClientNone(t *testing.T) {
+func TestCommonTopicMustGetEveryEventAndAnIgnoredClientNone(t *testing.T) {
 	w := build(t, Overlap, 1)
-	c := w.NewChecker(true)
-	c.Expect(3, time.Time{})
-	c.Excuse(0)
-	c.Excuse(1)
-	c.Observe(Common, []*kgo.Record{w.Event(0), w.Event(2)}, time.Now())
-	if got, want := c.Tally(), (Tally{Delivered: 2, Lost: 1}); got != want {
+	v := w.NewVerifier(true)
+	v.Expect(3, time.Time{})
+	v.Ignore(0)
+	v.Ignore(1)
+	v.Observe(Common, []*kgo.Record{w.Event(0), w.Event(2)}, time.Now())
+	if got, want := v.Tally(), (Tally{Delivered: 2, Lost: 1}); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
 func TestDelayCountsFromWhenAnEventWasDue(t *testing.T) {
 	w := build(t, Overlap, 1)
-	c := w.NewChecker(false)
+	v := w.NewVerifier(false)
 	now := time.Now()
 	for _, due := range []struct {
 		events int
 		at     time.Time
 	}{{50, time.Time{}}, {98, now.Add(-time.Millisecond)}, {2, now.Add(-time.Second)}} {
-		first := c.Expect(due.events, due.at)
+		first := v.Expect(due.events, due.at)
 		for i := range due.events {
-			c.Observe(0, []*kgo.Record{w.Event(first + i)}, now)
+			v.Observe(0, []*kgo.Record{w.Event(first + i)}, now)
 		}
 	}
-	delays := c.TakeDelays()
+	delays := v.TakeDelays()
 	if p98, p99 := delays.Quantile(0.98), delays.Quantile(0.99); p98 != time.Millisecond+delayStep || p99 != time.Second+delayStep {
 		t.Errorf("p98 is %s and p99 is %s", p98, p99)
 	}
-	if left := c.TakeDelays().Quantile(1); left != 0 {
+	if left := v.TakeDelays().Quantile(1); left != 0 {
 		t.Errorf("delays up to %s were left", left)
 	}
 }
@@ -117,13 +117,13 @@ func TestDelayCountsFromWhenAnEventWasDue(t *testing.T) {
 // BenchmarkCopy gives the cost of expecting and checking one copy, with that of making it.
 func BenchmarkCopy(b *testing.B) {
 	w := build(b, Overlap, 50_000)
-	c := w.NewChecker(true)
+	v := w.NewVerifier(true)
 	records := make([]*kgo.Record, 1)
 	for number := 0; b.Loop(); number++ {
 		if number%1000 == 0 {
-			c.Expect(1000, time.Time{})
+			v.Expect(1000, time.Time{})
 		}
 		records[0] = w.Event(number)
-		c.Observe(Common, records, time.Time{})
+		v.Observe(Common, records, time.Time{})
 	}
 }

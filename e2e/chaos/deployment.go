@@ -1,0 +1,233 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+const (
+	sourcePartitions = 6
+	commonClient     = "common"
+)
+
+// role is how a client behaves.
+type role struct {
+	name      string
+	permanent set // the branches of its permanent subscription
+	temporary int // how many more subscriptions it keeps creating and deleting
+	faultName string
+	inject    func(*clientTopic, context.Context, random) error
+}
+
+func roles() []role {
+	return []role{
+		{name: "steady", permanent: setOf(0, 1)},
+		{name: "busy", permanent: setOf(2), temporary: 2},
+		{name: "transient", temporary: 2, faultName: "topic forbidden", inject: (*clientTopic).forbid},
+		{name: "forbidden", permanent: setOf(3), temporary: 1, faultName: "topic forbidden", inject: (*clientTopic).forbid},
+		{name: "recreated", permanent: setOf(4), temporary: 1, faultName: "topic read, then deleted", inject: (*clientTopic).readAndDelete},
+		{name: "deleted", permanent: setOf(5), faultName: "topic deleted unread", inject: (*clientTopic).deleteUnread},
+		{name: commonClient, faultName: "common topic forbidden", inject: (*clientTopic).forbid},
+	}
+}
+
+// deployment holds the replicas, topics, load and faults of one mode and one seed.
+type deployment struct {
+	settings
+	name    string
+	seed    uint64
+	brokers *brokers
+
+	recorder recorder
+	faultLog faultLog
+	replicas replicas
+	topics   []*clientTopic // in the order of roles
+	producer *kgo.Client
+	replies  *consumer
+
+	result *result // nil if the run did not get that far
+	err    error
+}
+
+func newDeployment(s settings, b *brokers, mode string, seed uint64) *deployment {
+	d := &deployment{settings: s, name: fmt.Sprintf("%s-%d", mode, seed), seed: seed, brokers: b}
+	d.recorder.exactlyOnce = mode == exactlyOnce
+	d.recorder.requests, d.recorder.received = map[string]*request{}, map[receipt]bool{}
+	for _, r := range roles() {
+		c := &clientTopic{client: &client{name: r.name}, topic: d.name + "-to-" + r.name, brokers: b, recorder: &d.recorder}
+		if r.name == commonClient {
+			c.topic = d.common()
+			c.subscriptions = []*subscription{{handles: allHandles, branches: allBranches, create: request{replies: []reply{{}}}}}
+		}
+		d.topics, d.recorder.clients = append(d.topics, c), append(d.recorder.clients, c.client)
+	}
+	d.replicas = replicas{name: d.name, logs: b.logs, faultLog: &d.faultLog, flags: []string{
+		"--brokers=" + strings.Join(b.Brokers, ","),
+		"--group=" + d.name + "-relay",
+		"--source-topic=" + d.source(),
+		"--common-topic=" + d.common(),
+		"--subscription-topic=" + d.requests(),
+		"--response-topic=" + d.responses(),
+		"--client-topic=" + d.name + "-to-{client}",
+		"--session-timeout=" + sessionTimeout.String(),
+		fmt.Sprint("--exactly-once=", d.recorder.exactlyOnce),
+		fmt.Sprint("--split-partitions=", s.split),
+	}}
+	return d
+}
+
+func (d *deployment) source() string    { return d.name + "-source" }
+func (d *deployment) common() string    { return d.name + "-common" }
+func (d *deployment) requests() string  { return d.name + "-subscription" }
+func (d *deployment) responses() string { return d.name + "-response" }
+
+// prepare makes the topics, starts the replicas, and creates the permanent subscriptions.
+func (d *deployment) prepare(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, harness.Patience)
+	defer cancel()
+	var making errgroup.Group
+	for topic, partitions := range map[string]int{d.source(): sourcePartitions, d.requests(): 2, d.responses(): 1} {
+		making.Go(func() error { return d.brokers.create(ctx, partitions, topic) })
+	}
+	for _, c := range d.topics {
+		making.Go(func() error { return c.open(ctx) })
+	}
+	if err := making.Wait(); err != nil {
+		return err
+	}
+	if d.producer, err = d.brokers.Client(kgo.ProducerLinger(2*time.Millisecond), kgo.MetadataMinAge(250*time.Millisecond)); err != nil {
+		return err
+	}
+	if d.replies, err = d.brokers.consume(d.responses(), d.takeReply); err != nil {
+		return err
+	}
+	for n := range replicaCount {
+		if err := d.replicas.start(ctx, n); err != nil {
+			return err
+		}
+	}
+	if err := d.awaitReady(ctx); err != nil {
+		return err
+	}
+	for i, r := range roles() {
+		if r.permanent != 0 {
+			making.Go(func() error { return d.subscribePermanently(ctx, d.topics[i].client, "kept", r.permanent) })
+		}
+	}
+	return making.Wait()
+}
+
+func (d *deployment) awaitReady(ctx context.Context) error {
+	for n, replica := range d.replicas.running {
+		if replica == nil {
+			continue // its failure to start was already reported
+		}
+		if err := replica.AwaitReady(ctx); err != nil {
+			return fmt.Errorf("replica %d: %w", n, err)
+		}
+	}
+	return nil
+}
+
+// flowing reports whether the steady client's newest copy is of an event that was sent a moment ago.
+func (d *deployment) flowing() (fresh bool) {
+	d.recorder.locked(func() {
+		if arrivals := d.topics[0].arrivals; len(arrivals) > 0 {
+			e, _ := d.recorder.event(arrivals[len(arrivals)-1].event)
+			fresh = time.Since(e.sent) < 3*time.Second
+		}
+	})
+	return fresh
+}
+
+// runLoad runs the load and the faults until load ends, and then repairs what is broken.
+// A client waits for an outstanding reply until the deadline.
+func (d *deployment) runLoad(load, deadline context.Context) error {
+	var workers errgroup.Group
+	act := func(name string, f func(random) error) {
+		workers.Go(func() error { return f(newRandom(d.seed, name)) })
+	}
+	act("load", func(rng random) error { d.load(load, rng); return nil })
+	act("transactions", func(rng random) error { return d.loadInTransactions(load, rng) })
+	act("replicas", func(rng random) error {
+		return d.faultLog.injectFaults(load, rng, 8*time.Second, d.flowing, d.replicas.faults()...)
+	})
+	for i, r := range roles() {
+		c := d.topics[i]
+		for n := range r.temporary {
+			act(fmt.Sprint(r.name, n), func(rng random) error { d.churn(load, deadline, rng, c.client, fmt.Sprint(n)); return nil })
+		}
+		if r.inject != nil {
+			topicFault := fault{r.faultName, func(ctx context.Context, rng random) error {
+				d.faultLog.note("%s: %s", r.faultName, r.name)
+				return r.inject(c, ctx, rng)
+			}}
+			act(r.name, func(rng random) error {
+				return d.faultLog.injectFaults(load, rng, 30*time.Second, d.flowing, topicFault)
+			})
+		}
+	}
+	return workers.Wait()
+}
+
+// drain sends a last event for each cm-handle, and waits until every client has them all.
+func (d *deployment) drain(ctx context.Context) error {
+	var subscribing errgroup.Group
+	for _, c := range d.topics {
+		if c.name != commonClient {
+			subscribing.Go(func() error { return d.subscribePermanently(ctx, c.client, "end", setOf(endBranch)) })
+		}
+	}
+	if err := subscribing.Wait(); err != nil {
+		return err
+	}
+	var last []int
+	for handle := range handleCount {
+		last = append(last, d.publish(d.producer, event{handle: handle, branches: setOf(endBranch)}))
+	}
+	err := harness.Until(ctx, func() error {
+		for _, c := range d.topics {
+			for handle, id := range last {
+				if !d.recorder.hasReceived(c.client, id) {
+					return fmt.Errorf("%s has not got the last event of CH-%d", c.name, handle)
+				}
+			}
+		}
+		return nil
+	})
+	return errors.Join(err, d.awaitReady(ctx))
+}
+
+// verify stops the replicas, reads every topic to its end, and checks the history.
+func (d *deployment) verify(ctx context.Context) error {
+	stopped := d.replicas.endAll(ctx, syscall.SIGTERM)
+	err := errors.Join(retry(ctx, d.producer.Flush), d.readSource(ctx), d.replies.catchUp(ctx))
+	for _, c := range d.topics {
+		err = errors.Join(err, c.consumer.catchUp(ctx))
+	}
+	if err == nil {
+		d.recorder.locked(func() { d.result = check(&d.recorder.history) })
+	}
+	return errors.Join(stopped, err)
+}
+
+func (d *deployment) close(ctx context.Context) {
+	d.err = errors.Join(d.err, d.replicas.endAll(ctx, syscall.SIGKILL))
+	d.replies.close()
+	for _, c := range d.topics {
+		c.consumer.close()
+	}
+	if d.producer != nil {
+		d.producer.Close()
+	}
+	d.saveLogs()
+}
