@@ -1,12 +1,3 @@
-// Package match decides which clients get which parts of an event, and cuts their copies.
-//
-// A Compiler turns a list of filters into a Scope, and one cm-handle's subscribers into a Route.
-// Both are immutable, shared wherever they are equal, and freed by the garbage collector.
-//
-// A Matcher works in three stages. It runs each edit's target, and if need be its value, through the indexes of
-// the route's scopes, which gives findings (walk.go). It joins the findings of each client, and turns them into the
-// spans of the event that the client must not see (selection.go, cut.go). It writes one copy for each distinct
-// list of spans (matcher.go).
 package match
 
 import (
@@ -25,12 +16,13 @@ import (
 
 // Compiler makes scopes and routes. It is safe for concurrent use.
 type Compiler struct {
-	keys   path.ListKeys
-	seed   maphash.Seed
-	scopes weakCache[Scope]
-	crowds weakCache[crowd]
-	lastID atomic.Uint64
-	merged atomic.Int64 // the filters in all crowds' merged indexes
+	keys        path.ListKeys
+	seed        maphash.Seed
+	scopes      weakCache[Scope]
+	largeRoutes weakCache[largeRoute]
+	lastID      atomic.Uint64
+	// merged counts the filters in all merged tries, to hold them to a budget.
+	merged atomic.Int64
 }
 
 // NewCompiler returns a compiler whose routes name positional keys by keys.
@@ -40,12 +32,12 @@ func NewCompiler(keys path.ListKeys) *Compiler {
 
 // Scope is a compiled list of filters.
 type Scope struct {
-	index   index
+	trie    trie
 	id      uint64
 	filters []string // sorted and distinct
 }
 
-// Scope compiles filters. No filters is every path. Lists of the same filters share one Scope.
+// Scope compiles filters. An empty list stands for every path. Lists of the same filters share one Scope.
 func (c *Compiler) Scope(filters []string) (*Scope, error) {
 	filters = slices.Compact(slices.Sorted(slices.Values(filters)))
 	hash := hashAll(c.seed, filters)
@@ -54,7 +46,7 @@ func (c *Compiler) Scope(filters []string) (*Scope, error) {
 		return scope, nil
 	}
 	scope := &Scope{id: c.lastID.Add(1), filters: filters}
-	if err := scope.index.add(filters, c.keys); err != nil {
+	if err := scope.trie.add(filters, c.keys); err != nil {
 		return nil, err
 	}
 	return c.scopes.share(hash, scope, same), nil
@@ -66,8 +58,8 @@ type Entry struct {
 	Scope                *Scope
 }
 
-// member is what matching needs of an Entry. It is interned, so that a route spends one word on it.
-type member struct {
+// clientScope is the part of an Entry that matching needs. It is interned, so that it takes one word in a route.
+type clientScope struct {
 	client string
 	scope  *Scope
 }
@@ -75,39 +67,40 @@ type member struct {
 // Route is the subscribers of one cm-handle.
 type Route struct {
 	compiler *Compiler
-	members  []unique.Handle[member] // by client; nil if there is a crowd
-	crowd    *crowd
+	// A small route has clientScopes, sorted by client. A large route has only large.
+	clientScopes []unique.Handle[clientScope]
+	large        *largeRoute
 }
 
-// fewMembers is up to how many members a route just asks each one's scope. That needs no index of its own,
-// which half a million different routes could not afford.
-const fewMembers = 32
+// maxSmallRoute is the most entries that a small route has. A small route runs each scope's trie in turn, because
+// half a million different routes could not each afford a merged trie.
+const maxSmallRoute = 32
 
 // Route compiles one cm-handle's subscribers, or returns nil for none. It doesn't keep entries.
 func (c *Compiler) Route(entries []Entry) *Route {
 	if len(entries) == 0 {
 		return nil
 	}
-	members := make([]unique.Handle[member], len(entries))
+	clientScopes := make([]unique.Handle[clientScope], len(entries))
 	for i, entry := range entries {
-		members[i] = unique.Make(member{entry.Client, entry.Scope})
+		clientScopes[i] = unique.Make(clientScope{entry.Client, entry.Scope})
 	}
-	slices.SortFunc(members, func(a, b unique.Handle[member]) int {
+	slices.SortFunc(clientScopes, func(a, b unique.Handle[clientScope]) int {
 		if order := strings.Compare(a.Value().client, b.Value().client); order != 0 {
 			return order
 		}
 		return cmp.Compare(a.Value().scope.id, b.Value().scope.id)
 	})
-	if members = slices.Compact(members); len(members) <= fewMembers {
-		return &Route{compiler: c, members: members}
+	if clientScopes = slices.Compact(clientScopes); len(clientScopes) <= maxSmallRoute {
+		return &Route{compiler: c, clientScopes: clientScopes}
 	}
-	hash := hashAll(c.seed, members)
-	same := func(other *crowd) bool { return slices.Equal(other.members, members) }
-	shared := c.crowds.get(hash)
+	hash := hashAll(c.seed, clientScopes)
+	same := func(other *largeRoute) bool { return slices.Equal(other.clientScopes, clientScopes) }
+	shared := c.largeRoutes.get(hash)
 	if shared == nil || !same(shared) {
-		shared = c.crowds.share(hash, newCrowd(members), same)
+		shared = c.largeRoutes.share(hash, newLargeRoute(clientScopes), same)
 	}
-	return &Route{compiler: c, crowd: shared}
+	return &Route{compiler: c, large: shared}
 }
 
 func hashAll[T comparable](seed maphash.Seed, items []T) uint64 {
@@ -119,7 +112,7 @@ func hashAll[T comparable](seed maphash.Seed, items []T) uint64 {
 	return h.Sum64()
 }
 
-// weakCache finds values by hash for as long as something else uses them.
+// weakCache finds values by their hash. It holds them weakly, so a value goes when nothing else uses it.
 type weakCache[V any] struct {
 	mu     sync.Mutex
 	byHash map[uint64]weak.Pointer[V]
@@ -131,7 +124,7 @@ func (w *weakCache[V]) get(hash uint64) *V {
 	return w.byHash[hash].Value()
 }
 
-// share stores value and returns it, unless the same was stored meanwhile.
+// share stores value and returns it. If another goroutine has stored an equal value meanwhile, it returns that one.
 func (w *weakCache[V]) share(hash uint64, value *V, same func(*V) bool) *V {
 	w.mu.Lock()
 	defer w.mu.Unlock()

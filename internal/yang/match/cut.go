@@ -7,62 +7,64 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
-// cutter cuts one value down to a client's branches. It marks the branches, climbs from each to the value's root
-// marking the way and the keys on it, and then drops whatever hangs off the way unmarked.
+// cutter cuts one value down to a client's branches. It stamps each subscribed branch as kept, and then the branch's
+// ancestors and the keys of the list entries among them. Last, it drops every child of an ancestor that has no stamp.
 type cutter struct {
 	edit       *edit
 	keys       path.ListKeys
 	predicates []predicate
 
-	// A node is on the way if its mark is round, and kept whole if it is round+1. So marks need no clearing.
-	marks []uint64
-	round uint64
-	spans []jsontree.Span
+	// stamps has a number for each node of the value. It is generation for an ancestor of a kept node, and
+	// generation+1 for a node that is kept whole. Each cut raises generation, so old stamps need no clearing.
+	stamps     []uint64
+	generation uint64
+	spans      []jsontree.Span
 }
 
-// predicate says that one of the client's filters has that key, which may be positional, on that list.
+// predicate is a list and a key of it that one of the client's filters names. A positional key has no name.
 type predicate struct{ list, key string }
 
 func (c *cutter) begin(e *edit, keys path.ListKeys) {
 	c.edit, c.keys, c.predicates, c.spans = e, keys, c.predicates[:0], c.spans[:0]
-	if c.round += 2; len(c.marks) < e.tree.Len() {
-		c.marks = make([]uint64, 2*e.tree.Len())
+	if c.generation += 2; len(c.stamps) < e.tree.Len() {
+		c.stamps = make([]uint64, 2*e.tree.Len())
 	}
 }
 
-// learnKeys notes the keys that a filter names on its way to that node. It must come before keep.
-func (c *cutter) learnKeys(filter *node) {
+// addPredicates records the keys that a filter names on its way to a trie node. Call it before keep.
+func (c *cutter) addPredicates(filter *node) {
 	for ; filter != nil; filter = filter.parent {
-		if filter.keyed == nil {
+		if filter.keyedStep == nil {
 			continue
 		}
-		for _, key := range filter.keyed.Keys {
-			if p := (predicate{filter.keyed.Name, key.Name}); !slices.Contains(c.predicates, p) {
+		for _, key := range filter.keyedStep.Keys {
+			if p := (predicate{filter.keyedStep.Name, key.Name}); !slices.Contains(c.predicates, p) {
 				c.predicates = append(c.predicates, p)
 			}
 		}
 	}
 }
 
-// keep marks a subscribed branch.
+// keep keeps a subscribed branch whole.
 func (c *cutter) keep(n jsontree.Node) {
-	c.marks[n] = c.round + 1
+	c.stamps[n] = c.generation + 1
 	if n != c.edit.value {
-		c.markWay(c.edit.tree.Parent(n), true)
+		c.keepPath(c.edit.tree.Parent(n), true)
 	}
 }
 
-// keepForm marks what stays of a value that has no subscribed branch: its wrapper, and the keys of the target.
-func (c *cutter) keepForm() { c.markWay(c.edit.anchor, len(c.edit.target().Keys) > 0) }
+// keepSkeleton keeps what stays of a value that has no subscribed branch: its wrapper, and the keys of the target.
+func (c *cutter) keepSkeleton() { c.keepPath(c.edit.skeletonEnd, len(c.edit.target().Keys) > 0) }
 
-func (c *cutter) markWay(n jsontree.Node, withKeys bool) {
+// keepPath keeps n and its ancestors, but not their other children. It stops at one that is kept already.
+func (c *cutter) keepPath(n jsontree.Node, withKeys bool) {
 	e := c.edit
-	for ; c.marks[n] < c.round; n = e.tree.Parent(n) {
-		c.marks[n] = c.round
+	for ; c.stamps[n] < c.generation; n = e.tree.Parent(n) {
+		c.stamps[n] = c.generation
 		if withKeys && e.tree.Kind(n) == jsontree.Object {
-			_, isTop := slices.BinarySearch(e.tops, n)
-			c.markKeys(n, isTop)
-			withKeys = !isTop // above it are only wrappers
+			_, isTarget := slices.BinarySearch(e.targetNodes, n)
+			c.keepKeys(n, isTarget)
+			withKeys = !isTarget // above it are only wrappers
 		}
 		if n == e.value {
 			return
@@ -70,11 +72,12 @@ func (c *cutter) markWay(n jsontree.Node, withKeys bool) {
 	}
 }
 
-// markKeys marks an object's keys if it is a list entry: an array's element, or of a list whose keys are named somewhere.
-func (c *cutter) markKeys(object jsontree.Node, isTop bool) {
+// keepKeys keeps an object's keys if it is a list entry. It counts as one if it is an array's element, or if the
+// target, a filter or --list-keys names keys for it.
+func (c *cutter) keepKeys(object jsontree.Node, isTarget bool) {
 	e := c.edit
 	step := e.target()
-	if !isTop {
+	if !isTarget {
 		step.Keys = nil
 		step.Module, step.Name = e.nameOf(object)
 	}
@@ -85,41 +88,41 @@ func (c *cutter) markKeys(object jsontree.Node, isTop bool) {
 	isEntry := len(step.Keys) > 0 || len(known) > 0 ||
 		object != e.value && e.tree.Kind(e.tree.Parent(object)) == jsontree.Array
 	for _, name := range known {
-		c.markKey(object, name)
+		c.keepKey(object, name)
 	}
 	for _, key := range step.Keys {
-		c.markKey(object, key.Name)
+		c.keepKey(object, key.Name)
 	}
 	for _, p := range c.predicates {
 		if p.list == step.Name {
-			c.markKey(object, p.key)
+			c.keepKey(object, p.key)
 			isEntry = true
 		}
 	}
 	if isEntry {
-		c.markKey(object, "id")
-		c.markKey(object, "name")
+		c.keepKey(object, "id")
+		c.keepKey(object, "name")
 	}
 }
 
-func (c *cutter) markKey(entry jsontree.Node, name string) {
+func (c *cutter) keepKey(entry jsontree.Node, name string) {
 	if name == "" {
 		return
 	}
 	if leaf := keyLeaf(c.edit.tree, entry, name); leaf != jsontree.None {
-		c.marks[leaf] = c.round + 1
+		c.stamps[leaf] = c.generation + 1
 	}
 }
 
-// prune adds the spans of all that is unmarked under n, which must be marked.
+// prune adds the spans of everything below n that is not kept. n itself must be kept.
 func (c *cutter) prune(n jsontree.Node) {
-	if c.marks[n] > c.round {
+	if c.stamps[n] > c.generation {
 		return
 	}
 	t, previous := c.edit.tree, jsontree.None
 	var children jsontree.Cutter
 	for child := t.First(n); child != jsontree.None; previous, child = child, t.Next(child) {
-		if c.marks[child] < c.round {
+		if c.stamps[child] < c.generation {
 			c.spans = children.Drop(c.spans, t, previous, child)
 			continue
 		}

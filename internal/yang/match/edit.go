@@ -9,14 +9,14 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
-// note is a set of things noticed about an edit, for the counts and for Explain.
-type note uint8
+// editFlags records what matching noticed about an edit, for Counts and for Explain.
+type editFlags uint8
 
 const (
-	noteAbove note = 1 << iota
-	noteWithheld
-	noteKeyMismatch
-	noteBadTarget
+	flagAbove editFlags = 1 << iota
+	flagWithheld
+	flagKeyMismatch
+	flagBadTarget
 )
 
 var (
@@ -24,50 +24,55 @@ var (
 	errWholeList  = errors.New("the target passes through a list without saying which entry")
 )
 
-// edit is what is known of one edit of the event in hand. Each part is worked out once, when first needed.
+// edit is what is known about one edit of the current event. Its path and its value are each read once, when first
+// needed.
 type edit struct {
-	notes note
+	flags editFlags
 
-	parsed  bool
-	path    path.Path
-	pathErr error
-	shared  int // leading steps that the previous edit has too
+	pathParsed bool
+	path       path.Path
+	pathErr    error
+	// sharedSteps is how many leading steps the previous edit's target has too.
+	sharedSteps int
 
-	read     bool
-	adds     bool // it drops nothing, so its value may be a new child
+	valueRead bool
+	// onlyAdds is set if the edit drops nothing. Its value may then be a new child of the target.
+	onlyAdds bool
 	tree     *jsontree.Tree
 	value    jsontree.Node // None if there is none
 	valueErr error
-	// tops are the nodes that stand for the target, ascending: the value without its wrapper, or a list's entries.
-	tops []jsontree.Node
-	// anchor is the deepest node that stays when the value has no subscribed branch.
-	anchor jsontree.Node
+	// targetNodes are the nodes of the value that stand for the target, in ascending order. They are the value
+	// without its wrapper, or the entries of a list.
+	targetNodes []jsontree.Node
+	// skeletonEnd is the deepest node that stays when the value has no subscribed branch.
+	skeletonEnd jsontree.Node
 }
 
-// edits is the event in hand.
+// edits holds the edits of the current event.
 type edits struct {
-	event  *notification.Event
-	keys   path.ListKeys
-	all    []edit
-	parser path.Parser
-	tops   []jsontree.Node
+	event       *notification.Event
+	keys        path.ListKeys
+	all         []edit
+	parser      path.Parser
+	targetNodes []jsontree.Node
 }
 
 func (s *edits) reset(event *notification.Event, keys path.ListKeys) {
-	s.event, s.keys, s.tops = event, keys, s.tops[:0]
+	s.event, s.keys, s.targetNodes = event, keys, s.targetNodes[:0]
 	s.all = append(s.all[:0], make([]edit, len(event.Edits()))...)
 	s.parser.Reset()
 }
 
-// withPath must first be called in the order of the edits.
+// withPath returns edit i with its target parsed. The first calls must come in the order of the edits, because the
+// parser compares each target with the one before.
 func (s *edits) withPath(i int32) *edit {
 	e := &s.all[i]
-	if !e.parsed {
-		e.parsed = true
+	if !e.pathParsed {
+		e.pathParsed = true
 		if e.path, e.pathErr = s.parser.Parse(s.event.Edits()[i].Target, s.keys); e.pathErr != nil {
-			e.notes |= noteBadTarget
+			e.flags |= flagBadTarget
 		}
-		e.shared = s.parser.Shared()
+		e.sharedSteps = s.parser.Shared()
 	}
 	return e
 }
@@ -78,12 +83,13 @@ func (s *edits) clears(i int32) bool {
 	return e.Deletes() || e.Replaces()
 }
 
+// withValue returns edit i with its target parsed and its value read.
 func (s *edits) withValue(i int32) *edit {
 	e := s.withPath(i)
-	if e.read {
+	if e.valueRead {
 		return e
 	}
-	e.read, e.adds = true, !s.clears(i)
+	e.valueRead, e.onlyAdds = true, !s.clears(i)
 	if e.tree, e.value, e.valueErr = s.event.Value(int(i)); e.value == jsontree.None {
 		return e
 	}
@@ -91,12 +97,12 @@ func (s *edits) withValue(i int32) *edit {
 		e.value, e.valueErr = jsontree.None, errPlainValue
 		return e
 	}
-	first := len(s.tops)
-	e.anchor = e.value
-	s.findTops(e, e.value, len(e.path) > 0)
-	e.tops = s.tops[first:]
-	if len(e.tops) == 1 && len(e.target().Keys) > 0 && e.tree.Kind(e.tops[0]) == jsontree.Object {
-		e.anchor = e.tops[0]
+	first := len(s.targetNodes)
+	e.skeletonEnd = e.value
+	s.findTargetNodes(e, e.value, len(e.path) > 0)
+	e.targetNodes = s.targetNodes[first:]
+	if len(e.targetNodes) == 1 && len(e.target().Keys) > 0 && e.tree.Kind(e.targetNodes[0]) == jsontree.Object {
+		e.skeletonEnd = e.targetNodes[0]
 	}
 	return e
 }
@@ -111,21 +117,21 @@ func (e *edit) target() path.Step {
 	return e.path[len(e.path)-1]
 }
 
-func (s *edits) findTops(e *edit, n jsontree.Node, mayWrap bool) {
+func (s *edits) findTargetNodes(e *edit, n jsontree.Node, mayWrap bool) {
 	t := e.tree
 	wraps := mayWrap && e.isWrapper(n)
 	if !wraps && t.Kind(n) != jsontree.Array {
-		s.tops = append(s.tops, n)
+		s.targetNodes = append(s.targetNodes, n)
 		return
 	}
 	for child := t.First(n); child != jsontree.None; child = t.Next(child) {
 		if wraps && path.Annotates(t.Name(child)) {
 			continue
 		}
-		if wraps && e.anchor == e.value && t.Nests(child) {
-			e.anchor = child
+		if wraps && e.skeletonEnd == e.value && t.Nests(child) {
+			e.skeletonEnd = child
 		}
-		s.findTops(e, child, mayWrap && !wraps)
+		s.findTargetNodes(e, child, mayWrap && !wraps)
 	}
 }
 
@@ -139,14 +145,15 @@ func (e *edit) isWrapper(n jsontree.Node) bool {
 	for member := t.First(n); member != jsontree.None; member = t.Next(member) {
 		if name := t.Name(member); path.Annotates(name) {
 			continue
-		} else if wraps = target.Wraps(name); !wraps || e.adds && otherEntries(t, member, target.Keys) {
+		} else if wraps = target.Wraps(name); !wraps || e.onlyAdds && otherEntries(t, member, target.Keys) {
 			return false
 		}
 	}
 	return wraps
 }
 
-// otherEntries reports whether n holds only entries with other keys, as a list inside one of the same name does.
+// otherEntries reports whether all entries in n have other keys than the target. If so, n is a nested list that has
+// the target's name, and its parent is not a wrapper.
 func otherEntries(t *jsontree.Tree, n jsontree.Node, keys []path.Key) bool {
 	if t.Kind(n) != jsontree.Array {
 		return slices.ContainsFunc(keys, func(key path.Key) bool {
@@ -165,7 +172,7 @@ func otherEntries(t *jsontree.Tree, n jsontree.Node, keys []path.Key) bool {
 	return t.First(n) != jsontree.None
 }
 
-// nameOf returns the name of the member of the value that n is, or is an element of. It is empty for a bare value.
+// nameOf returns the name of the JSON member that n is, or whose array holds n. The value's root has no name.
 func (e *edit) nameOf(n jsontree.Node) (module, name string) {
 	for ; n != e.value; n = e.tree.Parent(n) {
 		if e.tree.Kind(e.tree.Parent(n)) == jsontree.Object {

@@ -14,7 +14,7 @@ import (
 type Subscriber struct {
 	Subscription, Client string
 	Filters              []string // none is every path
-	// Elsewhere marks a subscription that does not cover the cm-handle, so that its client is listed too.
+	// Elsewhere is set if the subscription does not cover the cm-handle. Its client is still listed.
 	Elsewhere bool
 }
 
@@ -117,19 +117,19 @@ func (m *Matcher) explain(v *Verdict, event *notification.Event, route *Route) {
 			v.Outcome, v.Copy = CutValue, c.Value
 		}
 	}
-	refs := m.refsOf(m.claims)
+	hitIDs := m.hitIDsOf(m.byClient)
 	for i := range int32(len(event.Edits())) {
 		var own []int32
-		own, refs = m.splitRefs(refs, i)
+		own, hitIDs = m.splitHitIDs(hitIDs, i)
 		m.spans = m.spans[:0]
 		outcome := m.decide(i, own)
 		v.Edits = append(v.Edits, EditVerdict{outcome, m.reason(&m.walker.all[i], outcome, own)})
 	}
 }
 
-func (m *Matcher) reason(e *edit, outcome Outcome, refs []int32) string {
+func (m *Matcher) reason(e *edit, outcome Outcome, hitIDs []int32) string {
 	has := func(r relation) bool {
-		return slices.ContainsFunc(refs, func(ref int32) bool { return m.walker.findings[ref].relation == r })
+		return slices.ContainsFunc(hitIDs, func(id int32) bool { return m.walker.hits[id].relation == r })
 	}
 	const mismatch = "keys could not be compared with a filter's; --list-keys can name them"
 	switch {
@@ -141,17 +141,17 @@ func (m *Matcher) reason(e *edit, outcome Outcome, refs []int32) string {
 		return "the target is above a filter, and all of the value is subscribed"
 	case has(inValue):
 		return "the target is above a filter, and the value is cut down to the subscribed branches"
-	case e.valueErr != nil && e.notes&noteWithheld != 0:
+	case e.valueErr != nil && e.flags&flagWithheld != 0:
 		return "the target is above a filter, and the value is withheld: " + e.valueErr.Error()
-	case e.notes&noteWithheld != 0 && !has(cleared):
+	case e.flags&flagWithheld != 0 && !has(cleared):
 		return "the value is withheld: " + errWholeList.Error()
-	case outcome != Nothing && e.notes&noteKeyMismatch != 0:
+	case outcome != Nothing && e.flags&flagKeyMismatch != 0:
 		return "the target is above a filter, and no subscribed branch was found: " + mismatch
 	case outcome != Nothing:
 		return "the target is above a filter, and the subscribed node is gone"
-	case e.notes&noteKeyMismatch != 0:
+	case e.flags&flagKeyMismatch != 0:
 		return mismatch
-	case e.notes&noteAbove != 0:
+	case e.flags&flagAbove != 0:
 		return "the edit holds no subscribed branch"
 	}
 	return "the target is outside its filters"

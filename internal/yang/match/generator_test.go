@@ -49,7 +49,7 @@ func (g *generator) filter() []modelStep {
 	return filter
 }
 
-// qualified spells a name. "b" always has its module, so that a foreign one is sure to differ.
+// qualified spells a name. "b" always has its module, so that a foreign one always differs.
 func (g *generator) qualified(name string) string {
 	if module := schemaModules[name]; name == "b" || module != "" && g.oneIn(3) {
 		return module + ":" + name
@@ -152,7 +152,7 @@ func (g *generator) node(name string, depth int) string {
 	return g.join("[", entries, "]")
 }
 
-// edit often starts its target as the previous one did, and spells that part alike.
+// edit often starts its target as the previous one did, and spells that part the same way.
 func (g *generator) edit(id int, stem []modelStep, stemText string) modelEdit {
 	e := modelEdit{operation: pick(g, []string{"merge", "create", "patch", "replace", "update", "delete", "remove"})}
 	if g.oneIn(3) {

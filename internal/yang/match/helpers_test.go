@@ -67,7 +67,7 @@ func byClient(copies []Copy) map[string]string {
 func mergedRoute(t testing.TB, c *Compiler, entries ...Entry) *Route {
 	t.Helper()
 	entries = entries[:len(entries):len(entries)]
-	for i := range fewMembers + 1 {
+	for i := range maxSmallRoute + 1 {
 		// Only an edit of the root concerns them.
 		entries = append(entries, entryOf(t, c, bystander, fmt.Sprintf("/unused%d", i%2)))
 		entries[len(entries)-1].Client += fmt.Sprint(i)
@@ -79,9 +79,9 @@ const bystander = "~"
 
 // merge does what some traffic would.
 func merge(r *Route) *Route {
-	for tries := 0; r.crowd != nil && r.crowd.index(r.compiler) == nil; tries++ {
+	for tries := 0; r.large != nil && r.large.trie(r.compiler) == nil; tries++ {
 		if tries > 1e6 {
-			panic("the crowd is never merged")
+			panic("the route is never merged")
 		}
 	}
 	return r

@@ -8,14 +8,14 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
-// keySet has bit i set when the value of a shape's key number i is known.
+// keySet has bit i set when the value of key number i of a key group is known.
 type keySet uint32
 
-func (s *shape) allKeys() keySet { return 1<<len(s.names) - 1 }
+func (s *keyGroup) allKeys() keySet { return 1<<len(s.names) - 1 }
 
-// fromStep puts the step's keys into values, in the shape's order. A step with only some of the shape's keys,
-// or none, stands for several entries. ok is false if the two can't be compared.
-func (s *shape) fromStep(step *path.Step, values []string) (known keySet, ok bool) {
+// fromStep puts the step's key values into values, in the group's order. A step with only some of the group's keys,
+// or none, stands for several entries. ok is false if the step's keys can't be compared with the group's.
+func (s *keyGroup) fromStep(step *path.Step, values []string) (known keySet, ok bool) {
 	if len(step.Keys) == 0 {
 		return 0, true
 	}
@@ -38,27 +38,27 @@ func (s *shape) fromStep(step *path.Step, values []string) (known keySet, ok boo
 
 // fromEntry adds the keys that a list entry in a value holds.
 // It reports false if the entry contradicts the target, and so is not the entry that the target names.
-func (s *shape) fromEntry(at *place, values []string, known keySet) (keySet, bool) {
+func (s *keyGroup) fromEntry(in *input, values []string, known keySet) (keySet, bool) {
 	for i, name := range s.names {
 		inTarget := known&(1<<i) != 0
 		if name == "" && inTarget {
-			name = at.step.Keys[i].Name
+			name = in.step.Keys[i].Name
 		}
 		leaf := jsontree.None
 		switch {
 		case name != "":
-			leaf = keyLeaf(at.tree, at.node, name)
-		case len(s.names) == 1 && (!inTarget || at.several):
-			// Only a guess, so it doesn't overrule the target about a lone entry.
-			leaf = onlyKey(at.tree, at.node)
+			leaf = keyLeaf(in.tree, in.node, name)
+		case len(s.names) == 1 && (!inTarget || in.hasSiblings):
+			// A guessed key may tell several entries apart, but must not contradict the target if there is only one.
+			leaf = guessKey(in.tree, in.node)
 		}
 		if leaf == jsontree.None {
 			continue
 		}
-		value := at.tree.Text(leaf)
+		value := in.tree.Text(leaf)
 		if !inTarget {
 			values[i], known = value, known|1<<i
-		} else if value != values[i] && (at.several || !sameKey(value, values[i])) {
+		} else if value != values[i] && (in.hasSiblings || !sameKey(value, values[i])) {
 			return known, false
 		}
 	}
@@ -72,15 +72,16 @@ func sameKey(a, b string) bool {
 	return a == b || localA == b || a == localB
 }
 
-// keyedOtherwise reports whether a filter's one positional key is an entry's first leaf, when neither id nor name was it.
-func (s *shape) keyedOtherwise(t *jsontree.Tree, entry jsontree.Node) bool {
+// keyedByFirstLeaf reports whether the entry has no id, and its first leaf has the value of a filter's only
+// positional key. That suggests that guessKey chose the wrong leaf, so the caller counts a key mismatch.
+func (s *keyGroup) keyedByFirstLeaf(t *jsontree.Tree, entry jsontree.Node) bool {
 	first := t.First(entry)
 	return len(s.names) == 1 && s.names[0] == "" && first != jsontree.None && keyLeaf(t, entry, "id") == jsontree.None &&
 		s.entries.get(t.Text(first)) != nil
 }
 
-// onlyKey returns the key of an entry whose list is taken to have one: id, else name, or a leaf-list's own value.
-func onlyKey(t *jsontree.Tree, entry jsontree.Node) jsontree.Node {
+// guessKey returns the likely key of an entry whose list has a single one: id, else name, or a leaf-list's own value.
+func guessKey(t *jsontree.Tree, entry jsontree.Node) jsontree.Node {
 	if isLeaf(t, entry) {
 		return entry
 	}
@@ -90,8 +91,8 @@ func onlyKey(t *jsontree.Tree, entry jsontree.Node) jsontree.Node {
 	return keyLeaf(t, entry, "name")
 }
 
-// keyLeaf returns the entry's leaf with that name, or None. One without a module comes first, as the other
-// is then another module's addition. A key that is given twice, with two values, is no key.
+// keyLeaf returns the entry's leaf with that name, or None. A leaf without a module is preferred, because one with a
+// module is then an augmentation. A leaf that occurs twice with different values is not a key.
 func keyLeaf(t *jsontree.Tree, entry jsontree.Node, name string) jsontree.Node {
 	if t.Kind(entry) != jsontree.Object {
 		return jsontree.None
@@ -118,9 +119,9 @@ func isLeaf(t *jsontree.Tree, n jsontree.Node) bool {
 	return kind == jsontree.String || kind == jsontree.Literal
 }
 
-// agrees reports whether an indexed entry has the values that are known.
-func (n *node) agrees(values []string, known keySet) bool {
-	for i, key := range n.keyed.Keys {
+// hasKeyValues reports whether the step that leads to n has all the key values that are known.
+func (n *node) hasKeyValues(values []string, known keySet) bool {
+	for i, key := range n.keyedStep.Keys {
 		if known&(1<<i) != 0 && key.Value != values[i] {
 			return false
 		}
@@ -128,7 +129,7 @@ func (n *node) agrees(values []string, known keySet) bool {
 	return true
 }
 
-// joinKeys returns one string for a shape's values. It is valid while *buffer is not used again.
+// joinKeys makes one map key from key values. The result is valid until *buffer is used again.
 func joinKeys(buffer *[]byte, values []string) string {
 	if len(values) == 1 {
 		return values[0]

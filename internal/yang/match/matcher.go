@@ -27,13 +27,13 @@ type Matcher struct {
 	Counts Counts // added to by Match; the caller reads and resets it
 
 	walker walker
-	subscribers
+	grouping
 	cutter cutter
 	spans  []jsontree.Span
 	joined []int32
 
 	copies  []Copy
-	cuts    table[[]byte] // this event's cut values, by their spans
+	cuts    orderedMap[[]byte] // this event's cut values, by their spans
 	cutKeys []byte
 	arena   []byte
 }
@@ -50,25 +50,25 @@ func (m *Matcher) Match(e *notification.Event, handle, anyHandle *Route) []Copy 
 	}
 	m.cuts.reset()
 	m.cutKeys = m.cutKeys[:0]
-	for claims := m.findClaims(e, handle, anyHandle); len(claims) > 0; {
+	for byClient := m.hitsByClient(e, handle, anyHandle); len(byClient) > 0; {
 		n := 1
-		for n < len(claims) && claims[n].client == claims[0].client {
+		for n < len(byClient) && byClient[n].client == byClient[0].client {
 			n++
 		}
-		if value := m.valueFor(claims[:n]); value != nil {
-			m.copies = append(m.copies, Copy{claims[0].client, value})
+		if value := m.valueFor(byClient[:n]); value != nil {
+			m.copies = append(m.copies, Copy{byClient[0].client, value})
 			if &value[0] != &e.Bytes()[0] {
 				m.Counts.Cut++
 			}
 		}
-		claims = claims[n:]
+		byClient = byClient[n:]
 	}
 	for i := range m.walker.all {
-		notes := m.walker.all[i].notes
-		if notes&(noteWithheld|noteBadTarget) != 0 {
+		flags := m.walker.all[i].flags
+		if flags&(flagWithheld|flagBadTarget) != 0 {
 			m.Counts.Withheld++
 		}
-		if notes&noteKeyMismatch != 0 {
+		if flags&flagKeyMismatch != 0 {
 			m.Counts.KeyMismatches++
 		}
 	}
@@ -82,32 +82,33 @@ func (m *Matcher) Release() {
 	}
 }
 
-// valueFor returns the copy for one client's claims, or nil.
-func (m *Matcher) valueFor(claims []claim) []byte {
-	if len(claims) > 1 {
-		return m.write(m.refsOf(claims))
+// valueFor returns the copy for one client's hits, or nil if the client gets nothing.
+func (m *Matcher) valueFor(byClient []clientHits) []byte {
+	if len(byClient) > 1 {
+		return m.write(m.hitIDsOf(byClient))
 	}
-	only := &m.interests[claims[0].interest]
+	only := &m.byScope[byClient[0].scopeHits]
 	if !only.written {
-		only.value, only.written = m.write(only.refs), true
+		only.value, only.written = m.write(only.hitIDs), true
 	}
 	return only.value
 }
 
-// refsOf returns the findings of one client's claims, in the order of their edits.
-func (m *Matcher) refsOf(claims []claim) []int32 {
+// hitIDsOf joins the hits of one client's scopes, in the order of their edits.
+func (m *Matcher) hitIDsOf(byClient []clientHits) []int32 {
 	m.joined = m.joined[:0]
-	for _, c := range claims {
-		m.joined = append(m.joined, m.interests[c.interest].refs...)
+	for _, c := range byClient {
+		m.joined = append(m.joined, m.byScope[c.scopeHits].hitIDs...)
 	}
-	findings := m.walker.findings
-	slices.SortFunc(m.joined, func(a, b int32) int { return cmp.Compare(findings[a].edit, findings[b].edit) })
+	hits := m.walker.hits
+	slices.SortFunc(m.joined, func(a, b int32) int { return cmp.Compare(hits[a].edit, hits[b].edit) })
 	return m.joined
 }
 
-func (m *Matcher) write(refs []int32) []byte {
+// write returns the copy for these hits, or nil if no edit is left. Equal cuts of one event share their bytes.
+func (m *Matcher) write(hitIDs []int32) []byte {
 	event := m.walker.event
-	if !m.selectFor(refs) {
+	if !m.selectFor(hitIDs) {
 		return nil
 	}
 	if len(m.spans) == 0 {
@@ -122,7 +123,8 @@ func (m *Matcher) write(refs []int32) []byte {
 		m.cutKeys = m.cutKeys[:start]
 		return *value
 	}
-	// A copy is never longer than its event. A full arena is left to the copies in it, not moved.
+	// A copy is never longer than its event. If one might not fit, a new arena is started, because earlier copies
+	// still point into the old one.
 	if most := len(event.Bytes()); cap(m.arena)-len(m.arena) < most {
 		m.arena = make([]byte, 0, max(most, min(2*cap(m.arena), maxArena)))
 	}

@@ -51,12 +51,12 @@ func TestCutValuesLastUntilRelease(t *testing.T) {
 		got        [][]byte
 		want       []string
 		route      = c.Route(entries)
-		memberText = func(i, round int) string { return fmt.Sprintf(`"a%d":%d`, i, round) }
+		memberText = func(i, generation int) string { return fmt.Sprintf(`"a%d":%d`, i, generation) }
 	)
-	for round := range 50 {
+	for generation := range 50 {
 		var members []string
 		for i := range entries {
-			members = append(members, memberText(i, round))
+			members = append(members, memberText(i, generation))
 			want = append(want, eventOf(editOf("merge", "/p", "{"+members[i]+"}")))
 		}
 		for _, c := range m.Match(scanned(t, eventOf(editOf("merge", "/p", "{"+strings.Join(members, ",")+"}"))), route, nil) {
@@ -105,16 +105,16 @@ func TestWildcardsAreNotExponential(t *testing.T) {
 	}
 }
 
-func crowdEntries(t *testing.T, c *Compiler, n int) (entries []Entry) {
+func largeRouteEntries(t *testing.T, c *Compiler, n int) (entries []Entry) {
 	for i := range n {
 		entries = append(entries, entryOf(t, c, fmt.Sprint("client", i), fmt.Sprintf("/p/c%d", i), "/q"))
 	}
 	return entries
 }
 
-func TestABusyCrowdIsMergedWhileItIsMatched(t *testing.T) {
+func TestABusyLargeRouteIsMergedWhileItIsMatched(t *testing.T) {
 	c := compilerWith(t)
-	entries := crowdEntries(t, c, 2000)
+	entries := largeRouteEntries(t, c, 2000)
 	want := map[string]string{"client1": eventOf(c1), "client3": eventOf(c3)}
 	kept := c.Route(entries)
 	var workers sync.WaitGroup
@@ -131,19 +131,19 @@ func TestABusyCrowdIsMergedWhileItIsMatched(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	if kept.crowd.merged.Load() == nil || c.merged.Load() != kept.crowd.filters {
-		t.Errorf("equal routes have indexed %d filters, want one index of %d", c.merged.Load(), kept.crowd.filters)
+	if kept.large.merged.Load() == nil || c.merged.Load() != kept.large.filters {
+		t.Errorf("equal routes have indexed %d filters, want one index of %d", c.merged.Load(), kept.large.filters)
 	}
 }
 
-func TestACrowdPastTheBudgetStillMatches(t *testing.T) {
+func TestALargeRoutePastTheBudgetStillMatches(t *testing.T) {
 	c := compilerWith(t)
 	c.merged.Store(budgetScopes * budgetPerScope)
-	route, e := c.Route(crowdEntries(t, c, 40)), scanned(t, eventOf(c1))
+	route, e := c.Route(largeRouteEntries(t, c, 40)), scanned(t, eventOf(c1))
 	var m Matcher
 	for range 200 {
-		if got := byClient(m.Match(e, route, nil)); len(got) != 1 || got["client1"] == "" || route.crowd.merged.Load() != nil {
-			t.Fatalf("got %v, index %p", got, route.crowd.merged.Load())
+		if got := byClient(m.Match(e, route, nil)); len(got) != 1 || got["client1"] == "" || route.large.merged.Load() != nil {
+			t.Fatalf("got %v, index %p", got, route.large.merged.Load())
 		}
 	}
 	c.merged.Store(0)
@@ -158,10 +158,10 @@ func TestEqualScopesAreSharedUntilUnused(t *testing.T) {
 	if _, err := c.Scope([]string{"/a", "/b["}); err == nil {
 		t.Error("a bad filter was compiled")
 	}
-	merge(c.Route(crowdEntries(t, c, 100)))
-	for deadline := time.Now().Add(time.Minute); c.scopes.size()+c.crowds.size() > 0 || c.merged.Load() > 0; runtime.GC() {
+	merge(c.Route(largeRouteEntries(t, c, 100)))
+	for deadline := time.Now().Add(time.Minute); c.scopes.size()+c.largeRoutes.size() > 0 || c.merged.Load() > 0; runtime.GC() {
 		if time.Now().After(deadline) {
-			t.Fatalf("%d scopes, %d crowds and %d indexed filters remain", c.scopes.size(), c.crowds.size(), c.merged.Load())
+			t.Fatalf("%d scopes, %d large routes and %d indexed filters remain", c.scopes.size(), c.largeRoutes.size(), c.merged.Load())
 		}
 	}
 }

@@ -15,16 +15,16 @@ const (
 	Nothing      Outcome = "none"
 )
 
-// selectFor sets m.spans to all that a client must not see, and reports whether any edit is left.
-// refs are the client's findings, in the order of their edits.
-func (m *Matcher) selectFor(refs []int32) (some bool) {
+// selectFor sets m.spans to all that a client must not see, and reports whether any edit is left. hitIDs are the
+// client's hits, in the order of their edits.
+func (m *Matcher) selectFor(hitIDs []int32) (some bool) {
 	m.spans = m.spans[:0]
 	body, previous := m.walker.event.Body(), jsontree.None
 	var list jsontree.Cutter
 	edits := m.walker.event.Edits()
 	for i := range edits {
 		var own []int32
-		own, refs = m.splitRefs(refs, int32(i))
+		own, hitIDs = m.splitHitIDs(hitIDs, int32(i))
 		if len(own) > 0 && m.decide(int32(i), own) != Nothing {
 			list.Keep()
 			some = true
@@ -36,57 +36,58 @@ func (m *Matcher) selectFor(refs []int32) (some bool) {
 	return some
 }
 
-// splitRefs takes the findings of edit i off the front of refs.
-func (m *Matcher) splitRefs(refs []int32, i int32) (own, rest []int32) {
+// splitHitIDs takes the hits of edit i off the front of hitIDs.
+func (m *Matcher) splitHitIDs(hitIDs []int32, i int32) (own, rest []int32) {
 	n := 0
-	for n < len(refs) && m.walker.findings[refs[n]].edit == i {
+	for n < len(hitIDs) && m.walker.hits[hitIDs[n]].edit == i {
 		n++
 	}
-	return refs[:n], refs[n:]
+	return hitIDs[:n], hitIDs[n:]
 }
 
-// decide joins a client's findings for edit i, and adds to m.spans what is cut out of the edit if it stays.
-func (m *Matcher) decide(i int32, refs []int32) Outcome {
+// decide says what a client with these hits gets of edit i. It adds the spans that are cut out of the edit to
+// m.spans.
+func (m *Matcher) decide(i int32, hitIDs []int32) Outcome {
 	cuttable := false
-	for _, ref := range refs {
-		r := m.walker.findings[ref].relation
+	for _, id := range hitIDs {
+		r := m.walker.hits[id].relation
 		if r == atOrBelow {
 			return Whole
 		}
-		cuttable = cuttable || r != clearedBlind
+		cuttable = cuttable || r != clearedAmbiguous
 	}
-	if len(refs) == 0 {
+	if len(hitIDs) == 0 {
 		return Nothing
 	}
 	switch e := m.walker.withValue(i); {
 	case !e.hasValue():
 		return Whole
 	case e.valueErr == nil && cuttable:
-		return m.cutValue(i, refs)
+		return m.cutValue(i, hitIDs)
 	case m.walker.event.Edits()[i].Deletes():
 		m.dropValue(i)
 		return WithoutValue
 	}
-	// A replace without its value would say that the client's node is gone, which nobody knows.
+	// A replace without its value would tell the client that its node is gone, and that may not be true.
 	return Nothing
 }
 
-func (m *Matcher) cutValue(i int32, refs []int32) Outcome {
+func (m *Matcher) cutValue(i int32, hitIDs []int32) Outcome {
 	w, c := &m.walker, &m.cutter
 	e := &w.all[i]
 	c.begin(e, w.keys)
-	for _, ref := range refs {
-		c.learnKeys(w.findings[ref].filter)
+	for _, id := range hitIDs {
+		c.addPredicates(w.hits[id].filter)
 	}
 	empty := true
-	for _, ref := range refs {
-		for _, b := range w.findings[ref].branches {
+	for _, id := range hitIDs {
+		for _, b := range w.hits[id].branches {
 			c.keep(b.node)
 			empty = false
 		}
 	}
 	if empty {
-		c.keepForm()
+		c.keepSkeleton()
 	}
 	if c.prune(e.value); len(c.spans) == 0 {
 		return Whole

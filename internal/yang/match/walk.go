@@ -9,23 +9,27 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
-// relation is how an edit stands to a filter.
+// relation says where an edit's target lies relative to a filter.
 type relation uint8
 
 const (
-	atOrBelow    relation = iota
-	inValue               // the edit is above, and its value holds a subscribed branch
-	cleared               // the edit is above, and drops what was there
-	clearedBlind          // the same, but its value can't be cut for this filter
+	// atOrBelow means that the filter covers the whole edit.
+	atOrBelow relation = iota
+	// inValue means that the target is above the filter, and the value holds a subscribed branch.
+	inValue
+	// cleared means that the target is above the filter, and the edit drops what was there.
+	cleared
+	// clearedAmbiguous is like cleared, but the value can't be cut, because its list entry is unknown.
+	clearedAmbiguous
 )
 
-// finding says that an edit concerns some owners of an index.
-type finding struct {
-	edit     int32
-	relation relation
-	owners   []int32
-	filter   *node
-	branches []branch // for inValue
+// hit says that an edit matters to the scopes whose filters end at, or pass through, one node of a trie.
+type hit struct {
+	edit      int32
+	relation  relation
+	scopeNums []int32
+	filter    *node
+	branches  []branch // for inValue
 }
 
 // branch is a node of a value at which a filter ends.
@@ -34,140 +38,148 @@ type branch struct {
 	node   jsontree.Node
 }
 
-// walker runs the edits of one event through indexes.
+// walker runs the edits of one event through tries, and collects the hits.
 type walker struct {
 	edits
 	automaton
-	findings []finding
+	hits     []hit
 	branches []branch
-	sole     bool // the index has one owner, so the first filter that takes a node settles it
+	// singleScope is set if the trie has one scope. Once a filter covers a node, other filters can then add nothing.
+	singleScope bool
 }
 
-// walk adds the findings of one index, in the order of the edits.
-func (w *walker) walk(ix *index) {
-	w.sole = ix.owners == 1
+// walk adds the hits of one trie, in the order of the edits. Consecutive targets often start with the same steps. If
+// those steps alone decided the previous edit's hits, walk repeats the hits without running the NFA.
+func (w *walker) walk(tr *trie) {
+	w.singleScope = tr.scopes == 1
 	var (
-		settled = unsettled
-		last    []finding // of the previous target
+		decidedAfter = undecided
+		last         []hit // of the previous target
 	)
 	for i := range int32(len(w.all)) {
-		if len(ix.root.ends) > 0 {
-			w.find(i, atOrBelow, &ix.root, ix.root.ends)
-			if w.sole || !ix.root.leadsOn() {
+		if len(tr.root.ends) > 0 {
+			w.addHit(i, atOrBelow, &tr.root, tr.root.ends)
+			if w.singleScope || !tr.root.hasChildren() {
 				continue
 			}
 		}
-		e, first := w.withPath(i), len(w.findings)
+		e, first := w.withPath(i), len(w.hits)
 		switch {
 		case e.pathErr != nil:
 			continue
-		case e.shared >= settled:
-			for _, f := range last {
-				w.find(i, atOrBelow, f.filter, f.owners)
+		case e.sharedSteps >= decidedAfter:
+			for _, h := range last {
+				w.addHit(i, atOrBelow, h.filter, h.scopeNums)
 			}
 		default:
 			w.mismatch = false
-			settled = w.walkTarget(ix, i)
-			last = w.findings[first:]
+			decidedAfter = w.walkTarget(tr, i)
+			last = w.hits[first:]
 		}
 		if w.mismatch {
-			e.notes |= noteKeyMismatch
+			e.flags |= flagKeyMismatch
 		}
 	}
 }
 
-const unsettled = math.MaxInt
+// undecided says that an edit's hits depend on more than the first steps of its target.
+const undecided = math.MaxInt
 
-func (w *walker) find(i int32, r relation, filter *node, owners []int32) {
-	w.findings = append(w.findings, finding{edit: i, relation: r, owners: owners, filter: filter})
+func (w *walker) addHit(i int32, r relation, filter *node, scopeNums []int32) {
+	w.hits = append(w.hits, hit{edit: i, relation: r, scopeNums: scopeNums, filter: filter})
 }
 
-// walkTarget adds the findings of one edit. If its first steps settled them, whatever the operation and the value,
-// it returns how many: the same holds for the next target that starts so.
-func (w *walker) walkTarget(ix *index, i int32) (settled int) {
+// walkTarget adds the hits of one edit. If the target's first steps decided them, whatever the operation and the
+// value, it returns the number of those steps. Otherwise it returns undecided.
+func (w *walker) walkTarget(tr *trie, i int32) (decidedAfter int) {
 	steps := w.all[i].path
 	var before []state
-	states := w.start(ix)
+	states := w.start(tr)
 	for k := range steps {
-		at := place{step: &steps[k], widen: blind}
+		in := input{step: &steps[k], onPartialKeys: ambiguousEarlierStep}
 		if k == len(steps)-1 {
-			// Other operations concern only the entries in their value, so there is no need to visit all.
-			if at.widen = sure; w.clears(i) {
-				at.widen = amongEntries
+			// An edit that clears a list affects every entry that a filter names. Any other edit affects only the
+			// entries in its value, so the rest need no visit.
+			if in.onPartialKeys = unambiguous; w.clears(i) {
+				in.onPartialKeys = ambiguousLastStep
 			}
 		}
-		if before, states = states, w.advance(states, &at); len(states) == 0 && !w.open {
-			return max(settled, k+1)
+		if before, states = states, w.advance(states, &in); len(states) == 0 && !w.needsKeys {
+			return max(decidedAfter, k+1)
 		}
 		for _, s := range states {
 			switch {
 			case len(s.node.ends) == 0:
-			case s.doubt == sure:
-				if w.find(i, atOrBelow, s.node, s.node.ends); w.sole {
-					return max(settled, k+1)
+			case s.ambiguity == unambiguous:
+				if w.addHit(i, atOrBelow, s.node, s.node.ends); w.singleScope {
+					return max(decidedAfter, k+1)
 				}
-			case s.doubt == blind:
-				w.findBlind(i, s.node, s.node.ends)
-				settled = unsettled
+			case s.ambiguity == ambiguousEarlierStep:
+				w.addAmbiguousHit(i, s.node, s.node.ends)
+				decidedAfter = undecided
 			}
 		}
 	}
 	if w.findAbove(i, states) {
 		w.walkValue(i, before, states)
 	}
-	return unsettled
+	return undecided
 }
 
 // findAbove looks at the filters that go on where the target ends, and reports whether the value matters.
 func (w *walker) findAbove(i int32, states []state) (above bool) {
-	above = w.open
+	above = w.needsKeys
 	for _, s := range states {
 		switch {
 		case s.node.loop != 0:
-			// A "//" is above everything. If that made a delete anywhere the client's, it would get them all.
-			above = above || s.doubt != blind
-		case s.doubt == blind:
-			w.findBlind(i, s.node, s.node.through)
-		case s.doubt == amongEntries || s.node.leadsOn():
+			// A "//" may match in any value, so the value is searched. But it gives no cleared hit, or its client
+			// would get every delete.
+			above = above || s.ambiguity != ambiguousEarlierStep
+		case s.ambiguity == ambiguousEarlierStep:
+			w.addAmbiguousHit(i, s.node, s.node.through)
+		case s.ambiguity == ambiguousLastStep || s.node.hasChildren():
 			if above = true; w.clears(i) {
-				w.find(i, cleared, s.node, s.node.through)
+				w.addHit(i, cleared, s.node, s.node.through)
 			}
 		}
 	}
 	return above
 }
 
-func (w *walker) findBlind(i int32, filter *node, owners []int32) {
+// addAmbiguousHit handles a filter that names one entry of a list which the target passes through without keys. The
+// value may belong to another entry, so it is withheld.
+func (w *walker) addAmbiguousHit(i int32, filter *node, scopeNums []int32) {
 	e := w.withValue(i)
-	if e.notes |= noteAbove; e.hasValue() {
-		e.notes |= noteWithheld
+	if e.flags |= flagAbove; e.hasValue() {
+		e.flags |= flagWithheld
 	}
 	if w.clears(i) {
-		w.find(i, clearedBlind, filter, owners)
+		w.addHit(i, clearedAmbiguous, filter, scopeNums)
 	}
 }
 
-// walkValue finds the subscribed branches of a value. before is the states before the target's last step.
+// walkValue finds the subscribed branches of a value. before and after are the states on either side of the target's
+// last step.
 func (w *walker) walkValue(i int32, before, after []state) {
 	e := w.withValue(i)
-	if e.notes |= noteAbove; e.valueErr != nil {
-		e.notes |= noteWithheld
+	if e.flags |= flagAbove; e.valueErr != nil {
+		e.flags |= flagWithheld
 	}
 	first := len(w.branches)
-	for _, top := range e.tops {
+	for _, targetNode := range e.targetNodes {
 		if len(e.path) == 0 {
-			w.walkMembers(after, e.tree, top)
+			w.walkMembers(after, e.tree, targetNode)
 			continue
 		}
-		// The last step is taken again, as the value may know keys and a module that the target doesn't.
+		// The last step is consumed again, because the value may have keys and a module that the target lacks.
 		step := e.target()
 		if step.Module == "" {
-			step.Module, _ = e.nameOf(top)
+			step.Module, _ = e.nameOf(targetNode)
 		}
-		w.walkNode(before, place{step: &step, tree: e.tree, node: top, several: len(e.tops) > 1})
+		w.walkNode(before, input{step: &step, tree: e.tree, node: targetNode, hasSiblings: len(e.targetNodes) > 1})
 	}
 
-	// One finding for each filter, not each branch, keeps their number independent of the value's size.
+	// Branches are grouped into one hit for each filter, so that the number of hits doesn't grow with the value.
 	found := w.branches[first:]
 	slices.SortFunc(found, func(a, b branch) int { return cmp.Compare(a.filter.id, b.filter.id) })
 	for len(found) > 0 {
@@ -175,29 +187,29 @@ func (w *walker) walkValue(i int32, before, after []state) {
 		for n < len(found) && found[n].filter == filter {
 			n++
 		}
-		w.findings = append(w.findings, finding{i, inValue, filter.ends, filter, found[:n]})
+		w.hits = append(w.hits, hit{i, inValue, filter.ends, filter, found[:n]})
 		found = found[n:]
 	}
 }
 
-func (w *walker) walkNode(from []state, at place) {
-	states := w.advance(from, &at)
-	taken, goesOn := false, w.open
+func (w *walker) walkNode(from []state, in input) {
+	states := w.advance(from, &in)
+	taken, goesOn := false, w.needsKeys
 	for _, s := range states {
-		if s.doubt != sure {
+		if s.ambiguity != unambiguous {
 			continue
 		}
 		if len(s.node.ends) > 0 {
-			w.branches, taken = append(w.branches, branch{s.node, at.node}), true
+			w.branches, taken = append(w.branches, branch{s.node, in.node}), true
 		}
-		goesOn = goesOn || s.node.leadsOn()
+		goesOn = goesOn || s.node.hasChildren()
 	}
-	switch t, n := at.tree, at.node; {
-	case !goesOn || taken && w.sole:
+	switch t, n := in.tree, in.node; {
+	case !goesOn || taken && w.singleScope:
 	case t.Kind(n) == jsontree.Array:
-		// An array is no step: each element is an entry under the member's name.
-		for at.node = t.First(n); at.node != jsontree.None; at.node = t.Next(at.node) {
-			w.walkNode(from, at)
+		// An array is not a step of its own. Each element is a list entry with the array's name.
+		for in.node = t.First(n); in.node != jsontree.None; in.node = t.Next(in.node) {
+			w.walkNode(from, in)
 		}
 	default:
 		w.walkMembers(states, t, n)
@@ -209,6 +221,6 @@ func (w *walker) walkMembers(from []state, t *jsontree.Tree, object jsontree.Nod
 	var step path.Step
 	for n := t.First(object); n != jsontree.None; n = t.Next(n) {
 		step.Module, step.Name = path.SplitName(t.Name(n))
-		w.walkNode(from, place{step: &step, tree: t, node: n})
+		w.walkNode(from, input{step: &step, tree: t, node: n})
 	}
 }

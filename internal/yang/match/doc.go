@@ -1,0 +1,36 @@
+// Package match decides which clients get which parts of an event, and cuts their copies.
+//
+// # Compiling
+//
+// A [Compiler] turns a list of filters into a [Scope]. The scope stores the filters' steps in a trie, so filters
+// that start with the same steps share nodes (trie.go). A [Route] lists the clients of one cm-handle with their
+// scopes. A small route runs each scope's trie in turn. A large route that has enough traffic merges them into one
+// trie, so that the cost of an event does not grow with the number of clients (largeroute.go).
+//
+// # Matching
+//
+// A trie is run as a nondeterministic finite automaton (NFA). Its nodes are the states, and the steps of a path are
+// the input. A "*" is a transition on any step, and a "//" is a state that loops on any step. All active states
+// advance together, so there is no backtracking, and no filter can make matching exponential (automaton.go).
+//
+// A [Matcher] handles an event in four stages:
+//
+//  1. It feeds each edit's target to the NFA. If a filter ends on the way, the whole edit is subscribed. If the
+//     target ends first, the edit is above the filter, and the NFA goes on into the edit's JSON value to find the
+//     subscribed branches. Each result is a hit, which says how one edit relates to one trie node (walk.go).
+//  2. It groups the hits by scope, and then by client (grouping.go).
+//  3. It turns a client's hits into the spans of bytes that the client must not see: whole edits (selection.go)
+//     and parts of values (cut.go).
+//  4. It copies the event without those spans. Clients with the same spans share a copy (matcher.go).
+//
+// For example, take the filter /site/cell[id=4]/pci and an edit of /site. After the target, the NFA is in the state
+// for "site", and the filter has not ended. The value's member "cell" and its entry with id 4 lead to the next
+// state, and that entry's "pci" to the last. The copy keeps that leaf, its ancestors and the entry's key.
+//
+// There is no YANG schema, so keys are compared by the rules in docs/filters.md (keys.go).
+//
+// # Concurrency
+//
+// A Compiler and its scopes and routes are safe for concurrent use. Equal scopes and equal large routes are shared,
+// and the garbage collector frees them. A Matcher reuses its memory between events, so each goroutine needs its own.
+package match
