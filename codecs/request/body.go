@@ -9,13 +9,16 @@ import (
 	"slices"
 	"strings"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 
 type object map[string]json.RawMessage
 
-// reader reads a body member by member. It keeps the first fault and goes on,
-// because a refusal still needs the id and all the targets.
+// reader reads a request's body member by member. It keeps the first fault and goes on, because the reply to a
+// refused request still needs the id and all the targets.
 type reader struct {
 	refusal *subscription.Refusal
 }
@@ -87,31 +90,47 @@ func (r *reader) terms(raw json.RawMessage) subscription.Terms {
 	return terms
 }
 
-// object differs from json.Unmarshal in refusing a repeated member, which would silently drop a list of filters.
+// object reads a JSON object. It refuses a repeated member, which would silently drop a list of filters.
 func (r *reader) object(raw json.RawMessage, at string) object {
 	if absent(raw) {
 		return nil
 	}
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	if open, _ := decoder.Token(); open != json.Delim('{') {
+	if jsontext.Value(raw).Kind() != '{' {
 		r.invalid("%s must be an object", at)
 		return nil
 	}
-	members := object{}
-	for decoder.More() {
-		var value json.RawMessage
-		token, err := decoder.Token()
-		if err != nil || decoder.Decode(&value) != nil {
-			r.invalid("%s is not valid JSON", at)
-			break
-		}
-		name, _ := token.(string)
-		if members[name] != nil {
-			r.invalid("%s has the member %.80q twice: keep one", at, name)
-		}
-		members[name] = value
+	members, err := readMembers(raw, jsontext.AllowDuplicateNames(false))
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok && errors.Is(err, jsontext.ErrDuplicateName) {
+		r.invalid("%s has the member %.80q twice: keep one", at, syntax.JSONPointer.LastToken())
+		// The reply still needs the id and the targets, which may come after the repeat.
+		members, err = readMembers(raw, jsontext.AllowDuplicateNames(true))
+	}
+	if err != nil {
+		r.invalid("%s is not valid JSON", at)
 	}
 	return members
+}
+
+// readMembers returns an object's members, as far as they could be read. The duplicates option holds only for the
+// object's own names, because some values are never looked into, such as the predicates of a delete.
+func readMembers(raw json.RawMessage, duplicates jsontext.Options) (object, error) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(raw), duplicates, jsontext.AllowInvalidUTF8(true))
+	members := object{}
+	if _, err := decoder.ReadToken(); err != nil {
+		return members, err
+	}
+	for {
+		token, err := decoder.ReadToken()
+		if err != nil || token.Kind() == '}' {
+			return members, err
+		}
+		name := token.String()
+		var value jsontext.Value
+		if err := jsonv2.UnmarshalDecode(decoder, &value, jsontext.AllowDuplicateNames(true)); err != nil {
+			return members, err
+		}
+		members[name] = json.RawMessage(value)
+	}
 }
 
 func (r *reader) only(members object, at string, known ...string) {

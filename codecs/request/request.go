@@ -30,7 +30,7 @@ func Decode(headers []Header, value []byte) (subscription.Request, error) {
 		return subscription.Request{}, errors.New("the record has no value")
 	}
 	var r reader
-	top, err := r.parse(value)
+	outer, err := r.parse(value)
 	if err != nil {
 		return subscription.Request{}, err
 	}
@@ -42,10 +42,10 @@ func Decode(headers []Header, value []byte) (subscription.Request, error) {
 	}
 
 	ceType, eventID := header(headers, "ce_type"), header(headers, "ce_id")
-	if top["specversion"] != nil || strings.HasPrefix(strings.ToLower(header(headers, "content-type")), "application/cloudevents") {
-		ceType, eventID, top = r.structured(value, top)
+	if outer["specversion"] != nil || strings.HasPrefix(strings.ToLower(header(headers, "content-type")), "application/cloudevents") {
+		ceType, eventID, outer = r.structured(value, outer)
 	}
-	request, err := r.request(r.kind(ceType), top)
+	request, err := r.request(r.kind(ceType), outer)
 	if len(eventID) <= subscription.MaxIDBytes && utf8.ValidString(eventID) {
 		request.EventID = eventID
 	}
@@ -57,21 +57,21 @@ func DecodeBody(body []byte) (subscription.Request, error) {
 	return Decode([]Header{{"ce_type", []byte(eventType(subscription.Create, "Request"))}}, body)
 }
 
-func (r *reader) structured(value []byte, top object) (ceType, eventID string, body object) {
+func (r *reader) structured(value []byte, outer object) (ceType, eventID string, body object) {
 	var e event.Event
-	data := top["data"]
+	data := outer["data"]
 	// Only 1.0 goes to the SDK, which panics on some malformed events of version 0.3.
-	if r.text(top["specversion"], "specversion") != event.CloudEventsVersionV1 || r.refusal != nil || e.UnmarshalJSON(value) != nil {
+	if r.text(outer["specversion"], "specversion") != event.CloudEventsVersionV1 || r.refusal != nil || e.UnmarshalJSON(value) != nil {
 		r.invalid(`the value is not a structured CloudEvent: give it "specversion":"1.0", and attributes of the right types`)
 	} else {
 		data = e.Data()
 	}
 	if data == nil {
-		body = top // the id may be readable all the same
+		body = outer // the id may be readable all the same
 	} else {
 		body = r.object(data, "data")
 	}
-	return r.text(top["type"], "type"), r.text(top["id"], "id"), body
+	return r.text(outer["type"], "type"), r.text(outer["id"], "id"), body
 }
 
 func (r *reader) kind(ceType string) subscription.Kind {
@@ -85,7 +85,8 @@ func (r *reader) kind(ceType string) subscription.Kind {
 	return kind
 }
 
-// fit makes a request small enough to be passed on in one record, refusing it if it wasn't.
+// fit makes a request small enough to be passed on in one record. A request that is too large is refused, and then
+// loses targets until it fits.
 func fit(request subscription.Request) subscription.Request {
 	if request.Refusal == nil {
 		if storedSize(request) <= maxStoredBytes {

@@ -114,6 +114,27 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestARepeatedMemberIsRefusedWithTheIDAndTargets(t *testing.T) {
+	const predicates = `[{"targetFilter":["1"]},{"targetFilter":["2"]}]`
+	for value, want := range map[string]string{
+		`{"predicates":[],"predicates":` + predicates + `,"subscriptionId":"A-10"}`:                      `the request has the member "predicates" twice: keep one`,
+		`{"data":{"a/b":1,"a\u002fb":1,"subscriptionId":"A-10","predicates":` + predicates + `}}`:        `data has the member "a/b" twice: keep one`,
+		withPredicate(`{"scopeFilter":{},"scopeFilter":{},"targetFilter":["1"]},{"targetFilter":["2"]}`): `predicates[0] has the member "scopeFilter" twice: keep one`,
+	} {
+		got, err := DecodeBody([]byte(value))
+		if err != nil || got.ID != "A-10" || len(got.Terms.Targets()) != 2 || got.Refusal == nil || got.Refusal.Detail != want {
+			t.Errorf("%s: got %+v (%+v), %v; want %s", value, got, got.Refusal, err, want)
+		}
+	}
+}
+
+func TestADeleteIgnoresRepeatsInItsPredicates(t *testing.T) {
+	got, err := Decode(headers("ce_type", "subscriptionDeleteRequest"), []byte(withPredicate(`{"a":1,"a":2}`)))
+	if err != nil || got.Refusal != nil {
+		t.Errorf("got %+v, %v", got.Refusal, err)
+	}
+}
+
 func TestRequestRoundTrip(t *testing.T) {
 	for _, want := range []subscription.Request{
 		{Kind: subscription.Delete, ID: "A-10", EventID: "e1"},
