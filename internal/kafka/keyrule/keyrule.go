@@ -5,15 +5,13 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
 // Rule is a parsed --key-rule. The zero value takes the record's key.
 type Rule struct {
 	header string
-	path   string // gjson's, with each step escaped
+	path   []step
 	text   string
 }
 
@@ -27,21 +25,22 @@ func Parse(text string) (Rule, error) {
 	case kind == "header" && argument != "":
 		return Rule{header: argument, text: text}, nil
 	case kind == "json":
-		steps := strings.Split(strings.TrimPrefix(argument, "$."), ".")
+		names := strings.Split(strings.TrimPrefix(argument, "$."), ".")
 		pointer, isPointer := strings.CutPrefix(argument, "/")
 		if isPointer {
-			steps = strings.Split(pointer, "/")
+			names = strings.Split(pointer, "/")
 		}
-		for i, step := range steps {
-			if step == "" {
+		path := make([]step, len(names))
+		for i, name := range names {
+			if name == "" {
 				return Rule{}, fmt.Errorf("the path in %q has an empty step: write it as json:data.cmHandleId", text)
 			}
 			if isPointer {
-				step = strings.NewReplacer("~1", "/", "~0", "~").Replace(step)
+				name = strings.NewReplacer("~1", "/", "~0", "~").Replace(name)
 			}
-			steps[i] = gjson.Escape(step)
+			path[i] = newStep(name)
 		}
-		return Rule{path: strings.Join(steps, "."), text: text}, nil
+		return Rule{path: path, text: text}, nil
 	}
 	return Rule{}, fmt.Errorf("%q is not a key rule: use key, header:NAME or json:PATH", text)
 }
@@ -54,8 +53,8 @@ func (r Rule) String() string {
 	return r.text
 }
 
-// Find returns the cm-handle id, or nothing. A header's name is compared in any case, and of
-// repeats the last counts, as in Kafka's own clients. In JSON, a string or a number counts.
+// Find returns the cm-handle id, or nil if the record has none. Header names are compared without regard to case. If
+// a header is repeated the last one counts, as in Kafka's own clients. In JSON, the id is a string or a number.
 func (r Rule) Find(record *kafka.Record) []byte {
 	switch {
 	case r.header != "":
@@ -65,15 +64,8 @@ func (r Rule) Find(record *kafka.Record) []byte {
 			}
 		}
 		return nil
-	case r.path != "":
-		switch found := gjson.GetBytes(record.Value, r.path); found.Type {
-		case gjson.String:
-			return []byte(found.Str)
-		case gjson.Number:
-			return []byte(found.Raw)
-		default:
-			return nil
-		}
+	case r.path != nil:
+		return findInJSON(record.Value, r.path)
 	}
 	return record.Key
 }

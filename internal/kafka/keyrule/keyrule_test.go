@@ -28,3 +28,26 @@ func TestFind(t *testing.T) {
 		}
 	}
 }
+
+func TestFindInUnusualJSON(t *testing.T) {
+	rule, err := Parse("json:a.1.id")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for value, want := range map[string]string{
+		`{"a":[0,{"id":"x"`:                               "x",
+		`{"a":[0,{"id":7,oops}]}`:                         "7",
+		`{"a":[0,{"id":"x`:                                "",
+		"\ufeff" + `{"a":[0,{"id":"x"}]}`:                 "x",
+		`{"\u0061":{"1":{"id":"x","id":"y"}}}`:            "x",
+		`{"a":[],"a":[[1,2],{"id":"x"}]}`:                 "x",
+		`{"a":[{"id":"x"}],"b":[0,{"id":"y"}]}`:           "",
+		`{"a":[0,{"b":{"id":"x"},"id":null}]}`:            "",
+		`{"a":[0,{"id":"\t` + "\xff" + `\ud83d\ude00"}]}`: "\t\xff😀",
+		``: "",
+	} {
+		if got := string(rule.Find(&kafka.Record{Value: []byte(value)})); got != want {
+			t.Errorf("%s: found %q, want %q", value, got, want)
+		}
+	}
+}

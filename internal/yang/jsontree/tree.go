@@ -19,7 +19,8 @@ const (
 	maxDepth  = 256
 )
 
-// keptValues is how much memory a tree keeps after a text much larger than the next.
+// keptValues is how many nodes a tree always keeps for reuse. It gives up more than that when a small text follows a
+// large one.
 const keptValues = 1 << 14
 
 // Node is a value's number, in the order of the text.
@@ -44,7 +45,8 @@ const (
 )
 
 type node struct {
-	name, nameEnd int32 // with the quotes; in an array, name is start
+	// name and nameEnd enclose a member's name with its quotes. For an array's element, name equals start.
+	name, nameEnd int32
 	start, end    int32
 	parent, next  Node // next is the following sibling
 }
@@ -117,8 +119,9 @@ func (t *Tree) add(it *jscan.Iterator[string]) (stop bool) {
 	return false
 }
 
-// closeTo ends the open values down to that depth, and returns the one there.
-// jscan doesn't say where an object or array ends, but only white space lies before its bracket.
+// closeTo records the end of each open value from the last one up to that depth, and returns the value at that depth.
+// jscan doesn't report where an object or array ends, but only white space can lie between its last child and its
+// bracket.
 func (t *Tree) closeTo(depth int) Node {
 	n := t.last
 	if last := &t.nodes[n]; last.end < 0 {

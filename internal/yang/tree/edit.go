@@ -16,8 +16,8 @@ type Edit struct {
 	Value             jsontree.Node // None if there is none
 }
 
-// Apply works out the rows that an edit changes in the tree under root. It changes nothing itself.
-// After any first few of those changes, the same edit leads to the same tree.
+// Apply works out the rows that an edit changes in the tree under root. It changes nothing itself. If only the first
+// few changes get stored, as in a crash, applying the edit again still leads to the same tree.
 func Apply(rows Rows, root string, edit Edit, keys path.ListKeys) ([]Change, error) {
 	t := newTree(rows, keys)
 	operation := strings.ToLower(edit.Operation)
@@ -28,7 +28,7 @@ func Apply(rows Rows, root string, edit Edit, keys path.ListKeys) ([]Change, err
 	if err != nil {
 		return nil, err
 	}
-	w := writing{tree: t, root: root, path: steps, value: value{edit.Tree, edit.Value}}
+	w := writer{tree: t, root: root, path: steps, value: value{edit.Tree, edit.Value}}
 	switch operation {
 	case "delete", "remove":
 		t.drop(root, steps)
@@ -77,8 +77,8 @@ func (t *tree) drop(root string, steps path.Path) {
 	t.save(parent)
 }
 
-// writing is an edit that brings a value.
-type writing struct {
+// writer applies an edit that writes a value.
+type writer struct {
 	*tree
 	root              string
 	path              path.Path
@@ -86,7 +86,7 @@ type writing struct {
 	replaces, creates bool
 }
 
-func (w writing) write() {
+func (w writer) write() {
 	parent := w.walk(w.root, w.path[:max(0, len(w.path)-1)], true)
 	if parent == nil {
 		return
@@ -103,7 +103,7 @@ func (w writing) write() {
 	case w.replaces && w.value.node == jsontree.None:
 		w.fail("the edit has no value to replace its target with")
 	case len(w.path) == 0:
-		w.into(parent, nil, w.given(w.value))
+		w.mergeInto(parent, nil, w.withoutAbsent(w.value))
 	case w.value.node == jsontree.None && len(target.Keys) == 0:
 		if !isLeaf {
 			w.step(parent, target, true)
@@ -115,12 +115,12 @@ func (w writing) write() {
 	}
 }
 
-func (w writing) given(values ...value) []value {
+func (w writer) withoutAbsent(values ...value) []value {
 	return slices.DeleteFunc(values, func(v value) bool { return v.node == jsontree.None })
 }
 
-// into merges objects into a node, after emptying it if the edit replaces. An entry keeps its keys.
-func (w writing) into(at *place, keys []path.Key, values []value) {
+// mergeInto merges objects into a node. If the edit replaces, it first empties the node of all but its keys.
+func (w writer) mergeInto(at *nodeRef, keys []path.Key, values []value) {
 	if at == nil {
 		return
 	}
@@ -137,7 +137,7 @@ func (w writing) into(at *place, keys []path.Key, values []value) {
 	}
 }
 
-func (w writing) empty(at *place, keys []path.Key) {
+func (w writer) empty(at *nodeRef, keys []path.Key) {
 	w.rows.Drop(at.key)
 	if len(keys) > 0 {
 		at.Leaves = at.Leaves.keys(keys)
@@ -147,8 +147,8 @@ func (w writing) empty(at *place, keys []path.Key) {
 	w.save(at)
 }
 
-// writeMember is for a target without keys: a container, a whole list or a leaf.
-func (w writing) writeMember(parent *place, target path.Step) {
+// writeMember writes to a target without keys, which is a container, a whole list or a leaf.
+func (w writer) writeMember(parent *nodeRef, target path.Step) {
 	members, module := w.value.unwrap(target), target.Module
 	if members != nil {
 		written, _ := members[0].name()
@@ -159,9 +159,10 @@ func (w writing) writeMember(parent *place, target path.Step) {
 		if at.node != nil && !w.value.Nests(w.value.node) {
 			w.fail("the target is a node, and the value is not an object")
 		}
-		// Some plugins send any value as an array. It is a list's only if the target is one, or the objects look like entries.
+		// Some plugins wrap every value in an array. So an array counts as a list only if the target is known to be
+		// one, or if its objects look like list entries.
 		objects := w.value.objects()
-		if at.node != nil && !at.List && objects != nil || at.node == nil && len(objects) == 1 && w.keysIn(at, objects[0].leaves()) == nil {
+		if at.node != nil && !at.List && objects != nil || at.node == nil && len(objects) == 1 && w.keysOfEntry(at, objects[0].leaves()) == nil {
 			members = objects
 		} else {
 			members = []value{w.value}
@@ -181,9 +182,9 @@ func (w writing) writeMember(parent *place, target path.Step) {
 	w.save(parent)
 }
 
-// writeEntry is for a target with keys: an entry of a list or of a leaf-list.
-func (w writing) writeEntry(parent *place, target path.Step) {
-	values, wrapped := w.given(w.value), false
+// writeEntry writes to a target with keys, which is an entry of a list or of a leaf-list.
+func (w writer) writeEntry(parent *nodeRef, target path.Step) {
+	values, wrapped := w.withoutAbsent(w.value), false
 	if len(values) > 0 {
 		if members := w.value.unwrap(target); members != nil {
 			values, wrapped = members, true
@@ -192,7 +193,7 @@ func (w writing) writeEntry(parent *place, target path.Step) {
 	if w.writeLeafListEntry(parent, target, values) {
 		return
 	}
-	keys := w.asList(w.member(parent, target.Module, target.Name), target.Keys)
+	keys := w.inListOrder(w.member(parent, target.Module, target.Name), target.Keys)
 	other := slices.ContainsFunc(values, func(v value) bool {
 		return slices.ContainsFunc(v.objects(), func(entry value) bool { return entry.leaves().contradict(keys) })
 	})
@@ -205,16 +206,17 @@ func (w writing) writeEntry(parent *place, target path.Step) {
 		target.Module, _ = values[0].name()
 	}
 	at := w.step(parent, target, true)
-	w.into(at, keys, values)
-	// A value that names this entry by its id or name must find it too.
-	if list := w.member(parent, target.Module, target.Name); at != nil && list.List && naming(keys) == byPosition {
-		if own := w.keysIn(list, at.Leaves); own != nil && entryID(own) != entryID(keys) {
-			w.noteNaming(list, byPosition)
+	w.mergeInto(at, keys, values)
+	// If the entry's id or name differs from the target's positional key, a later value may address it by that leaf.
+	// Recording the key scheme makes that edit search the list.
+	if list := w.member(parent, target.Module, target.Name); at != nil && list.List && keyScheme(keys) == byUnnamedKeys {
+		if own := w.keysOfEntry(list, at.Leaves); own != nil && entryID(own) != entryID(keys) {
+			w.recordKeyScheme(list, byUnnamedKeys)
 		}
 	}
 }
 
-func (w writing) writeLeafListEntry(parent *place, target path.Step, values []value) bool {
+func (w writer) writeLeafListEntry(parent *nodeRef, target path.Step, values []value) bool {
 	entry := quote(target.Keys[0].Value)
 	if len(values) == 0 {
 		i := parent.Leaves.index(target.Module, target.Name)
@@ -236,14 +238,15 @@ func (w writing) writeLeafListEntry(parent *place, target path.Step, values []va
 }
 
 // merge merges an object's members into a container or an entry.
-func (t *tree) merge(at *place, object value) {
-	foreign := object.foreignNames()
-	for member := range object.parts() {
+func (t *tree) merge(at *nodeRef, object value) {
+	qualified := object.qualifiedNames()
+	for member := range object.children() {
 		if t.err != nil || len(at.Leaves) > maxLeaves {
 			break
 		}
 		module, name := member.name()
-		if module == "" && foreign[name] { // so this one is the parent's module's, and another node
+		// If the name also occurs with a module, the two are different nodes, and this one is in its parent's module.
+		if module == "" && qualified[name] {
 			module = at.module
 		}
 		t.mergeMember(at, module, name, member)
@@ -251,10 +254,11 @@ func (t *tree) merge(at *place, object value) {
 	t.save(at)
 }
 
-// mergeMember leaves it to the caller to save the parent.
-func (t *tree) mergeMember(parent *place, module, name string, v value) {
+// mergeMember merges one member of an object into parent. The caller must save parent.
+func (t *tree) mergeMember(parent *nodeRef, module, name string, v value) {
 	objects := v.objects()
-	if objects == nil && parent.Leaves.index(module, name) >= 0 { // so there is no row of that name
+	// A name is either a leaf or a row, so a known leaf needs no look-up of rows.
+	if objects == nil && parent.Leaves.index(module, name) >= 0 {
 		parent.Leaves.merge(leaf{module, name, v.Raw(v.node)})
 		return
 	}
@@ -269,7 +273,7 @@ func (t *tree) mergeMember(parent *place, module, name string, v value) {
 		}
 		parent.Leaves.merge(leaf{module, name, v.Raw(v.node)})
 	case v.is(jsontree.Array) && !isList && t.holdsData(at):
-		if len(objects) > 1 || t.keysIn(at, objects[0].leaves()) != nil {
+		if len(objects) > 1 || t.keysOfEntry(at, objects[0].leaves()) != nil {
 			t.failAsContainer(at)
 		}
 		t.merge(at, objects[0])

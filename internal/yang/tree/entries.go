@@ -12,15 +12,14 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
-// An entry's segment is the values of the keys by which it was first named, so any spelling of
-// those keys finds it at once. Without a schema, the first naming may be a guess that a later target
-// doesn't share. Only then is the list searched.
-
-// The namings that aren't a list of key names.
+// A key scheme is usually the key names joined by commas. These are the others. They are stored, so they can't
+// change.
 const (
-	byPosition = "="
-	byContent  = "#"
-	// byLaterName is by a name that is not the entry's first leaf, and so may not be its key.
+	// byUnnamedKeys is for positional keys, as in cell=4.
+	byUnnamedKeys = "="
+	// byContent is for an entry without any known key, which is identified by a hash of its content.
+	byContent = "#"
+	// byLaterName is for a leaf "name" that is not the entry's first leaf, and so may not be its key.
 	byLaterName = "name?"
 )
 
@@ -32,13 +31,15 @@ func names(keys []path.Key) []string {
 	return all
 }
 
-func naming(keys []path.Key) string {
+// keyScheme returns the key scheme of an edit that uses these keys.
+func keyScheme(keys []path.Key) string {
 	if keys[0].Name == "" {
-		return byPosition
+		return byUnnamedKeys
 	}
 	return strings.Join(names(keys), ",")
 }
 
+// entryID returns the segment of an entry's row key for these key values.
 func entryID(keys []path.Key) string {
 	values := make([]string, len(keys))
 	for i, key := range keys {
@@ -47,11 +48,11 @@ func entryID(keys []path.Key) string {
 	return "=" + strings.Join(values, ",")
 }
 
-// keys returns the leaves that hold these keys, or nil if there are none with those values.
-// Keys without names are id, else name, else the first leaves, where devices write them.
+// keys returns the leaves that hold these keys, or nil if there are none with those values. For positional keys it
+// tries id, then name, and then the first leaves, because devices write an entry's keys first.
 func (l leaves) keys(keys []path.Key) leaves {
 	candidates := [][]string{names(keys)}
-	if naming(keys) == byPosition {
+	if keyScheme(keys) == byUnnamedKeys {
 		candidates = [][]string{{"id"}, {"name"}, l.firstNames(len(keys))}
 	}
 	for _, candidate := range candidates {
@@ -62,7 +63,8 @@ func (l leaves) keys(keys []path.Key) leaves {
 	return nil
 }
 
-// firstNames is empty for an entry with an id, which needs no such guess.
+// firstNames returns the names of the first n leaves, as a guess at an entry's keys. It makes no guess at a single
+// key if the entry has an id.
 func (l leaves) firstNames(n int) []string {
 	if n == 1 && l.index("", "id") >= 0 {
 		return nil
@@ -87,7 +89,7 @@ func (l leaves) named(names []string) []path.Key {
 	return keys
 }
 
-// contradict reports whether these are the leaves of another entry than the keys name.
+// contradict reports whether these leaves belong to a different entry from the one with these keys.
 func (l leaves) contradict(keys []path.Key) bool {
 	return l.keys(keys) == nil && slices.ContainsFunc(keys, func(key path.Key) bool {
 		if key.Name == "" && len(keys) == 1 {
@@ -98,15 +100,16 @@ func (l leaves) contradict(keys []path.Key) bool {
 	})
 }
 
-func (t *tree) listKeys(list *place) []string {
-	if given := t.keys.Of(list.module, list.name); given != nil || list.node == nil {
-		return given
+func (t *tree) listKeys(list *nodeRef) []string {
+	if configured := t.keys.Of(list.module, list.name); configured != nil || list.node == nil {
+		return configured
 	}
 	return list.Keys
 }
 
-// asList gives a target's keys the names and the order of the list's own, if they are those.
-func (t *tree) asList(list *place, keys []path.Key) []path.Key {
+// inListOrder gives a target's keys the names and the order of the list's keys. Keys that don't correspond to the
+// list's are returned unchanged.
+func (t *tree) inListOrder(list *nodeRef, keys []path.Key) []path.Key {
 	own := t.listKeys(list)
 	if len(own) != len(keys) {
 		return keys
@@ -124,26 +127,26 @@ func (t *tree) asList(list *place, keys []path.Key) []path.Key {
 	return ordered
 }
 
-// entry finds the entry with these keys. Unless it makes a missing one, it may return nil.
-func (t *tree) entry(list *place, keys []path.Key, create bool) *place {
-	keys = t.asList(list, keys)
-	by, key := naming(keys), list.key+entryID(keys)
+// entry finds the entry with these keys. If there is none, it makes one if create is set, and otherwise returns nil.
+func (t *tree) entry(list *nodeRef, keys []path.Key, create bool) *nodeRef {
+	keys = t.inListOrder(list, keys)
+	scheme, key := keyScheme(keys), list.key+entryID(keys)
 	at := t.load(key+"/", list.name, list.module)
-	// An entry that a target made without key names may lack their leaves.
+	// An entry that was made for a target with positional keys may have no leaves for those keys.
 	unnamed := at.node != nil && (at.Key != nil || len(keys) > 1) && !at.Leaves.contradict(keys)
-	if unnamed || at.node != nil && (by == byPosition || at.Leaves.keys(keys) != nil) {
+	if unnamed || at.node != nil && (scheme == byUnnamedKeys || at.Leaves.keys(keys) != nil) {
 		return at
 	}
 	if found := t.search(list, keys); found != nil {
 		at = found
-	} else if at.node != nil { // an entry of another naming has the segment
-		at = t.load(key+";"+url.QueryEscape(by)+"/", list.name, list.module)
+	} else if at.node != nil { // the row key is taken by an entry with another key scheme
+		at = t.load(key+";"+url.QueryEscape(scheme)+"/", list.name, list.module)
 	}
 	if !create {
-		return present(at)
+		return existing(at)
 	}
-	if by != byPosition {
-		t.noteNaming(list, by)
+	if scheme != byUnnamedKeys {
+		t.recordKeyScheme(list, scheme)
 	}
 	if at.node == nil {
 		at.node = new(node)
@@ -159,35 +162,36 @@ func (t *tree) entry(list *place, keys []path.Key, create bool) *place {
 	return at
 }
 
-func present(at *place) *place {
+func existing(at *nodeRef) *nodeRef {
 	if at.node == nil {
 		return nil
 	}
 	return at
 }
 
-func (t *tree) noteNaming(list *place, by string) {
-	if !slices.Contains(list.NamedBy, by) {
-		list.NamedBy = append(list.NamedBy, by)
+func (t *tree) recordKeyScheme(list *nodeRef, scheme string) {
+	if !slices.Contains(list.KeySchemes, scheme) {
+		list.KeySchemes = append(list.KeySchemes, scheme)
 		t.save(list)
 	}
 }
 
-// search looks for an entry by its leaves, if the list has any that were named in another way.
-func (t *tree) search(list *place, keys []path.Key) *place {
-	by := naming(keys)
-	alike := func(other string) bool {
-		return other == by || other == byLaterName && by == "name" || by == byPosition && len(keys) == 1 && (other == "id" || other == "name")
+// search looks for an entry by its leaves. If all entries were addressed with a compatible key scheme, the look-up by
+// row key would have found it, so search returns nil at once.
+func (t *tree) search(list *nodeRef, keys []path.Key) *nodeRef {
+	scheme := keyScheme(keys)
+	compatible := func(other string) bool {
+		return other == scheme || other == byLaterName && scheme == "name" || scheme == byUnnamedKeys && len(keys) == 1 && (other == "id" || other == "name")
 	}
-	if !slices.ContainsFunc(list.NamedBy, func(other string) bool { return !alike(other) }) {
+	if !slices.ContainsFunc(list.KeySchemes, func(other string) bool { return !compatible(other) }) {
 		return nil
 	}
-	if t.searched[list.key+by] == nil {
+	if t.searched[list.key+scheme] == nil {
 		index := map[string][]string{}
 		for key, value := range Children(t.rows, list.key) {
 			if entry := t.decode(key, value, "", ""); entry.node != nil {
 				own := names(keys)
-				if by == byPosition {
+				if scheme == byUnnamedKeys {
 					own = entry.Leaves.firstNames(len(keys))
 				}
 				if found := entry.Leaves.named(own); found != nil {
@@ -195,20 +199,21 @@ func (t *tree) search(list *place, keys []path.Key) *place {
 				}
 			}
 		}
-		t.searched[list.key+by] = index
+		t.searched[list.key+scheme] = index
 	}
-	found := t.searched[list.key+by][entryID(keys)]
+	found := t.searched[list.key+scheme][entryID(keys)]
 	if len(found) > 1 {
 		t.fail("%d entries of the list %q have these keys: --list-keys can name all of them", len(found), list.name)
 	}
 	if len(found) != 1 {
 		return nil
 	}
-	return present(t.load(found[0], list.name, list.module))
+	return existing(t.load(found[0], list.name, list.module))
 }
 
-// keysIn returns the keys of an entry in a value: the list's, else id, else name.
-func (t *tree) keysIn(list *place, entry leaves) []path.Key {
+// keysOfEntry returns the keys of an entry in a value. They are the list's keys if those are known, else id, else
+// name.
+func (t *tree) keysOfEntry(list *nodeRef, entry leaves) []path.Key {
 	own := t.listKeys(list)
 	if own == nil {
 		if keys := entry.named([]string{"id"}); keys != nil {
@@ -223,22 +228,25 @@ func (t *tree) keysIn(list *place, entry leaves) []path.Key {
 	return keys
 }
 
-// entryFor makes room for an entry in a value. One without keys is known by its content, so that a repeat adds nothing.
-func (t *tree) entryFor(list *place, entry value) *place {
+// entryFor finds or makes the node for an entry in a value. An entry without keys is identified by its content, so
+// that applying the edit twice doesn't add it twice.
+func (t *tree) entryFor(list *nodeRef, entry value) *nodeRef {
 	written := entry.leaves()
-	if keys := t.keysIn(list, written); keys != nil {
+	if keys := t.keysOfEntry(list, written); keys != nil {
 		at := t.entry(list, keys, true)
-		if naming(keys) == "name" && written[0].name != "name" && t.listKeys(list) == nil {
-			t.noteNaming(list, byLaterName)
+		if keyScheme(keys) == "name" && written[0].name != "name" && t.listKeys(list) == nil {
+			t.recordKeyScheme(list, byLaterName)
 		}
-		if len(at.Leaves) == len(at.Leaves.keys(keys)) { // it has only keys, and the value brings those in the device's order
+		// If the entry has only its keys so far, the value's leaves replace them, to keep the device's order.
+		if len(at.Leaves) == len(at.Leaves.keys(keys)) {
 			at.Leaves = nil
 		}
 		return at
 	}
-	t.noteNaming(list, byContent)
+	t.recordKeyScheme(list, byContent)
 	content := jsontext.Value(entry.Raw(entry.node))
-	_ = content.Canonicalize(jsontext.CanonicalizeRawInts(false)) // or it stays as it was written
+	// If the content can't be put in canonical form, it is hashed as it was written.
+	_ = content.Canonicalize(jsontext.CanonicalizeRawInts(false))
 	at := t.load(fmt.Sprintf("%s#%.12x/", list.key, sha256.Sum256(content)), list.name, list.module)
 	if at.node == nil {
 		at.node = new(node)

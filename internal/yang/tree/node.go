@@ -1,31 +1,32 @@
 package tree
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/tidwall/gjson"
 
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
-// node is a row: a container or a list entry, with its leaves, or a list.
+// node is the content of a row. It is a container or a list entry with its leaves, or a list.
 type node struct {
 	Module string `json:"module,omitempty"`
 	Leaves leaves `json:"leaves,omitempty"`
 
 	List bool `json:"list,omitempty"`
-	// Keys are a list's, from the first predicate that named them.
+	// Keys are the names of a list's keys, from the first target that named them.
 	Keys []string `json:"keys,omitempty"`
-	// NamedBy has the ways in which a list's entries were named so far: see naming.
-	NamedBy []string `json:"namedBy,omitempty"`
-	// Key is set on an entry that was made for a target with one key whose name is unknown.
+	// KeySchemes has the key schemes with which a list's entries have been addressed so far.
+	KeySchemes []string `json:"namedBy,omitempty"`
+	// Key is the key's value, in an entry that was made for a target with one positional key.
 	Key *string `json:"key,omitempty"`
 }
 
-// leaf is also a leaf-list. Its value is JSON, as the device wrote it.
+// leaf is a leaf or a leaf-list. Its value is JSON, as the device wrote it.
 type leaf struct{ module, name, value string }
 
 // leaves are in the order in which they were first written, and stored as a JSON object.
@@ -39,12 +40,24 @@ func (l leaves) MarshalJSON() ([]byte, error) {
 	return append(out, '}'), nil
 }
 
+// UnmarshalJSON reads the members one by one, to keep their order and the exact text of their values.
 func (l *leaves) UnmarshalJSON(data []byte) error {
-	gjson.ParseBytes(data).ForEach(func(member, value gjson.Result) bool {
-		module, name := path.SplitName(member.Str)
-		*l = append(*l, leaf{module, name, value.Raw})
-		return true
-	})
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if _, err := decoder.ReadToken(); err != nil {
+		return err
+	}
+	for decoder.PeekKind() == '"' {
+		member, err := decoder.ReadToken()
+		if err != nil {
+			return err
+		}
+		module, name := path.SplitName(member.String())
+		value, err := decoder.ReadValue()
+		if err != nil {
+			return err
+		}
+		*l = append(*l, leaf{module, name, string(value)})
+	}
 	return nil
 }
 
@@ -73,7 +86,7 @@ func quote(text string) string { return string(appendString(nil, text)) }
 // text is a leaf's value as a path would spell it.
 func text(value string) string {
 	if value[0] == '"' {
-		return gjson.Parse(value).Str
+		return jsontree.Unquote(value)
 	}
 	return value
 }
@@ -111,11 +124,11 @@ func (l *leaves) merge(next leaf) {
 		old.value = next.value
 		return
 	}
-	values, present := old.values(), map[string]bool{}
+	values, existing := old.values(), map[string]bool{}
 	for _, value := range values {
-		present[text(value)] = true
+		existing[text(value)] = true
 	}
-	old.setValues(append(values, slices.DeleteFunc(next.values(), func(value string) bool { return present[text(value)] })...))
+	old.setValues(append(values, slices.DeleteFunc(next.values(), func(value string) bool { return existing[text(value)] })...))
 }
 
 func (l leaf) isList() bool { return l.value[0] == '[' }

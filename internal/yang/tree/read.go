@@ -11,14 +11,14 @@ import (
 // ErrNotFound says that the tree has no node at a path.
 var ErrNotFound = errors.New("no such node is cached")
 
-// Read gives the node at a path in NCMP's shape: an object with the node's name, and entries in an
-// array. The root gives every top node. Without descendants, a node has only its leaves.
+// Read returns the node at a path in NCMP's form: an object with the node's name, and with list entries in an array.
+// For the root, it returns every top-level node. Without descendants, a node has only its leaves.
 func Read(rows Rows, root string, steps path.Path, descendants bool, keys path.ListKeys) ([]byte, error) {
-	r := reading{tree: newTree(rows, keys), descendants: descendants, out: []byte{'{'}}
+	r := reader{tree: newTree(rows, keys), descendants: descendants, out: []byte{'{'}}
 	if len(steps) == 0 {
-		top := r.walk(root, nil, false)
-		r.leaves(top)
-		r.members(top)
+		rootRef := r.walk(root, nil, false)
+		r.leaves(rootRef)
+		r.members(rootRef)
 	} else if parent := r.walk(root, steps[:len(steps)-1], false); parent != nil {
 		r.target(parent, steps[len(steps)-1])
 	}
@@ -28,13 +28,13 @@ func Read(rows Rows, root string, steps path.Path, descendants bool, keys path.L
 	return append(r.out, '}'), r.err
 }
 
-type reading struct {
+type reader struct {
 	*tree
 	descendants bool
 	out         []byte
 }
 
-func (r *reading) target(parent *place, step path.Step) {
+func (r *reader) target(parent *nodeRef, step path.Step) {
 	if at := r.step(parent, step, false); at != nil && len(step.Keys) == 0 {
 		r.member(at, at.module)
 	} else if at != nil {
@@ -53,21 +53,21 @@ func (r *reading) target(parent *place, step path.Step) {
 	}
 }
 
-// ownModule is what RFC 7951 writes before a name: nothing, if the parent has that module.
-func ownModule(module string, parent *place) string {
+// ownModule returns the module to write before a name. RFC 7951 leaves it out if the parent has the same one.
+func ownModule(module string, parent *nodeRef) string {
 	if module == parent.module {
 		return ""
 	}
 	return module
 }
 
-func (r *reading) leaves(at *place) {
+func (r *reader) leaves(at *nodeRef) {
 	for _, one := range at.Leaves {
 		r.out = append(appendName(r.out, ownModule(one.module, at), one.name), one.value...)
 	}
 }
 
-func (r *reading) members(parent *place) {
+func (r *reader) members(parent *nodeRef) {
 	for key, value := range Children(r.rows, parent.key) {
 		if at := r.decode(key, value, nameOf(parent.key, key), parent.module); at.node != nil {
 			r.member(at, ownModule(at.module, parent))
@@ -76,7 +76,7 @@ func (r *reading) members(parent *place) {
 }
 
 // member writes a container, or a list that has entries.
-func (r *reading) member(at *place, module string) {
+func (r *reader) member(at *nodeRef, module string) {
 	before := len(r.out)
 	r.out = appendName(r.out, module, at.name)
 	if !at.List {
@@ -97,14 +97,14 @@ func (r *reading) member(at *place, module string) {
 	}
 }
 
-func (r *reading) object(at, list *place) {
+func (r *reader) object(at, list *nodeRef) {
 	r.out = append(r.out, '{')
-	// An entry that only a target has named still shows its key.
+	// An entry that was made for a positional key may have no leaf for it, so one is added under the likeliest name.
 	if at.Key != nil && at.Leaves.keys([]path.Key{{Value: *at.Key}}) == nil {
 		name := "id"
 		if own := r.listKeys(list); len(own) == 1 {
 			name = own[0]
-		} else if slices.Contains(list.NamedBy, "name") && !slices.Contains(list.NamedBy, "id") {
+		} else if slices.Contains(list.KeySchemes, "name") && !slices.Contains(list.KeySchemes, "id") {
 			name = "name"
 		}
 		if at.Leaves.index("", name) < 0 {

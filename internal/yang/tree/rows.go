@@ -1,8 +1,3 @@
-// Package tree keeps a device's data as one row for each container, list and list entry, so
-// that an edit costs what it changes, not what the device holds. It has no YANG schema.
-//
-// A row's key is its parent's key, one more segment and a slash. So a subtree is a range of keys,
-// and parents come before their children.
 package tree
 
 import (
@@ -75,8 +70,8 @@ func (d *Draft) Drop(prefix string) {
 	}
 }
 
-// Changes lists the rows that differ from the table's: first the dropped ones, children before
-// parents, then the others, parents before children. So a crash after any of them leaves no orphan,
+// Changes lists the rows that differ from the table's. Dropped rows come first, children before parents. Written rows
+// follow, parents before children. In this order, a crash part of the way through leaves no row without its parent,
 // and the same edit still finds its target.
 func (d *Draft) Changes() []Change {
 	var dropped, written []Change
@@ -94,7 +89,8 @@ func (d *Draft) Changes() []Change {
 	return append(dropped, written...)
 }
 
-// Children yields the keys one segment below a key that has rows under them, with their values, which may be nil.
+// Children yields the key and value of each direct child of parent. The value is nil for a child that has no row of
+// its own, but has rows below it.
 func Children(rows Rows, parent string) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		for from := parent + "\x00"; ; {

@@ -17,28 +17,30 @@ const (
 	maxLeaves   = 10_000
 )
 
-// tree is one device's rows during one edit or read. Its first error sticks, and voids what it did.
+// tree gives one edit or read access to a device's rows. It keeps its first error, and after an error none of its
+// changes are used.
 type tree struct {
 	rows *Draft
 	keys path.ListKeys
 	err  error
-	// searched has the entries of lists that had to be searched: by list and naming, then by id.
+	// searched remembers the lists that had to be searched, so that each is read once. The outer key is the list's
+	// row key and the key scheme. The inner map leads from an entryID to the row keys of the entries that have it.
 	searched map[string]map[string][]string
 }
 
-// place is where a node is, or would be.
-type place struct {
+// nodeRef is a node with its row key. The node need not exist yet.
+type nodeRef struct {
 	key  string
 	name string
-	// module is the node's own, or else the nearest above.
+	// module is the node's own module, or else that of its nearest ancestor that has one.
 	module string
 	*node  // nil if absent
 }
 
 func (t *tree) fail(format string, args ...any) { t.err = cmp.Or(t.err, fmt.Errorf(format, args...)) }
 
-func (t *tree) decode(key string, value []byte, name, module string) *place {
-	at := &place{key: key, name: name, module: module}
+func (t *tree) decode(key string, value []byte, name, module string) *nodeRef {
+	at := &nodeRef{key: key, name: name, module: module}
 	if value != nil {
 		n, err := versioned.Unmarshal[node](value)
 		if err != nil {
@@ -49,11 +51,11 @@ func (t *tree) decode(key string, value []byte, name, module string) *place {
 	return at
 }
 
-func (t *tree) load(key, name, module string) *place {
+func (t *tree) load(key, name, module string) *nodeRef {
 	return t.decode(key, t.rows.Get(key), name, module)
 }
 
-func (t *tree) save(at *place) {
+func (t *tree) save(at *nodeRef) {
 	value, err := versioned.Marshal(at.node)
 	switch {
 	case err != nil:
@@ -67,8 +69,9 @@ func (t *tree) save(at *place) {
 	}
 }
 
-// member finds a container or list. The first of a name has that as its segment; one of another module has both.
-func (t *tree) member(parent *place, module, name string) *place {
+// member finds a child container or list. The first child with a name has just that name as its segment, so that it
+// is found with or without a module. A child of the same name from another module has "name:module".
+func (t *tree) member(parent *nodeRef, module, name string) *nodeRef {
 	plain, inherited := parent.key+url.QueryEscape(name), cmp.Or(module, parent.module)
 	at := t.load(plain+"/", name, inherited)
 	if module != "" {
@@ -84,15 +87,15 @@ func (t *tree) member(parent *place, module, name string) *place {
 	return at
 }
 
-// nameOf is the name in a member's key.
+// nameOf returns the name in the last segment of a child's row key.
 func nameOf(parent, key string) string {
 	segment, _, _ := strings.Cut(key[len(parent):len(key)-1], ":")
 	name, _ := url.QueryUnescape(segment) // we escaped it
 	return name
 }
 
-// ensure gives a place a node of a kind, in place of a leaf or a node of the other kind.
-func (t *tree) ensure(parent, at *place, module string, list bool) {
+// ensure makes the node exist as a list or a container. It replaces a leaf of that name, or a node of the other kind.
+func (t *tree) ensure(parent, at *nodeRef, module string, list bool) {
 	if at.node == nil || at.List != list {
 		t.rows.Drop(at.key)
 		at.node = &node{Module: module, List: list}
@@ -107,7 +110,7 @@ func (t *tree) ensure(parent, at *place, module string, list bool) {
 	}
 }
 
-func (t *tree) holdsData(at *place) bool {
+func (t *tree) holdsData(at *nodeRef) bool {
 	if at.node == nil || len(at.Leaves) > 0 {
 		return at.node != nil
 	}
@@ -115,12 +118,13 @@ func (t *tree) holdsData(at *place) bool {
 	return child != nil
 }
 
-func (t *tree) failAsContainer(at *place) {
+func (t *tree) failAsContainer(at *nodeRef) {
 	t.fail("%q is cached as a container, and the edit takes it for a list: --list-keys can say that it is one", at.name)
 }
 
-// walk follows a path of containers and list entries. Unless it makes what is missing, it may return nil.
-func (t *tree) walk(root string, steps path.Path, create bool) *place {
+// walk follows a path of containers and list entries, and makes the missing ones if create is set. It returns nil if
+// a node is missing, or after an error.
+func (t *tree) walk(root string, steps path.Path, create bool) *nodeRef {
 	at := t.load(root, "", "")
 	if at.node == nil {
 		if at.node = new(node); create {
@@ -139,7 +143,7 @@ func (t *tree) walk(root string, steps path.Path, create bool) *place {
 }
 
 // step finds the container, list or entry that a step names.
-func (t *tree) step(parent *place, step path.Step, create bool) *place {
+func (t *tree) step(parent *nodeRef, step path.Step, create bool) *nodeRef {
 	at, keyed := t.member(parent, step.Module, step.Name), len(step.Keys) > 0
 	if keyed && t.holdsData(at) && !at.List {
 		// A list of one entry may have been written as an object.

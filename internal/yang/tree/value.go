@@ -16,7 +16,7 @@ type value struct {
 func (v value) is(kind jsontree.Kind) bool { return v.Kind(v.node) == kind }
 
 // parts yields an object's members, or an array's elements.
-func (v value) parts() iter.Seq[value] {
+func (v value) children() iter.Seq[value] {
 	return func(yield func(value) bool) {
 		for n := v.First(v.node); n != jsontree.None && yield(value{v.Tree, n}); {
 			n = v.Next(n)
@@ -32,7 +32,7 @@ func (v value) objects() []value {
 		return []value{v}
 	}
 	var objects []value
-	for element := range v.parts() {
+	for element := range v.children() {
 		if !element.is(jsontree.Object) {
 			return nil
 		}
@@ -44,7 +44,7 @@ func (v value) objects() []value {
 // leaves returns an object's members that hold a single value. It stops where a node would be too large.
 func (v value) leaves() leaves {
 	var found leaves
-	for member := range v.parts() {
+	for member := range v.children() {
 		if !v.Nests(member.node) && !member.is(jsontree.Null) && len(found) <= maxLeaves {
 			module, name := member.name()
 			found = append(found, leaf{module, name, member.Raw(member.node)})
@@ -57,7 +57,7 @@ func (v value) leaves() leaves {
 func (v value) unwrap(target path.Step) []value {
 	var members []value
 	for _, object := range v.objects() {
-		for member := range object.parts() {
+		for member := range object.children() {
 			if name := v.Name(member.node); target.Wraps(name) {
 				members = append(members, member)
 			} else if !path.Annotates(name) {
@@ -68,9 +68,9 @@ func (v value) unwrap(target path.Step) []value {
 	return members
 }
 
-// foreignNames has the names of an object's members that are written with a module.
-func (v value) foreignNames() (names map[string]bool) {
-	for member := range v.parts() {
+// qualifiedNames has the names of an object's members that are written with a module.
+func (v value) qualifiedNames() (names map[string]bool) {
+	for member := range v.children() {
 		if module, name := member.name(); module != "" {
 			if names == nil {
 				names = map[string]bool{}

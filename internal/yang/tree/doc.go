@@ -1,0 +1,30 @@
+// Package tree keeps a device's YANG data in a sorted key-value table, applies edits to it, and reads it as JSON.
+//
+// # Rows
+//
+// There is one row for each container, list and list entry, and a leaf is stored in its parent's row. The cost of
+// an edit therefore depends on what it changes, and not on how much the device holds.
+//
+// A row's key is its parent's key, one more segment and a slash. So a subtree is a range of keys, and parents sort
+// before their children. The leaf /site/cell[id=4]/pci needs these rows below the root:
+//
+//	site/          a container
+//	site/cell/     a list
+//	site/cell/=4/  an entry, with the leaves id and pci
+//
+// # Edits
+//
+// [Apply] follows the target's steps from the root (tree.go), and then drops the subtree there or merges the value
+// into it (edit.go). It writes to a [Draft] on top of the table, and returns the rows that differ. So an edit that
+// fails changes nothing, and the caller decides how the changes are stored. [Read] follows a path in the same way,
+// and writes out the rows below it (read.go).
+//
+// # List entries
+//
+// There is no YANG schema, so a list's keys may be unknown. One entry may be addressed as cell=4, as cell[id=4],
+// or by an object in a value. The key names that an edit uses for this are its key scheme.
+//
+// An entry's segment is made from the key values with which it was first addressed, so a later edit with the same
+// values finds it with one look-up. The list's row records the key schemes that were used. Only if those differ
+// from an edit's own is the list searched for an entry with matching leaves (entries.go).
+package tree
