@@ -13,7 +13,7 @@ import (
 type layer uint8
 
 const (
-	nowhere layer = iota
+	noLayer layer = iota
 	wrapper       // the value itself, "data", a "notification", or an envelope's "contents"
 	envelope
 	update
@@ -31,7 +31,7 @@ func (l layer) inside(name string, kind jsontree.Kind) layer {
 	case l == wrapper && name == "data_base64" && kind == jsontree.String:
 		return base64Data
 	case kind != jsontree.Object:
-		return nowhere
+		return noLayer
 	case l == wrapper && (name == "data" || name == "notification"), l == envelope && name == "contents":
 		return wrapper
 	case l == wrapper && name == "envelope":
@@ -43,7 +43,7 @@ func (l layer) inside(name string, kind jsontree.Kind) layer {
 	case l == changes && name == "yang-patch":
 		return patch
 	}
-	return nowhere
+	return noLayer
 }
 
 func (l layer) expects() string {
@@ -77,24 +77,25 @@ func (e *Event) findEdits() (n jsontree.Node, err error) {
 	return n, nil
 }
 
-// enter finds the one member that leads on. A second would reach clients with its edits uncut, so it is an error.
+// enter finds the member of object that leads towards the edit list. A second such member is an error, because its
+// edits would reach clients without being filtered.
 func (l layer) enter(t *jsontree.Tree, object jsontree.Node) (next layer, found jsontree.Node, err error) {
 	if t.Kind(object) != jsontree.Object {
-		return nowhere, found, errors.New("the value has no edit list: it is not a JSON object")
+		return noLayer, found, errors.New("the value has no edit list: it is not a JSON object")
 	}
 	for n := t.First(object); n != jsontree.None; n = t.Next(n) {
 		_, name := path.SplitName(t.Name(n))
 		inner := l.inside(name, t.Kind(n))
-		if inner == nowhere {
+		if inner == noLayer {
 			continue
 		}
-		if next != nowhere {
-			return nowhere, found, fmt.Errorf("the value is ambiguous: both %.60q and %.60q may hold its edits", t.Name(found), t.Name(n))
+		if next != noLayer {
+			return noLayer, found, fmt.Errorf("the value is ambiguous: both %.60q and %.60q may hold its edits", t.Name(found), t.Name(n))
 		}
 		next, found = inner, n
 	}
-	if next == nowhere {
-		return nowhere, found, fmt.Errorf("the value has no edit list: found no %s", l.expects())
+	if next == noLayer {
+		return noLayer, found, fmt.Errorf("the value has no edit list: found no %s", l.expects())
 	}
 	return next, found, nil
 }

@@ -27,8 +27,10 @@ type Event struct {
 	inner   jsontree.Tree
 	cut     []byte
 
-	held     []*jsontree.Tree // for values that are strings; the first heldUsed belong to this event
-	heldUsed int
+	// embedded holds the parsed JSON of edit values that are strings. The first embeddedUsed trees belong to this
+	// event, and the rest are kept for reuse.
+	embedded     []*jsontree.Tree
+	embeddedUsed int
 }
 
 // Edit is one change to a device's data.
@@ -38,8 +40,8 @@ type Edit struct {
 	// Node is the edit in the event's Body. ValueNode is its value there, or None.
 	Node, ValueNode jsontree.Node
 
-	held    *jsontree.Tree
-	heldErr error
+	embedded    *jsontree.Tree
+	embeddedErr error
 }
 
 // Deletes reports whether the edit drops its target.
@@ -54,11 +56,11 @@ func (e *Edit) Replaces() bool {
 
 // Scan reads a record's value, and never changes it. An error says why the record is unreadable.
 func (e *Event) Scan(value []byte) error {
-	if len(e.held) > keptTrees {
-		clear(e.held[keptTrees:])
-		e.held = e.held[:keptTrees]
+	if len(e.embedded) > keptTrees {
+		clear(e.embedded[keptTrees:])
+		e.embedded = e.embedded[:keptTrees]
 	}
-	e.raw, e.edits, e.encoded, e.heldUsed = value, e.edits[:0], jsontree.None, 0
+	e.raw, e.edits, e.encoded, e.embeddedUsed = value, e.edits[:0], jsontree.None, 0
 	err := e.scan()
 	if err != nil {
 		e.edits = e.edits[:0]
@@ -108,7 +110,8 @@ func (e *Edit) read(body *jsontree.Tree) error {
 		default:
 			continue
 		}
-		// Readers disagree on which of the two counts, so a client might be shown the one that wasn't matched.
+		// JSON parsers disagree on which of two equal names counts, so a client might read the one that wasn't
+		// matched.
 		if *member != jsontree.None {
 			return fmt.Errorf("has %q twice", name)
 		}

@@ -20,18 +20,18 @@ func (e *Event) Value(i int) (*jsontree.Tree, jsontree.Node, error) {
 	if body.Kind(n) != jsontree.String {
 		return body, n, nil
 	}
-	if edit.held == nil {
-		if e.heldUsed == len(e.held) {
-			e.held = append(e.held, new(jsontree.Tree))
+	if edit.embedded == nil {
+		if e.embeddedUsed == len(e.embedded) {
+			e.embedded = append(e.embedded, new(jsontree.Tree))
 		}
-		edit.held = e.held[e.heldUsed]
-		e.heldUsed++
-		if err := edit.held.Parse(body.Text(n)); err != nil {
-			edit.heldErr = fmt.Errorf("the string in the edit's value is %w", err)
+		edit.embedded = e.embedded[e.embeddedUsed]
+		e.embeddedUsed++
+		if err := edit.embedded.Parse(body.Text(n)); err != nil {
+			edit.embeddedErr = fmt.Errorf("the string in the edit's value is %w", err)
 		}
 	}
-	if edit.heldErr != nil || edit.held.Kind(jsontree.Root) == jsontree.Null {
-		return body, jsontree.None, edit.heldErr
+	if edit.embeddedErr != nil || edit.embedded.Kind(jsontree.Root) == jsontree.Null {
+		return body, jsontree.None, edit.embeddedErr
 	}
-	return edit.held, jsontree.Root, nil
+	return edit.embedded, jsontree.Root, nil
 }

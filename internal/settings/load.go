@@ -88,7 +88,8 @@ func readProperties(from Sources) (*spring.Properties, error) {
 	return properties, errors.Join(faults...)
 }
 
-// isMistake tells a wrong key of ours from the many keys of NCMP's that mean nothing here, which are all in sections.
+// isMistake reports whether an unknown key is a mistake in cmrelay's settings. The file may also hold many keys of
+// NCMP's, which are ignored. Those are recognized by being nested in sections.
 func isMistake(key spring.Key, table []Setting) bool {
 	name, prefixed := strings.CutPrefix(key.Name, keyPrefix)
 	section, _, nested := strings.Cut(name, ".")
@@ -112,9 +113,10 @@ func (s Setting) find(flags map[string]string, p *spring.Properties) (*spring.Va
 		return ours, nil
 	}
 	var theirs *spring.Value
-	var theirFault error // counts only if nothing of ours overrides it
+	// An error in NCMP's property counts only if none of cmrelay's own sources gives the setting.
+	var onapErr error
 	if s.onap.find != nil {
-		theirs, theirFault = s.onap.find(p)
+		theirs, onapErr = s.onap.find(p)
 	}
 	if given(theirs) && theirs.FromEnv {
 		return theirs, nil
@@ -124,8 +126,8 @@ func (s Setting) find(flags map[string]string, p *spring.Properties) (*spring.Va
 			return ours, err
 		}
 	}
-	if given(theirs) || theirFault != nil {
-		return theirs, theirFault
+	if given(theirs) || onapErr != nil {
+		return theirs, onapErr
 	}
 	return &spring.Value{Text: s.Default, Source: defaultSource}, nil
 }

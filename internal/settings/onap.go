@@ -46,12 +46,12 @@ func optional(o onap) onap {
 	}}
 }
 
-// kafkaProperty finds a property of Kafka's Java client in any of the places where Spring takes one.
-// Relaxed names make Spring's ssl.trust-store-location the same as Kafka's ssl.truststore.location.
+// kafkaProperty finds a property of Kafka's Java client under any of the prefixes where Spring accepts one. With
+// Spring's relaxed binding, ssl.trust-store-location is the same name as Kafka's ssl.truststore.location.
 func kafkaProperty(name string, variables ...string) finder {
 	return func(p *spring.Properties) (*spring.Value, error) {
-		for _, place := range []string{"consumer.properties.", "consumer.", "properties.", "", "producer.properties.", "producer."} {
-			if value, err := property("spring.kafka."+place+name, variables...).find(p); err != nil || value != nil && value.Text != "" {
+		for _, prefix := range []string{"consumer.properties.", "consumer.", "properties.", "", "producer.properties.", "producer."} {
+			if value, err := property("spring.kafka."+prefix+name, variables...).find(p); err != nil || value != nil && value.Text != "" {
 				return value, err
 			}
 		}
@@ -59,7 +59,7 @@ func kafkaProperty(name string, variables ...string) finder {
 	}
 }
 
-// then makes a setting's text from a property's.
+// then returns a finder that converts the property's text into the setting's.
 func (find finder) then(convert func(string) (string, error)) finder {
 	return func(p *spring.Properties) (*spring.Value, error) {
 		value, err := find(p)
@@ -106,7 +106,7 @@ func saslMechanism() onap {
 	}}
 }
 
-// jaasOption, like Java, ignores the JAAS line while SASL is off.
+// jaasOption reads an option from the JAAS line. Like Kafka's Java client, it ignores the line while SASL is off.
 func (s *Settings) jaasOption(option string) onap {
 	return onap{[]string{"spring.kafka.properties.sasl.jaas.config", "SASL_JAAS_CONFIG"}, func(p *spring.Properties) (*spring.Value, error) {
 		if s.mechanism == "" || option == "password" && s.saslPasswordFile != "" {
@@ -119,7 +119,7 @@ func (s *Settings) jaasOption(option string) onap {
 	}}
 }
 
-// tlsProperty, like Java, ignores the stores while TLS is off.
+// tlsProperty reads a TLS property. Like Kafka's Java client, it ignores the property while TLS is off.
 func (s *Settings) tlsProperty(name string) onap {
 	return onap{[]string{"spring.kafka.properties." + name}, func(p *spring.Properties) (*spring.Value, error) {
 		if !s.tls {

@@ -47,11 +47,12 @@ type Setting struct {
 	Switch  bool   // a flag that needs no value
 	// Separator is set for a list, and separates its items in a flag or a variable.
 	Separator string
-	// NoFlag is for what has no place on a command line, which other users of the machine can see.
+	// NoFlag is set for a value that must not be on a command line, where other users of the machine can see it.
 	NoFlag bool
 
-	secret     bool
-	mayBeEmpty bool // an empty variable or key is a value, and not the lack of one
+	secret bool
+	// mayBeEmpty is set if an empty variable or key counts as a value. Otherwise it counts as not given.
+	mayBeEmpty bool
 	onap       onap
 	set        func(text string) error
 }

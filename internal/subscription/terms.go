@@ -39,7 +39,8 @@ func (p Predicate) scope() []string {
 	return slices.Compact(slices.Sorted(slices.Values(p.Filters)))
 }
 
-// group numbers the predicates' distinct labels. Its cost follows the text, never targets times filters.
+// group returns the distinct labels of the predicates, and for each target the indexes of its labels. Its cost grows
+// with the size of the request, and not with the number of targets times the number of filters.
 func (t Terms) group(label func(Predicate) []string) (labels [][]string, byTarget map[string][]int) {
 	type labelled struct{ label, targets []string }
 	all := make([]labelled, len(t))

@@ -13,7 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Aliases can make a small file endless, so these bound the file with its aliases followed.
+// YAML aliases can expand a small file without end, so these limits apply to the expanded file.
 const (
 	maxKeys  = 20_000
 	maxDepth = 32

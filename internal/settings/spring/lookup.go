@@ -108,7 +108,7 @@ func (x *expander) fill(placeholder string, depth int) (string, error) {
 			return value.Text, nil
 		}
 	}
-	// Not relaxed here, or "brokers: ${BROKERS}" would refer to itself.
+	// The name must match exactly here. With relaxed binding, "brokers: ${BROKERS}" would refer to itself.
 	if e, found := x.file[canonical(name)]; found && e.Name == name {
 		text, err := e.text(",")
 		if err != nil {

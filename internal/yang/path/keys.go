@@ -143,7 +143,7 @@ func (p *Parser) positionalValue() (string, error) {
 			return "", p.fail(`in a key after "=", write "[" as %5B and "]" as %5D`)
 		}
 		if c == '%' {
-			// Devices do send a bare "%". A client can be told to mend it.
+			// A target may have a bare "%", because devices send it. A filter may not, because its client can correct it.
 			if _, ok := percentByte(p.text[p.at:]); !ok && p.filter {
 				return "", p.fail(`"%" needs two hexadecimal digits; write the sign itself as %25`)
 			}
@@ -182,7 +182,8 @@ func percentByte(s string) (byte, bool) {
 	return c[0], err == nil
 }
 
-// decodedFrom does not copy: nothing writes to those bytes again before Reset.
+// decodedFrom returns the bytes decoded since start. It needs no copy, because nothing writes to them again before
+// Reset.
 func (p *Parser) decodedFrom(start int) string {
 	return unsafe.String(&p.decoded[start], len(p.decoded)-start)
 }

@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// ListKeys holds the names of lists' keys, which paths and values don't tell. The zero value knows none.
+// ListKeys holds the names of lists' keys, which can't be learned from paths and values alone. The zero value is
+// empty.
 type ListKeys struct {
 	byName map[string][]listKeys
 }

@@ -44,7 +44,8 @@ func (p *Parser) Parse(target string, keys ListKeys) (path Path, err error) {
 	return path, nil
 }
 
-// resume takes over the steps that target has in common with the last one, as an event's targets mostly start alike.
+// resume reuses the leading steps that target shares with the previous one, because an event's targets mostly start
+// the same way.
 func (p *Parser) resume(target string) {
 	last := p.steps[len(p.steps)-len(p.ends):]
 	p.at, p.shared = 0, 0
@@ -72,7 +73,7 @@ func (p *Parser) alternatives() ([]Path, error) {
 	p.at = 0
 	var paths []Path
 	for {
-		// An empty side would be the root, and a slip of the hand would subscribe to everything.
+		// An empty side of "|" would mean the root, so a typing mistake would subscribe to everything.
 		if p.skipSpace(); p.peek() == '|' || len(paths) > 0 && p.at == len(p.text) {
 			return nil, p.fail(`"|" needs a path on each side`)
 		}

@@ -59,8 +59,8 @@ func (s *Step) Names(module, name string) bool {
 	return s.Name == name && sameModule(s.Module, module)
 }
 
-// Wraps reports whether a JSON member may be the wrapper of this target's value. Its module doesn't count,
-// as a path may have a module's prefix where the value has its name.
+// Wraps reports whether a JSON member may be the wrapper of this target's value. Modules are not compared, because a
+// path may use a module's prefix where the value uses its name.
 func (s *Step) Wraps(member string) bool {
 	_, name := SplitName(member)
 	return name == s.Name
@@ -93,14 +93,14 @@ func ParseFilter(filter string, keys ListKeys) ([]Path, error) {
 	return p.alternatives()
 }
 
-// CheckFilter returns an error that points at the place where the filter leaves the grammar.
-// Past a limit, the error is ErrTooLarge.
+// CheckFilter returns an error that says at which character the filter leaves the grammar. Past a limit, the error is
+// ErrTooLarge.
 func CheckFilter(filter string) error {
 	_, err := ParseFilter(filter, ListKeys{})
 	return err
 }
 
-// pathError quotes the text on both sides of the place, as a reply has no room for a line with a caret.
+// pathError quotes the text on both sides of the fault, because a reply has no room for a second line with a caret.
 type pathError struct {
 	text    string
 	offset  int
@@ -115,14 +115,14 @@ func (e *pathError) Error() string {
 	if e.cause != nil {
 		return fmt.Sprintf("the path that starts %.*q %s", shown, e.text, e.problem)
 	}
-	place := "at its end"
+	where := "at its end"
 	if e.offset < len(e.text) {
-		place = fmt.Sprintf("at %.20q", e.text[e.offset:])
+		where = fmt.Sprintf("at %.20q", e.text[e.offset:])
 	}
 	whole := fmt.Sprintf("%.*q", 3*shown, e.text)
 	if utf8.RuneCountInString(e.text) > 3*shown {
 		whole += "..."
 	}
 	column := utf8.RuneCountInString(e.text[:e.offset]) + 1
-	return fmt.Sprintf("path %s, character %d, %s: %s", whole, column, place, e.problem)
+	return fmt.Sprintf("path %s, character %d, %s: %s", whole, column, where, e.problem)
 }

@@ -21,8 +21,9 @@ const (
 	maxDepth     = 32
 )
 
-// Load reads one subscription or many, in YAML or JSON; "-" is standard input. Each is the body of a create request.
-// Many are a list, a list under "subscriptions", or one document after another. One that would be refused is an error.
+// Load reads subscriptions from a YAML or JSON file, or from standard input if the path is "-". Each is the body of a
+// create request. Several may be given as a list, as a list under "subscriptions", or as consecutive documents. A
+// subscription that a replica would refuse is an error.
 func Load(path string) ([]subscription.Request, error) {
 	text, err := textfile.Read(path, maxFileBytes)
 	if err != nil {

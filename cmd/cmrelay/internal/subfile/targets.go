@@ -24,7 +24,7 @@ var (
 )
 
 // Targets reads cm-handle ids: one on each line, all on one line, a JSON or YAML list, or a table with a column
-// headed cm-handle. What might be something else is an error, because a wrong id would be accepted and match nothing.
+// headed cm-handle. Text that may not be an id is an error, because a wrong id would be accepted and match nothing.
 func Targets(path string) ([]string, error) {
 	text, err := textfile.Read(path, maxFileBytes)
 	if err != nil {
