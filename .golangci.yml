@@ -8,6 +8,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - misspell
     - nilerr
@@ -16,6 +17,98 @@ linters:
     - sloglint
     - unconvert
     - usestdlibvars
+  settings:
+    depguard:
+      # Imports point down the map in docs/architecture.md. Each rule lists the project's packages that a layer may use.
+      rules:
+        yang:
+          list-mode: lax
+          files: ["${config-path}/internal/yang/**"]
+          allow:
+            - github.com/cmrelay/cmrelay/internal/yang
+            - github.com/cmrelay/cmrelay/codecs/notification
+            - github.com/cmrelay/cmrelay/codecs/versioned
+          deny:
+            - pkg: github.com/cmrelay/cmrelay
+            - pkg: github.com/lovoo/goka
+            - pkg: github.com/twmb/franz-go
+        codecs:
+          list-mode: lax
+          files: ["${config-path}/codecs/**", "${config-path}/internal/subscription/**"]
+          allow:
+            - github.com/cmrelay/cmrelay/internal/yang/jsontree
+            - github.com/cmrelay/cmrelay/internal/yang/path
+            - github.com/cmrelay/cmrelay/internal/subscription
+          deny:
+            - pkg: github.com/cmrelay/cmrelay
+        kafka:
+          list-mode: lax
+          files: ["${config-path}/internal/kafka/**"]
+          allow:
+            - github.com/cmrelay/cmrelay/internal/kafka
+          deny:
+            - pkg: github.com/cmrelay/cmrelay
+            - pkg: github.com/lovoo/goka
+        delivery:
+          list-mode: lax
+          files: ["${config-path}/internal/delivery/**"]
+          allow:
+            - github.com/cmrelay/cmrelay/internal/kafka
+          deny:
+            - pkg: github.com/cmrelay/cmrelay
+            - pkg: github.com/lovoo/goka
+        settings:
+          list-mode: lax
+          files: ["${config-path}/internal/settings/**"]
+          allow:
+            - github.com/cmrelay/cmrelay/internal/settings
+            - github.com/cmrelay/cmrelay/internal/kafka
+            - github.com/cmrelay/cmrelay/internal/yang/path
+          deny:
+            - pkg: github.com/cmrelay/cmrelay
+        gokaclient:
+          list-mode: lax
+          files: ["${config-path}/internal/gokaclient/**"]
+          allow:
+            - github.com/cmrelay/cmrelay/internal/delivery
+            - github.com/cmrelay/cmrelay/internal/follow
+            - github.com/cmrelay/cmrelay/internal/kafka
+          deny:
+            - pkg: github.com/cmrelay/cmrelay
+        state:
+          list-mode: lax
+          files: ["${config-path}/tables/**", "${config-path}/internal/cache/**", "${config-path}/internal/follow/**", "${config-path}/internal/forward/**"]
+          allow:
+            - github.com/cmrelay/cmrelay/codecs
+            - github.com/cmrelay/cmrelay/tables
+            - github.com/cmrelay/cmrelay/internal/cache
+            - github.com/cmrelay/cmrelay/internal/follow
+            - github.com/cmrelay/cmrelay/internal/kafka
+            - github.com/cmrelay/cmrelay/internal/subscription
+            - github.com/cmrelay/cmrelay/internal/yang
+          deny:
+            - pkg: github.com/cmrelay/cmrelay
+        processor:
+          list-mode: lax
+          files: ["${config-path}/processor/**", "${config-path}/internal/metrics/**"]
+          deny:
+            - pkg: github.com/cmrelay/cmrelay/internal/admin
+            - pkg: github.com/cmrelay/cmrelay/internal/replica
+            - pkg: github.com/cmrelay/cmrelay/internal/settings
+            - pkg: github.com/cmrelay/cmrelay/internal/web
+        admin:
+          list-mode: lax
+          files: ["${config-path}/internal/admin/**", "${config-path}/internal/client/**"]
+          deny:
+            - pkg: github.com/cmrelay/cmrelay/internal/replica
+            - pkg: github.com/cmrelay/cmrelay/internal/web
+            - pkg: github.com/cmrelay/cmrelay/processor
+        replica:
+          list-mode: lax
+          files: ["${config-path}/internal/replica/**"]
+          deny:
+            - pkg: github.com/cmrelay/cmrelay/internal/loadtest
+            - pkg: github.com/cmrelay/cmrelay/internal/web
   exclusions:
     presets:
       - std-error-handling # unchecked Close, Flush and Print

@@ -4,7 +4,7 @@ BUILD = $(GO) build -ldflags '-X main.release=$(VERSION)'
 LIBRARIES = internal/web/libraries
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 
-.PHONY: build libraries demo test test-kafka kafka lint vulncheck bench chaos dist
+.PHONY: build libraries demo test test-race test-kafka kafka lint vulncheck bench chaos dist
 
 build: libraries ## Build bin/cmrelay
 	$(BUILD) -o bin/cmrelay ./cmd/cmrelay
@@ -25,6 +25,9 @@ demo: build ## Run the example on an embedded broker
 # -count=1: Go's test cache can't see that the e2e tests depend on the binary that they build.
 test: libraries ## Run every test on the embedded broker; needs only Go
 	$(GO) test -count=1 -timeout 15m $(ARGS) ./...
+
+test-race: ## Run the package tests with the race detector; needs a C compiler
+	$(GO) test -race $(ARGS) $$($(GO) list ./... | grep -v '/e2e$$')
 
 test-kafka: libraries ## Run the e2e tests on Apache Kafka; needs Java 17 and Maven
 	E2E_KAFKA=real $(GO) test -count=1 -timeout 15m $(ARGS) ./e2e

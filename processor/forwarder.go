@@ -1,17 +1,20 @@
 package processor
 
 import (
+	"context"
+	"slices"
+
 	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/codec"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
-	"github.com/cmrelay/cmrelay/codecs/notification"
-	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/cache"
+	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/forward"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/metrics"
-	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
@@ -27,130 +30,107 @@ type Forwarding struct {
 	Split bool
 }
 
-func (f Forwarding) group() kafka.GroupConfig {
-	return kafka.GroupConfig{
+func (f Forwarding) group() delivery.GroupConfig {
+	return delivery.GroupConfig{
 		Workers: f.Concurrency, MaxPollRecords: f.MaxPollRecords, Compression: f.Compression,
 		Transactional: f.ExactlyOnce, TransactionIDPrefix: f.TransactionIDPrefix, WholeRuns: true,
 	}
 }
 
 type forwarder struct {
-	Env
-	rule    keyrule.Rule
-	workers []forwardingWorker
+	names         topics.Names
+	subscriptions *tables.Subscriptions
+	letters       deadLetters
+	metrics       *metrics.Metrics
+	copiers       []*forward.Copier // by worker
 }
 
-// forwardingWorker is the scratch space of one of the transport's workers.
-type forwardingWorker struct {
-	event   notification.Event
-	matcher match.Matcher
-	topics  map[string]string // by client
+func newForwarder(env Env, how Forwarding) *forwarder {
+	f := &forwarder{names: env.Names, subscriptions: env.Subscriptions, letters: env.deadLetters(), metrics: env.Metrics}
+	for range how.Concurrency {
+		f.copiers = append(f.copiers, forward.NewCopier(env.Subscriptions, env.Names, how.KeyRule))
+	}
+	return f
 }
 
 // NewForwarder gives each event to the clients that subscribed to it, and to the common topic.
 // Its lookups fill env.Subscriptions.
 func NewForwarder(env Env, how Forwarding) (Processor, error) {
-	f := &forwarder{Env: env, rule: how.KeyRule, workers: make([]forwardingWorker, how.Concurrency)}
+	f, followed := newForwarder(env, how), env.Subscriptions.Tables(env.Names)
 	cfg := how.group()
-	cfg.BeforeBatch = env.AwaitSubscriptions
-	cfg.Holding = &kafka.Holding{Topic: env.Names.Held(), Topics: f.wantedTopics, Expired: env.Metrics.Expired}
-	cfg.Committed = func(s kafka.Summary) { env.Metrics.Committed(s.Batches, s.Oldest) }
+	cfg.BeforeBatch = func(ctx context.Context) error { return followed.CatchUp(ctx, env.Cluster) }
+	cfg.Holding = &delivery.Holding{Topic: env.Names.Held(), Topics: f.wantedTopics, Expired: env.Metrics.Expired}
+	cfg.Committed = func(s delivery.Summary) { env.Metrics.Committed(s.Batches, s.Oldest) }
 	group, input := env.Names.Forwarder(how.Split)
-	return env.build(goka.DefineGroup(goka.Group(group),
-		goka.Input(goka.Stream(input), new(codec.Bytes), f.forward),
-		goka.Lookup(goka.Table(env.Names.RoutesTable()), versioned.Codec[tables.Routes]{}),
-		goka.Lookup(goka.Table(env.Names.RegistryTable()), versioned.Codec[tables.Registration]{}),
-	), cfg, goka.WithStorageBuilder(env.Subscriptions.Storage(env.Names.RegistryTable())))
+	edges := []goka.Edge{goka.Input(goka.Stream(input), new(codec.Bytes), onRecords(f.forward))}
+	for _, table := range followed {
+		edges = append(edges, goka.Lookup(goka.Table(table.Topic), new(codec.Bytes)))
+	}
+	return env.build(goka.DefineGroup(goka.Group(group), edges...), cfg, followed...)
 }
 
 func (f *forwarder) wantedTopics() []string {
-	topics := f.Subscriptions.Clients()
-	for i, client := range topics {
-		topics[i] = f.Names.ClientTopic(client)
+	wanted := f.subscriptions.Clients()
+	for i, client := range wanted {
+		wanted[i] = f.names.ClientTopic(client)
 	}
-	if f.Names.Common != "" {
-		topics = append(topics, f.Names.Common)
+	if f.names.Common != "" {
+		wanted = append(wanted, f.names.Common)
 	}
-	if f.Subscriptions.Synced() > 0 {
-		topics = append(topics, f.Names.CacheInput())
+	if f.subscriptions.Synced() > 0 {
+		wanted = append(wanted, f.names.CacheInput())
 	}
-	return topics
+	return wanted
 }
 
-func (f *forwarder) forward(ctx goka.Context, _ any) {
-	run := kafka.RunOf(ctx)
-	w := &f.workers[run.Worker()]
-	if run.First() {
-		w.matcher.Release()
+func (f *forwarder) forward(run run) error {
+	info := run.Info()
+	copier := f.copiers[info.Worker]
+	if info.Flushed {
+		copier.Release()
 	}
-	everywhere := f.Subscriptions.Route([]byte(subscription.AnyTarget))
-	caching := f.Subscriptions.Synced() > 0
+	caching := f.subscriptions.Synced() > 0
 	var counts metrics.Events
 	for record := range run.Records() {
-		event := f.unsplit(record)
-		handle := f.rule.Find(event)
-		hash := partitionHash(event, handle)
-		if f.Names.Common != "" {
-			run.Copy(f.Names.Common, event, event.Value, hash)
+		event := unsplit(f.names, record)
+		result := copier.Copies(event)
+		if f.names.Common != "" {
+			run.Copy(f.names.Common, event, event.Value, result.Hash)
 		}
 		if caching {
-			f.feedCache(run, event, handle)
+			f.feedCache(run, event, result.Handle)
 		}
-		copies, err := w.match(event.Value, f.Subscriptions.Route(handle), everywhere)
-		for _, c := range copies {
-			run.Copy(w.topic(f.Env, c.Client), event, c.Value, hash)
+		for _, c := range result.Copies {
+			run.Copy(c.Topic, event, c.Value, result.Hash)
 		}
 		switch {
-		case run.Again(): // it was counted, and set aside if need be, the first time
-		case err != nil:
+		case info.Again: // The event was counted, and set aside if need be, the first time.
+		case result.Unreadable != nil:
 			counts.Unreadable++
-			f.deadLetter(run, deadletter.Unreadable, err)
-		case len(copies) == 0:
+			f.letters.write(run, deadletter.Unreadable, result.Unreadable)
+		case len(result.Copies) == 0:
 			counts.NoSubscriber++
 		default:
 			counts.Delivered++
 		}
 	}
-	found := w.matcher.Counts
-	w.matcher.Counts = match.Counts{}
-	if !run.Again() {
-		counts.Common = f.Names.Common != ""
+	if found := copier.TakeCounts(); !info.Again {
+		counts.Common = f.names.Common != ""
 		counts.Cut, counts.Withheld, counts.KeyMismatches = found.Cut, found.Withheld, found.KeyMismatches
-		run.AfterCommit(func() { f.Metrics.Count(counts) })
+		run.AfterCommit(func() { f.metrics.Count(counts) })
 	}
+	return nil
 }
 
-// match doesn't read an event whose cm-handle interests nobody.
-func (w *forwardingWorker) match(value []byte, route, everywhere *match.Route) ([]match.Copy, error) {
-	if route == nil && everywhere == nil {
-		return nil, nil
+// feedCache passes an event on like a client's copy, so that a broken input topic is suspended and delays nobody.
+func (f *forwarder) feedCache(run run, event *kafka.Record, handle []byte) {
+	epoch := f.subscriptions.DataSync(handle)
+	if epoch == 0 {
+		return
 	}
-	if err := w.event.Scan(value); err != nil {
-		return nil, err
-	}
-	return w.matcher.Match(&w.event, route, everywhere), nil
-}
-
-func (w *forwardingWorker) topic(env Env, client string) string {
-	const remembered = 20_000 // clients come and go
-	topic, ok := w.topics[client]
-	if !ok {
-		if w.topics == nil || len(w.topics) >= remembered {
-			w.topics = map[string]string{}
-		}
-		topic = env.Names.ClientTopic(client)
-		w.topics[client] = topic
-	}
-	return topic
-}
-
-// partitionHash places an event by its cm-handle id. One without has no order, so those are spread in stretches.
-func partitionHash(event *kafka.Record, handle []byte) int32 {
-	switch {
-	case len(handle) > 0:
-		return kafka.Hash(handle)
-	case event.Key != nil:
-		return kafka.Hash(event.Key)
-	}
-	return int32((event.Offset>>6 + int64(event.Partition)) & 0xffffff)
+	cached := cache.Tree{Handle: string(handle), Epoch: epoch}
+	origin := cache.Origin{Topic: event.Topic, Partition: event.Partition, Offset: event.Offset, Time: event.Timestamp.UnixMilli()}
+	record := cache.Encode(f.names.CacheInput(), cache.Input{Tree: cached, Event: &origin}, event.Value)
+	record.Key, record.Headers = event.Key, slices.Concat(event.Headers, record.Headers)
+	run.Copy(record.Topic, record, record.Value, record.Partition)
 }

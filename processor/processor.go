@@ -1,22 +1,29 @@
-// Package processor holds cmrelay's goka group graphs and their callbacks.
+// Package processor holds cmrelay's goka graphs and their callbacks, one graph in each file.
 package processor
 
 import (
+	"context"
 	"encoding/hex"
+	"iter"
 	"log/slog"
 	"time"
 
 	"github.com/lovoo/goka"
 
+	"github.com/cmrelay/cmrelay/codecs/deadletter"
+	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/gokaclient"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/metrics"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
-// Env is what the processors of one replica share.
+// Env is what a replica builds its processors from. Every field must be set. Each callback takes only the parts that it needs.
 type Env struct {
 	Cluster       *kafka.Cluster
+	Goka          *gokaclient.Client
 	Names         topics.Names
 	Subscriptions *tables.Subscriptions
 	Metrics       *metrics.Metrics
@@ -26,29 +33,70 @@ type Env struct {
 	InstanceID     string
 }
 
-// Processor is a goka processor and the transport that it runs on.
+// Processor is a goka processor and the delivery group that it runs on.
 type Processor struct {
 	Goka  *goka.Processor
-	Group *kafka.Group
+	Group *delivery.Group
 }
 
-func (e Env) build(graph *goka.GroupGraph, cfg kafka.GroupConfig, opts ...goka.ProcessorOption) (Processor, error) {
+// run is what a callback reads its records from, and writes through. See delivery.Run, which a test can replace.
+type run interface {
+	Info() delivery.RunInfo
+	Context() context.Context
+	Records() iter.Seq[*kafka.Record]
+	Record() *kafka.Record
+	Copy(topic string, content *kafka.Record, value []byte, hash int32)
+	Write(record *kafka.Record, hash int32)
+	WriteRow(row *kafka.Record, step int)
+	AfterCommit(f func())
+}
+
+// onRecords makes a goka callback of one that reads the run's records itself. After an error, the batch is read again.
+func onRecords(callback func(run) error) goka.ProcessCallback {
+	return func(ctx goka.Context, _ any) {
+		if err := callback(gokaclient.RunOf(ctx)); err != nil {
+			ctx.Fail(err)
+		}
+	}
+}
+
+// table is the part of goka's context that a processor with a group table uses.
+type table interface {
+	Value() any
+	SetValue(value any, options ...goka.ContextOption)
+	Delete(options ...goka.ContextOption)
+	Emit(topic goka.Stream, key string, value any, options ...goka.ContextOption)
+}
+
+// onMessage makes a goka callback of one that takes a decoded message. Junk becomes a dead letter.
+func onMessage[T any](letters deadLetters, callback func(table, run, T) error) goka.ProcessCallback {
+	return func(ctx goka.Context, msg any) {
+		run := gokaclient.RunOf(ctx)
+		if decoded, ok := msg.(T); !ok {
+			letters.write(run, deadletter.UnreadableRequest, errNotOurs)
+		} else if err := callback(ctx, run, decoded); err != nil {
+			ctx.Fail(err)
+		}
+	}
+}
+
+func (e Env) build(graph *goka.GroupGraph, cfg delivery.GroupConfig, lookups ...follow.Table) (Processor, error) {
 	cfg.SessionTimeout, cfg.InstanceID = e.SessionTimeout, e.InstanceID
 	if cfg.Rejected == nil {
-		cfg.Rejected = e.rejected
+		cfg.Rejected = e.deadLetters().rejected
 	}
-	processor, group, err := e.Cluster.NewProcessor(graph, cfg, append([]goka.ProcessorOption{goka.WithStorageBuilder(tables.Memory)}, opts...)...)
+	processor, group, err := e.Goka.NewProcessor(graph, cfg, follow.Tables(lookups).Storage)
 	return Processor{Goka: processor, Group: group}, err
 }
 
 // subscriptionsGroup is how the three subscription processors run. One worker each is their
 // concurrency limit: a burst of requests waits in Kafka, and takes no worker from the forwarder.
 // They need no transactions, as each step can be done again.
-func subscriptionsGroup(maxPollRecords int, sequence ...string) kafka.GroupConfig {
-	return kafka.GroupConfig{Workers: 1, MaxPollRecords: maxPollRecords, Compression: "zstd", Sequence: sequence}
+func subscriptionsGroup(maxPollRecords int, sequence ...string) delivery.GroupConfig {
+	return delivery.GroupConfig{Workers: 1, MaxPollRecords: maxPollRecords, Compression: "zstd", Sequence: sequence}
 }
 
-func positionOf(run *kafka.Run) tables.Position {
-	record, topicID := run.Record(), run.TopicID()
+func positionOf(run run) tables.Position {
+	record, topicID := run.Record(), run.Info().TopicID
 	return tables.Position{TopicID: hex.EncodeToString(topicID[:]), Partition: record.Partition, Offset: record.Offset}
 }

@@ -1,14 +1,15 @@
 package processor
 
 import (
-	"errors"
+	"cmp"
+	"context"
 	"time"
 
 	"github.com/lovoo/goka"
 
-	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -16,36 +17,41 @@ import (
 // topicDelay is how long a topic that a client has just made may take to reach every broker.
 const topicDelay = 300 * time.Millisecond
 
-var errNotOurs = errors.New("not a record that cmrelay wrote")
-
 // NewRegistry decides each request, and keeps the subscriptions by id.
 func NewRegistry(env Env) (Processor, error) {
 	routes := env.Names.RoutesInput()
+	r := registry{names: env.Names, subscriptions: env.Subscriptions, describe: env.Cluster.Describe}
 	return env.build(goka.DefineGroup(goka.Group(env.Names.RegistryGroup()),
-		goka.Input(goka.Stream(env.Names.RegistryInput()), versioned.Codec[tables.RegistryInput]{}, env.register),
+		goka.Input(goka.Stream(env.Names.RegistryInput()), versioned.Codec[tables.RegistryInput]{}, onMessage(env.deadLetters(), r.register)),
 		goka.Persist(versioned.Codec[tables.Registration]{}),
 		goka.Output(goka.Stream(routes), versioned.Codec[tables.RouteChange]{}),
 	), subscriptionsGroup(100, routes, env.Names.RegistryTable(), routes))
 }
 
-func (e Env) register(ctx goka.Context, msg any) {
-	input, ok := msg.(tables.RegistryInput)
-	if !ok {
-		e.deadLetter(kafka.RunOf(ctx), deadletter.UnreadableRequest, errNotOurs)
-		return
-	}
+type registry struct {
+	names         topics.Names
+	subscriptions *tables.Subscriptions
+	describe      func(context.Context, ...string) (map[string]kafka.Topic, error)
+}
+
+func (r registry) register(ctx table, run run, input tables.RegistryInput) error {
+	record := run.Record()
 	row, _ := ctx.Value().(tables.Registration)
 	if input.Request == nil {
-		if row.Tidy(ctx.Timestamp()) {
+		if row.Tidy(record.Timestamp) {
 			ctx.SetValue(row)
 		} else {
 			ctx.Delete()
 		}
-		return
+		return nil
 	}
 
-	routes := goka.Stream(e.Names.RoutesInput())
-	outcome := row.Apply(input, ctx.Offset(), ctx.Timestamp().UTC(), checks{e, ctx})
+	routes := goka.Stream(r.names.RoutesInput())
+	checks := &checks{registry: r, run: run}
+	outcome := row.Apply(input, record.Offset, record.Timestamp.UTC(), checks)
+	if checks.err != nil {
+		return checks.err
+	}
 	if outcome.Changes != nil {
 		for handle, change := range outcome.Changes {
 			ctx.Emit(routes, handle, change)
@@ -58,17 +64,20 @@ func (e Env) register(ctx goka.Context, msg any) {
 		// A refusal takes the same way, so that it can't overtake an earlier reply. No cm-handle has the empty key.
 		ctx.Emit(routes, "", tables.RouteChange{Reply: outcome.Reply})
 	}
+	return nil
 }
 
+// checks answers what a verdict needs to know. If the brokers can't be asked, err is set and the verdict is void.
 type checks struct {
-	Env
-	ctx goka.Context
+	registry
+	run run
+	err error
 }
 
-func (c checks) Client(id string) *subscription.Refusal {
+func (c *checks) Client(id string) *subscription.Refusal {
 	client, err := subscription.ClientOf(id)
 	if err == nil {
-		err = c.Names.CheckClient(client)
+		err = c.names.CheckClient(client)
 	}
 	if err != nil {
 		return subscription.Refuse(subscription.InvalidID, "No client topic follows from the id: %v.", err)
@@ -76,11 +85,11 @@ func (c checks) Client(id string) *subscription.Refusal {
 	return nil
 }
 
-func (c checks) Create(request subscription.Request) *subscription.Refusal {
+func (c *checks) Create(request subscription.Request) *subscription.Refusal {
 	client, _ := subscription.ClientOf(request.ID) // Client has passed it
-	topic := c.Names.ClientTopic(client)
+	topic := c.names.ClientTopic(client)
 	fault := c.fault(topic)
-	if young := min(topicDelay, topicDelay-time.Since(c.ctx.Timestamp())); fault != "" && young > 0 {
+	if young := min(topicDelay, topicDelay-time.Since(c.run.Record().Timestamp)); fault != "" && young > 0 {
 		time.Sleep(young)
 		fault = c.fault(topic)
 	}
@@ -90,13 +99,11 @@ func (c checks) Create(request subscription.Request) *subscription.Refusal {
 	case kafka.ReasonForbidden:
 		return subscription.Refuse(subscription.TopicForbidden, "cmrelay may not write to %s: allow it Write on that topic, then ask again.", topic)
 	}
-	return c.Subscriptions.CheckRoom(request.Terms)
+	return c.subscriptions.CheckRoom(request.Terms)
 }
 
-func (c checks) fault(topic string) string {
-	found, err := c.Cluster.Describe(c.ctx.Context(), topic)
-	if err != nil {
-		c.ctx.Fail(err) // the transport reads the batch again
-	}
+func (c *checks) fault(topic string) string {
+	found, err := c.describe(c.run.Context(), topic)
+	c.err = cmp.Or(c.err, err)
 	return found[topic].Fault()
 }

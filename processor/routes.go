@@ -1,13 +1,18 @@
 package processor
 
 import (
+	"log/slog"
+
 	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/codec"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/codecs/request"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/metrics"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -15,36 +20,40 @@ import (
 // NewRoutes keeps each cm-handle's subscriptions, and sends a reply once the rows before it are written.
 func NewRoutes(env Env) (Processor, error) {
 	cfg := subscriptionsGroup(5000, env.Names.RoutesTable(), env.Names.Response)
-	cfg.Rejected = env.rejectedByRoutes
+	r := routes{names: env.Names, letters: env.deadLetters(), metrics: env.Metrics, log: env.Log}
+	cfg.Rejected = r.rejected
 	return env.build(goka.DefineGroup(goka.Group(env.Names.RoutesGroup()),
-		goka.Input(goka.Stream(env.Names.RoutesInput()), versioned.Codec[tables.RouteChange]{}, env.route),
+		goka.Input(goka.Stream(env.Names.RoutesInput()), versioned.Codec[tables.RouteChange]{}, onMessage(r.letters, r.route)),
 		goka.Persist(versioned.Codec[tables.Routes]{}),
 		goka.Output(goka.Stream(env.Names.Response), new(codec.Bytes)),
 	), cfg)
 }
 
-func (e Env) route(ctx goka.Context, msg any) {
-	change, ok := msg.(tables.RouteChange)
-	switch {
-	case !ok:
-		e.deadLetter(kafka.RunOf(ctx), deadletter.UnreadableRequest, errNotOurs)
-	case change.Reply != nil:
-		e.reply(ctx, *change.Reply)
-	default:
-		row, _ := ctx.Value().(tables.Routes)
-		if row, write := row.Apply(change, ctx.Offset()+1); write && len(row) == 0 {
-			ctx.Delete()
-		} else if write {
-			ctx.SetValue(row)
-		}
-	}
+type routes struct {
+	names   topics.Names
+	letters deadLetters
+	metrics *metrics.Metrics
+	log     *slog.Logger
 }
 
-func (e Env) reply(ctx goka.Context, reply subscription.Reply) {
-	run := kafka.RunOf(ctx)
-	record, err := e.replyRecord(reply)
+func (r routes) route(ctx table, run run, change tables.RouteChange) error {
+	if change.Reply != nil {
+		r.reply(run, *change.Reply)
+		return nil
+	}
+	row, _ := ctx.Value().(tables.Routes)
+	if row, write := row.Apply(change, run.Record().Offset+1); write && len(row) == 0 {
+		ctx.Delete()
+	} else if write {
+		ctx.SetValue(row)
+	}
+	return nil
+}
+
+func (r routes) reply(run run, reply subscription.Reply) {
+	record, err := r.replyRecord(reply)
 	if err != nil {
-		e.deadLetter(run, deadletter.UnreadableRequest, err)
+		r.letters.write(run, deadletter.UnreadableRequest, err)
 		return
 	}
 	run.Write(record, kafka.Hash(record.Key))
@@ -53,26 +62,26 @@ func (e Env) reply(ctx goka.Context, reply subscription.Reply) {
 		result = string(reply.Refusal.Reason)
 	}
 	run.AfterCommit(func() {
-		e.Metrics.Reply(string(reply.Kind), result)
-		e.Log.Info("replied", "request", reply.Kind, "subscription", reply.ID, "result", result, "targets", len(reply.Targets))
+		r.metrics.Reply(string(reply.Kind), result)
+		r.log.Info("replied", "request", reply.Kind, "subscription", reply.ID, "result", result, "targets", len(reply.Targets))
 	})
 }
 
-func (e Env) replyRecord(reply subscription.Reply) (*kafka.Record, error) {
+func (r routes) replyRecord(reply subscription.Reply) (*kafka.Record, error) {
 	headers, value, err := request.EncodeReply(reply)
-	return &kafka.Record{Topic: e.Names.Response, Key: []byte(reply.ID), Headers: kafka.ConvertHeaders[kafka.Header](headers), Value: value}, err
+	return &kafka.Record{Topic: r.names.Response, Key: []byte(reply.ID), Headers: headers, Value: value}, err
 }
 
-// rejectedByRoutes still gives a client its verdict when the list of targets is too large for the response topic.
-func (e Env) rejectedByRoutes(r kafka.Rejection) *kafka.Record {
-	if r.Refused.Topic == e.Names.Response {
-		if reply, err := request.DecodeReply(kafka.ConvertHeaders[request.Header](r.Refused.Headers), r.Refused.Value); err == nil && len(reply.Targets) > 0 {
-			e.Log.Warn("a reply goes without its targets", "subscription", reply.ID, "error", r.Err)
+// rejected still gives a client its verdict when the list of targets is too large for the response topic.
+func (r routes) rejected(refusal delivery.Rejection) *kafka.Record {
+	if refusal.Refused.Topic == r.names.Response {
+		if reply, err := request.DecodeReply(refusal.Refused.Headers, refusal.Refused.Value); err == nil && len(reply.Targets) > 0 {
+			r.log.Warn("a reply goes without its targets", "subscription", reply.ID, "error", refusal.Err)
 			reply.Targets = nil
-			if record, err := e.replyRecord(reply); err == nil {
+			if record, err := r.replyRecord(reply); err == nil {
 				return record
 			}
 		}
 	}
-	return e.rejected(r)
+	return r.letters.rejected(refusal)
 }

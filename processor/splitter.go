@@ -8,7 +8,10 @@ import (
 	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/codec"
 
+	"github.com/cmrelay/cmrelay/internal/forward"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 )
 
 // A record in the split topic is the source's record with one more header, at the end. Its value
@@ -23,19 +26,25 @@ const (
 // NewSplitter spreads the source over the split topic's partitions by cm-handle id, so that many
 // workers can share a source that has one partition, or keys that say nothing.
 func NewSplitter(env Env, how Forwarding) (Processor, error) {
-	topic := env.Names.Split()
-	split := func(ctx goka.Context, _ any) {
-		run := kafka.RunOf(ctx)
-		for event := range run.Records() {
-			run.Write(splitRecord(topic, event), partitionHash(event, how.KeyRule.Find(event)))
-		}
-	}
+	s := splitter{topic: env.Names.Split(), rule: how.KeyRule}
 	cfg := how.group()
 	cfg.Workers = 1
 	return env.build(goka.DefineGroup(goka.Group(env.Names.Group),
-		goka.Input(goka.Stream(env.Names.Source), new(codec.Bytes), split),
-		goka.Output(goka.Stream(topic), new(codec.Bytes)),
+		goka.Input(goka.Stream(env.Names.Source), new(codec.Bytes), onRecords(s.split)),
+		goka.Output(goka.Stream(s.topic), new(codec.Bytes)),
 	), cfg)
+}
+
+type splitter struct {
+	topic string
+	rule  keyrule.Rule
+}
+
+func (s splitter) split(run run) error {
+	for event := range run.Records() {
+		run.Write(splitRecord(s.topic, event), forward.PartitionHash(event, s.rule.Find(event)))
+	}
+	return nil
 }
 
 func splitRecord(topic string, event *kafka.Record) *kafka.Record {
@@ -50,9 +59,9 @@ func splitRecord(topic string, event *kafka.Record) *kafka.Record {
 }
 
 // unsplit gives the source's record behind one from the split topic. Any other is returned as it is.
-func (e Env) unsplit(record *kafka.Record) *kafka.Record {
+func unsplit(names topics.Names, record *kafka.Record) *kafka.Record {
 	n := len(record.Headers) - 1
-	if n < 0 || record.Headers[n].Key != splitHeader || record.Topic != e.Names.Split() {
+	if n < 0 || record.Headers[n].Key != splitHeader || record.Topic != names.Split() {
 		return record
 	}
 	origin := record.Headers[n].Value

@@ -17,17 +17,17 @@ func TestSplitFormat(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	env := Env{Names: topics.Names{Group: "g"}}
+	names := topics.Names{Group: "g"}
 	// A header of our name in the source is the source's own.
 	event := &kafka.Record{
 		Topic: "dmi-cm-events", Partition: 2, Offset: 40, Timestamp: time.UnixMilli(1767603600000),
 		Headers: []kafka.Header{{Key: splitHeader, Value: append([]byte{splitFormat}, make([]byte, 30)...)}},
 	}
-	split := splitRecord(env.Names.Split(), event)
+	split := splitRecord(names.Split(), event)
 	if got := hex.EncodeToString(split.Headers[1].Value); got != strings.TrimSpace(string(stored)) {
 		t.Errorf("now written as %s", got)
 	}
-	if got := env.unsplit(split); !reflect.DeepEqual(got, event) || env.unsplit(event) != event {
+	if got := unsplit(names, split); !reflect.DeepEqual(got, event) || unsplit(names, event) != event {
 		t.Errorf("read as %+v", got)
 	}
 }

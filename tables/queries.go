@@ -51,7 +51,7 @@ func (s *Subscriptions) List() []Subscription {
 
 // Terms gives a live subscription's terms.
 func (s *Subscriptions) Terms(id string) (subscription.Terms, bool) {
-	row, err := versioned.Unmarshal[Registration](registryRows{s}.get(id))
+	row, err := versioned.Unmarshal[Registration](registryRows{s}.Get(id))
 	if err != nil || !row.Live {
 		return nil, false
 	}
@@ -122,7 +122,7 @@ func (s *Subscriptions) Synced() int {
 // CheckRoom refuses terms that name a cm-handle whose row is full.
 func (s *Subscriptions) CheckRoom(terms subscription.Terms) *subscription.Refusal {
 	for _, target := range terms.Targets() {
-		row := routesRows{s}.get(target)
+		row := routesRows{s}.Get(target)
 		if len(row) >= maxRowBytes || bytes.Count(row, []byte(`","`))+1 >= maxSubscribers {
 			return subscription.Refuse(subscription.TooLarge,
 				"The cm-handle %q has the most subscriptions that one can have, %d or %d MiB of ids: delete or merge some.",

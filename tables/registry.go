@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 
@@ -15,19 +17,17 @@ const (
 	requestMemory = 14 * 24 * time.Hour
 )
 
-// Position is a request's place in the subscription topic.
-type Position struct {
-	// TopicID keeps the offsets of a topic that was made again from looking old.
-	TopicID   string `json:"topicId"`
-	Partition int32  `json:"partition"`
-	Offset    int64  `json:"offset"`
-}
+// Position is a record's place in a topic: for a request, in the subscription topic.
+type Position = follow.Position
 
 // RegistryInput is a message to the registry. Without a request, it has the row tidied and written again.
 type RegistryInput struct {
 	Request  *subscription.Request `json:"request,omitempty"`
 	Position Position              `json:"position,omitzero"`
 }
+
+// Format gives the versions in which it is stored.
+func (RegistryInput) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
 
 // Registration is a row of the registry: one subscription id, whether or not it has a subscription now.
 type Registration struct {
@@ -42,6 +42,9 @@ type Registration struct {
 	Refusal *subscription.Refusal `json:"refusal,omitempty"`
 	Changed time.Time             `json:"changed"`
 }
+
+// Format gives the versions in which it is stored.
+func (Registration) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
 
 // Checks are what a verdict needs to know of the world.
 type Checks interface {
@@ -92,6 +95,8 @@ func (r *Registration) judge(request subscription.Request, checks Checks) *subsc
 	switch {
 	case request.Refusal != nil:
 		return request.Refusal
+	case request.Kind != subscription.Create && request.Kind != subscription.Delete:
+		return subscription.Refuse(subscription.InvalidRequest, "This release does not know requests of the kind %.40q: upgrade every replica first.", request.Kind)
 	case r.Live && (request.Kind == subscription.Delete || r.Terms.Equal(request.Terms)):
 		return nil
 	case r.Live:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
@@ -27,7 +28,7 @@ type pipeline struct {
 // step applies an input, and stops after this many writes as a crash would. It reports whether it finished.
 func (p pipeline) step(input RegistryInput, offset int64, writes int) bool {
 	id := input.Request.ID
-	row, _ := versioned.Unmarshal[Registration](registryRows{p.live}.get(id))
+	row, _ := versioned.Unmarshal[Registration](registryRows{p.live}.Get(id))
 	outcome := row.Apply(input, offset, time.Unix(offset, 0), allowAll{})
 	survives := func() bool { writes--; return writes >= 0 }
 	if outcome.Changes != nil {
@@ -35,7 +36,7 @@ func (p pipeline) step(input RegistryInput, offset int64, writes int) bool {
 			if !survives() {
 				return false
 			}
-			routes, _ := versioned.Unmarshal[Routes](routesRows{p.live}.get(handle))
+			routes, _ := versioned.Unmarshal[Routes](routesRows{p.live}.Get(handle))
 			routes, _ = routes.Apply(change, 1)
 			p.store(routesRows{p.live}, handle, routes, len(routes) > 0)
 		}
@@ -55,13 +56,13 @@ func (p pipeline) step(input RegistryInput, offset int64, writes int) bool {
 	return true
 }
 
-func (p pipeline) store(table rows, key string, row any, keep bool) {
+func (p pipeline) store(table follow.Rows, key string, row any, keep bool) {
 	value, err := versioned.Marshal(row)
 	check(p.t, err)
 	if !keep {
 		value = nil
 	}
-	check(p.t, table.set(key, value))
+	check(p.t, table.Set(key, value))
 }
 
 func TestRequestsSurviveCrashesAndRepeats(t *testing.T) {
@@ -127,8 +128,8 @@ func TestRequestsSurviveCrashesAndRepeats(t *testing.T) {
 				}
 			}
 			slices.Sort(want)
-			if !slices.Equal(got, want) || (p.live.Route([]byte(handle)) == nil) != (want == nil) || (routesRows{p.live}.get(handle) == nil) != (want == nil) {
-				t.Fatalf("seed %d: %s has %v in the row %s, want %v", seed, handle, got, routesRows{p.live}.get(handle), want)
+			if !slices.Equal(got, want) || (p.live.Route([]byte(handle)) == nil) != (want == nil) || (routesRows{p.live}.Get(handle) == nil) != (want == nil) {
+				t.Fatalf("seed %d: %s has %v in the row %s, want %v", seed, handle, got, routesRows{p.live}.Get(handle), want)
 			}
 		}
 	}

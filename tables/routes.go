@@ -20,6 +20,9 @@ import (
 // While data sync is on, the first is "#epoch#sync", which sorts before any id.
 type Routes []string
 
+// Format gives the versions in which it is stored.
+func (Routes) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
+
 const syncScope = "sync"
 
 // RouteChange is a message to the routes processor. An empty one has the row written again.
@@ -31,6 +34,9 @@ type RouteChange struct {
 	// Reply is sent on once every change before it is written.
 	Reply *subscription.Reply `json:"reply,omitempty"`
 }
+
+// Format gives the versions in which it is stored.
+func (RouteChange) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
 
 // Apply returns the row after a change, and whether to write it. Applying a change twice does no harm.
 // serial must be new, more than 0, and the same if the change is read again.

@@ -1,3 +1,4 @@
+// Package tables holds each table's rows, the changes to them, and a replica's joined copy of them.
 package tables
 
 import (
@@ -8,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/lovoo/goka/storage"
-
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
@@ -20,16 +21,16 @@ import (
 // Subscriptions is a replica's copy of the registry and the routes table, joined and compiled.
 // goka's views write it, and any goroutine may read it.
 type Subscriptions struct {
-	marks    // of the registry, then of the routes
-	compiler *match.Compiler
+	registryCopy, routesCopy *follow.Copy
+	compiler                 *match.Compiler
 
 	mu       sync.RWMutex
 	registry map[string]*registered
 	routes   map[string]routed
-	// alike has compiled rows by their stored form, as many cm-handles have the same subscribers.
-	alike   map[string]routed
-	clients map[string]int   // live subscriptions, by client
-	synced  map[string]int64 // epochs, by cm-handle
+	// compiled has compiled rows by their stored form, as many cm-handles have the same subscribers.
+	compiled map[string]routed
+	clients  map[string]int   // live subscriptions, by client
+	synced   map[string]int64 // epochs, by cm-handle
 }
 
 type registered struct {
@@ -51,23 +52,25 @@ type routed struct {
 
 // NewSubscriptions makes empty tables.
 func NewSubscriptions(keys path.ListKeys) *Subscriptions {
-	return &Subscriptions{
-		marks: marks{loaded: make(Offsets, 2)}, compiler: match.NewCompiler(keys), synced: map[string]int64{},
-		registry: map[string]*registered{}, routes: map[string]routed{}, alike: map[string]routed{}, clients: map[string]int{},
+	s := &Subscriptions{
+		compiler: match.NewCompiler(keys), synced: map[string]int64{},
+		registry: map[string]*registered{}, routes: map[string]routed{}, compiled: map[string]routed{}, clients: map[string]int{},
+	}
+	s.registryCopy, s.routesCopy = follow.NewCopy(registryRows{s}, 1), follow.NewCopy(routesRows{s}, 1)
+	return s
+}
+
+// Tables lists the tables that every replica follows, and that the forwarder waits for.
+func (s *Subscriptions) Tables(names topics.Names) follow.Tables {
+	return follow.Tables{
+		{Topic: names.RegistryTable(), Copy: s.registryCopy},
+		{Topic: names.RoutesTable(), Copy: s.routesCopy},
 	}
 }
 
-// Storage builds the storage for views of the two table topics. cmrelay writes only their first partition.
-func (s *Subscriptions) Storage(registryTopic string) storage.Builder {
-	return func(topic string, partition int32) (storage.Storage, error) {
-		switch {
-		case partition != 0:
-			return Memory(topic, partition)
-		case topic == registryTopic:
-			return &adapter{rows: registryRows{s}}, nil
-		}
-		return &adapter{rows: routesRows{s}}, nil
-	}
+// Device is what matching needs to know of a cm-handle.
+func (s *Subscriptions) Device(handle []byte) match.Device {
+	return match.Device{Named: s.Route(handle), Any: s.Route([]byte(subscription.AnyTarget))}
 }
 
 // Route is a cm-handle's subscribers, or nil. Those to every cm-handle are under subscription.AnyTarget.
@@ -89,21 +92,21 @@ func (s *Subscriptions) compileRow(handle string) *match.Route {
 	if stored == nil {
 		return nil
 	}
-	row, known := s.alike[string(stored)]
+	row, known := s.compiled[string(stored)]
 	if !known {
 		var entries []match.Entry
 		s.join(stored, func(r *registered, scope int) {
 			entries = append(entries, match.Entry{Client: r.Client, Subscription: r.ID, Scope: r.scopes[scope]})
 		})
-		if row = (routed{stored, s.compiler.Route(entries), true}); len(s.alike) < remembered {
-			s.alike[jsontree.View(stored)] = row
+		if row = (routed{stored, s.compiler.Route(entries), true}); len(s.compiled) < remembered {
+			s.compiled[jsontree.View(stored)] = row
 		}
 	}
 	s.routes[handle] = row
 	return row.route
 }
 
-// join visits each scope in a row that the registry vouches for.
+// join visits each scope in a row whose subscription is live in the registry.
 func (s *Subscriptions) join(stored []byte, visit func(r *registered, scope int)) {
 	routes, _ := versioned.Unmarshal[Routes](stored) // junk routes nothing
 	for _, route := range routes {
@@ -122,16 +125,14 @@ func (s *Subscriptions) join(stored []byte, visit func(r *registered, scope int)
 
 type routesRows struct{ *Subscriptions }
 
-func (s routesRows) reached(offset int64) { s.advance(1, offset) }
-
-func (s routesRows) get(handle string) []byte {
+func (s routesRows) Get(handle string) []byte {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.routes[handle].stored
 }
 
-func (s routesRows) set(handle string, value []byte) error {
-	err := versioned.Check(value)
+func (s routesRows) Set(handle string, value []byte) error {
+	err := versioned.CheckAs[Routes](value)
 	if errors.Is(err, versioned.ErrLaterFormat) {
 		return err
 	}
@@ -152,9 +153,7 @@ func (s routesRows) set(handle string, value []byte) error {
 
 type registryRows struct{ *Subscriptions }
 
-func (s registryRows) reached(offset int64) { s.advance(0, offset) }
-
-func (s registryRows) get(id string) []byte {
+func (s registryRows) Get(id string) []byte {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if r := s.registry[id]; r != nil {
@@ -163,7 +162,7 @@ func (s registryRows) get(id string) []byte {
 	return nil
 }
 
-func (s registryRows) set(id string, value []byte) error {
+func (s registryRows) Set(id string, value []byte) error {
 	before, _ := s.Terms(id)
 	row, err := versioned.Unmarshal[Registration](value)
 	if errors.Is(err, versioned.ErrLaterFormat) {
@@ -190,7 +189,7 @@ func (s registryRows) set(id string, value []byte) error {
 			s.clients[next.Client]++
 		}
 	}
-	clear(s.alike)
+	clear(s.compiled)
 	for _, predicate := range append(before, row.Terms...) {
 		for _, target := range predicate.Targets {
 			if routes := s.routes[target]; routes.compiled {

@@ -12,16 +12,14 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
+	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/admin/deadletters"
-	"github.com/cmrelay/cmrelay/internal/datacache"
+	"github.com/cmrelay/cmrelay/internal/cache"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
-	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/settings/textfile"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
-	"github.com/cmrelay/cmrelay/processor"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 func cacheCommand() *cli.Command {
@@ -70,9 +68,9 @@ func dataSyncCommand(name, help string, on bool) *cli.Command {
 		Flags:       clusterFlags(timeoutFlag(), outputFlag()),
 		Before:      arguments(1, -1),
 		Action: onCluster(func(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-			return replica.Visit(ctx, s.Config, func(env processor.Env) error {
+			return admin.Visit(ctx, s.Config, func(d admin.Deployment) error {
 				for _, handle := range c.Args().Slice() {
-					if err := datacache.Switch(ctx, env, handle, on); err != nil {
+					if err := d.SetDataSync(ctx, handle, on); err != nil {
 						return cacheFault(handle, err)
 					}
 					err := output(c, dataSync{Handle: handle, Enabled: on}, func(w io.Writer) error { return line(w, "data sync is %sd for %s", name, handle) })
@@ -87,8 +85,12 @@ func dataSyncCommand(name, help string, on bool) *cli.Command {
 }
 
 func getCached(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-	q := datacache.Query{Handle: c.Args().First(), Path: c.Args().Get(1), Descendants: c.Bool("include-descendants")}
-	node, err := replica.ReadCache(ctx, s.Config, q)
+	q := cache.Query{Handle: c.Args().First(), Path: c.Args().Get(1), Descendants: c.Bool("include-descendants")}
+	var node []byte
+	err := admin.Visit(ctx, s.Config, func(d admin.Deployment) (err error) {
+		node, err = d.ReadCache(ctx, q, s.ListKeys)
+		return err
+	})
 	if err != nil {
 		return cacheFault(q.Handle, err)
 	}
@@ -105,17 +107,17 @@ func getCached(ctx context.Context, c *cli.Context, s *settings.Settings) error 
 }
 
 func loadCache(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-	data, err := textfile.Read(c.String("file"), datacache.MaxLoadBytes)
+	data, err := textfile.Read(c.String("file"), cache.MaxLoadBytes)
 	if err != nil {
 		return usage("%w", err)
 	}
-	if err := tables.CheckLoad(data, s.ListKeys); err != nil {
+	if err := cache.CheckLoad(data, s.ListKeys); err != nil {
 		return usage("%s is not a device's data: %w", c.String("file"), err)
 	}
 	handle := c.Args().First()
 	var applied *kafka.Record
-	err = replica.Visit(ctx, s.Config, func(env processor.Env) (err error) {
-		applied, err = datacache.Load(ctx, env, handle, data, c.Duration("since"))
+	err = admin.Visit(ctx, s.Config, func(d admin.Deployment) (err error) {
+		applied, err = d.LoadCache(ctx, handle, data, c.Duration("since"))
 		return err
 	})
 	verdict := "sent %d bytes for %s: they are loaded when a replica runs the cache"
@@ -141,9 +143,9 @@ func setAside(ctx context.Context, s *settings.Settings, record *kafka.Record) e
 
 func cacheFault(handle string, err error) error {
 	switch {
-	case errors.Is(err, datacache.ErrInvalid):
+	case errors.Is(err, cache.ErrInvalid):
 		return usage("%w", err)
-	case errors.Is(err, datacache.ErrOff):
+	case errors.Is(err, cache.ErrOff):
 		return refused("%s: %w: turn it on with cmrelay cache enable", handle, err)
 	case errors.Is(err, tree.ErrNotFound):
 		return refused("%s: %w", handle, err)

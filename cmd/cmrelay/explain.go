@@ -12,11 +12,11 @@ import (
 
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/subfile"
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
-	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/settings/textfile"
-	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
+	"github.com/cmrelay/cmrelay/tables"
 )
 
 func explainCommand() *cli.Command {
@@ -48,21 +48,16 @@ func explain(c *cli.Context) error {
 	if err != nil {
 		return usage("%w", err)
 	}
-	read := subscribersInCluster
-	if c.IsSet("subscriptions") {
-		read = subscribersInFile
-	}
-	s, subscribers, err := read(c, c.Args().First())
+	all, err := subscriptionsToExplain(c)
 	if err != nil {
 		return err
 	}
-	if subscribers, err = onlyClients(subscribers, c.StringSlice("client")); err != nil {
-		return err
-	}
-	x, err := match.Explain(value, subscribers, s.ListKeys)
+	handle := c.Args().First()
+	subscribers, err := onlyClients(all.Candidates(handle), c.StringSlice("client"))
 	if err != nil {
 		return err
 	}
+	x := match.Explain(all.Device([]byte(handle)), value, subscribers)
 	if err := output(c, x, func(w io.Writer) error { return printExplanation(w, x) }); err != nil {
 		return err
 	}
@@ -72,42 +67,30 @@ func explain(c *cli.Context) error {
 	return nil
 }
 
-func subscribersInCluster(c *cli.Context, handle string) (*settings.Settings, []match.Subscriber, error) {
-	s, err := connect(c)
-	if err != nil {
-		return nil, nil, err
+// subscriptionsToExplain reads the cluster's subscriptions, or those of --subscriptions.
+func subscriptionsToExplain(c *cli.Context) (*tables.Subscriptions, error) {
+	if !c.IsSet("subscriptions") {
+		s, err := connect(c)
+		if err != nil {
+			return nil, err
+		}
+		ctx, cancel := bounded(c)
+		defer cancel()
+		return readSubscriptions(ctx, s)
 	}
-	ctx, cancel := bounded(c)
-	defer cancel()
-	all, err := readSubscriptions(ctx, s)
-	if err != nil {
-		return nil, nil, err
-	}
-	return s, all.Candidates(handle), nil
-}
-
-func subscribersInFile(c *cli.Context, handle string) (*settings.Settings, []match.Subscriber, error) {
 	s, err := loadSettings(c)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	requests, err := subfile.Load(c.String("subscriptions"))
 	if err != nil {
-		return nil, nil, usage("%w", err)
+		return nil, usage("%w", err)
 	}
-	var subscribers []match.Subscriber
-	for _, request := range requests {
-		client, err := subscription.ClientOf(request.ID)
-		if err != nil {
-			return nil, nil, usage("%w", err)
-		}
-		subscribers = append(subscribers, match.Subscriber{Client: client, Elsewhere: true})
-		scopes, byTarget := request.Terms.Scopes()
-		for _, i := range slices.Concat(byTarget[handle], byTarget[subscription.AnyTarget]) {
-			subscribers = append(subscribers, match.Subscriber{Subscription: request.ID, Client: client, Filters: scopes[i]})
-		}
+	all, err := admin.Offline(s.Config, requests)
+	if err != nil {
+		return nil, usage("%w", err)
 	}
-	return s, subscribers, nil
+	return all, nil
 }
 
 func onlyClients(subscribers []match.Subscriber, clients []string) ([]match.Subscriber, error) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/codecs/request"
-	"github.com/cmrelay/cmrelay/internal/replica"
+	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
@@ -48,7 +48,7 @@ func subscriptionCommand() *cli.Command {
 }
 
 func readSubscriptions(ctx context.Context, s *settings.Settings) (*tables.Subscriptions, error) {
-	return replica.ReadSubscriptions(ctx, s.Connection, s.Names, s.ListKeys)
+	return admin.ReadSubscriptions(ctx, s.Config)
 }
 
 type subscriptionRow struct {

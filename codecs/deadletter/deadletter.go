@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // Cause is the code in cmrelay-cause.
@@ -39,11 +41,8 @@ const (
 	maxDetail = 1024
 )
 
-// Header is a record's header.
-type Header struct {
-	Key   string
-	Value []byte
-}
+// Header is a header of a Kafka record.
+type Header = kgo.RecordHeader
 
 // Omitted says what a dead letter had to leave out to be written.
 type Omitted string
@@ -73,8 +72,8 @@ func Source(topic string, partition int32, offset int64) string {
 func (l Letter) Headers() []Header {
 	detail := strings.ToValidUTF8(l.Detail[:min(len(l.Detail), maxDetail)], "?")
 	headers := []Header{
-		{formatHeader, []byte(format)}, {causeHeader, []byte(l.Cause)}, {detailHeader, []byte(detail)}, {sourceHeader, []byte(l.Source)},
-		{clientHeader, []byte(l.Client)}, {topicHeader, []byte(l.Topic)}, {omittedHeader, []byte(l.Omitted)},
+		{Key: formatHeader, Value: []byte(format)}, {Key: causeHeader, Value: []byte(l.Cause)}, {Key: detailHeader, Value: []byte(detail)}, {Key: sourceHeader, Value: []byte(l.Source)},
+		{Key: clientHeader, Value: []byte(l.Client)}, {Key: topicHeader, Value: []byte(l.Topic)}, {Key: omittedHeader, Value: []byte(l.Omitted)},
 	}
 	return slices.DeleteFunc(headers, func(h Header) bool { return len(h.Value) == 0 })
 }

@@ -15,7 +15,7 @@ func TestStoredFormat(t *testing.T) {
 	var stored []Header
 	for line := range strings.Lines(string(text)) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		stored = append(stored, Header{key, []byte(value)})
+		stored = append(stored, Header{Key: key, Value: []byte(value)})
 	}
 	want := Letter{
 		Cause: TooLarge, Detail: "cm-events-A refused it", Source: Source("dmi-cm-events", 2, 40),
@@ -29,7 +29,7 @@ func TestStoredFormat(t *testing.T) {
 	if got, n, err := Read(append(original, stored...)); got != want || n != len(original) || err != nil {
 		t.Errorf("read as %+v after %d headers, %v", got, n, err)
 	}
-	for _, foreign := range [][]Header{nil, {{formatHeader, []byte("2")}}} {
+	for _, foreign := range [][]Header{nil, {{Key: formatHeader, Value: []byte("2")}}} {
 		if _, _, err := Read(foreign); err == nil {
 			t.Errorf("read %s", foreign)
 		}

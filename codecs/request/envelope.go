@@ -15,6 +15,7 @@ import (
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/cloudevents/sdk-go/v2/types"
 	"github.com/google/uuid"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
@@ -25,10 +26,7 @@ const (
 )
 
 // Header is a header of a Kafka record.
-type Header struct {
-	Key   string
-	Value []byte
-}
+type Header = kgo.RecordHeader
 
 // header returns the last value under a name in any case, as Kafka's Java clients read repeats.
 func header(headers []Header, name string) string {
@@ -99,6 +97,6 @@ func (w *headerWriter) add(key string, value any) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", key, err)
 	}
-	*w = append(*w, Header{key, []byte(text)})
+	*w = append(*w, Header{Key: key, Value: []byte(text)})
 	return nil
 }

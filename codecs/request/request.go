@@ -54,7 +54,7 @@ func Decode(headers []Header, value []byte) (subscription.Request, error) {
 
 // DecodeBody reads the body of a create request that came without a CloudEvent, from a file for example.
 func DecodeBody(body []byte) (subscription.Request, error) {
-	return Decode([]Header{{"ce_type", []byte(eventType(subscription.Create, "Request"))}}, body)
+	return Decode([]Header{{Key: "ce_type", Value: []byte(eventType(subscription.Create, "Request"))}}, body)
 }
 
 func (r *reader) structured(value []byte, outer object) (ceType, eventID string, body object) {

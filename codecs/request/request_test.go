@@ -20,7 +20,7 @@ const (
 
 func headers(pairs ...string) (list []Header) {
 	for i := 0; i < len(pairs); i += 2 {
-		list = append(list, Header{pairs[i], []byte(pairs[i+1])})
+		list = append(list, Header{Key: pairs[i], Value: []byte(pairs[i+1])})
 	}
 	return list
 }

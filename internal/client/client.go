@@ -60,7 +60,7 @@ func (c *Client) Ask(ctx context.Context, asked subscription.Request) (reply sub
 	if err != nil {
 		return reply, err
 	}
-	record := &kgo.Record{Topic: c.names.Subscription, Key: []byte(asked.ID), Headers: kafka.ConvertHeaders[kafka.Header](headers), Value: value}
+	record := &kgo.Record{Topic: c.names.Subscription, Key: []byte(asked.ID), Headers: headers, Value: value}
 	if err := c.produce(ctx, record); err != nil {
 		return reply, err
 	}
@@ -73,7 +73,7 @@ func (c *Client) await(ctx context.Context, eventID string) (subscription.Reply,
 		if err != nil {
 			return subscription.Reply{}, fmt.Errorf("the request was sent, and takes effect when cmrelay reads it, but no reply came (is cmrelay running?): %w", err)
 		}
-		if reply, err := request.DecodeReply(kafka.ConvertHeaders[request.Header](record.Headers), record.Value); err == nil && reply.EventID == eventID {
+		if reply, err := request.DecodeReply(record.Headers, record.Value); err == nil && reply.EventID == eventID {
 			return reply, nil
 		}
 	}

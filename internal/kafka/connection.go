@@ -1,4 +1,4 @@
-// Package kafka is the transport: goka's Kafka clients, implemented on franz-go.
+// Package kafka connects to a cluster, and works with its topics, offsets and records. It knows no goka.
 package kafka
 
 import (

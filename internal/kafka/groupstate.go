@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 )
 
@@ -29,12 +30,9 @@ func (c *Cluster) Readers(ctx context.Context, group, topic string) (int, error)
 
 // Committed is a group's next offset in a partition, or 0 before its first commit.
 func (c *Cluster) Committed(ctx context.Context, group string, partition Partition) (int64, error) {
-	offsets, err := c.admin.FetchOffsets(ctx, group)
-	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return 0, fmt.Errorf("read the offsets of group %s: %w", group, err)
-	}
+	offsets, err := c.CommittedOffsets(ctx, group)
 	offset, _ := offsets.Lookup(partition.Topic, partition.Number)
-	return max(0, offset.At), nil
+	return max(0, offset.At), err
 }
 
 // AwaitCommitted returns when a group has committed a record that was written.
@@ -48,4 +46,13 @@ func (c *Cluster) AwaitCommitted(ctx context.Context, group string, record *Reco
 			return fmt.Errorf("wait for the group %s: %w", group, cmp.Or(ctx.Err(), err))
 		}
 	}
+}
+
+// CommittedOffsets gives all that a group has committed. A group that doesn't exist has committed nothing.
+func (c *Cluster) CommittedOffsets(ctx context.Context, group string) (kadm.OffsetResponses, error) {
+	offsets, err := c.admin.FetchOffsets(ctx, group)
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+		return nil, fmt.Errorf("read the offsets of group %s: %w", group, err)
+	}
+	return offsets, nil
 }

@@ -35,7 +35,7 @@ func (t OwnTopic) Policy() string {
 func (t OwnTopic) configs() map[string]*string {
 	configs := map[string]*string{
 		"cleanup.policy":    new(t.Policy()),
-		"max.message.bytes": new(strconv.Itoa(max(t.MaxBytes, maxRecordBytes))),
+		"max.message.bytes": new(strconv.Itoa(max(t.MaxBytes, MaxRecordBytes))),
 	}
 	if t.Compacted {
 		// Small segments let compaction keep cold starts short; the lag leaves time to repair a stale row first.
@@ -58,7 +58,7 @@ func (c *Cluster) Ensure(ctx context.Context, topics ...OwnTopic) error {
 }
 
 func (c *Cluster) ensure(ctx context.Context, topic OwnTopic) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 3*RequestTimeout)
 	defer cancel()
 	// A new topic takes a moment to reach every broker.
 	for created := false; ; {

@@ -11,11 +11,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-var errRecreated = errors.New("the topic was deleted and made again")
+// ErrRecreated means that a Reader's offsets belong to a topic that is gone.
+var ErrRecreated = errors.New("the topic was deleted and made again")
 
-// reader fetches committed records of one partition from any offset. Unlike a consumer it also
+// Reader fetches committed records of one partition from any offset. Unlike a consumer it also
 // tells how far it got when that was past no record: markers, aborted records, compacted gaps.
-type reader struct {
+type Reader struct {
 	client    *kgo.Client
 	partition Partition
 	// table takes an empty answer to mean that compaction left nothing up to the end. From any
@@ -25,24 +26,34 @@ type reader struct {
 	located bool
 }
 
-// chunk is the result of one fetch.
-type chunk struct {
-	records []*Record
-	next    int64 // the offset to read from next
-	end     int64
+// Reader reads one partition over the cluster's own connections.
+func (c *Cluster) Reader(partition Partition) *Reader {
+	return &Reader{client: c.client, partition: partition}
 }
 
-// read waits up to wait for records at offset or later.
-func (r *reader) read(ctx context.Context, offset int64, wait time.Duration) (chunk, error) {
+// TableReader reads one partition of a compacted topic over a client of the caller's.
+func TableReader(client *kgo.Client, partition Partition) *Reader {
+	return &Reader{client: client, partition: partition, table: true}
+}
+
+// Chunk is the result of one fetch.
+type Chunk struct {
+	Records []*Record
+	Next    int64 // the offset to read from next
+	End     int64 // the high watermark
+}
+
+// Read waits up to wait for records at offset or later.
+func (r *Reader) Read(ctx context.Context, offset int64, wait time.Duration) (Chunk, error) {
 	got, err := r.fetch(ctx, offset, wait)
 	if err != nil {
 		r.located = false
-		return chunk{}, fmt.Errorf("read %s/%d at offset %d: %w", r.partition.Topic, r.partition.Number, offset, err)
+		return Chunk{}, fmt.Errorf("read %s/%d at offset %d: %w", r.partition.Topic, r.partition.Number, offset, err)
 	}
 	return got, nil
 }
 
-func (r *reader) locate(ctx context.Context) error {
+func (r *Reader) locate(ctx context.Context) error {
 	found, err := describe(ctx, r.client, r.partition.Topic)
 	if err != nil {
 		return err
@@ -52,7 +63,7 @@ func (r *reader) locate(ctx context.Context) error {
 	case topic.Err != nil:
 		return topic.Err
 	case r.topic.leaders != nil && topic.ID != r.topic.ID:
-		return errRecreated
+		return ErrRecreated
 	case int(r.partition.Number) >= topic.Partitions() || topic.leaders[r.partition.Number] < 0:
 		return kerr.LeaderNotAvailable
 	}
@@ -60,10 +71,10 @@ func (r *reader) locate(ctx context.Context) error {
 	return nil
 }
 
-func (r *reader) fetch(ctx context.Context, offset int64, wait time.Duration) (chunk, error) {
+func (r *Reader) fetch(ctx context.Context, offset int64, wait time.Duration) (Chunk, error) {
 	if !r.located {
 		if err := r.locate(ctx); err != nil {
-			return chunk{}, err
+			return Chunk{}, err
 		}
 	}
 	asked := kmsg.NewFetchRequestTopicPartition()
@@ -78,37 +89,37 @@ func (r *reader) fetch(ctx context.Context, offset int64, wait time.Duration) (c
 		err = kerr.ErrorForCode(resp.ErrorCode)
 	}
 	if err != nil {
-		return chunk{}, err
+		return Chunk{}, err
 	}
 	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 { // throttled
-		return chunk{next: offset}, nil
+		return Chunk{Next: offset}, nil
 	}
 	raw := &resp.Topics[0].Partitions[0]
 	got, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
 		Offset: offset, IsolationLevel: kgo.ReadCommitted(), Topic: r.partition.Topic, Partition: r.partition.Number,
 	}, raw, kgo.DefaultDecompressor(), nil)
 	if got.Err != nil {
-		return chunk{}, got.Err
+		return Chunk{}, got.Err
 	}
 	if r.table && len(raw.RecordBatches) == 0 {
 		next = max(offset, raw.LastStableOffset)
 	}
-	return chunk{records: got.Records, next: next, end: raw.HighWatermark}, nil
+	return Chunk{Records: got.Records, Next: next, End: raw.HighWatermark}, nil
 }
 
 // ReadRange visits the committed records that a partition still has, from one offset up to another.
 func (c *Cluster) ReadRange(ctx context.Context, partition Partition, from, to int64, visit func(*Record)) error {
 	starts, err := c.offsets(ctx, atStart, partition)
-	r := reader{client: c.client, partition: partition}
+	r := c.Reader(partition)
 	for from = max(from, starts[partition]); err == nil && from < to; {
-		var got chunk
-		got, err = r.read(ctx, from, time.Second)
-		for _, record := range got.records {
+		var got Chunk
+		got, err = r.Read(ctx, from, time.Second)
+		for _, record := range got.Records {
 			if record.Offset < to {
 				visit(record)
 			}
 		}
-		from = got.next
+		from = got.Next
 	}
 	return err
 }

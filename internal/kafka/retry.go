@@ -10,17 +10,20 @@ import (
 
 const longestWait = 30 * time.Second
 
-func newBackoff() *backoff.ExponentialBackOff {
+// NewBackoff waits 1 s at first, doubling up to 30 s.
+func NewBackoff() *backoff.ExponentialBackOff {
 	return &backoff.ExponentialBackOff{InitialInterval: time.Second, Multiplier: 2, MaxInterval: longestWait}
 }
 
-// afterProgress marks a failure as a new one, not the last one again.
 type afterProgress struct{ error }
+
+// AfterProgress tells Retry that work was done before this failure, so that its waits start short again.
+func AfterProgress(err error) error { return afterProgress{err} }
 
 // Retry calls try until it returns nil or ctx ends. It waits 1 s after a failure, doubling up to
 // 30 s, and starts again from 1 s after a try that lasted longer than that, or got work done.
 func Retry(ctx context.Context, try func() error, failed func(err error, wait time.Duration)) error {
-	waits := newBackoff()
+	waits := NewBackoff()
 	for {
 		start := time.Now()
 		err := try()

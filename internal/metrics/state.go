@@ -5,15 +5,15 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 )
 
 // State is what a replica knows at the moment of a scrape.
 type State struct {
 	Ready, ExactlyOnce     bool
-	Groups                 []*kafka.Group
-	Forwarder              *kafka.Group // nil without that role
+	Groups                 []*delivery.Group
+	Forwarder              *delivery.Group // nil without that role
 	Clients                []string
 	Subscriptions, Handles int
 	Synced                 int

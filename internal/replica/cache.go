@@ -9,11 +9,13 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cmrelay/cmrelay/internal/datacache"
+	"github.com/lovoo/goka"
+
+	"github.com/cmrelay/cmrelay/internal/admin"
+	"github.com/cmrelay/cmrelay/internal/cache"
+	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/yang/tree"
 	"github.com/cmrelay/cmrelay/processor"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 // runningCache is one start of the cache, or the reason why there is none.
@@ -21,15 +23,16 @@ import (
 type runningCache struct {
 	problem   error
 	processor processor.Processor
-	copy      *datacache.Copy
-	tableEnds tables.Offsets // at the start
+	store     *cache.Store
+	view      *goka.View
+	tableEnds follow.Offsets // at the start
 }
 
 func (c *runningCache) loaded() error {
 	if c.problem != nil {
 		return fmt.Errorf("the cache: %w", c.problem)
 	}
-	return loading("the cache table", c.copy.Table.Loaded(), c.tableEnds)
+	return loading("the cache table", c.store.Loaded(), c.tableEnds)
 }
 
 func (c *runningCache) ready() error {
@@ -48,33 +51,36 @@ func (r *Replica) runCache(ctx context.Context, now *running) {
 
 func (r *Replica) runCacheOnce(ctx context.Context, now *running) (err error) {
 	env, names := now.env, r.cfg.Names
-	if err := env.Cluster.Ensure(ctx, datacache.Topics(names)...); err != nil {
+	if err := env.Cluster.Ensure(ctx, cache.Topics(names)...); err != nil {
 		return err
 	}
 	watched, err := env.Cluster.Describe(ctx, names.CacheInput(), names.CacheTable())
 	if err != nil {
 		return err
 	}
-	var c runningCache
-	if c.tableEnds, err = env.CacheEnds(ctx); err != nil {
+	c := runningCache{store: cache.NewStore(r.cfg.StateDir, "")}
+	defer c.store.Close()
+	table := follow.Tables{c.store.Table(names)}
+	if c.tableEnds, err = table.Ends(ctx, env.Cluster); err != nil {
 		return err
 	}
-	if c.copy, err = datacache.NewCopy(env, r.cfg.ListKeys, r.cfg.StateDir, ""); err != nil {
+	views, err := env.Goka.NewViews(table)
+	if err != nil {
 		return err
 	}
-	defer c.copy.Table.Close()
-	if c.processor, err = processor.NewCache(env, c.copy.Table, r.cfg.ListKeys); err != nil {
+	c.view = views[0]
+	if c.processor, err = processor.NewCache(env, c.store, r.cfg.ListKeys); err != nil {
 		return err
 	}
 	now.cache.Store(&c)
 	defer now.cache.Store(&runningCache{problem: errors.New("starting again")})
 
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.copy.View.Run(ctx) })
+	group.Go(func() error { return c.view.Run(ctx) })
 	group.Go(func() error { return watchTopics(ctx, env.Cluster, watched) })
 	group.Go(func() error {
 		// A replica that is still loading would take partitions from one that can work on them.
-		if c.copy.Table.Await(ctx, c.tableEnds) != nil {
+		if c.store.Await(ctx, c.tableEnds) != nil {
 			return ctx.Err()
 		}
 		return c.processor.Goka.Run(ctx)
@@ -82,41 +88,16 @@ func (r *Replica) runCacheOnce(ctx context.Context, now *running) (err error) {
 	group.Go(func() error {
 		for range every(ctx, tidyInterval) {
 			if now.ready() == nil {
-				now.askToTidy(ctx, c.untidy(env))
+				var records []*kafka.Record
+				for _, input := range c.store.Untidy(env.Goka.StaleRows(names.CacheTable()), env.Subscriptions.DataSync) {
+					records = append(records, cache.Encode(names.CacheInput(), input, nil))
+				}
+				now.askToTidy(ctx, records)
 			}
 		}
 		return nil
 	})
 	return group.Wait()
-}
-
-// untidy asks to drop the trees whose data sync was turned off, and to write again the rows that a stale replica wrote over.
-func (c *runningCache) untidy(env processor.Env) []*kafka.Record {
-	const rowsPerRecord = 200
-	stale := map[tables.Tree][]string{}
-	for _, key := range env.Cluster.StaleRows(env.Names.CacheTable()) {
-		if tree, ok := tables.TreeOf(key); ok {
-			stale[tree] = append(stale[tree], key)
-		}
-	}
-	var records []*kafka.Record
-	ask := func(input tables.CacheInput) {
-		records = append(records, processor.CacheRecord(env.Names.CacheInput(), input, nil))
-	}
-	for tree, keys := range stale {
-		for rows := range slices.Chunk(keys, rowsPerRecord) {
-			ask(tables.CacheInput{Tree: tree, Rewrite: rows})
-		}
-	}
-	_ = c.copy.Table.View(func(rows tree.Rows) error { // the processor reports a file that fails
-		for _, tree := range tables.Trees(rows) {
-			if tree.Epoch != env.Subscriptions.DataSync([]byte(tree.Handle)) {
-				ask(tables.CacheInput{Tree: tree})
-			}
-		}
-		return nil
-	})
-	return records
 }
 
 // SetDataSync turns a cm-handle's data sync on or off.
@@ -125,11 +106,11 @@ func (r *Replica) SetDataSync(ctx context.Context, handle string, on bool) error
 	if now == nil {
 		return *r.problem.Load()
 	}
-	return datacache.Switch(ctx, now.env, handle, on)
+	return admin.Deployment{Cluster: now.env.Cluster, Names: now.env.Names, Subscriptions: now.env.Subscriptions}.SetDataSync(ctx, handle, on)
 }
 
 // ReadCache gives a cached node, with all that was applied before the call if Kafka answers within a moment.
-func (r *Replica) ReadCache(ctx context.Context, q datacache.Query) ([]byte, error) {
+func (r *Replica) ReadCache(ctx context.Context, q cache.Query) ([]byte, error) {
 	now := r.running.Load()
 	switch {
 	case !r.cfg.Roles.Cache:
@@ -143,6 +124,6 @@ func (r *Replica) ReadCache(ctx context.Context, q datacache.Query) ([]byte, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	_ = errors.Join(now.env.AwaitSubscriptions(ctx), now.env.AwaitCache(ctx, c.copy.Table)) // else what it has is the best there is
-	return c.copy.Read(q)
+	_ = append(slices.Clip(now.followed), c.store.Table(r.cfg.Names)).CatchUp(ctx, now.env.Cluster) // Without an answer, old rows are better than none.
+	return c.store.Read(q, now.env.Subscriptions.DataSync([]byte(q.Handle)), r.cfg.ListKeys)
 }

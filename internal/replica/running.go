@@ -10,9 +10,11 @@ import (
 	"time"
 
 	"github.com/lovoo/goka"
-	"github.com/lovoo/goka/codec"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/gokaclient"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/processor"
 	"github.com/cmrelay/cmrelay/tables"
@@ -22,17 +24,18 @@ import (
 type running struct {
 	env        processor.Env
 	processors []processor.Processor
-	forwarder  *kafka.Group
+	forwarder  *delivery.Group
 	// views fill the tables when there is no forwarder, whose lookups do.
 	views []*goka.View
 	cache atomic.Pointer[runningCache] // nil without that role
 
-	tableEnds tables.Offsets // at the start
+	followed  follow.Tables
+	tableEnds follow.Offsets // at the start
 	stopping  atomic.Bool
 }
 
 func (r *Replica) runOnce(ctx context.Context) error {
-	cluster, err := kafka.Open(r.cfg.Connection, r.log)
+	cluster, err := kafka.Open(r.cfg.Connection)
 	if err != nil {
 		return err
 	}
@@ -75,11 +78,12 @@ func (r *Replica) runOnce(ctx context.Context) error {
 func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, error) {
 	cfg := r.cfg
 	now := &running{env: processor.Env{
-		Cluster: cluster, Names: cfg.Names, Subscriptions: tables.NewSubscriptions(cfg.ListKeys), Metrics: r.metrics, Log: r.log,
+		Cluster: cluster, Goka: gokaclient.New(cluster, r.log), Names: cfg.Names, Subscriptions: tables.NewSubscriptions(cfg.ListKeys), Metrics: r.metrics, Log: r.log,
 		SessionTimeout: cfg.SessionTimeout, InstanceID: cfg.InstanceID,
 	}}
+	now.followed = now.env.Subscriptions.Tables(cfg.Names)
 	var failures error
-	add := func(p processor.Processor, err error) *kafka.Group {
+	add := func(p processor.Processor, err error) *delivery.Group {
 		now.processors, failures = append(now.processors, p), errors.Join(failures, err)
 		return p.Group
 	}
@@ -93,7 +97,7 @@ func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, 
 			add(processor.NewSplitter(now.env, how))
 		}
 	} else {
-		now.views, failures = tableViews(now.env)
+		now.views, failures = now.env.Goka.NewViews(now.followed)
 	}
 	if cfg.Roles.Subscriptions {
 		add(processor.NewRequests(now.env))
@@ -107,32 +111,19 @@ func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, 
 		return nil, failures
 	}
 	var err error
-	now.tableEnds, err = now.env.SubscriptionEnds(ctx)
+	now.tableEnds, err = now.followed.Ends(ctx, cluster)
 	return now, err
-}
-
-func tableViews(env processor.Env) ([]*goka.View, error) {
-	var views []*goka.View
-	opts := append(env.Cluster.ViewOptions(), goka.WithViewStorageBuilder(env.Subscriptions.Storage(env.Names.RegistryTable())))
-	for _, topic := range []string{env.Names.RegistryTable(), env.Names.RoutesTable()} {
-		view, err := goka.NewView(nil, goka.Table(topic), new(codec.Bytes), opts...)
-		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", topic, err)
-		}
-		views = append(views, view)
-	}
-	return views, nil
 }
 
 func (now *running) ready() error {
 	problems := now.working()
-	if cache := now.cache.Load(); cache != nil && problems == nil {
-		return cache.ready()
+	if c := now.cache.Load(); c != nil && problems == nil {
+		return c.ready()
 	}
 	return problems
 }
 
-// working is ready, but for the cache.
+// working is like ready, and leaves the cache out.
 func (now *running) working() error {
 	if now.stopping.Load() {
 		return errors.New("stopping")
@@ -148,20 +139,20 @@ func (now *running) working() error {
 }
 
 func (now *running) loaded() error {
-	return loading("the subscription tables", now.env.Subscriptions.Loaded(), now.tableEnds)
+	return loading("the subscription tables", now.followed.Loaded(), now.tableEnds)
 }
 
-func loading(what string, loaded, ends tables.Offsets) error {
+func loading(what string, loaded, ends follow.Offsets) error {
 	if behind := loaded.Behind(ends); behind > 0 {
-		return fmt.Errorf("loading %s: %d of %d offsets are left", what, behind, make(tables.Offsets, len(ends)).Behind(ends))
+		return fmt.Errorf("loading %s: %d of %d offsets are left", what, behind, make(follow.Offsets, len(ends)).Behind(ends))
 	}
 	return nil
 }
 
 // all lists the processors and the views, the cache's included.
 func (now *running) all() ([]processor.Processor, []*goka.View) {
-	if cache := now.cache.Load(); cache != nil && cache.problem == nil {
-		return append(slices.Clip(now.processors), cache.processor), append(slices.Clip(now.views), cache.copy.View)
+	if c := now.cache.Load(); c != nil && c.problem == nil {
+		return append(slices.Clip(now.processors), c.processor), append(slices.Clip(now.views), c.view)
 	}
 	return now.processors, now.views
 }

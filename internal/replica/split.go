@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
@@ -20,7 +21,7 @@ func (r *Replica) prepareSplit(ctx context.Context, cluster *kafka.Cluster) erro
 	names, want := r.cfg.Names, r.cfg.SplitPartitions
 	// Members that were stopped a moment ago may stay listed for a session.
 	for deadline := time.Now().Add(r.cfg.SessionTimeout + time.Second); ; {
-		// In this order, a reader that is a splitter has made the topic before we look for it.
+		// The readers are counted first. One that is a splitter made the topic before it joined, so the topic is then found.
 		var readers int
 		var err error
 		if want > 0 {
@@ -68,7 +69,7 @@ func (r *Replica) ensureSplit(ctx context.Context, cluster *kafka.Cluster, exist
 		return cluster.Ensure(ctx, topic)
 	}
 	// The splitter takes over the group's commits, and with them the cursors of suspended clients.
-	held, err := cluster.Suspensions(ctx, names.Group, names.Held())
+	held, err := delivery.ReadSuspensions(ctx, cluster, names.Group, names.Held())
 	if err != nil {
 		return err
 	}

@@ -11,21 +11,21 @@ import (
 
 const (
 	tidyInterval = 5 * time.Second
-	// forgetAfter lets requests that are read again after a long stop meet their memory first.
+	// forgetAfter keeps a replica that has just started from forgetting ids, as their requests may be about to be read again.
 	forgetAfter = 10 * time.Minute
 )
 
 // tidy asks the tables' owners to write again the rows that a stale replica wrote over, and to
 // forget what is old. Any replica may ask, and asking twice does no harm.
 func (now *running) tidy(ctx context.Context) {
-	cluster, names, start := now.env.Cluster, now.env.Names, time.Now()
+	client, names, start := now.env.Goka, now.env.Names, time.Now()
 	tidyRow, _ := versioned.Marshal(tables.RegistryInput{})
 	rewriteRow, _ := versioned.Marshal(tables.RouteChange{})
 	for at := range every(ctx, tidyInterval) {
 		if now.working() != nil {
 			continue
 		}
-		ids := cluster.StaleRows(names.RegistryTable())
+		ids := client.StaleRows(names.RegistryTable())
 		if at.Sub(start) > forgetAfter {
 			ids = append(ids, now.env.Subscriptions.Untidy(at)...)
 		}
@@ -33,7 +33,7 @@ func (now *running) tidy(ctx context.Context) {
 		for _, id := range ids {
 			records = append(records, &kafka.Record{Topic: names.RegistryInput(), Key: []byte(id), Value: tidyRow})
 		}
-		for _, handle := range cluster.StaleRows(names.RoutesTable()) {
+		for _, handle := range client.StaleRows(names.RoutesTable()) {
 			records = append(records, &kafka.Record{Topic: names.RoutesInput(), Key: []byte(handle), Value: rewriteRow})
 		}
 		now.askToTidy(ctx, records)

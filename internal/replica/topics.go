@@ -10,23 +10,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 )
-
-const week = 7 * 24 * time.Hour
-
-// OwnTopics are the topics that every deployment has. Those for subscriptions have one partition,
-// so that changes and replies have one order.
-func OwnTopics(names topics.Names) []kafka.OwnTopic {
-	return []kafka.OwnTopic{
-		{Name: names.RegistryInput(), Partitions: 1, Exact: true, Retention: week},
-		{Name: names.RegistryTable(), Partitions: 1, Compacted: true},
-		{Name: names.RoutesInput(), Partitions: 1, Exact: true, Retention: week},
-		{Name: names.RoutesTable(), Partitions: 1, Compacted: true},
-		{Name: names.DeadLetters(), Partitions: 1, Retention: 4 * week},
-		{Name: names.Held(), Partitions: 1, Retention: kafka.HeldRetention},
-	}
-}
 
 // prepareTopics waits for the topics of others, makes ours, and returns those whose replacement calls for a new start.
 func (r *Replica) prepareTopics(ctx context.Context, cluster *kafka.Cluster) (map[string]kafka.Topic, error) {
@@ -44,7 +28,7 @@ func (r *Replica) prepareTopics(ctx context.Context, cluster *kafka.Cluster) (ma
 	if err := r.awaitTopics(ctx, cluster, slices.Concat(read, written)); err != nil {
 		return nil, err
 	}
-	own := OwnTopics(names)
+	own := names.Own()
 	if err := cluster.Ensure(ctx, own...); err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/lovoo/goka/web/monitor"
 	"github.com/lovoo/goka/web/query"
 
-	"github.com/cmrelay/cmrelay/internal/datacache"
+	"github.com/cmrelay/cmrelay/internal/cache"
 	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 	"github.com/cmrelay/cmrelay/processor"
@@ -63,7 +63,7 @@ func (g gokaPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	router.ServeHTTP(w, r)
 }
 
-// trueStats puts the transport's figures in place of goka's, which sees one message for a run of
+// trueStats puts the delivery loop's figures in place of goka's, which sees one message for a run of
 // records, none of the forwarder's copies, and no partition's end.
 func trueStats(ctx context.Context, p processor.Processor) *goka.ProcessorStats {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
@@ -130,7 +130,7 @@ func terms(subscriptions *tables.Subscriptions, id string) any {
 }
 
 func (g gokaPages) cached(ctx context.Context, handle string) (any, error) {
-	node, err := g.replica.ReadCache(ctx, datacache.Query{Handle: handle, Descendants: true})
+	node, err := g.replica.ReadCache(ctx, cache.Query{Handle: handle, Descendants: true})
 	if errors.Is(err, tree.ErrNotFound) {
 		return nil, nil
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cmrelay/cmrelay/internal/datacache"
+	"github.com/cmrelay/cmrelay/internal/cache"
 	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
@@ -33,11 +33,11 @@ func (n ncmp) setDataSync(w http.ResponseWriter, r *http.Request) {
 }
 
 func (n ncmp) read(w http.ResponseWriter, r *http.Request) {
-	q := datacache.Query{Handle: r.PathValue("id"), Path: r.URL.Query().Get("resourceIdentifier")}
+	q := cache.Query{Handle: r.PathValue("id"), Path: r.URL.Query().Get("resourceIdentifier")}
 	var node []byte
 	var err error
 	if datastore := r.PathValue("datastore"); datastore != cachedDatastore {
-		err = fmt.Errorf("the datastore %.60q is %w: only %s is cached", datastore, datacache.ErrInvalid, cachedDatastore)
+		err = fmt.Errorf("the datastore %.60q is %w: only %s is cached", datastore, cache.ErrInvalid, cachedDatastore)
 	} else if q.Descendants, err = switchIn(r, "include-descendants", "false"); err == nil {
 		node, err = n.replica.ReadCache(r.Context(), q)
 	}
@@ -55,7 +55,7 @@ func switchIn(r *http.Request, name, fallback string) (bool, error) {
 	}
 	on, err := strconv.ParseBool(fallback)
 	if err != nil {
-		return false, fmt.Errorf("the parameter %s is %w: it must be true or false", name, datacache.ErrInvalid)
+		return false, fmt.Errorf("the parameter %s is %w: it must be true or false", name, cache.ErrInvalid)
 	}
 	return on, nil
 }
@@ -63,9 +63,9 @@ func switchIn(r *http.Request, name, fallback string) (bool, error) {
 func ncmpError(w http.ResponseWriter, err error) {
 	status, message := http.StatusServiceUnavailable, "The cache is not available"
 	switch {
-	case errors.Is(err, datacache.ErrInvalid):
+	case errors.Is(err, cache.ErrInvalid):
 		status, message = http.StatusBadRequest, "The request is not valid"
-	case errors.Is(err, datacache.ErrOff), errors.Is(err, tree.ErrNotFound):
+	case errors.Is(err, cache.ErrOff), errors.Is(err, tree.ErrNotFound):
 		status, message = http.StatusNotFound, "DataNode not found"
 	}
 	w.Header().Set("Content-Type", "application/json")

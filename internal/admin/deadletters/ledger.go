@@ -16,11 +16,14 @@ import (
 )
 
 // entry is a row of the ledger, whose key is an event and a topic. It is written before the copy and
-// again after it, so a replay that dies in between leaves a doubt on record, and no silent repeat.
+// again after it, so a replay that dies in between is on record as unfinished, and is not repeated silently.
 type entry struct {
 	At   time.Time `json:"at"`
 	Done bool      `json:"done"`
 }
+
+// Format gives the versions in which it is stored.
+func (entry) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
 
 // Ledger remembers, in a compacted topic, which copies were replayed.
 type Ledger struct {

@@ -8,11 +8,8 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
-	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
-	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/yang/match"
 )
 
 // Result is what became of one copy.
@@ -53,29 +50,25 @@ func (r *Replayer) missed(ctx context.Context, letter Letter) (copies []*kafka.R
 	if event == nil {
 		return nil, fmt.Sprintf("it was written without its %s, and the source no longer has the event", letter.Omitted), nil
 	}
+	r.copier.Release()
+	result := r.copier.Copies(event)
+	add := func(topic string, value []byte) {
+		// Partition holds the hash until the topic's number of partitions is known.
+		copies = append(copies, &kafka.Record{Topic: topic, Partition: result.Hash, Key: event.Key, Headers: event.Headers, Value: value})
+	}
 	if letter.Topic != "" && letter.Topic == names.Common {
-		return []*kafka.Record{r.copyOf(event, names.Common, event.Value)}, "", nil
+		add(names.Common, event.Value)
+		return copies, "", nil
 	}
-	var scanned notification.Event
-	if err := scanned.Scan(event.Value); err != nil {
-		return nil, fmt.Sprint("it is still unreadable: ", err), nil
+	if result.Unreadable != nil {
+		return nil, fmt.Sprint("it is still unreadable: ", result.Unreadable), nil
 	}
-	handle, everywhere := r.subscriptions.Route(r.cfg.KeyRule.Find(event)), r.subscriptions.Route([]byte(subscription.AnyTarget))
-	for _, c := range new(match.Matcher).Match(&scanned, handle, everywhere) {
-		if topic := names.ClientTopic(c.Client); letter.Topic == "" || letter.Topic == topic {
-			copies = append(copies, r.copyOf(event, topic, c.Value))
+	for _, c := range result.Copies {
+		if letter.Topic == "" || letter.Topic == c.Topic {
+			add(c.Topic, c.Value)
 		}
 	}
 	return copies, "nobody who missed it subscribes to it now", nil
-}
-
-// copyOf leaves in Partition the hash that the forwarder would place the copy by: the cm-handle id's, else the key's.
-func (r *Replayer) copyOf(event *kafka.Record, topic string, value []byte) *kafka.Record {
-	id := r.cfg.KeyRule.Find(event)
-	if len(id) == 0 {
-		id = event.Key
-	}
-	return &kafka.Record{Topic: topic, Partition: kafka.Hash(id), Key: event.Key, Headers: event.Headers, Value: value}
 }
 
 func (e entry) objection() string {

@@ -5,17 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/cmrelay/cmrelay/internal/admin"
+	"github.com/cmrelay/cmrelay/internal/forward"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
-	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/settings"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 const maxBatchBytes = 64 << 20 // the broker is the judge of a copy's size
@@ -29,13 +28,13 @@ type Options struct {
 // Replayer delivers dead letters, by the subscriptions as they were when it was made.
 type Replayer struct {
 	Options
-	cfg           settings.Config
-	subscriptions *tables.Subscriptions
-	cluster       *kafka.Cluster
-	producer      *kgo.Client
-	ledger        *Ledger
-	news          *records.Reader // of the ledger, when executing
-	seen          map[[2]string]bool
+	cfg      settings.Config
+	copier   *forward.Copier
+	cluster  *kafka.Cluster
+	producer *kgo.Client
+	ledger   *Ledger
+	news     *records.Reader // of the ledger, when executing
+	seen     map[[2]string]bool
 }
 
 // NewReplayer reads the subscriptions and the ledger. To execute, it first makes the ledger's topic.
@@ -50,10 +49,12 @@ func NewReplayer(ctx context.Context, cfg settings.Config, options Options) (*Re
 
 func (r *Replayer) open(ctx context.Context) (err error) {
 	conn := r.cfg.Connection
-	if r.subscriptions, err = replica.ReadSubscriptions(ctx, conn, r.cfg.Names, r.cfg.ListKeys); err != nil {
+	subscriptions, err := admin.ReadSubscriptions(ctx, r.cfg)
+	if err != nil {
 		return err
 	}
-	if r.cluster, err = kafka.Open(conn, slog.New(slog.DiscardHandler)); err != nil {
+	r.copier = forward.NewCopier(subscriptions, r.cfg.Names, r.cfg.KeyRule)
+	if r.cluster, err = kafka.Open(conn); err != nil {
 		return err
 	}
 	codec, err := kafka.Compression(r.cfg.Compression)

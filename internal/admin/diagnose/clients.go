@@ -2,14 +2,13 @@ package diagnose
 
 import (
 	"context"
-	"log/slog"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 
@@ -32,11 +31,11 @@ type Client struct {
 
 // Clients lists the clients by name, for the whole cluster. The common topic and the cache are among them while suspended.
 func Clients(ctx context.Context, cfg settings.Config) ([]Client, error) {
-	subscriptions, err := replica.ReadSubscriptions(ctx, cfg.Connection, cfg.Names, cfg.ListKeys)
+	subscriptions, err := admin.ReadSubscriptions(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
-	suspensions, err := replica.ReadSuspensions(ctx, cfg.Connection, cfg.Names)
+	suspensions, err := admin.ReadSuspensions(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +63,7 @@ func Clients(ctx context.Context, cfg settings.Config) ([]Client, error) {
 }
 
 func describe(ctx context.Context, conn kafka.Connection, topics ...string) (map[string]kafka.Topic, error) {
-	cluster, err := kafka.Open(conn, slog.New(slog.DiscardHandler))
+	cluster, err := kafka.Open(conn)
 	if err != nil {
 		return nil, err
 	}

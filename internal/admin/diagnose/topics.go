@@ -11,9 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/cmrelay/cmrelay/internal/datacache"
+	"github.com/cmrelay/cmrelay/internal/admin"
+	"github.com/cmrelay/cmrelay/internal/cache"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/replica"
 )
 
 // need is what cmrelay wants of a topic.
@@ -37,7 +37,7 @@ func (d *doctor) checkTopics(ctx context.Context) error {
 	if names.Common != "" {
 		needs = append(needs, given(names.Common, "--common-topic", kadm.OpWrite))
 	}
-	own := append(replica.OwnTopics(names), datacache.Topics(names)...)
+	own := append(names.Own(), cache.Topics(names)...)
 	if d.cfg.SplitPartitions > 0 {
 		own = append(own, kafka.OwnTopic{Name: names.Split(), Partitions: int32(d.cfg.SplitPartitions)})
 	}
@@ -58,7 +58,7 @@ func (d *doctor) checkClients(ctx context.Context) error {
 	if !readable(names.RegistryTable()) || !readable(names.RoutesTable()) {
 		return nil
 	}
-	subscriptions, err := replica.ReadSubscriptions(ctx, d.cfg.Connection, names, d.cfg.ListKeys)
+	subscriptions, err := admin.ReadSubscriptions(ctx, d.cfg)
 	if err != nil {
 		return err
 	}

@@ -81,7 +81,7 @@ func (n Names) Given() []string {
 	return given
 }
 
-func (n Names) own() []string {
+func (n Names) ownNames() []string {
 	return []string{
 		n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.CacheInput(), n.CacheTable(),
 		n.DeadLetters(), n.Held(), n.Split(), n.Replayed(),
@@ -126,7 +126,7 @@ func (n Names) CheckClient(client string) error {
 	switch {
 	case !legal(topic):
 		return fmt.Errorf("%q is not a legal topic name: use at most 249 letters, digits, '.', '_' and '-'", topic)
-	case ours, strings.HasPrefix(topic, "__"), slices.Contains(n.own(), topic), slices.Contains(n.Given(), topic):
+	case ours, strings.HasPrefix(topic, "__"), slices.Contains(n.ownNames(), topic), slices.Contains(n.Given(), topic):
 		return fmt.Errorf("the topic %q is reserved: choose another client name", topic)
 	}
 	return nil
@@ -140,7 +140,7 @@ func (n Names) Check() error {
 	if strings.Count(n.Client, placeholder) != 1 || !legal(n.ClientTopic("a")) {
 		return fmt.Errorf("--client-topic %q must be a topic name with %s in it once", n.Client, placeholder)
 	}
-	all := append(n.Given(), n.own()...)
+	all := append(n.Given(), n.ownNames()...)
 	for i, topic := range all {
 		if !legal(topic) {
 			return fmt.Errorf("%q is not a legal topic name: check --group and the --*-topic settings", topic)

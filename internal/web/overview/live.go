@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/admin/diagnose"
-	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/metrics"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
@@ -59,7 +59,7 @@ func (p *Page) live(search string) live {
 	}
 	for _, s := range known {
 		here := stage{Stage: s, Rate: rates.byGroup[s.Group]}
-		if here.Monitor = slices.IndexFunc(l.State.Groups, func(g *kafka.Group) bool { return g.Name() == s.Group }); here.Monitor >= 0 {
+		if here.Monitor = slices.IndexFunc(l.State.Groups, func(g *delivery.Group) bool { return g.Name() == s.Group }); here.Monitor >= 0 {
 			here.Held = len(l.State.Groups[here.Monitor].Progress())
 		}
 		l.Stages = append(l.Stages, here)
@@ -91,7 +91,7 @@ func (p *Page) clients(l live, search string) []client {
 		}
 	}
 	// This replica knows of a broken topic first. The commits know what all replicas hold.
-	var own []kafka.Suspension
+	var own []delivery.Suspension
 	if l.State.Forwarder != nil {
 		own = l.State.Forwarder.Suspensions()
 	}

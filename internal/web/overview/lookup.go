@@ -7,7 +7,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/cmrelay/cmrelay/internal/datacache"
+	"github.com/cmrelay/cmrelay/internal/cache"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/tables"
@@ -73,7 +73,7 @@ type subscriber struct {
 	MoreFilters int
 }
 
-func (p *Page) device(ctx context.Context, all *tables.Subscriptions, q datacache.Query) *device {
+func (p *Page) device(ctx context.Context, all *tables.Subscriptions, q cache.Query) *device {
 	var d device
 	for _, target := range slices.Compact([]string{q.Handle, subscription.AnyTarget}) {
 		for _, s := range all.Subscribers(target) {
@@ -86,7 +86,7 @@ func (p *Page) device(ctx context.Context, all *tables.Subscriptions, q datacach
 		}
 	}
 	if all.DataSync([]byte(q.Handle)) == 0 {
-		d.TreeProblem = datacache.ErrOff
+		d.TreeProblem = cache.ErrOff
 		return &d
 	}
 	node, err := p.replica.ReadCache(ctx, q)
@@ -118,7 +118,8 @@ func (p *Page) explain(all *tables.Subscriptions, handle, event, client string) 
 		}
 	}
 	candidates = slices.DeleteFunc(candidates, func(s match.Subscriber) bool { return places[s.Client] >= shownVerdicts })
-	found, err := match.Explain([]byte(event), candidates, p.replica.Config().ListKeys)
+	found := match.Explain(all.Device([]byte(handle)), []byte(event), candidates)
+	var err error
 	if len(candidates) == 0 && client != "" {
 		err = errors.New("this client has no subscription")
 	}

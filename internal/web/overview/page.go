@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
-	"github.com/cmrelay/cmrelay/internal/datacache"
+	"github.com/cmrelay/cmrelay/internal/cache"
 	"github.com/cmrelay/cmrelay/internal/replica"
 )
 
@@ -83,7 +83,7 @@ type view struct {
 	Live          live
 	Search        string
 	Subscriptions listing
-	Query         datacache.Query
+	Query         cache.Query
 	Device        *device
 	Event, Client string
 	Explanation   *explanation
@@ -99,7 +99,7 @@ func (p *Page) whole(w http.ResponseWriter, r *http.Request) {
 	}
 	v := view{
 		Live: p.live(field(r, "q")), Search: field(r, "q"), Event: exampleEvent, Client: field(r, "client"),
-		Query: datacache.Query{Handle: field(r, "handle"), Path: field(r, "path"), Descendants: true},
+		Query: cache.Query{Handle: field(r, "handle"), Path: field(r, "path"), Descendants: true},
 	}
 	if r.Method == http.MethodPost {
 		v.Event = strings.TrimPrefix(field(r, "event"), "\ufeff")

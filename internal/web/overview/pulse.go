@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/metrics"
 )
@@ -21,8 +22,8 @@ type sample struct{ in, out, delay, lag float64 }
 // totals are counters at one moment.
 type totals struct {
 	at      time.Time
-	read    map[string]map[int32]kafka.Progress // by group
-	written map[string]kafka.Volume             // the forwarder's, by topic
+	read    map[string]map[int32]delivery.Progress // by group
+	written map[string]delivery.Volume             // the forwarder's, by topic
 }
 
 // rates are per second.
@@ -43,7 +44,7 @@ func (p *pulse) run(ctx context.Context, state func() metrics.State) {
 }
 
 func (p *pulse) take(state metrics.State, before totals) totals {
-	now := totals{at: time.Now(), read: map[string]map[int32]kafka.Progress{}}
+	now := totals{at: time.Now(), read: map[string]map[int32]delivery.Progress{}}
 	seconds, r := now.at.Sub(before.at).Seconds(), rates{map[string]float64{}, map[string]float64{}}
 	var s sample
 	for _, group := range state.Groups {

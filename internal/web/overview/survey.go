@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/admin/deadletters"
 	"github.com/cmrelay/cmrelay/internal/admin/diagnose"
-	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
-	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 
@@ -27,7 +27,7 @@ type survey struct {
 	At          time.Time
 	Err         error
 	Stages      []diagnose.Stage
-	Suspensions []kafka.Suspension
+	Suspensions []delivery.Suspension
 	Letters     []letter // newest first
 }
 
@@ -72,7 +72,7 @@ func (s *surveyor) ask() {
 	defer cancel()
 	var found survey
 	if found.Stages, found.Err = diagnose.Stages(ctx, s.cfg); found.Err == nil {
-		found.Suspensions, found.Err = replica.ReadSuspensions(ctx, s.cfg.Connection, s.cfg.Names)
+		found.Suspensions, found.Err = admin.ReadSuspensions(ctx, s.cfg)
 	}
 	if found.Err == nil {
 		// A transaction's marker takes an offset too.

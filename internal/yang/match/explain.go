@@ -2,12 +2,10 @@ package match
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
-	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 // Subscriber is one list of filters that a subscription has on the cm-handle, or on every cm-handle.
@@ -48,9 +46,9 @@ type EditVerdict struct {
 	Reason  string  `json:"reason"`
 }
 
-// Explain runs the forwarder's matching on a record's value, for each client in turn.
-// It fails only for a filter that is outside the grammar.
-func Explain(value []byte, subscribers []Subscriber, keys path.ListKeys) (Explanation, error) {
+// Explain makes each client's copy of a record's value as the forwarder does, and gives the reasons.
+// The subscribers say which clients to explain for, and name their subscriptions.
+func Explain(device Device, value []byte, subscribers []Subscriber) Explanation {
 	x := Explanation{Edits: []ExplainedEdit{}, Clients: []Verdict{}}
 	var event notification.Event
 	// The explanation's strings are views of the event's bytes, so those must be its own.
@@ -60,59 +58,40 @@ func Explain(value []byte, subscribers []Subscriber, keys path.ListKeys) (Explan
 	for _, edit := range event.Edits() {
 		x.Edits = append(x.Edits, ExplainedEdit{edit.Operation, edit.Target})
 	}
-	compiler := NewCompiler(keys)
-	byClient, err := compiler.entriesByClient(subscribers)
-	if err != nil {
-		return Explanation{}, err
+	byClient := map[string][]string{}
+	for _, s := range subscribers {
+		ids := byClient[s.Client]
+		if !s.Elsewhere {
+			ids = append(ids, s.Subscription)
+		}
+		byClient[s.Client] = ids
 	}
 	var m Matcher
 	for _, client := range slices.Sorted(maps.Keys(byClient)) {
-		entries := byClient[client]
-		v := Verdict{Client: client, Subscriptions: subscriptionsOf(entries), Outcome: Nothing}
+		ids := append([]string{}, byClient[client]...)
+		slices.Sort(ids)
+		v := Verdict{Client: client, Subscriptions: slices.Compact(ids), Outcome: Nothing}
 		switch {
-		case len(entries) == 0:
+		case len(ids) == 0 || device.only(client).unsubscribed():
 			v.Reason = "none of its subscriptions covers this cm-handle"
 		case x.Unreadable != "":
 			v.Reason = "the event is unreadable, and becomes a dead letter"
 		case len(x.Edits) == 0:
 			v.Reason = "the event has no edits"
 		default:
-			m.explain(&v, &event, compiler.Route(entries))
+			m.explain(&v, device.only(client), value)
 		}
 		x.Clients = append(x.Clients, v)
 	}
-	return x, nil
+	return x
 }
 
-func (c *Compiler) entriesByClient(subscribers []Subscriber) (map[string][]Entry, error) {
-	byClient := map[string][]Entry{}
-	for _, s := range subscribers {
-		entries := byClient[s.Client]
-		if !s.Elsewhere {
-			scope, err := c.Scope(s.Filters)
-			if err != nil {
-				return nil, fmt.Errorf("subscription %q: %w", s.Subscription, err)
-			}
-			entries = append(entries, Entry{s.Client, s.Subscription, scope})
-		}
-		byClient[s.Client] = entries
-	}
-	return byClient, nil
-}
-
-func subscriptionsOf(entries []Entry) []string {
-	ids := make([]string, len(entries))
-	for i, entry := range entries {
-		ids[i] = entry.Subscription
-	}
-	slices.Sort(ids)
-	return slices.Compact(ids)
-}
-
-// explain fills in the verdict of the route's only client.
-func (m *Matcher) explain(v *Verdict, event *notification.Event, route *Route) {
+// explain fills in the verdict of the device's only client.
+func (m *Matcher) explain(v *Verdict, device Device, value []byte) {
+	var event notification.Event
 	m.Counts = Counts{}
-	for _, c := range m.Match(event, route, nil) {
+	copies, _ := m.Copies(device, &event, value) // Explain has seen that the value is readable.
+	for _, c := range copies {
 		if v.Outcome = Whole; m.Counts.Cut > 0 {
 			v.Outcome, v.Copy = CutValue, c.Value
 		}

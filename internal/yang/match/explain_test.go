@@ -30,16 +30,16 @@ func TestExplainGivesAReasonForEachEdit(t *testing.T) {
 	for _, c := range cases {
 		edits = append(edits, c.edit)
 	}
-	x, err := Explain([]byte(eventOf(edits...)), []Subscriber{
+	x := explain(t, []byte(eventOf(edits...)), []Subscriber{
 		{Subscription: "C-1", Client: "C", Elsewhere: true},
 		{Subscription: "A-2", Client: "A", Filters: []string{"/l[k=1]"}},
 		{Subscription: "A-1", Client: "A", Filters: []string{"/p/c1"}},
 		{Subscription: "A-3", Client: "A", Elsewhere: true},
 		{Subscription: "B-1", Client: "B"},
 		{Subscription: "D-1", Client: "D", Filters: []string{"/z"}},
-	}, path.ListKeys{})
-	if err != nil || len(x.Clients) != 4 || len(x.Edits) != len(cases) {
-		t.Fatalf("%+v, %v", x, err)
+	})
+	if len(x.Clients) != 4 || len(x.Edits) != len(cases) {
+		t.Fatalf("%+v", x)
 	}
 	a, b, c, d := x.Clients[0], x.Clients[1], x.Clients[2], x.Clients[3]
 	for i, want := range cases {
@@ -57,8 +57,23 @@ func TestExplainGivesAReasonForEachEdit(t *testing.T) {
 }
 
 func TestExplainAnUnreadableEvent(t *testing.T) {
-	x, err := Explain([]byte("{"), []Subscriber{{Subscription: "A-1", Client: "A"}}, path.ListKeys{})
-	if err != nil || !strings.Contains(x.Unreadable, "not valid JSON") || x.Clients[0].Outcome != Nothing {
-		t.Errorf("%+v, %v", x, err)
+	x := explain(t, []byte("{"), []Subscriber{{Subscription: "A-1", Client: "A"}})
+	if !strings.Contains(x.Unreadable, "not valid JSON") || x.Clients[0].Outcome != Nothing {
+		t.Errorf("%+v", x)
 	}
+}
+
+func explain(t *testing.T, value []byte, subscribers []Subscriber) Explanation {
+	compiler := NewCompiler(path.ListKeys{})
+	var entries []Entry
+	for _, s := range subscribers {
+		scope, err := compiler.Scope(s.Filters)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !s.Elsewhere {
+			entries = append(entries, Entry{s.Client, s.Subscription, scope})
+		}
+	}
+	return Explain(Device{Named: compiler.Route(entries)}, value, subscribers)
 }

@@ -1,0 +1,101 @@
+// Package admin is what the commands and the pages ask of a deployment. It works through Kafka alone, and needs no replica.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/gokaclient"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+// Deployment is one cmrelay on a cluster.
+type Deployment struct {
+	Cluster       *kafka.Cluster
+	Names         topics.Names
+	Subscriptions *tables.Subscriptions
+}
+
+// Visit reads the followed tables to their ends, and calls use with them. It joins no group.
+func Visit(ctx context.Context, cfg settings.Config, use func(Deployment) error) error {
+	cluster, err := connect(ctx, cfg.Connection, cfg.Names)
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	d := Deployment{Cluster: cluster, Names: cfg.Names, Subscriptions: tables.NewSubscriptions(cfg.ListKeys)}
+	if err := d.read(ctx, d.Subscriptions.Tables(d.Names)); err != nil {
+		return err
+	}
+	return use(d)
+}
+
+// read fills copies of tables up to their present ends.
+func (d Deployment) read(ctx context.Context, followed follow.Tables) error {
+	views, err := gokaclient.New(d.Cluster, slog.New(slog.DiscardHandler)).NewViews(followed)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	group, ctx := errgroup.WithContext(ctx)
+	for _, view := range views {
+		group.Go(func() error { return view.Run(ctx) })
+	}
+	err = followed.CatchUp(ctx, d.Cluster)
+	stop()
+	if failure := group.Wait(); err != nil {
+		return errors.Join(failure, err)
+	}
+	return nil
+}
+
+// ReadSubscriptions gives the subscription tables as they are now.
+func ReadSubscriptions(ctx context.Context, cfg settings.Config) (read *tables.Subscriptions, err error) {
+	err = Visit(ctx, cfg, func(d Deployment) error {
+		read = d.Subscriptions
+		return nil
+	})
+	return read, err
+}
+
+// ReadSuspensions lists what all replicas hold, as of their last commits.
+func ReadSuspensions(ctx context.Context, cfg settings.Config) ([]delivery.Suspension, error) {
+	cluster, err := connect(ctx, cfg.Connection, cfg.Names)
+	if err != nil {
+		return nil, err
+	}
+	defer cluster.Close()
+	// The split topic exists only while splitting is on, so it tells which group forwards.
+	found, err := cluster.Describe(ctx, cfg.Names.Split())
+	if err != nil {
+		return nil, err
+	}
+	group, _ := cfg.Names.Forwarder(found[cfg.Names.Split()].Partitions() > 0)
+	return delivery.ReadSuspensions(ctx, cluster, group, cfg.Names.Held())
+}
+
+func connect(ctx context.Context, conn kafka.Connection, names topics.Names) (*kafka.Cluster, error) {
+	cluster, err := kafka.Open(conn)
+	if err != nil {
+		return nil, err
+	}
+	found, err := cluster.Describe(ctx, names.RegistryTable())
+	if topic := found[names.RegistryTable()]; err == nil && topic.Fault() == kafka.ReasonMissing {
+		err = fmt.Errorf("there is no topic %s: cmrelay has not run on this cluster with --group %s", names.RegistryTable(), names.Group)
+	}
+	if err != nil {
+		cluster.Close()
+		return nil, err
+	}
+	return cluster, nil
+}

@@ -1,0 +1,40 @@
+package cache
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
+)
+
+// The errors of a request that is wrong, as opposed to a cache that is broken.
+var (
+	ErrOff     = errors.New("data sync is off for this cm-handle")
+	ErrInvalid = errors.New("not valid")
+)
+
+// Query names a cached node.
+type Query struct {
+	Handle, Path string
+	Descendants  bool
+}
+
+// Read gives a node in NCMP's shape, from the rows read so far. epoch is the cm-handle's, or 0 while its
+// data sync is off. Its own errors are ErrOff, ErrInvalid and tree.ErrNotFound.
+func (c *Store) Read(q Query, epoch int64, keys path.ListKeys) (node []byte, err error) {
+	steps, err := path.Parse(q.Path, keys)
+	if err != nil {
+		return nil, fmt.Errorf("the path is %w: %w", ErrInvalid, err)
+	}
+	if epoch == 0 {
+		return nil, ErrOff
+	}
+	err = c.View(func(rows tree.Rows) (err error) {
+		if node, err = (Tree{q.Handle, epoch}).Read(rows, steps, q.Descendants, keys); err != nil && !errors.Is(err, tree.ErrNotFound) {
+			return fmt.Errorf("the path is %w here: %w", ErrInvalid, err)
+		}
+		return err
+	})
+	return node, err
+}

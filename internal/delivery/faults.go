@@ -1,0 +1,136 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+)
+
+// reasonCatchingUp says that a suspended topic works again, and is getting what was held.
+const reasonCatchingUp = "catching-up"
+
+type fault struct {
+	reason string
+	since  time.Time
+}
+
+// topicBackoff keeps a topic suspended whose metadata looks well and whose writes fail. Each new try delays the other topics, so they get rarer.
+type topicBackoff struct {
+	reason string
+	until  time.Time
+	waits  *backoff.ExponentialBackOff
+}
+
+// faults knows which of the topics that may be suspended are broken. It is shared by a replica's workers.
+type faults struct {
+	cluster *kafka.Cluster
+	topics  func() []string
+	log     *slog.Logger
+	// probation is how long a topic must work for its next backoff to be the shortest again.
+	probation time.Duration
+
+	known    atomic.Pointer[map[string]fault] // replaced, never changed
+	mu       sync.Mutex
+	backoffs map[string]*topicBackoff
+}
+
+func newFaults(cluster *kafka.Cluster, topics func() []string, log *slog.Logger, probation time.Duration) *faults {
+	f := &faults{cluster: cluster, topics: topics, log: log, probation: probation, backoffs: map[string]*topicBackoff{}}
+	f.known.Store(&map[string]fault{})
+	return f
+}
+
+func (f *faults) current() map[string]fault {
+	if f == nil {
+		return nil
+	}
+	return *f.known.Load()
+}
+
+// probe asks about all topics at once, so a hundred broken ones cost no more than one.
+func (f *faults) probe(ctx context.Context) error {
+	_, err := f.update(ctx, nil, func(map[string]kafka.Topic) {})
+	return err
+}
+
+func (f *faults) update(ctx context.Context, extra []string, judge func(map[string]kafka.Topic)) (map[string]fault, error) {
+	names := slices.Concat(f.topics(), extra)
+	slices.Sort(names)
+	found, err := f.cluster.Describe(ctx, slices.Compact(names)...)
+	if err != nil {
+		return nil, err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	judge(found)
+	now, before, after := time.Now(), f.current(), map[string]fault{}
+	maps.DeleteFunc(f.backoffs, func(_ string, p *topicBackoff) bool { return now.Sub(p.until) > f.probation })
+	for name, topic := range found {
+		reason := topic.Fault()
+		old, was := before[name]
+		if p := f.backoffs[name]; reason == "" && p != nil && now.Before(p.until) {
+			reason = p.reason
+		} else if reason == "" && was && topic.Leaderless() {
+			reason = kafka.ReasonUnavailable
+		}
+		switch {
+		case reason != "" && was:
+			after[name] = fault{reason, old.since}
+		case reason != "":
+			after[name] = fault{reason, now}
+			f.log.Warn("suspended: events for this topic are held", "topic", name, "reason", reason)
+		case was:
+			f.log.Info("resumed: this topic works again", "topic", name)
+		}
+	}
+	f.known.Store(&after)
+	return after, nil
+}
+
+// blame picks the broken topics among those whose writes failed. One topic's fault can fail its
+// neighbours in a transaction, so the brokers' word on a topic counts before a write's error.
+func (f *faults) blame(ctx context.Context, suspects map[string]error, singledOut bool) map[string]fault {
+	names := slices.Collect(maps.Keys(suspects))
+	known, _ := f.update(ctx, names, func(found map[string]kafka.Topic) {
+		if slices.ContainsFunc(names, func(name string) bool { return found[name].Fault() != "" }) {
+			return
+		}
+		for name, err := range suspects {
+			reason := kafka.ReasonFor(err)
+			if reason == "" && singledOut && !ownFault(err) {
+				reason = kafka.ReasonUnavailable
+			}
+			if reason == "" {
+				continue
+			}
+			if f.backoffs[name] == nil {
+				f.backoffs[name] = &topicBackoff{waits: kafka.NewBackoff()}
+			}
+			p := f.backoffs[name]
+			if time.Now().After(p.until) { // Otherwise another worker has just reported the same fault.
+				p.reason, p.until = reason, time.Now().Add(p.waits.NextBackOff())
+			}
+		}
+	})
+	blamed := maps.Clone(known)
+	maps.DeleteFunc(blamed, func(name string, _ fault) bool { return suspects[name] == nil })
+	return blamed
+}
+
+// ownFault tells errors of the producer from those of a topic.
+func ownFault(err error) bool {
+	return slices.ContainsFunc([]error{
+		kerr.InvalidProducerEpoch, kerr.ProducerFenced, kerr.InvalidTxnState, kerr.TransactionAbortable,
+		kerr.InvalidProducerIDMapping, kerr.TransactionalIDAuthorizationFailed, kerr.SaslAuthenticationFailed,
+	}, func(own error) bool { return errors.Is(err, own) })
+}

@@ -1,0 +1,81 @@
+package delivery
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+)
+
+// Tables are written outside transactions, so nothing at the broker stops a replica that was frozen
+// from waking and writing an old row over a new one. Each row therefore names the input record that
+// led to it. The partition's owner writes them in input order, so readers drop a row that goes back.
+
+const (
+	positionHeader = "cmrelay-position"
+	// maxSteps is how many steps one input record may be applied in. A position counts in steps.
+	maxSteps = 1_000_000
+	// MaxRewind is how many admitted rows a reader may throw away and read again.
+	MaxRewind = 256
+)
+
+// position stamps a row. The topic's id keeps a new input topic, whose offsets start again, from looking old.
+func position(topicID [16]byte, offset int64) kafka.Header {
+	return kafka.Header{Key: positionHeader, Value: fmt.Appendf(nil, "%x/%d", topicID[:8], offset)}
+}
+
+// admitted is a row that a Fence has let through.
+type admitted struct {
+	at     int64 // the row's own offset
+	topic  string
+	offset int64
+	key    string
+}
+
+// Fence remembers the newest position in one partition of a table.
+type Fence struct {
+	mu sync.Mutex
+	// recent has more rows than a reader can have fetched and not applied, so Rewind always finds its place.
+	recent []admitted
+}
+
+// Admit reports whether a row counts. It doesn't if it comes of an earlier input than the last row, or repeats that row's key and input.
+func (f *Fence) Admit(row *kafka.Record) bool {
+	i := slices.IndexFunc(row.Headers, func(h kafka.Header) bool { return h.Key == positionHeader })
+	if i < 0 {
+		return true
+	}
+	topic, digits, _ := bytes.Cut(row.Headers[i].Value, []byte("/"))
+	offset, err := strconv.ParseInt(string(digits), 10, 64)
+	if err != nil {
+		return true
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var newest admitted
+	if n := len(f.recent); n > 0 {
+		newest = f.recent[n-1]
+	}
+	if newest.topic != string(topic) {
+		newest = admitted{topic: string(topic)}
+	}
+	// Two replicas that worked on one input may have come to different verdicts. The first stands.
+	if offset < newest.offset || offset == newest.offset && newest.key == string(row.Key) {
+		return false
+	}
+	if len(f.recent) == 4*MaxRewind {
+		f.recent = slices.Delete(f.recent, 0, 2*MaxRewind)
+	}
+	f.recent = append(f.recent, admitted{at: row.Offset, topic: newest.topic, offset: offset, key: string(row.Key)})
+	return true
+}
+
+// Rewind forgets rows from offset on, which are about to be read again.
+func (f *Fence) Rewind(offset int64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.recent = slices.DeleteFunc(f.recent, func(m admitted) bool { return m.at >= offset })
+}

@@ -1,0 +1,271 @@
+package delivery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/records"
+)
+
+// fixture runs a group on an embedded broker. Its handler copies each record of "in" to the topics "a" and "b".
+type fixture struct {
+	t       *testing.T
+	broker  *kfake.Cluster
+	conn    kafka.Connection
+	cluster *kafka.Cluster
+	admin   *kadm.Client
+	cfg     GroupConfig
+	sent    int
+
+	// counted is the records whose commit was reported to the handler.
+	counted atomic.Int64
+	// failAt makes the handler fail once, at the record with this offset.
+	failAt atomic.Int64
+}
+
+func inBothModes(t *testing.T, test func(*testing.T, *fixture)) {
+	t.Parallel()
+	for _, transactional := range []bool{false, true} {
+		t.Run(fmt.Sprint("transactional=", transactional), func(t *testing.T) {
+			t.Parallel()
+			f := &fixture{t: t}
+			var err error
+			f.broker, err = kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "in", "a", "held", "refused"), kfake.GroupMinSessionTimeout(time.Second))
+			f.check(err)
+			t.Cleanup(f.broker.Close)
+			f.conn = kafka.Connection{Brokers: f.broker.ListenAddrs()}
+			f.cluster, err = kafka.Open(f.conn)
+			f.check(err)
+			t.Cleanup(f.cluster.Close)
+			client, err := f.conn.Client()
+			f.check(err)
+			t.Cleanup(client.Close)
+			f.admin = kadm.NewClient(client)
+			f.failAt.Store(-1)
+			f.cfg = GroupConfig{
+				Workers: 1, MaxPollRecords: 10, SessionTimeout: time.Minute, Transactional: transactional, WholeRuns: true, InstanceID: "only",
+				Holding:  &Holding{Topic: "held", Topics: func() []string { return []string{"a", "b"} }, Expired: func(string, int64) {}},
+				Rejected: func(r Rejection) *kafka.Record { return &kafka.Record{Topic: "refused", Key: r.Source.Key} },
+			}
+			test(t, f)
+		})
+	}
+}
+
+func (f *fixture) Prepare(context.Context) error { return nil }
+func (f *fixture) Prepared() bool                { return true }
+
+func (f *fixture) Handle(run *Run) error {
+	for record := range run.Records() {
+		if f.failAt.CompareAndSwap(record.Offset, -1) {
+			return errors.New("the handler failed")
+		}
+		run.Copy("a", record, record.Value, 0)
+		run.Copy("b", record, record.Value, 0)
+		if !run.Info().Again {
+			run.AfterCommit(func() { f.counted.Add(1) })
+		}
+	}
+	return nil
+}
+
+func (f *fixture) check(err error) {
+	f.t.Helper()
+	if err != nil {
+		f.t.Fatal(err)
+	}
+}
+
+func (f *fixture) until(check func() error) {
+	f.t.Helper()
+	f.check(kafka.Until(f.t.Context(), 2*time.Minute, check))
+}
+
+func (f *fixture) start() (stop func()) {
+	ctx, cancel := context.WithCancel(f.t.Context())
+	var running sync.WaitGroup
+	running.Go(func() { NewGroup(f.cluster, "group", "in", f.cfg, slog.New(slog.DiscardHandler)).Run(ctx, f) })
+	stop = func() { cancel(); running.Wait() }
+	f.t.Cleanup(stop)
+	return stop
+}
+
+func (f *fixture) create(topic string, configs map[string]*string) {
+	_, err := f.admin.CreateTopic(f.t.Context(), 1, 1, configs, topic)
+	f.check(err)
+}
+
+// send writes records whose keys count up, with values of these sizes.
+func (f *fixture) send(sizes ...int) {
+	var all []*kafka.Record
+	for _, size := range sizes {
+		all = append(all, &kafka.Record{Topic: "in", Key: []byte(strconv.Itoa(f.sent)), Value: make([]byte, size)})
+		f.sent++
+	}
+	f.check(f.cluster.Write(f.t.Context(), all...))
+}
+
+func (f *fixture) committed() int {
+	next, err := f.cluster.Committed(f.t.Context(), "group", kafka.Partition{Topic: "in"})
+	f.check(err)
+	return int(next)
+}
+
+func (f *fixture) drain() {
+	f.t.Helper()
+	f.until(func() error {
+		if next, counted := f.committed(), f.counted.Load(); next != f.sent || counted != int64(f.sent) {
+			return fmt.Errorf("of %d records, %d are committed and %d counted", f.sent, next, counted)
+		}
+		return nil
+	})
+}
+
+func (f *fixture) keys(topic string) (keys []int) {
+	f.check(records.Each(f.t.Context(), f.conn, topic, records.Range{}, func(record *kgo.Record) bool {
+		key, _ := strconv.Atoi(string(record.Key))
+		keys = append(keys, key)
+		return true
+	}))
+	return keys
+}
+
+// await waits until a topic has exactly the keys from one up to another, without some.
+func (f *fixture) await(topic string, from, to int, without ...int) {
+	f.t.Helper()
+	var want []int
+	for key := from; key < to; key++ {
+		if !slices.Contains(without, key) {
+			want = append(want, key)
+		}
+	}
+	f.until(func() error {
+		if got := f.keys(topic); !slices.Equal(got, want) {
+			return fmt.Errorf("%s has %v, want %v", topic, got, want)
+		}
+		return nil
+	})
+}
+
+func (f *fixture) awaitHeld(want int64) {
+	f.t.Helper()
+	f.until(func() error {
+		all, err := ReadSuspensions(f.t.Context(), f.cluster, "group", "held")
+		if err == nil && !(want == 0 && len(all) == 0 || len(all) == 1 && all[0].Held == want) {
+			err = fmt.Errorf("the suspensions are %+v, want %d held events", all, want)
+		}
+		return err
+	})
+}
+
+func TestNothingIsCommittedOrCountedBeforeItsOutputIsAcknowledged(t *testing.T) {
+	inBothModes(t, func(t *testing.T, f *fixture) {
+		f.create("b", nil)
+		f.send(make([]int, 25)...)
+		waiting, release := make(chan struct{}), make(chan struct{})
+		f.broker.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+			f.broker.DropControl()
+			close(waiting)
+			f.broker.SleepControl(func() { <-release })
+			return nil, nil, false
+		})
+		f.start()
+		<-waiting
+		if f.committed() > 0 || f.counted.Load() > 0 {
+			t.Error("records were committed or counted while their copies were under way")
+		}
+		close(release)
+		f.drain()
+		f.await("a", 0, 25)
+		f.await("b", 0, 25)
+	})
+}
+
+func TestAFailedBatchIsReadAgainAndCountedOnce(t *testing.T) {
+	inBothModes(t, func(_ *testing.T, f *fixture) {
+		f.create("b", nil)
+		f.send(make([]int, 8)...)
+		f.failAt.Store(5)
+		f.start()
+		f.drain()
+		f.await("a", 0, 8)
+	})
+}
+
+func TestARefusedCommitRepeatsCopiesOnlyWithoutTransactions(t *testing.T) {
+	inBothModes(t, func(t *testing.T, f *fixture) {
+		f.create("b", nil)
+		f.send(0, 0)
+		f.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetCommit, kmsg.TxnOffsetCommit}, Err: kerr.GroupAuthorizationFailed, Count: 1})
+		f.start()
+		f.drain()
+		if f.cfg.Transactional {
+			f.await("a", 0, 2)
+		} else if got := f.keys("a"); !slices.Equal(got, []int{0, 1, 0, 1}) {
+			t.Errorf("a has %v", got)
+		}
+	})
+}
+
+func TestARefusedRecordIsReplacedAndItsNeighboursKeepTheirOrder(t *testing.T) {
+	inBothModes(t, func(_ *testing.T, f *fixture) {
+		f.create("b", map[string]*string{"max.message.bytes": new("1000")})
+		f.send(300, 300, 300, 5000, 300, 300, 300, 300)
+		f.start()
+		f.drain()
+		f.await("a", 0, 8)
+		f.await("b", 0, 8, 3)
+		f.await("refused", 3, 4)
+	})
+}
+
+func TestACursorOutlivesItsWorkerAndDeliversInOrder(t *testing.T) {
+	inBothModes(t, func(_ *testing.T, f *fixture) {
+		stop := f.start()
+		f.send(make([]int, 30)...)
+		f.drain()
+		f.await("a", 0, 30)
+		f.awaitHeld(30)
+		stop()
+
+		f.create("b", nil)
+		f.send(make([]int, 30)...)
+		f.start()
+		f.await("b", 0, 60)
+		f.await("a", 0, 60)
+		f.awaitHeld(0)
+	})
+}
+
+func TestACursorMovesPastExpiredRecords(t *testing.T) {
+	inBothModes(t, func(_ *testing.T, f *fixture) {
+		var expired atomic.Int64
+		f.cfg.Holding.Expired = func(_ string, events int64) { expired.Add(events) }
+		f.start()
+		f.send(make([]int, 10)...)
+		f.awaitHeld(10)
+		_, err := f.admin.DeleteRecords(f.t.Context(), kadm.Offsets{"in": {0: {Topic: "in", At: 6}}})
+		f.check(err)
+		f.awaitHeld(4)
+		f.create("b", nil)
+		f.await("b", 6, 10)
+		if expired.Load() != 6 {
+			f.t.Errorf("%d events were reported as expired, want 6", expired.Load())
+		}
+	})
+}

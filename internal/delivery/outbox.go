@@ -1,0 +1,176 @@
+package delivery
+
+import (
+	"slices"
+	"time"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+)
+
+const (
+	// A round is the records that are produced together, with at most one batch for each partition.
+	// Its limits bound a worker's memory.
+	roundRecords = 20_000
+	roundBytes   = 8 << 20
+	// topicBytes is a round's share for one topic: under Kafka's default limit for a batch.
+	topicBytes = 1_000_000
+	// recordOverhead is at least what framing adds to a record.
+	recordOverhead = 64
+)
+
+// outgoing is a record that waits to be written.
+type outgoing struct {
+	to      *destination
+	source  *kafka.Record // the input that it comes of
+	content *kafka.Record // has its key and headers
+	value   []byte
+	err     error
+	size    int
+	stage   int
+	hash    int32
+	// holdable is set when the topic may be suspended.
+	holdable bool
+	row      bool // of the group's table
+	sent     bool
+}
+
+// destination is what a worker knows of one topic that it writes to.
+type destination struct {
+	topic string
+	// budget is the bytes that one round may send. It shrinks while the topic refuses batches.
+	budget      int
+	budgetUntil time.Time
+	// round is what the current round has taken; closed keeps later records behind one that didn't fit.
+	round   Volume
+	closed  bool
+	written Volume // since the last commit
+}
+
+// outbox keeps a batch's output in order, and deals it out in rounds.
+type outbox struct {
+	queue        []outgoing
+	bytes        int
+	round        []*outgoing
+	destinations map[string]*destination
+
+	sequence []string
+	stages   map[string]int // by input key
+	rowStage int
+
+	// The copies of one event share their key and headers, so those are measured once.
+	measured     *kafka.Record
+	measuredSize int
+}
+
+func (o *outbox) init(sequence []string) {
+	o.destinations, o.sequence, o.stages = map[string]*destination{}, sequence, map[string]int{}
+}
+
+func (o *outbox) full() bool { return len(o.queue) >= roundRecords || o.bytes >= roundBytes }
+
+func (o *outbox) add(topic string, out outgoing) {
+	o.address(&out, topic)
+	if slices.Contains(o.sequence, topic) {
+		o.schedule(&out)
+	}
+	o.queue = append(o.queue, out)
+	o.bytes += out.size
+}
+
+// schedule gives a record the first stage for its topic that is not before its input key's last write.
+func (o *outbox) schedule(out *outgoing) {
+	last := o.stages[string(out.source.Key)]
+	out.stage = last
+	if out.row { // rows stay in input order, which the fence relies on
+		out.stage = max(last, o.rowStage)
+	}
+	for o.sequence[out.stage%len(o.sequence)] != out.to.topic {
+		out.stage++
+	}
+	if out.row {
+		o.rowStage = out.stage
+	}
+	if out.stage != last {
+		o.stages[string(out.source.Key)] = out.stage
+	}
+}
+
+// address gives a record its destination and its size.
+func (o *outbox) address(out *outgoing, topic string) {
+	if out.to = o.destinations[topic]; out.to == nil {
+		out.to = &destination{topic: topic, budget: topicBytes}
+		o.destinations[topic] = out.to
+	}
+	if o.measured != out.content {
+		o.measured, o.measuredSize = out.content, recordOverhead+len(out.content.Key)
+		for _, h := range out.content.Headers {
+			o.measuredSize += len(h.Key) + len(h.Value) + 4
+		}
+	}
+	out.size = o.measuredSize + len(out.value)
+}
+
+// nextRound takes what may go now: of the lowest stage, and for each topic a prefix within its
+// budget, or one record. So a partition gets one batch a round, and a refusal can't reorder it.
+func (o *outbox) nextRound() []*outgoing {
+	stage := o.queue[0].stage
+	for i := range o.queue {
+		out := &o.queue[i]
+		stage = min(stage, out.stage)
+		out.to.round, out.to.closed = Volume{}, false
+	}
+	o.round = o.round[:0]
+	for i, bytes := 0, 0; i < len(o.queue) && len(o.round) < roundRecords && bytes < 2*roundBytes; i++ {
+		out := &o.queue[i]
+		to := out.to
+		if out.stage != stage || to.closed {
+			continue
+		}
+		if to.round.Records > 0 && int(to.round.Bytes)+out.size > to.budget {
+			to.closed = true
+			continue
+		}
+		to.round.Records++
+		to.round.Bytes += int64(out.size)
+		bytes += out.size
+		o.round = append(o.round, out)
+	}
+	return o.round
+}
+
+// sweep drops what needs no more sending.
+func (o *outbox) sweep() {
+	o.queue = slices.DeleteFunc(o.queue, func(out outgoing) bool { return out.sent })
+	if len(o.queue) == 0 {
+		o.bytes, o.rowStage, o.measured = 0, 0, nil
+		clear(o.stages)
+	}
+}
+
+// settle returns what was written since the last commit, and forgets idle topics and old budgets.
+func (o *outbox) settle() map[string]Volume {
+	written, now := map[string]Volume{}, time.Now()
+	for topic, to := range o.destinations {
+		if to.written.Records > 0 {
+			written[topic] = to.written
+		}
+		if now.After(to.budgetUntil) {
+			to.budget = topicBytes
+			if to.written.Records == 0 {
+				delete(o.destinations, topic)
+			}
+		}
+		to.written = Volume{}
+	}
+	return written
+}
+
+// discard forgets the output of an aborted transaction.
+func (o *outbox) discard() {
+	clear(o.queue)
+	o.queue = o.queue[:0]
+	o.sweep()
+	for _, to := range o.destinations {
+		to.written = Volume{}
+	}
+}

@@ -1,0 +1,77 @@
+package delivery
+
+import (
+	"time"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+)
+
+// partition is an input partition that one worker owns.
+type partition struct {
+	number  int32
+	topicID [16]byte
+	// member is the group member that it was assigned to. A worker that was thrown out and came
+	// back is another member, and somebody else may have had the partition in between.
+	member string
+	// loadedAt is when the committed offset and the cursors became known.
+	loadedAt time.Time
+
+	// records are fetched and not yet committed; the first done of them have been handed over.
+	records []*kafka.Record
+	done    int
+	end     int64 // the high watermark at the last fetch
+
+	state     // with all that was handed over
+	committed state
+	delay     time.Duration
+
+	saved     savedCursors
+	reader    *kafka.Reader // for held events
+	readAfter time.Time
+}
+
+// state is what an aborted transaction takes back.
+type state struct {
+	next    int64
+	read    Volume
+	cursors cursors
+}
+
+func (s state) clone() state {
+	s.cursors = s.cursors.clone()
+	return s
+}
+
+func (p *partition) loaded() bool { return !p.loadedAt.IsZero() }
+
+func (p *partition) waiting() []*kafka.Record { return p.records[p.done:] }
+
+// advance notes that the next n waiting records were handed over.
+func (p *partition) advance(n int) {
+	for _, record := range p.waiting()[:n] {
+		if !record.Attrs.IsControl() {
+			p.read.Records++
+			p.read.Bytes += int64(len(record.Value))
+		}
+	}
+	p.done += n
+	p.next = p.records[p.done-1].Offset + 1
+}
+
+func (p *partition) changed() bool {
+	return p.next != p.committed.next || p.saved.outdated(p.cursors)
+}
+
+func (p *partition) commit() {
+	if p.done > 0 {
+		p.delay = time.Since(p.records[p.done-1].Timestamp)
+	}
+	clear(p.records[:p.done])
+	p.records, p.done = p.records[p.done:], 0
+	p.committed = p.clone()
+}
+
+func (p *partition) rewind() {
+	p.done = 0
+	p.state = p.committed.clone()
+}

@@ -1,0 +1,90 @@
+package delivery
+
+import (
+	"context"
+	"iter"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+)
+
+// Run is consecutive records of one input partition, as they were written, and the way out for
+// what comes of them. It is valid until the handler that got it returns.
+type Run struct {
+	worker    *worker
+	partition *partition
+	records   []*kafka.Record
+	// taken is how many of the records the callback has been given.
+	taken int
+	// resumed is set when the records are read again, for these suspended topics alone.
+	resumed cursors
+}
+
+// Records yields the run's records. It stops early when enough output is waiting; the rest come in a later run.
+func (r *Run) Records() iter.Seq[*kafka.Record] {
+	return func(yield func(*kafka.Record) bool) {
+		for i, record := range r.records {
+			if i > 0 && r.worker.outbox.full() {
+				return
+			}
+			r.taken = i + 1
+			if !record.Attrs.IsControl() && !yield(record) {
+				return
+			}
+		}
+	}
+}
+
+// Context ends when the replica stops, or this worker leaves the group.
+func (r *Run) Context() context.Context { return r.worker.ctx }
+
+// RunInfo tells a handler where a run comes from.
+type RunInfo struct {
+	// Worker numbers the worker, from 0. A worker has one run at a time.
+	Worker int
+	// Flushed is set when all output of this worker's earlier runs is sent, so that its memory can be used again.
+	Flushed bool
+	// Again is set when the records were handed over before, and now only the held copies are wanted.
+	Again bool
+	// TopicID tells this input topic from an earlier one of the same name.
+	TopicID [16]byte
+}
+
+// Info describes the run.
+func (r *Run) Info() RunInfo {
+	return RunInfo{Worker: r.worker.number, Flushed: len(r.worker.outbox.queue) == 0, Again: r.resumed != nil, TopicID: r.partition.topicID}
+}
+
+// AfterCommit calls f once this run is committed, and never if it isn't.
+func (r *Run) AfterCommit(f func()) { r.worker.afterCommit = append(r.worker.afterCommit, f) }
+
+// Copy writes the key and headers of content, with this value, to a topic that may be suspended.
+// The hash, from Hash, picks the partition.
+func (r *Run) Copy(topic string, content *kafka.Record, value []byte, hash int32) {
+	source := r.Record()
+	if r.resumed != nil {
+		h := r.resumed[topic]
+		if h == nil || source.Offset < h.Offset {
+			return
+		}
+		h.Events = max(0, h.Events-1)
+	} else if r.worker.held(r.partition, topic, source.Offset) {
+		return
+	}
+	r.worker.outbox.add(topic, outgoing{source: source, content: content, value: value, hash: hash, holdable: true})
+}
+
+// Write writes a record to a topic that cmrelay can't do without. The hash picks the partition.
+func (r *Run) Write(record *kafka.Record, hash int32) {
+	r.worker.outbox.add(record.Topic, outgoing{source: r.Record(), content: record, value: record.Value, hash: hash})
+}
+
+// WriteRow writes a row of the group's table, under any key, to the partition of the current record.
+// A record that is applied in steps numbers them, so that a stale replica can't take the table back to an earlier one.
+func (r *Run) WriteRow(row *kafka.Record, step int) {
+	source := r.Record()
+	row.Headers = append(row.Headers, position(r.partition.topicID, source.Offset*maxSteps+int64(step)))
+	r.worker.outbox.add(row.Topic, outgoing{source: source, content: row, value: row.Value, hash: source.Partition, row: true})
+}
+
+// Record is the record that the callback has now, as it was written.
+func (r *Run) Record() *kafka.Record { return r.records[r.taken-1] }

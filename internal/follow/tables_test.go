@@ -1,0 +1,37 @@
+package follow
+
+import (
+	"context"
+	"testing"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+)
+
+type ends map[kafka.Partition]int64
+
+func (e ends) EndOffsets(context.Context, ...kafka.Partition) (map[kafka.Partition]int64, error) {
+	return e, nil
+}
+
+func TestCatchUpWaitsForEveryPartitionOfEveryTable(t *testing.T) {
+	tables := Tables{{"a", NewCopy(nil, 1)}, {"b", NewCopy(nil, 2)}, {"c", NewCopy(nil, 1)}}
+	brokers := ends{{Topic: "a"}: 3, {Topic: "b"}: 1, {Topic: "b", Number: 1}: 5, {Topic: "c"}: 2}
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	for partition, end := range brokers {
+		if tables.CatchUp(over, brokers) == nil {
+			t.Errorf("it did not wait for %v", partition)
+		}
+		store, _ := tables.Storage(partition.Topic, partition.Number)
+		if err := store.SetOffset(end - 1); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := tables.CatchUp(over, brokers); err != nil {
+		t.Error(err)
+	}
+	brokers[kafka.Partition{Topic: "c"}] = 0
+	if tables.CatchUp(over, brokers) == nil {
+		t.Error("it trusted rows of a topic that was made again")
+	}
+}

@@ -1,0 +1,90 @@
+// Package forward makes the clients' copies of an event. Live events, held events and replays all pass through it.
+package forward
+
+import (
+	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/yang/match"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+// Copier makes the copies of one event at a time, and reuses its memory.
+type Copier struct {
+	subscriptions *tables.Subscriptions
+	names         topics.Names
+	rule          keyrule.Rule
+
+	event   notification.Event
+	matcher match.Matcher
+	topics  map[string]string // by client
+	copies  []Copy
+}
+
+// NewCopier makes a Copier for one goroutine.
+func NewCopier(subscriptions *tables.Subscriptions, names topics.Names, rule keyrule.Rule) *Copier {
+	return &Copier{subscriptions: subscriptions, names: names, rule: rule, topics: map[string]string{}}
+}
+
+// Copy is the value that one client gets. Its key and headers are the event's.
+type Copy struct {
+	Topic string
+	Value []byte
+}
+
+// Result is what comes of one event.
+type Result struct {
+	Handle []byte
+	// Hash picks each copy's partition.
+	Hash int32
+	// Copies is valid until the next event, and the values in it until Release.
+	Copies []Copy
+	// Unreadable says why no client gets an event whose device has subscribers.
+	Unreadable error
+}
+
+// Copies finds an event's device, and gives each of its subscribers what it subscribed to.
+func (c *Copier) Copies(event *kafka.Record) Result {
+	handle := c.rule.Find(event)
+	matched, err := c.matcher.Copies(c.subscriptions.Device(handle), &c.event, event.Value)
+	c.copies = c.copies[:0]
+	for _, one := range matched {
+		c.copies = append(c.copies, Copy{c.topic(one.Client), one.Value})
+	}
+	return Result{Handle: handle, Hash: PartitionHash(event, handle), Copies: c.copies, Unreadable: err}
+}
+
+// Release lets the copier reuse the memory of all the values that it has returned.
+func (c *Copier) Release() { c.matcher.Release() }
+
+// TakeCounts returns what matching has counted since the last call.
+func (c *Copier) TakeCounts() (counts match.Counts) {
+	counts, c.matcher.Counts = c.matcher.Counts, match.Counts{}
+	return counts
+}
+
+func (c *Copier) topic(client string) string {
+	const remembered = 20_000 // clients come and go
+	topic, ok := c.topics[client]
+	if !ok {
+		if len(c.topics) >= remembered {
+			clear(c.topics)
+		}
+		topic = c.names.ClientTopic(client)
+		c.topics[client] = topic
+	}
+	return topic
+}
+
+// PartitionHash places an event by its cm-handle id. Events without one have no order, and are spread in stretches
+// of 64 offsets, which keeps the batches large.
+func PartitionHash(event *kafka.Record, handle []byte) int32 {
+	switch {
+	case len(handle) > 0:
+		return kafka.Hash(handle)
+	case event.Key != nil:
+		return kafka.Hash(event.Key)
+	}
+	return int32((event.Offset>>6 + int64(event.Partition)) & 0xffffff)
+}

@@ -1,0 +1,74 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// Partition names one partition of a topic.
+type Partition struct {
+	Topic  string
+	Number int32
+}
+
+// The times that ask ListOffsets for a partition's two ends.
+const (
+	atEnd   = -1
+	atStart = -2
+)
+
+// EndOffsets gives, for each partition, the offset after its last acknowledged record.
+func (c *Cluster) EndOffsets(ctx context.Context, partitions ...Partition) (map[Partition]int64, error) {
+	return c.offsets(ctx, atEnd, partitions...)
+}
+
+// StartOffsets gives, for each partition, the offset of the first record that it still has.
+func (c *Cluster) StartOffsets(ctx context.Context, partitions ...Partition) (map[Partition]int64, error) {
+	return c.offsets(ctx, atStart, partitions...)
+}
+
+// OffsetAt is that of a partition's first record from a time on, or -1 if there is none.
+func (c *Cluster) OffsetAt(ctx context.Context, partition Partition, at time.Time) (int64, error) {
+	offsets, err := c.offsets(ctx, max(0, at.UnixMilli()), partition)
+	return offsets[partition], err
+}
+
+func (c *Cluster) offsets(ctx context.Context, at int64, partitions ...Partition) (map[Partition]int64, error) {
+	offsets := make(map[Partition]int64, len(partitions))
+	if len(partitions) == 0 {
+		return offsets, nil
+	}
+	req := kmsg.NewPtrListOffsetsRequest()
+	for _, p := range partitions {
+		if n := len(req.Topics); n == 0 || req.Topics[n-1].Topic != p.Topic {
+			req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: p.Topic})
+		}
+		asked := kmsg.NewListOffsetsRequestTopicPartition()
+		asked.Partition, asked.Timestamp = p.Number, at
+		last := &req.Topics[len(req.Topics)-1]
+		last.Partitions = append(last.Partitions, asked)
+	}
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	resp, err := req.RequestWith(ctx, c.client)
+	if err != nil {
+		return nil, fmt.Errorf("list the offsets of %s: %w", partitions[0].Topic, err)
+	}
+	for _, t := range resp.Topics {
+		for _, p := range t.Partitions {
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+				return nil, fmt.Errorf("list the offsets of %s/%d: %w", t.Topic, p.Partition, err)
+			}
+			offsets[Partition{t.Topic, p.Partition}] = p.Offset
+		}
+	}
+	if len(offsets) != len(partitions) {
+		return nil, errors.New("list offsets: the broker left a partition out")
+	}
+	return offsets, nil
+}

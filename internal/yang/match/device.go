@@ -1,0 +1,46 @@
+package match
+
+import "github.com/cmrelay/cmrelay/codecs/notification"
+
+// Device is all that matching needs to know of one cm-handle.
+type Device struct {
+	// Named has the subscriptions that name the cm-handle, and Any those to every cm-handle. Either may be nil.
+	Named, Any *Route
+}
+
+// Copies is the one way from a device and an event's value to the clients' copies. It scans the value
+// into event, unless the device has no subscriber. An error says why the value is unreadable.
+func (m *Matcher) Copies(device Device, event *notification.Event, value []byte) ([]Copy, error) {
+	if device.unsubscribed() {
+		return nil, nil
+	}
+	if err := event.Scan(value); err != nil {
+		return nil, err
+	}
+	return m.Match(event, device.Named, device.Any), nil
+}
+
+func (d Device) unsubscribed() bool { return d.Named == nil && d.Any == nil }
+
+// only is the device without the subscriptions of other clients.
+func (d Device) only(client string) Device {
+	d.Named, d.Any = d.Named.only(client), d.Any.only(client)
+	return d
+}
+
+func (r *Route) only(client string) *Route {
+	if r == nil {
+		return nil
+	}
+	all := r.clientScopes
+	if r.large != nil {
+		all = r.large.clientScopes
+	}
+	var entries []Entry
+	for _, one := range all {
+		if one.Value().client == client {
+			entries = append(entries, Entry{Client: client, Scope: one.Value().scope})
+		}
+	}
+	return r.compiler.Route(entries)
+}
