@@ -46,6 +46,7 @@ linters:
           files: ["${config-path}/internal/kafka/**"]
           allow:
             - github.com/cmrelay/cmrelay/internal/kafka
+            - github.com/cmrelay/cmrelay/internal/yang/jsontree
           deny:
             - pkg: github.com/cmrelay/cmrelay
             - pkg: github.com/lovoo/goka

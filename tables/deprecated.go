@@ -19,7 +19,7 @@ import (
 // Deprecated: the cache is internal.
 const CachePartitions = cache.Partitions
 
-// The cache's types.
+// Cache and the types beside it are the cache's.
 //
 // Deprecated: the cache is internal.
 type (

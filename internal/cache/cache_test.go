@@ -189,16 +189,16 @@ func TestCacheRules(t *testing.T) {
 
 func TestAnEditThatCannotBeAppliedChangesNothing(t *testing.T) {
 	for bad, want := range map[string]string{
-		edit("merge", "/new/cell[@id='4'", `{}`):                                "character",
-		edit("merge", "/new", `"{\"x\":"`):                                      "not valid JSON",
-		edit("merge", "/cell/new", `{"x":1}`):                                   "which entry",
-		edit("replace", "/cell=4", ""):                                          "no value",
-		edit("replace", "/cell=4", `{"id":5}`):                                  "other keys",
-		edit("replace", "/", `7`):                                               "not an object",
-		edit("merge", "/cell", `"junk"`):                                        "not an object",
-		edit("merge", "/new", `{"c":{"id":1},"c":[{"id":2}]}`):                  "as a container",
-		edit("rename", "/new", `{}`):                                            "unknown",
-		edit("merge", "/new", `{"x":1,"pair":[{"a":1}]}`):                       "lacks its keys",
+		edit("merge", "/new/cell[@id='4'", `{}`):                          "character",
+		edit("merge", "/new", `"{\"x\":"`):                                "not valid JSON",
+		edit("merge", "/cell/new", `{"x":1}`):                             "which entry",
+		edit("replace", "/cell=4", ""):                                    "no value",
+		edit("replace", "/cell=4", `{"id":5}`):                            "other keys",
+		edit("replace", "/", `7`):                                         "not an object",
+		edit("merge", "/cell", `"junk"`):                                  "not an object",
+		edit("merge", "/new", `{"c":{"id":1},"c":[{"id":2}]}`):            "as a container",
+		edit("rename", "/new", `{}`):                                      "unknown",
+		edit("merge", "/new", `{"x":1,"pair":[{"a":1}]}`):                 "lacks its keys",
 		edit("merge", "/new", `{"x":"`+strings.Repeat("x", 4<<20+1)+`"}`): "limit",
 	} {
 		r := newFixture(t, naive.ListKeys)

@@ -166,7 +166,7 @@ func (f *fixture) awaitHeld(want int64) {
 	f.t.Helper()
 	f.until(func() error {
 		all, err := ReadSuspensions(f.t.Context(), f.cluster, "group", "held")
-		if err == nil && !(want == 0 && len(all) == 0 || len(all) == 1 && all[0].Held == want) {
+		if reached := want == 0 && len(all) == 0 || len(all) == 1 && all[0].Held == want; err == nil && !reached {
 			err = fmt.Errorf("the suspensions are %+v, want %d held events", all, want)
 		}
 		return err

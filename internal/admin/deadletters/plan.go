@@ -61,7 +61,7 @@ func (r *Replayer) missed(ctx context.Context, letter Letter) (copies []*kafka.R
 		return copies, "", nil
 	}
 	if result.Unreadable != nil {
-		return nil, fmt.Sprint("it is still unreadable: ", result.Unreadable), nil
+		return nil, fmt.Sprint("it is still unreadable: ", result.Unreadable), nil //nolint:nilerr // only this letter is skipped
 	}
 	for _, c := range result.Copies {
 		if letter.Topic == "" || letter.Topic == c.Topic {
