@@ -88,12 +88,8 @@ func (i *instance) cpu() time.Duration {
 
 // peakMemory is the highest resident size so far, in MB.
 func (i *instance) peakMemory() float64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", i.PID()))
-	var kib float64
-	if found := regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status); found != nil {
-		kib, _ = strconv.ParseFloat(string(found[1]), 64)
-	}
-	return kib * 1024 / 1e6
+	bytes, _ := i.PeakMemory()
+	return float64(bytes) / 1e6
 }
 
 func (i *instance) metric(ctx context.Context, name string) float64 {
