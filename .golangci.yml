@@ -78,7 +78,7 @@ linters:
             - pkg: github.com/cmrelay/cmrelay
         state:
           list-mode: lax
-          files: ["${config-path}/tables/**", "${config-path}/internal/cache/**", "${config-path}/internal/follow/**", "${config-path}/internal/forward/**"]
+          files: ["${config-path}/tables/**", "${config-path}/internal/cache/**", "${config-path}/internal/follow/**", "${config-path}/internal/forward/**", "${config-path}/internal/loss/**"]
           allow:
             - github.com/cmrelay/cmrelay/codecs
             - github.com/cmrelay/cmrelay/tables

@@ -61,6 +61,9 @@ func (n Names) Held() string { return n.Group + "-held" }
 // Replayed holds a ledger of the dead letters that were replayed.
 func (n Names) Replayed() string { return n.Group + "-replayed" }
 
+// Losses holds lasting notes of what was lost.
+func (n Names) Losses() string { return n.Group + "-losses" }
+
 // Split holds the source's records, partitioned by cm-handle id, while --split-partitions is on.
 func (n Names) Split() string { return n.Group + "-split" }
 
@@ -84,7 +87,7 @@ func (n Names) Given() []string {
 func (n Names) ownNames() []string {
 	return []string{
 		n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.CacheInput(), n.CacheTable(),
-		n.DeadLetters(), n.Held(), n.Split(), n.Replayed(),
+		n.DeadLetters(), n.Held(), n.Split(), n.Replayed(), n.Losses(),
 	}
 }
 

@@ -22,5 +22,6 @@ func (n Names) Own() []kafka.OwnTopic {
 		{Name: n.RoutesTable(), Partitions: 1, Compacted: true},
 		{Name: n.DeadLetters(), Partitions: 1, Retention: 4 * week},
 		{Name: n.Held(), Partitions: 1, Retention: heldRetention},
+		{Name: n.Losses(), Partitions: 1, Compacted: true},
 	}
 }

@@ -1,0 +1,43 @@
+// Package loss keeps lasting notes of what a deployment has lost, so that a loss is still known after
+// its log line is gone and its replica has stopped.
+package loss
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+)
+
+// Kind is what was lost.
+type Kind string
+
+// SourceExpired means that retention took events that were not yet forwarded.
+const SourceExpired Kind = "source-expired"
+
+// Loss is one note.
+type Loss struct {
+	Kind Kind `json:"kind"`
+	// At is when the loss was noticed.
+	At        time.Time `json:"at"`
+	Topic     string    `json:"topic"`
+	Partition int32     `json:"partition"`
+	// From is the first offset that was lost, and To is the offset after the last.
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+}
+
+// Format gives the versions in which it is stored.
+func (Loss) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
+
+// key is the same for a loss that is noticed twice, so that the later note replaces the earlier one.
+func (l Loss) key() string { return fmt.Sprintf("%s/%s/%d/%d", l.Kind, l.Topic, l.Partition, l.From) }
+
+// Record is the note as it is stored, in the topic's only partition. Writing it twice does no harm.
+func (l Loss) Record(names topics.Names) *kafka.Record {
+	l.At = l.At.UTC()
+	value, _ := versioned.Marshal(l) // Numbers, strings and a time always encode.
+	return &kafka.Record{Topic: names.Losses(), Key: []byte(l.key()), Value: value}
+}

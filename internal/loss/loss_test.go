@@ -1,0 +1,17 @@
+package loss
+
+import (
+	"testing"
+	"time"
+
+	"github.com/cmrelay/cmrelay/internal/follow/golden"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+)
+
+func TestNotesKeepTheirFormat(t *testing.T) {
+	note := Loss{Kind: SourceExpired, At: time.Date(2026, 1, 31, 8, 0, 0, 0, time.UTC), Topic: "in", Partition: 2, From: 100, To: 1000}
+	golden.Check(t, "loss.v1.json", note)
+	if record := note.Record(topics.Names{Group: "g"}); record.Topic != "g-losses" || string(record.Key) != "source-expired/in/2/100" {
+		t.Errorf("the note goes to %s under the key %s", record.Topic, record.Key)
+	}
+}
