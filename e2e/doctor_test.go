@@ -48,8 +48,31 @@ func TestDoctorAgreesWithTheDocumentedACLs(t *testing.T) {
 	commandSays(t, d, 0, "status", "SUBSCRIPTIONS 2")
 	commandSays(t, d, 0, "dead-letters replay --execute")
 
+	split := deploySecured(t, cluster, security, rights)
+	commandSays(t, split, 1, "doctor --split-partitions 2", "lacks DescribeConfigs on "+split.Source, "1 fault")
+	grant(t, split, forSplitting)
+	commandSays(t, split, 0, "doctor --split-partitions 2")
+	split.Start("--split-partitions=2")
+
 	none := deploySecured(t, cluster, security, nil)
 	commandSays(t, none, 1, "doctor --exactly-once", "lacks Read", "lacks Write", "may not join", "allow Write on transactional ids")
 	noCreate := deploySecured(t, cluster, security, slices.DeleteFunc(rights, func(r right) bool { return r.operation == "Create" }))
 	commandSays(t, noCreate, 1, "doctor", "allow Create on topics")
+}
+
+func TestDoctorTriesTheSessionTimeoutWithoutJoining(t *testing.T) {
+	d := deploy(t)
+	member := d.Client(memberOptions(d, "cmrelay", d.Source)...)
+	harness.EventuallyTrue(t, "the member has joined", func() bool { _, generation := member.GroupMetadata(); return generation > 0 })
+	_, before := member.GroupMetadata()
+	commandSays(t, d, 1, "doctor --session-timeout 40m", "fault session timeout the brokers refuse 40m", "group.max.session.timeout.ms")
+	commandSays(t, d, 0, "doctor --session-timeout 20s", "ok session timeout")
+	if _, after := member.GroupMetadata(); after != before {
+		t.Errorf("the group went from generation %d to %d", before, after)
+	}
+	groups, err := d.Cluster.Admin.ListGroups(harness.Context(t))
+	harness.Check(t, err)
+	if _, made := groups[d.Group+"-doctor"]; made {
+		t.Error("doctor left a group behind")
+	}
 }

@@ -26,11 +26,30 @@ const (
 )
 
 // right is one operation in one row of the table in docs/security.md.
-type right struct{ who, resource, pattern, name, operation string }
+type right struct{ who, resource, pattern, name, operation, purpose string }
 
+// The purposes of the rights that only some deployments need.
+const (
+	forSplitting = "--split-partitions"
+	forSharing   = "shared group"
+)
+
+// documentedRights leaves out the rights for splitting and for a shared group.
 func documentedRights(t *testing.T) []right {
 	t.Helper()
-	return rightsIn(t, "docs/security.md")
+	return slices.DeleteFunc(rightsIn(t, "docs/security.md"), func(r right) bool {
+		return strings.Contains(r.purpose, forSplitting) || strings.Contains(r.purpose, forSharing)
+	})
+}
+
+// grant adds the documented rights that have this purpose.
+func grant(t *testing.T, d *harness.Deployment, purpose string) {
+	t.Helper()
+	for _, r := range rightsIn(t, "docs/security.md") {
+		if strings.Contains(r.purpose, purpose) {
+			harness.Check(t, d.Cluster.AddACLs(harness.Context(t), r.acl(t, d)))
+		}
+	}
 }
 
 // rightsIn reads the table of ACLs in a page of the repository.
@@ -41,10 +60,10 @@ func rightsIn(t *testing.T, name string) []right {
 	page, err := os.ReadFile(filepath.Join(root, name))
 	harness.Check(t, err)
 	var rights []right
-	row := regexp.MustCompile("(?m)^[|] (cmrelay|client) [|] (\\w+) [|] (\\w+) [|] `(.+?)` [|] (.+?) [|]")
+	row := regexp.MustCompile("(?m)^[|] (cmrelay|client|NCMP) [|] (\\w+) [|] (\\w+) [|] `(.+?)` [|] (.+?) [|](.*)")
 	for _, cells := range row.FindAllStringSubmatch(string(page), -1) {
 		for operation := range strings.SplitSeq(cells[5], ", ") {
-			rights = append(rights, right{cells[1], cells[2], cells[3], cells[4], operation})
+			rights = append(rights, right{cells[1], cells[2], cells[3], cells[4], operation, cells[6]})
 		}
 	}
 	return rights
@@ -55,12 +74,13 @@ func rightsForMode(rights []right, exactlyOnce bool) []right {
 	return slices.DeleteFunc(slices.Clone(rights), func(r right) bool { return r.resource == "TransactionalId" && !exactlyOnce })
 }
 
-// acl is the right in a deployment's names. Its users are called <prefix>cmrelay and <prefix>client.
+// acl is the right in a deployment's names. Its users are called <prefix>cmrelay, <prefix>client and <prefix>NCMP.
 func (r right) acl(t *testing.T, d *harness.Deployment) *kadm.ACLBuilder {
 	t.Helper()
 	name := map[string]string{
 		"dmi-cm-events": d.Source, "cm-events": d.Common, "subscription": d.Requests, "subscription-response": d.Responses,
 		"cm-events-": d.Topic(""), "cm-events-A": d.Topic("A"), "ncmp-group": d.Group, "ncmp-group-": d.Group + "-", "tx-": d.Prefix + "tx-",
+		"N": otherTopic(d),
 	}[r.name]
 	pattern, patternErr := kmsg.ParseACLResourcePatternType(r.pattern)
 	operation, operationErr := kmsg.ParseACLOperation(r.operation)

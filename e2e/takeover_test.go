@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
@@ -27,7 +28,7 @@ func TestTakingOverFromAJavaConsumerAndGoingBack(t *testing.T) {
 		t.Skip("needs Java: run make test-kafka")
 	}
 	inBothModes(t, nil, func(t *testing.T, d *harness.Deployment, exactlyOnce bool) {
-		other := d.Prefix + "other"
+		other := otherTopic(d)
 		d.CreateTopics(2, other)
 		publish := func(from, to int) {
 			for id := from; id < to; id++ {
@@ -76,4 +77,32 @@ func TestTakingOverFromAJavaConsumerAndGoingBack(t *testing.T) {
 			t.Errorf("back on Java, the events are not those that cmrelay left:\n%s", back.Log())
 		}
 	})
+}
+
+func TestRequestsThatNCMPConsumedAreNotExecutedAgain(t *testing.T) {
+	d := deploy(t, "A")
+	ncmpCommits := func(next int64) {
+		var offsets kadm.Offsets
+		offsets.AddOffset(d.Requests, 0, next, -1)
+		harness.Check(t, d.Cluster.Admin.CommitAllOffsets(harness.Context(t), d.Group, offsets))
+	}
+	create := func(id string) *kgo.Record { return d.Create(id, []string{"CH-1"}) }
+	d.Publish(create("A-1"), create("A-2"), create("A-3"))
+	ncmpCommits(2)
+	replicas := []*harness.Replica{d.Launch(), d.Launch(), d.Launch()}
+	for _, r := range replicas {
+		harness.Check(t, r.AwaitReady(harness.Context(t)))
+	}
+	d.Subscribe("A-4", []string{"CH-1"})
+	wantListed(t, d, "A-3", "A-4")
+
+	// A deployment that has read requests keeps its own place.
+	for _, r := range replicas {
+		harness.Check(t, r.Stop(harness.Context(t)))
+	}
+	d.Publish(create("A-5"))
+	ncmpCommits(5)
+	d.Start()
+	d.Subscribe("A-6", []string{"CH-1"})
+	wantListed(t, d, "A-3", "A-4", "A-5", "A-6")
 }

@@ -40,6 +40,11 @@ func printSummary(w io.Writer, status diagnose.Status) error {
 	table.Row("SUBSCRIPTIONS", status.Subscriptions)
 	table.Row("CLIENTS", fmt.Sprintf("%d, %d suspended", status.Clients, len(status.Suspended)))
 	table.Row("DEAD LETTERS", fmt.Sprintf("%d in the last hour", status.DeadLetters))
+	for _, s := range status.Stages {
+		for _, member := range s.Foreign {
+			table.Row("WARNING", fmt.Sprintf("%s is not cmrelay, and reads %s in the group %s: no client gets what it takes", member, s.Topic, s.Group))
+		}
+	}
 	return table.Flush()
 }
 

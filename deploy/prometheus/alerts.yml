@@ -24,6 +24,13 @@ groups:
         annotations:
           summary: "Group {{ $labels.group }} has records waiting in partition {{ $labels.partition }}, and commits none."
           runbook: docs/runbook.md#cmrelaystalled
+      # The lag stays at zero, because the other consumer commits for the whole group.
+      - alert: CmrelayForeignConsumer
+        expr: max by (job) (cmrelay_foreign_members) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Another consumer reads the source in cmrelay's group, so clients miss events.
+          runbook: docs/runbook.md#cmrelayforeignconsumer
       - alert: CmrelayFallingBehind
         expr: histogram_quantile(0.9, sum by (job, le) (rate(cmrelay_delay_seconds_bucket[5m]))) > 10
         for: 10m

@@ -99,6 +99,20 @@ tests:
             exp_annotations:
               summary: A has lost events that were held for it.
               runbook: docs/runbook.md#cmrelayheldeventsexpired
+  - name: another consumer in the group
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_foreign_members{job="j",instance="a"}', values: 0x4 1x4}
+      - {series: 'cmrelay_foreign_members{job="j",instance="b"}', values: 0x4 1x4}
+    alert_rule_test:
+      - {alertname: CmrelayForeignConsumer, eval_time: 4m, exp_alerts: []}
+      - alertname: CmrelayForeignConsumer
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: j}
+            exp_annotations:
+              summary: Another consumer reads the source in cmrelay's group, so clients miss events.
+              runbook: docs/runbook.md#cmrelayforeignconsumer
   - name: old dead letters are no alert
     interval: 1m
     input_series:

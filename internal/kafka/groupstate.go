@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -14,18 +13,33 @@ import (
 
 // Readers counts the members of a group that have subscribed to a topic.
 func (c *Cluster) Readers(ctx context.Context, group, topic string) (int, error) {
-	described, err := c.admin.DescribeGroups(ctx, group)
-	if err = errors.Join(err, described[group].Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return 0, fmt.Errorf("describe the group %s: %w", group, err)
+	described, err := DescribeGroup(ctx, c.admin, group)
+	if !described.Settled() {
+		return len(described.Members), err // Any of them may read it.
 	}
-	var readers int
-	for _, member := range described[group].Members {
-		// In a rebalance the broker doesn't tell what members read.
-		if joined, ok := member.Join.AsConsumer(); !ok || len(joined.Topics) == 0 || slices.Contains(joined.Topics, topic) {
-			readers++
-		}
+	return len(described.Readers(topic)), err
+}
+
+// Group asks who is in a consumer group.
+func (c *Cluster) Group(ctx context.Context, name string) (Group, error) {
+	return DescribeGroup(ctx, c.admin, name)
+}
+
+// ForbiddenTopics is Group.ForbiddenTopics for this cluster's user.
+func (c *Cluster) ForbiddenTopics(ctx context.Context, group Group) ([]string, error) {
+	return group.ForbiddenTopics(ctx, c.client)
+}
+
+// Commit sets a group's offsets from outside it. It reports false if the brokers refuse because the group has members.
+func (c *Cluster) Commit(ctx context.Context, group string, offsets kadm.Offsets) (bool, error) {
+	answers, err := c.admin.CommitOffsets(ctx, group, offsets)
+	switch err = cmp.Or(err, answers.Error()); {
+	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.IllegalGeneration), errors.Is(err, kerr.RebalanceInProgress):
+		return false, nil
+	case err != nil:
+		return false, fmt.Errorf("commit the offsets of group %s: %w", group, err)
 	}
-	return readers, nil
+	return true, nil
 }
 
 // Committed is a group's next offset in a partition, or 0 before its first commit.

@@ -27,6 +27,7 @@ type Replica struct {
 	started bool                    // once, in this process
 	problem atomic.Pointer[error]   // why nothing runs
 	running atomic.Pointer[running] // nil while nothing does
+	foreign atomic.Int64            // members of the group, when it was last settled
 }
 
 // New prepares a replica and registers its metrics.
@@ -87,7 +88,7 @@ func (r *Replica) Subscriptions() *tables.Subscriptions {
 
 // State is what the replica knows now.
 func (r *Replica) State() metrics.State {
-	state := metrics.State{Ready: r.Ready() == nil, ExactlyOnce: r.cfg.ExactlyOnce}
+	state := metrics.State{Ready: r.Ready() == nil, ExactlyOnce: r.cfg.ExactlyOnce, ForeignMembers: int(r.foreign.Load())}
 	if now := r.running.Load(); now != nil {
 		subscriptions := now.env.Subscriptions
 		state.Clients, state.Subscriptions, state.Handles = subscriptions.Clients(), len(subscriptions.List()), subscriptions.Handles()

@@ -44,6 +44,9 @@ func (r *Replica) runOnce(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := r.inheritRequestOffsets(ctx, cluster); err != nil {
+		return err
+	}
 	now, err := r.build(ctx, cluster)
 	if err != nil {
 		return err
@@ -62,6 +65,7 @@ func (r *Replica) runOnce(ctx context.Context) error {
 		group.Go(func() error { return view.Run(runCtx) })
 	}
 	group.Go(func() error { return watchTopics(runCtx, cluster, watched) })
+	group.Go(func() error { r.watchMembers(runCtx, cluster); return nil })
 	group.Go(func() error { now.logWhenReady(runCtx); return nil })
 	if r.cfg.Roles.Subscriptions {
 		group.Go(func() error { now.tidy(runCtx); return nil })

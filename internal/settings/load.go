@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/security"
 	"github.com/cmrelay/cmrelay/internal/settings/spring"
 	"github.com/cmrelay/cmrelay/internal/settings/textfile"
@@ -59,7 +60,7 @@ func Load(from Sources) (*Settings, error) {
 	if err := errors.Join(faults...); err != nil {
 		return nil, err
 	}
-	s.Connection.ClientID = "cmrelay"
+	s.Connection.ClientID = kafka.ClientID
 	return s, nil
 }
 

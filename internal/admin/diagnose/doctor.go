@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,6 +37,7 @@ type Finding struct {
 
 type doctor struct {
 	cfg      settings.Config
+	client   *kgo.Client
 	admin    *kadm.Client
 	brokers  kadm.BrokerDetails
 	findings []Finding
@@ -55,11 +55,11 @@ func Examine(ctx context.Context, cfg settings.Config) ([]Finding, error) {
 		return nil, err
 	}
 	defer client.Close()
-	d := &doctor{cfg: cfg, admin: kadm.NewClient(client)}
-	if err := d.checkBrokers(ctx, client); err != nil || d.findings[0].Verdict == Fault {
+	d := &doctor{cfg: cfg, client: client, admin: kadm.NewClient(client)}
+	if err := d.checkBrokers(ctx); err != nil || d.findings[0].Verdict == Fault {
 		return d.findings, err
 	}
-	for _, check := range []func(context.Context) error{d.checkTopics, d.checkClients, d.checkGroups, d.checkTransactions} {
+	for _, check := range []func(context.Context) error{d.checkTopics, d.checkClients, d.checkSplit, d.checkGroups, d.checkSession, d.checkTransactions} {
 		if err := check(ctx); err != nil {
 			return d.findings, err
 		}
@@ -71,12 +71,12 @@ func (d *doctor) report(subject string, verdict Verdict, detail, remedy string) 
 	d.findings = append(d.findings, Finding{subject, verdict, detail, remedy})
 }
 
-func (d *doctor) checkBrokers(ctx context.Context, client *kgo.Client) (err error) {
+func (d *doctor) checkBrokers(ctx context.Context) (err error) {
 	if d.brokers, err = d.admin.ListBrokers(ctx); err != nil {
 		return fmt.Errorf("list the brokers: %w", err)
 	}
 	for _, broker := range d.brokers {
-		if _, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, client.Broker(int(broker.NodeID))); err != nil {
+		if _, err := kmsg.NewPtrApiVersionsRequest().RequestWith(ctx, d.client.Broker(int(broker.NodeID))); err != nil {
 			d.report("connection", Fault, fmt.Sprintf("broker %d says that it is at %s:%d, but: %v", broker.NodeID, broker.Host, broker.Port, err),
 				"set the broker's advertised.listeners to an address that works from here")
 		}
@@ -85,23 +85,6 @@ func (d *doctor) checkBrokers(ctx context.Context, client *kgo.Client) (err erro
 		d.report("connection", OK, count(len(d.brokers), "broker"), "")
 	}
 	return nil
-}
-
-func (d *doctor) checkGroups(ctx context.Context) error {
-	for _, stage := range StagesOf(d.cfg.Names, d.cfg.SplitPartitions > 0) {
-		subject := "group " + stage.Group
-		groups, err := d.admin.DescribeGroups(ctx, stage.Group)
-		group := groups[stage.Group]
-		switch err = cmp.Or(err, group.Err); {
-		case errors.Is(err, kerr.GroupAuthorizationFailed), lacking(group.AuthorizedOperations, kadm.OpRead) != "":
-			d.report(subject, Fault, "this user may not join it", "allow Read on groups with the prefix "+d.cfg.Names.Group)
-		case err != nil && !errors.Is(err, kerr.GroupIDNotFound):
-			d.report(subject, Fault, err.Error(), "check that offsets.topic.replication.factor is at most the number of brokers")
-		default:
-			d.report(subject, OK, count(len(group.Members), "member"), "")
-		}
-	}
-	return ctx.Err()
 }
 
 func (d *doctor) checkTransactions(ctx context.Context) error {

@@ -35,6 +35,8 @@ type Stage struct {
 	Members    int         `json:"members"`
 	Lag        int64       `json:"lag"`
 	Partitions []Partition `json:"partitions"`
+	// Foreign names the members that read the topic and are not cmrelay.
+	Foreign []string `json:"foreignMembers,omitempty"`
 }
 
 // Partition is how far a group has read one partition.
@@ -111,26 +113,12 @@ func Stages(ctx context.Context, cfg settings.Config) ([]Stage, error) {
 }
 
 func (s *Stage) read(ctx context.Context, admin *kadm.Client) error {
-	groups, err := admin.DescribeGroups(ctx, s.Group)
-	if err = cmp.Or(err, groups[s.Group].Err); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return fmt.Errorf("describe the group %s: %w", s.Group, err)
+	group, err := kafka.DescribeGroup(ctx, admin, s.Group)
+	if err != nil {
+		return err
 	}
-	s.State = groups[s.Group].State
-	owners := map[int32]string{}
-	for _, member := range groups[s.Group].Members {
-		joined, isConsumer := member.Join.AsConsumer()
-		assigned, hasAssignment := member.Assigned.AsConsumer()
-		if isConsumer && slices.Contains(joined.Topics, s.Topic) {
-			s.Members++
-		}
-		for i := 0; hasAssignment && i < len(assigned.Topics); i++ {
-			if topic := assigned.Topics[i]; topic.Topic == s.Topic {
-				for _, partition := range topic.Partitions {
-					owners[partition] = *cmp.Or(member.InstanceID, &member.ClientHost)
-				}
-			}
-		}
-	}
+	s.State, s.Members, s.Foreign = group.State, len(group.Readers(s.Topic)), group.Foreign(s.Topic)
+	owners := group.Owners(s.Topic)
 	s.Partitions, err = progress(ctx, admin, s.Group, s.Topic)
 	for i, p := range s.Partitions {
 		s.Partitions[i].Owner, s.Lag = owners[p.Partition], s.Lag+p.Lag
