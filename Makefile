@@ -3,6 +3,9 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 BUILD = $(GO) build -ldflags '-X main.release=$(VERSION)'
 LIBRARIES = internal/web/libraries
 PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
+# The release of Apache Kafka that test-kafka, kafka, bench and chaos run. Empty means the one in e2e/kafka/pom.xml.
+KAFKA_VERSION ?= $(E2E_KAFKA_VERSION)
+export E2E_KAFKA_VERSION := $(KAFKA_VERSION)
 
 .PHONY: build libraries demo test test-race test-kafka kafka lint vulncheck bench chaos dist
 

@@ -75,9 +75,9 @@ func TestExampleWrittenByJava(t *testing.T) {
 			}
 			fmt.Fprintf(&lines, "%s\t%s\t%s\n", strings.Join(headers, ","), event.Key, event.Value)
 		}
-		producer, err := harness.Java(harness.Context(t), append(harness.QuickJVM(), "org.apache.kafka.tools.ConsoleProducer",
-			"--bootstrap-server", d.Brokers[0], "--topic", d.Source,
-			"--reader-property", "parse.key=true", "--reader-property", "parse.headers=true")...)
+		producer, err := harness.Java(harness.Context(t), slices.Concat(harness.QuickJVM(),
+			harness.ConsoleProducer("parse.key=true", "parse.headers=true"),
+			[]string{"--bootstrap-server", d.Brokers[0], "--topic", d.Source})...)
 		harness.Check(t, err)
 		runTool(t, producer, lines.String())
 		verifyExample(t, d)

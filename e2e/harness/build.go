@@ -49,6 +49,9 @@ func Root() (string, error) { return root() }
 // Binary builds cmrelay, once, and returns its path. E2E_BINARY names one to use instead.
 func Binary() (string, error) { return binary() }
 
+// kafkaVersion is the release of Apache Kafka to run, or empty for the one in e2e/kafka/pom.xml.
+func kafkaVersion() string { return os.Getenv("E2E_KAFKA_VERSION") }
+
 // Classpath lists the jars of Apache Kafka and its tools. Maven fetches them the first time.
 func Classpath(ctx context.Context) (string, error) {
 	dir, err := Root()
@@ -60,7 +63,7 @@ func Classpath(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cached := filepath.Join(dir, ".cache", "kafka", fmt.Sprintf("classpath-%.6x", sha256.Sum256(text)))
+	cached := filepath.Join(dir, ".cache", "kafka", fmt.Sprintf("classpath-%.6x", sha256.Sum256(append(text, kafkaVersion()...))))
 	if classpath, err := os.ReadFile(cached); err == nil {
 		first, _, _ := strings.Cut(string(classpath), string(os.PathListSeparator))
 		if _, err := os.Stat(first); err == nil {
@@ -68,6 +71,9 @@ func Classpath(ctx context.Context) (string, error) {
 		}
 	}
 	maven := exec.CommandContext(ctx, "mvn", "-B", "-q", "-f", pom, "dependency:build-classpath", "-Dmdep.outputFile="+cached)
+	if version := kafkaVersion(); version != "" {
+		maven.Args = append(maven.Args, "-Dkafka.version="+version)
+	}
 	if out, err := maven.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("fetch Apache Kafka (this needs Maven and Java 17): %w\n%s", err, out)
 	}
@@ -84,6 +90,18 @@ func Java(ctx context.Context, args ...string) (*exec.Cmd, error) {
 	cmd := exec.CommandContext(ctx, "java", append([]string{"-Dlog4j2.level=WARN"}, args...)...)
 	cmd.Env = append(os.Environ(), "CLASSPATH="+classpath)
 	return cmd, nil
+}
+
+// ConsoleProducer gives the class of Kafka's console producer, and the flags that set these properties of its reader.
+func ConsoleProducer(properties ...string) []string {
+	args := []string{"org.apache.kafka.tools.ConsoleProducer"}
+	if strings.HasPrefix(kafkaVersion(), "3.") {
+		args = []string{"kafka.tools.ConsoleProducer"}
+	}
+	for _, property := range properties {
+		args = append(args, "--property", property) // every version knows this name, unlike --reader-property
+	}
+	return args
 }
 
 // QuickJVM gives the flags that trade a JVM's top speed for a short start.

@@ -21,6 +21,13 @@
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-tools</artifactId>
       <version>${kafka.version}</version>
+      <!-- Kafka 3 logs through reload4j. Without that bridge, every version logs through the one below. -->
+      <exclusions>
+        <exclusion>
+          <groupId>org.slf4j</groupId>
+          <artifactId>slf4j-reload4j</artifactId>
+        </exclusion>
+      </exclusions>
     </dependency>
     <!-- Kafka ships log4j-core and slf4j 1.7 without the bridge between them, and then logs nothing. -->
     <dependency>
