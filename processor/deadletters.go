@@ -36,6 +36,9 @@ func (d deadLetters) letterFor(record *kafka.Record, letter deadletter.Letter, a
 }
 
 func (d deadLetters) letterRecord(original kafka.Record, letter deadletter.Letter) *kafka.Record {
+	if letter.Omitted != "" {
+		original.Value = nil
+	}
 	return &kafka.Record{
 		Topic: d.names.DeadLetters(), Key: original.Key, Value: original.Value,
 		Headers: slices.Concat(original.Headers, letter.Headers()),
@@ -60,6 +63,9 @@ func (d deadLetters) rejected(r delivery.Rejection) *kafka.Record {
 	}
 	if r.TooLarge {
 		letter.Cause = deadletter.TooLarge
+	}
+	if r.Again {
+		letter.Omitted = deadletter.OmittedValue // An earlier letter has it.
 	}
 	letter.Client, _ = d.names.ClientOf(letter.Topic)
 	return d.letterFor(r.Source, letter, r.AfterCommit)

@@ -143,6 +143,8 @@ func (r *fakeRun) Info() delivery.RunInfo           { return delivery.RunInfo{Ag
 func (r *fakeRun) Context() context.Context         { return r.t.Context() }
 func (r *fakeRun) Records() iter.Seq[*kafka.Record] { return slices.Values([]*kafka.Record{r.record}) }
 func (r *fakeRun) Record() *kafka.Record            { return r.record }
+func (r *fakeRun) Admit(string, int) bool           { return true }
+func (r *fakeRun) Flush() error                     { return nil }
 func (r *fakeRun) AfterCommit(f func())             { f() }
 func (r *fakeRun) Write(record *kafka.Record, hash int32) {
 	r.Copy(record.Topic, record, record.Value, hash)

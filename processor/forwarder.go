@@ -3,6 +3,7 @@ package processor
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/codec"
@@ -14,6 +15,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/loss"
 	"github.com/cmrelay/cmrelay/internal/metrics"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -30,10 +32,14 @@ type Forwarding struct {
 	Split bool
 }
 
-func (f Forwarding) group() delivery.GroupConfig {
+func (f Forwarding) group(env Env) delivery.GroupConfig {
 	return delivery.GroupConfig{
 		Workers: f.Concurrency, MaxPollRecords: f.MaxPollRecords, Compression: f.Compression,
 		Transactional: f.ExactlyOnce, TransactionIDPrefix: f.TransactionIDPrefix, WholeRuns: true,
+		Expired: func(gap delivery.Gap, afterCommit func(func())) *kafka.Record {
+			afterCommit(func() { env.Metrics.SourceExpired(gap.To - gap.From) })
+			return loss.Loss{Kind: loss.SourceExpired, At: time.Now(), Topic: gap.Topic, Partition: gap.Partition, From: gap.From, To: gap.To}.Record(env.Names)
+		},
 	}
 }
 
@@ -57,9 +63,12 @@ func newForwarder(env Env, how Forwarding) *forwarder {
 // Its lookups fill env.Subscriptions.
 func NewForwarder(env Env, how Forwarding) (Processor, error) {
 	f, followed := newForwarder(env, how), env.Subscriptions.Tables(env.Names)
-	cfg := how.group()
+	cfg := how.group(env)
 	cfg.BeforeBatch = func(ctx context.Context) error { return followed.CatchUp(ctx, env.Cluster) }
-	cfg.Holding = &delivery.Holding{Topic: env.Names.Held(), Topics: f.wantedTopics, Expired: env.Metrics.Expired}
+	cfg.Holding = &delivery.Holding{
+		Topic: env.Names.Held(), Topics: f.wantedTopics, Expired: env.Metrics.Expired,
+		Complete: env.Names.CacheInput(), Own: []string{env.Names.DeadLetters(), env.Names.Losses()},
+	}
 	cfg.Committed = func(s delivery.Summary) { env.Metrics.Committed(s.Batches, s.Oldest) }
 	group, input := env.Names.Forwarder(how.Split)
 	edges := []goka.Edge{goka.Input(goka.Stream(input), new(codec.Bytes), onRecords(f.forward))}
@@ -90,11 +99,13 @@ func (f *forwarder) forward(run run) error {
 		copier.Release()
 	}
 	caching := f.subscriptions.Synced() > 0
+	admit := run.Admit
 	var counts metrics.Events
 	for record := range run.Records() {
 		event := unsplit(f.names, record)
-		result := copier.Copies(event)
-		if f.names.Common != "" {
+		common := f.names.Common != "" && admit(f.names.Common, len(event.Value))
+		result := copier.Copies(event, admit)
+		if common {
 			run.Copy(f.names.Common, event, event.Value, result.Hash)
 		}
 		if caching {
@@ -108,7 +119,7 @@ func (f *forwarder) forward(run run) error {
 		case result.Unreadable != nil:
 			counts.Unreadable++
 			f.letters.write(run, deadletter.Unreadable, result.Unreadable)
-		case len(result.Copies) == 0:
+		case !result.Subscribed:
 			counts.NoSubscriber++
 		default:
 			counts.Delivered++
@@ -125,7 +136,7 @@ func (f *forwarder) forward(run run) error {
 // feedCache passes an event on like a client's copy, so that a broken input topic is suspended and delays nobody.
 func (f *forwarder) feedCache(run run, event *kafka.Record, handle []byte) {
 	epoch := f.subscriptions.DataSync(handle)
-	if epoch == 0 {
+	if epoch == 0 || !run.Admit(f.names.CacheInput(), len(event.Value)) {
 		return
 	}
 	cached := cache.Tree{Handle: string(handle), Epoch: epoch}

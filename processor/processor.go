@@ -45,9 +45,11 @@ type run interface {
 	Context() context.Context
 	Records() iter.Seq[*kafka.Record]
 	Record() *kafka.Record
+	Admit(topic string, size int) bool
 	Copy(topic string, content *kafka.Record, value []byte, hash int32)
 	Write(record *kafka.Record, hash int32)
 	WriteRow(row *kafka.Record, step int)
+	Flush() error
 	AfterCommit(f func())
 }
 

@@ -36,12 +36,13 @@ func (w *worker) commit() error {
 		return fmt.Errorf("commit: %w", err)
 	}
 
+	w.adjustBatchLimit()
 	for _, p := range changed {
 		w.summary.Records += int(p.read.Records - p.committed.read.Records)
 		p.commit()
 		w.group.progress.publish(p)
 	}
-	w.progressed = true
+	w.progressed, w.wroteRows, w.past.refusal = true, false, nil
 	w.summary.Written = w.outbox.settle()
 	w.group.progress.addWritten(w.summary.Written)
 	if w.group.cfg.Committed != nil {

@@ -1,13 +1,10 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"maps"
-	"slices"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
@@ -19,8 +16,20 @@ type Holding struct {
 	Topic string
 	// Topics lists the topics that are wanted now. What is held for any other is dropped.
 	Topics func() []string
+	// Own lists the other topics that the group writes to, whose figures are kept for good.
+	Own []string
+	// Complete is a topic that must miss no copy, so that one refused copy suspends it.
+	Complete string
 	// Expired is told how many held events the input's retention has taken.
 	Expired func(topic string, events int64)
+}
+
+func (h *Holding) wanted() map[string]bool {
+	wanted := map[string]bool{}
+	for _, topic := range h.Topics() {
+		wanted[topic] = true
+	}
+	return wanted
 }
 
 // cursor is one suspended topic's place in one input partition. The topic has got all its copies
@@ -30,6 +39,8 @@ type cursor struct {
 	Events int64     `json:"events"`
 	Reason string    `json:"reason"`
 	Since  time.Time `json:"since"`
+	// end is after the last record that was held, or 0 if that is unknown because another worker made the cursor.
+	end int64
 }
 
 // cursors are by topic.
@@ -53,10 +64,13 @@ func (p *partition) hold(topic string, offset int64, f fault) {
 		if p.cursors == nil {
 			p.cursors = cursors{}
 		}
-		h = &cursor{Offset: offset, Reason: f.reason, Since: f.since.UTC().Truncate(time.Second)}
+		h = &cursor{Offset: offset, Since: f.since.UTC().Truncate(time.Second), end: offset + 1}
 		p.cursors[topic] = h
 	}
-	h.Offset = min(h.Offset, offset)
+	if h.end > 0 {
+		h.end = max(h.end, offset+1)
+	}
+	h.Offset, h.Reason = min(h.Offset, offset), cmp.Or(f.reason, h.Reason)
 	h.Events++
 }
 
@@ -73,94 +87,10 @@ func (w *worker) held(p *partition, topic string, offset int64) bool {
 	return true
 }
 
-// resumable picks the cursors whose topics work again. A failed read of the input pauses them.
-func (w *worker) resumable(p *partition) cursors {
-	if len(p.cursors) == 0 || time.Now().Before(p.readAfter) {
-		return nil
-	}
-	var resumable cursors
-	faulty := w.group.faults.current()
-	for topic, h := range p.cursors {
-		if _, broken := faulty[topic]; !broken {
-			if resumable == nil {
-				resumable = cursors{}
-			}
-			resumable[topic] = h
-		}
-	}
-	return resumable
-}
-
 // preparedFor reports whether the BeforeBatch hook ran after a partition came. If not, its cursors may be newer than our tables.
 func (w *worker) preparedFor(p *partition) bool { return p.loadedAt.Before(w.prepared) }
 
 func (w *worker) reviewDue() bool { return time.Since(w.reviewed) >= time.Second }
-
-// serveCursors delivers one fetch of held events. Taking only one for each batch keeps the live events flowing.
-func (w *worker) serveCursors() error {
-	if w.reviewDue() {
-		w.reviewed = time.Now()
-		w.review()
-	}
-	for _, p := range w.partitions { // in a random order, so that all get on
-		if resumed := w.resumable(p); len(resumed) > 0 && w.preparedFor(p) {
-			return w.catchUp(p, resumed)
-		}
-	}
-	return nil
-}
-
-func (w *worker) catchUp(p *partition, resumed cursors) error {
-	offset := p.next
-	for _, h := range resumed {
-		offset, h.Reason = min(offset, h.Offset), reasonCatchingUp
-	}
-	records, next, err := w.readAgain(p, offset)
-	if err != nil || next == offset && offset < p.next {
-		p.readAfter = time.Now().Add(time.Second) // by then review has moved a cursor that expired
-		if err != nil && !errors.Is(err, kerr.OffsetOutOfRange) {
-			w.group.log.Warn("held events can't be read now", "error", err)
-		}
-		return nil
-	}
-	for len(records) > 0 && !w.outbox.full() {
-		taken, err := w.hand(p, records, resumed)
-		if err != nil {
-			return err
-		}
-		records = records[taken:]
-	}
-	if len(records) > 0 {
-		next = records[0].Offset
-	}
-	for _, h := range resumed {
-		h.Offset = max(h.Offset, next)
-	}
-	if err := w.flush(); err != nil { // a copy that fails moves its cursor back
-		return err
-	}
-	for topic, h := range resumed {
-		if h.Offset >= p.next {
-			delete(p.cursors, topic)
-		}
-	}
-	return nil
-}
-
-// readAgain fetches records from offset, short of the live offset, and tells where they end.
-func (w *worker) readAgain(p *partition, offset int64) ([]*kafka.Record, int64, error) {
-	if offset >= p.next {
-		return nil, offset, nil
-	}
-	if p.reader == nil {
-		p.reader = w.group.cluster.Reader(kafka.Partition{Topic: w.group.topic, Number: p.number})
-	}
-	ctx, cancel := context.WithTimeout(w.ctx, w.group.cfg.SessionTimeout/5)
-	defer cancel()
-	got, err := p.reader.Read(ctx, offset, 0)
-	records := slices.DeleteFunc(got.Records, func(r *kafka.Record) bool { return r.Offset >= p.next })
-	return records, min(got.Next, p.next), err
-}
 
 // review drops cursors that nobody wants any more, and moves cursors past what has expired.
 func (w *worker) review() {
@@ -173,10 +103,7 @@ func (w *worker) review() {
 	if len(holding) == 0 {
 		return
 	}
-	wanted := map[string]bool{}
-	for _, topic := range w.group.cfg.Holding.Topics() {
-		wanted[topic] = true
-	}
+	wanted := w.group.cfg.Holding.wanted()
 	ctx, cancel := context.WithTimeout(w.ctx, w.group.cfg.SessionTimeout/5)
 	defer cancel()
 	starts, _ := w.group.cluster.StartOffsets(ctx, holding...) // without an answer, nothing has expired yet

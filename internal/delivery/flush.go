@@ -1,108 +1,104 @@
 package delivery
 
 import (
-	"errors"
 	"fmt"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
-// budgetMemory is how long a topic's limit on batches is believed before larger ones are tried again.
-const budgetMemory = 5 * time.Minute
-
-var errNoAnswer = errors.New("the broker did not acknowledge it in time")
-
-// Rejection is a record that a broker refused for what it is, so that trying again is useless.
-type Rejection struct {
-	Source   *kafka.Record // the input that it came of
-	Refused  kafka.Record
-	TooLarge bool
-	Err      error
-	// AfterCommit is as a Run's.
-	AfterCommit func(func())
-}
-
-func tooLarge(err error) bool {
-	return errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge)
-}
-
-func recordsFault(err error) bool {
-	return tooLarge(err) || errors.Is(err, kerr.InvalidRecord) || errors.Is(err, kerr.CorruptMessage) || errors.Is(err, kerr.InvalidTimestamp)
-}
-
 // flush empties the outbox. When it returns nil, each record is written, replaced or held.
 func (w *worker) flush() error {
-	for wroteRows := false; len(w.outbox.queue) > 0; {
-		round := w.outbox.nextRound()
-		// A record after a row, such as a reply, may promise that the row counts. Readers drop a row from a
-		// worker that was replaced, so the worker first makes sure that it is still a member.
-		if wroteRows && !round[0].row {
-			if err := w.confirmMembership(); err != nil {
-				return err
-			}
+	for start, first := time.Now(), true; len(w.outbox.queue) > 0; first = false {
+		var err error
+		if !first {
+			err = w.cutShort(time.Since(start))
 		}
-		wroteRows = round[0].row
-		if err := w.producer.send(round); err != nil {
+		if err == nil && len(w.outbox.queue) > 0 {
+			err = w.sendRound()
+		}
+		if err != nil {
 			return err
-		}
-		var failed []*outgoing
-		for _, out := range round {
-			switch {
-			case out.err == nil:
-				out.sent = true
-				out.to.written.Records++
-				out.to.written.Bytes += int64(len(out.value))
-			case recordsFault(out.err):
-				if err := w.refused(out); err != nil {
-					return err
-				}
-			default:
-				failed = append(failed, out)
-			}
-		}
-		if len(failed) > 0 {
-			if err := w.suspend(failed, len(failed) < len(round)); err != nil {
-				return err
-			}
-		}
-		for _, out := range round {
-			out.err = nil
 		}
 		w.outbox.sweep()
 	}
 	return nil
 }
 
-// refused deals with a record whose batch the broker would not take. The broker wrote none of the
-// batch, so the transaction can go on. Batches are halved until they pass or the offender is alone.
-func (w *worker) refused(out *outgoing) error {
-	to := out.to
-	if to.round.Records > 1 {
-		to.budget = int(to.round.Bytes / 2)
-		if tooLarge(out.err) {
-			to.budgetUntil = time.Now().Add(budgetMemory)
+func (w *worker) sendRound() error {
+	round := w.outbox.nextRound()
+	if len(round) == 0 { // Only refused copies are left.
+		return w.decideRefusals(true)
+	}
+	// A record after a row, such as a reply, may promise that the row counts. Readers drop a row from a
+	// worker that was replaced, so the worker first makes sure that it is still a member.
+	if w.wroteRows && !round[0].row {
+		if err := w.confirmMembership(); err != nil {
+			return err
 		}
-		return nil
 	}
-	var substitute *kafka.Record
-	if w.group.cfg.Rejected != nil {
-		substitute = w.group.cfg.Rejected(Rejection{
-			Source:      out.source,
-			Refused:     kafka.Record{Topic: to.topic, Key: out.content.Key, Headers: out.content.Headers, Value: out.value},
-			TooLarge:    tooLarge(out.err),
-			Err:         out.err,
-			AfterCommit: func(f func()) { w.afterCommit = append(w.afterCommit, f) },
-		})
+	w.wroteRows = round[0].row
+	if err := w.producer.send(round); err != nil {
+		return err
 	}
-	if substitute == nil {
-		return fmt.Errorf("write to %s: %w", to.topic, out.err)
+	var failed []*outgoing
+	undecided := false
+	for _, out := range round {
+		switch to := out.to; {
+		case out.err == nil:
+			out.sent, to.lastSent, to.refusals = true, max(to.lastSent, out.number), 0
+			to.written.Records++
+			to.written.Bytes += int64(len(out.value))
+		case kafka.RefusesContent(out.err):
+			if err := w.refused(out); err != nil {
+				return err
+			}
+		default:
+			failed = append(failed, out)
+		}
+		undecided = undecided || out.to.undecided > 0
 	}
-	*out = outgoing{source: out.source, content: substitute, value: substitute.Value, hash: kafka.Hash(substitute.Key), stage: out.stage}
-	w.outbox.address(out, substitute.Topic)
+	if len(failed) > 0 {
+		if err := w.suspend(failed, len(failed) < len(round)); err != nil {
+			return err
+		}
+	}
+	if undecided {
+		return w.decideRefusals(false)
+	}
 	return nil
+}
+
+// cutShort ends a flush that takes too long, by holding copies that can wait. They follow between live batches.
+func (w *worker) cutShort(took time.Duration) error {
+	overdue := w.group.cfg.Transactional && w.overdue()
+	switch {
+	case overdue && w.throttle.left() > 0 && w.past.batchLimit > minThrottledBatch:
+		return errRedo // A quota is no topic's fault, and a smaller batch will fit.
+	case overdue || took > w.group.cfg.SessionTimeout/20:
+		// A topic that takes only small batches needs many rounds. A copy that a later one has passed can't be held.
+		w.holdUnsent(func(out *outgoing) (fault, bool) {
+			return deferred(), (overdue || out.to.budget < topicBytes) && out.number > out.to.lastSent && !out.refused
+		})
+		w.outbox.sweep()
+	}
+	return nil
+}
+
+// holdUnsent takes the copies that pick chooses out of the outbox, and moves their topics' cursors back to them.
+func (w *worker) holdUnsent(pick func(*outgoing) (fault, bool)) {
+	for i := range w.outbox.queue {
+		out := &w.outbox.queue[i]
+		if !out.holdable || out.sent {
+			continue
+		}
+		if f, ok := pick(out); ok {
+			w.partitions[out.source.Partition].hold(out.to.topic, out.source.Offset, f)
+			if out.sent = true; out.refused {
+				out.to.undecided--
+			}
+		}
+	}
 }
 
 // suspend holds the copies for topics that are to blame for a failed round. If none is, the fault is the worker's.
@@ -127,12 +123,9 @@ func (w *worker) suspend(failed []*outgoing, othersPassed bool) error {
 	if w.group.cfg.Transactional {
 		return errRedo
 	}
-	for i := range w.outbox.queue {
-		out := &w.outbox.queue[i]
-		if f, ok := blamed[out.to.topic]; ok && !out.sent {
-			w.partitions[out.source.Partition].hold(out.to.topic, out.source.Offset, f)
-			out.sent = true
-		}
-	}
+	w.holdUnsent(func(out *outgoing) (fault, bool) {
+		f, ok := blamed[out.to.topic]
+		return f, ok
+	})
 	return w.openProducer(w.ctx)
 }

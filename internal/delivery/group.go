@@ -34,8 +34,10 @@ type GroupConfig struct {
 	// BeforeBatch, if set, runs after a batch is fetched and before it is handed over.
 	BeforeBatch func(ctx context.Context) error
 	// Rejected, if set, names the record to write instead of one that a broker will never take.
-	// Without a substitute the batch is tried again.
+	// Without a substitute the batch is tried again, and the group is not ready meanwhile.
 	Rejected func(Rejection) *kafka.Record
+	// Expired, if set, names the record that notes a gap in the input. afterCommit is as a Run's.
+	Expired func(gap Gap, afterCommit func(func())) *kafka.Record
 	// Committed, if set, is told what each commit covered.
 	Committed func(Summary)
 	// Holding, if set, lets topics be suspended.
@@ -97,7 +99,8 @@ func (g *Group) Run(ctx context.Context, handler Handler) {
 	running.Go(func() { g.watch(ctx) })
 	for n := range g.cfg.Workers {
 		running.Go(func() {
-			_ = kafka.Retry(ctx, func() error { return runWorker(ctx, g, n) }, func(err error, wait time.Duration) {
+			past := history{batchLimit: roundBytes}
+			_ = kafka.Retry(ctx, func() error { return runWorker(ctx, g, n, &past) }, func(err error, wait time.Duration) {
 				g.progress.setProblem(n, err)
 				g.log.Warn("a worker stopped, and starts again from its last commit", "worker", n, "error", err, "retry_in", wait.String())
 			})
@@ -117,6 +120,8 @@ func (g *Group) watch(ctx context.Context) {
 		g.progress.setOffsets(g.progress.starts, starts)
 		if g.faults != nil {
 			_ = g.faults.probe(ctx) // the workers report a broker that is away
+			wanted := g.cfg.Holding.wanted()
+			g.progress.forgetWritten(func(topic string) bool { return !wanted[topic] && !slices.Contains(g.cfg.Holding.Own, topic) })
 		}
 	}
 }

@@ -75,8 +75,11 @@ func (f *fixture) Handle(run *Run) error {
 		if f.failAt.CompareAndSwap(record.Offset, -1) {
 			return errors.New("the handler failed")
 		}
-		run.Copy("a", record, record.Value, 0)
-		run.Copy("b", record, record.Value, 0)
+		for _, topic := range []string{"a", "b"} {
+			if run.Admit(topic, len(record.Value)) {
+				run.Copy(topic, record, record.Value, 0)
+			}
+		}
 		if !run.Info().Again {
 			run.AfterCommit(func() { f.counted.Add(1) })
 		}

@@ -11,14 +11,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 )
 
-// A worker holds two fetches and a batch, and these limits count compressed bytes.
-const (
-	// batchBytes is about a batch of usual events. A worker with few partitions takes more from each to get it.
-	batchBytes          = 640 << 10
-	partitionFetchBytes = 256 << 10
-	fetchBytes          = 4 << 20
-)
-
 var errLost = errors.New("the group gave this worker's partitions to others")
 
 // join opens the worker's consumer. Its callbacks take the worker's lock, so partitions move only between batches.
@@ -40,6 +32,7 @@ func (w *worker) join() (*kgo.Client, error) {
 		kgo.KeepControlRecords(),
 		kgo.FetchMaxPartitionBytes(partitionFetchBytes),
 		kgo.FetchMaxBytes(fetchBytes),
+		kgo.WithDecompressor(w.decompressor),
 		kgo.DisableAutoCommit(),
 		kgo.Balancers(kgo.CooperativeStickyBalancer()),
 		kgo.SessionTimeout(cfg.SessionTimeout),
@@ -72,10 +65,8 @@ func (w *worker) assigned(_ context.Context, consumer *kgo.Client, added map[str
 		if w.partitions[number] == nil {
 			w.group.assignment.change(number, +1)
 		}
-		w.partitions[number] = &partition{number: number, member: member}
+		w.partitions[number] = &partition{topic: w.group.topic, number: number, member: member}
 	}
-	// This is called after every rebalance, also one that only took partitions away.
-	consumer.UpdateFetchMaxBytes(fetchBytes, int32(max(partitionFetchBytes, batchBytes/max(1, len(w.partitions)))))
 	if numbers := added[w.group.topic]; len(numbers) > 0 {
 		w.group.log.Info("partitions assigned", "worker", w.number, "partitions", numbers)
 	}
@@ -97,6 +88,7 @@ func (w *worker) offsetsFetched(ctx context.Context, _ *kgo.Client, resp *kmsg.O
 			if p := w.partitions[fetched.Partition]; p != nil && !p.loaded() {
 				p.loadedAt, p.saved = time.Now(), saved
 				p.committed = state{next: fetched.Offset, cursors: saved.cursors}
+				p.fetched = fetched.Offset
 				p.rewind()
 				w.group.progress.publish(p)
 			}

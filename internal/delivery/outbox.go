@@ -12,6 +12,10 @@ const (
 	// Its limits bound a worker's memory.
 	roundRecords = 20_000
 	roundBytes   = 8 << 20
+	// One event with many large copies can pass roundBytes by far. Past admittedBytes, the copies
+	// that are larger than smallCopy are held, and delivered a few at a time between live batches.
+	admittedBytes = 48 << 20
+	smallCopy     = 16 << 10
 	// topicBytes is a round's share for one topic: under Kafka's default limit for a batch.
 	topicBytes = 1_000_000
 	// recordOverhead is at least what framing adds to a record.
@@ -27,11 +31,14 @@ type outgoing struct {
 	err     error
 	size    int
 	stage   int
+	number  int // counts the records that the outbox has taken
 	hash    int32
 	// holdable is set when the topic may be suspended.
 	holdable bool
 	row      bool // of the group's table
 	sent     bool
+	// refused is set when the topic has refused this copy alone. It waits for the verdict on the copies after it.
+	refused bool
 }
 
 // destination is what a worker knows of one topic that it writes to.
@@ -44,12 +51,19 @@ type destination struct {
 	round   Volume
 	closed  bool
 	written Volume // since the last commit
+	// lastSent is the number of the latest record that the topic has taken.
+	lastSent int
+	// refusals counts the copies that it has refused since then, and undecided those of them that are still in the outbox.
+	refusals, undecided int
 }
 
 // outbox keeps a batch's output in order, and deals it out in rounds.
 type outbox struct {
 	queue        []outgoing
 	bytes        int
+	limit        int // of bytes, at which the batch ends
+	admitted     int // the bytes of the copies that Run.Admit has let in
+	taken        int
 	round        []*outgoing
 	destinations map[string]*destination
 
@@ -66,9 +80,11 @@ func (o *outbox) init(sequence []string) {
 	o.destinations, o.sequence, o.stages = map[string]*destination{}, sequence, map[string]int{}
 }
 
-func (o *outbox) full() bool { return len(o.queue) >= roundRecords || o.bytes >= roundBytes }
+func (o *outbox) full() bool { return len(o.queue) >= roundRecords || o.bytes >= o.limit }
 
 func (o *outbox) add(topic string, out outgoing) {
+	o.taken++
+	out.number = o.taken
 	o.address(&out, topic)
 	if slices.Contains(o.sequence, topic) {
 		o.schedule(&out)
@@ -123,7 +139,7 @@ func (o *outbox) nextRound() []*outgoing {
 	for i, bytes := 0, 0; i < len(o.queue) && len(o.round) < roundRecords && bytes < 2*roundBytes; i++ {
 		out := &o.queue[i]
 		to := out.to
-		if out.stage != stage || to.closed {
+		if out.stage != stage || to.closed || out.refused {
 			continue
 		}
 		if to.round.Records > 0 && int(to.round.Bytes)+out.size > to.budget {
@@ -142,7 +158,7 @@ func (o *outbox) nextRound() []*outgoing {
 func (o *outbox) sweep() {
 	o.queue = slices.DeleteFunc(o.queue, func(out outgoing) bool { return out.sent })
 	if len(o.queue) == 0 {
-		o.bytes, o.rowStage, o.measured = 0, 0, nil
+		o.bytes, o.admitted, o.rowStage, o.measured = 0, 0, 0, nil
 		clear(o.stages)
 	}
 }
@@ -171,6 +187,6 @@ func (o *outbox) discard() {
 	o.queue = o.queue[:0]
 	o.sweep()
 	for _, to := range o.destinations {
-		to.written = Volume{}
+		to.written, to.undecided = Volume{}, 0
 	}
 }

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"slices"
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -8,6 +9,7 @@ import (
 
 // partition is an input partition that one worker owns.
 type partition struct {
+	topic   string
 	number  int32
 	topicID [16]byte
 	// member is the group member that it was assigned to. A worker that was thrown out and came
@@ -20,6 +22,11 @@ type partition struct {
 	records []*kafka.Record
 	done    int
 	end     int64 // the high watermark at the last fetch
+	// fetched is the offset after the last of the records, or -1 if nothing was ever read.
+	fetched int64
+	// gaps are the expired ranges among the records. skipped is the end of the last, until a record follows it.
+	gaps    []Gap
+	skipped int64
 
 	state     // with all that was handed over
 	committed state
@@ -35,6 +42,8 @@ type state struct {
 	next    int64
 	read    Volume
 	cursors cursors
+	// refused has the offsets of the latest records with a refused copy. It is replaced, never changed.
+	refused []int64
 }
 
 func (s state) clone() state {
@@ -68,6 +77,7 @@ func (p *partition) commit() {
 	}
 	clear(p.records[:p.done])
 	p.records, p.done = p.records[p.done:], 0
+	p.gaps = slices.DeleteFunc(p.gaps, func(gap Gap) bool { return gap.To <= p.next })
 	p.committed = p.clone()
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -19,8 +20,10 @@ import (
 // producer writes a worker's output. It is replaced after any fault that leaves its sequence numbers
 // unknown. Its successor has a new producer id or producer epoch, and so starts clean at every broker.
 type producer struct {
-	client  *kgo.Client
-	timeout time.Duration
+	client   *kgo.Client
+	timeout  time.Duration
+	throttle *throttle
+	cluster  *kafka.Cluster
 
 	transactionID string // empty without transactions
 	// implicit is set when the brokers add offsets to a transaction by themselves (KIP-890).
@@ -42,11 +45,12 @@ func (w *worker) openProducer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p := &producer{timeout: cfg.SessionTimeout / 2, failed: map[*kafka.Record]error{}}
+	p := &producer{timeout: cfg.SessionTimeout / 2, throttle: &w.throttle, cluster: w.group.cluster, failed: map[*kafka.Record]error{}}
 	opts := []kgo.Opt{
 		// A proxy in front of a dead broker closes connections at once, which franz-go would take for wrong TLS settings.
 		kgo.AlwaysRetryEOF(),
 		kgo.ManualFlushing(),
+		kgo.WithHooks(kafka.ThrottleHook(w.throttle.add)),
 		kgo.RecordPartitioner(hashPartitioner{}),
 		kgo.ProducerBatchCompression(codec),
 		// The outbox sizes batches, and the broker judges them.
@@ -133,7 +137,7 @@ func (p *producer) send(round []*outgoing) error {
 		}
 		p.client.Produce(context.Background(), &p.records[i], promise)
 	}
-	if client := p.client; flush(client, p.timeout) != nil {
+	if client := p.client; !p.await(round) {
 		p.close()
 		if err := flush(client, p.timeout); err != nil {
 			return fmt.Errorf("write: %w", err)
@@ -142,15 +146,49 @@ func (p *producer) send(round []*outgoing) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.wrote = p.wrote || len(p.failed) < len(round)
-	for i := 0; i < len(round) && len(p.failed) > 0; i++ {
-		round[i].err = p.failed[&p.records[i]]
+	for i, out := range round {
+		if out.err = nil; len(p.failed) > 0 {
+			out.err = p.failed[&p.records[i]]
+		}
 	}
 	clear(p.failed)
 	clear(p.records)
-	if p.client == nil && !slices.ContainsFunc(round, func(out *outgoing) bool { return errors.Is(out.err, errNoAnswer) }) {
-		return fmt.Errorf("write: %w", errNoAnswer) // the answers came while it closed
+	if p.client == nil && !slices.ContainsFunc(round, func(out *outgoing) bool { return errors.Is(out.err, kafka.ErrNoAnswer) }) {
+		return fmt.Errorf("write: %w", kafka.ErrNoAnswer) // the answers came while it closed
 	}
 	return nil
+}
+
+// await reports whether the brokers have answered a round in time. Waiting for a quota doesn't count as time.
+func (p *producer) await(round []*outgoing) bool {
+	const parts = 5
+	for waited := 0; flush(p.client, p.timeout/parts) != nil; {
+		if p.throttle.left() > 0 {
+			waited = 0
+		} else if waited++; waited == parts || waited == 1 && p.hopeless(round) {
+			return false
+		}
+	}
+	return true
+}
+
+// hopeless reports whether a topic that may be suspended lacks replicas in sync. franz-go would retry that until the timeout.
+func (p *producer) hopeless(round []*outgoing) bool {
+	topics := map[string]bool{}
+	for _, out := range round {
+		if out.holdable {
+			topics[out.to.topic] = true
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), p.timeout/5)
+	defer cancel()
+	failures, _ := p.cluster.ProbeWrites(ctx, slices.Collect(maps.Keys(topics))...)
+	for _, err := range failures {
+		if errors.Is(err, kerr.NotEnoughReplicas) {
+			return p.client.BufferedProduceRecords() > 0
+		}
+	}
+	return false
 }
 
 func flush(client *kgo.Client, timeout time.Duration) error {
@@ -164,7 +202,7 @@ func (p *producer) note(record *kafka.Record, err error) {
 		return
 	}
 	if errors.Is(err, kgo.ErrClientClosed) {
-		err = errNoAnswer
+		err = kafka.ErrNoAnswer
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

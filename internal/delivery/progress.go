@@ -22,12 +22,13 @@ type Progress struct {
 
 // progress is what the workers publish for readers who must never wait for them.
 type progress struct {
-	mu           sync.Mutex
-	problems     []error // by worker
-	partitions   map[int32]Progress
-	cursors      map[int32]cursors
-	starts, ends map[int32]int64
-	written      map[string]Volume
+	mu             sync.Mutex
+	problems       []error // by worker
+	partitions     map[int32]Progress
+	cursors        map[int32]cursors
+	starts, ends   map[int32]int64
+	written        map[string]Volume
+	writtenRecords int64
 }
 
 func (p *progress) init(workers int) {
@@ -52,6 +53,13 @@ func (p *progress) setOffsets(known map[int32]int64, found map[kafka.Partition]i
 	}
 }
 
+// emptyFrom gives a partition's start, and whether the partition had no records when it was last looked at.
+func (p *progress) emptyFrom(number int32) (start int64, empty bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.starts[number], p.starts[number] >= p.ends[number]
+}
+
 func (p *progress) publish(part *partition) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -70,9 +78,24 @@ func (p *progress) addWritten(written map[string]Volume) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for topic, v := range written {
+		p.writtenRecords += v.Records
 		total := p.written[topic]
 		p.written[topic] = Volume{total.Records + v.Records, total.Bytes + v.Bytes}
 	}
+}
+
+// forgetWritten drops the figures of topics that no client has any more.
+func (p *progress) forgetWritten(gone func(topic string) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.written, func(topic string, _ Volume) bool { return gone(topic) })
+}
+
+// WrittenRecords counts all that this replica has written and committed.
+func (g *Group) WrittenRecords() int64 {
+	g.progress.mu.Lock()
+	defer g.progress.mu.Unlock()
+	return g.progress.writtenRecords
 }
 
 // Name is the consumer group's name.
@@ -105,7 +128,7 @@ func (g *Group) Progress() map[int32]Progress {
 	return all
 }
 
-// Written is what this replica has written and committed, by topic.
+// Written is what this replica has written and committed, by topic. A client that has gone is left out.
 func (g *Group) Written() map[string]Volume {
 	g.progress.mu.Lock()
 	defer g.progress.mu.Unlock()

@@ -17,6 +17,7 @@ type Run struct {
 	taken int
 	// resumed is set when the records are read again, for these suspended topics alone.
 	resumed cursors
+	err     error // of Flush
 }
 
 // Records yields the run's records. It stops early when enough output is waiting; the rest come in a later run.
@@ -57,20 +58,45 @@ func (r *Run) Info() RunInfo {
 // AfterCommit calls f once this run is committed, and never if it isn't.
 func (r *Run) AfterCommit(f func()) { r.worker.afterCommit = append(r.worker.afterCommit, f) }
 
-// Copy writes the key and headers of content, with this value, to a topic that may be suspended.
-// The hash, from Hash, picks the partition.
-func (r *Run) Copy(topic string, content *kafka.Record, value []byte, hash int32) {
-	source := r.Record()
+// Admit reports whether a topic that may be suspended is to get a copy of the current record now. If so,
+// Copy must follow. If not, the copy is held or was delivered before, and need not be made.
+func (r *Run) Admit(topic string, size int) bool {
+	w, offset := r.worker, r.Record().Offset
+	fits := size <= smallCopy || w.outbox.admitted == 0 || w.outbox.admitted+size <= admittedBytes
 	if r.resumed != nil {
 		h := r.resumed[topic]
-		if h == nil || source.Offset < h.Offset {
-			return
+		if h == nil || offset < h.Offset {
+			return false
+		}
+		if !fits {
+			h.Offset = offset
+			delete(r.resumed, topic)
+			return false
 		}
 		h.Events = max(0, h.Events-1)
-	} else if r.worker.held(r.partition, topic, source.Offset) {
-		return
+	} else if w.held(r.partition, topic, offset) {
+		return false
+	} else if !fits {
+		r.partition.hold(topic, offset, deferred())
+		return false
 	}
-	r.worker.outbox.add(topic, outgoing{source: source, content: content, value: value, hash: hash, holdable: true})
+	w.outbox.admitted += size
+	return true
+}
+
+// Copy writes the key and headers of content, with this value, to a topic that Admit has allowed.
+// The hash, from kafka.Hash, picks the partition.
+func (r *Run) Copy(topic string, content *kafka.Record, value []byte, hash int32) {
+	r.worker.outbox.add(topic, outgoing{source: r.Record(), content: content, value: value, hash: hash, holdable: true})
+}
+
+// Flush writes what the outbox holds, so that a handler can stream more output than fits in memory.
+// It is not for a group that holds copies. After an error the handler must return.
+func (r *Run) Flush() error {
+	if r.err == nil {
+		r.err = r.worker.flush()
+	}
+	return r.err
 }
 
 // Write writes a record to a topic that cmrelay can't do without. The hash picks the partition.

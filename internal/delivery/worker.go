@@ -1,9 +1,9 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -30,16 +30,19 @@ var (
 	errRedo = errors.New("the transaction must be done again")
 )
 
-// worker is one member of a group, from joining to its first fault. Nothing in it survives a
+// worker is one member of a group, from joining to its first fault. Only its history survives a
 // fault, so recovery from any of them is the same as from a crash.
 type worker struct {
 	ctx      context.Context
 	group    *Group
 	number   int
+	started  time.Time
 	consumer *kgo.Client
 	// disconnect cuts the consumer's requests short, so that closing it never waits for a broker.
-	disconnect context.CancelFunc
-	paused     bool // for the batch interval, since the last poll
+	disconnect   context.CancelFunc
+	paused       bool // for the batch interval, since the last poll
+	decompressor *kafka.Decompressor
+	throttle     throttle
 
 	mu          sync.Mutex
 	err         error // once set, nothing more is committed
@@ -48,18 +51,26 @@ type worker struct {
 	partitions  map[int32]*partition
 	producer    *producer
 	outbox      outbox
+	wroteRows   bool             // in the last round
 	faulty      map[string]fault // as known when the batch began
 	opened      time.Time        // of the first uncommitted batch
 	summary     Summary
 	afterCommit []func()
 	prepared    time.Time // when the BeforeBatch hook last began
 	reviewed    time.Time
+	// catchUpAfter keeps held events from taking more than half of the time while live ones wait.
+	catchUpAfter time.Time
+	fetchLimit   int32
+	past         *history
 }
 
-func runWorker(ctx context.Context, g *Group, number int) error {
+func runWorker(ctx context.Context, g *Group, number int, past *history) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	w := &worker{ctx: ctx, group: g, number: number, partitions: map[int32]*partition{}}
+	w := &worker{
+		ctx: ctx, group: g, number: number, partitions: map[int32]*partition{},
+		started: time.Now(), decompressor: kafka.NewDecompressor(), fetchLimit: fetchBytes, past: past,
+	}
 	w.outbox.init(g.cfg.Sequence)
 	// The producer comes first. Opening it aborts a transaction that this worker left open, and shows
 	// whether the cluster has transactions before any partition is taken from another member.
@@ -90,7 +101,13 @@ func runWorker(ctx context.Context, g *Group, number int) error {
 			g.log.Warn("the last batch is not committed, and will be read again", "worker", number, "error", err)
 		}
 	}
-	w.err = errStopped
+	w.err, past.refusal = errStopped, nil
+	if errors.Is(err, errRefused) {
+		past.refusal = err
+	}
+	if w.overdue() {
+		w.adjustBatchLimit()
+	}
 	if err != nil && w.progressed {
 		return kafka.AfterProgress(err)
 	}
@@ -131,11 +148,15 @@ func (w *worker) turn() error {
 	if !w.joined {
 		problem = errJoining
 	}
+	// The refused record is about to be tried again, unless another replica has been given its partition.
+	if w.past.refusal != nil && time.Since(w.started) < kafka.RequestTimeout {
+		problem = w.past.refusal
+	}
 	w.group.progress.setProblem(w.number, problem)
 	if w.err == nil {
 		w.err = w.work(busy && err == nil)
 	}
-	failure, backlog := w.err, w.backlog()
+	failure, backlog, committed := w.err, w.backlog(), w.opened.IsZero()
 	w.mu.Unlock()
 
 	switch {
@@ -144,72 +165,14 @@ func (w *worker) turn() error {
 	case err != nil && w.ctx.Err() == nil:
 		w.group.log.Warn("waiting", "worker", w.number, "error", err)
 		kafka.Sleep(w.ctx, time.Second-time.Since(start))
+	case w.throttle.left() > 0 && committed:
+		// Waiting here, with nothing open, keeps the throttle out of the next batch's time.
+		kafka.Sleep(w.ctx, w.throttle.left())
 	case busy && !backlog:
 		w.paused = time.Since(start) < batchInterval
 		time.Sleep(batchInterval - time.Since(start))
 	}
 	return nil
-}
-
-// poll fetches more records, unless a batch of them is still waiting.
-func (w *worker) poll() error {
-	w.mu.Lock()
-	waiting, wait := Volume{}, idleInterval
-	if !w.opened.IsZero() {
-		wait = commitInterval - time.Since(w.opened)
-	}
-	for _, p := range w.partitions {
-		for _, record := range p.waiting()[:min(len(p.waiting()), w.group.cfg.MaxPollRecords)] {
-			waiting.Records, waiting.Bytes = waiting.Records+1, waiting.Bytes+int64(len(record.Value))
-		}
-		if waiting.Records > 0 || len(w.resumable(p)) > 0 {
-			wait = 0
-		}
-	}
-	w.mu.Unlock()
-	if waiting.Records >= int64(w.group.cfg.MaxPollRecords) || waiting.Bytes >= batchBytes {
-		return nil
-	}
-	// The consumer fetched ahead before the worker paused, so that fetch lacks the records that came during
-	// the pause. Taking it now starts the next one, and both go into this batch.
-	if w.paused {
-		w.paused, wait = false, time.Millisecond
-		if err := w.fetch(0); err != nil {
-			return err
-		}
-	}
-	return w.fetch(wait)
-}
-
-func (w *worker) fetch(wait time.Duration) error {
-	ctx, cancel := context.WithTimeout(w.ctx, max(wait, 100*time.Microsecond))
-	defer cancel()
-	fetches := w.consumer.PollFetches(ctx)
-	defer w.consumer.AllowRebalance()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	var failure error
-	fetches.EachTopic(func(topic kgo.FetchTopic) {
-		for _, fetched := range topic.Partitions {
-			p := w.partitions[fetched.Partition]
-			var truncated *kgo.ErrDataLoss
-			switch {
-			case errors.As(fetched.Err, &truncated):
-				w.group.log.Error("a broker lost records that were already read", "error", truncated)
-			case fetched.Err != nil && (ctx.Err() == nil || !errors.Is(fetched.Err, ctx.Err())):
-				failure = fmt.Errorf("read %s: %w", w.group.topic, fetched.Err)
-			}
-			if len(fetched.Records) == 0 {
-				continue
-			}
-			if p == nil || !p.loaded() {
-				failure = errLost
-				continue
-			}
-			p.records, p.end, p.topicID = append(p.records, fetched.Records...), fetched.HighWatermark, topic.TopicID
-		}
-	})
-	return failure
 }
 
 // prepare reports whether there is work, and runs the BeforeBatch hook if so. It holds no lock
@@ -235,9 +198,18 @@ func (w *worker) prepare() (bool, error) {
 
 // backlog reports whether a full batch, or held events, could be read at once.
 func (w *worker) backlog() bool {
+	for _, p := range w.partitions {
+		if len(w.resumable(p)) > 0 {
+			return true
+		}
+	}
+	return w.liveBacklog()
+}
+
+func (w *worker) liveBacklog() bool {
 	var lag int64
 	for _, p := range w.partitions {
-		if len(p.waiting()) > 0 || len(w.resumable(p)) > 0 {
+		if len(p.waiting()) > 0 {
 			return true
 		}
 		lag += max(0, p.end-p.next)
@@ -253,9 +225,7 @@ func (w *worker) work(batch bool) error {
 			return err
 		}
 	}
-	// Clients see a transaction's copies only after its commit, so it is put off only while there is a backlog.
-	due := time.Since(w.opened) >= commitInterval || (w.group.cfg.Transactional && !w.backlog())
-	if !due {
+	if !w.commitDue() {
 		return nil
 	}
 	return w.commit()
@@ -270,7 +240,7 @@ func (w *worker) batch() error {
 		}
 		w.opened = start
 	}
-	w.faulty = w.group.faults.current()
+	w.faulty, w.outbox.limit = w.group.faults.current(), w.past.batchLimit
 	room := w.group.cfg.MaxPollRecords
 	for _, p := range w.partitions {
 		for len(p.waiting()) > 0 && room > 0 && !w.outbox.full() {
@@ -282,7 +252,9 @@ func (w *worker) batch() error {
 			if at := records[0].Timestamp; w.summary.Oldest.IsZero() || at.Before(w.summary.Oldest) {
 				w.summary.Oldest = at
 			}
+			since := p.next
 			p.advance(taken)
+			w.reportGaps(p, since)
 			room -= taken
 		}
 	}
@@ -305,11 +277,14 @@ func (w *worker) hand(p *partition, records []*kafka.Record, resumed cursors) (i
 	}
 	run := &Run{worker: w, partition: p, records: records, taken: 1, resumed: resumed}
 	err := w.group.handler.Handle(run)
-	return run.taken, err
+	return run.taken, cmp.Or(run.err, err)
 }
 
 // rewind goes back to the last commit. The new producer aborts the old one's transaction.
 func (w *worker) rewind() error {
+	if w.overdue() {
+		w.adjustBatchLimit()
+	}
 	for _, p := range w.partitions {
 		p.rewind()
 	}

@@ -20,11 +20,14 @@ type Copier struct {
 	matcher match.Matcher
 	topics  map[string]string // by client
 	copies  []Copy
+	admit   func(topic string, size int) bool
 }
 
 // NewCopier makes a Copier for one goroutine.
 func NewCopier(subscriptions *tables.Subscriptions, names topics.Names, rule keyrule.Rule) *Copier {
-	return &Copier{subscriptions: subscriptions, names: names, rule: rule, topics: map[string]string{}}
+	c := &Copier{subscriptions: subscriptions, names: names, rule: rule, topics: map[string]string{}}
+	c.matcher.Wanted = c.wanted
+	return c
 }
 
 // Copy is the value that one client gets. Its key and headers are the event's.
@@ -40,19 +43,36 @@ type Result struct {
 	Hash int32
 	// Copies is valid until the next event, and the values in it until Release.
 	Copies []Copy
+	// Subscribed is set if any client gets a copy, now or later.
+	Subscribed bool
 	// Unreadable says why no client gets an event whose device has subscribers.
 	Unreadable error
 }
 
 // Copies finds an event's device, and gives each of its subscribers what it subscribed to.
-func (c *Copier) Copies(event *kafka.Record) Result {
+// It makes only the copies that admit allows, given their topic and about their size.
+func (c *Copier) Copies(event *kafka.Record, admit func(topic string, size int) bool) Result {
 	handle := c.rule.Find(event)
+	c.copies, c.admit = c.copies[:0], admit
 	matched, err := c.matcher.Copies(c.subscriptions.Device(handle), &c.event, event.Value)
-	c.copies = c.copies[:0]
+	made := 0
 	for _, one := range matched {
-		c.copies = append(c.copies, Copy{c.topic(one.Client), one.Value})
+		if one.Value != nil {
+			c.copies[made].Value = one.Value
+			made++
+		}
 	}
-	return Result{Handle: handle, Hash: PartitionHash(event, handle), Copies: c.copies, Unreadable: err}
+	return Result{Handle: handle, Hash: PartitionHash(event, handle), Copies: c.copies, Subscribed: len(matched) > 0, Unreadable: err}
+}
+
+// wanted adds a copy without its value, if it is admitted.
+func (c *Copier) wanted(client string, size int) bool {
+	topic := c.topic(client)
+	admitted := c.admit(topic, size)
+	if admitted {
+		c.copies = append(c.copies, Copy{Topic: topic})
+	}
+	return admitted
 }
 
 // Release lets the copier reuse the memory of all the values that it has returned.

@@ -16,7 +16,15 @@ type Connection struct {
 	ClientID string
 	TLS      *tls.Config    // nil for plain text
 	SASL     sasl.Mechanism // nil for none
+	// Throttled, if set, is told of each delay that a broker imposes for a quota.
+	Throttled ThrottleHook
 }
+
+// ThrottleHook is a kgo.Hook that is told how long a broker will make the next request wait.
+type ThrottleHook func(delay time.Duration)
+
+// OnBrokerThrottle implements kgo.HookBrokerThrottle.
+func (h ThrottleHook) OnBrokerThrottle(_ kgo.BrokerMetadata, delay time.Duration, _ bool) { h(delay) }
 
 // Client opens a client. It never asks a broker to create a topic.
 func (c Connection) Client(opts ...kgo.Opt) (*kgo.Client, error) {
@@ -30,6 +38,9 @@ func (c Connection) Client(opts ...kgo.Opt) (*kgo.Client, error) {
 	}
 	if c.ClientID != "" {
 		base = append(base, kgo.ClientID(c.ClientID))
+	}
+	if c.Throttled != nil {
+		base = append(base, kgo.WithHooks(c.Throttled))
 	}
 	if c.TLS != nil {
 		base = append(base, kgo.DialTLSConfig(c.TLS))

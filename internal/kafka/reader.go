@@ -17,8 +17,9 @@ var ErrRecreated = errors.New("the topic was deleted and made again")
 // Reader fetches committed records of one partition from any offset. Unlike a consumer it also
 // tells how far it got when that was past no record: markers, aborted records, compacted gaps.
 type Reader struct {
-	client    *kgo.Client
-	partition Partition
+	client       *kgo.Client
+	partition    Partition
+	decompressor *Decompressor
 	// table takes an empty answer to mean that compaction left nothing up to the end. From any
 	// other topic it may only mean that tiered storage was slow.
 	table   bool
@@ -28,12 +29,12 @@ type Reader struct {
 
 // Reader reads one partition over the cluster's own connections.
 func (c *Cluster) Reader(partition Partition) *Reader {
-	return &Reader{client: c.client, partition: partition}
+	return &Reader{client: c.client, partition: partition, decompressor: NewDecompressor()}
 }
 
 // TableReader reads one partition of a compacted topic over a client of the caller's.
 func TableReader(client *kgo.Client, partition Partition) *Reader {
-	return &Reader{client: client, partition: partition, table: true}
+	return &Reader{client: client, partition: partition, decompressor: NewDecompressor(), table: true}
 }
 
 // Chunk is the result of one fetch.
@@ -95,10 +96,11 @@ func (r *Reader) fetch(ctx context.Context, offset int64, wait time.Duration) (C
 		return Chunk{Next: offset}, nil
 	}
 	raw := &resp.Topics[0].Partitions[0]
+	r.decompressor.Reset()
 	got, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
 		Offset: offset, IsolationLevel: kgo.ReadCommitted(), Topic: r.partition.Topic, Partition: r.partition.Number,
-	}, raw, kgo.DefaultDecompressor(), nil)
-	if got.Err != nil {
+	}, raw, r.decompressor, nil)
+	if got.Err != nil && !errors.Is(got.Err, ErrFetchFull) {
 		return Chunk{}, got.Err
 	}
 	if r.table && len(raw.RecordBatches) == 0 {

@@ -19,6 +19,7 @@ type Metrics struct {
 	forwarded, delivered, noSubscriber, unreadable prometheus.Counter
 	cut, withheld, keyMismatches                   prometheus.Counter
 	cacheApplied, cacheSetAside                    prometheus.Counter
+	sourceExpired, throttled                       prometheus.Counter
 	deadLetters, replies, expired                  *prometheus.CounterVec
 	batches, delay                                 prometheus.Histogram
 	longestBatch                                   recentMax
@@ -46,6 +47,8 @@ func New(registry prometheus.Registerer, names topics.Names, state func() State)
 		keyMismatches: counter("cmrelay_key_mismatches_total", "Edits whose positional keys could not be compared with a filter's: set --list-keys."),
 		cacheApplied:  cacheEdits.WithLabelValues("applied"),
 		cacheSetAside: cacheEdits.WithLabelValues("set-aside"),
+		sourceExpired: counter("cmrelay_source_expired_total", "Offsets of the source that retention took before they were forwarded."),
+		throttled:     counter("cmrelay_throttled_seconds_total", "Time for which brokers made requests wait, for a quota."),
 		deadLetters:   counters("cmrelay_dead_letters_total", "Dead letters written.", "cause"),
 		replies:       counters("cmrelay_replies_total", "Replies to subscription requests.", "request", "result"),
 		expired:       counters("cmrelay_held_expired_total", "Held events that the source's retention took; an estimate.", "client"),
@@ -114,6 +117,12 @@ func (m *Metrics) DeadLetter(cause string) { m.deadLetters.WithLabelValues(cause
 
 // Reply counts one. Its result is "accepted" or the reason for a refusal.
 func (m *Metrics) Reply(request, result string) { m.replies.WithLabelValues(request, result).Inc() }
+
+// SourceExpired counts offsets that nobody will get.
+func (m *Metrics) SourceExpired(offsets int64) { m.sourceExpired.Add(float64(offsets)) }
+
+// Throttled counts a delay that a broker has imposed.
+func (m *Metrics) Throttled(delay time.Duration) { m.throttled.Add(delay.Seconds()) }
 
 // Expired counts held events that a topic will never get.
 func (m *Metrics) Expired(topic string, events int64) {

@@ -80,11 +80,7 @@ func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 			gauge(c.offset, progress.Committed, labels...)
 			out <- prometheus.MustNewConstMetric(c.delay, prometheus.GaugeValue, progress.Delay.Seconds(), labels...)
 		}
-		var records int64
-		for _, volume := range group.Written() {
-			records += volume.Records
-		}
-		counter(c.written, records, group.Name())
+		counter(c.written, group.WrittenRecords(), group.Name())
 	}
 	if state.Forwarder == nil {
 		return

@@ -35,6 +35,7 @@ func New(cfg settings.Config, log *slog.Logger, registry prometheus.Registerer) 
 	r := &Replica{cfg: cfg, log: log}
 	r.setProblem(errors.New("connecting to the brokers"))
 	r.metrics = metrics.New(registry, cfg.Names, r.State)
+	r.cfg.Connection.Throttled = r.onThrottle()
 	return r
 }
 

@@ -43,7 +43,7 @@ func (r *Replayer) missed(ctx context.Context, letter Letter) (copies []*kafka.R
 	if _, isClients := names.ClientOf(letter.Topic); letter.Topic != "" && letter.Topic != names.Common && !isClients {
 		return nil, letter.Topic + " is neither a client's topic nor the common topic, with these settings", nil
 	}
-	event, err := letter.original(ctx, r.cfg.Connection)
+	event, err := r.original(ctx, letter)
 	if err != nil && !errors.Is(err, records.ErrNoTopic) {
 		return nil, "", err
 	}
@@ -51,7 +51,7 @@ func (r *Replayer) missed(ctx context.Context, letter Letter) (copies []*kafka.R
 		return nil, fmt.Sprintf("it was written without its %s, and the source no longer has the event", letter.Omitted), nil
 	}
 	r.copier.Release()
-	result := r.copier.Copies(event)
+	result := r.copier.Copies(event, func(topic string, _ int) bool { return letter.Topic == "" || letter.Topic == topic })
 	add := func(topic string, value []byte) {
 		// Partition holds the hash until the topic's number of partitions is known.
 		copies = append(copies, &kafka.Record{Topic: topic, Partition: result.Hash, Key: event.Key, Headers: event.Headers, Value: value})
@@ -64,9 +64,7 @@ func (r *Replayer) missed(ctx context.Context, letter Letter) (copies []*kafka.R
 		return nil, fmt.Sprint("it is still unreadable: ", result.Unreadable), nil //nolint:nilerr // only this letter is skipped
 	}
 	for _, c := range result.Copies {
-		if letter.Topic == "" || letter.Topic == c.Topic {
-			add(c.Topic, c.Value)
-		}
+		add(c.Topic, c.Value)
 	}
 	return copies, "nobody who missed it subscribes to it now", nil
 }
@@ -77,4 +75,37 @@ func (e entry) objection() string {
 		return "it was replayed at " + at + "; --again repeats it"
 	}
 	return "a replay began at " + at + " and may have delivered it; --again repeats it"
+}
+
+// original finds a letter's event. When many topics refuse one event, only the first of its letters has the value.
+func (r *Replayer) original(ctx context.Context, letter Letter) (*kafka.Record, error) {
+	event, err := letter.original(ctx, r.cfg.Connection)
+	if event != nil || letter.Omitted != deadletter.OmittedValue {
+		return event, err
+	}
+	if r.withValue == nil {
+		r.withValue = map[string][]string{}
+		err := Each(ctx, r.cfg, Selection{}, func(l Letter) error {
+			if l.Omitted == "" {
+				r.withValue[l.Source] = append(r.withValue[l.Source], l.ID)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, id := range r.withValue[letter.Source] {
+		record, err := recordAt(ctx, r.cfg.Connection, r.cfg.Names.DeadLetters(), id)
+		if err != nil {
+			return nil, err
+		}
+		if record == nil {
+			continue
+		}
+		if first := letterOf(record); letter.describes(first.Record) {
+			return first.original(ctx, r.cfg.Connection)
+		}
+	}
+	return nil, err
 }

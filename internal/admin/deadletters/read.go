@@ -117,9 +117,14 @@ func (l Letter) original(ctx context.Context, conn kafka.Connection) (*kafka.Rec
 	if record == nil || l.Omitted == deadletter.OmittedAll {
 		return record, err
 	}
-	sameHeader := func(a, b kafka.Header) bool { return a.Key == b.Key && bytes.Equal(a.Value, b.Value) }
-	if !bytes.Equal(record.Key, l.Record.Key) || !slices.EqualFunc(record.Headers, l.Record.Headers, sameHeader) {
+	if !l.describes(record) {
 		return nil, nil // the topic was made again, and this is another event
 	}
 	return record, nil
+}
+
+// describes reports whether an event has the letter's key and headers.
+func (l Letter) describes(event *kafka.Record) bool {
+	sameHeader := func(a, b kafka.Header) bool { return a.Key == b.Key && bytes.Equal(a.Value, b.Value) }
+	return bytes.Equal(event.Key, l.Record.Key) && slices.EqualFunc(event.Headers, l.Record.Headers, sameHeader)
 }

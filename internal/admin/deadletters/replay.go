@@ -28,13 +28,14 @@ type Options struct {
 // Replayer delivers dead letters, by the subscriptions as they were when it was made.
 type Replayer struct {
 	Options
-	cfg      settings.Config
-	copier   *forward.Copier
-	cluster  *kafka.Cluster
-	producer *kgo.Client
-	ledger   *Ledger
-	news     *records.Reader // of the ledger, when executing
-	seen     map[[2]string]bool
+	cfg       settings.Config
+	copier    *forward.Copier
+	cluster   *kafka.Cluster
+	producer  *kgo.Client
+	ledger    *Ledger
+	news      *records.Reader // of the ledger, when executing
+	seen      map[[2]string]bool
+	withValue map[string][]string // the ids of the letters that hold their event, by its source; read when first needed
 }
 
 // NewReplayer reads the subscriptions and the ledger. To execute, it first makes the ledger's topic.

@@ -31,16 +31,18 @@ type place struct {
 
 // Reader reads a Range.
 type Reader struct {
-	client *kgo.Client
-	topic  string
-	ends   map[int32]int64 // of the partitions with more to read; nil when following
-	buffer []*kgo.Record
+	client       *kgo.Client
+	topic        string
+	decompressor *kafka.Decompressor
+	ends         map[int32]int64 // of the partitions with more to read; nil when following
+	buffer       []*kgo.Record
 }
 
 // Open fixes the range's offsets, so that the reader misses nothing that is written after it returns.
 func Open(ctx context.Context, conn kafka.Connection, topic string, part Range) (*Reader, error) {
+	decompressor := kafka.NewDecompressor()
 	// Transaction markers are kept because one may be the last thing in a partition.
-	client, err := conn.Client(kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(time.Second))
+	client, err := conn.Client(kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(time.Second), kgo.WithDecompressor(decompressor))
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +51,7 @@ func Open(ctx context.Context, conn kafka.Connection, topic string, part Range) 
 		client.Close()
 		return nil, Explain(topic, err)
 	}
-	r, from := &Reader{client: client, topic: topic}, map[int32]kgo.Offset{}
+	r, from := &Reader{client: client, topic: topic, decompressor: decompressor}, map[int32]kgo.Offset{}
 	if !part.Follow {
 		r.ends = map[int32]int64{}
 	}
@@ -94,14 +96,17 @@ func (r *Reader) Next(ctx context.Context) (*kgo.Record, error) {
 	for r.ends == nil || len(r.ends) > 0 {
 		if len(r.buffer) == 0 {
 			fetches := r.client.PollFetches(ctx)
-			if err := fetches.Err(); err != nil {
-				return nil, Explain(r.topic, err)
+			r.decompressor.Reset()
+			for _, failed := range fetches.Errors() {
+				if !errors.Is(failed.Err, kafka.ErrFetchFull) {
+					return nil, Explain(r.topic, failed.Err)
+				}
 			}
 			r.buffer = fetches.Records()
 			continue
 		}
 		record := r.buffer[0]
-		r.buffer = r.buffer[1:]
+		r.buffer[0], r.buffer = nil, r.buffer[1:]
 		end := r.ends[record.Partition]
 		if record.Offset+1 >= end {
 			delete(r.ends, record.Partition)

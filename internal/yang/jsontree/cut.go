@@ -78,3 +78,6 @@ func (t *Tree) nextASCII(at int32) (start, end int32) {
 		}
 	}
 }
+
+// TextLen is the length of the tree's text.
+func (t *Tree) TextLen() int { return len(t.text) }

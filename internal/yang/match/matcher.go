@@ -9,7 +9,8 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 )
 
-// Copy is what one client gets of an event. Value is the event's own bytes when nothing is cut out.
+// Copy is what one client gets of an event. Value is the event's own bytes when nothing is cut out, and nil
+// if the copy is not wanted.
 type Copy struct {
 	Client string
 	Value  []byte
@@ -25,6 +26,8 @@ type Counts struct {
 // Matcher makes the copies of one event at a time, and reuses its memory. The zero value works.
 type Matcher struct {
 	Counts Counts // added to by Match; the caller reads and resets it
+	// Wanted, if set, is asked before each copy is made, with about its size. Copies can be far larger in all than their event.
+	Wanted func(client string, size int) bool
 
 	walker walker
 	grouping
@@ -55,12 +58,7 @@ func (m *Matcher) Match(e *notification.Event, handle, anyHandle *Route) []Copy 
 		for n < len(byClient) && byClient[n].client == byClient[0].client {
 			n++
 		}
-		if value := m.valueFor(byClient[:n]); value != nil {
-			m.copies = append(m.copies, Copy{byClient[0].client, value})
-			if &value[0] != &e.Bytes()[0] {
-				m.Counts.Cut++
-			}
-		}
+		m.copyFor(byClient[:n])
 		byClient = byClient[n:]
 	}
 	for i := range m.walker.all {
@@ -82,16 +80,50 @@ func (m *Matcher) Release() {
 	}
 }
 
-// valueFor returns the copy for one client's hits, or nil if the client gets nothing.
-func (m *Matcher) valueFor(byClient []clientHits) []byte {
+// copyFor adds the copy for one client's hits, if the client gets any. Clients with the same single scope share the work.
+func (m *Matcher) copyFor(byClient []clientHits) {
+	client, whole := byClient[0].client, m.walker.event.Bytes()
+	shared := &m.byScope[byClient[0].scopeHits]
 	if len(byClient) > 1 {
-		return m.write(m.hitIDsOf(byClient))
+		shared = &scopeHits{hitIDs: m.hitIDsOf(byClient)}
 	}
-	only := &m.byScope[byClient[0].scopeHits]
-	if !only.written {
-		only.value, only.written = m.write(only.hitIDs), true
+	size := len(shared.value)
+	if !shared.written {
+		switch {
+		case !m.selectFor(shared.hitIDs):
+			shared.written = true
+		case len(m.spans) == 0:
+			shared.value, shared.written, size = whole, true, len(whole)
+		default:
+			size = m.cutSize()
+		}
 	}
-	return only.value
+	if size == 0 {
+		return
+	}
+	if !shared.written || &shared.value[0] != &whole[0] {
+		m.Counts.Cut++
+	}
+	one := Copy{Client: client}
+	if m.Wanted == nil || m.Wanted(client, size) {
+		if !shared.written {
+			shared.value, shared.written = m.write(size), true
+		}
+		one.Value = shared.value
+	}
+	m.copies = append(m.copies, one)
+}
+
+// cutSize is the most bytes that the event has without m.spans. In base64, a span takes away more than its length.
+func (m *Matcher) cutSize() int {
+	event, cut := m.walker.event, 0
+	for _, span := range m.spans {
+		cut += int(span.End - span.Start)
+	}
+	if event.Body().TextLen() != len(event.Bytes()) {
+		cut = cut / 3 * 4
+	}
+	return len(event.Bytes()) - cut
 }
 
 // hitIDsOf joins the hits of one client's scopes, in the order of their edits.
@@ -105,15 +137,8 @@ func (m *Matcher) hitIDsOf(byClient []clientHits) []int32 {
 	return m.joined
 }
 
-// write returns the copy for these hits, or nil if no edit is left. Equal cuts of one event share their bytes.
-func (m *Matcher) write(hitIDs []int32) []byte {
-	event := m.walker.event
-	if !m.selectFor(hitIDs) {
-		return nil
-	}
-	if len(m.spans) == 0 {
-		return event.Bytes()
-	}
+// write returns the event without m.spans, which has at most size bytes. Equal cuts of one event share their bytes.
+func (m *Matcher) write(size int) []byte {
 	start := len(m.cutKeys)
 	for _, span := range m.spans {
 		m.cutKeys = binary.LittleEndian.AppendUint64(m.cutKeys, uint64(span.Start)<<32|uint64(span.End))
@@ -123,13 +148,12 @@ func (m *Matcher) write(hitIDs []int32) []byte {
 		m.cutKeys = m.cutKeys[:start]
 		return *value
 	}
-	// A copy is never longer than its event. If one might not fit, a new arena is started, because earlier copies
-	// still point into the old one.
-	if most := len(event.Bytes()); cap(m.arena)-len(m.arena) < most {
-		m.arena = make([]byte, 0, max(most, min(2*cap(m.arena), maxArena)))
+	// If the copy does not fit, a new arena is started, because earlier copies still point into the old one.
+	if cap(m.arena)-len(m.arena) < size {
+		m.arena = make([]byte, 0, max(size, min(2*cap(m.arena), maxArena)))
 	}
 	start = len(m.arena)
-	m.arena = event.AppendWithout(m.arena, m.spans)
+	m.arena = m.walker.event.AppendWithout(m.arena, m.spans)
 	*value = slices.Clip(m.arena[start:])
 	return *value
 }
