@@ -92,3 +92,21 @@ func TestBadSettingsStopTheStart(t *testing.T) {
 	harness.Check(t, resultSays(d.Run("exactly-onse: true", "run", "--http=127.0.0.1:0", "--config", "-"), 2, `"exactly-onse" is not a setting`))
 	commandSays(t, d, 1, "run --http "+d.Brokers[0], "choose another address with --http")
 }
+
+func TestSpringsOtherSourcesCount(t *testing.T) {
+	needsNoBroker(t)
+	folder := t.TempDir()
+	for name, text := range map[string]string{
+		"application.yml":      "spring.kafka:\n  bootstrap-servers: 127.0.0.1:1\n  consumer.bootstrap-servers: 127.0.0.1:2\nspring.config.import: more.yml",
+		"application-helm.yml": "permit-uri: /actuator/**\nspring.kafka.consumer.group-id: cps-core-group\napp.dmi.cm-events.topic: changes",
+	} {
+		harness.Check(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
+	}
+	show, err := harness.Command(harness.Context(t), "config", "show", "--config", filepath.Join(folder, "application.yml"))
+	harness.Check(t, err)
+	show.Env = append(show.Env, "SPRING_PROFILES_ACTIVE=helm", "DMI_CM_EVENTS_TOPIC=unused", `SPRING_APPLICATION_JSON={"ncmp":{"kafka.eos.enabled":true}}`)
+	shown, err := show.CombinedOutput()
+	harness.Check(t, err)
+	harness.Check(t, resultSays(harness.Result{Stdout: string(shown)}, 0, "brokers 127.0.0.1:2", "group cps-core-group", "source-topic changes",
+		"exactly-once true $SPRING_APPLICATION_JSON", "spring.config.import has no effect"))
+}

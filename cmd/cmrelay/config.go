@@ -20,6 +20,9 @@ func configCommand() *cli.Command {
 				if err != nil {
 					return err
 				}
+				for _, warning := range s.Warnings {
+					_ = line(c.App.ErrWriter, "Warning: %s", warning)
+				}
 				return outputList(c, s.Effective, []any{"SETTING", "VALUE", "FROM"}, func(e settings.Effective) []any {
 					return []any{e.Name, e.Value, e.Source}
 				})

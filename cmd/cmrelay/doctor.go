@@ -32,6 +32,9 @@ func doctor(c *cli.Context) error {
 	ctx, cancel := bounded(c)
 	defer cancel()
 	findings, err := diagnose.Examine(ctx, s.Config)
+	for _, warning := range s.Warnings {
+		findings = append(findings, diagnose.Finding{Subject: "settings", Verdict: diagnose.Warning, Detail: warning})
+	}
 	err = errors.Join(err, output(c, append([]diagnose.Finding{}, findings...), func(w io.Writer) error {
 		table := terminal.NewTable(w)
 		for _, f := range findings {

@@ -38,6 +38,9 @@ func runCommand() *cli.Command {
 			}
 			log := s.Logger(c.App.ErrWriter)
 			log.Info("starting", "version", version().Version, "brokers", s.Connection.Brokers, "group", s.Names.Group, "exactlyOnce", s.ExactlyOnce)
+			for _, warning := range s.Warnings {
+				log.Warn("a setting is ignored", "detail", warning)
+			}
 			return newServer(s, listener, log).run(c.Context)
 		},
 	}

@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	maxFileBytes = 1 << 20
 	// keyPrefix lets our keys stand apart, in a file shared with NCMP.
 	keyPrefix     = "cmrelay."
 	defaultSource = "default"
@@ -60,30 +59,40 @@ func Load(from Sources) (*Settings, error) {
 	if err := errors.Join(faults...); err != nil {
 		return nil, err
 	}
-	s.Connection.ClientID = kafka.ClientID
+	s.Connection.ClientID, s.Warnings = kafka.ClientID, properties.Warnings()
 	return s, nil
 }
 
 func readProperties(from Sources) (*spring.Properties, error) {
-	properties, path := spring.New(from.Environ), from.File
+	properties, err := spring.New(from.Environ)
+	if err != nil {
+		return nil, err
+	}
+	path := from.File
 	if variable := properties.Env("CMRELAY_CONFIG"); path == "" && variable != nil {
 		path = variable.Text
 	}
-	if path == "" {
-		return properties, nil
+	if path != "" {
+		if err := properties.AddFile(path); err != nil {
+			return nil, err
+		}
 	}
-	text, err := textfile.Read(path, maxFileBytes)
-	if err != nil {
-		return nil, fmt.Errorf("read the settings: %w", err)
-	}
-	if err := properties.AddFile(path, text); err != nil {
-		return nil, err
+	for _, name := range []string{"import", "location", "additional-location", "name"} {
+		if value, _ := properties.Lookup("spring.config." + name); value != nil && value.Text != "" {
+			properties.Warn("%s has no effect: only the file of --config and its profiles' files are read", value.Source)
+		}
 	}
 	var faults []error
 	table := Table()
 	for _, key := range properties.Keys() {
-		if isMistake(key, table) {
-			faults = append(faults, fmt.Errorf("%s:%d: %q is not a setting: the keys are the flags of cmrelay run, without the leading dashes", path, key.Line, key.Name))
+		if !isMistake(key, table) {
+			continue
+		}
+		mistake := fmt.Errorf("%s: %q is not a setting: the keys are the flags of cmrelay run, without the leading dashes", key.Place, key.Name)
+		if key.Layer == 0 {
+			faults = append(faults, mistake)
+		} else { // Nobody named this source to cmrelay, and it may have been written for NCMP alone.
+			properties.Warn("%v", mistake)
 		}
 	}
 	return properties, errors.Join(faults...)
@@ -102,7 +111,8 @@ func isMistake(key spring.Key, table []Setting) bool {
 	case nested:
 		return slices.ContainsFunc(table, func(s Setting) bool { return strings.HasPrefix(s.Name+"-", section+"-") })
 	}
-	return !key.Empty && name != "debug" && name != "trace" // Spring Boot's only keys outside a section
+	// Spring Boot has two keys outside a section, and ONAP's Helm chart has one.
+	return !key.Empty && !slices.Contains([]string{"debug", "trace", "permit-uri"}, name)
 }
 
 func (s Setting) find(flags map[string]string, p *spring.Properties) (*spring.Value, error) {
@@ -119,13 +129,18 @@ func (s Setting) find(flags map[string]string, p *spring.Properties) (*spring.Va
 	if s.onap.find != nil {
 		theirs, onapErr = s.onap.find(p)
 	}
-	if given(theirs) && theirs.FromEnv {
+	var ours *spring.Value
+	var err error
+	for ours, err = range p.Values(cmp.Or(s.Separator, ","), keyPrefix+s.Name, s.Name) {
+		if err != nil || given(ours) {
+			break
+		}
+	}
+	if given(theirs) && theirs.FromEnv && (!given(ours) || !ours.FromEnv) {
 		return theirs, nil
 	}
-	for _, key := range []string{keyPrefix + s.Name, s.Name} {
-		if ours, err := p.File(key, cmp.Or(s.Separator, ",")); err != nil || given(ours) {
-			return ours, err
-		}
+	if err != nil || given(ours) {
+		return ours, err
 	}
 	if given(theirs) || onapErr != nil {
 		return theirs, onapErr

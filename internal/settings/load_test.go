@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/settings/spring"
 )
 
 const ncmpFile = "testdata/application.yml"
@@ -141,9 +142,9 @@ func TestMistakes(t *testing.T) {
 		sasl + `a.PlainLoginModule required password="s3cret" junk`: "expected a JAAS line",
 		ssl + "trust-store-location: classpath:t.p12":               "class path",
 		ssl + "trust-store-location: file:/no/such.p12":             "open /no/such.p12",
-		ssl + "bundle: b":                   "bundles",
-		bomb:                                "more than",
-		strings.Repeat("#", maxFileBytes+1): "larger than",
+		ssl + "bundle: b": "bundles",
+		bomb:              "more than",
+		strings.Repeat("#", spring.MaxFileBytes+1): "larger than",
 	} {
 		_, err := Load(Sources{File: file(t, text)})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "s3cret") {

@@ -23,7 +23,8 @@ type finder func(*spring.Properties) (*spring.Value, error)
 func property(name string, variables ...string) onap {
 	return onap{append([]string{name}, variables...), func(p *spring.Properties) (*spring.Value, error) {
 		value, err := p.Lookup(name)
-		if value != nil && value.FromEnv {
+		// The variables are placeholders in application.yml, so they do nothing for NCMP once a profile's file has the property.
+		if value != nil && (value.FromEnv || value.FromProfile) {
 			return value, nil
 		}
 		for _, variable := range variables {
@@ -44,19 +45,6 @@ func optional(o onap) onap {
 		}
 		return value, err
 	}}
-}
-
-// kafkaProperty finds a property of Kafka's Java client under any of the prefixes where Spring accepts one. With
-// Spring's relaxed binding, ssl.trust-store-location is the same name as Kafka's ssl.truststore.location.
-func kafkaProperty(name string, variables ...string) finder {
-	return func(p *spring.Properties) (*spring.Value, error) {
-		for _, prefix := range []string{"consumer.properties.", "consumer.", "properties.", "", "producer.properties.", "producer."} {
-			if value, err := property("spring.kafka."+prefix+name, variables...).find(p); err != nil || value != nil && value.Text != "" {
-				return value, err
-			}
-		}
-		return nil, nil
-	}
 }
 
 // then returns a finder that converts the property's text into the setting's.
@@ -108,11 +96,12 @@ func saslMechanism() onap {
 
 // jaasOption reads an option from the JAAS line. Like Kafka's Java client, it ignores the line while SASL is off.
 func (s *Settings) jaasOption(option string) onap {
-	return onap{[]string{"spring.kafka.properties.sasl.jaas.config", "SASL_JAAS_CONFIG"}, func(p *spring.Properties) (*spring.Value, error) {
+	usual := property("spring.kafka.properties.sasl.jaas.config", "SASL_JAAS_CONFIG")
+	return onap{usual.names, func(p *spring.Properties) (*spring.Value, error) {
 		if s.mechanism == "" || option == "password" && s.saslPasswordFile != "" {
 			return nil, nil
 		}
-		return kafkaProperty("sasl.jaas.config", "SASL_JAAS_CONFIG").then(func(line string) (string, error) {
+		return kafkaProperty("sasl.jaas.config", usual).then(func(line string) (string, error) {
 			options, err := security.JAASOptions(line)
 			return options[option], err
 		})(p)

@@ -17,6 +17,8 @@ type Settings struct {
 	LogFormat string
 	// Effective lists the values as text, with their sources, and with secrets hidden.
 	Effective []Effective
+	// Warnings name what NCMP would act on and cmrelay doesn't. They hold no values.
+	Warnings []string
 
 	tls                 bool
 	ca, cert, key       security.Store
@@ -84,7 +86,7 @@ func (s *Settings) connection() []Setting {
 	return []Setting{
 		{Name: "brokers", Short: "b", Default: "localhost:9092", Separator: ",", set: brokers(&s.Connection.Brokers),
 			Usage: "Kafka brokers to start from, each as `HOST:PORT`",
-			onap:  property("spring.kafka.bootstrap-servers", "KAFKA_BOOTSTRAP_SERVER")},
+			onap:  bootstrapServers()},
 		{Name: "tls", Default: "false", Switch: true, set: boolean(&s.tls),
 			Usage: "Connect with TLS. Giving a certificate turns it on too",
 			onap:  usesTLS()},
@@ -129,7 +131,7 @@ func (s *Settings) topics() []Setting {
 	return []Setting{
 		{Name: "group", Default: "ncmp-group", set: text(&s.Names.Group),
 			Usage: "The forwarder's consumer `GROUP`, and the start of the names of cmrelay's own topics",
-			onap:  property("spring.kafka.consumer.group-id", "NCMP_CONSUMER_GROUP_ID")},
+			onap:  groupID()},
 		{Name: "source-topic", Default: "dmi-cm-events", set: text(&s.Names.Source),
 			Usage: "`TOPIC` of the devices' events",
 			onap:  property("app.dmi.cm-events.topic", "DMI_CM_EVENTS_TOPIC")},

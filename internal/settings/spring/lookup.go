@@ -1,8 +1,11 @@
 package spring
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -21,14 +24,49 @@ type Value struct {
 	Text    string
 	Source  string // for people: a variable's name, or a place in the file
 	FromEnv bool
+	// FromProfile is set for a value in a profile's own file.
+	FromProfile bool
 }
 
-// Lookup finds a property in the environment, else in the file. It returns nil if neither has it.
+// Lookup finds a property in the first source that has it, or returns nil.
 func (p *Properties) Lookup(name string) (*Value, error) {
-	if value := p.Env(p.variables[canonical(name)]); value != nil {
-		return value, nil
+	whole, rank, err := p.lookup(name)
+	// A list may also be given item by item, as name[0] or NAME_0. All its items then come from one source.
+	list, listRank, listErr := p.lookup(name + "[0]")
+	if listRank <= rank {
+		return whole, err
 	}
-	return p.File(name, ",")
+	for i := 1; listErr == nil; i++ {
+		item, itemRank, err := p.lookup(fmt.Sprintf("%s[%d]", name, i))
+		if itemRank != listRank {
+			return list, nil
+		}
+		if listErr = err; err == nil {
+			list.Text += "," + item.Text
+		}
+	}
+	return nil, listErr
+}
+
+// lookup also ranks the value's source: a higher one overrides a lower one, and -1 is none.
+func (p *Properties) lookup(name string) (value *Value, rank int, err error) {
+	e, found := p.entry(name)
+	if variable := p.Env(p.variables[canonical(name)]); variable != nil && e.Layer != jsonLayer {
+		return variable, jsonLayer - 1, nil
+	}
+	if !found {
+		return nil, -1, nil
+	}
+	value, err = p.value(e, ",")
+	return value, e.Layer, err
+}
+
+func (p *Properties) entry(name string) (entry, bool) {
+	if e, found := p.json[canonical(name)]; found {
+		return e, true
+	}
+	e, found := p.file[canonical(name)]
+	return e, found
 }
 
 // Env finds the variable of exactly this name, or returns nil.
@@ -40,17 +78,27 @@ func (p *Properties) Env(name string) *Value {
 	return &Value{Text: text, Source: "$" + name, FromEnv: true}
 }
 
-// File finds a key in the file, or returns nil. It joins the items of a list with the separator.
-func (p *Properties) File(name, separator string) (*Value, error) {
-	e, found := p.file[canonical(name)]
-	if !found {
-		return nil, nil
+// Values yields the values of those keys that the files or SPRING_APPLICATION_JSON have, the one that overrides the others
+// first. It joins the items of a list with the separator.
+func (p *Properties) Values(separator string, names ...string) iter.Seq2[*Value, error] {
+	var entries []entry
+	for _, name := range names {
+		if e, found := p.entry(name); found {
+			entries = append(entries, e)
+		}
 	}
-	return p.value(e, separator)
+	slices.SortStableFunc(entries, func(a, b entry) int { return cmp.Compare(b.Layer, a.Layer) })
+	return func(yield func(*Value, error) bool) {
+		for _, e := range entries {
+			if !yield(p.value(e, separator)) {
+				return
+			}
+		}
+	}
 }
 
 func (p *Properties) value(e entry, separator string) (*Value, error) {
-	source := fmt.Sprintf("%s:%d %s", p.path, e.Line, e.Name)
+	source := e.Place + " " + e.Name
 	text, err := e.text(separator)
 	if err == nil {
 		text, err = (&expander{Properties: p}).expand(text, 0)
@@ -58,7 +106,7 @@ func (p *Properties) value(e entry, separator string) (*Value, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", source, err)
 	}
-	return &Value{Text: text, Source: source}, nil
+	return &Value{Text: text, Source: source, FromEnv: e.Layer == jsonLayer, FromProfile: e.Layer > 0 && e.Layer != jsonLayer}, nil
 }
 
 func (e entry) text(separator string) (string, error) {
@@ -103,13 +151,15 @@ func (x *expander) expand(text string, depth int) (string, error) {
 
 func (x *expander) fill(placeholder string, depth int) (string, error) {
 	name, fallback, hasFallback := strings.Cut(placeholder, ":")
+	// The name must match exactly here. With relaxed binding, "brokers: ${BROKERS}" would refer to itself.
+	e, found := x.entry(name)
+	found = found && e.Name == name
 	for _, variable := range []string{name, x.variables[canonical(name)]} {
-		if value := x.Env(variable); value != nil {
+		if value := x.Env(variable); value != nil && (!found || e.Layer != jsonLayer) {
 			return value.Text, nil
 		}
 	}
-	// The name must match exactly here. With relaxed binding, "brokers: ${BROKERS}" would refer to itself.
-	if e, found := x.file[canonical(name)]; found && e.Name == name {
+	if found {
 		text, err := e.text(",")
 		if err != nil {
 			return "", err
