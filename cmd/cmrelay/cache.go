@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/admin/deadletters"
@@ -68,20 +70,33 @@ func dataSyncCommand(name, help string, on bool) *cli.Command {
 		Flags:       clusterFlags(timeoutFlag(), outputFlag()),
 		Before:      arguments(1, -1),
 		Action: onCluster(func(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-			return admin.Visit(ctx, s.Config, func(d admin.Deployment) error {
-				for _, handle := range c.Args().Slice() {
-					if err := d.SetDataSync(ctx, handle, on); err != nil {
-						return cacheFault(handle, err)
-					}
-					err := output(c, dataSync{Handle: handle, Enabled: on}, func(w io.Writer) error { return line(w, "data sync is %sd for %s", name, handle) })
-					if err != nil {
-						return err
-					}
-				}
-				return nil
-			})
+			return admin.Visit(ctx, s.Config, func(d admin.Deployment) error { return setDataSync(ctx, c, d, name, on) })
 		}),
 	}
+}
+
+// setDataSync prints a line for each cm-handle once its outcome is known, which is also the command's progress.
+func setDataSync(ctx context.Context, c *cli.Context, d admin.Deployment, verb string, on bool) error {
+	handles := c.Args().Slice()
+	if len(handles) > 1 && c.String("output") != "json" {
+		_ = line(c.App.ErrWriter, "switching data sync for %s", terminal.Count(len(handles), "cm-handle"))
+	}
+	var failed int
+	var first, printErr error
+	d.SetDataSyncOfAll(ctx, handles, on, func(handle string, err error) {
+		if err != nil {
+			err = cacheFault(handle, err)
+			if failed, first = failed+1, cmp.Or(first, err); len(handles) > 1 {
+				_ = line(c.App.ErrWriter, "%v", err)
+			}
+		} else if printErr == nil {
+			printErr = output(c, dataSync{Handle: handle, Enabled: on}, func(w io.Writer) error { return line(w, "data sync is %sd for %s", verb, handle) })
+		}
+	})
+	if failed > 0 && len(handles) > 1 {
+		return exitError{fmt.Errorf("%d of %d cm-handles failed, and are named above", failed, len(handles)), exitCode(first)}
+	}
+	return cmp.Or(first, printErr)
 }
 
 func getCached(ctx context.Context, c *cli.Context, s *settings.Settings) error {

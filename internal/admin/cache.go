@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -17,26 +18,61 @@ import (
 	"github.com/cmrelay/cmrelay/tables"
 )
 
-const maxHandleBytes = 1024
+const (
+	maxHandleBytes = 1024
+	// switchesPerWrite keeps a write of the longest ids under Kafka's default limit for a batch.
+	switchesPerWrite = 500
+)
 
 // SetDataSync turns a cm-handle's data sync on or off, and returns once that holds for every later event.
 // The switch is part of the cm-handle's row in the routes table, for which every forwarder waits.
-func (d Deployment) SetDataSync(ctx context.Context, handle string, on bool) error {
-	if handle == "" || handle == subscription.AnyTarget || len(handle) > maxHandleBytes || !utf8.ValidString(handle) {
-		return fmt.Errorf("the cm-handle id %.60q is %w: name one device, in at most %d bytes of UTF-8", handle, cache.ErrInvalid, maxHandleBytes)
+func (d Deployment) SetDataSync(ctx context.Context, handle string, on bool) (err error) {
+	d.SetDataSyncOfAll(ctx, []string{handle}, on, func(_ string, outcome error) { err = outcome })
+	return err
+}
+
+// SetDataSyncOfAll is SetDataSync for many cm-handles. It reports each one's outcome as soon as that is known.
+// All changes are sent before the first wait, so that they share batches and commits.
+func (d Deployment) SetDataSyncOfAll(ctx context.Context, handles []string, on bool, report func(handle string, err error)) {
+	change, _ := versioned.Marshal(tables.RouteChange{DataSync: &on}) // of one boolean
+	var records, sent []*kafka.Record
+	for _, handle := range handles {
+		if handle == "" || handle == subscription.AnyTarget || len(handle) > maxHandleBytes || !utf8.ValidString(handle) {
+			report(handle, fmt.Errorf("the cm-handle id %.60q is %w: name one device, in at most %d bytes of UTF-8", handle, cache.ErrInvalid, maxHandleBytes))
+		} else {
+			records = append(records, &kafka.Record{Topic: d.Names.RoutesInput(), Key: []byte(handle), Value: change})
+		}
 	}
-	change, err := versioned.Marshal(tables.RouteChange{DataSync: &on})
-	if err != nil {
-		return err
+	var err error
+	for some := range slices.Chunk(records, switchesPerWrite) {
+		if err == nil {
+			err = d.Cluster.Write(ctx, some...)
+		}
+		for _, record := range some {
+			if err != nil {
+				report(string(record.Key), err)
+			} else {
+				sent = append(sent, record)
+			}
+		}
 	}
-	record := &kafka.Record{Topic: d.Names.RoutesInput(), Key: []byte(handle), Value: change}
-	if err := d.Cluster.Write(ctx, record); err != nil {
-		return err
+	d.awaitSwitches(ctx, sent, report)
+}
+
+// awaitSwitches relies on the routes input having one partition: a commit covers every change before it.
+func (d Deployment) awaitSwitches(ctx context.Context, sent []*kafka.Record, report func(handle string, err error)) {
+	var committed int64
+	var err error
+	for _, record := range sent {
+		if err == nil && record.Offset >= committed {
+			if err = d.Cluster.AwaitCommitted(ctx, d.Names.RoutesGroup(), record); err != nil {
+				err = fmt.Errorf("the change was sent, and takes effect when a replica with the subscriptions role reads it: %w", err)
+			} else if len(sent) > 1 { // If this fails, the next change is waited for by itself.
+				committed, _ = d.Cluster.Committed(ctx, d.Names.RoutesGroup(), kafka.Partition{Topic: record.Topic, Number: record.Partition})
+			}
+		}
+		report(string(record.Key), err)
 	}
-	if err := d.Cluster.AwaitCommitted(ctx, d.Names.RoutesGroup(), record); err != nil {
-		return fmt.Errorf("the change was sent, and takes effect when a replica with the subscriptions role reads it: %w", err)
-	}
-	return nil
 }
 
 // LoadCache replaces a cm-handle's cached data. Events go on top that the cache has not applied yet, or
