@@ -3,7 +3,6 @@ package processor
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/codec"
@@ -45,8 +44,8 @@ func NewCache(env Env, store *cache.Store, keys path.ListKeys) (Processor, error
 }
 
 func (c cacher) apply(run run) error {
-	return c.store.View(func(rows tree.Rows) error {
-		batch := cache.NewBatch(rows, c.keys)
+	return c.store.InBatch(c.keys, func(batch *cache.Batch) error {
+		out := &cacheOutput{cacher: c, run: run}
 		for record := range run.Records() {
 			input, original, err := cache.Decode(record)
 			if errors.Is(err, versioned.ErrLaterFormat) {
@@ -55,44 +54,75 @@ func (c cacher) apply(run run) error {
 				c.letters.write(run, deadletter.Uncached, errNotOurs)
 				continue
 			}
-			one := cache.Record{CacheInput: input, Value: record.Value}
-			if input.Load {
-				if one.OnTop, err = c.eventsSince(run, input); err != nil {
-					return err
-				}
+			out.unlettered = original
+			one, epoch := cache.Record{CacheInput: input, Value: record.Value}, c.subscriptions.DataSync([]byte(input.Handle))
+			if err := batch.Stream(one, c.eventsSince(run, input), positionOf(run), epoch, out); err != nil {
+				return err
 			}
-			c.write(run, original, batch.Apply(one, positionOf(run), c.subscriptions.DataSync([]byte(input.Handle))))
 		}
+		applied, setAside := out.applied, out.setAside
+		run.AfterCommit(func() { c.metrics.CacheEdits(applied, setAside) })
 		return nil
 	})
 }
 
 // eventsSince reads the input again, for the events that a load must go under.
-func (c cacher) eventsSince(run run, load cache.Input) (events []cache.Record, err error) {
-	at := run.Record()
-	err = c.readRange(run.Context(), kafka.Partition{Topic: at.Topic, Number: at.Partition}, load.Since, at.Offset, func(record *kafka.Record) {
-		if input, _, err := cache.Decode(record); err == nil && input.Event != nil && input.Tree == load.Tree {
-			events = append(events, cache.Record{CacheInput: input, Value: slices.Clone(record.Value)})
+func (c cacher) eventsSince(run run, load cache.Input) cache.Events {
+	return func(visit func(cache.Record) bool) error {
+		ctx, stop := context.WithCancel(run.Context())
+		defer stop()
+		at, more := run.Record(), true
+		err := c.readRange(ctx, kafka.Partition{Topic: at.Topic, Number: at.Partition}, load.Since, at.Offset, func(record *kafka.Record) {
+			if input, _, err := cache.Decode(record); more && err == nil && input.Event != nil && input.Tree == load.Tree {
+				if more = visit(cache.Record{CacheInput: input, Value: record.Value}); !more {
+					stop()
+				}
+			}
+		})
+		if !more {
+			return nil
 		}
-	})
-	return events, err
+		return err
+	}
 }
 
-func (c cacher) write(run run, original *kafka.Record, steps []cache.Step) {
-	var applied, setAside int
-	for _, step := range steps {
-		if step.Fault != nil {
-			// An event's other faults are only counted: each letter holds all of it.
-			if setAside++; setAside == 1 {
-				letter := c.letters.letterFor(original, deadletter.Letter{Cause: deadletter.Uncached, Detail: step.Fault.Error()}, run.AfterCommit)
-				run.Write(letter, kafka.Hash(letter.Key))
-			}
-		} else if step.Edit > 0 {
-			applied++
+const (
+	// flushBytes is how much of a run's rows may wait in the outbox.
+	flushBytes = 8 << 20
+	// waitingRowBytes is about what a row takes there besides its key and value.
+	waitingRowBytes = 500
+)
+
+// cacheOutput writes what comes of a run's records.
+type cacheOutput struct {
+	cacher
+	run run
+	// unlettered is the current record's original, until it is a dead letter. Its other faults are only counted,
+	// because the letter holds all of it.
+	unlettered        *kafka.Record
+	edit, waiting     int
+	applied, setAside int
+}
+
+func (o *cacheOutput) Step(edit int, fault error) {
+	if o.edit = edit; fault == nil {
+		if edit > 0 {
+			o.applied++
 		}
-		for _, row := range step.Rows {
-			run.WriteRow(&kafka.Record{Topic: c.names.CacheTable(), Key: []byte(row.Key), Value: row.Value}, step.Edit)
-		}
+		return
 	}
-	run.AfterCommit(func() { c.metrics.CacheEdits(applied, setAside) })
+	if o.setAside++; o.unlettered != nil {
+		letter := o.letters.letterFor(o.unlettered, deadletter.Letter{Cause: deadletter.Uncached, Detail: fault.Error()}, o.run.AfterCommit)
+		o.run.Write(letter, kafka.Hash(letter.Key))
+		o.unlettered = nil
+	}
+}
+
+func (o *cacheOutput) Row(row tree.Change) error {
+	o.run.WriteRow(&kafka.Record{Topic: o.names.CacheTable(), Key: []byte(row.Key), Value: row.Value}, o.edit)
+	if o.waiting += len(row.Key) + len(row.Value) + waitingRowBytes; o.waiting < flushBytes {
+		return nil
+	}
+	o.waiting = 0
+	return o.run.Flush()
 }

@@ -1,9 +1,10 @@
 package cache
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"iter"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,11 +20,13 @@ import (
 // maxEditsOnTop keeps a load's steps within what a row's position can number.
 const maxEditsOnTop = 500_000
 
+var errTooManyOnTop = fmt.Errorf("more than %d edits would go on top: load newer data", maxEditsOnTop)
+
 // Record is a record of the cache's input.
 type Record struct {
 	CacheInput
 	Value []byte
-	// OnTop has, for a load, the tree's events from Since on.
+	// OnTop has, for a load, the tree's events from Since on. Only Apply reads it.
 	OnTop []Record
 }
 
@@ -37,102 +40,177 @@ type Step struct {
 	Rows  []tree.Change
 }
 
+// Output takes what comes of a record, piece by piece, because all of it may not fit in memory.
+type Output interface {
+	// Step starts an edit, as a Step has it.
+	Step(edit int, fault error)
+	// Row takes the next row of that edit.
+	Row(tree.Change) error
+}
+
+// Events visits the events that go on top of a load, until visit returns false. It is called twice.
+type Events func(visit func(Record) bool) error
+
 // Batch applies records to the rows as they were when it began, plus its own changes.
 type Batch struct {
-	rows  *tree.Draft
-	keys  path.ListKeys
-	event notification.Event
+	rows    *tree.Draft
+	scratch scratch
+	keys    path.ListKeys
+	event   notification.Event
+	// embedded indexes the JSON in the current edit's string. The event would keep an index for each of its edits.
+	embedded jsontree.Tree
 }
 
-// NewBatch begins a batch.
+// NewBatch begins a batch that keeps its changes in memory.
 func NewBatch(rows tree.Rows, keys path.ListKeys) *Batch {
-	return &Batch{rows: tree.NewDraft(rows), keys: keys}
+	return &Batch{rows: tree.NewDraft(rows, nil), keys: keys}
 }
 
-// Apply takes the record at a position of the cache's input. epoch is the cm-handle's present one, or 0 if data sync is off.
+// inBatch calls use with a batch that keeps large changes in files in dir.
+func inBatch(rows tree.Rows, keys path.ListKeys, dir string, use func(*Batch) error) error {
+	b := &Batch{keys: keys}
+	b.scratch.overflowTo(dir)
+	b.rows = tree.NewDraft(rows, b.scratch.overflow)
+	defer b.rows.Close()
+	return use(b)
+}
+
+// steps is an Output that keeps everything.
+type steps []Step
+
+func (s *steps) Step(edit int, fault error) { *s = append(*s, Step{Edit: edit, Fault: fault}) }
+
+func (s *steps) Row(row tree.Change) error {
+	last := &(*s)[len(*s)-1]
+	last.Rows = append(last.Rows, row)
+	return nil
+}
+
+// Apply is Stream with all input and output in memory.
 func (b *Batch) Apply(record Record, at follow.Position, epoch int64) []Step {
+	var all steps
+	_ = b.Stream(record, record.eventsOnTop, at, epoch, &all) // Only files and Kafka can fail.
+	return all
+}
+
+func (r Record) eventsOnTop(visit func(Record) bool) error {
+	slices.Values(r.OnTop)(visit)
+	return nil
+}
+
+// Stream takes the record at a position of the cache's input. epoch is the cm-handle's present one, or 0 if data sync
+// is off. An error is not the record's fault, and ends the batch.
+func (b *Batch) Stream(record Record, onTop Events, at follow.Position, epoch int64, out Output) error {
 	if record.Event == nil && !record.Load {
-		return []Step{b.keep(b.tidy(record.CacheInput, epoch))}
+		return b.tidy(record.CacheInput, epoch, out)
 	}
 	progress, _ := versioned.Unmarshal[treeProgress](b.rows.Get(record.key())) // a new tree has none
 	again := progress.Input.TopicID == at.TopicID && at.Offset <= progress.Input.Offset
 	if record.Epoch != epoch || again && at != progress.Input || record.Event != nil && progress.has(*record.Event) {
-		return nil
+		return b.scratch.err
 	}
 	if !again {
 		progress.Input, progress.Edit = at, 0
 	}
-	var steps []Step
 	number := 0
-	for edit, err := range b.edits(record) {
+	return b.eachEdit(record, onTop, func(edit tree.Edit, fault error) error {
 		if number++; number <= progress.Edit {
-			continue
+			return nil
 		}
-		step := Step{Edit: number}
-		if err == nil {
-			step.Rows, err = tree.Apply(b.rows, record.root(), edit, b.keys)
-		}
-		if err != nil && (!record.Load || number == 1) { // an event on top was set aside in its own turn
-			step.Fault = fmt.Errorf("edit %d: %w", number, err)
+		if err := b.step(record, number, edit, fault, out); err != nil {
+			return err
 		}
 		if progress.Edit = number; record.Event != nil && number >= len(b.event.Edits()) {
 			progress.add(*record.Event)
 		}
 		row, _ := versioned.Marshal(progress) // of numbers and strings
-		step.Rows = append(step.Rows, tree.Change{Key: record.key(), Value: row})
-		steps = append(steps, b.keep(step))
-	}
-	return steps
+		return b.write(tree.Change{Key: record.key(), Value: row}, out)
+	})
 }
 
-func (b *Batch) keep(step Step) Step {
-	for _, row := range step.Rows {
-		b.rows.Set(row.Key, row.Value)
+// step applies one edit, unless it was unreadable. No row goes out before the whole edit is known to be good.
+func (b *Batch) step(record Record, number int, edit tree.Edit, fault error, out Output) error {
+	draft := tree.NewDraft(b.rows, b.scratch.overflow)
+	defer draft.Close()
+	if fault == nil {
+		fault = tree.Apply(draft, record.root(), edit, b.keys)
 	}
-	return step
+	switch {
+	case b.scratch.err != nil:
+		return b.scratch.err
+	case fault == nil:
+		out.Step(number, nil)
+		return b.writeAll(draft, out)
+	case record.Load && number > 1: // an event on top was set aside in its own turn
+		out.Step(number, nil)
+	default:
+		out.Step(number, fmt.Errorf("edit %d: %w", number, fault))
+	}
+	return nil
 }
 
-// edits reads a record. An unreadable event counts as one edit that fails.
-func (b *Batch) edits(record Record) iter.Seq2[tree.Edit, error] {
-	return func(yield func(tree.Edit, error) bool) {
-		events := []Record{record}
-		if record.Load {
-			var data jsontree.Tree
-			var err error
-			if events, err = b.distinct(record.OnTop); err == nil {
-				err = data.Parse(jsontree.View(record.Value))
-			}
-			if !yield(tree.Edit{Operation: "replace", Tree: &data, Value: jsontree.Root}, err) {
-				return
-			}
-		}
-		for _, event := range events {
-			if err := b.event.Scan(event.Value); err != nil && !yield(tree.Edit{}, err) {
-				return
-			}
-			for i := range b.event.Edits() {
-				if !yield(b.edit(i)) {
-					return
-				}
-			}
+func (b *Batch) writeAll(draft *tree.Draft, out Output) error {
+	for row := range draft.Changes() {
+		if err := b.write(row, out); err != nil {
+			return err
 		}
 	}
+	return b.scratch.err
 }
 
-// distinct leaves out the forwarder's repeats.
-func (b *Batch) distinct(events []Record) (kept []Record, err error) {
-	var seen treeProgress
+func (b *Batch) write(row tree.Change, out Output) error {
+	if b.rows.Set(row.Key, row.Value); b.scratch.err != nil {
+		return b.scratch.err
+	}
+	return out.Row(row)
+}
+
+// eachEdit reads a record. An unreadable event counts as one edit that fails.
+func (b *Batch) eachEdit(record Record, onTop Events, visit func(tree.Edit, error) error) error {
+	visitScanned := func() (err error) {
+		for i := 0; i < len(b.event.Edits()) && err == nil; i++ {
+			err = visit(b.edit(i))
+		}
+		return err
+	}
+	if !record.Load {
+		if fault := b.event.Scan(record.Value); fault != nil {
+			return visit(tree.Edit{}, fault)
+		}
+		return visitScanned()
+	}
+	// The events are counted first, so that a load with too many changes nothing.
 	var edits int
-	for _, event := range events {
+	err := b.scanDistinct(onTop, func() error {
+		if edits += len(b.event.Edits()); edits > maxEditsOnTop {
+			return errTooManyOnTop
+		}
+		return nil
+	})
+	if errors.Is(err, errTooManyOnTop) {
+		return visit(tree.Edit{}, err)
+	} else if err != nil {
+		return err
+	}
+	data := new(jsontree.Tree)
+	fault := data.Parse(jsontree.View(record.Value))
+	if err := visit(tree.Edit{Operation: "replace", Tree: data, Value: jsontree.Root}, fault); err != nil || edits == 0 {
+		return err
+	}
+	return b.scanDistinct(onTop, visitScanned)
+}
+
+// scanDistinct calls visit with each readable event in b.event. It leaves out the forwarder's repeats.
+func (b *Batch) scanDistinct(events Events, visit func() error) (err error) {
+	var seen treeProgress
+	readErr := events(func(event Record) bool {
 		if !seen.has(*event.Event) && b.event.Scan(event.Value) == nil {
 			seen.add(*event.Event)
-			kept, edits = append(kept, event), edits+len(b.event.Edits())
+			err = visit()
 		}
-	}
-	if edits > maxEditsOnTop {
-		return nil, fmt.Errorf("more than %d edits would go on top: load newer data", maxEditsOnTop)
-	}
-	return kept, nil
+		return err == nil
+	})
+	return cmp.Or(err, readErr)
 }
 
 // nesting is how a string starts that sets out to hold an object or an array.
@@ -144,33 +222,52 @@ func (b *Batch) edit(i int) (tree.Edit, error) {
 	if written.Deletes() || written.ValueNode == jsontree.None || body.Text(written.ValueNode) == "null" {
 		return edit, nil
 	}
-	var err error
-	edit.Tree, edit.Value, err = b.event.Value(i)
-	// Any other string is a leaf's value.
-	if plain := edit.Value == jsontree.None || !edit.Tree.Nests(edit.Value); plain && !nesting.MatchString(body.Text(written.ValueNode)) {
-		edit.Tree, edit.Value, err = body, written.ValueNode, nil
+	if edit.Tree, edit.Value = body, written.ValueNode; body.Kind(edit.Value) != jsontree.String {
+		return edit, nil
 	}
-	return edit, err
+	text := body.Text(edit.Value)
+	if err := b.embedded.Parse(text); err == nil && b.embedded.Nests(jsontree.Root) {
+		edit.Tree, edit.Value = &b.embedded, jsontree.Root
+	} else if err != nil && nesting.MatchString(text) {
+		return edit, fmt.Errorf("the string in the edit's value is %w", err)
+	}
+	return edit, nil // Any other string is a leaf's value.
 }
 
 // tidy drops a tree whose epoch is over, or else writes some of its rows again.
-func (b *Batch) tidy(input Input, epoch int64) Step {
-	var step Step
+func (b *Batch) tidy(input Input, epoch int64, out Output) error {
+	out.Step(0, nil)
 	if input.Epoch != epoch {
-		dropped := tree.NewDraft(b.rows)
+		dropped := tree.NewDraft(b.rows, b.scratch.overflow)
+		defer dropped.Close()
 		dropped.Drop(input.key())
-		step.Rows = dropped.Changes()
-	}
-	for _, key := range input.Rewrite {
-		if value := b.rows.Get(key); strings.HasPrefix(key, input.key()) && (input.Epoch == epoch || value == nil) {
-			step.Rows = append(step.Rows, tree.Change{Key: key, Value: slices.Clone(value)})
+		if err := b.writeAll(dropped, out); err != nil {
+			return err
 		}
 	}
-	return step
+	for _, key := range input.Rewrite {
+		if value := b.rows.Get(key); b.scratch.err == nil && strings.HasPrefix(key, input.key()) {
+			if err := out.Row(tree.Change{Key: key, Value: slices.Clone(value)}); err != nil {
+				return err
+			}
+		}
+	}
+	return b.scratch.err
 }
 
-// CheckLoad says why data can't be a device's whole tree.
+// CheckLoad says why data can't be a device's whole tree. Large data needs a temporary file. If there can be none,
+// the data passes, and the cache has the last word.
 func CheckLoad(data []byte, keys path.ListKeys) error {
-	step := NewBatch(new(tree.Draft), keys).Apply(Record{CacheInput: Input{Load: true}, Value: data}, follow.Position{Offset: 1}, 0)[0]
-	return errors.Unwrap(step.Fault)
+	var parsed jsontree.Tree
+	if err := parsed.Parse(jsontree.View(data)); err != nil {
+		return err
+	}
+	var files scratch
+	files.overflowTo(os.TempDir())
+	draft := tree.NewDraft(nil, files.overflow)
+	defer draft.Close()
+	if fault := tree.Apply(draft, Tree{}.root(), tree.Edit{Operation: "replace", Tree: &parsed, Value: jsontree.Root}, keys); files.err == nil {
+		return fault
+	}
+	return nil
 }

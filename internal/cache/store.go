@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 
@@ -13,18 +12,12 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
 // Partitions is fixed, as moving a cm-handle to another partition would break its order.
 const Partitions = 4
-
-const (
-	cacheBucket = "rows"
-	// Rows are written to the file in batches of at most this size.
-	pendingRows  = 5000
-	pendingBytes = 4 << 20
-)
 
 // Store is a replica's copy of the cache table. Only a view writes it, so it is never ahead of the topic.
 //
@@ -33,6 +26,8 @@ const (
 type Store struct {
 	*follow.Copy
 	dir, prefix string
+
+	mapped mapping
 
 	mu      sync.Mutex
 	db      *bbolt.DB // nil until there is a row
@@ -77,7 +72,12 @@ func (c *Store) View(read func(tree.Rows) error) error {
 	case db == nil:
 		return read(new(tree.Draft))
 	}
-	return db.View(func(tx *bbolt.Tx) error { return read(cursor{tx.Bucket([]byte(cacheBucket)).Cursor()}) })
+	return db.View(func(tx *bbolt.Tx) error { return read(cursor{tx.Bucket([]byte(cacheBucket)).Cursor(), &c.mapped}) })
+}
+
+// InBatch calls use with a batch on the rows as they are now. It keeps large changes in files beside the store's.
+func (c *Store) InBatch(keys path.ListKeys, use func(*Batch) error) error {
+	return c.View(func(rows tree.Rows) error { return inBatch(rows, keys, c.dir, use) })
 }
 
 func (c *Store) flush() (err error) {
@@ -96,7 +96,8 @@ func (c *Store) flush() (err error) {
 	err = db.Update(func(tx *bbolt.Tx) error {
 		bucket, err := tx.CreateBucketIfNotExists([]byte(cacheBucket))
 		for i := 0; i < len(c.pending) && err == nil; i++ {
-			if row := c.pending[i]; row.Value == nil {
+			row := c.pending[i]
+			if c.mapped.touch(tx, len(row.Key)+len(row.Value)); row.Value == nil {
 				err = bucket.Delete([]byte(row.Key))
 			} else {
 				err = bucket.Put([]byte(row.Key), row.Value)
@@ -114,34 +115,26 @@ func (c *Store) flush() (err error) {
 	return nil
 }
 
-func openUnnamed(dir string) (*bbolt.DB, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	return bbolt.Open(dir, 0, &bbolt.Options{
-		NoSync: true, NoGrowSync: true, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType,
-		InitialMmapSize: 1 << 30, // growing the map waits for all readers
-		OpenFile: func(dir string, _ int, _ os.FileMode) (*os.File, error) {
-			file, err := os.CreateTemp(dir, "cache-")
-			if err != nil {
-				return nil, err
-			}
-			return file, os.Remove(file.Name())
-		},
-	})
+type cursor struct {
+	at     *bbolt.Cursor
+	mapped *mapping
 }
 
-type cursor struct{ at *bbolt.Cursor }
+func (c cursor) seek(from string) (key, value []byte) {
+	key, value = c.at.Seek([]byte(from))
+	c.mapped.touch(c.at.Bucket().Tx(), len(key)+len(value))
+	return key, value
+}
 
 func (c cursor) Get(key string) []byte {
-	if found, value := c.at.Seek([]byte(key)); string(found) == key {
+	if found, value := c.seek(key); string(found) == key {
 		return value
 	}
 	return nil
 }
 
 func (c cursor) Seek(from, prefix string) (string, []byte) {
-	if key, value := c.at.Seek([]byte(from)); bytes.HasPrefix(key, []byte(prefix)) {
+	if key, value := c.seek(from); bytes.HasPrefix(key, []byte(prefix)) {
 		return string(key), value
 	}
 	return "", nil
@@ -164,7 +157,8 @@ func (c storeRows) Set(key string, value []byte) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.pending = append(c.pending, tree.Change{Key: key, Value: value})
+	// The value is copied, or else it would keep its whole fetch in memory.
+	c.pending = append(c.pending, tree.Change{Key: key, Value: bytes.Clone(value)})
 	if c.size += len(key) + len(value); c.size >= pendingBytes || len(c.pending) >= pendingRows {
 		return c.flush()
 	}

@@ -14,6 +14,10 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
+// queuedRows is how many rows wait for goka. It is small because a row may have megabytes, and keeps its whole
+// batch in memory. It must stay under delivery.MaxRewind.
+const queuedRows = 4
+
 // tableConsumer is what goka reads table topics with.
 type tableConsumer struct {
 	sarama.Consumer // nil: goka calls only the methods below
@@ -65,7 +69,7 @@ func (c *tableConsumer) ConsumePartition(topic string, number int32, offset int6
 		partition: partition,
 		table:     table,
 		reader:    kafka.TableReader(client, partition),
-		messages:  make(chan *sarama.ConsumerMessage, delivery.MaxRewind),
+		messages:  make(chan *sarama.ConsumerMessage, queuedRows),
 		errors:    make(chan *sarama.ConsumerError, 1),
 		cancel:    cancel,
 	}

@@ -107,6 +107,9 @@ func (t *Tree) add(it *jscan.Iterator[string]) (stop bool) {
 		sibling := &t.nodes[t.closeTo(depth)]
 		sibling.next, parent = n, sibling.parent
 	}
+	if len(t.nodes) == cap(t.nodes) && len(t.nodes) >= keptValues {
+		t.reserve(t.text[it.ValueIndex():])
+	}
 	t.nodes = append(t.nodes, node{})
 	added := &t.nodes[n]
 	added.start, added.end = int32(it.ValueIndex()), int32(it.ValueIndexEnd())
@@ -117,6 +120,13 @@ func (t *Tree) add(it *jscan.Iterator[string]) (stop bool) {
 	}
 	t.last, t.depth = n, depth
 	return false
+}
+
+// reserve makes room for all values in the rest of a large text at once, as growing by steps would take several times
+// the memory. Each value but the first follows a comma or an opening bracket.
+func (t *Tree) reserve(rest string) {
+	most := len(t.nodes) + 1 + strings.Count(rest, ",") + strings.Count(rest, "{") + strings.Count(rest, "[")
+	t.nodes = append(make([]node, 0, min(most, maxValues)), t.nodes...)
 }
 
 // closeTo records the end of each open value from the last one up to that depth, and returns the value at that depth.

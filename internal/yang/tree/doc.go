@@ -15,9 +15,9 @@
 // # Edits
 //
 // [Apply] follows the target's steps from the root (tree.go), and then drops the subtree there or merges the value
-// into it (edit.go). It writes to a [Draft] on top of the table, and returns the rows that differ. So an edit that
-// fails changes nothing, and the caller decides how the changes are stored. [Read] follows a path in the same way,
-// and writes out the rows below it (read.go).
+// into it (edit.go). It writes to a [Draft] on top of the table, which then yields the rows that differ. So an edit
+// that fails changes nothing, and the caller decides how the changes are stored. A large draft moves out of memory, to
+// a place that the caller gives it. [Read] follows a path in the same way, and writes out the rows below it (read.go).
 //
 // # List entries
 //

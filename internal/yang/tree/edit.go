@@ -16,18 +16,30 @@ type Edit struct {
 	Value             jsontree.Node // None if there is none
 }
 
-// Apply works out the rows that an edit changes in the tree under root. It changes nothing itself. If only the first
-// few changes get stored, as in a crash, applying the edit again still leads to the same tree.
-func Apply(rows Rows, root string, edit Edit, keys path.ListKeys) ([]Change, error) {
-	t := newTree(rows, keys)
+// keyAllowance is how many bytes of row keys the edit may write. Each key repeats its ancestors', so without a limit
+// a small edit with a long target could write gigabytes. It depends on the edit alone, and so is the same after a crash.
+func (e Edit) keyAllowance() int {
+	size := len(e.Target)
+	if e.Value != jsontree.None {
+		size += len(e.Tree.Raw(e.Value))
+	}
+	return min(freeKeyBytes+keyBytesPerByte*size, maxEditKeyBytes)
+}
+
+// Apply writes an edit of the tree under root to a draft, which must be thrown away after an error. If only the first
+// few of its changes get stored, as in a crash, applying the edit again still leads to the same tree.
+func Apply(draft *Draft, root string, edit Edit, keys path.ListKeys) error {
+	t := newTree(draft, keys)
+	defer t.searched.Close()
 	operation := strings.ToLower(edit.Operation)
 	if operation == "move" || operation == "read" {
-		return nil, nil
+		return nil
 	}
 	steps, err := path.Parse(edit.Target, keys)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	t.keyAllowance = edit.keyAllowance()
 	w := writer{tree: t, root: root, path: steps, value: value{edit.Tree, edit.Value}}
 	switch operation {
 	case "delete", "remove":
@@ -43,14 +55,11 @@ func Apply(rows Rows, root string, edit Edit, keys path.ListKeys) ([]Change, err
 	default:
 		t.fail("the operation %.40q is unknown", edit.Operation)
 	}
-	if t.err != nil {
-		return nil, t.err
-	}
-	return t.rows.Changes(), nil
+	return t.err
 }
 
-func newTree(rows Rows, keys path.ListKeys) *tree {
-	return &tree{rows: NewDraft(rows), keys: keys, searched: map[string]map[string][]string{}}
+func newTree(draft *Draft, keys path.ListKeys) *tree {
+	return &tree{rows: draft, keys: keys, searched: Draft{overflow: draft.overflow}}
 }
 
 func (t *tree) drop(root string, steps path.Path) {
@@ -72,7 +81,7 @@ func (t *tree) drop(root string, steps path.Path) {
 	if old := &parent.Leaves[i]; len(target.Keys) == 0 {
 		parent.Leaves.remove(target.Module, target.Name)
 	} else if old.isList() {
-		old.setValues(slices.DeleteFunc(old.values(), func(value string) bool { return text(value) == target.Keys[0].Value }))
+		old.keepValues(func(value string) bool { return value != target.Keys[0].Value })
 	}
 	t.save(parent)
 }
@@ -128,10 +137,10 @@ func (w writer) mergeInto(at *nodeRef, keys []path.Key, values []value) {
 		w.empty(at, keys)
 	}
 	for _, v := range values {
-		if v.objects() == nil && v.Raw(v.node) != "[]" {
+		if v.countObjects() == 0 && v.Raw(v.node) != "[]" {
 			w.fail("the target is a node, and the value is not an object")
 		}
-		for _, object := range v.objects() {
+		for object := range v.objects() {
 			w.merge(at, object)
 		}
 	}
@@ -161,9 +170,9 @@ func (w writer) writeMember(parent *nodeRef, target path.Step) {
 		}
 		// Some plugins wrap every value in an array. So an array counts as a list only if the target is known to be
 		// one, or if its objects look like list entries.
-		objects := w.value.objects()
-		if at.node != nil && !at.List && objects != nil || at.node == nil && len(objects) == 1 && w.keysOfEntry(at, objects[0].leaves()) == nil {
-			members = objects
+		objects := w.value.countObjects()
+		if at.node != nil && !at.List && objects > 0 || at.node == nil && objects == 1 && w.keysOfEntry(at, w.value.firstObject().leaves()) == nil {
+			members = slices.AppendSeq(make([]value, 0, objects), w.value.objects())
 		} else {
 			members = []value{w.value}
 		}
@@ -172,7 +181,7 @@ func (w writer) writeMember(parent *nodeRef, target path.Step) {
 		if at.node != nil {
 			w.empty(at, nil)
 		}
-		if i := parent.Leaves.index(module, target.Name); i >= 0 && members[0].objects() == nil {
+		if i := parent.Leaves.index(module, target.Name); i >= 0 && members[0].countObjects() == 0 {
 			parent.Leaves[i].value = "null"
 		}
 	}
@@ -195,7 +204,12 @@ func (w writer) writeEntry(parent *nodeRef, target path.Step) {
 	}
 	keys := w.inListOrder(w.member(parent, target.Module, target.Name), target.Keys)
 	other := slices.ContainsFunc(values, func(v value) bool {
-		return slices.ContainsFunc(v.objects(), func(entry value) bool { return entry.leaves().contradict(keys) })
+		for entry := range v.objects() {
+			if entry.leaves().contradict(keys) {
+				return true
+			}
+		}
+		return false
 	})
 	switch {
 	case other && wrapped && w.creates: // RESTCONF's POST of a child that has its parent's name
@@ -240,6 +254,9 @@ func (w writer) writeLeafListEntry(parent *nodeRef, target path.Step, values []v
 // merge merges an object's members into a container or an entry.
 func (t *tree) merge(at *nodeRef, object value) {
 	qualified := object.qualifiedNames()
+	if len(qualified) > maxQualifiedNames {
+		t.fail("%.60q is past the limit of %d members that name their module", at.name, maxQualifiedNames)
+	}
 	for member := range object.children() {
 		if t.err != nil || len(at.Leaves) > maxLeaves {
 			break
@@ -256,9 +273,17 @@ func (t *tree) merge(at *nodeRef, object value) {
 
 // mergeMember merges one member of an object into parent. The caller must save parent.
 func (t *tree) mergeMember(parent *nodeRef, module, name string, v value) {
-	objects := v.objects()
+	objects := v.countObjects()
+	if len(module)+len(name) > maxKeyBytes && objects > 0 {
+		t.failAsTooLong(name)
+		return
+	}
+	if len(module)+len(name) > maxRowBytes || objects == 0 && len(v.Raw(v.node)) > maxRowBytes {
+		t.failAsTooLarge(parent)
+		return
+	}
 	// A name is either a leaf or a row, so a known leaf needs no look-up of rows.
-	if objects == nil && parent.Leaves.index(module, name) >= 0 {
+	if objects == 0 && parent.Leaves.index(module, name) >= 0 {
 		parent.Leaves.merge(leaf{module, name, v.Raw(v.node)})
 		return
 	}
@@ -267,21 +292,24 @@ func (t *tree) mergeMember(parent *nodeRef, module, name string, v value) {
 	switch {
 	case at.node != nil && (v.is(jsontree.Null) || v.is(jsontree.Array) && v.First(v.node) == jsontree.None):
 		// Nothing to merge.
-	case objects == nil:
+	case objects == 0:
 		if at.node != nil {
 			t.rows.Drop(at.key)
 		}
 		parent.Leaves.merge(leaf{module, name, v.Raw(v.node)})
 	case v.is(jsontree.Array) && !isList && t.holdsData(at):
-		if len(objects) > 1 || t.keysOfEntry(at, objects[0].leaves()) != nil {
+		if objects > 1 || t.keysOfEntry(at, v.firstObject().leaves()) != nil {
 			t.failAsContainer(at)
 		}
-		t.merge(at, objects[0])
+		t.merge(at, v.firstObject())
 	case v.is(jsontree.Array) || isList || t.listKeys(at) != nil && !t.holdsData(at):
 		t.ensure(parent, at, module, true)
-		for _, entry := range objects {
-			if entry.First(entry.node) != jsontree.None && t.err == nil {
-				t.merge(t.entryFor(at, entry), entry)
+		for entry := range v.objects() {
+			if entry.First(entry.node) == jsontree.None || t.err != nil {
+				continue
+			}
+			if found := t.entryFor(at, entry); found != nil {
+				t.merge(found, entry)
 			}
 		}
 	default:

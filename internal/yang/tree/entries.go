@@ -3,6 +3,7 @@ package tree
 import (
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"net/url"
 	"slices"
 	"strings"
@@ -56,7 +57,7 @@ func (l leaves) keys(keys []path.Key) leaves {
 		candidates = [][]string{{"id"}, {"name"}, l.firstNames(len(keys))}
 	}
 	for _, candidate := range candidates {
-		if found := l.named(candidate); len(found) == len(keys) && entryID(found) == entryID(keys) {
+		if found := l.named(candidate); slices.EqualFunc(found, keys, func(a, b path.Key) bool { return a.Value == b.Value }) {
 			return slices.DeleteFunc(slices.Clone(l), func(one leaf) bool { return !slices.Contains(candidate, one.name) })
 		}
 	}
@@ -186,8 +187,9 @@ func (t *tree) search(list *nodeRef, keys []path.Key) *nodeRef {
 	if !slices.ContainsFunc(list.KeySchemes, func(other string) bool { return !compatible(other) }) {
 		return nil
 	}
-	if t.searched[list.key+scheme] == nil {
-		index := map[string][]string{}
+	index := digest(list.key + scheme)
+	if t.searched.Get(index) == nil {
+		t.searched.Set(index, []byte{1})
 		for key, value := range Children(t.rows, list.key) {
 			if entry := t.decode(key, value, "", ""); entry.node != nil {
 				own := names(keys)
@@ -195,20 +197,38 @@ func (t *tree) search(list *nodeRef, keys []path.Key) *nodeRef {
 					own = entry.Leaves.firstNames(len(keys))
 				}
 				if found := entry.Leaves.named(own); found != nil {
-					index[entryID(found)] = append(index[entryID(found)], key)
+					segment := key[len(list.key):]
+					t.searched.Set(indexPrefix(index, found)+segment, []byte(segment))
 				}
 			}
 		}
-		t.searched[list.key+scheme] = index
 	}
-	found := t.searched[list.key+scheme][entryID(keys)]
-	if len(found) > 1 {
-		t.fail("%d entries of the list %q have these keys: --list-keys can name all of them", len(found), list.name)
+	prefix, count, found := indexPrefix(index, keys), 0, ""
+	for key, segment := t.searched.Seek(prefix, prefix); segment != nil; key, segment = t.searched.Seek(key+"\x00", prefix) {
+		count, found = count+1, list.key+string(segment)
 	}
-	if len(found) != 1 {
+	if count > 1 {
+		t.fail("%d entries of the list %q have these keys: --list-keys can name all of them", count, list.name)
+	}
+	if count != 1 {
 		return nil
 	}
-	return existing(t.load(found[0], list.name, list.module))
+	return existing(t.load(found, list.name, list.module))
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return string(sum[:16])
+}
+
+// indexPrefix starts the keys under which a list's index has the entries with these key values. Short values stay as
+// they are, because an index that is written nearly in order is much quicker on disk.
+func indexPrefix(index string, keys []path.Key) string {
+	id := entryID(keys)
+	if len(id) > 256 {
+		id = "#" + digest(id)
+	}
+	return index + id + "/"
 }
 
 // keysOfEntry returns the keys of an entry in a value. They are the list's keys if those are known, else id, else
@@ -229,10 +249,14 @@ func (t *tree) keysOfEntry(list *nodeRef, entry leaves) []path.Key {
 }
 
 // entryFor finds or makes the node for an entry in a value. An entry without keys is identified by its content, so
-// that applying the edit twice doesn't add it twice.
+// that applying the edit twice doesn't add it twice. It returns nil if the keys are too long.
 func (t *tree) entryFor(list *nodeRef, entry value) *nodeRef {
 	written := entry.leaves()
 	if keys := t.keysOfEntry(list, written); keys != nil {
+		if slices.ContainsFunc(keys, func(key path.Key) bool { return len(key.Value) > maxKeyBytes }) {
+			t.failAsTooLong(list.name)
+			return nil
+		}
 		at := t.entry(list, keys, true)
 		if keyScheme(keys) == "name" && written[0].name != "name" && t.listKeys(list) == nil {
 			t.recordKeyScheme(list, byLaterName)
@@ -244,12 +268,24 @@ func (t *tree) entryFor(list *nodeRef, entry value) *nodeRef {
 		return at
 	}
 	t.recordKeyScheme(list, byContent)
-	content := jsontext.Value(entry.Raw(entry.node))
-	// If the content can't be put in canonical form, it is hashed as it was written.
-	_ = content.Canonicalize(jsontext.CanonicalizeRawInts(false))
-	at := t.load(fmt.Sprintf("%s#%.12x/", list.key, sha256.Sum256(content)), list.name, list.module)
+	at := t.load(fmt.Sprintf("%s#%.12x/", list.key, contentHash(entry.Raw(entry.node))), list.name, list.module)
 	if at.node == nil {
 		at.node = new(node)
 	}
 	return at
+}
+
+// maxCanonicalBytes bounds the memory of putting an entry in canonical form, which takes several copies of it.
+const maxCanonicalBytes = 16 << 20
+
+// contentHash hashes an entry's canonical form or, if it can't be put in one, its text as it was written.
+func contentHash(entry string) [sha256.Size]byte {
+	if len(entry) > maxCanonicalBytes {
+		hash := sha256.New()
+		_, _ = io.Copy(hash, io.LimitReader(strings.NewReader(entry), int64(len(entry)))) // in pieces, and it can't fail
+		return [sha256.Size]byte(hash.Sum(nil))
+	}
+	content := jsontext.Value(entry)
+	_ = content.Canonicalize(jsontext.CanonicalizeRawInts(false))
+	return sha256.Sum256(content)
 }

@@ -2,7 +2,7 @@ package tree
 
 import (
 	"bytes"
-	"encoding/json"
+	"iter"
 	"slices"
 	"strings"
 
@@ -124,23 +124,56 @@ func (l *leaves) merge(next leaf) {
 		old.value = next.value
 		return
 	}
-	values, existing := old.values(), map[string]bool{}
-	for _, value := range values {
+	existing := map[string]bool{}
+	for value := range old.values() {
 		existing[text(value)] = true
 	}
-	old.setValues(append(values, slices.DeleteFunc(next.values(), func(value string) bool { return existing[text(value)] })...))
+	switch added := next.keepValues(func(value string) bool { return !existing[value] }); {
+	case len(existing) == 0:
+		old.value = next.value
+	case added:
+		old.value = old.value[:len(old.value)-1] + "," + next.value[1:]
+	}
 }
 
 func (l leaf) isList() bool { return l.value[0] == '[' }
 
-func (l leaf) values() []string {
-	var elements []json.RawMessage
-	_ = json.Unmarshal([]byte(l.value), &elements) // it was valid when it was stored
-	values := make([]string, len(elements))
-	for i, element := range elements {
-		values[i] = string(element)
+// values yields a leaf-list's values as JSON, one at a time, as there may be millions.
+func (l leaf) values() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if !l.isList() {
+			return
+		}
+		decoder := jsontext.NewDecoder(strings.NewReader(l.value), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+		_, _ = decoder.ReadToken() // it was valid when it was stored
+		for decoder.PeekKind() != ']' {
+			value, err := decoder.ReadValue()
+			if end := int(decoder.InputOffset()); err != nil || !yield(l.value[end-len(value):end]) {
+				return
+			}
+		}
 	}
-	return values
 }
 
-func (l *leaf) setValues(values []string) { l.value = "[" + strings.Join(values, ",") + "]" }
+// keepValues leaves a leaf-list with the values whose text is wanted, and reports whether there are any.
+func (l *leaf) keepValues(wanted func(text string) bool) bool {
+	kept := []byte{'['}
+	for value := range l.values() {
+		if wanted(text(value)) {
+			if len(kept) > 1 {
+				kept = append(kept, ',')
+			}
+			kept = append(kept, value...)
+		}
+	}
+	l.value = string(kept) + "]"
+	return len(kept) > 1
+}
+
+// size is at most what the leaves take in a row, but for white space in their values.
+func (l leaves) size() (bytes int) {
+	for _, one := range l {
+		bytes += len(one.module) + len(one.name) + len(one.value)
+	}
+	return bytes
+}

@@ -14,7 +14,7 @@ var ErrNotFound = errors.New("no such node is cached")
 // Read returns the node at a path in NCMP's form: an object with the node's name, and with list entries in an array.
 // For the root, it returns every top-level node. Without descendants, a node has only its leaves.
 func Read(rows Rows, root string, steps path.Path, descendants bool, keys path.ListKeys) ([]byte, error) {
-	r := reader{tree: newTree(rows, keys), descendants: descendants, out: []byte{'{'}}
+	r := reader{tree: newTree(NewDraft(rows, nil), keys), descendants: descendants, out: []byte{'{'}}
 	if len(steps) == 0 {
 		rootRef := r.walk(root, nil, false)
 		r.leaves(rootRef)
@@ -43,11 +43,8 @@ func (r *reader) target(parent *nodeRef, step path.Step) {
 		r.out = append(r.out, ']')
 	} else if i := parent.Leaves.index(step.Module, step.Name); i >= 0 {
 		found := parent.Leaves[i]
-		if len(step.Keys) > 0 {
-			values := slices.DeleteFunc(found.values(), func(value string) bool { return text(value) != step.Keys[0].Value })
-			if found.setValues(values); len(values) == 0 {
-				return
-			}
+		if len(step.Keys) > 0 && !found.keepValues(func(value string) bool { return value == step.Keys[0].Value }) {
+			return
 		}
 		r.out = append(appendName(r.out, cmp.Or(found.module, parent.module), found.name), found.value...)
 	}

@@ -3,7 +3,6 @@ package tree
 import (
 	"bytes"
 	"iter"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/btree"
@@ -23,21 +22,74 @@ type Change struct {
 	Value []byte
 }
 
-// Draft is changes on top of a table. The zero value is an empty table.
-type Draft struct {
-	below   Rows
-	changed btree.Map[string, []byte]
+// Sorted holds a draft's changes by key. A nil value is a dropped row.
+type Sorted interface {
+	Set(key string, value []byte)
+	Get(key string) (value []byte, found bool)
+	Ascend(from string, visit func(key string, value []byte) bool)
+	// Reverse visits all, from the last key to the first.
+	Reverse(visit func(key string, value []byte) bool)
+	Close()
 }
 
-// NewDraft starts with no changes.
-func NewDraft(below Rows) *Draft { return &Draft{below: below} }
+type inMemory struct{ btree.Map[string, []byte] }
+
+func (m *inMemory) Set(key string, value []byte) { m.Map.Set(key, value) }
+func (m *inMemory) Close()                       {}
+
+const (
+	// draftBytes is how much a draft keeps in memory, if it has another place.
+	draftBytes = 8 << 20
+	// rowOverhead is about what a row takes in memory besides its key and value.
+	rowOverhead = 80
+)
+
+// Draft is changes on top of a table. The zero value is an empty table.
+type Draft struct {
+	below    Rows
+	overflow func() Sorted
+	memory   inMemory
+	bytes    int
+	moved    Sorted // has all changes, once they have outgrown memory
+}
+
+// NewDraft starts with no changes. When they grow large, it moves them to what overflow makes, unless that is nil.
+func NewDraft(below Rows, overflow func() Sorted) *Draft {
+	return &Draft{below: below, overflow: overflow}
+}
+
+// Close frees what overflow has made.
+func (d *Draft) Close() { d.changed().Close() }
+
+func (d *Draft) changed() Sorted {
+	if d.moved != nil {
+		return d.moved
+	}
+	return &d.memory
+}
 
 // Set changes a row, or drops it if the value is nil.
-func (d *Draft) Set(key string, value []byte) { d.changed.Set(key, value) }
+func (d *Draft) Set(key string, value []byte) {
+	if d.moved != nil {
+		d.moved.Set(key, value)
+		return
+	}
+	old, replaced := d.memory.Map.Set(key, value)
+	if d.bytes += cap(value) - cap(old); !replaced {
+		d.bytes += len(key) + rowOverhead
+	}
+	if d.bytes > draftBytes && d.overflow != nil {
+		d.moved = d.overflow()
+		for key, value := range d.memory.Scan {
+			d.moved.Set(key, value)
+		}
+		d.memory = inMemory{}
+	}
+}
 
 // Get implements Rows.
 func (d *Draft) Get(key string) []byte {
-	if value, changed := d.changed.Get(key); changed || d.below == nil {
+	if value, changed := d.changed().Get(key); changed || d.below == nil {
 		return value
 	}
 	return d.below.Get(key)
@@ -48,7 +100,7 @@ func (d *Draft) Seek(from, prefix string) (key string, value []byte) {
 	if d.below != nil {
 		key, value = d.below.Seek(from, prefix)
 	}
-	d.changed.Ascend(from, func(changedKey string, changed []byte) bool {
+	d.changed().Ascend(from, func(changedKey string, changed []byte) bool {
 		switch {
 		case !strings.HasPrefix(changedKey, prefix) || value != nil && key < changedKey:
 			return false
@@ -70,23 +122,24 @@ func (d *Draft) Drop(prefix string) {
 	}
 }
 
-// Changes lists the rows that differ from the table's. Dropped rows come first, children before parents. Written rows
+// Changes yields the rows that differ from the table's. Dropped rows come first, children before parents. Written rows
 // follow, parents before children. In this order, a crash part of the way through leaves no row without its parent,
 // and the same edit still finds its target.
-func (d *Draft) Changes() []Change {
-	var dropped, written []Change
-	d.changed.Scan(func(key string, value []byte) bool {
-		switch {
-		case bytes.Equal(value, d.below.Get(key)):
-		case value == nil:
-			dropped = append(dropped, Change{Key: key})
-		default:
-			written = append(written, Change{key, value})
+func (d *Draft) Changes() iter.Seq[Change] {
+	return func(yield func(Change) bool) {
+		more := true
+		visit := func(dropped bool) func(string, []byte) bool {
+			return func(key string, value []byte) bool {
+				if (value == nil) == dropped && !bytes.Equal(value, d.below.Get(key)) {
+					more = yield(Change{key, value})
+				}
+				return more
+			}
 		}
-		return true
-	})
-	slices.Reverse(dropped)
-	return append(dropped, written...)
+		if d.changed().Reverse(visit(true)); more {
+			d.changed().Ascend("", visit(false))
+		}
+	}
 }
 
 // Children yields the key and value of each direct child of parent. The value is nil for a child that has no row of

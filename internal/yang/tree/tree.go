@@ -17,15 +17,25 @@ const (
 	maxLeaves   = 10_000
 )
 
+// The limits on one edit. Its rows' keys may take freeKeyBytes, and keyBytesPerByte for each byte of the edit.
+const (
+	freeKeyBytes      = 4 << 20
+	keyBytesPerByte   = 32
+	maxEditKeyBytes   = 256 << 20
+	maxQualifiedNames = 100_000
+)
+
 // tree gives one edit or read access to a device's rows. It keeps its first error, and after an error none of its
 // changes are used.
 type tree struct {
 	rows *Draft
 	keys path.ListKeys
 	err  error
-	// searched remembers the lists that had to be searched, so that each is read once. The outer key is the list's
-	// row key and the key scheme. The inner map leads from an entryID to the row keys of the entries that have it.
-	searched map[string]map[string][]string
+	// searched indexes the lists that had to be searched, so that each is read once. It is a draft because a list may
+	// be too large for memory.
+	searched Draft
+	// keyBytes counts the keys of the saved nodes, up to keyAllowance.
+	keyBytes, keyAllowance int
 }
 
 // nodeRef is a node with its row key. The node need not exist yet.
@@ -35,9 +45,15 @@ type nodeRef struct {
 	// module is the node's own module, or else that of its nearest ancestor that has one.
 	module string
 	*node  // nil if absent
+	// counted is set once the key is in the tree's keyBytes.
+	counted bool
 }
 
-func (t *tree) fail(format string, args ...any) { t.err = cmp.Or(t.err, fmt.Errorf(format, args...)) }
+func (t *tree) fail(format string, args ...any) {
+	if t.err == nil {
+		t.err = fmt.Errorf(format, args...)
+	}
+}
 
 func (t *tree) decode(key string, value []byte, name, module string) *nodeRef {
 	at := &nodeRef{key: key, name: name, module: module}
@@ -56,17 +72,37 @@ func (t *tree) load(key, name, module string) *nodeRef {
 }
 
 func (t *tree) save(at *nodeRef) {
-	value, err := versioned.Marshal(at.node)
+	if !at.counted {
+		at.counted, t.keyBytes = true, t.keyBytes+len(at.key)
+	}
 	switch {
+	case len(at.key) > maxKeyBytes:
+		t.failAsTooLong(at.name)
+	case len(at.Leaves) > maxLeaves || at.Leaves.size() > maxRowBytes:
+		t.failAsTooLarge(at)
+	case t.keyBytes > t.keyAllowance:
+		t.fail("the paths of the nodes that it writes are together past the limit of %d MiB plus %d times the edit's size, or of %d MiB",
+			freeKeyBytes>>20, keyBytesPerByte, maxEditKeyBytes>>20)
+	}
+	if t.err != nil {
+		return
+	}
+	switch value, err := versioned.Marshal(at.node); {
 	case err != nil:
 		t.fail("%q: %w", at.name, err)
-	case len(at.key) > maxKeyBytes:
-		t.fail("the path of %.60q is past the limit of %d KiB", at.name, maxKeyBytes>>10)
-	case len(value) > maxRowBytes || len(at.Leaves) > maxLeaves:
-		t.fail("the leaves of %q are past the limit of %d, or %d MiB, in one node", at.name, maxLeaves, maxRowBytes>>20)
+	case len(value) > maxRowBytes:
+		t.failAsTooLarge(at)
 	default:
 		t.rows.Set(at.key, value)
 	}
+}
+
+func (t *tree) failAsTooLong(name string) {
+	t.fail("the path of %.60q is past the limit of %d KiB", name, maxKeyBytes>>10)
+}
+
+func (t *tree) failAsTooLarge(at *nodeRef) {
+	t.fail("the leaves of %q are past the limit of %d, or %d MiB, in one node", at.name, maxLeaves, maxRowBytes>>20)
 }
 
 // member finds a child container or list. The first child with a name has just that name as its segment, so that it

@@ -15,7 +15,7 @@ type value struct {
 
 func (v value) is(kind jsontree.Kind) bool { return v.Kind(v.node) == kind }
 
-// parts yields an object's members, or an array's elements.
+// children yields an object's members, or an array's elements.
 func (v value) children() iter.Seq[value] {
 	return func(yield func(value) bool) {
 		for n := v.First(v.node); n != jsontree.None && yield(value{v.Tree, n}); {
@@ -26,19 +26,35 @@ func (v value) children() iter.Seq[value] {
 
 func (v value) name() (module, name string) { return path.SplitName(v.Name(v.node)) }
 
-// objects returns an object, or the objects in an array of nothing else. Anything else is a leaf.
-func (v value) objects() []value {
+// countObjects is 1 for an object, and the length of an array of nothing else. Anything else is a leaf, and has none.
+func (v value) countObjects() (n int) {
 	if v.is(jsontree.Object) {
-		return []value{v}
+		return 1
 	}
-	var objects []value
 	for element := range v.children() {
-		if !element.is(jsontree.Object) {
-			return nil
+		if n++; !element.is(jsontree.Object) {
+			return 0
 		}
-		objects = append(objects, element)
 	}
-	return objects
+	return n
+}
+
+// objects yields those that countObjects counts.
+func (v value) objects() iter.Seq[value] {
+	return func(yield func(value) bool) {
+		if v.is(jsontree.Object) {
+			yield(v)
+		} else if v.countObjects() > 0 {
+			v.children()(yield)
+		}
+	}
+}
+
+func (v value) firstObject() value {
+	if !v.is(jsontree.Object) {
+		v.node = v.First(v.node)
+	}
+	return v
 }
 
 // leaves returns an object's members that hold a single value. It stops where a node would be too large.
@@ -56,7 +72,7 @@ func (v value) leaves() leaves {
 // unwrap returns the members of a value that is wrapped in the target's name, or nil for a bare one.
 func (v value) unwrap(target path.Step) []value {
 	var members []value
-	for _, object := range v.objects() {
+	for object := range v.objects() {
 		for member := range object.children() {
 			if name := v.Name(member.node); target.Wraps(name) {
 				members = append(members, member)
@@ -68,10 +84,10 @@ func (v value) unwrap(target path.Step) []value {
 	return members
 }
 
-// qualifiedNames has the names of an object's members that are written with a module.
+// qualifiedNames has the names of an object's members that are written with a module. It stops past the limit.
 func (v value) qualifiedNames() (names map[string]bool) {
 	for member := range v.children() {
-		if module, name := member.name(); module != "" {
+		if module, name := member.name(); module != "" && len(names) <= maxQualifiedNames {
 			if names == nil {
 				names = map[string]bool{}
 			}

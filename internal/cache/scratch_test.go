@@ -1,0 +1,84 @@
+package cache
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
+)
+
+// wideList has long keys, so that few entries outgrow a draft's memory.
+func wideList(from, to int) string {
+	var entries []string
+	for i := from; i < to; i++ {
+		entries = append(entries, fmt.Sprintf(`{"id":"%05000d","name":"n%d","in":{"to":%d}}`, i, i, to))
+	}
+	return `{"entry":[` + strings.Join(entries, ",") + `]}`
+}
+
+func (r *fixture) stream(record Record, offset int64) (out steps, err error) {
+	err = r.store.InBatch(r.keys, func(b *Batch) error {
+		return b.Stream(record, record.eventsOnTop, follow.Position{TopicID: "0a", Offset: offset}, r.tree.Epoch, &out)
+	})
+	return out, err
+}
+
+func TestLargeEditsGiveTheSameRowsFromAFileAsFromMemory(t *testing.T) {
+	r := newFixture(t)
+	for i, edits := range [][]string{
+		{edit("merge", "/top", wideList(0, 900)), edit("delete", "/top/entry[@name='n7']", ""), edit("merge", "/top/entry[@name='n8']", `{"x":1}`)},
+		{edit("replace", "/top", strings.ReplaceAll(wideList(500, 1400), `"name"`, `"label"`)), edit("delete", "/top", "")},
+	} {
+		offset := int64(i + 1)
+		record := Record{CacheInput: Input{Tree: r.tree, Event: &Origin{Offset: offset}}, Value: eventBody(edits...)}
+		want, _ := r.apply(record.CacheInput, record.Value, offset)
+		out, err := r.stream(record, offset)
+		check(t, err)
+		var got []tree.Change
+		for _, step := range out {
+			if got = append(got, step.Rows...); i == 0 {
+				check(t, step.Fault)
+			}
+		}
+		if len(got) < 1800 || !reflect.DeepEqual(got, want) {
+			t.Fatalf("event %d gives %d rows, which differ from the %d from memory", i, len(got), len(want))
+		}
+		r.write(got)
+	}
+	if got := r.read("", true); got != "" {
+		t.Errorf("the tree still has %.80s", got)
+	}
+}
+
+func TestAFileThatFailsIsNotTheEditsFault(t *testing.T) {
+	r := newFixture(t)
+	r.store.dir = os.DevNull + "/state"
+	out, err := r.stream(Record{CacheInput: Input{Tree: r.tree, Load: true}, Value: []byte(wideList(0, 900))}, 1)
+	if len(out) > 0 || err == nil || !strings.Contains(err.Error(), "--state-dir") {
+		t.Errorf("it gives %d steps and the error %v", len(out), err)
+	}
+}
+
+func TestALoadStopsReadingEventsAtItsLimit(t *testing.T) {
+	const perEvent = 10_000
+	r, body := newFixture(t), eventBody(slices.Repeat([]string{edit("read", "/a", "")}, perEvent)...)
+	var read int64
+	endless := func(visit func(Record) bool) error {
+		for read++; visit(Record{CacheInput: Input{Event: &Origin{Offset: read}}, Value: body}); {
+			read++
+		}
+		return nil
+	}
+	var out steps
+	load := Record{CacheInput: Input{Tree: r.tree, Load: true}, Value: []byte(`{"a":1}`)}
+	check(t, r.store.InBatch(r.keys, func(b *Batch) error { return b.Stream(load, endless, follow.Position{Offset: 1}, r.tree.Epoch, &out) }))
+	if read != maxEditsOnTop/perEvent+1 || len(out) != 1 || !errors.Is(out[0].Fault, errTooManyOnTop) || len(out[0].Rows) != 1 {
+		t.Errorf("after %d events it gives %v", read, out)
+	}
+}
