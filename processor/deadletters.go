@@ -56,6 +56,10 @@ func (d deadLetters) rejected(r delivery.Rejection) *kafka.Record {
 	if r.Refused.Topic == d.names.DeadLetters() {
 		return d.smallerLetter(r.Refused)
 	}
+	// What cmrelay reads itself waits until its topic is mended, unless no setting could make room for it.
+	if d.names.Internal(r.Refused.Topic) && recordBytes(r.Refused) < kafka.LargestRecordBytes-framing {
+		return nil
+	}
 	letter := deadletter.Letter{
 		Cause:  deadletter.Rejected,
 		Detail: fmt.Sprintf("%s refused a value of %d bytes: %v", r.Refused.Topic, len(r.Refused.Value), r.Err),

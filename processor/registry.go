@@ -8,6 +8,7 @@ import (
 	"github.com/lovoo/goka"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/subscription"
@@ -20,18 +21,21 @@ const topicDelay = 300 * time.Millisecond
 // NewRegistry decides each request, and keeps the subscriptions by id.
 func NewRegistry(env Env) (Processor, error) {
 	routes := env.Names.RoutesInput()
-	r := registry{names: env.Names, subscriptions: env.Subscriptions, describe: env.Cluster.Describe}
+	r := registry{names: env.Names, subscriptions: env.Subscriptions, describe: env.Cluster.Describe, maxMessageBytes: env.Cluster.MaxMessageBytes}
+	cfg := subscriptionsGroup(100, routes, env.Names.RegistryTable(), routes)
+	cfg.Rejected = r.rejected(env.deadLetters())
 	return env.build(goka.DefineGroup(goka.Group(env.Names.RegistryGroup()),
 		goka.Input(goka.Stream(env.Names.RegistryInput()), versioned.Codec[tables.RegistryInput]{}, onMessage(env.deadLetters(), r.register)),
 		goka.Persist(versioned.Codec[tables.Registration]{}),
 		goka.Output(goka.Stream(routes), versioned.Codec[tables.RouteChange]{}),
-	), subscriptionsGroup(100, routes, env.Names.RegistryTable(), routes))
+	), cfg)
 }
 
 type registry struct {
-	names         topics.Names
-	subscriptions *tables.Subscriptions
-	describe      func(context.Context, ...string) (map[string]kafka.Topic, error)
+	names           topics.Names
+	subscriptions   *tables.Subscriptions
+	describe        func(context.Context, ...string) (map[string]kafka.Topic, error)
+	maxMessageBytes func(ctx context.Context, topic string) (int, error)
 }
 
 func (r registry) register(ctx table, run run, input tables.RegistryInput) error {
@@ -49,6 +53,9 @@ func (r registry) register(ctx table, run run, input tables.RegistryInput) error
 	routes := goka.Stream(r.names.RoutesInput())
 	checks := &checks{registry: r, run: run}
 	outcome := row.Apply(input, record.Offset, record.Timestamp.UTC(), checks)
+	if outcome.Write {
+		row = checks.trim(row)
+	}
 	if checks.err != nil {
 		return checks.err
 	}
@@ -65,6 +72,21 @@ func (r registry) register(ctx table, run run, input tables.RegistryInput) error
 		ctx.Emit(routes, "", tables.RouteChange{Reply: outcome.Reply})
 	}
 	return nil
+}
+
+// rejected still passes a verdict on when its list of targets is too large for the routes' input.
+func (r registry) rejected(letters deadLetters) func(delivery.Rejection) *kafka.Record {
+	return func(refusal delivery.Rejection) *kafka.Record {
+		if record := refusal.Refused; record.Topic == r.names.RoutesInput() {
+			if change, _ := versioned.Unmarshal[tables.RouteChange](record.Value); change.Reply != nil && len(change.Reply.Targets) > 0 {
+				letters.log.Warn("a reply goes without its targets", "subscription", change.Reply.ID, "topic", record.Topic, "error", refusal.Err)
+				change.Reply.Targets = nil
+				record.Value, _ = versioned.Marshal(change) // It was decoded a moment ago.
+				return &record
+			}
+		}
+		return letters.rejected(refusal)
+	}
 }
 
 // checks answers what a verdict needs to know. If the brokers can't be asked, err is set and the verdict is void.
@@ -99,7 +121,10 @@ func (c *checks) Create(request subscription.Request) *subscription.Refusal {
 	case kafka.ReasonForbidden:
 		return subscription.Refuse(subscription.TopicForbidden, "cmrelay may not write to %s: allow it Write on that topic, then ask again.", topic)
 	}
-	return c.subscriptions.CheckRoom(request.Terms)
+	if refusal := c.subscriptions.CheckRoom(request.Terms); refusal != nil {
+		return refusal
+	}
+	return c.room(request)
 }
 
 func (c *checks) fault(topic string) string {

@@ -7,17 +7,22 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/codecs/request"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/gokaclient"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
 // NewRequests reads the subscription topic, whose records have any key, and keys them by subscription id.
 func NewRequests(env Env) (Processor, error) {
 	r := requests{registry: goka.Stream(env.Names.RegistryInput()), letters: env.deadLetters()}
+	cfg := subscriptionsGroup(100)
+	cfg.Rejected = r.rejected
 	return env.build(goka.DefineGroup(goka.Group(env.Names.RequestsGroup()),
 		goka.Input(goka.Stream(env.Names.Subscription), new(codec.Bytes), func(ctx goka.Context, _ any) { r.rekey(ctx, gokaclient.RunOf(ctx)) }),
 		goka.Output(r.registry, versioned.Codec[tables.RegistryInput]{}),
-	), subscriptionsGroup(100))
+	), cfg)
 }
 
 type requests struct {
@@ -33,4 +38,26 @@ func (r requests) rekey(ctx table, run run) {
 		return
 	}
 	ctx.Emit(r.registry, req.ID, tables.RegistryInput{Request: &req, Position: positionOf(run)})
+}
+
+// rejected passes on a refusal in place of a request that is too large for the registry's input,
+// so that its client is told and the requests behind it don't wait.
+func (r requests) rejected(refusal delivery.Rejection) *kafka.Record {
+	record := refusal.Refused
+	if record.Topic != string(r.registry) || !refusal.TooLarge {
+		return r.letters.rejected(refusal)
+	}
+	input, err := versioned.Unmarshal[tables.RegistryInput](record.Value)
+	if err != nil || len(record.Value) <= smallRecord {
+		return nil
+	}
+	input.Request.Terms = nil
+	input.Request.Refusal = subscription.Refuse(subscription.TooLarge,
+		"The request does not fit the max.message.bytes of %s: split it, or have that setting raised.", record.Topic)
+	if record.Value, _ = versioned.Marshal(input); len(record.Value) < len(refusal.Refused.Value) {
+		return &record
+	}
+	// Only an id that is far past its limit is left, and no reply can do without it.
+	letter := deadletter.Letter{Cause: deadletter.UnreadableRequest, Detail: "the id is too large for " + record.Topic}
+	return r.letters.letterFor(refusal.Source, letter, refusal.AfterCommit)
 }

@@ -132,6 +132,23 @@ func (s *Subscriptions) CheckRoom(terms subscription.Terms) *subscription.Refusa
 	return nil
 }
 
+// LargestRoutes gives the bytes of the largest change that a new subscription sends, and of the largest
+// row that comes of its changes, each with its key.
+func (s *Subscriptions) LargestRoutes(request subscription.Request) (change, row []byte) {
+	var before []byte
+	var most int
+	for handle, added := range (&Registration{Live: true, Terms: request.Terms}).changes(request.ID) {
+		stored := routesRows{s}.Get(handle)
+		if len(handle)+len(added.Add) > len(change) {
+			change = []byte(handle + added.Add)
+		}
+		if size := len(handle) + len(added.Add) + len(stored); size > most {
+			most, before, row = size, stored, []byte(handle+added.Add)
+		}
+	}
+	return change, append(row, before...)
+}
+
 // Untidy lists the ids whose rows hold something that is no longer needed.
 func (s *Subscriptions) Untidy(now time.Time) []string {
 	s.mu.RLock()

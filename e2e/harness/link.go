@@ -22,6 +22,7 @@ type link struct {
 type exchange struct {
 	response kmsg.Response // empty, of the right kind and version
 	verdict  Verdict
+	instead  kmsg.Response // replaces the broker's, if it is set
 }
 
 func (l *link) close() {
@@ -48,7 +49,14 @@ func (l *link) requests() {
 			return
 		}
 		verdict := l.proxy.judge(l, l.describe(request))
-		l.pending.Store(correlation, exchange{request.ResponseKind(), verdict})
+		instead := l.proxy.violation(request)
+		if instead != nil {
+			// The broker still answers, so that responses keep their order, but it creates nothing.
+			request.(*kmsg.CreateTopicsRequest).ValidateOnly = true
+			header := len(frame) - len(reader.Src)
+			frame = request.AppendTo(frame[:header:header])
+		}
+		l.pending.Store(correlation, exchange{request.ResponseKind(), verdict, instead})
 		if verdict == Cut || writeFrame(l.broker, frame) != nil {
 			return
 		}
@@ -70,6 +78,12 @@ func (l *link) responses() {
 		}
 		if asked.verdict == Slow {
 			time.Sleep(100 * time.Millisecond)
+		}
+		if asked.instead != nil {
+			if frame = frame[:4:4]; asked.instead.IsFlexible() {
+				frame = append(frame, 0) // The header has no tagged fields.
+			}
+			frame = asked.instead.AppendTo(frame)
 		}
 		if key := kmsg.Key(asked.response.Key()); key == kmsg.Metadata || key == kmsg.FindCoordinator {
 			reader := kbin.Reader{Src: frame[4:]}

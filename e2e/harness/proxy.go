@@ -44,6 +44,7 @@ type Proxy struct {
 	listener net.Listener
 	topics   sync.Map // names by id, from the metadata that passes
 	faults   atomic.Int64
+	policy   atomic.Pointer[func(setting, value string) bool]
 
 	mu      sync.Mutex
 	rule    Rule

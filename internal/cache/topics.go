@@ -13,11 +13,18 @@ import (
 // MaxLoadBytes is the most data that one load takes.
 const MaxLoadBytes = jsontree.MaxBytes
 
+const (
+	// inputRetention is how long the cache may be down without missing an edit, and also how long dropped data stays in its input.
+	inputRetention = 24 * time.Hour
+	// purgeWithin is hours and not minutes, because the brokers rewrite the whole table that often.
+	purgeWithin = 6 * time.Hour
+)
+
 // Topics are the cache's own.
 func Topics(names topics.Names) []kafka.OwnTopic {
 	return []kafka.OwnTopic{
-		{Name: names.CacheInput(), Partitions: Partitions, Exact: true, Retention: 7 * 24 * time.Hour, MaxBytes: MaxLoadBytes + 1<<20},
-		{Name: names.CacheTable(), Partitions: Partitions, Exact: true, Compacted: true},
+		{Name: names.CacheInput(), Partitions: Partitions, Exact: true, Retention: inputRetention, PurgeWithin: purgeWithin, MaxBytes: MaxLoadBytes + 1<<20},
+		{Name: names.CacheTable(), Partitions: Partitions, Exact: true, Compacted: true, PurgeWithin: purgeWithin},
 	}
 }
 

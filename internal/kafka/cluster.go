@@ -2,11 +2,13 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -72,6 +74,9 @@ func (c *Cluster) WriteLarge(ctx context.Context, record *Record) error {
 
 func write(ctx context.Context, client *kgo.Client, records ...*Record) error {
 	for _, result := range client.ProduceSync(ctx, records...) {
+		if errors.Is(result.Err, kerr.MessageTooLarge) {
+			return fmt.Errorf("write to %s: raise its max.message.bytes: %w", result.Record.Topic, result.Err)
+		}
 		if result.Err != nil {
 			return fmt.Errorf("write to %s: %w", result.Record.Topic, result.Err)
 		}

@@ -20,8 +20,10 @@ type OwnTopic struct {
 	Compacted bool
 	// Retention applies to a topic that isn't compacted.
 	Retention time.Duration
-	// MaxBytes is the largest record, if that is more than usual.
+	// MaxBytes is the largest record, if that is more than usual and the cluster allows it.
 	MaxBytes int
+	// PurgeWithin bounds how long the brokers keep a record that was deleted or has expired. Zero leaves that to them.
+	PurgeWithin time.Duration
 }
 
 // Policy is the topic's cleanup.policy.
@@ -32,22 +34,8 @@ func (t OwnTopic) Policy() string {
 	return "delete"
 }
 
-func (t OwnTopic) configs() map[string]*string {
-	configs := map[string]*string{
-		"cleanup.policy":    new(t.Policy()),
-		"max.message.bytes": new(strconv.Itoa(max(t.MaxBytes, MaxRecordBytes))),
-	}
-	if t.Compacted {
-		// Small segments let compaction keep cold starts short; the lag leaves time to repair a stale row first.
-		configs["segment.bytes"] = new(strconv.Itoa(32 << 20))
-		configs["min.compaction.lag.ms"] = new(strconv.FormatInt((10 * time.Minute).Milliseconds(), 10))
-	} else {
-		configs["retention.ms"] = new(strconv.FormatInt(t.Retention.Milliseconds(), 10))
-	}
-	return configs
-}
-
-// Ensure creates the topics that are missing, with the broker's default replication, and checks the others.
+// Ensure creates the topics that are missing, with the broker's default replication and the
+// best settings that the cluster allows, and checks the others.
 func (c *Cluster) Ensure(ctx context.Context, topics ...OwnTopic) error {
 	for _, topic := range topics {
 		if err := c.ensure(ctx, topic); err != nil {
@@ -79,7 +67,10 @@ func (c *Cluster) ensure(ctx context.Context, topic OwnTopic) error {
 			}
 			continue
 		}
-		_, err = c.admin.CreateTopic(ctx, topic.Partitions, -1, topic.configs(), topic.Name)
+		config, err := topic.AllowedConfig(ctx, c.admin)
+		if err == nil {
+			_, err = c.admin.CreateTopic(ctx, topic.Partitions, -1, config.pointers(), topic.Name)
+		}
 		if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 			return fmt.Errorf("create: %w", err)
 		}

@@ -64,7 +64,7 @@ func splitPartitions(ctx context.Context, cluster *kafka.Cluster, cfg settings.C
 
 func (r *Replica) ensureSplit(ctx context.Context, cluster *kafka.Cluster, exists bool) error {
 	names := r.cfg.Names
-	topic := kafka.OwnTopic{Name: names.Split(), Partitions: int32(r.cfg.SplitPartitions), Exact: true}
+	topic := names.OwnSplit(r.cfg.SplitPartitions)
 	if exists {
 		return cluster.Ensure(ctx, topic)
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -39,7 +40,10 @@ func (d *doctor) checkTopics(ctx context.Context) error {
 	}
 	own := append(names.Own(), cache.Topics(names)...)
 	if d.cfg.SplitPartitions > 0 {
-		own = append(own, kafka.OwnTopic{Name: names.Split(), Partitions: int32(d.cfg.SplitPartitions)})
+		split := names.OwnSplit(d.cfg.SplitPartitions)
+		// Deleting it for its partitions would lose events, and a replica gives the safe steps.
+		split.Exact, split.Retention = false, 7*24*time.Hour
+		own = append(own, split)
 	}
 	for _, topic := range own {
 		needs = append(needs, need{topic: topic.Name, operations: []kadm.ACLOperation{kadm.OpRead, kadm.OpWrite, kadm.OpDescribeConfigs}, own: &topic})
@@ -107,13 +111,14 @@ func (d *doctor) judge(ctx context.Context, needs []need) (findings []Finding, e
 	for _, n := range needs {
 		config, _ := configs.On(n.topic, nil)
 		f := Finding{Subject: "topic " + n.topic}
-		f.Verdict, f.Detail, f.Remedy = d.judgeTopic(ctx, n, metadata.Topics[n.topic], setting(config, "cleanup.policy"))
+		f.Verdict, f.Detail, f.Remedy = d.judgeTopic(ctx, n, metadata.Topics[n.topic], config)
 		findings = append(findings, f)
 	}
 	return findings, ctx.Err()
 }
 
-func (d *doctor) judgeTopic(ctx context.Context, n need, topic kadm.TopicDetail, policy string) (verdict Verdict, detail, remedy string) {
+func (d *doctor) judgeTopic(ctx context.Context, n need, topic kadm.TopicDetail, config kadm.ResourceConfig) (verdict Verdict, detail, remedy string) {
+	policy := setting(config, "cleanup.policy")
 	missing := errors.Is(topic.Err, kerr.UnknownTopicOrPartition)
 	denied := lacking(topic.AuthorizedOperations, n.operations...)
 	if errors.Is(topic.Err, kerr.TopicAuthorizationFailed) {
@@ -141,19 +146,25 @@ func (d *doctor) judgeTopic(ctx context.Context, n need, topic kadm.TopicDetail,
 	if wanted := n.own.Policy(); policy != wanted {
 		return Fault, fmt.Sprintf("its cleanup.policy is %q, which would lose data", policy), "set its cleanup.policy to " + wanted
 	}
+	if verdict, detail, remedy = d.judgeConfig(ctx, *n.own, config); verdict == Fault {
+		return verdict, detail, remedy
+	}
 	if replicas := topic.Partitions.NumReplicas(); replicas == 1 && len(d.brokers) > 1 {
 		return Warning, "it has one replica, so one broker's loss stops cmrelay", "reassign it to more brokers, and raise their default.replication.factor"
 	}
-	return OK, size + ", cleanup.policy " + policy, ""
+	if verdict == OK {
+		detail = size + ", cleanup.policy " + policy + detail
+	}
+	return verdict, detail, remedy
 }
 
 func (d *doctor) judgeCreation(ctx context.Context, topic kafka.OwnTopic) (verdict Verdict, detail, remedy string) {
-	answers, err := d.admin.ValidateCreateTopics(ctx, topic.Partitions, -1, nil, topic.Name)
-	switch err = cmp.Or(err, answers.Error()); {
+	allowed, err := topic.AllowedConfig(ctx, d.admin)
+	switch {
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
 		return Fault, "it does not exist, and this user may not create it", "allow Create on topics with the prefix " + d.cfg.Names.Group + "-"
 	case err != nil:
 		return Fault, "it does not exist, and can't be created: " + err.Error(), "check the brokers' default.replication.factor and topic policy"
 	}
-	return OK, "cmrelay will create it", ""
+	return OK, "cmrelay will create it" + refusedSettings(topic.Config(), allowed), ""
 }

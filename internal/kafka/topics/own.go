@@ -1,6 +1,7 @@
 package topics
 
 import (
+	"slices"
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -24,4 +25,15 @@ func (n Names) Own() []kafka.OwnTopic {
 		{Name: n.Held(), Partitions: 1, Retention: heldRetention},
 		{Name: n.Losses(), Partitions: 1, Compacted: true},
 	}
+}
+
+// OwnSplit is the split topic. It takes any event that a worker can write, since an event that
+// fitted the source when compressed may be far larger here.
+func (n Names) OwnSplit(partitions int) kafka.OwnTopic {
+	return kafka.OwnTopic{Name: n.Split(), Partitions: int32(partitions), Exact: true, MaxBytes: kafka.LargestRecordBytes}
+}
+
+// Internal reports whether cmrelay reads a topic's records itself, so that none of them can be set aside.
+func (n Names) Internal(topic string) bool {
+	return topic != n.DeadLetters() && slices.Contains(n.ownNames(), topic)
 }

@@ -1,0 +1,117 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+)
+
+// LargestRecordBytes is the most that a worker can write in one record, whatever the topic takes.
+const LargestRecordBytes = 8 * MaxRecordBytes
+
+// TopicConfig holds a topic's settings by name.
+type TopicConfig map[string]string
+
+func (c TopicConfig) pointers() map[string]*string {
+	pointers := map[string]*string{}
+	for name, value := range c {
+		pointers[name] = &value
+	}
+	return pointers
+}
+
+// required has the settings without which the topic would lose data.
+func (t OwnTopic) required() TopicConfig {
+	config := TopicConfig{"cleanup.policy": t.Policy()}
+	if !t.Compacted {
+		config["retention.ms"] = millis(t.Retention)
+	}
+	return config
+}
+
+// optional has the settings that a cluster may refuse, each with its values from the best down.
+func (t OwnTopic) optional() map[string][]string {
+	var sizes []string
+	for _, size := range slices.Compact([]int{max(t.MaxBytes, MaxRecordBytes), MaxRecordBytes, 4 << 20, 2 << 20}) {
+		sizes = append(sizes, strconv.Itoa(size))
+	}
+	choices := map[string][]string{"max.message.bytes": sizes}
+	if t.Compacted {
+		// Small segments let compaction keep cold starts short, and Confluent Cloud allows none under 50 MiB.
+		choices["segment.bytes"] = []string{strconv.Itoa(50 << 20)}
+		// The lag leaves time to repair a stale row first.
+		choices["min.compaction.lag.ms"] = []string{millis(10 * time.Minute)}
+	}
+	if t.PurgeWithin > 0 {
+		// A broker deletes and compacts only the segments that it has closed.
+		choices["segment.ms"] = []string{millis(t.PurgeWithin)}
+		if t.Compacted {
+			choices["max.compaction.lag.ms"] = []string{millis(t.PurgeWithin)}
+		}
+	}
+	return choices
+}
+
+func millis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+
+// Config has the settings that the topic gets on a cluster that refuses none.
+func (t OwnTopic) Config() TopicConfig {
+	config := t.required()
+	for name, values := range t.optional() {
+		config[name] = values[0]
+	}
+	return config
+}
+
+// AllowedConfig has the best settings with which the cluster would create the topic. It creates nothing.
+// Each setting is tried by itself, because a policy's refusal is free text.
+func (t OwnTopic) AllowedConfig(ctx context.Context, admin *kadm.Client) (TopicConfig, error) {
+	validate := func(config TopicConfig) error {
+		answers, err := admin.ValidateCreateTopics(ctx, t.Partitions, -1, config.pointers(), t.Name)
+		if answer := answers[t.Name]; err == nil && answer.Err != nil && answer.ErrMessage != "" {
+			return fmt.Errorf("%w (%s)", answer.Err, answer.ErrMessage)
+		}
+		return cmp.Or(err, answers.Error())
+	}
+	if err := validate(t.Config()); !refusesConfig(err) {
+		return t.Config(), err
+	}
+	allowed, choices := t.required(), t.optional()
+	for _, name := range slices.Sorted(maps.Keys(choices)) {
+		for _, value := range choices[name] {
+			allowed[name] = value
+			err := validate(allowed)
+			if err == nil {
+				break
+			}
+			if !refusesConfig(err) {
+				return nil, err
+			}
+			delete(allowed, name)
+		}
+	}
+	return allowed, validate(allowed)
+}
+
+func refusesConfig(err error) bool {
+	return errors.Is(err, kerr.PolicyViolation) || errors.Is(err, kerr.InvalidConfig) || errors.Is(err, kerr.InvalidRequest)
+}
+
+// MaxMessageBytes is the largest batch that a topic takes, as it is after compression.
+func (c *Cluster) MaxMessageBytes(ctx context.Context, topic string) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+	defer cancel()
+	text, err := c.config(ctx, topic, "max.message.bytes")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(text)
+}
