@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -90,14 +88,20 @@ func TestATopicThatRefusesWrites(t *testing.T) {
 			t.Parallel()
 			d := harness.Deploy(t, harness.OwnCluster(t, harness.Options{}), "A", "B")
 			d.ShortSessions()
-			r := d.Start(mode)
+			r := d.Start(mode, "--log-level=debug")
 			tr := newTraffic(t, d)
 			fault := d.Cluster.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: d.Topic("A"), Err: kerr.NotEnoughReplicas, Count: -1})
-			// The later rounds meet tries to deliver what is held, in which that topic is alone.
-			for round := range 3 {
-				tr.send(100)
-				d.Drain()
-				harness.EventuallyTrue(t, "it is suspended anew", func() bool { return strings.Count(r.Log(), "topic-unavailable") > round })
+			tr.send(100)
+			d.Drain()
+			d.AwaitMetric(1, suspendedGauge, "topic-unavailable")
+			// The later tries are probes. No copy goes to the topic in a batch, where it would hold up the others.
+			harness.EventuallyTrue(t, "it was probed twice", func() bool {
+				tr.send(10)
+				return strings.Count(r.Log(), "still takes no writes") >= 2
+			})
+			d.Drain()
+			if strings.Contains(r.Log(), "resumed") {
+				t.Error("it was resumed while it took no writes")
 			}
 			if found := tr.audit(d.Topic("B")); len(found.lost) > 0 {
 				t.Fatalf("B: %v", found)
@@ -216,10 +220,7 @@ func TestHeldEventsThatExpireAreCountedAndLogged(t *testing.T) {
 		d.Publish(events...)
 		d.Drain()
 
-		var retained kadm.Offsets
-		retained.AddOffset(d.Source, events[6].Partition, events[6].Offset, -1)
-		results, err := d.Cluster.Admin.DeleteRecords(harness.Context(t), retained)
-		harness.Check(t, errors.Join(err, results.Error()))
+		expire(t, d, events[6].Partition, events[6].Offset)
 		mend()
 		wantIDs(t, "A", d.Await(d.Topic("A"), 4), 6, 7, 8, 9)
 		d.AwaitMetric(6, "cmrelay_held_expired_total", `client="A"`)
@@ -268,4 +269,28 @@ func TestAHundredMissingTopicsDelayNobody(t *testing.T) {
 			t.Error("a deleted topic is back")
 		}
 	})
+}
+
+// The probe relies on the order of a real broker's checks.
+func TestATopicWithTooFewReplicasInSync(t *testing.T) {
+	if !harness.Real() {
+		t.Skip("the embedded broker has no replicas")
+	}
+	t.Parallel()
+	d := harness.Deploy(t, harness.OwnCluster(t, harness.Options{Real: true, Nodes: 3, Heap: "256m"}), "B")
+	harness.Check(t, d.Cluster.CreateTopics(harness.Context(t), 2, map[string]string{"min.insync.replicas": "3"}, d.Topic("A")))
+	r := d.Start("--exactly-once", "--session-timeout=10s", "--log-level=debug")
+	tr := newTraffic(t, d)
+	verifyHealthy := watchHealthy(t, d)
+	_ = d.Cluster.Broker(2).Stop(harness.Context(t)) // Java exits with 143 on SIGTERM.
+	tr.send(100)
+	d.AwaitMetric(1, suspendedGauge, "topic-unavailable")
+	awaitLog(t, r, "NOT_ENOUGH_REPLICAS")
+	verifyHealthy()
+
+	harness.Check(t, d.Cluster.RestartBroker(harness.Context(t), 2))
+	tr.awaitResumed(d.Topic("A"))
+	if found := tr.audit(d.Topic("A")); !found.clean() {
+		t.Error(found)
+	}
 }

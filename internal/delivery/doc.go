@@ -1,10 +1,11 @@
 // Package delivery reads a topic in batches, writes what comes of each batch, and commits. It knows no goka.
 //
 // A Group has workers, and each worker is one member of the consumer group. In each turn a worker polls
-// a batch (worker.go) and gives its Handler the records of one partition at a time, as a Run. What the
+// a batch (fetch.go) and gives its Handler the records of one partition at a time, as a Run. What the
 // handler writes waits in the outbox. The worker sends that in rounds (flush.go), and then commits
 // (commit.go). Copies for a suspended topic are not written: a cursor remembers where to read the input
-// again (cursors.go).
+// again (cursors.go, catchup.go). The same goes for copies that would make a batch too large or too
+// slow (pace.go), and for those of a topic that refuses them all (refusals.go).
 //
 // # Invariants
 //
@@ -12,7 +13,7 @@
 //   - A round has at most one batch for each partition of a topic, and the next round starts when all of
 //     them are answered. So a refused batch is never overtaken.
 //   - A topic with a cursor gets no live copy from that input partition. The cursor moves only past
-//     acknowledged copies, and goes only when it has reached the live offset.
+//     acknowledged copies, and goes only when nothing is held after it.
 //   - Cursors and the offset are committed together, because the commit's metadata points at the cursors.
 //   - Nothing is counted before it is committed.
 //   - After any other fault the worker is thrown away with its clients, and a new one starts from the

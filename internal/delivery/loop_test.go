@@ -30,6 +30,7 @@ type fixture struct {
 	cluster *kafka.Cluster
 	admin   *kadm.Client
 	cfg     GroupConfig
+	group   *Group
 	sent    int
 
 	// counted is the records whose commit was reported to the handler.
@@ -102,7 +103,8 @@ func (f *fixture) until(check func() error) {
 func (f *fixture) start() (stop func()) {
 	ctx, cancel := context.WithCancel(f.t.Context())
 	var running sync.WaitGroup
-	running.Go(func() { NewGroup(f.cluster, "group", "in", f.cfg, slog.New(slog.DiscardHandler)).Run(ctx, f) })
+	f.group = NewGroup(f.cluster, "group", "in", f.cfg, slog.New(slog.DiscardHandler))
+	running.Go(func() { f.group.Run(ctx, f) })
 	stop = func() { cancel(); running.Wait() }
 	f.t.Cleanup(stop)
 	return stop
@@ -270,5 +272,39 @@ func TestACursorMovesPastExpiredRecords(t *testing.T) {
 		if expired.Load() != 6 {
 			f.t.Errorf("%d events were reported as expired, want 6", expired.Load())
 		}
+	})
+}
+
+func TestRefusedCopiesAreDeadLettersUntilTooManyComeInARow(t *testing.T) {
+	inBothModes(t, func(_ *testing.T, f *fixture) {
+		f.create("b", map[string]*string{"max.message.bytes": new("1000")})
+		large := slices.Repeat([]int{5000}, maxRefusals)
+		f.cfg.MaxPollRecords = 100
+		f.send(slices.Concat(large[1:], []int{0}, large, []int{0})...)
+		f.start()
+		f.drain()
+		f.await("a", 0, f.sent)
+		f.await("refused", 0, maxRefusals-1)
+		f.awaitHeld(maxRefusals + 1)
+
+		_, err := f.admin.AlterTopicConfigs(f.t.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: new("100000")}}, "b")
+		f.check(err)
+		f.await("b", maxRefusals-1, f.sent)
+	})
+}
+
+func TestADepartedClientsFiguresAreForgotten(t *testing.T) {
+	inBothModes(t, func(_ *testing.T, f *fixture) {
+		f.create("b", nil)
+		f.cfg.Holding.Topics = func() []string { return []string{"a"} }
+		f.start()
+		f.send(0, 0)
+		f.drain()
+		f.until(func() error {
+			if written, all := f.group.Written(), f.group.WrittenRecords(); len(written) != 1 || written["a"].Records != 2 || all != 4 {
+				return fmt.Errorf("written: %v, and %d in all", written, all)
+			}
+			return nil
+		})
 	})
 }

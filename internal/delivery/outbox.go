@@ -14,7 +14,7 @@ const (
 	roundBytes   = 8 << 20
 	// One event with many large copies can pass roundBytes by far. Past admittedBytes, the copies
 	// that are larger than smallCopy are held, and delivered a few at a time between live batches.
-	admittedBytes = 48 << 20
+	admittedBytes = 32 << 20
 	smallCopy     = 16 << 10
 	// topicBytes is a round's share for one topic: under Kafka's default limit for a batch.
 	topicBytes = 1_000_000

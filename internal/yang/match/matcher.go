@@ -148,6 +148,10 @@ func (m *Matcher) write(size int) []byte {
 		m.cutKeys = m.cutKeys[:start]
 		return *value
 	}
+	if size > maxArena/8 { // It would leave much of an arena unused.
+		*value = m.walker.event.AppendWithout(make([]byte, 0, size), m.spans)
+		return *value
+	}
 	// If the copy does not fit, a new arena is started, because earlier copies still point into the old one.
 	if cap(m.arena)-len(m.arena) < size {
 		m.arena = make([]byte, 0, max(size, min(2*cap(m.arena), maxArena)))
