@@ -39,6 +39,7 @@ func NewCache(env Env, store *cache.Store, keys path.ListKeys) (Processor, error
 	), delivery.GroupConfig{
 		Workers: 1, MaxPollRecords: 500, Compression: "lz4", WholeRuns: true,
 		Sequence:    []string{env.Names.DeadLetters(), env.Names.CacheTable()},
+		Expired:     func(gap delivery.Gap, _ func(func())) *kafka.Record { return expiryNote(env.Names, gap) },
 		BeforeBatch: func(ctx context.Context) error { return followed.CatchUp(ctx, env.Cluster) },
 	})
 }

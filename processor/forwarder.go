@@ -38,9 +38,13 @@ func (f Forwarding) group(env Env) delivery.GroupConfig {
 		Transactional: f.ExactlyOnce, TransactionIDPrefix: f.TransactionIDPrefix, WholeRuns: true,
 		Expired: func(gap delivery.Gap, afterCommit func(func())) *kafka.Record {
 			afterCommit(func() { env.Metrics.SourceExpired(gap.To - gap.From) })
-			return loss.Loss{Kind: loss.SourceExpired, At: time.Now(), Topic: gap.Topic, Partition: gap.Partition, From: gap.From, To: gap.To}.Record(env.Names)
+			return expiryNote(env.Names, gap)
 		},
 	}
+}
+
+func expiryNote(names topics.Names, gap delivery.Gap) *kafka.Record {
+	return loss.Loss{Kind: loss.SourceExpired, At: time.Now(), Topic: gap.Topic, Partition: gap.Partition, From: gap.From, To: gap.To}.Record(names)
 }
 
 type forwarder struct {

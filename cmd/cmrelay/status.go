@@ -9,23 +9,30 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
+	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/admin/diagnose"
+	"github.com/cmrelay/cmrelay/internal/loss"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 
 func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "status",
-		Usage:       "Say whether the deployment is keeping up: lag, members, suspended clients, dead letters",
+		Usage:       "Say whether the deployment is keeping up: lag, members, suspended clients, dead letters, losses",
 		Description: examples("cmrelay status", "cmrelay status -o json"),
-		Flags:       clusterFlags(timeoutFlag(), outputFlag()),
+		Flags:       clusterFlags(timeoutFlag(), outputFlag(), &cli.BoolFlag{Name: "clear-losses", Usage: "First remove the notes of losses, and end their alert"}),
 		Action: onCluster(func(ctx context.Context, c *cli.Context, s *settings.Settings) error {
+			if c.Bool("clear-losses") {
+				if err := admin.ClearLosses(ctx, s.Config); err != nil {
+					return err
+				}
+			}
 			status, err := diagnose.ReadStatus(ctx, s.Config)
 			if err != nil {
 				return err
 			}
 			return output(c, status, func(w io.Writer) error {
-				err := errors.Join(printSummary(w, status), line(w, ""), printStages(w, status.Stages))
+				err := errors.Join(printSummary(w, status, loss.Summary(status.Losses, s.Names)), line(w, ""), printStages(w, status.Stages))
 				if len(status.Suspended) == 0 {
 					return err
 				}
@@ -35,11 +42,14 @@ func statusCommand() *cli.Command {
 	}
 }
 
-func printSummary(w io.Writer, status diagnose.Status) error {
+func printSummary(w io.Writer, status diagnose.Status, losses []string) error {
 	table := terminal.NewTable(w)
 	table.Row("SUBSCRIPTIONS", status.Subscriptions)
 	table.Row("CLIENTS", fmt.Sprintf("%d, %d suspended", status.Clients, len(status.Suspended)))
 	table.Row("DEAD LETTERS", fmt.Sprintf("%d in the last hour", status.DeadLetters))
+	for _, lost := range losses {
+		table.Row("LOST", lost)
+	}
 	for _, s := range status.Stages {
 		for _, member := range s.Foreign {
 			table.Row("WARNING", fmt.Sprintf("%s is not cmrelay, and reads %s in the group %s: no client gets what it takes", member, s.Topic, s.Group))

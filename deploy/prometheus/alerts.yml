@@ -51,6 +51,19 @@ groups:
         annotations:
           summary: "{{ $labels.client }} has lost events that were held for it."
           runbook: docs/runbook.md#cmrelayheldeventsexpired
+      # After an outage the counter grows before a replica's first scrape, which increase() alone would miss.
+      - alert: CmrelaySourceEventsExpired
+        expr: sum by (job) (increase(cmrelay_source_expired_total[15m]) > 0 or (cmrelay_source_expired_total > 0 unless cmrelay_source_expired_total offset 15m))
+        labels: {severity: critical}
+        annotations:
+          summary: The source's retention took events before they were forwarded.
+          runbook: docs/runbook.md#cmrelaysourceeventsexpired
+      - alert: CmrelayTableLost
+        expr: max by (job, topic) (cmrelay_table_lost_timestamp_seconds) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.topic }} was deleted, so subscriptions from before {{ $value | humanizeTimestamp }} get no events."
+          runbook: docs/runbook.md#cmrelaytablelost
       - alert: CmrelayDeadLetters
         expr: sum by (job, cause) (increase(cmrelay_dead_letters_total[15m])) > 0
         labels: {severity: warning}

@@ -113,6 +113,37 @@ tests:
             exp_annotations:
               summary: Another consumer reads the source in cmrelay's group, so clients miss events.
               runbook: docs/runbook.md#cmrelayforeignconsumer
+  - name: source events expire while a replica runs, and before its first scrape
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_source_expired_total{job="j",instance="a"}', values: 0x4 900x60}
+      - {series: 'cmrelay_source_expired_total{job="j",instance="b"}', values: _x30 50x35}
+    alert_rule_test:
+      - {alertname: CmrelaySourceEventsExpired, eval_time: 4m, exp_alerts: []}
+      - alertname: CmrelaySourceEventsExpired
+        eval_time: 17m
+        exp_alerts: &expired
+          - exp_labels: {severity: critical, job: j}
+            exp_annotations:
+              summary: The source's retention took events before they were forwarded.
+              runbook: docs/runbook.md#cmrelaysourceeventsexpired
+      - {alertname: CmrelaySourceEventsExpired, eval_time: 25m, exp_alerts: []}
+      - {alertname: CmrelaySourceEventsExpired, eval_time: 32m, exp_alerts: *expired}
+      - {alertname: CmrelaySourceEventsExpired, eval_time: 50m, exp_alerts: []}
+  - name: a table is lost, and then cleared
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_table_lost_timestamp_seconds{job="j",topic="g-registry-table"}', values: 0x4 1769846400x4 0x4}
+    alert_rule_test:
+      - {alertname: CmrelayTableLost, eval_time: 4m, exp_alerts: []}
+      - alertname: CmrelayTableLost
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: j, topic: g-registry-table}
+            exp_annotations:
+              summary: g-registry-table was deleted, so subscriptions from before 2026-01-31 08:00:00 +0000 UTC get no events.
+              runbook: docs/runbook.md#cmrelaytablelost
+      - {alertname: CmrelayTableLost, eval_time: 12m, exp_alerts: []}
   - name: old dead letters are no alert
     interval: 1m
     input_series:

@@ -91,7 +91,7 @@ func connect(ctx context.Context, conn kafka.Connection, names topics.Names) (*k
 	}
 	found, err := cluster.Describe(ctx, names.RegistryTable())
 	if topic := found[names.RegistryTable()]; err == nil && topic.Fault() == kafka.ReasonMissing {
-		err = fmt.Errorf("there is no topic %s: cmrelay has not run on this cluster with --group %s", names.RegistryTable(), names.Group)
+		err = fmt.Errorf("there is no topic %s: cmrelay has not run on this cluster with --group %s, or the topic was deleted", names.RegistryTable(), names.Group)
 	}
 	if err != nil {
 		cluster.Close()

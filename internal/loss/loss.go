@@ -14,26 +14,37 @@ import (
 // Kind is what was lost.
 type Kind string
 
-// SourceExpired means that retention took events that were not yet forwarded.
-const SourceExpired Kind = "source-expired"
+const (
+	// SourceExpired means that retention took events from a stage's input before the stage had read them.
+	SourceExpired Kind = "source-expired"
+	// TableLost means that the topic of a table was deleted.
+	TableLost Kind = "table-lost"
+)
 
 // Loss is one note.
 type Loss struct {
 	Kind Kind `json:"kind"`
-	// At is when the loss was noticed.
-	At        time.Time `json:"at"`
+	// At is when the loss was noticed. It is zero until a replica has noted it.
+	At        time.Time `json:"at,omitzero"`
 	Topic     string    `json:"topic"`
 	Partition int32     `json:"partition"`
 	// From is the first offset that was lost, and To is the offset after the last.
 	From int64 `json:"from"`
 	To   int64 `json:"to"`
+	// TopicID is that of the topic which replaced a lost table. It is empty while there is none.
+	TopicID string `json:"topicId,omitempty"`
 }
 
 // Format gives the versions in which it is stored.
 func (Loss) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
 
 // key is the same for a loss that is noticed twice, so that the later note replaces the earlier one.
-func (l Loss) key() string { return fmt.Sprintf("%s/%s/%d/%d", l.Kind, l.Topic, l.Partition, l.From) }
+func (l Loss) key() string {
+	if l.Kind == TableLost {
+		return fmt.Sprintf("%s/%s/%s", l.Kind, l.Topic, l.TopicID)
+	}
+	return fmt.Sprintf("%s/%s/%d/%d", l.Kind, l.Topic, l.Partition, l.From)
+}
 
 // Record is the note as it is stored, in the topic's only partition. Writing it twice does no harm.
 func (l Loss) Record(names topics.Names) *kafka.Record {

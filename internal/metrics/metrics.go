@@ -21,6 +21,7 @@ type Metrics struct {
 	cacheApplied, cacheSetAside                    prometheus.Counter
 	sourceExpired, throttled                       prometheus.Counter
 	deadLetters, replies, expired                  *prometheus.CounterVec
+	tableLost                                      *prometheus.GaugeVec
 	batches, delay                                 prometheus.Histogram
 	longestBatch                                   recentMax
 }
@@ -52,6 +53,9 @@ func New(registry prometheus.Registerer, names topics.Names, state func() State)
 		deadLetters:   counters("cmrelay_dead_letters_total", "Dead letters written.", "cause"),
 		replies:       counters("cmrelay_replies_total", "Replies to subscription requests.", "request", "result"),
 		expired:       counters("cmrelay_held_expired_total", "Held events that the source's retention took; an estimate.", "client"),
+		tableLost: with.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "cmrelay_table_lost_timestamp_seconds", Help: "When a table's topic was found to be deleted; 0 if it wasn't, or once that is cleared.",
+		}, []string{"topic"}),
 		batches: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "cps_ncmp_cm_notifications_consume_and_forward_seconds", Help: "Time to match and write one batch.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 14),
@@ -117,6 +121,11 @@ func (m *Metrics) DeadLetter(cause string) { m.deadLetters.WithLabelValues(cause
 
 // Reply counts one. Its result is "accepted" or the reason for a refusal.
 func (m *Metrics) Reply(request, result string) { m.replies.WithLabelValues(request, result).Inc() }
+
+// TableLost says when a table was found to be lost. The zero time means that it wasn't.
+func (m *Metrics) TableLost(topic string, at time.Time) {
+	m.tableLost.WithLabelValues(topic).Set(float64(max(0, at.Unix())))
+}
 
 // SourceExpired counts offsets that nobody will get.
 func (m *Metrics) SourceExpired(offsets int64) { m.sourceExpired.Add(float64(offsets)) }

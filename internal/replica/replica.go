@@ -25,6 +25,7 @@ type Replica struct {
 	metrics *metrics.Metrics
 
 	started bool                    // once, in this process
+	tables  map[string]kafka.Topic  // as the last start found them
 	problem atomic.Pointer[error]   // why nothing runs
 	running atomic.Pointer[running] // nil while nothing does
 	foreign atomic.Int64            // members of the group, when it was last settled

@@ -66,6 +66,7 @@ func (r *Replica) runOnce(ctx context.Context) error {
 	}
 	group.Go(func() error { return watchTopics(runCtx, cluster, watched) })
 	group.Go(func() error { r.watchMembers(runCtx, cluster); return nil })
+	group.Go(func() error { r.watchLosses(runCtx, cluster); return nil })
 	group.Go(func() error { now.logWhenReady(runCtx); return nil })
 	if r.cfg.Roles.Subscriptions {
 		group.Go(func() error { now.tidy(runCtx); return nil })

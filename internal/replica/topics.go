@@ -29,7 +29,7 @@ func (r *Replica) prepareTopics(ctx context.Context, cluster *kafka.Cluster) (ma
 		return nil, err
 	}
 	own := names.Own()
-	if err := cluster.Ensure(ctx, own...); err != nil {
+	if err := r.ensureOwn(ctx, cluster, own); err != nil {
 		return nil, err
 	}
 	for _, topic := range own {

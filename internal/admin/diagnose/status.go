@@ -11,19 +11,22 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/loss"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 
 // Status is how a deployment is doing, on all replicas together.
 type Status struct {
-	Stages        []Stage  `json:"stages"`
-	Subscriptions int      `json:"subscriptions"`
-	Clients       int      `json:"clients"`
-	Suspended     []Client `json:"suspended"`
-	DeadLetters   int      `json:"deadLettersLastHour"`
+	Stages        []Stage     `json:"stages"`
+	Subscriptions int         `json:"subscriptions"`
+	Clients       int         `json:"clients"`
+	Suspended     []Client    `json:"suspended"`
+	DeadLetters   int         `json:"deadLettersLastHour"`
+	Losses        []loss.Loss `json:"losses"`
 }
 
 // Stage is a consumer group at work on a topic.
@@ -51,7 +54,12 @@ type Partition struct {
 // ReadStatus asks the cluster.
 func ReadStatus(ctx context.Context, cfg settings.Config) (Status, error) {
 	status := Status{Suspended: []Client{}}
-	clients, err := Clients(ctx, cfg)
+	losses, err := admin.ReadLosses(ctx, cfg)
+	status.Losses = append([]loss.Loss{}, losses...)
+	var clients []Client
+	if err == nil && !tableMissing(losses) {
+		clients, err = Clients(ctx, cfg)
+	}
 	if err != nil {
 		return status, err
 	}

@@ -1,6 +1,7 @@
 package overview
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/admin/diagnose"
 	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
+	"github.com/cmrelay/cmrelay/internal/loss"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 
@@ -29,6 +31,7 @@ type survey struct {
 	Stages      []diagnose.Stage
 	Suspensions []delivery.Suspension
 	Letters     []letter // newest first
+	Losses      []string
 }
 
 type letter struct {
@@ -81,6 +84,8 @@ func (s *surveyor) ask() {
 			return nil
 		})
 	}
+	losses, err := admin.ReadLosses(ctx, s.cfg)
+	found.Losses, found.Err = loss.Summary(losses, s.cfg.Names), cmp.Or(found.Err, err)
 	found.At, found.Letters = time.Now(), found.Letters[:min(shownLetters, len(found.Letters))]
 	s.mu.Lock()
 	defer s.mu.Unlock()

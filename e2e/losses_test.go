@@ -1,0 +1,149 @@
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+const lostGauge = "cmrelay_table_lost_timestamp_seconds"
+
+type notedLoss struct {
+	Kind, Topic string
+	At          time.Time
+	From, To    int64
+}
+
+func lossesOf(t *testing.T, d *harness.Deployment) []notedLoss {
+	t.Helper()
+	var status struct{ Losses []notedLoss }
+	harness.Check(t, json.Unmarshal([]byte(commandSays(t, d, 0, "status -o json").Stdout), &status))
+	return status.Losses
+}
+
+func TestALostTableIsToldOfUntilItIsCleared(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ table, when string }{
+		{"registry-table", "running"}, {"registry-table", "stopped"}, {"registry-table", "released"}, {"routes-table", "stopped"},
+	} {
+		t.Run(c.table+" "+c.when, func(t *testing.T) {
+			d := deploy(t, "A")
+			table, binary := d.Group+"-"+c.table, d.Binary
+			if c.when == "released" {
+				d.Binary = releasedBinary(t)
+			}
+			r := d.Start()
+			d.Binary = binary
+			d.Subscribe("A-1", []string{"CH-1"})
+			if losses := lossesOf(t, d); len(losses) > 0 {
+				t.Fatalf("nothing is lost yet, and status has %+v", losses)
+			}
+			if c.when != "running" {
+				harness.Check(t, r.Stop(harness.Context(t)))
+			}
+			deleted := time.Now()
+			harness.Check(t, d.Cluster.DeleteTopics(harness.Context(t), table))
+			if c.when != "running" {
+				commandSays(t, d, 0, "status", "LOST "+table+" was deleted", "no replica has noticed yet")
+				commandSays(t, d, 1, "doctor", "fault losses "+table+" was deleted")
+				r = d.Start()
+			}
+			awaitLog(t, r, "a table was lost")
+			harness.Check(t, r.Stop(harness.Context(t)))
+
+			restarted := time.Now()
+			r = d.Start()
+			losses := lossesOf(t, d)
+			if len(losses) != 1 || losses[0].Topic != table || losses[0].At.Before(deleted) || losses[0].At.After(restarted) {
+				t.Fatalf("status has %+v, want the loss of %s after %v", losses, table, deleted)
+			}
+			since := "noticed at " + losses[0].At.Format(time.RFC3339)
+			commandSays(t, d, 0, "status", "LOST "+table+" was deleted", since)
+			commandSays(t, d, 1, "doctor", "fault losses "+table+" was deleted", since, "--clear-losses")
+			awaitPage(t, r, "/", http.StatusOK, table+" was deleted", since)
+			d.AwaitMetric(float64(losses[0].At.Unix()), lostGauge, table)
+
+			d.Subscribe("A-1", []string{"CH-1"})
+			commandSays(t, d, 0, "status --clear-losses")
+			d.AwaitMetric(0, lostGauge)
+			harness.Check(t, r.Stop(harness.Context(t)))
+			d.Start()
+			commandSays(t, d, 0, "doctor", "ok losses")
+			d.Publish(harness.Event("CH-1", 1, harness.Change("/p")))
+			wantIDs(t, "A", d.Await(d.Topic("A"), 1), 1)
+		})
+	}
+}
+
+func TestExpiredEventsAreToldOfWithAndWithoutAReplica(t *testing.T) {
+	d := deploy(t)
+	harness.Check(t, d.Start().Stop(harness.Context(t)))
+	producer := d.Client(kgo.DefaultProduceTopic(d.Source), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	var events []*kgo.Record
+	for id := range 120 {
+		events = append(events, harness.Event("CH-1", id, harness.Change("/p")))
+	}
+	harness.Check(t, producer.ProduceSync(harness.Context(t), events...).FirstErr())
+	commitOffset(t, d, d.Group, d.Source, 0, 10)
+	deleteBefore(t, d, d.Source, 0, 100)
+
+	gap := "90 events expired before they were forwarded: offsets 10 to 99 of " + d.Source + "/0"
+	commandSays(t, d, 0, "status", "LOST "+gap+" (no replica has noticed yet)")
+	r := d.Start()
+	d.Drain()
+	harness.Check(t, r.Stop(harness.Context(t)))
+	r = d.Start()
+	if said := commandSays(t, d, 0, "status", "LOST "+gap+" (noticed at ").Stdout; strings.Count(said, gap) != 1 {
+		t.Errorf("the gap is told of twice:\n%s", said)
+	}
+	commandSays(t, d, 0, "doctor", "warning losses "+gap)
+	awaitPage(t, r, "/", http.StatusOK, gap)
+	commandSays(t, d, 0, "status --clear-losses -o json", `"losses":[]`)
+}
+
+func TestEventsThatExpireInTheCachesInputAreToldOf(t *testing.T) {
+	d := deploy(t)
+	input := d.Group + "-cache-input"
+	d.Start("--roles=forward,subscriptions")
+	cache := d.Start("--roles=cache")
+	commandSays(t, d, 0, "cache enable CH-1")
+	d.Publish(harness.Event("CH-1", 1, harness.Change("/p")))
+	awaitCommand(t, d, 0, "cache get CH-1 /p", "leaf")
+	harness.Check(t, cache.Stop(harness.Context(t)))
+	d.Publish(harness.Event("CH-1", 2, harness.Change("/q")), harness.Event("CH-1", 3, harness.Change("/r")))
+	last := d.Await(input, 3)[2]
+	deleteBefore(t, d, input, last.Partition, last.Offset)
+
+	commandSays(t, d, 0, "status", "LOST 1 event expired before it was cached")
+	d.Start("--roles=cache")
+	awaitCommand(t, d, 0, "cache get CH-1 /r", "leaf")
+	awaitCommand(t, d, 0, "status", "LOST 1 event expired before it was cached", "noticed at")
+}
+
+// deleteBefore deletes a partition's records before an offset, as retention does.
+func deleteBefore(t *testing.T, d *harness.Deployment, topic string, partition int32, offset int64) {
+	t.Helper()
+	var offsets kadm.Offsets
+	offsets.AddOffset(topic, partition, offset, -1)
+	deleted, err := d.Cluster.Admin.DeleteRecords(harness.Context(t), offsets)
+	harness.Check(t, err)
+	harness.Check(t, deleted.Error())
+}
+
+func releasedBinary(t *testing.T) string {
+	t.Helper()
+	released, err := harness.Released()
+	if errors.Is(err, harness.ErrNoHistory) {
+		t.Skip(err)
+	}
+	harness.Check(t, err)
+	return released
+}

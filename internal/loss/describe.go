@@ -1,0 +1,56 @@
+package loss
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+)
+
+// shownGaps keeps a deployment that lags for days from filling a screen.
+const shownGaps = 5
+
+// Describe says what was lost and when, for people.
+func (l Loss) Describe(names topics.Names) string {
+	when := "no replica has noticed yet"
+	if !l.At.IsZero() {
+		when = "noticed at " + l.At.UTC().Format(time.RFC3339)
+	}
+	switch {
+	case l.Kind == TableLost && l.Topic == names.RegistryTable():
+		return fmt.Sprintf("%s was deleted, and with it every subscription from before (%s)", l.Topic, when)
+	case l.Kind == TableLost:
+		return fmt.Sprintf("%s was deleted, so no subscription or data sync from before takes effect (%s)", l.Topic, when)
+	case l.Kind == SourceExpired:
+		step := "forwarded"
+		if l.Topic == names.CacheInput() {
+			step = "cached"
+		}
+		what := fmt.Sprintf("%d events expired before they were", l.To-l.From)
+		if l.To-l.From == 1 {
+			what = "1 event expired before it was"
+		}
+		return fmt.Sprintf("%s %s: offsets %d to %d of %s/%d (%s)", what, step, l.From, l.To-1, l.Topic, l.Partition, when)
+	}
+	return fmt.Sprintf("%s in %s (%s)", l.Kind, l.Topic, when)
+}
+
+// Summary describes every lost table and the first few other losses, and counts the rest.
+func Summary(losses []Loss, names topics.Names) []string {
+	var tables, gaps []string
+	var rest int64
+	for _, l := range losses {
+		switch {
+		case l.Kind == TableLost:
+			tables = append(tables, l.Describe(names))
+		case len(gaps) < shownGaps:
+			gaps = append(gaps, l.Describe(names))
+		default:
+			rest += l.To - l.From
+		}
+	}
+	if rest > 0 {
+		gaps = append(gaps, fmt.Sprintf("%d more events expired, which `cmrelay status -o json` lists", rest))
+	}
+	return append(tables, gaps...)
+}

@@ -1,0 +1,89 @@
+package loss
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/records"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+)
+
+// Ledger is what the topic of losses held when it was read.
+type Ledger struct {
+	names topics.Names
+	notes map[string]Loss   // by key
+	known map[string]string // the id that each table had, by topic
+}
+
+// Read reads the ledger. A deployment that only the release has run has none, which is the same as an empty one.
+func Read(ctx context.Context, conn kafka.Connection, names topics.Names) (*Ledger, error) {
+	l := &Ledger{names: names, notes: map[string]Loss{}, known: map[string]string{}}
+	var failure error
+	err := records.Each(ctx, conn, names.Losses(), records.Range{}, func(record *kafka.Record) bool {
+		// Junk tells of no loss, and must not keep a replica from starting.
+		if err := l.apply(record); errors.Is(err, versioned.ErrLaterFormat) {
+			failure = fmt.Errorf("%s at offset %d: %w", record.Topic, record.Offset, err)
+		}
+		return failure == nil
+	})
+	if errors.Is(err, records.ErrNoTopic) {
+		return l, nil
+	}
+	return l, errors.Join(err, failure)
+}
+
+func (l *Ledger) apply(record *kafka.Record) error {
+	key := string(record.Key)
+	if topic, isIdentity := strings.CutPrefix(key, identityPrefix); isIdentity {
+		stored, err := versioned.Unmarshal[identity](record.Value)
+		l.known[topic] = stored.TopicID
+		return err
+	}
+	delete(l.notes, key)
+	note, err := versioned.Unmarshal[Loss](record.Value)
+	if err == nil {
+		l.notes[key] = note
+	}
+	return err
+}
+
+// Noted lists the losses that are noted and not cleared, the newest first.
+func (l *Ledger) Noted() []Loss {
+	return slices.SortedFunc(maps.Values(l.notes), func(a, b Loss) int {
+		return cmp.Or(b.At.Compare(a.At), strings.Compare(a.key(), b.key()))
+	})
+}
+
+// Clear removes the notes that were read, and no later one.
+func (l *Ledger) Clear(ctx context.Context, cluster *kafka.Cluster) error {
+	var tombstones []*kafka.Record
+	for key := range l.notes {
+		tombstones = append(tombstones, &kafka.Record{Topic: l.names.Losses(), Key: []byte(key)})
+	}
+	return cluster.Write(ctx, tombstones...)
+}
+
+// All lists first what the brokers show to be lost and no replica has noted yet, and then the noted losses.
+func (l *Ledger) All(ctx context.Context, cluster *kafka.Cluster) ([]Loss, error) {
+	tables, err := cluster.Describe(ctx, Tables(l.names)...)
+	if err != nil {
+		return nil, err
+	}
+	lost, err := l.lostTables(ctx, cluster, tables, tables)
+	if err != nil {
+		return nil, err
+	}
+	expired, err := expiredInputs(ctx, cluster, l.names)
+	unnoted := slices.DeleteFunc(append(lost, expired...), func(found Loss) bool {
+		note, noted := l.notes[found.key()]
+		return noted && note.To >= found.To
+	})
+	return append(unnoted, l.Noted()...), err
+}
