@@ -39,9 +39,9 @@ func (d *doctor) checkTopics(ctx context.Context) error {
 		needs = append(needs, given(names.Common, "--common-topic", kadm.OpWrite))
 	}
 	own := append(names.Own(), cache.Topics(names)...)
-	if d.cfg.SplitPartitions > 0 {
-		split := names.OwnSplit(d.cfg.SplitPartitions)
-		// Deleting it for its partitions would lose events, and a replica gives the safe steps.
+	if d.cfg.SplitPartitions > 0 || d.exists(ctx, names.Split()) {
+		split := names.OwnSplit(max(1, d.cfg.SplitPartitions))
+		// A replica gives the safe steps to other partitions. Kafka's default retention stands in for the source's.
 		split.Exact, split.Retention = false, 7*24*time.Hour
 		own = append(own, split)
 	}
