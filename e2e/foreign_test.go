@@ -3,6 +3,8 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -130,4 +132,35 @@ func TestSharingTheGroupUnderACLs(t *testing.T) {
 		commandSays(t, d, 1, "doctor", "gave 3 partitions of "+d.Source+" to nobody", "Describe on "+d.Source)
 		mend(t, d, r, neighbour)
 	})
+	t.Run("Java leads", func(t *testing.T) {
+		if !harness.Real() {
+			t.Skip("needs Java: run make test-kafka")
+		}
+		d, _ := setUp(t)
+		file := filepath.Join(t.TempDir(), "consumer.properties")
+		harness.Check(t, os.WriteFile(file, fmt.Appendf(nil, javaLogin, security.CertFile, d.Prefix+"NCMP", password), 0o600))
+		lead := func() (*harness.Process, *harness.Replica) {
+			java := javaConsumer(t, d, otherTopic(d), "--consumer.config", file)
+			awaitMembers(t, d, 1)
+			return java, d.Launch()
+		}
+		java, r := lead()
+		harness.EventuallyTrue(t, "Java fails", func() bool { return strings.Contains(java.Log(), "Not authorized to access topics: ["+d.Source) })
+		harness.Check(t, r.Stop(harness.Context(t)))
+		harness.EventuallyTrue(t, "the group is empty", func() bool { return groupMembers(t, d, d.Group) == 0 })
+
+		grant(t, d, forSharing)
+		java, _ = lead()
+		d.Publish(harness.Event("CH-1", 1, harness.Change("/p")))
+		wantIDs(t, "the common topic", d.Await(d.Common, 1), 1)
+		d.Publish(&kgo.Record{Topic: otherTopic(d), Key: []byte("k"), Value: []byte("still read")})
+		harness.EventuallyTrue(t, "Java reads", func() bool { return strings.Contains(java.Log(), "still read") })
+	})
 }
+
+const javaLogin = `security.protocol=SASL_SSL
+ssl.truststore.type=PEM
+ssl.truststore.location=%s
+sasl.mechanism=SCRAM-SHA-512
+sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required username=%q password=%q;
+`
