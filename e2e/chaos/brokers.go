@@ -42,6 +42,8 @@ func startBrokers(ctx context.Context, logs logFolder) (*brokers, error) {
 			"num.io.threads":                          "4",
 			"num.network.threads":                     "2",
 			"replica.fetch.backoff.ms":                "200",
+			// With the default of 11, a new quota would punish the ten seconds before it, long after it is lifted.
+			"quota.window.num": "3",
 		},
 	})
 	if err != nil {
@@ -75,13 +77,16 @@ func (b *brokers) saveLog(node int) {
 	}
 }
 
-func (b *brokers) injectFaults(ctx context.Context, seed uint64, flowing func() bool) error {
+func (b *brokers) injectFaults(ctx context.Context, seed uint64, rate int, flowing func() bool) error {
 	var workers errgroup.Group
 	workers.Go(func() error {
 		return b.faultLog.injectFaults(ctx, newRandom(seed, "network"), 15*time.Second, flowing, b.network.faults()...)
 	})
 	workers.Go(func() error {
 		return b.faultLog.injectFaults(ctx, newRandom(seed, "brokers"), 45*time.Second, flowing, fault{"broker killed", b.kill})
+	})
+	workers.Go(func() error {
+		return b.faultLog.injectFaults(ctx, newRandom(seed, "quota"), 40*time.Second, flowing, b.quota(rate))
 	})
 	return workers.Wait()
 }

@@ -25,10 +25,23 @@ const (
 	unanswered       finding = "requests unanswered"
 	wrongReply       finding = "wrong replies"
 	deletedUnread    finding = "deleted unread with its topic"
+
+	deadLettered finding = "dead letters"
+	wrongLetter  finding = "wrong dead letters"
+
+	expired     finding = "expired"
+	expiredHeld finding = "expired while held"
+	// expiredHeldUnlogged is tolerated, because the log line follows the commit: a kill or a lost response takes it.
+	expiredHeldUnlogged finding = "expired while held, not logged"
+	expiredUnreported   finding = "expired, not reported"
+	wrongExpiry         finding = "wrong expiry reports"
 )
 
 func findings() []finding {
-	return []finding{lost, repeated, reordered, reorderedNotOwed, leaked, aborted, altered, unanswered, wrongReply, deletedUnread}
+	return []finding{
+		lost, repeated, reordered, reorderedNotOwed, leaked, aborted, altered, unanswered, wrongReply, wrongLetter, expiredUnreported, wrongExpiry,
+		deletedUnread, deadLettered, expired, expiredHeld, expiredHeldUnlogged,
+	}
 }
 
 // staleMetadata is how long after a topic is repaired a broker with old metadata may still report it as broken.
@@ -39,11 +52,12 @@ type result struct {
 	exactlyOnce bool
 	found       map[finding][]string
 
-	committed, uncommitted int // events
-	owed, arrived          int // copies
-	requests, refusals     int
-	slowestReply           time.Duration
-	delays                 []time.Duration // of first arrivals in topics that were never broken, ascending
+	committed, uncommitted                int // events
+	owed, arrived                         int // copies
+	reportedExpired, reportedButForwarded int // events
+	requests, refusals                    int
+	slowestReply                          time.Duration
+	delays                                []time.Duration // of first arrivals in topics that were never broken, ascending
 }
 
 // breaks reports whether a finding is against the mode's guarantee.
@@ -51,7 +65,7 @@ func (res *result) breaks(f finding) bool {
 	if f == repeated || f == reorderedNotOwed {
 		return res.exactlyOnce
 	}
-	return f != deletedUnread
+	return !slices.Contains([]finding{deletedUnread, deadLettered, expired, expiredHeld, expiredHeldUnlogged}, f)
 }
 
 func (res *result) failed() bool {
@@ -78,6 +92,9 @@ func check(h *history) *result {
 			res.checkRequest(c, "delete "+s.id, s.delete, false)
 		}
 	}
+	res.checkStrayLetters(h)
+	res.checkExpiries(h)
+	res.countExpired(h)
 	slices.Sort(res.delays)
 	return res
 }
@@ -92,6 +109,7 @@ func (res *result) checkCopies(h *history, c *client) {
 			topic.Expect(e.id)
 		}
 	}
+	lettered := res.checkLetters(h, c, p)
 	firstSeen := map[int]time.Time{}
 	for _, a := range c.arrivals {
 		res.arrived++
@@ -123,6 +141,8 @@ func (res *result) checkCopies(h *history, c *client) {
 			note(lost, " without branches "+missing.String())
 		}
 		switch later := h.events[topic.Newest(e.handle).ID]; {
+		case lettered[e.id]: // the dead letter took its place in the order
+			note(repeated, ", and has its dead letter too")
 		case order == checker.InOrder:
 		case !h.exactlyOnce && p.maybeDeleted(e):
 			note(deletedUnread, ", which may be the repeat of a deleted copy")
@@ -133,11 +153,20 @@ func (res *result) checkCopies(h *history, c *client) {
 		}
 	}
 	for _, id := range topic.Lost() {
-		if e := h.events[id]; p.maybeDeleted(e) {
-			res.note(deletedUnread, "%s never got %s", c.name, e)
-		} else {
-			res.note(lost, "%s never got branches %s of %s", c.name, p.owed(e), e)
+		if !lettered[id] {
+			res.checkMissing(h, c, p, h.events[id])
 		}
+	}
+}
+
+// checkMissing looks for what explains an owed event that has neither a copy nor a dead letter.
+func (res *result) checkMissing(h *history, c *client, p expectation, e event) {
+	if f, explained := h.expiry(c, p, e); explained {
+		res.note(f, "%s never got %s", c.name, e)
+	} else if p.maybeDeleted(e) {
+		res.note(deletedUnread, "%s never got %s", c.name, e)
+	} else {
+		res.note(lost, "%s never got branches %s of %s", c.name, p.owed(e), e)
 	}
 }
 
@@ -164,7 +193,7 @@ func (res *result) checkRequest(c *client, what string, r request, needsTopic bo
 	}
 	res.refusals++
 	broken := slices.ContainsFunc(c.outages, func(o *outage) bool {
-		return o.from.Before(first.seen) && r.sent.Before(o.to.Add(staleMetadata))
+		return !o.refusing && o.from.Before(first.seen) && r.sent.Before(o.to.Add(staleMetadata))
 	})
 	if !needsTopic || !broken || (first.reason != "topic-missing" && first.reason != "topic-forbidden") {
 		res.note(wrongReply, "%s was refused with %s at %s", what, first.reason, clock(first.seen))

@@ -164,24 +164,36 @@ func TestCheckFinds(t *testing.T) {
 		"a refusal without cause":  {func(s *scenario) { s.answer(&s.askFor(1).create, "topic-missing") }, counts{wrongReply: 1}},
 		"replies that disagree":    {func(s *scenario) { s.answer(&s.subscribe(1).create, "duplicate-id") }, counts{wrongReply: 1}},
 	} {
-		t.Run(name, func(t *testing.T) {
-			s := &scenario{client: &client{name: "A"}, now: time.Unix(0, 0)}
-			s.clients = []*client{s.client}
-			s.subscribe(0)
-			test.play(s)
-			for _, s.exactlyOnce = range []bool{false, true} {
-				v, got := check(&s.history), counts{}
-				for f, lines := range v.found {
-					got[f] = len(lines)
-				}
-				if !maps.Equal(got, test.want) {
-					t.Errorf("exactly-once %t: found %v, want %v", s.exactlyOnce, v.found, test.want)
-				}
-				tolerated := !s.exactlyOnce && test.want[repeated]+test.want[reorderedNotOwed] > 0
-				if want := len(test.want) > 0 && !tolerated; v.failed() != want {
-					t.Errorf("exactly-once %t: failed is %t, want %t", s.exactlyOnce, v.failed(), want)
-				}
-			}
-		})
+		t.Run(name, func(t *testing.T) { checkBothModes(t, test.play, test.want, test.want) })
+	}
+}
+
+// checkBothModes plays a scenario, and compares the findings and the verdict of each mode.
+func checkBothModes(t *testing.T, play func(*scenario), wantAtLeastOnce, wantExactlyOnce counts) {
+	t.Helper()
+	s := &scenario{client: &client{name: "A", topic: "to-A"}, now: time.Unix(0, 0)}
+	s.source, s.clients = "source", []*client{s.client}
+	s.subscribe(0)
+	play(s)
+	for exactlyOnce, want := range map[bool]counts{false: wantAtLeastOnce, true: wantExactlyOnce} {
+		s.exactlyOnce = exactlyOnce
+		v, got := check(&s.history), counts{}
+		for f, lines := range v.found {
+			got[f] = len(lines)
+		}
+		if !maps.Equal(got, want) {
+			t.Errorf("exactly-once %t: found %v, want %v", exactlyOnce, v.found, want)
+		}
+		fatal := maps.Clone(want)
+		for _, f := range []finding{deletedUnread, deadLettered, expired, expiredHeld, expiredHeldUnlogged} {
+			delete(fatal, f)
+		}
+		if !exactlyOnce {
+			delete(fatal, repeated)
+			delete(fatal, reorderedNotOwed)
+		}
+		if v.failed() != (len(fatal) > 0) {
+			t.Errorf("exactly-once %t: failed is %t with %v", exactlyOnce, v.failed(), want)
+		}
 	}
 }

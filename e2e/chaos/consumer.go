@@ -58,6 +58,13 @@ func (b *brokers) consume(topic string, take func(*kgo.Record), opts ...kgo.Opt)
 	return f, nil
 }
 
+// position is the offset after the last record that was read.
+func (f *consumer) position(partition int32) int64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.next[partition]
+}
+
 // catchUp waits until all that the topic holds is read, and its open transactions have ended.
 func (f *consumer) catchUp(ctx context.Context) error {
 	return retry(ctx, func(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -22,8 +23,9 @@ const (
 // role is how a client behaves.
 type role struct {
 	name      string
-	permanent set // the branches of its permanent subscription
-	temporary int // how many more subscriptions it keeps creating and deleting
+	permanent set  // the branches of its permanent subscription
+	temporary int  // how many more subscriptions it keeps creating and deleting
+	refuses   bool // its topic is one of those that refuse every copy for a while
 	faultName string
 	inject    func(*clientTopic, context.Context, random) error
 }
@@ -33,9 +35,11 @@ func roles() []role {
 		{name: "steady", permanent: setOf(0, 1)},
 		{name: "busy", permanent: setOf(2), temporary: 2},
 		{name: "transient", temporary: 2, faultName: "topic forbidden", inject: (*clientTopic).forbid},
-		{name: "forbidden", permanent: setOf(3), temporary: 1, faultName: "topic forbidden", inject: (*clientTopic).forbid},
+		{name: "forbidden", permanent: setOf(3), temporary: 1, faultName: "source expired while held", inject: (*clientTopic).forbidAndExpire},
 		{name: "recreated", permanent: setOf(4), temporary: 1, faultName: "topic read, then deleted", inject: (*clientTopic).readAndDelete},
 		{name: "deleted", permanent: setOf(5), faultName: "topic deleted unread", inject: (*clientTopic).deleteUnread},
+		{name: "small", permanent: setOf(6), refuses: true},
+		{name: "tiny", permanent: setOf(6), refuses: true},
 		{name: commonClient, faultName: "common topic forbidden", inject: (*clientTopic).forbid},
 	}
 }
@@ -52,7 +56,10 @@ type deployment struct {
 	replicas replicas
 	topics   []*clientTopic // in the order of roles
 	producer *kgo.Client
-	replies  *consumer
+	deleting sync.Mutex // held while source records are deleted
+
+	sourceReader, replies, losses, deadLetters *consumer
+	sourceErr                                  error // guarded by the recorder
 
 	result *result // nil if the run did not get that far
 	err    error
@@ -61,9 +68,12 @@ type deployment struct {
 func newDeployment(s settings, b *brokers, mode string, seed uint64) *deployment {
 	d := &deployment{settings: s, name: fmt.Sprintf("%s-%d", mode, seed), seed: seed, brokers: b}
 	d.recorder.exactlyOnce = mode == exactlyOnce
+	d.recorder.source, d.recorder.split = d.source(), s.split > 0
 	d.recorder.requests, d.recorder.received = map[string]*request{}, map[receipt]bool{}
 	for _, r := range roles() {
-		c := &clientTopic{client: &client{name: r.name}, topic: d.name + "-to-" + r.name, brokers: b, recorder: &d.recorder}
+		c := &clientTopic{
+			client: &client{name: r.name, topic: d.name + "-to-" + r.name}, brokers: b, recorder: &d.recorder, deleteSourceRecords: d.deleteRecords,
+		}
 		if r.name == commonClient {
 			c.topic = d.common()
 			c.subscriptions = []*subscription{{handles: allHandles, branches: allBranches, create: request{replies: []reply{{}}}}}
@@ -72,7 +82,7 @@ func newDeployment(s settings, b *brokers, mode string, seed uint64) *deployment
 	}
 	d.replicas = replicas{name: d.name, logs: b.logs, faultLog: &d.faultLog, flags: []string{
 		"--brokers=" + strings.Join(b.Brokers, ","),
-		"--group=" + d.name + "-relay",
+		"--group=" + d.group(),
 		"--source-topic=" + d.source(),
 		"--common-topic=" + d.common(),
 		"--subscription-topic=" + d.requests(),
@@ -85,6 +95,7 @@ func newDeployment(s settings, b *brokers, mode string, seed uint64) *deployment
 	return d
 }
 
+func (d *deployment) group() string     { return d.name + "-relay" }
 func (d *deployment) source() string    { return d.name + "-source" }
 func (d *deployment) common() string    { return d.name + "-common" }
 func (d *deployment) requests() string  { return d.name + "-subscription" }
@@ -110,12 +121,18 @@ func (d *deployment) prepare(ctx context.Context) (err error) {
 	if d.replies, err = d.brokers.consume(d.responses(), d.takeReply); err != nil {
 		return err
 	}
+	if d.sourceReader, err = d.brokers.consume(d.source(), d.takeSourceRecord, largeFetches()...); err != nil {
+		return err
+	}
 	for n := range replicaCount {
 		if err := d.replicas.start(ctx, n); err != nil {
 			return err
 		}
 	}
 	if err := d.awaitReady(ctx); err != nil {
+		return err
+	}
+	if err := d.followNotices(); err != nil {
 		return err
 	}
 	for i, r := range roles() {
@@ -160,6 +177,12 @@ func (d *deployment) runLoad(load, deadline context.Context) error {
 	act("transactions", func(rng random) error { return d.loadInTransactions(load, rng) })
 	act("replicas", func(rng random) error {
 		return d.faultLog.injectFaults(load, rng, 8*time.Second, d.flowing, d.replicas.faults()...)
+	})
+	act("retention", func(rng random) error {
+		return d.faultLog.injectFaults(load, rng, 40*time.Second, d.flowing, d.retentionFaults()...)
+	})
+	act("refusal", func(rng random) error {
+		return d.faultLog.injectFaults(load, rng, 30*time.Second, d.flowing, fault{"topics refusing", d.refuseCopies})
 	})
 	for i, r := range roles() {
 		c := d.topics[i]
@@ -210,21 +233,31 @@ func (d *deployment) drain(ctx context.Context) error {
 // verify stops the replicas, reads every topic to its end, and checks the history.
 func (d *deployment) verify(ctx context.Context) error {
 	stopped := d.replicas.endAll(ctx, syscall.SIGTERM)
-	err := errors.Join(retry(ctx, d.producer.Flush), d.readSource(ctx), d.replies.catchUp(ctx))
-	for _, c := range d.topics {
-		err = errors.Join(err, c.consumer.catchUp(ctx))
+	err := retry(ctx, d.producer.Flush)
+	for _, c := range d.consumers() {
+		err = errors.Join(err, c.catchUp(ctx))
 	}
-	if err == nil {
-		d.recorder.locked(func() { d.result = check(&d.recorder.history) })
-	}
+	d.recorder.locked(func() {
+		if err = errors.Join(err, d.sourceErr); err == nil {
+			d.recorder.heldExpiries = d.replicas.heldExpiries
+			d.result = check(&d.recorder.history)
+		}
+	})
 	return errors.Join(stopped, err)
+}
+
+func (d *deployment) consumers() []*consumer {
+	all := []*consumer{d.sourceReader, d.replies, d.losses, d.deadLetters}
+	for _, c := range d.topics {
+		all = append(all, c.consumer)
+	}
+	return all
 }
 
 func (d *deployment) close(ctx context.Context) {
 	d.err = errors.Join(d.err, d.replicas.endAll(ctx, syscall.SIGKILL))
-	d.replies.close()
-	for _, c := range d.topics {
-		c.consumer.close()
+	for _, c := range d.consumers() {
+		c.close()
 	}
 	if d.producer != nil {
 		d.producer.Close()

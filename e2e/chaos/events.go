@@ -67,7 +67,7 @@ type event struct {
 	nested   set       // those of the branches that share the value of one edit of /p
 	sent     time.Time // just before the producer got it
 
-	// What a read_committed reader finds in the source after the run.
+	// What a read_committed reader finds in the source.
 	committed bool
 	partition int32
 	offset    int64

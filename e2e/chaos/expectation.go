@@ -6,6 +6,8 @@ import "time"
 type expectation struct {
 	spans     []span
 	deletions []topicDeletion
+	// beforeRetention is how far the client had got before each deletion of source records.
+	beforeRetention []*readOffsets
 }
 
 // span is a subscription that was not refused, with the point where it ended.
@@ -44,6 +46,9 @@ func (h *history) expectation(c *client) expectation {
 		if !o.deletedAt.IsZero() {
 			p.deletions = append(p.deletions, topicDeletion{at: o.deletedAt, reached: h.readOffsets(c.arrivals[:o.read], o.to)})
 		}
+	}
+	for _, r := range h.retentions {
+		p.beforeRetention = append(p.beforeRetention, h.readOffsets(c.arrivals, r.at))
 	}
 	return p
 }

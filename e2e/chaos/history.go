@@ -10,13 +10,28 @@ import (
 // time than a send, it really happened first.
 type history struct {
 	exactlyOnce bool
+	split       bool // cursors are then in the split topic, where nothing expires
+	source      string
 	events      []event // by id
 	clients     []*client
+	retentions  []retention // in the order made
+
+	// What cmrelay said of the copies that it did not deliver.
+	expiries, heldExpiries []expiry
+	letters                []deadLetter
+}
+
+// retention is one deletion of a source partition's oldest records.
+type retention struct {
+	partition int32
+	start     int64     // the new log start offset
+	committed int64     // the group's offset, read before the deletion
+	at        time.Time // just before the deletion
 }
 
 // client is the owner of one topic. The common topic is a client with one subscription to everything.
 type client struct {
-	name          string
+	name, topic   string
 	subscriptions []*subscription
 	arrivals      []arrival // in the order read
 	outages       []*outage
@@ -43,9 +58,10 @@ type reply struct {
 func (r request) accepted() bool { return len(r.replies) > 0 && r.replies[0].reason == "" }
 func (r request) refused() bool  { return len(r.replies) > 0 && r.replies[0].reason != "" }
 
-// outage is a time in which a client's topic may have been forbidden or missing.
+// outage is a time in which a client's topic may have been forbidden, missing or refusing.
 type outage struct {
 	from, to time.Time
+	refusing bool
 	// deletedAt is when the topic was surely gone, if it was deleted without being read to its end.
 	deletedAt time.Time
 	read      int // how many arrivals the client had by then

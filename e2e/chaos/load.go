@@ -24,7 +24,7 @@ func (rng random) event() event {
 	return e
 }
 
-// publish doesn't wait for the broker: what the source really holds is read after the run.
+// publish doesn't wait for the broker: what the source really holds is learnt by reading it.
 func (d *deployment) publish(producer *kgo.Client, e event) int {
 	e = d.recorder.send(e)
 	record := e.record(allBranches)
@@ -79,23 +79,13 @@ func (d *deployment) transact(ctx context.Context, producer *kgo.Client, rng ran
 	return producer.EndTransaction(ctx, kgo.TransactionEndTry(commit))
 }
 
-// readSource learns which events were committed, and in what order.
-func (d *deployment) readSource(ctx context.Context) error {
-	var twice error
-	source, err := d.brokers.consume(d.source(), func(record *kgo.Record) {
+// takeSourceRecord learns which events were committed, and in what order, before retention deletes them.
+func (d *deployment) takeSourceRecord(record *kgo.Record) {
+	d.recorder.locked(func() {
 		e := &d.recorder.events[harness.ID(record)]
 		if e.committed {
-			twice = fmt.Errorf("the source has %s twice, so the run proves nothing", e)
+			d.sourceErr = fmt.Errorf("the source has %s twice, so the run proves nothing", e)
 		}
 		e.committed, e.partition, e.offset = true, record.Partition, record.Offset
 	})
-	if err != nil {
-		return err
-	}
-	err = source.catchUp(ctx)
-	source.close()
-	if err != nil {
-		return err
-	}
-	return twice
 }

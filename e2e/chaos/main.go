@@ -142,7 +142,7 @@ func (s settings) runPhases(ctx context.Context, b *brokers, deployments []*depl
 	flowing := func() bool {
 		return !slices.ContainsFunc(deployments, func(d *deployment) bool { return !d.flowing() })
 	}
-	go func() { injected <- b.injectFaults(load, s.seeds[0], flowing) }()
+	go func() { injected <- b.injectFaults(load, s.seeds[0], s.rate*len(deployments), flowing) }()
 	each(deployments, func(d *deployment) error { return d.runLoad(load, deadline) })
 	if err := errors.Join(<-injected, ctx.Err()); err != nil {
 		return err

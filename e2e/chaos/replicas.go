@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"sync"
 	"syscall"
 	"time"
 
@@ -24,6 +25,9 @@ type replicas struct {
 	logs     logFolder
 	faultLog *faultLog
 	running  [replicaCount]*harness.Replica
+
+	faulting     sync.Mutex // held during each fault of the replicas
+	heldExpiries []expiry   // from the logs of those that have ended
 }
 
 func (r *replicas) start(ctx context.Context, n int) (err error) {
@@ -53,6 +57,7 @@ func (r *replicas) end(ctx context.Context, n int, signal syscall.Signal) error 
 	}
 	replica.Kill()
 	r.logs.add(fmt.Sprintf("%s-replica-%d.log", r.name, n), replica.Log())
+	r.heldExpiries = append(r.heldExpiries, heldExpiries(replica.Log())...)
 	if err != nil {
 		return fmt.Errorf("replica %d: %w", n, err)
 	}
@@ -67,7 +72,7 @@ func (r *replicas) endAll(ctx context.Context, signal syscall.Signal) (err error
 }
 
 func (r *replicas) faults() []fault {
-	return []fault{
+	faults := []fault{
 		{"replica killed", r.restart(syscall.SIGKILL, 1, 1)},
 		{"replica killed", r.restart(syscall.SIGKILL, 1, 1)},
 		{"several replicas killed", r.restart(syscall.SIGKILL, 2, replicaCount)},
@@ -76,6 +81,42 @@ func (r *replicas) faults() []fault {
 		{"replica frozen past its session", r.freeze(sessionTimeout+time.Second, sessionTimeout+5*time.Second)},
 		{"replica frozen past its session", r.freeze(sessionTimeout+time.Second, sessionTimeout+5*time.Second)},
 	}
+	for i, f := range faults {
+		faults[i] = r.exclusive(f)
+	}
+	return faults
+}
+
+// exclusive makes a fault wait until no other one has the replicas.
+func (r *replicas) exclusive(f fault) fault {
+	return fault{f.name, func(ctx context.Context, rng random) error {
+		r.faulting.Lock()
+		defer r.faulting.Unlock()
+		return f.inject(ctx, rng)
+	}}
+}
+
+// whileEnded runs a step while no replica runs.
+func (r *replicas) whileEnded(signal syscall.Signal) func(context.Context, func() error) error {
+	return func(ctx context.Context, step func() error) error {
+		err := errors.Join(r.endAll(ctx, signal), step())
+		for n := range replicaCount {
+			err = errors.Join(err, r.start(ctx, n))
+		}
+		return err
+	}
+}
+
+// whileFrozen runs a step while every replica is frozen.
+func (r *replicas) whileFrozen(_ context.Context, step func() error) error {
+	r.faultLog.note("all replicas are frozen")
+	for _, replica := range r.running {
+		if replica != nil {
+			replica.Freeze()
+			defer replica.Thaw()
+		}
+	}
+	return step()
 }
 
 // restart ends between least and most replicas at once, and starts them again.
@@ -96,6 +137,9 @@ func (r *replicas) restart(signal syscall.Signal, least, most int) func(context.
 func (r *replicas) freeze(shortest, longest time.Duration) func(context.Context, random) error {
 	return func(ctx context.Context, rng random) error {
 		n := rng.IntN(replicaCount)
+		if r.running[n] == nil {
+			return nil // its failure to start was already reported
+		}
 		r.faultLog.note("replica %d is frozen", n)
 		r.running[n].Freeze()
 		pause(ctx, rng.between(shortest, longest))

@@ -106,6 +106,8 @@ func report(out io.Writer, cluster *faultLog, deployments []*deployment) {
 	heading("Traffic")
 	figure("events committed", func(res *result) any { return res.committed })
 	figure("events aborted", func(res *result) any { return res.uncommitted })
+	figure("events reported as expired", func(res *result) any { return res.reportedExpired })
+	figure("of those, forwarded", func(res *result) any { return res.reportedButForwarded })
 	figure("copies owed", func(res *result) any { return res.owed })
 	figure("copies read", func(res *result) any { return res.arrived })
 	figure("requests", func(res *result) any { return res.requests })

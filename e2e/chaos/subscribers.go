@@ -95,14 +95,25 @@ func (d *deployment) churn(load, deadline context.Context, rng random, c *client
 		}
 		// A delete cancels what is not yet delivered, which would hide a subscription that never worked.
 		// So half of the deletes wait for a delivery first.
-		if awaitDelivery {
-			for id := d.publish(d.producer, probe); !d.recorder.hasReceived(c, id); {
-				if !pause(load, 100*time.Millisecond) {
-					return
-				}
-			}
+		if awaitDelivery && !d.deliver(load, c, probe) {
+			return
 		}
 		d.ask(deadline, &s.delete, harness.DeleteType, fmt.Sprintf(`{"data":{"subscriptionId":%q}}`, s.id))
 		d.publish(d.producer, probe)
+	}
+}
+
+// deliver sends an event until a client gets it, since one may expire. It reports false if ctx ends first.
+func (d *deployment) deliver(ctx context.Context, c *client, e event) bool {
+	for {
+		id := d.publish(d.producer, e)
+		for again := time.Now().Add(15 * time.Second); time.Now().Before(again); {
+			if d.recorder.hasReceived(c, id) {
+				return true
+			}
+			if !pause(ctx, 100*time.Millisecond) {
+				return false
+			}
+		}
 	}
 }

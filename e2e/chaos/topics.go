@@ -16,10 +16,11 @@ const inFlightGrace = time.Second
 // clientTopic is a client's topic, its reader, and the ways in which its owner breaks it.
 type clientTopic struct {
 	*client
-	topic    string
 	brokers  *brokers
 	recorder *recorder
 	consumer *consumer
+
+	deleteSourceRecords func(context.Context, random) error
 }
 
 func (b *brokers) create(ctx context.Context, partitions int, topic string) error {

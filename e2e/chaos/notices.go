@@ -1,0 +1,78 @@
+package main
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+// expiry is cmrelay's report that offsets of a source partition expired.
+type expiry struct {
+	Topic     string // the source; for held events, the client's topic
+	Partition int32
+	From, To  int64 // To is exclusive
+}
+
+func (x expiry) covers(e event) bool {
+	return e.partition == x.Partition && x.From <= e.offset && e.offset < x.To
+}
+
+// lossOf reads a record of <group>-losses. One that can't be read gives an empty range, which the checker reports.
+func lossOf(record *kgo.Record) expiry {
+	var note struct{ Data expiry }
+	_ = json.Unmarshal(record.Value, &note)
+	return note.Data
+}
+
+// heldExpiries finds a replica's reports of held events that expired.
+func heldExpiries(log string) []expiry {
+	var found []expiry
+	for line := range strings.Lines(log) {
+		var x expiry
+		if strings.Contains(line, `"msg":"held events expired"`) && json.Unmarshal([]byte(line), &x) == nil {
+			found = append(found, x)
+		}
+	}
+	return found
+}
+
+// deadLetter is one committed record of <group>-dead-letters.
+type deadLetter struct {
+	event                int
+	cause, topic, source string
+	valueOmitted         bool
+	digest               uint64 // without the headers that cmrelay adds
+	seen                 time.Time
+}
+
+func deadLetterOf(record *kgo.Record, seen time.Time) deadLetter {
+	original := &kgo.Record{Key: record.Key, Value: record.Value, Headers: record.Headers}
+	if i := slices.IndexFunc(record.Headers, func(h kgo.RecordHeader) bool { return h.Key == "cmrelay-format" }); i >= 0 {
+		original.Headers = record.Headers[:i]
+	}
+	return deadLetter{
+		event: harness.ID(original), digest: digest(original), seen: seen,
+		cause: harness.Header(record, "cmrelay-cause"), topic: harness.Header(record, "cmrelay-topic"),
+		source: harness.Header(record, "cmrelay-source"), valueOmitted: harness.Header(record, "cmrelay-omitted") == "value",
+	}
+}
+
+// followNotices reads what cmrelay says of the copies that it did not deliver. It reads as they come, because
+// compaction could hide a repeated note.
+func (d *deployment) followNotices() (err error) {
+	d.losses, err = d.brokers.consume(d.group()+"-losses", func(record *kgo.Record) {
+		d.recorder.locked(func() { d.recorder.expiries = append(d.recorder.expiries, lossOf(record)) })
+	}, largeFetches()...)
+	if err != nil {
+		return err
+	}
+	d.deadLetters, err = d.brokers.consume(d.group()+"-dead-letters", func(record *kgo.Record) {
+		d.recorder.locked(func() { d.recorder.letters = append(d.recorder.letters, deadLetterOf(record, time.Now())) })
+	}, largeFetches()...)
+	return err
+}
