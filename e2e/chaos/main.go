@@ -26,7 +26,7 @@ const (
 	exactlyOnce = "exactly-once"
 	bothModes   = "both"
 
-	// recovery is how long after the load's end a deployment may take to answer and deliver everything.
+	// recovery is how long a deployment may take to answer after the load's end, and to deliver everything after the last repair.
 	recovery = 3 * time.Minute
 )
 
@@ -149,7 +149,9 @@ func (s settings) runPhases(ctx context.Context, b *brokers, deployments []*depl
 	}
 
 	progress("all faults are repaired; waiting for the last events")
-	each(deployments, func(d *deployment) error { return d.drain(deadline) })
+	draining, cancel := context.WithTimeout(ctx, recovery) // a broker that was slow to return has not used up cmrelay's time
+	defer cancel()
+	each(deployments, func(d *deployment) error { return d.drain(draining) })
 	progress("checking")
 	each(deployments, func(d *deployment) error { return d.verify(ctx) })
 	return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -56,8 +57,12 @@ func (r *replicas) end(ctx context.Context, n int, signal syscall.Signal) error 
 		}
 	}
 	replica.Kill()
-	r.logs.add(fmt.Sprintf("%s-replica-%d.log", r.name, n), replica.Log())
-	r.heldExpiries = append(r.heldExpiries, heldExpiries(replica.Log())...)
+	log := replica.Log()
+	r.logs.add(fmt.Sprintf("%s-replica-%d.log", r.name, n), log)
+	r.heldExpiries = append(r.heldExpiries, heldExpiries(log)...)
+	if strings.Contains(log, "the brokers throttle cmrelay") {
+		r.faultLog.count("producer quota, replicas throttled")
+	}
 	if err != nil {
 		return fmt.Errorf("replica %d: %w", n, err)
 	}
