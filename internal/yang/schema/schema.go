@@ -1,0 +1,124 @@
+// Package schema answers what a node's keys, module and kind are: from a device's YANG modules, else from
+// --list-keys, else by a guess. The matcher and the cache both ask it, so they always agree.
+//
+// Modules are compiled once, into an [Outline], which is stored. Each replica makes a [Schema] of that, and all
+// devices with the same modules share it. A [Model] joins it with --list-keys, and walks down a path or a value.
+package schema
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Schema is an outline that is ready for look-ups. It never changes, so any goroutine may use it.
+type Schema struct {
+	// ID is the same for equal outlines, on every replica.
+	ID      string
+	Modules []Module
+	Root    *Node
+}
+
+// Node is a data node. It doesn't know its parent, because one Node may stand at many places.
+type Node struct {
+	Name        string
+	Module      *Module // nil for the root
+	Kind        Kind
+	Keys        []string
+	KeyLeaves   []*Node // in the order of Keys
+	UserOrdered bool
+	State       bool
+	Cases       []Case
+	Children    []*Node // sorted by name
+
+	values *values // nil where values are compared as text
+}
+
+// New checks an outline, and makes its schema.
+func New(outline Outline) (*Schema, error) {
+	if len(outline.Nodes) == 0 {
+		return nil, errors.New("the schema has no root")
+	}
+	encoded, err := json.Marshal(outline)
+	if err != nil {
+		return nil, fmt.Errorf("encode the schema: %w", err)
+	}
+	digest := sha256.Sum256(encoded)
+	s := &Schema{ID: hex.EncodeToString(digest[:8]), Modules: outline.Modules}
+	types := []*values{nil}
+	for _, t := range outline.Types {
+		types = append(types, newValues(t, s.Modules))
+	}
+	nodes := make([]Node, len(outline.Nodes))
+	for i, from := range outline.Nodes {
+		n := &nodes[i]
+		if err := n.link(from, nodes[:i], s.Modules, types); err != nil {
+			return nil, fmt.Errorf("the schema's node %.80q %w", from.Name, err)
+		}
+		s.Root = n
+	}
+	s.Root.Module = nil
+	return s, nil
+}
+
+func (n *Node) link(from OutlineNode, earlier []Node, modules []Module, types []*values) error {
+	if from.Module < 0 || from.Module >= len(modules) || from.Type < 0 || from.Type >= len(types) {
+		return errors.New("has an unknown module or type")
+	}
+	*n = Node{
+		Name: from.Name, Module: &modules[from.Module], Kind: from.Kind, Keys: from.Keys,
+		UserOrdered: from.UserOrdered, State: from.State, Cases: from.Cases, values: types[from.Type],
+	}
+	for _, child := range from.Children {
+		if child < 0 || child >= len(earlier) {
+			return errors.New("has an unknown child")
+		}
+		n.Children = append(n.Children, &earlier[child])
+	}
+	slices.SortStableFunc(n.Children, func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
+	for _, key := range n.Keys {
+		leaf := n.Child("", key)
+		if leaf == nil || leaf.Kind != Leaf {
+			return fmt.Errorf("lacks its key leaf %.80q", key)
+		}
+		n.KeyLeaves = append(n.KeyLeaves, leaf)
+	}
+	return nil
+}
+
+// Child finds a child by its name and its module, which may be written as the module's name or its prefix.
+// Without one, the child is in its parent's module, or else the only one of that name. Otherwise it is nil.
+func (n *Node) Child(module, name string) *Node {
+	first, _ := slices.BinarySearchFunc(n.Children, name, func(child *Node, name string) int { return strings.Compare(child.Name, name) })
+	var found *Node
+	candidates := 0
+	for _, child := range n.Children[first:] {
+		if child.Name != name {
+			break
+		}
+		if module == child.Module.Name || module == "" && child.Module == n.Module {
+			return child
+		}
+		if module == "" || module == child.Module.Prefix {
+			found, candidates = child, candidates+1
+		}
+	}
+	if candidates != 1 {
+		return nil
+	}
+	return found
+}
+
+// Excludes reports whether making n drops its sibling, because the two are in different cases of one choice.
+func (n *Node) Excludes(sibling *Node) bool {
+	for i := range min(len(n.Cases), len(sibling.Cases)) {
+		if ours, theirs := n.Cases[i], sibling.Cases[i]; ours != theirs {
+			return ours.Choice == theirs.Choice
+		}
+	}
+	return false
+}

@@ -1,0 +1,126 @@
+package schema
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// Form is a kind of value that has several spellings.
+type Form string
+
+// The forms.
+const (
+	Integer  Form = "integer"
+	Decimal  Form = "decimal"
+	Identity Form = "identity"
+	Address  Form = "ip-address" // with or without a zone
+	Prefix   Form = "ip-prefix"
+	Hex      Form = "hex" // a MAC address, a hex string or a UUID, whose letters may be in either case
+	Bits     Form = "bits"
+)
+
+// Type says how the values of a key or a leaf-list are compared.
+type Type struct {
+	// Forms has more than one for a union. The first that fits a value decides, and a value that fits none is text.
+	Forms []Form `json:"forms"`
+	// Identities lists the values of an identityref, as "module:name".
+	Identities []string `json:"identities,omitempty"`
+}
+
+type values struct {
+	forms []Form
+	// identities has every spelling that is clear.
+	identities map[string]string
+}
+
+func newValues(t Type, modules []Module) *values {
+	v := &values{forms: t.Forms, identities: map[string]string{}}
+	short := map[string][]string{}
+	for _, identity := range t.Identities {
+		module, name, _ := strings.Cut(identity, ":")
+		short[name] = append(short[name], identity)
+		if i := slices.IndexFunc(modules, func(m Module) bool { return m.Name == module }); i >= 0 {
+			short[modules[i].Prefix+":"+name] = append(short[modules[i].Prefix+":"+name], identity)
+		}
+	}
+	for spelling, meanings := range short {
+		if len(meanings) == 1 {
+			v.identities[spelling] = meanings[0]
+		}
+	}
+	for _, identity := range t.Identities {
+		v.identities[identity] = identity
+	}
+	return v
+}
+
+// Canonical gives the one spelling by which a value of this key leaf or leaf-list is compared.
+func (n *Node) Canonical(value string) string {
+	if n.values == nil {
+		return value
+	}
+	for _, form := range n.values.forms {
+		if canonical, fits := n.spell(form, value); fits {
+			return canonical
+		}
+	}
+	return value
+}
+
+func (n *Node) spell(form Form, value string) (canonical string, fits bool) {
+	switch form {
+	case Integer, Decimal:
+		return number(value, form == Decimal)
+	case Identity:
+		if canonical, fits = n.values.identities[value]; !fits && !strings.Contains(value, ":") {
+			// RFC 7951 lets a name stand alone if its module is the leaf's.
+			canonical, fits = n.values.identities[n.Module.Name+":"+value]
+		}
+		return canonical, fits
+	case Address:
+		if address, err := netip.ParseAddr(value); err == nil && address.Is6() { // IPv4 has only one spelling.
+			return address.String(), true
+		}
+	case Prefix:
+		if prefix, err := netip.ParsePrefix(value); err == nil {
+			return prefix.Masked().String(), true
+		}
+	case Hex:
+		if strings.Trim(value, "0123456789abcdefABCDEF:-") == "" {
+			return strings.ToLower(value), true
+		}
+	case Bits:
+		return strings.Join(slices.Sorted(strings.FieldsSeq(value)), " "), true
+	}
+	return "", false
+}
+
+// number drops a plus sign and the zeros that change nothing. It allocates only for a negative number.
+func number(value string, decimal bool) (canonical string, fits bool) {
+	digits, negative := strings.CutPrefix(value, "-")
+	if !negative {
+		digits = strings.TrimPrefix(digits, "+")
+	}
+	whole, fraction, hasPoint := strings.Cut(digits, ".")
+	if !allDigits(whole) || hasPoint && (!decimal || !allDigits(fraction)) {
+		return "", false
+	}
+	if hasPoint {
+		digits = strings.TrimSuffix(strings.TrimRight(digits, "0"), ".")
+	}
+	digits = digits[min(len(whole)-1, len(whole)-len(strings.TrimLeft(whole, "0"))):]
+	if negative && digits != "0" {
+		return "-" + digits, true
+	}
+	return digits, true
+}
+
+func allDigits(text string) bool {
+	for i := range len(text) {
+		if text[i] < '0' || text[i] > '9' {
+			return false
+		}
+	}
+	return text != ""
+}
