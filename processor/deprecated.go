@@ -33,7 +33,7 @@ func (e Env) AwaitSubscriptions(ctx context.Context) error {
 //
 // Deprecated: use Subscriptions.Tables.
 func (e Env) SubscriptionEnds(ctx context.Context) (follow.Offsets, error) {
-	return e.Subscriptions.Tables(e.Names).Ends(ctx, e.Cluster)
+	return e.Subscriptions.Tables(e.Names)[:2].Ends(ctx, e.Cluster)
 }
 
 // AwaitCache returns when a copy of the cache table has every row that was written before the call.

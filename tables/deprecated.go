@@ -84,11 +84,11 @@ func (s *Subscriptions) Storage(registryTopic string) storage.Builder {
 // Loaded is how far the registry and the routes table have been read.
 //
 // Deprecated: use Tables.
-func (s *Subscriptions) Loaded() Offsets { return s.Tables(topics.Names{}).Loaded() }
+func (s *Subscriptions) Loaded() Offsets { return s.Tables(topics.Names{})[:2].Loaded() }
 
 // Await returns when the registry and the routes table have been read up to ends.
 //
 // Deprecated: use Tables.
 func (s *Subscriptions) Await(ctx context.Context, ends Offsets) error {
-	return s.Tables(topics.Names{}).Await(ctx, ends)
+	return s.Tables(topics.Names{})[:2].Await(ctx, ends)
 }

@@ -16,13 +16,16 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
-// Subscriptions is a replica's copy of the registry and the routes table, joined and compiled.
+// Subscriptions is a replica's copy of the followed tables, joined and compiled.
 // goka's views write it, and any goroutine may read it.
 type Subscriptions struct {
-	registryCopy, routesCopy *follow.Copy
-	compiler                 *match.Compiler
+	registryCopy, routesCopy, schemasCopy *follow.Copy
+	schemas                               schema.Table
+	keys                                  path.ListKeys
+	compiler                              *match.Compiler
 
 	mu       sync.RWMutex
 	registry map[string]*registered
@@ -53,10 +56,11 @@ type routed struct {
 // NewSubscriptions makes empty tables.
 func NewSubscriptions(keys path.ListKeys) *Subscriptions {
 	s := &Subscriptions{
-		compiler: match.NewCompiler(keys), synced: map[string]int64{},
+		keys: keys, compiler: match.NewCompiler(keys), synced: map[string]int64{},
 		registry: map[string]*registered{}, routes: map[string]routed{}, compiled: map[string]routed{}, clients: map[string]int{},
 	}
 	s.registryCopy, s.routesCopy = follow.NewCopy(registryRows{s}, 1), follow.NewCopy(routesRows{s}, 1)
+	s.schemasCopy = follow.NewCopy(&s.schemas, 1)
 	return s
 }
 
@@ -65,12 +69,13 @@ func (s *Subscriptions) Tables(names topics.Names) follow.Tables {
 	return follow.Tables{
 		{Topic: names.RegistryTable(), Copy: s.registryCopy},
 		{Topic: names.RoutesTable(), Copy: s.routesCopy},
+		{Topic: names.SchemasTable(), Copy: s.schemasCopy},
 	}
 }
 
 // Device is what matching needs to know of a cm-handle.
 func (s *Subscriptions) Device(handle []byte) match.Device {
-	return match.Device{Named: s.Route(handle), Any: s.Route([]byte(subscription.AnyTarget))}
+	return match.Device{Named: s.Route(handle), Any: s.Route([]byte(subscription.AnyTarget)), Schema: s.Model(handle).Schema}
 }
 
 // Route is a cm-handle's subscribers, or nil. Those to every cm-handle are under subscription.AnyTarget.

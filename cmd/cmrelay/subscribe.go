@@ -127,8 +127,9 @@ func printReply(c *cli.Context, reply subscription.Reply, topicOf func(client st
 		ID       string   `json:"subscriptionId"`
 		Accepted bool     `json:"accepted"`
 		Targets  []string `json:"targets"`
+		Warning  string   `json:"warning,omitempty"`
 		*subscription.Refusal
-	}{reply.ID, reply.Refusal == nil, append([]string{}, reply.Targets...), reply.Refusal}
+	}{reply.ID, reply.Refusal == nil, append([]string{}, reply.Targets...), reply.Warning, reply.Refusal}
 	return output(c, view, func(w io.Writer) error {
 		switch {
 		case reply.Refusal != nil:
@@ -137,6 +138,10 @@ func printReply(c *cli.Context, reply subscription.Reply, topicOf func(client st
 			return line(w, "%s deleted", reply.ID)
 		}
 		name, _ := subscription.ClientOf(reply.ID) // an accepted id has one
-		return line(w, "%s accepted: changes on %s go to %s", reply.ID, terminal.Count(len(reply.Targets), "target"), topicOf(name))
+		err := line(w, "%s accepted: changes on %s go to %s", reply.ID, terminal.Count(len(reply.Targets), "target"), topicOf(name))
+		if err != nil || reply.Warning == "" {
+			return err
+		}
+		return line(w, "%s has a warning: %s", reply.ID, reply.Warning)
 	})
 }

@@ -22,6 +22,9 @@ func EncodeReply(reply subscription.Reply) (headers []Header, value []byte, err 
 	if reply.EventID != "" {
 		e.SetExtension("requestid", reply.EventID)
 	}
+	if reply.Warning != "" {
+		e.SetExtension("warning", reply.Warning)
+	}
 	body := wireReply{ID: reply.ID, Accepted: []string{}, Rejected: []string{}, Pending: []string{}}
 	if reply.Refusal == nil {
 		body.Accepted = append(body.Accepted, reply.Targets...)
@@ -49,6 +52,7 @@ func DecodeReply(headers []Header, value []byte) (subscription.Reply, error) {
 		return reply, fmt.Errorf("read a reply: %w", err)
 	}
 	reply.ID, reply.EventID = body.Data.ID, header(headers, "ce_requestid")
+	reply.Warning = header(headers, "ce_warning")
 	reply.Targets = append(reply.Targets, body.Data.Accepted...)
 	reply.Targets = append(reply.Targets, body.Data.Rejected...)
 	if reason := header(headers, "ce_reason"); reason != "" {

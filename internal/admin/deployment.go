@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -33,7 +34,13 @@ func Visit(ctx context.Context, cfg settings.Config, use func(Deployment) error)
 	}
 	defer cluster.Close()
 	d := Deployment{Cluster: cluster, Names: cfg.Names, Subscriptions: tables.NewSubscriptions(cfg.ListKeys)}
-	if err := d.read(ctx, d.Subscriptions.Tables(d.Names)); err != nil {
+	// A deployment that an earlier release runs has no schemas table yet.
+	found, err := cluster.Describe(ctx, d.Names.SchemasTable())
+	if err != nil {
+		return err
+	}
+	followed := slices.DeleteFunc(d.Subscriptions.Tables(d.Names), func(t follow.Table) bool { return found[t.Topic].Fault() == kafka.ReasonMissing })
+	if err := d.read(ctx, followed); err != nil {
 		return err
 	}
 	return use(d)

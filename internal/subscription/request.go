@@ -40,6 +40,8 @@ type Reply struct {
 	ID      string   `json:"id"`
 	Targets []string `json:"targets,omitempty"`
 	Refusal *Refusal `json:"refusal,omitempty"`
+	// Warning says why an accepted request is probably not what was meant.
+	Warning string `json:"warning,omitempty"`
 	// EventID is the request's, so that a client can tell this reply from an older one for the same id.
 	EventID string `json:"eventId,omitempty"`
 }

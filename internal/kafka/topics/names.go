@@ -52,6 +52,9 @@ func (n Names) CacheInput() string { return n.CacheGroup() + "-input" }
 // CacheTable holds one row for each cached node.
 func (n Names) CacheTable() string { return n.CacheGroup() + "-table" }
 
+// SchemasTable holds one row for each tag that has a schema.
+func (n Names) SchemasTable() string { return n.Group + "-schemas-table" }
+
 // DeadLetters holds records that could not be read or delivered.
 func (n Names) DeadLetters() string { return n.Group + "-dead-letters" }
 
@@ -87,7 +90,7 @@ func (n Names) Given() []string {
 func (n Names) ownNames() []string {
 	return []string{
 		n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.CacheInput(), n.CacheTable(),
-		n.DeadLetters(), n.Held(), n.Split(), n.Replayed(), n.Losses(),
+		n.DeadLetters(), n.Held(), n.Split(), n.Replayed(), n.Losses(), n.SchemasTable(),
 	}
 }
 

@@ -21,10 +21,16 @@ func (n Names) Own() []kafka.OwnTopic {
 		{Name: n.RegistryTable(), Partitions: 1, Compacted: true},
 		{Name: n.RoutesInput(), Partitions: 1, Exact: true, Retention: week},
 		{Name: n.RoutesTable(), Partitions: 1, Compacted: true},
+		n.OwnSchemas(),
 		{Name: n.DeadLetters(), Partitions: 1, Retention: 4 * week},
 		{Name: n.Held(), Partitions: 1, Retention: heldRetention},
 		{Name: n.Losses(), Partitions: 1, Compacted: true},
 	}
+}
+
+// OwnSchemas is the schemas table, which a command may have to make before any replica has.
+func (n Names) OwnSchemas() kafka.OwnTopic {
+	return kafka.OwnTopic{Name: n.SchemasTable(), Partitions: 1, Compacted: true}
 }
 
 // OwnSplit is the split topic. It takes any event that a worker can write, since an event that

@@ -1,11 +1,16 @@
 package match
 
-import "github.com/cmrelay/cmrelay/codecs/notification"
+import (
+	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
+)
 
 // Device is all that matching needs to know of one cm-handle.
 type Device struct {
 	// Named has the subscriptions that name the cm-handle, and Any those to every cm-handle. Either may be nil.
 	Named, Any *Route
+	// Schema is nil if the device has none.
+	Schema *schema.Schema
 }
 
 // Copies is the one way from a device and an event's value to the clients' copies. It scans the value

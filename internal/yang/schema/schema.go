@@ -122,3 +122,20 @@ func (n *Node) Excludes(sibling *Node) bool {
 	}
 	return false
 }
+
+// Size counts the nodes and the lists below a node, at every place where they stand.
+func (n *Node) Size() (nodes, lists int) { return n.size(map[*Node][2]int{}) }
+
+func (n *Node) size(known map[*Node][2]int) (nodes, lists int) {
+	if counts, ok := known[n]; ok {
+		return counts[0], counts[1]
+	}
+	for _, child := range n.Children {
+		below, listsBelow := child.size(known)
+		if nodes, lists = nodes+1+below, lists+listsBelow; child.Kind == List {
+			lists++
+		}
+	}
+	known[n] = [2]int{nodes, lists}
+	return nodes, lists
+}

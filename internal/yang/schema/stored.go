@@ -1,0 +1,79 @@
+package schema
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+)
+
+// DefaultTag is the tag of the schema for devices that have no other.
+const DefaultTag = "default"
+
+// Stored is a row of the schemas table, whose key is a tag.
+type Stored struct {
+	Added   time.Time `json:"added"`
+	Outline Outline   `json:"outline"`
+}
+
+// Format gives the versions in which it is stored.
+func (Stored) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
+
+// Tagged is a schema in the table.
+type Tagged struct {
+	Tag   string
+	Added time.Time
+	*Schema
+}
+
+// Table is a replica's copy of the schemas table. A view writes it, and any goroutine may read it.
+// The zero value is empty.
+type Table struct {
+	byTag atomic.Pointer[map[string]Tagged] // replaced, never changed
+}
+
+func (t *Table) all() map[string]Tagged {
+	if all := t.byTag.Load(); all != nil {
+		return *all
+	}
+	return nil
+}
+
+// Of is the schema with a tag, or nil.
+func (t *Table) Of(tag string) *Schema { return t.all()[tag].Schema }
+
+// List gives the schemas, sorted by tag.
+func (t *Table) List() []Tagged {
+	return slices.SortedFunc(maps.Values(t.all()), func(a, b Tagged) int { return strings.Compare(a.Tag, b.Tag) })
+}
+
+// Get gives nothing: only the schemas are kept, and not the bytes of their rows.
+func (t *Table) Get(string) []byte { return nil }
+
+// Set applies a row. Tags with equal outlines share one Schema.
+func (t *Table) Set(tag string, value []byte) error {
+	row, err := versioned.Unmarshal[Stored](value)
+	if errors.Is(err, versioned.ErrLaterFormat) {
+		return err
+	}
+	var s *Schema
+	if err == nil {
+		s, _ = New(row.Outline) // Junk counts as no schema, as it does in the other tables.
+	}
+	next := map[string]Tagged{}
+	for _, other := range t.all() {
+		if s != nil && other.ID == s.ID {
+			s = other.Schema
+		}
+		next[other.Tag] = other
+	}
+	if delete(next, tag); s != nil {
+		next[tag] = Tagged{Tag: tag, Added: row.Added, Schema: s}
+	}
+	t.byTag.Store(&next)
+	return nil
+}
