@@ -344,7 +344,7 @@ func TestEventsThatExpireBeforeTheyAreForwarded(t *testing.T) {
 				wantIDs(t, "A", d.Read(d.Topic("A")), append(idRange(0, 100), idRange(1000, 1000+left)...)...)
 				d.AwaitMetric(900, "cmrelay_source_expired_total")
 				awaitLog(t, r, `"from":100,"to":1000`)
-				only(t, d.Read(d.Group+"-losses"))
+				only(t, slices.DeleteFunc(d.Read(d.Group+"-losses"), func(note *kgo.Record) bool { return !bytes.HasPrefix(note.Key, []byte("source-expired")) }))
 			})
 		})
 	}

@@ -36,7 +36,7 @@ func (w *worker) commit() error {
 		return fmt.Errorf("commit: %w", err)
 	}
 
-	w.adjustBatchLimit()
+	w.adjustBatchLimit(true)
 	for _, p := range changed {
 		w.summary.Records += int(p.read.Records - p.committed.read.Records)
 		p.commit()

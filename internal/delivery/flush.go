@@ -73,7 +73,7 @@ func (w *worker) sendRound() error {
 func (w *worker) cutShort(took time.Duration) error {
 	overdue := w.group.cfg.Transactional && w.overdue()
 	switch {
-	case overdue && w.throttle.left() > 0 && w.past.batchLimit > minThrottledBatch:
+	case overdue && w.throttle.left() > 0 && w.past.batchLimit > smallBatch:
 		return errRedo // A quota is no topic's fault, and a smaller batch will fit.
 	case overdue || took > w.group.cfg.SessionTimeout/20:
 		// A topic that takes only small batches needs many rounds. A copy that a later one has passed can't be held.

@@ -11,8 +11,8 @@ import (
 const (
 	// uncommittedBytes bounds the input that a worker keeps in memory, for redoing an aborted transaction.
 	uncommittedBytes = 16 << 20
-	// minThrottledBatch keeps a quota from being spent on the overhead of tiny requests.
-	minThrottledBatch = 64 << 10
+	// smallBatch is the bytes of output below which a batch's time is nearly all round trips.
+	smallBatch = 64 << 10
 )
 
 // history is all that a worker passes on to its successor after a fault.
@@ -43,15 +43,18 @@ func (w *worker) age() time.Duration {
 // overdue reports whether half of the time for one commit is gone.
 func (w *worker) overdue() bool { return w.age() > w.group.cfg.SessionTimeout/2 }
 
-// adjustBatchLimit learns from a commit that is about to end, one way or another.
-func (w *worker) adjustBatchLimit() {
+// adjustBatchLimit learns from a commit that has ended. Only one that failed for its time takes the limit
+// below smallBatch. On slow brokers even the least batch takes long, and smaller ones would only forward less.
+func (w *worker) adjustBatchLimit(committed bool) {
 	limit := &w.past.batchLimit
-	switch tenth := w.group.cfg.SessionTimeout / 10; {
-	case w.overdue():
+	switch session := w.group.cfg.SessionTimeout; {
+	case !committed:
 		*limit = max(1, *limit/8)
-	case w.throttle.left() > tenth:
-		*limit = min(*limit, max(minThrottledBatch, *limit/2))
-	case w.age() < tenth:
+	case *limit < smallBatch && !w.overdue():
+		*limit *= 4
+	case w.overdue(), w.throttle.left() > session/10:
+		*limit = min(*limit, max(smallBatch, *limit/2))
+	case w.age() < session/4:
 		*limit = min(roundBytes, 2**limit)
 	}
 }

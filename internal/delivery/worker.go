@@ -106,7 +106,7 @@ func runWorker(ctx context.Context, g *Group, number int, past *history) error {
 		past.refusal = err
 	}
 	if w.overdue() {
-		w.adjustBatchLimit()
+		w.adjustBatchLimit(false)
 	}
 	if err != nil && w.progressed {
 		return kafka.AfterProgress(err)
@@ -283,7 +283,7 @@ func (w *worker) hand(p *partition, records []*kafka.Record, resumed cursors) (i
 // rewind goes back to the last commit. The new producer aborts the old one's transaction.
 func (w *worker) rewind() error {
 	if w.overdue() {
-		w.adjustBatchLimit()
+		w.adjustBatchLimit(false)
 	}
 	for _, p := range w.partitions {
 		p.rewind()
