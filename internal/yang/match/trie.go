@@ -94,7 +94,7 @@ func (tr *trie) child(parent *node, slot **node) *node {
 
 // slot returns where the child for that step belongs.
 func (n *node) slot(step path.Step) **node {
-	if step.Name == path.AnyName {
+	if step.Name == path.AnyName && step.Module == "" {
 		return &n.star
 	}
 	l := n.children.add(step.Name).add(step.Module)

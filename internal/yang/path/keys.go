@@ -24,6 +24,24 @@ func (p *Parser) predicates(first int) error {
 	return nil
 }
 
+// position reads "[2]", if that comes next. A filter has none, because another entry may take that place at any time.
+func (p *Parser) position(s *Step) bool {
+	const maxDigits = 9
+	start, position := p.at, 0
+	p.at++
+	p.skipSpace()
+	for digits := 0; digits < maxDigits && '0' <= p.peek() && p.peek() <= '9'; digits++ {
+		position = 10*position + int(p.peek()-'0')
+		p.at++
+	}
+	if p.skipSpace(); position == 0 || !p.take(']') {
+		p.at = start
+		return false
+	}
+	s.Position = position
+	return true
+}
+
 func (p *Parser) takeAnd() bool {
 	p.skipSpace()
 	if !startsWithAnd(p.text[p.at:]) {
@@ -59,13 +77,14 @@ func (p *Parser) namedKey(first int) (err error) {
 		return p.fail(`expected "="; a predicate can only be [key='value']`)
 	}
 	p.skipSpace()
-	var value string
+	key := Key{Name: name}
 	if quote := p.peek(); quote == '\'' || quote == '"' {
-		value, err = p.quoted(quote)
+		key.Value, err = p.quoted(quote)
 	} else {
-		value, err = p.unquoted()
+		key.Value, err = p.unquoted()
+		key.Any = p.filter && key.Value == "*"
 	}
-	p.keys = append(p.keys, Key{name, value})
+	p.keys = append(p.keys, key)
 	return err
 }
 

@@ -2,6 +2,7 @@ package path
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -28,20 +29,58 @@ func (p *Parser) Reset() {
 }
 
 // Parse reads the path of one node or list. The path is valid until Reset, and keys must not change before it.
+// With an error it returns the leading steps that could be read, which the node lies below.
 func (p *Parser) Parse(target string, keys ListKeys) (path Path, err error) {
 	first := len(p.steps)
 	p.resume(target)
 	p.text, p.lists = target, keys
 	if len(target) > maxTargetBytes {
-		err = p.tooLarge(maxTargetBytes, "bytes")
+		p.ends, err = p.ends[:0], p.tooLarge(maxTargetBytes, "bytes")
 	} else if path, err = p.path(first); err == nil && p.at < len(p.text) {
 		err = p.fail(`expected "/" or the end`)
 	}
 	if err != nil {
+		path = slices.Clip(p.steps[first : first+p.readable()])
 		p.ends, p.shared = p.ends[:0], 0
-		return nil, err
 	}
-	return path, nil
+	return path, err
+}
+
+// readable counts the leading steps that hold, whatever the rest of an unreadable target means.
+func (p *Parser) readable() int {
+	n := len(p.ends)
+	if n > 0 && !strings.HasPrefix(p.text[p.ends[n-1]:], "/") {
+		n--
+	}
+	if n == 0 || leadsElsewhere(p.text[p.ends[n-1]:]) {
+		return 0
+	}
+	return n
+}
+
+// leadsElsewhere reports whether the rest of a path has a "..", an axis or a "|" outside its predicates.
+func leadsElsewhere(rest string) bool {
+	depth := 0
+	for i := range len(rest) {
+		switch c := rest[i]; {
+		case c == '[':
+			depth++
+		case c == ']':
+			depth--
+		case depth > 0:
+		case c == '|':
+			return true
+		case c == '/':
+			step := strings.TrimLeft(rest[i+1:], spaces)
+			if end := strings.IndexAny(step, "/[="); end >= 0 {
+				step = step[:end]
+			}
+			if strings.HasPrefix(step, "..") || strings.Contains(step, "::") {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // resume reuses the leading steps that target shares with the previous one, because an event's targets mostly start
@@ -131,8 +170,7 @@ func (p *Parser) atPathEnd() bool {
 }
 
 func (p *Parser) step(s *Step) (err error) {
-	if p.filter && p.take('*') {
-		s.Name = AnyName
+	if p.filter && p.wildcard(s) {
 		return nil
 	}
 	if s.Module, s.Name, err = p.qualifiedName(); err != nil {
@@ -141,6 +179,9 @@ func (p *Parser) step(s *Step) (err error) {
 	first := len(p.keys)
 	switch p.peek() {
 	case '[':
+		if !p.filter && p.position(s) {
+			return nil
+		}
 		err = p.predicates(first)
 	case '=':
 		err = p.positionalKeys(first, p.lists.Of(s.Module, s.Name))
@@ -149,6 +190,17 @@ func (p *Parser) step(s *Step) (err error) {
 	}
 	s.Keys = p.keys[first:len(p.keys):len(p.keys)]
 	return err
+}
+
+// wildcard reads "*" or "module:*", if that comes next.
+func (p *Parser) wildcard(s *Step) bool {
+	start := p.at
+	if module := p.name(); (module == "" || p.take(':')) && p.take('*') {
+		s.Module, s.Name = module, AnyName
+		return true
+	}
+	p.at = start
+	return false
 }
 
 func (p *Parser) qualifiedName() (module, name string, err error) {

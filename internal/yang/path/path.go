@@ -20,7 +20,7 @@ const (
 // ErrTooLarge is the cause of an error about a path that is past a limit.
 var ErrTooLarge = errors.New("past a limit")
 
-// AnyName is the name of a filter's step that stands for any one step.
+// AnyName is the name of a filter's step that stands for any one step, or with a module for any node of that module.
 const AnyName = "*"
 
 // Path is a sequence of steps from the root. The root has none.
@@ -31,6 +31,8 @@ type Step struct {
 	Module string // empty when none is written
 	Name   string
 	Keys   []Key // in written order; all named or all positional
+	// Position counts from 1 in a target's "[2]", and is otherwise 0. A step with a position has no keys.
+	Position int
 	// AnyDepth is set on a filter's step that follows "//": any number of steps may come before it.
 	AnyDepth bool
 }
@@ -39,6 +41,7 @@ type Step struct {
 type Key struct {
 	Name  string // empty for a positional key that ListKeys does not name
 	Value string
+	Any   bool // set for a filter's [name=*], which takes every value
 }
 
 // Positional reports whether the step has keys whose names are unknown.
@@ -81,7 +84,11 @@ func SplitName(member string) (module, name string) {
 
 // Parse reads the path of one node or list, such as an edit's target.
 func Parse(target string, keys ListKeys) (Path, error) {
-	return new(Parser).Parse(target, keys)
+	path, err := new(Parser).Parse(target, keys)
+	if err != nil {
+		return nil, err
+	}
+	return path, nil
 }
 
 // ParseFilter reads a filter, and returns one path for each side of its "|".

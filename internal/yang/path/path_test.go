@@ -22,7 +22,13 @@ func show(paths ...Path) string {
 			if s.AnyDepth {
 				text = "~" + text
 			}
+			if s.Position > 0 {
+				text += fmt.Sprint("#", s.Position)
+			}
 			for _, key := range s.Keys {
+				if key.Any {
+					key.Value = "any"
+				}
 				text += fmt.Sprintf("<%s:%s>", key.Name, key.Value)
 			}
 			steps = append(steps, text)
@@ -72,10 +78,12 @@ func TestSpellingsOfFiltersAndTargets(t *testing.T) {
 
 func TestOnlyFiltersHaveWildcards(t *testing.T) {
 	for text, want := range map[string]string{
-		"/a/*/b":          "a * b",
-		"a//b//*":         "a ~b ~*",
-		"/a | //c// |b/":  "a ; ~c ; b",
-		"/k/ | /l=1 |m=2": "k ; l<:1> ; m<:2>",
+		"/a/*/b":                      "a * b",
+		"/m:*//n:*":                   "m!* ~n!*",
+		"//l[a=*][b='*'][c=**]/k=*/*": "~l<a:any><b:*><c:**> k<:*> *",
+		"a//b//*":                     "a ~b ~*",
+		"/a | //c// |b/":              "a ; ~c ; b",
+		"/k/ | /l=1 |m=2":             "k ; l<:1> ; m<:2>",
 	} {
 		if paths, err := ParseFilter(text, ListKeys{}); err != nil || show(paths...) != want {
 			t.Errorf("filter %q is %q, %v; want %q", text, show(paths...), err, want)
@@ -89,6 +97,7 @@ func TestOnlyFiltersHaveWildcards(t *testing.T) {
 func TestTargetsAreReadMoreLeniently(t *testing.T) {
 	for text, want := range map[string]string{
 		"///a":                    "a",
+		"l[2]/k[ 10 ]/j[3=4]":     "l#2 k#10 j<3:4>",
 		"l=50%/x":                 "l<:50%> x",
 		"l=a[0]":                  "l<:a[0]>",
 		"l[k=A New book and j=2]": "l<k:A New book><j:2>",
@@ -104,10 +113,37 @@ func TestTargetsAreReadMoreLeniently(t *testing.T) {
 	}
 }
 
+func TestTheStepsBeforeAnUnreadableOne(t *testing.T) {
+	for target, want := range map[string]string{
+		"/a/l=1/k[on=/a/../b[n=x|y]]/c": "a l<:1>",
+		"/a/l[0]":                       "a",
+		"/a/l[1][k=2]":                  "a",
+		"/a/l[k=2][1]":                  "a",
+		"/a/l[99999999999999999999]":    "a",
+		"/a/b c":                        "a",
+		"/a//b":                         "a",
+		"/a/?/l=fe80::1":                "a",
+		"/a?/b":                         "",
+		"/a/b/../../c":                  "",
+		"/a/?/../../c":                  "",
+		"/a/parent::x":                  "",
+		"/a/b | /c":                     "",
+	} {
+		var p Parser
+		_, _ = p.Parse("/a/l=1/x", ListKeys{})
+		if path, err := p.Parse(target, ListKeys{}); err == nil || show(path) != want {
+			t.Errorf("target %q starts with %q, %v; want %q and an error", target, show(path), err, want)
+		}
+		if path, err := Parse(target, ListKeys{}); err == nil || path != nil {
+			t.Errorf("target %q was read as %q", target, show(path))
+		}
+	}
+}
+
 func TestRefusalsPointAtThePlace(t *testing.T) {
 	for filter, character := range map[string]int{
 		"/a/../b": 4, "/a/./b": 4, "/a/@b": 4, "/a b": 4, "/a/text()": 8, "/a///b": 5, "/ü/?": 4,
-		"child::a": 7, "m:*": 3, "/a:": 4, "/a*": 3, "/*[k='1']": 3, "/**": 3, "/a\x00": 3, "/a?depth=1": 3,
+		"child::a": 7, "m:*[k=1]": 4, ":*": 1, "/a:": 4, "/a*": 3, "/*[k='1']": 3, "/**": 3, "/a\x00": 3, "/a?depth=1": 3,
 		"/l[1]": 5, "/l[]": 4, "/l[k]": 5, "/l[k=]": 6, "/l[k!='1']": 5, "/l[k>1]": 5, "/l[k='1'": 9, "/l[k='1]": 6,
 		"/l[contains(k,'x')]": 12, "/l[a='1' or b='2']": 10, "/l[a=1 or b=2]": 8, "/l[k=current()]": 13,
 		"/l[a=1][a=2]": 9, "/l[a=1 and ]": 12, "/l[a/b='1']": 5, "/l[k='1']x": 10, "/l[k='1']=2": 10, "/l=%zz": 4,
@@ -178,11 +214,16 @@ func spell(path Path) string {
 			text.WriteString(s.Module + ":")
 		}
 		text.WriteString(s.Name)
+		if s.Position > 0 {
+			fmt.Fprintf(&text, "[%d]", s.Position)
+		}
 		separator := "="
 		for _, key := range s.Keys {
 			if key.Name == "" {
 				text.WriteString(separator + url.PathEscape(key.Value))
 				separator = ","
+			} else if key.Any {
+				fmt.Fprintf(&text, "[%s=*]", key.Name)
 			} else {
 				fmt.Fprintf(&text, "[%s='%s']", key.Name, strings.ReplaceAll(key.Value, "'", "''"))
 			}
@@ -193,7 +234,8 @@ func spell(path Path) string {
 
 func samePath(a, b Path) bool {
 	return slices.EqualFunc(a, b, func(x, y Step) bool {
-		return x.Module == y.Module && x.Name == y.Name && x.AnyDepth == y.AnyDepth && slices.Equal(x.Keys, y.Keys)
+		return x.Module == y.Module && x.Name == y.Name && x.AnyDepth == y.AnyDepth && x.Position == y.Position &&
+			slices.Equal(x.Keys, y.Keys)
 	})
 }
 
@@ -206,7 +248,7 @@ func checkAfter(t *testing.T, targets ...string) (shared []int) {
 	)
 	for _, target := range targets {
 		got, err := p.Parse(target, ListKeys{})
-		want, wantErr := Parse(target, ListKeys{})
+		want, wantErr := new(Parser).Parse(target, ListKeys{})
 		if fmt.Sprint(err) != fmt.Sprint(wantErr) || !samePath(got, want) || !samePath(got[:p.Shared()], last[:p.Shared()]) {
 			t.Fatalf("among %q, %q is %q, %v; alone it is %q, %v", targets, target, show(got), err, show(want), wantErr)
 		}
@@ -225,7 +267,7 @@ func TestTargetsThatStartAlike(t *testing.T) {
 // FuzzParse checks that whatever is read reads the same when spelt anew,
 // and that a filter without wildcards means the same as a target.
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{"/m:a/l[@k='v' and j=\"w\"][i=1]/x", "a/l=1%2F1,,b/", "//a/*|b[k='it''s']", "l[.=a b]", "l=%"} {
+	for _, seed := range []string{"/m:a/l[@k='v' and j=\"w\"][i=1]/x", "a/l=1%2F1,,b/", "//a/*|b[k='it''s']", "l[.=a b]", "l=%", "m:*/l[k=*]", "l[2]/x"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
