@@ -1,0 +1,34 @@
+package modules
+
+// The limits bound the time, the memory and the stack that a set of modules can take.
+const (
+	maxFiles         = 5_000
+	maxFolderEntries = 100_000
+	maxFileBytes     = 16 << 20
+	maxTotalBytes    = 128 << 20
+	maxStatements    = 3_000_000
+	// maxNameBytes applies to the names of modules, nodes and identities, which the outline repeats.
+	maxNameBytes = 256
+	// maxPathBytes applies to paths and key statements, which are read again wherever their grouping is used.
+	maxPathBytes = 4096
+	// maxJoinedBytes bounds what goyang copies in one file to join strings with "+", which takes it quadratic time.
+	maxJoinedBytes = 1 << 30
+	// maxDepth applies to braces, to the tree, and to chains of imports, groupings, typedefs, identities and leafrefs.
+	maxDepth = 128
+	// maxNodes counts a grouping's nodes, and each "uses", wherever it is used.
+	maxNodes = 1_000_000
+	// maxSteps bounds the work of following paths and types.
+	maxSteps = 20_000_000
+	// maxOutlineBytes bounds the outline's nodes and types, as JSON.
+	maxOutlineBytes = 32 << 20
+)
+
+// budget counts steps, because modules within all other limits can still multiply them.
+type budget struct{ steps int }
+
+func (b *budget) spend(steps int, at *statement) error {
+	if b.steps += steps; b.steps > maxSteps {
+		return at.errorf("the modules' paths and types take more than the limit of %d steps to follow", maxSteps)
+	}
+	return nil
+}

@@ -1,0 +1,52 @@
+// Package modules reads YANG modules, and compiles them to a [schema.Outline].
+//
+// goyang parses the files, and names are resolved here, on its syntax tree. Its own resolver can't hold two nodes of
+// one name under a parent, searches the working directory for imports, and recurses without bound.
+//
+// Every feature counts as supported, and every "when" as true. Cycles are always refused. Other flaws are refused only
+// where the data tree depends on them, because vendors' modules have many.
+package modules
+
+import (
+	"fmt"
+
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
+)
+
+// Read compiles the modules in some files and folders. In a folder and those below it, it reads each file that ends in
+// ".yang" and is not hidden. The same modules give the same outline, whatever their order and their files' names.
+func Read(paths ...string) (schema.Outline, error) {
+	sources, err := readSources(paths)
+	if err != nil {
+		return schema.Outline{}, err
+	}
+	return compile(sources)
+}
+
+// Parse compiles modules from their texts. Errors call the texts 1.yang, 2.yang and so on.
+func Parse(texts ...string) (schema.Outline, error) {
+	var sources []source
+	for i, text := range texts {
+		sources = append(sources, source{path: fmt.Sprintf("%d.yang", i+1), text: text})
+	}
+	return compile(sources)
+}
+
+func compile(sources []source) (schema.Outline, error) {
+	files, err := parseAll(sources)
+	if err != nil {
+		return schema.Outline{}, err
+	}
+	modules, err := link(files)
+	if err != nil {
+		return schema.Outline{}, err
+	}
+	if err := checkDefinitions(modules); err != nil {
+		return schema.Outline{}, err
+	}
+	t, err := expand(modules)
+	if err != nil {
+		return schema.Outline{}, err
+	}
+	return outlineOf(t, modules)
+}

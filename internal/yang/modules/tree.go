@@ -1,0 +1,73 @@
+package modules
+
+// node is a node of the schema tree, at one place. Choices and cases are nodes here.
+type node struct {
+	// keyword is the definition's, except in a case that is only implied.
+	keyword    string
+	definition *statement
+	// module is the namespace, which for a grouping's node is not where it was defined.
+	module   *module
+	parent   *node
+	children []*node
+	// typ and configFalse may come from a refine or a deviation.
+	typ         *statement
+	configFalse bool
+	unsupported bool
+	depth       int32
+}
+
+func (n *node) name() string { return n.definition.argument }
+
+func (n *node) isChoiceOrCase() bool { return n.keyword == "choice" || n.keyword == "case" }
+
+// isOperation reports whether the node holds no data. It is only in the tree so that paths into it can be ignored.
+func (n *node) isOperation() bool {
+	return n.keyword == "rpc" || n.keyword == "action" || n.keyword == "notification"
+}
+
+// dataParent is the parent as instance data has it, or nil for the root.
+func (n *node) dataParent() *node {
+	parent := n.parent
+	for parent != nil && parent.isChoiceOrCase() {
+		parent = parent.parent
+	}
+	return parent
+}
+
+type childName struct {
+	parent *node
+	module *module
+	name   string
+}
+
+// tree is the schema tree of all modules.
+type tree struct {
+	budget
+	root     *node
+	children map[childName]*node
+	// inChoices has the data nodes of choices once more, under their data parent.
+	inChoices map[childName]*node
+}
+
+func (t *tree) add(parent *node, keyword string, definition *statement, m *module) (*node, error) {
+	if parent.depth >= maxDepth {
+		return nil, definition.errorf("%s is nested deeper than the limit of %d", definition, maxDepth)
+	}
+	n := &node{keyword: keyword, definition: definition, module: m, parent: parent, depth: parent.depth + 1}
+	parent.children = append(parent.children, n)
+	if name := (childName{parent, m, n.name()}); t.children[name] == nil || t.children[name].isOperation() {
+		t.children[name] = n
+	}
+	if parent.isChoiceOrCase() && !n.isChoiceOrCase() {
+		t.inChoices[childName{n.dataParent(), m, n.name()}] = n
+	}
+	return n, t.spend(len(definition.children), definition)
+}
+
+// dataChild finds a child as instance data has it, or nil.
+func (t *tree) dataChild(parent *node, m *module, name string) *node {
+	if n := t.children[childName{parent, m, name}]; n != nil && !n.isChoiceOrCase() {
+		return n
+	}
+	return t.inChoices[childName{parent, m, name}]
+}
