@@ -61,6 +61,9 @@ func New(outline Outline) (*Schema, error) {
 		}
 		s.Root = n
 	}
+	if s.Root.Name != "" || s.Root.Kind != Container || s.Root.values != nil {
+		return nil, errors.New("the schema has no root")
+	}
 	s.Root.Module = nil
 	return s, nil
 }
@@ -68,6 +71,9 @@ func New(outline Outline) (*Schema, error) {
 func (n *Node) link(from OutlineNode, earlier []Node, modules []Module, types []*values) error {
 	if from.Module < 0 || from.Module >= len(modules) || from.Type < 0 || from.Type >= len(types) {
 		return errors.New("has an unknown module or type")
+	}
+	if !slices.Contains([]Kind{Container, List, Leaf, LeafList, AnyData}, from.Kind) {
+		return errors.New("has an unknown kind")
 	}
 	*n = Node{
 		Name: from.Name, Module: &modules[from.Module], Kind: from.Kind, Keys: from.Keys,

@@ -87,11 +87,14 @@ func (n *Node) spell(form Form, value string) (canonical string, fits bool) {
 			return prefix.Masked().String(), true
 		}
 	case Hex:
-		if strings.Trim(value, "0123456789abcdefABCDEF:-") == "" {
+		if isOctets(value) || isUUID(value) {
 			return strings.ToLower(value), true
 		}
 	case Bits:
-		return strings.Join(slices.Sorted(strings.FieldsSeq(value)), " "), true
+		// A bit's name can't start as a number does, and a union may go on to one.
+		if strings.IndexAny(value, "+-0123456789") != 0 {
+			return strings.Join(slices.Sorted(strings.FieldsSeq(value)), " "), true
+		}
 	}
 	return "", false
 }
@@ -123,4 +126,26 @@ func allDigits(text string) bool {
 		}
 	}
 	return text != ""
+}
+
+// isOctets wants pairs of digits with separators, so that a union's names and addresses are not taken for them.
+func isOctets(value string) bool {
+	return len(value)%3 == 2 && isHex(value, func(i int) bool { return i%3 == 2 })
+}
+
+func isUUID(value string) bool {
+	return len(value) == 36 && isHex(value, func(i int) bool { return i == 8 || i == 13 || i == 18 || i == 23 })
+}
+
+func isHex(value string, separatorAt func(i int) bool) bool {
+	for i := range len(value) {
+		allowed := "0123456789abcdefABCDEF"
+		if separatorAt(i) {
+			allowed = ":-"
+		}
+		if strings.IndexByte(allowed, value[i]) < 0 {
+			return false
+		}
+	}
+	return true
 }

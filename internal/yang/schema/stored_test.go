@@ -1,0 +1,72 @@
+package schema
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+)
+
+func stored(outline Outline) Stored {
+	return Stored{Added: time.Date(2025, 1, 2, 3, 4, 5, 0, time.UTC), Outline: outline}
+}
+
+func encode(t *testing.T, outline Outline) []byte {
+	t.Helper()
+	row, err := versioned.Marshal(stored(outline))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return row
+}
+
+func TestStoredFormat(t *testing.T) {
+	golden, err := os.ReadFile("testdata/schema.v1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if written := encode(t, sample()); !bytes.Equal(written, bytes.TrimSpace(golden)) {
+		t.Errorf("it is now written as %s", written)
+	}
+	if got, err := versioned.Unmarshal[Stored](golden); err != nil || !reflect.DeepEqual(got, stored(sample())) {
+		t.Errorf("it reads as %+v, %v", got, err)
+	}
+}
+
+func TestTable(t *testing.T) {
+	var table Table
+	set := func(tag string, value []byte) {
+		t.Helper()
+		if err := table.Set(tag, value); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if table.Of("a") != nil || len(table.List()) != 0 {
+		t.Error("a new table has schemas")
+	}
+	other := sample()
+	other.Modules[0].Revision = "2025-01-01"
+	set("c", encode(t, other))
+	set("b", encode(t, sample()))
+	set("a", encode(t, sample()))
+	shared := table.Of("a")
+	if shared == nil || table.Of("b") != shared || table.Of("c").ID == shared.ID {
+		t.Fatal("equal outlines, and only those, must share a schema")
+	}
+	if list := table.List(); len(list) != 3 || list[0].Tag != "a" || list[2].Tag != "c" || !list[0].Added.Equal(stored(other).Added) {
+		t.Errorf("the list is %v", list)
+	}
+	for _, value := range [][]byte{nil, []byte("junk"), encode(t, Outline{})} {
+		set("a", encode(t, sample()))
+		if set("a", value); table.Of("a") != nil || table.Of("b") != shared {
+			t.Errorf("%q must remove its own tag, and no other", value)
+		}
+	}
+	if err := table.Set("b", []byte(`{"format":2,"data":{}}`)); !errors.Is(err, versioned.ErrLaterFormat) || table.Of("b") != shared {
+		t.Errorf("a later format gave %v", err)
+	}
+}
