@@ -6,6 +6,3 @@ import "github.com/cmrelay/cmrelay/internal/yang/schema"
 func (s *Subscriptions) Model(_ []byte) schema.Model {
 	return schema.Model{Schema: s.schemas.Of(schema.DefaultTag), ListKeys: s.keys}
 }
-
-// Schemas lists the schemas, sorted by tag.
-func (s *Subscriptions) Schemas() []schema.Tagged { return s.schemas.List() }

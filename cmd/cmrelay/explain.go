@@ -27,11 +27,12 @@ func explainCommand() *cli.Command {
 		Description: examples(
 			"cmrelay explain CH-1 -f event.json",
 			"cmrelay explain CH-1 --client A -o json < event.json",
-			"cmrelay explain CH-1 -f event.json --subscriptions subscriptions.yaml --list-keys acl-set=name,type",
+			"cmrelay explain CH-1 -f event.json --subscriptions subscriptions.yaml --yang yang/",
 		) + "\n\nGive the --list-keys that the replicas have. The exit code is 3 if the event is unreadable.",
 		Flags: clusterFlags(
 			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Value: "-", TakesFile: true, Usage: "`FILE` with an event's body, or a structured CloudEvent; - is standard input"},
 			&cli.StringFlag{Name: "subscriptions", Aliases: []string{"s"}, TakesFile: true, Usage: "Work offline, with the subscriptions in this YAML or JSON `FILE`"},
+			&cli.StringSliceFlag{Name: "yang", TakesFile: true, Usage: "Use the YANG modules in this file or folder `PATH`, in place of the cluster's schema"},
 			&cli.StringSliceFlag{Name: "client", Usage: "Explain only for the client of this `NAME`"},
 			timeoutFlag(), outputFlag(),
 		),
@@ -53,11 +54,17 @@ func explain(c *cli.Context) error {
 		return err
 	}
 	handle := c.Args().First()
+	device := all.Device([]byte(handle))
+	if c.IsSet("yang") {
+		if _, device.Schema, err = readModules(c.StringSlice("yang")); err != nil {
+			return err
+		}
+	}
 	subscribers, err := onlyClients(all.Candidates(handle), c.StringSlice("client"))
 	if err != nil {
 		return err
 	}
-	x := match.Explain(all.Device([]byte(handle)), value, subscribers)
+	x := match.Explain(device, value, subscribers)
 	if err := output(c, x, func(w io.Writer) error { return printExplanation(w, x) }); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
@@ -21,10 +22,14 @@ const (
 	patch
 	editList
 	base64Data
+	telemetry // an ietf-telemetry-message:message
+	pushUpdate
+	contents // a push-update's data
 )
 
-// inside returns the layer that a member of this one leads to. name has no module.
-func (l layer) inside(name string, kind jsontree.Kind) layer {
+// inside returns the layer that a member of this one leads to.
+func (l layer) inside(member string, kind jsontree.Kind) layer {
+	_, name := path.SplitName(member)
 	switch {
 	case l == patch && name == "edit" && kind == jsontree.Array:
 		return editList
@@ -32,8 +37,15 @@ func (l layer) inside(name string, kind jsontree.Kind) layer {
 		return base64Data
 	case kind != jsontree.Object:
 		return noLayer
-	case l == wrapper && (name == "data" || name == "notification"), l == envelope && name == "contents":
+	case l == wrapper && (name == "data" || name == "notification"), l == telemetry && name == "payload",
+		l == envelope && (name == "contents" || name == "notification-contents"):
 		return wrapper
+	case l == wrapper && member == "ietf-telemetry-message:message": // Without its module, the name is too common.
+		return telemetry
+	case l == wrapper && name == "push-update":
+		return pushUpdate
+	case l == pushUpdate && name == "datastore-contents":
+		return contents
 	case l == wrapper && name == "envelope":
 		return envelope
 	case l == wrapper && name == "push-change-update":
@@ -56,25 +68,41 @@ func (l layer) expects() string {
 		return `"yang-patch" object`
 	case patch:
 		return `"edit" array`
+	case telemetry:
+		return `"payload" object`
+	case pushUpdate:
+		return `"datastore-contents" object`
 	default:
-		return `"push-change-update" object`
+		return `"push-change-update" or "push-update" object`
 	}
 }
 
-// findEdits returns the edit list, as a node of Body.
-func (e *Event) findEdits() (n jsontree.Node, err error) {
-	for l := wrapper; l != editList; {
+// mayBeEmpty reports whether this layer may lack the member that leads on. It may not have one of another kind
+// or a similar name, because changes that it holds would be dropped without a word.
+func (l layer) mayBeEmpty(t *jsontree.Tree, object jsontree.Node) bool {
+	stem := map[layer]string{patch: "edit", pushUpdate: "datastore-contents"}[l]
+	for n := t.First(object); n != jsontree.None && stem != ""; n = t.Next(n) {
+		if _, name := path.SplitName(t.Name(n)); strings.HasPrefix(name, stem) && t.Kind(n) != jsontree.Null {
+			return false
+		}
+	}
+	return stem != ""
+}
+
+// findEdits returns a node of Body, which is the editList or a push-update's contents. Without either, the layer is noLayer.
+func (e *Event) findEdits() (l layer, n jsontree.Node, err error) {
+	for l = wrapper; l != editList && l != contents && l != noLayer; {
 		if l == base64Data {
 			if err := e.decodeBody(n); err != nil {
-				return n, err
+				return l, n, err
 			}
 			l, n = wrapper, jsontree.Root
 		}
 		if l, n, err = l.enter(e.Body(), n); err != nil {
-			return n, err
+			return l, n, err
 		}
 	}
-	return n, nil
+	return l, n, nil
 }
 
 // enter finds the member of object that leads towards the edit list. A second such member is an error, because its
@@ -84,8 +112,7 @@ func (l layer) enter(t *jsontree.Tree, object jsontree.Node) (next layer, found 
 		return noLayer, found, errors.New("the value has no edit list: it is not a JSON object")
 	}
 	for n := t.First(object); n != jsontree.None; n = t.Next(n) {
-		_, name := path.SplitName(t.Name(n))
-		inner := l.inside(name, t.Kind(n))
+		inner := l.inside(t.Name(n), t.Kind(n))
 		if inner == noLayer {
 			continue
 		}
@@ -94,7 +121,7 @@ func (l layer) enter(t *jsontree.Tree, object jsontree.Node) (next layer, found 
 		}
 		next, found = inner, n
 	}
-	if next == noLayer {
+	if next == noLayer && !l.mayBeEmpty(t, object) {
 		return noLayer, found, fmt.Errorf("the value has no edit list: found no %s", l.expects())
 	}
 	return next, found, nil

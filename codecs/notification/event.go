@@ -37,7 +37,7 @@ type Event struct {
 type Edit struct {
 	Operation string // as written
 	Target    string
-	// Node is the edit in the event's Body. ValueNode is its value there, or None.
+	// Node is the edit in the event's Body. ValueNode is its value there, or None. For a push-update, both are its contents.
 	Node, ValueNode jsontree.Node
 
 	embedded    *jsontree.Tree
@@ -75,9 +75,14 @@ func (e *Event) scan() error {
 	if err := e.outer.Parse(jsontree.View(e.raw)); err != nil {
 		return fmt.Errorf("the value is %w", err)
 	}
-	list, err := e.findEdits()
-	if err != nil {
+	found, list, err := e.findEdits()
+	if err != nil || found == noLayer {
 		return err
+	}
+	if found == contents {
+		// A push-update has only what its own subscription selects, so it can't replace the rest.
+		e.edits = append(e.edits, Edit{Operation: "merge", Target: "/", Node: list, ValueNode: list})
+		return nil
 	}
 	body := e.Body()
 	for n := body.First(list); n != jsontree.None; n = body.Next(n) {

@@ -44,6 +44,10 @@ var bodies = map[string]func(edits string) string{
 	"envelope": func(e string) string {
 		return `{"ietf-yp-notification:envelope":{"contents":` + plain(e) + `,"hostname":"h"}}`
 	},
+	"telemetry message": func(e string) string {
+		return `{"ietf-telemetry-message:message":{"payload":{"ietf-yp-notification:envelope":{"notification-contents":` + plain(e) + `}}}}`
+	},
+	"another message": func(e string) string { return `{"message":{"payload":{}},"data":` + plain(e) + `}` },
 	"spaces, escapes and decoys": func(e string) string {
 		return "\r\n{ \"edit\" : [ 1 ] , \"data\" : null, \"push\\u002dchange-update\" :\t{\"datastore-changes\":{\"yang-patch\":{ \"\\u0065dit\" : [\n" +
 			e + "\n] , \"patch-id\":\"\xff\"} } , \"id\" : { } } }\n"
@@ -94,7 +98,10 @@ func TestUnreadableRecordsSayWhy(t *testing.T) {
 		{plain(first + ","), "not valid JSON"},
 		{"null", "not a JSON object"},
 		{"[" + good + "]", "not a JSON object"},
-		{`{"data":{"push-update":{}}}`, `no "push-change-update"`},
+		{`{"data":{"subscription-started":{}}}`, `no "push-change-update"`},
+		{`{"push-update":{"datastore-contents-xml":"<a/>"}}`, `no "datastore-contents"`},
+		{`{"push-update":{"datastore-contents":{}},` + good[1:], "ambiguous"},
+		{`{"ietf-telemetry-message:message":{}}`, `no "payload"`},
 		{`{"push-change-update":{"datastore-changes":{"yang-patch":{"edit":` + first + `}}}}`, `no "edit" array`},
 		{`{"data":` + good + `,"data":` + good + `}`, "ambiguous"},
 		{strings.Replace(good, `"edit":`, `"edit":[],"m:edit":`, 1), "ambiguous"},
@@ -155,6 +162,26 @@ func TestONAPSamples(t *testing.T) {
 		var e Event
 		if err := e.Scan(value); err != nil || len(e.Edits()) != want {
 			t.Errorf("%s has %d edits, %v; want %d", name, len(e.Edits()), err, want)
+		}
+	}
+}
+
+func TestNotificationsWithoutAnEditList(t *testing.T) {
+	for value, want := range map[string]string{
+		`{"push-change-update":{"datastore-changes":{"yang-patch":{"patch-id":"p"}}}}`: "",
+		`{"push-change-update":{"datastore-changes":{"yang-patch":{"edit":null}}}}`:    "",
+		`{"push-update":{"id":1}}`: "",
+		encoded(`{"ietf-yang-push:push-update":{"id":1,"datastore-contents":{"m:a":{"b":1}}}}`): `merge / {"m:a":{"b":1}}`,
+	} {
+		var e Event
+		var got string
+		err := e.Scan([]byte(value))
+		for i, edit := range e.Edits() {
+			tree, n, _ := e.Value(i)
+			got += fmt.Sprint(edit.Operation, " ", edit.Target, " ", tree.Raw(n))
+		}
+		if err != nil || got != want {
+			t.Errorf("%s has the edits %q, %v; want %q", value, got, err, want)
 		}
 	}
 }

@@ -34,13 +34,7 @@ func Visit(ctx context.Context, cfg settings.Config, use func(Deployment) error)
 	}
 	defer cluster.Close()
 	d := Deployment{Cluster: cluster, Names: cfg.Names, Subscriptions: tables.NewSubscriptions(cfg.ListKeys)}
-	// A deployment that an earlier release runs has no schemas table yet.
-	found, err := cluster.Describe(ctx, d.Names.SchemasTable())
-	if err != nil {
-		return err
-	}
-	followed := slices.DeleteFunc(d.Subscriptions.Tables(d.Names), func(t follow.Table) bool { return found[t.Topic].Fault() == kafka.ReasonMissing })
-	if err := d.read(ctx, followed); err != nil {
+	if err := d.read(ctx, d.Subscriptions.Tables(d.Names)); err != nil {
 		return err
 	}
 	return use(d)
@@ -48,6 +42,12 @@ func Visit(ctx context.Context, cfg settings.Config, use func(Deployment) error)
 
 // read fills copies of tables up to their present ends.
 func (d Deployment) read(ctx context.Context, followed follow.Tables) error {
+	// A deployment that an earlier release runs has no schemas table yet.
+	found, err := d.Cluster.Describe(ctx, d.Names.SchemasTable())
+	if err != nil {
+		return err
+	}
+	followed = slices.DeleteFunc(followed, func(t follow.Table) bool { return found[t.Topic].Fault() == kafka.ReasonMissing })
 	views, err := gokaclient.New(d.Cluster, slog.New(slog.DiscardHandler)).NewViews(followed)
 	if err != nil {
 		return err

@@ -6,11 +6,10 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 // SetSchema stores a tag's schema, or deletes it if the outline is nil. The change counts for every later
@@ -37,7 +36,14 @@ func SetSchema(ctx context.Context, cfg settings.Config, tag string, outline *sc
 	return err
 }
 
-// UseSchema gives every device of these tables a schema, and stores nothing.
-func UseSchema(all *tables.Subscriptions, names topics.Names, outline schema.Outline) error {
-	return fill(all.Tables(names), names.SchemasTable(), map[string]schema.Stored{schema.DefaultTag: {Outline: outline}})
+// ReadSchemas lists the schemas. It works before the first replica has run.
+func ReadSchemas(ctx context.Context, cfg settings.Config) ([]schema.Tagged, error) {
+	cluster, err := kafka.Open(cfg.Connection)
+	if err != nil {
+		return nil, err
+	}
+	defer cluster.Close()
+	var table schema.Table
+	err = Deployment{Cluster: cluster, Names: cfg.Names}.read(ctx, follow.Tables{{Topic: cfg.Names.SchemasTable(), Copy: follow.NewCopy(&table, 1)}})
+	return table.List(), err
 }
