@@ -131,33 +131,24 @@ func (t *tree) augment(from *node, s *statement, m *module) error {
 }
 
 func (t *tree) deviate(s *statement) error {
-	if !changesOutline(s) {
-		return nil
-	}
 	target, err := t.target(t.root, s, s.file.module)
-	if err != nil || target.isOperation() && target.depth < int32(strings.Count(s.argument, "/")) {
-		return err
-	}
 	for deviate := range s.all("deviate") {
-		// The node stays in the tree, so that leafrefs and other deviations still find it.
-		target.unsupported = target.unsupported || deviate.argument == "not-supported"
-		if config := deviate.value("config"); config != "" {
-			target.configFalse = config == "false" && deviate.argument != "delete"
-		}
-		if typ := deviate.first("type"); typ != nil {
-			target.typ = typ
+		config, typ := deviate.value("config"), deviate.first("type")
+		switch {
+		case err != nil && (config != "" || typ != nil):
+			return err
+		case err != nil: // Vendors remove nodes that another revision had, and that changes nothing.
+		case deviate.argument == "not-supported":
+			// The node stays in the tree, so that leafrefs and other deviations still find it.
+			target.unsupported = true
+		default:
+			if config != "" {
+				target.configFalse = config == "false" && deviate.argument != "delete"
+			}
+			target.typ = cmp.Or(typ, target.typ)
 		}
 	}
 	return nil
-}
-
-func changesOutline(deviation *statement) bool {
-	for s := range deviation.all("deviate") {
-		if s.argument == "not-supported" || s.first("config") != nil || s.first("type") != nil {
-			return true
-		}
-	}
-	return false
 }
 
 // target follows the path of an augment, refine or deviation. It stops early at an operation.

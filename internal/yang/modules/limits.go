@@ -4,17 +4,19 @@ package modules
 const (
 	maxFiles         = 5_000
 	maxFolderEntries = 100_000
-	maxFileBytes     = 16 << 20
+	maxFileBytes     = 64 << 20
 	maxTotalBytes    = 128 << 20
-	maxStatements    = 3_000_000
+	maxStatements    = 2_000_000
 	// maxNameBytes applies to the names of modules, nodes and identities, which the outline repeats.
 	maxNameBytes = 256
 	// maxPathBytes applies to paths and key statements, which are read again wherever their grouping is used.
 	maxPathBytes = 4096
-	// maxJoinedBytes bounds what goyang copies in one file to join strings with "+", which takes it quadratic time.
+	// maxJoinedBytes bounds what goyang copies to join strings with "+", which takes it quadratic time.
 	maxJoinedBytes = 1 << 30
 	// maxDepth applies to braces, to the tree, and to chains of imports, groupings, typedefs, identities and leafrefs.
 	maxDepth = 128
+	// maxTypeDepth applies to typedefs, unions and leafrefs together, whose depths would otherwise multiply.
+	maxTypeDepth = 1024
 	// maxNodes counts a grouping's nodes, and each "uses", wherever it is used.
 	maxNodes = 1_000_000
 	// maxSteps bounds the work of following paths and types.

@@ -27,7 +27,7 @@ func link(files []*file) ([]*module, error) {
 		f := byName[name]
 		if f.root.keyword == "submodule" {
 			// A submodule that its module doesn't include is left out.
-			if parent := byName[f.root.value("belongs-to")]; parent == nil {
+			if byName[f.root.value("belongs-to")] == nil {
 				return nil, f.root.errorf("%s belongs to module %q, which is not among the files", f.root, f.root.value("belongs-to"))
 			}
 			continue
@@ -41,20 +41,15 @@ func link(files []*file) ([]*module, error) {
 	if len(modules) == 0 {
 		return nil, errors.New("there are no YANG modules to read")
 	}
-	circles := newCircles(func(root *statement) (references []reference) {
-		for _, s := range root.children {
-			if target := byName[s.argument]; target != nil && (s.keyword == "import" || s.keyword == "include") {
-				references = append(references, reference{by: s, to: target.root})
-			}
-		}
-		return references
-	})
 	for _, m := range modules {
 		for _, f := range m.files {
 			if err := f.bindPrefixes(byName); err != nil {
 				return nil, err
 			}
 		}
+	}
+	circles := newCircles(func(root *statement) []reference { return root.file.linkages(byName) })
+	for _, m := range modules {
 		if err := circles.check(m.files[0].root); err != nil {
 			return nil, err
 		}
@@ -76,6 +71,22 @@ func indexFiles(files []*file) (map[string]*file, error) {
 		}
 	}
 	return byName, nil
+}
+
+// linkages gives the imports and includes that must not lead back to a file.
+func (f *file) linkages(byName map[string]*file) (references []reference) {
+	files, withIncludes := []*file{f}, true
+	if f.module.files[0].root.value("yang-version") == "1.1" { // Only YANG 1.0 forbids submodules to include each other.
+		files, withIncludes = f.module.files, false
+	}
+	for _, from := range files {
+		for _, s := range from.root.children {
+			if s.keyword == "import" || withIncludes && s.keyword == "include" {
+				references = append(references, reference{by: s, to: byName[s.argument].root})
+			}
+		}
+	}
+	return references
 }
 
 func (f *file) revision() (latest string) {

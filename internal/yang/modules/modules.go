@@ -3,8 +3,8 @@
 // goyang parses the files, and names are resolved here, on its syntax tree. Its own resolver can't hold two nodes of
 // one name under a parent, searches the working directory for imports, and recurses without bound.
 //
-// Every feature counts as supported, and every "when" as true. Cycles are always refused. Other flaws are refused only
-// where the data tree depends on them, because vendors' modules have many.
+// Every feature counts as supported, and every "when" as true. Faults of syntax, missing imports and cycles are always
+// refused. Other flaws are refused only where the data tree depends on them, because vendors' modules have many.
 package modules
 
 import (

@@ -22,10 +22,9 @@ type outliner struct {
 	typeOfValues map[string]int
 }
 
-// member is a data node, with what it takes from the choices and cases between it and its data parent.
+// member is a data node. It is state if it, or any node or choice around it, is "config false".
 type member struct {
 	*node
-	cases []schema.Case
 	state bool
 }
 
@@ -51,10 +50,7 @@ func appendMembers(members []member, of member) []member {
 		if child.unsupported || child.isOperation() {
 			continue
 		}
-		m := member{node: child, cases: of.cases, state: of.state || child.configFalse}
-		if child.keyword == "case" {
-			m.cases = append(slices.Clip(m.cases), schema.Case{Choice: qualified(of.node), Name: qualified(child)})
-		}
+		m := member{node: child, state: of.state || child.configFalse}
 		if child.isChoiceOrCase() {
 			members = appendMembers(members, m)
 		} else {
@@ -64,7 +60,15 @@ func appendMembers(members []member, of member) []member {
 	return members
 }
 
-// qualified names a node as RFC 7951 would: with its module where that differs from its parent's.
+func casesOf(n *node) (cases []schema.Case) {
+	for around := n.parent; around.keyword == "case"; around = around.parent.parent {
+		cases = append(cases, schema.Case{Choice: qualified(around.parent), Name: qualified(around)})
+	}
+	slices.Reverse(cases)
+	return cases
+}
+
+// qualified names a choice or a case, with its module where that differs from its parent's.
 func qualified(n *node) string {
 	if n.module == n.parent.module {
 		return n.name()
@@ -73,7 +77,7 @@ func qualified(n *node) string {
 }
 
 func (o *outliner) addMembers(parent member, keys []string) (indexes []int, err error) {
-	members := appendMembers(nil, member{node: parent.node, state: parent.state})
+	members := appendMembers(nil, parent)
 	slices.SortStableFunc(members, compareMembers)
 	for i, m := range members {
 		index, err := o.addNode(m, m.module == parent.module && slices.Contains(keys, m.name()))
@@ -94,7 +98,7 @@ func compareMembers(a, b member) int {
 }
 
 func (o *outliner) addNode(m member, isKey bool) (index int, err error) {
-	out := schema.OutlineNode{Name: m.name(), Module: m.module.index, Kind: schema.Kind(m.keyword), State: m.state, Cases: m.cases}
+	out := schema.OutlineNode{Name: m.name(), Module: m.module.index, Kind: schema.Kind(m.keyword), State: m.state, Cases: casesOf(m.node)}
 	switch m.keyword {
 	case "anyxml":
 		out.Kind = schema.AnyData

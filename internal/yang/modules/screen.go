@@ -9,31 +9,31 @@ import (
 // error, and gives no line for some. So the screener splits the text as goyang does, and stops at the first fault.
 type screener struct {
 	source
+	*tally
 	start, end int // of the present token
-	statements int
-	joined     int
-	// loose has the places of backslashes that escape nothing. YANG 1.0 allows them, and goyang doesn't.
-	loose []int
+	// mended is the text up to copied, with each backslash doubled that escapes nothing. YANG 1.0 allows those, and
+	// goyang doesn't.
+	mended strings.Builder
+	copied int
 }
 
-// screen gives the text that goyang may parse, and how many statements it has.
-func screen(from source) (text string, statements int, err error) {
+// tally is what all texts so far will cost goyang.
+type tally struct{ statements, joinedBytes int }
+
+// screen gives the text that goyang may parse.
+func screen(from source, total *tally) (string, error) {
 	from.text = strings.ReplaceAll(strings.ReplaceAll(from.text, "\r\n", "\n"), "\r", "\n")
-	s := screener{source: from}
+	s, before := &screener{source: from, tally: total}, total.statements
 	if at := strings.IndexByte(s.text, 0); at >= 0 {
-		return "", 0, s.errorAt(at, "this is not text: save the module as UTF-8")
+		return "", s.errorAt(at, "this is not text: save the module as UTF-8")
 	}
 	if err := s.check(); err != nil {
-		return "", 0, err
+		return "", err
 	}
-	var mended strings.Builder
-	done := 0
-	for _, at := range s.loose {
-		mended.WriteString(s.text[done : at+1])
-		done = at
+	if total.statements == before {
+		return "", s.errorAt(0, "the file has no module")
 	}
-	mended.WriteString(s.text[done:])
-	return mended.String(), s.statements, nil
+	return s.mended.String() + s.text[s.copied:], nil
 }
 
 func (s *screener) errorAt(at int, format string, args ...any) error {
@@ -59,7 +59,9 @@ func (s *screener) check() error {
 		case !isWord(token):
 			return s.errorAt(s.start, "expected a keyword, found %.40q", token)
 		}
-		s.statements++
+		if s.statements++; s.statements > maxStatements {
+			return s.errorAt(s.start, "the modules have more than the limit of %d statements", maxStatements)
+		}
 		opens, err := s.finishStatement(token)
 		if err != nil {
 			return err
@@ -106,7 +108,7 @@ func (s *screener) skipJoined() (string, error) {
 		if !isQuoted(token) {
 			return "", s.errorAt(s.start, `expected a string in quotes after "+"`)
 		}
-		if s.joined += s.end - start; s.joined > maxJoinedBytes {
+		if s.joinedBytes += s.end - start; s.joinedBytes > maxJoinedBytes {
 			return "", s.errorAt(start, `too many strings are joined with "+"`)
 		}
 	}
@@ -166,7 +168,8 @@ func (s *screener) doubleQuotedLength() int {
 			return i + 1 - s.start
 		case '\\':
 			if i++; i < len(s.text) && strings.IndexByte(`nt"\`, s.text[i]) < 0 {
-				s.loose = append(s.loose, i-1)
+				s.mended.WriteString(s.text[s.copied:i])
+				s.copied = i - 1
 			}
 		}
 	}

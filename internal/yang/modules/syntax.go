@@ -3,6 +3,7 @@ package modules
 import (
 	"fmt"
 	"iter"
+	"strconv"
 	"strings"
 
 	"github.com/openconfig/goyang/pkg/yang"
@@ -20,7 +21,7 @@ type file struct {
 // statement is one of goyang's statements, with the surroundings in which its names are resolved.
 type statement struct {
 	keyword, argument string
-	parsed            *yang.Statement
+	line              int
 	file              *file
 	parent            *statement
 	children          []*statement
@@ -29,18 +30,12 @@ type statement struct {
 }
 
 func parseAll(sources []source) ([]*file, error) {
-	total := 0
+	var total tally
 	screened := make([]source, len(sources))
 	for i, from := range sources {
-		text, statements, err := screen(from)
+		text, err := screen(from, &total)
 		if err != nil {
 			return nil, err
-		}
-		if statements == 0 {
-			return nil, fmt.Errorf("%s:1: the file has no module", from.path)
-		}
-		if total += statements; total > maxStatements {
-			return nil, fmt.Errorf("%s: the modules have more than the limit of %d statements", from.path, maxStatements)
 		}
 		screened[i] = source{path: from.path, text: text}
 	}
@@ -65,7 +60,7 @@ func parseAll(sources []source) ([]*file, error) {
 
 // adopt copies the statements that bear on the outline.
 func adopt(parsed *yang.Statement, f *file, parent *statement) (*statement, error) {
-	s := &statement{keyword: parsed.Keyword, argument: strings.TrimSpace(parsed.Argument), parsed: parsed, file: f, parent: parent}
+	s := &statement{keyword: parsed.Keyword, argument: strings.TrimSpace(parsed.Argument), line: lineOf(parsed), file: f, parent: parent}
 	if keep, err := s.vet(); !keep || err != nil {
 		return nil, err
 	}
@@ -85,6 +80,14 @@ func adopt(parsed *yang.Statement, f *file, parent *statement) (*statement, erro
 	return s, nil
 }
 
+// lineOf reads the line from "file:line:column", so that goyang's tree need not be kept.
+func lineOf(parsed *yang.Statement) int {
+	location := parsed.Location()
+	location = location[:max(0, strings.LastIndexByte(location, ':'))]
+	line, _ := strconv.Atoi(location[strings.LastIndexByte(location, ':')+1:])
+	return line
+}
+
 // vet reports whether a statement bears on the outline, and checks its argument if so.
 func (s *statement) vet() (keep bool, err error) {
 	valid := true
@@ -102,11 +105,11 @@ func (s *statement) vet() (keep bool, err error) {
 		valid = s.argument == "user" || s.argument == "system"
 	case "deviate":
 		valid = s.argument == "not-supported" || s.argument == "add" || s.argument == "replace" || s.argument == "delete"
-	case "pattern", "input", "output":
+	case "pattern", "yang-version":
 	case "argument", "bit", "contact", "default", "description", "enum", "error-app-tag", "error-message", "extension",
-		"feature", "fraction-digits", "if-feature", "length", "mandatory", "max-elements", "min-elements", "modifier",
-		"must", "namespace", "organization", "position", "presence", "range", "reference", "require-instance",
-		"revision-date", "status", "unique", "units", "value", "when", "yang-version", "yin-element":
+		"feature", "fraction-digits", "if-feature", "input", "length", "mandatory", "max-elements", "min-elements", "modifier",
+		"must", "namespace", "organization", "output", "position", "presence", "range", "reference", "require-instance",
+		"revision-date", "status", "unique", "units", "value", "when", "yin-element":
 		return false, nil
 	default:
 		if strings.Contains(s.keyword, ":") { // An extension defines no data.
@@ -129,11 +132,7 @@ func isName(text string) bool {
 
 func (s *statement) String() string { return fmt.Sprintf("%s %.200q", s.keyword, s.argument) }
 
-// place gives the file and the line.
-func (s *statement) place() string {
-	withColumn := s.parsed.Location()
-	return withColumn[:max(0, strings.LastIndexByte(withColumn, ':'))]
-}
+func (s *statement) place() string { return fmt.Sprintf("%s:%d", s.file.path, s.line) }
 
 func (s *statement) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %s", s.place(), fmt.Sprintf(format, args...))

@@ -2,6 +2,7 @@ package modules
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
@@ -66,6 +67,7 @@ type typer struct {
 	// targets has the values of the leaves that leafrefs have led to.
 	targets map[*node]*values
 	trail   []*node
+	depth   int
 }
 
 // typeWalk is the way through one leaf's type.
@@ -98,6 +100,10 @@ func (t *typer) valuesOf(leaf *node) (*values, error) {
 func (w *typeWalk) follow(typ *statement, patterned bool) error {
 	if err := w.spend(1+len(typ.children)+len(w.identityrefs), typ); err != nil {
 		return err
+	}
+	defer func() { w.depth-- }()
+	if w.depth++; w.depth > maxTypeDepth {
+		return typ.errorf("typedefs, unions and leafrefs are nested deeper than the limit of %d", maxTypeDepth)
 	}
 	patterned = patterned || typ.first("pattern") != nil
 	switch typ.argument {
@@ -151,6 +157,10 @@ func (w *typeWalk) followLeafref(typ *statement) (err error) {
 	path := typ.first("path")
 	if path == nil {
 		w.addFlaw(typ.errorf("the leafref has no path"))
+		return nil
+	}
+	if strings.HasPrefix(path.argument, "deref(") { // Some vendors extend YANG with it. Text is the safe way to compare.
+		w.closed = true
 		return nil
 	}
 	if err := w.spend(len(path.argument)/16, path); err != nil {
