@@ -3,6 +3,7 @@ package match
 import (
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // ambiguity says whether a state was reached through a target's step that stands for several list entries, where the
@@ -22,17 +23,22 @@ const (
 type state struct {
 	node      *node
 	ambiguity ambiguity
+	// guessed is set if a guess about keys led here.
+	guessed bool
 }
 
 // input is what the NFA consumes in one transition: a step of a target, or a node of a value.
 type input struct {
-	step *path.Step
+	step path.Step
+	place
 	// onPartialKeys applies when the step lacks some of a filter's keys. Every entry that the step may stand for is
-	// then entered with this ambiguity. If it is unambiguous, none is entered and needsKeys is set.
+	// then entered with this ambiguity. If it is unambiguous, none is entered and needsValue is set.
 	onPartialKeys ambiguity
+	// onlyKeys leaves out the filters' steps that pick entries by anything but the schema's keys.
+	onlyKeys bool
 
-	tree *jsontree.Tree // nil for a target's step
-	node jsontree.Node
+	tree  *jsontree.Tree // nil for a target's step
+	value jsontree.Node
 	// hasSiblings is set if the value holds other entries for the same target.
 	hasSiblings bool
 }
@@ -40,16 +46,21 @@ type input struct {
 // automaton runs a trie as an NFA. The sets of active states are kept on one stack, so that a walk can return from a
 // child of a JSON value to its parent's set without allocating.
 type automaton struct {
+	trie *trie
+	// schema and fit are nil if the device has no schema.
+	schema *schema.Schema
+	fit    *fit
+
 	states []state
 	// seen keeps duplicates out of the set that is being built. It has a slot for each loop state and ambiguity,
 	// which equals generation if that state is in the set. Other states have only one way in, so they need none.
 	seen       []uint64
 	generation uint64
 
-	// needsKeys is set if the last input lacked keys that a filter names. The entries in the value may have them.
-	needsKeys bool
-	// mismatch is set if keys could not be compared. The caller resets it.
-	mismatch bool
+	// needsValue is set if the last input lacked keys or a module that a filter names. The value may have them.
+	needsValue bool
+	// noticed gathers flags for the edit. The caller resets it.
+	noticed editFlags
 
 	values [path.MaxKeys]string
 	joined []byte
@@ -60,9 +71,9 @@ func (a *automaton) start(tr *trie) []state {
 	if need := int(tr.loops+1) * int(numAmbiguities); len(a.seen) < need {
 		a.seen = make([]uint64, need)
 	}
-	a.states, a.needsKeys = a.states[:0], false
+	a.trie, a.states, a.needsValue = tr, a.states[:0], false
 	a.generation++
-	a.enter(&tr.root, unambiguous)
+	a.enter(&tr.root, state{})
 	return a.states
 }
 
@@ -70,25 +81,31 @@ func (a *automaton) start(tr *trie) []state {
 func (a *automaton) advance(from []state, in *input) []state {
 	first := len(a.states)
 	a.generation++
-	a.needsKeys = false
+	a.needsValue = false
 	for _, s := range from {
 		n := s.node
 		if n.loop != 0 {
-			a.enterLoop(n, s.ambiguity)
+			a.enterLoop(n, s)
 		}
-		if n.star != nil {
-			a.enter(n.star, s.ambiguity)
+		if n.stars != nil {
+			a.enterStars(n.stars, s, in)
 		}
 		modules := n.children.get(in.step.Name)
 		switch {
 		case modules == nil:
+		case in.node != nil:
+			for i := range modules.items {
+				if m := &modules.items[i]; in.isWritten(m.key) {
+					a.enterList(&m.value, s, in)
+				}
+			}
 		case in.step.Module == "":
 			for i := range modules.items {
-				a.enterList(&modules.items[i].value, s.ambiguity, in)
+				a.enterList(&modules.items[i].value, s, in)
 			}
 		default:
-			a.enterList(modules.get(in.step.Module), s.ambiguity, in)
-			a.enterList(modules.get(""), s.ambiguity, in)
+			a.enterList(modules.get(in.step.Module), s, in)
+			a.enterList(modules.get(""), s, in)
 		}
 	}
 	return a.states[first:]
@@ -98,62 +115,104 @@ func (a *automaton) advance(from []state, in *input) []state {
 func (a *automaton) pop(set []state) { a.states = a.states[:len(a.states)-len(set)] }
 
 // enter activates a node, and the loop state after it, because a "//" may stand for no steps at all.
-func (a *automaton) enter(n *node, amb ambiguity) {
-	a.states = append(a.states, state{n, amb})
+func (a *automaton) enter(n *node, from state) {
+	from.node = n
+	a.states = append(a.states, from)
 	if n.descend != nil {
-		a.enterLoop(n.descend, amb)
+		a.enterLoop(n.descend, from)
 	}
 }
 
-func (a *automaton) enterLoop(n *node, amb ambiguity) {
-	if seen := &a.seen[int(n.loop)*int(numAmbiguities)+int(amb)]; *seen != a.generation {
-		*seen = a.generation
-		a.states = append(a.states, state{n, amb})
+func (a *automaton) enterLoop(n *node, from state) {
+	if seen := &a.seen[int(n.loop)*int(numAmbiguities)+int(from.ambiguity)]; *seen != a.generation {
+		*seen, from.node = a.generation, n
+		a.states = append(a.states, from)
 	}
 }
 
-func (a *automaton) enterList(l *list, amb ambiguity, in *input) {
+// enterStars gives a node whose module is unknown to no "module:*", which would otherwise take every module's data.
+func (a *automaton) enterStars(stars *orderedMap[*node], from state, in *input) {
+	plain := stars.get("")
+	if plain != nil {
+		if a.enter(*plain, from); len(stars.items) == 1 {
+			return
+		}
+	}
+	if in.module == "" {
+		a.needsValue = true
+		return
+	}
+	if n := stars.get(in.module); n != nil {
+		a.enter(*n, from)
+	}
+	if in.node == nil || in.node.Module.Prefix == in.module {
+		return
+	}
+	if m := in.node.Module; stars.get(m.Prefix) != nil && a.schema.ModuleNamed(m.Prefix) == m {
+		a.enter(*stars.get(m.Prefix), from)
+	}
+}
+
+func (a *automaton) enterList(l *list, from state, in *input) {
 	if l == nil {
 		return
 	}
 	if l.anyEntry != nil {
-		a.enter(l.anyEntry, amb)
+		a.enter(l.anyEntry, from)
 	}
 	for i := range l.keyGroups {
-		a.enterEntries(&l.keyGroups[i], amb, in)
+		g := &l.keyGroups[i]
+		if in.node != nil {
+			g = a.fit.group(g, in.node)
+		}
+		if !in.onlyKeys || g.namesOnlyKeys() {
+			a.enterEntries(g, from, in)
+		}
 	}
 }
 
 // enterEntries activates the nodes of a key group whose key values are the input's.
-func (a *automaton) enterEntries(s *keyGroup, amb ambiguity, in *input) {
-	values := a.values[:len(s.names)]
-	known, ok := s.fromStep(in.step, values)
-	if !ok {
-		a.mismatch = true
+func (a *automaton) enterEntries(g *keyGroup, from state, in *input) {
+	keys := inputKeys{values: a.values[:len(g.names)]}
+	if !keys.fromStep(g, &in.step) {
+		a.noticed |= flagKeyMismatch
 		return
 	}
-	inEntry := in.tree != nil && in.tree.Kind(in.node) != jsontree.Array
-	if inEntry {
-		if known, ok = s.fromEntry(in, values, known); !ok {
-			return
-		}
+	inEntry := in.tree != nil && in.tree.Kind(in.value) != jsontree.Array
+	agrees := !inEntry || keys.fromEntry(g, in)
+	if keys.guessed {
+		a.noticed |= flagGuessedKeys
+		from.guessed = true
 	}
 	switch {
-	case known == s.allKeys():
-		if entry := s.entries.get(joinKeys(&a.joined, values)); entry != nil {
-			a.enter(*entry, amb)
-		} else if inEntry && len(in.step.Keys) == 0 && s.keyedByFirstLeaf(in.tree, in.node) {
-			a.mismatch = true
+	case !agrees:
+	case keys.known == g.allKeys():
+		if e := g.entries.get(joinKeys(&a.joined, keys.values)); e != nil {
+			a.enterEntry(e, from)
+		} else if keys.guessed && inEntry && len(in.step.Keys) == 0 && g.keyedByFirstLeaf(in.tree, in.value) {
+			a.noticed |= flagKeyMismatch
 		}
 	case inEntry:
-		a.mismatch = true
+		a.noticed |= flagKeyMismatch
+	case in.step.Position > 0:
+		// A position is one entry, and only a value can say which.
+		if a.needsValue = true; in.onPartialKeys == ambiguousEarlierStep {
+			a.noticed |= flagKeyMismatch
+		}
 	case in.onPartialKeys == unambiguous:
-		a.needsKeys = true
+		a.needsValue = true
 	default:
-		for _, entry := range s.entries.items {
-			if entry.value.hasKeyValues(values, known) {
-				a.enter(entry.value, max(amb, in.onPartialKeys))
+		from.ambiguity = max(from.ambiguity, in.onPartialKeys)
+		for i := range g.entries.items {
+			if e := &g.entries.items[i]; keys.agreeWith(e.key) {
+				a.enterEntry(&e.value, from)
 			}
 		}
+	}
+}
+
+func (a *automaton) enterEntry(e *entry, from state) {
+	for ; e != nil; e = e.synonym {
+		a.enter(e.node, from)
 	}
 }

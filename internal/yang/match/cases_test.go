@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"os"
 	"testing"
+
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // A rule is one subscription, one edit, and what the client gets. All cases here are model-labelled.
@@ -12,7 +14,8 @@ type rule struct {
 	name, filter, operation, target, value string
 	want                                   string // whole, none, noValue, or the cut value's exact text
 	listKeys                               []string
-	withheld, mismatches                   int
+	schema                                 *schema.Schema
+	withheld, mismatches, unknown          int
 }
 
 const whole, none, noValue = "whole", "none", "no value"
@@ -26,19 +29,25 @@ func (r rule) check(t *testing.T, filters ...string) {
 	c := compilerWith(t, r.listKeys...)
 	entry := entryOf(t, c, "A", filters...)
 	var m Matcher
-	if got := byClient(m.Match(scanned(t, event), c.Route([]Entry{entry}), nil))["A"]; got != want {
+	if got := byClient(m.match(scanned(t, event), Device{Named: c.Route([]Entry{entry}), Schema: r.schema}))["A"]; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
-	if m.Counts.Withheld != r.withheld || m.Counts.KeyMismatches != r.mismatches {
-		t.Errorf("counted %+v, want %d withheld and %d mismatches", m.Counts, r.withheld, r.mismatches)
+	if m.Counts.Withheld != r.withheld || m.Counts.KeyMismatches != r.mismatches || m.Counts.UnknownNodes != r.unknown {
+		t.Errorf("counted %+v, want %d withheld, %d mismatches and %d unknown", m.Counts, r.withheld, r.mismatches, r.unknown)
 	}
-	if got := byClient(m.Match(scanned(t, event), nil, mergedRoute(t, c, entry)))["A"]; got != want {
+	if got := byClient(m.match(scanned(t, event), Device{Any: mergedRoute(t, c, entry), Schema: r.schema}))["A"]; got != want {
 		t.Errorf("in a merged index, got %s\nwant %s", got, want)
 	}
 }
 
 func TestContractCases(t *testing.T) {
-	file, err := os.ReadFile("testdata/matching.json")
+	checkCases(t, "testdata/matching.json", nil)
+	checkCases(t, "../testdata/without-schema.json", nil)
+	checkCases(t, "../testdata/with-schema.json", labSchema(t))
+}
+
+func checkCases(t *testing.T, name string, s *schema.Schema) {
+	file, err := os.ReadFile(name)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -59,7 +68,10 @@ func TestContractCases(t *testing.T) {
 		t.Fatal(len(cases), err)
 	}
 	for _, c := range cases {
-		r := rule{operation: c.Edit.Operation, target: c.Edit.Target, value: string(c.Edit.Value)}
+		if c.Filters == nil {
+			continue // It is the cache's.
+		}
+		r := rule{schema: s, operation: c.Edit.Operation, target: c.Edit.Target, value: string(c.Edit.Value)}
 		var cut struct{ Value json.RawMessage }
 		if json.Unmarshal(c.Expect, &r.want) != nil && json.Unmarshal(c.Expect, &cut) == nil {
 			r.want = string(cut.Value)

@@ -12,6 +12,7 @@ import (
 	"weak"
 
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // Compiler makes scopes and routes. It is safe for concurrent use.
@@ -23,11 +24,14 @@ type Compiler struct {
 	lastID      atomic.Uint64
 	// merged counts the filters in all merged tries, to hold them to a budget.
 	merged atomic.Int64
+
+	fitting sync.Mutex
+	schemas map[*schema.Node]bool // the roots of the schemas that tries have fits for
 }
 
-// NewCompiler returns a compiler whose routes name positional keys by keys.
+// NewCompiler returns a compiler whose routes use keys for the lists that no schema describes.
 func NewCompiler(keys path.ListKeys) *Compiler {
-	return &Compiler{keys: keys, seed: maphash.MakeSeed()}
+	return &Compiler{keys: keys, seed: maphash.MakeSeed(), schemas: map[*schema.Node]bool{}}
 }
 
 // Scope is a compiled list of filters.
@@ -137,6 +141,16 @@ func (w *weakCache[V]) share(hash uint64, value *V, same func(*V) bool) *V {
 	w.byHash[hash] = weak.Make(value)
 	runtime.AddCleanup(value, w.forget, hash)
 	return value
+}
+
+func (w *weakCache[V]) each(visit func(*V)) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, pointer := range w.byHash {
+		if value := pointer.Value(); value != nil {
+			visit(value)
+		}
+	}
 }
 
 func (w *weakCache[V]) forget(hash uint64) {

@@ -2,16 +2,18 @@ package match
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // cutter cuts one value down to a client's branches. It stamps each subscribed branch as kept, and then the branch's
-// ancestors and the keys of the list entries among them. Last, it drops every child of an ancestor that has no stamp.
+// ancestors. Last, it goes down through those, stamps their keys and annotations, and drops every child without a stamp.
 type cutter struct {
 	edit       *edit
-	keys       path.ListKeys
+	model      *schema.Model
 	predicates []predicate
 
 	// stamps has a number for each node of the value. It is generation for an ancestor of a kept node, and
@@ -19,19 +21,25 @@ type cutter struct {
 	stamps     []uint64
 	generation uint64
 	spans      []jsontree.Span
+
+	// annotated is false if the value is sure to have no annotation.
+	annotated bool
+	kept      orderedMap[jsontree.Node] // the members of one object, by name
 }
 
 // predicate is a list and a key of it that one of the client's filters names. A positional key has no name.
 type predicate struct{ list, key string }
 
-func (c *cutter) begin(e *edit, keys path.ListKeys) {
-	c.edit, c.keys, c.predicates, c.spans = e, keys, c.predicates[:0], c.spans[:0]
+func (c *cutter) begin(e *edit, model *schema.Model) {
+	c.edit, c.model, c.predicates, c.spans = e, model, c.predicates[:0], c.spans[:0]
+	text := e.tree.Raw(e.value)
+	c.annotated = strings.Contains(text, "@") || strings.Contains(text, `\u0040`)
 	if c.generation += 2; len(c.stamps) < e.tree.Len() {
 		c.stamps = make([]uint64, 2*e.tree.Len())
 	}
 }
 
-// addPredicates records the keys that a filter names on its way to a trie node. Call it before keep.
+// addPredicates records the keys that a filter names on its way to a trie node.
 func (c *cutter) addPredicates(filter *node) {
 	for ; filter != nil; filter = filter.parent {
 		if filter.keyedStep == nil {
@@ -49,84 +57,151 @@ func (c *cutter) addPredicates(filter *node) {
 func (c *cutter) keep(n jsontree.Node) {
 	c.stamps[n] = c.generation + 1
 	if n != c.edit.value {
-		c.keepPath(c.edit.tree.Parent(n), true)
+		c.keepPath(c.edit.tree.Parent(n))
 	}
 }
 
-// keepSkeleton keeps what stays of a value that has no subscribed branch: its wrapper, and the keys of the target.
-func (c *cutter) keepSkeleton() { c.keepPath(c.edit.skeletonEnd, len(c.edit.target().Keys) > 0) }
-
 // keepPath keeps n and its ancestors, but not their other children. It stops at one that is kept already.
-func (c *cutter) keepPath(n jsontree.Node, withKeys bool) {
-	e := c.edit
-	for ; c.stamps[n] < c.generation; n = e.tree.Parent(n) {
-		c.stamps[n] = c.generation
-		if withKeys && e.tree.Kind(n) == jsontree.Object {
-			_, isTarget := slices.BinarySearch(e.targetNodes, n)
-			c.keepKeys(n, isTarget)
-			withKeys = !isTarget // above it are only wrappers
-		}
-		if n == e.value {
+func (c *cutter) keepPath(n jsontree.Node) {
+	for ; c.stamps[n] < c.generation; n = c.edit.tree.Parent(n) {
+		if c.stamps[n] = c.generation; n == c.edit.value {
 			return
 		}
 	}
 }
 
-// keepKeys keeps an object's keys if it is a list entry. It counts as one if it is an array's element, or if the
-// target, a filter or --list-keys names keys for it.
-func (c *cutter) keepKeys(object jsontree.Node, isTarget bool) {
+// finish returns the spans to leave out. Of a value without a subscribed branch, only the wrapper and the keys of the
+// target stay.
+func (c *cutter) finish() []jsontree.Span {
 	e := c.edit
-	step := e.target()
-	if !isTarget {
-		step.Keys = nil
-		step.Module, step.Name = e.nameOf(object)
+	empty := c.stamps[e.value] < c.generation
+	if empty {
+		c.keepPath(e.skeletonEnd)
 	}
-	if step.Name == "" {
-		return
-	}
-	known := c.keys.Of(step.Module, step.Name)
-	isEntry := len(step.Keys) > 0 || len(known) > 0 ||
-		object != e.value && e.tree.Kind(e.tree.Parent(object)) == jsontree.Array
-	for _, name := range known {
-		c.keepKey(object, name)
-	}
-	for _, key := range step.Keys {
-		c.keepKey(object, key.Name)
-	}
-	for _, p := range c.predicates {
-		if p.list == step.Name {
-			c.keepKey(object, p.key)
-			isEntry = true
-		}
-	}
-	if isEntry {
-		c.keepKey(object, "id")
-		c.keepKey(object, "name")
-	}
+	c.prune(e.value, cutLevel{inWrapper: true, withKeys: !empty || e.oneEntry})
+	return c.spans
 }
 
-func (c *cutter) keepKey(entry jsontree.Node, name string) {
-	if name == "" {
-		return
-	}
-	if leaf := keyLeaf(c.edit.tree, entry, name); leaf != jsontree.None {
-		c.stamps[leaf] = c.generation + 1
-	}
+// cutLevel says which data node a part of the value is.
+type cutLevel struct {
+	step *path.Step // nil for the root
+	node *schema.Node
+	// inWrapper is set above the nodes that stand for the target.
+	inWrapper, withKeys bool
 }
 
 // prune adds the spans of everything below n that is not kept. n itself must be kept.
-func (c *cutter) prune(n jsontree.Node) {
+func (c *cutter) prune(n jsontree.Node, at cutLevel) {
 	if c.stamps[n] > c.generation {
 		return
 	}
-	t, previous := c.edit.tree, jsontree.None
-	var children jsontree.Cutter
-	for child := t.First(n); child != jsontree.None; previous, child = child, t.Next(child) {
+	e, t := c.edit, c.edit.tree
+	if at.inWrapper {
+		if _, isTarget := slices.BinarySearch(e.targetNodes, n); isTarget {
+			if at.inWrapper, at.node = false, e.place.node; len(e.path) > 0 {
+				at.step = &e.path[len(e.path)-1]
+			}
+		}
+	}
+	isObject := t.Kind(n) == jsontree.Object
+	if isObject && at.withKeys && at.step != nil {
+		c.keepKeys(n, at)
+	}
+	if isObject && c.annotated {
+		c.keepAnnotations(n)
+	}
+	var (
+		children jsontree.Cutter
+		step     path.Step
+	)
+	for previous, child := jsontree.None, t.First(n); child != jsontree.None; previous, child = child, t.Next(child) {
 		if c.stamps[child] < c.generation {
 			c.spans = children.Drop(c.spans, t, previous, child)
 			continue
 		}
-		children.Keep()
-		c.prune(child)
+		if children.Keep(); c.stamps[child] > c.generation {
+			continue
+		}
+		below := at
+		if isObject && !at.inWrapper {
+			step.Module, step.Name = path.SplitName(t.Name(child))
+			below.step, below.node = &step, place{node: at.node}.child(c.model, step.Module, step.Name).node
+		}
+		c.prune(child, below)
+	}
+}
+
+// keepKeys keeps an object's keys if it is a list entry. Where the schema doesn't say, it counts as one if it is an
+// array's element, or if the target, a filter or --list-keys names keys for it.
+func (c *cutter) keepKeys(object jsontree.Node, at cutLevel) {
+	e, known := c.edit, keysOf(c.model, at.node, at.step)
+	for _, name := range known {
+		c.keepKey(object, name, at.node)
+	}
+	if at.node != nil {
+		return
+	}
+	isEntry := len(at.step.Keys) > 0 || len(known) > 0 ||
+		object != e.value && e.tree.Kind(e.tree.Parent(object)) == jsontree.Array
+	for _, key := range at.step.Keys {
+		c.keepKey(object, key.Name, nil)
+	}
+	for _, p := range c.predicates {
+		if p.list == at.step.Name {
+			c.keepKey(object, p.key, nil)
+			isEntry = true
+		}
+	}
+	if !isEntry {
+		return
+	}
+	// Every leaf that could be guessed stays, because an entry without its key is of no use.
+	schema.GuessKey(func(name string) bool {
+		if c.keepKey(object, name, nil) || known == nil {
+			e.flags |= flagGuessedCut
+		}
+		return false
+	})
+}
+
+// keepKey reports whether the entry has that leaf, and it would not have been kept otherwise.
+func (c *cutter) keepKey(entry jsontree.Node, name string, list *schema.Node) bool {
+	if name == "" {
+		return false
+	}
+	leaf := keyLeaf(c.edit.tree, entry, name, list)
+	if leaf == jsontree.None || c.stamps[leaf] > c.generation {
+		return false
+	}
+	c.stamps[leaf] = c.generation + 1
+	return true
+}
+
+// keepAnnotations keeps the annotations of an object's keys, and of the entries that stay of its leaf-lists.
+func (c *cutter) keepAnnotations(object jsontree.Node) {
+	t := c.edit.tree
+	c.kept.reset()
+	for n := t.First(object); n != jsontree.None; n = t.Next(n) {
+		if name := t.Name(n); c.stamps[n] >= c.generation && !path.Annotates(name) {
+			*c.kept.add(name) = n
+		}
+	}
+	for n := t.First(object); n != jsontree.None; n = t.Next(n) {
+		name := t.Name(n)
+		if !path.Annotates(name) || c.stamps[n] > c.generation {
+			continue
+		}
+		switch leaf := c.kept.get(name[1:]); {
+		case leaf == nil:
+		case c.stamps[*leaf] > c.generation:
+			c.keep(n)
+		case t.Kind(*leaf) == jsontree.Array && t.Kind(n) == jsontree.Array:
+			// A leaf-list's annotations are matched with its entries by position.
+			for entry, note := t.First(*leaf), t.First(n); entry != jsontree.None && note != jsontree.None; entry, note = t.Next(entry), t.Next(note) {
+				if c.stamps[entry] > c.generation {
+					c.keep(note)
+				}
+			}
+		}
 	}
 }

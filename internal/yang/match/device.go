@@ -22,7 +22,7 @@ func (m *Matcher) Copies(device Device, event *notification.Event, value []byte)
 	if err := event.Scan(value); err != nil {
 		return nil, err
 	}
-	return m.Match(event, device.Named, device.Any), nil
+	return m.match(event, device), nil
 }
 
 func (d Device) unsubscribed() bool { return d.Named == nil && d.Any == nil }

@@ -3,20 +3,26 @@ package match
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // editFlags records what matching noticed about an edit, for Counts and for Explain.
-type editFlags uint8
+type editFlags uint16
 
 const (
 	flagAbove editFlags = 1 << iota
 	flagWithheld
 	flagKeyMismatch
-	flagBadTarget
+	flagUnknownNode
+	flagGuessedKeys
+	flagGuessedCut
+	flagGuessedWrapper
+	flagGuessedDepth
 )
 
 var (
@@ -30,12 +36,18 @@ type edit struct {
 	flags editFlags
 
 	pathParsed bool
-	path       path.Path
-	pathErr    error
+	// path has its keys named and spelt as they are compared. With pathErr, it has only the steps that could be read.
+	path    path.Path
+	pathErr error
+	// nodes has the schema's nodes for the leading steps of path, as far as the schema has them.
+	nodes []*schema.Node
 	// sharedSteps is how many leading steps the previous edit's target has too.
 	sharedSteps int
 
 	valueRead bool
+	place     place // of the target
+	// oneEntry is set if the target's last step names one list entry, as far as can be told.
+	oneEntry bool
 	// onlyAdds is set if the edit drops nothing. Its value may then be a new child of the target.
 	onlyAdds bool
 	tree     *jsontree.Tree
@@ -51,15 +63,20 @@ type edit struct {
 // edits holds the edits of the current event.
 type edits struct {
 	event       *notification.Event
-	keys        path.ListKeys
+	model       schema.Model
 	all         []edit
 	parser      path.Parser
+	nodes       []*schema.Node
+	lastNodes   []*schema.Node // of the target that was parsed last
 	targetNodes []jsontree.Node
 }
 
-func (s *edits) reset(event *notification.Event, keys path.ListKeys) {
-	s.event, s.keys, s.targetNodes = event, keys, s.targetNodes[:0]
-	s.all = append(s.all[:0], make([]edit, len(event.Edits()))...)
+func (s *edits) reset(event *notification.Event, model schema.Model) {
+	// What is left of an earlier event would keep its schema alive.
+	clear(s.nodes)
+	clear(s.all)
+	s.event, s.model, s.nodes, s.lastNodes, s.targetNodes = event, model, s.nodes[:0], nil, s.targetNodes[:0]
+	s.all = slices.Grow(s.all[:0], len(event.Edits()))[:len(event.Edits())]
 	s.parser.Reset()
 }
 
@@ -68,13 +85,49 @@ func (s *edits) reset(event *notification.Event, keys path.ListKeys) {
 func (s *edits) withPath(i int32) *edit {
 	e := &s.all[i]
 	if !e.pathParsed {
-		e.pathParsed = true
-		if e.path, e.pathErr = s.parser.Parse(s.event.Edits()[i].Target, s.keys); e.pathErr != nil {
-			e.flags |= flagBadTarget
-		}
-		e.sharedSteps = s.parser.Shared()
+		s.parse(e, s.event.Edits()[i].Target)
 	}
 	return e
+}
+
+func (s *edits) parse(e *edit, target string) {
+	e.path, e.pathErr = s.parser.Parse(target, path.ListKeys{})
+	e.pathParsed, e.sharedSteps = true, s.parser.Shared()
+	// The shared steps are the previous target's, whose keys have been named and spelt.
+	done := e.sharedSteps
+	first, at := len(s.nodes), s.model.Root()
+	if s.nodes = append(s.nodes, s.lastNodes[:min(done, len(s.lastNodes))]...); done > len(s.lastNodes) {
+		at.Node = nil
+	} else if done > 0 {
+		at.Node = s.lastNodes[done-1]
+	}
+	for k := done; k < len(e.path); k++ {
+		step := &e.path[k]
+		if at.Node == nil && !step.Positional() {
+			continue
+		}
+		if at = s.model.Child(at, step.Module, step.Name); at.Node != nil {
+			s.nodes = append(s.nodes, at.Node)
+		}
+		if len(step.Keys) > 0 {
+			nameKeys(step.Keys, at)
+		}
+	}
+	e.nodes = s.nodes[first:]
+	s.lastNodes = e.nodes
+	if known := len(e.nodes); s.model.Schema != nil && known < len(e.path) && (known == 0 || e.nodes[known-1].Kind != schema.AnyData) {
+		e.flags |= flagUnknownNode
+	}
+}
+
+func (s *edits) root() place { return place{node: s.model.Root().Node} }
+
+// placeOf returns the place of the target's step k, given that of the step before.
+func (e *edit) placeOf(k int, parent place) place {
+	if k < len(e.nodes) {
+		return parent.below("", e.nodes[k])
+	}
+	return parent.below(e.path[k].Module, nil)
 }
 
 // clears reports whether the edit drops what its target held.
@@ -97,14 +150,32 @@ func (s *edits) withValue(i int32) *edit {
 		e.value, e.valueErr = jsontree.None, errPlainValue
 		return e
 	}
+	e.place = s.root()
+	for k := range e.path {
+		e.place = e.placeOf(k, e.place)
+	}
 	first := len(s.targetNodes)
-	e.skeletonEnd = e.value
+	e.skeletonEnd, e.oneEntry = e.value, s.namesOneEntry(e)
 	s.findTargetNodes(e, e.value, len(e.path) > 0)
 	e.targetNodes = s.targetNodes[first:]
-	if len(e.targetNodes) == 1 && len(e.target().Keys) > 0 && e.tree.Kind(e.targetNodes[0]) == jsontree.Object {
+	if len(e.targetNodes) == 1 && e.oneEntry && e.tree.Kind(e.targetNodes[0]) == jsontree.Object {
 		e.skeletonEnd = e.targetNodes[0]
 	}
 	return e
+}
+
+func (s *edits) namesOneEntry(e *edit) bool {
+	step := e.target()
+	if len(step.Keys) == 0 {
+		return step.Position > 0
+	}
+	return len(step.Keys) >= len(keysOf(&s.model, e.place.node, &step))
+}
+
+// seemsLeafValue reports whether the value of edit i is a number, a boolean, or a string that is neither JSON nor XML.
+func (s *edits) seemsLeafValue(i int32) bool {
+	text := strings.TrimSpace(s.event.Body().Text(s.event.Edits()[i].ValueNode))
+	return text == "" || !strings.ContainsAny(text[:1], "{[<")
 }
 
 func (e *edit) hasValue() bool { return e.value != jsontree.None || e.valueErr != nil }
@@ -133,43 +204,6 @@ func (s *edits) findTargetNodes(e *edit, n jsontree.Node, mayWrap bool) {
 		}
 		s.findTargetNodes(e, child, mayWrap && !wraps)
 	}
-}
-
-// isWrapper reports whether n is an object with nothing but the target's name in it.
-func (e *edit) isWrapper(n jsontree.Node) bool {
-	t, target := e.tree, e.target()
-	if t.Kind(n) != jsontree.Object {
-		return false
-	}
-	wraps := false
-	for member := t.First(n); member != jsontree.None; member = t.Next(member) {
-		if name := t.Name(member); path.Annotates(name) {
-			continue
-		} else if wraps = target.Wraps(name); !wraps || e.onlyAdds && otherEntries(t, member, target.Keys) {
-			return false
-		}
-	}
-	return wraps
-}
-
-// otherEntries reports whether all entries in n have other keys than the target. If so, n is a nested list that has
-// the target's name, and its parent is not a wrapper.
-func otherEntries(t *jsontree.Tree, n jsontree.Node, keys []path.Key) bool {
-	if t.Kind(n) != jsontree.Array {
-		return slices.ContainsFunc(keys, func(key path.Key) bool {
-			if key.Name == "" && len(keys) == 1 {
-				key.Name = "id"
-			}
-			leaf := keyLeaf(t, n, key.Name)
-			return leaf != jsontree.None && !sameKey(t.Text(leaf), key.Value)
-		})
-	}
-	for entry := t.First(n); entry != jsontree.None; entry = t.Next(entry) {
-		if !otherEntries(t, entry, keys) {
-			return false
-		}
-	}
-	return t.First(n) != jsontree.None
 }
 
 // nameOf returns the name of the JSON member that n is, or whose array holds n. The value's root has no name.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
 )
@@ -44,6 +45,8 @@ type Verdict struct {
 type EditVerdict struct {
 	Outcome Outcome `json:"outcome"`
 	Reason  string  `json:"reason"`
+	// Guess is set if a schema might give another answer. Reason then says what was guessed.
+	Guess bool `json:"guess,omitempty"`
 }
 
 // Explain makes each client's copy of a record's value as the forwarder does, and gives the reasons.
@@ -102,20 +105,52 @@ func (m *Matcher) explain(v *Verdict, device Device, value []byte) {
 		own, hitIDs = m.splitHitIDs(hitIDs, i)
 		m.spans = m.spans[:0]
 		outcome := m.decide(i, own)
-		v.Edits = append(v.Edits, EditVerdict{outcome, m.reason(&m.walker.all[i], outcome, own)})
+		e := &m.walker.all[i]
+		verdict := EditVerdict{Outcome: outcome, Reason: m.reason(e, outcome, own)}
+		if guesses := m.guesses(e, outcome, own); len(guesses) > 0 {
+			verdict.Guess = true
+			verdict.Reason += "; this rests on a guess, as no schema says " + strings.Join(guesses, ", or ")
+		}
+		v.Edits = append(v.Edits, verdict)
 	}
+}
+
+// guesses lists the questions whose guessed answers led to an outcome.
+func (m *Matcher) guesses(e *edit, outcome Outcome, hitIDs []int32) (questions []string) {
+	flags := e.flags
+	for _, id := range hitIDs {
+		if h := m.walker.hits[id]; h.relation == atOrBelow {
+			if !h.guessed {
+				return nil
+			}
+			flags = flagGuessedKeys
+		}
+	}
+	if flags&flagGuessedKeys != 0 || flags&flagGuessedCut != 0 && outcome == CutValue {
+		questions = append(questions, "which leaves are the list's keys")
+	}
+	if flags&flagGuessedWrapper != 0 {
+		questions = append(questions, "whether the value is wrapped")
+	}
+	if flags&flagGuessedDepth != 0 && outcome == Nothing {
+		questions = append(questions, `whether the target held what a "//" looks for`)
+	}
+	return questions
 }
 
 func (m *Matcher) reason(e *edit, outcome Outcome, hitIDs []int32) string {
 	has := func(r relation) bool {
 		return slices.ContainsFunc(hitIDs, func(id int32) bool { return m.walker.hits[id].relation == r })
 	}
-	const mismatch = "keys could not be compared with a filter's; --list-keys can name them"
+	mismatch := "keys could not be compared with a filter's; --list-keys can name them"
+	if m.walker.schema != nil && e.flags&flagUnknownNode == 0 {
+		mismatch = "keys could not be compared with a filter's; the edit or the filter doesn't give the schema's keys"
+	}
 	switch {
 	case has(atOrBelow):
 		return "the target is at or below a filter"
-	case e.pathErr != nil:
-		return "only subscriptions to every path get a target that can't be read: " + e.pathErr.Error()
+	case e.pathErr != nil && e.flags&flagWithheld != 0:
+		return "no filter ends within the steps of the target that can be read: " + e.pathErr.Error()
 	case has(inValue) && outcome == Whole:
 		return "the target is above a filter, and all of the value is subscribed"
 	case has(inValue):

@@ -77,3 +77,31 @@ func explain(t *testing.T, value []byte, subscribers []Subscriber) Explanation {
 	}
 	return Explain(Device{Named: compiler.Route(entries)}, value, subscribers)
 }
+
+func TestExplainSaysWhatIsGuessed(t *testing.T) {
+	lab := labSchema(t)
+	for _, c := range []struct{ filter, edit, guess string }{
+		{"/site/unit=u", editOf("delete", "/site/unit=u", ""), ""},
+		{"/site/owner", editOf("merge", "/site", `{"site":{"owner":"w","mtu":1}}`), ""},
+		{"/site/unit[unitId=u]/cell | /site", editOf("delete", "/site/unit=u/cell", ""), ""},
+		{"/site/unit[unitId=u]", editOf("delete", "/site/unit=u", ""), "keys"},
+		{"/site/unit[unitId=u]", editOf("delete", "/site/unit=v", ""), "keys"},
+		{"//cell=1", editOf("merge", "/site/unit=u", `{"cell":[{"index":1,"id":"2"}]}`), "keys"},
+		{"//pci", editOf("merge", "/site/unit=u/cell", `[{"index":1,"pci":2}]`), "keys"},
+		{"//cell/pci", editOf("merge", "/site/unit=u/cell=1", `{"cell":[{"id":"2","pci":2}]}`), "wrapped"},
+		{"//pci", editOf("delete", "/site", ""), `"//"`},
+	} {
+		compiler := compilerWith(t)
+		device := Device{Named: compiler.Route([]Entry{entryOf(t, compiler, "A", c.filter)})}
+		verdict := func() EditVerdict {
+			return Explain(device, []byte(eventOf(c.edit)), []Subscriber{{Subscription: "A-1", Client: "A"}}).Clients[0].Edits[0]
+		}
+		v := verdict()
+		if _, words, said := strings.Cut(v.Reason, "guess"); said != v.Guess || said != (c.guess != "") || !strings.Contains(words, c.guess) {
+			t.Errorf("%s on %s: got %+v, want a guess about %q", c.filter, c.edit, v, c.guess)
+		}
+		if device.Schema = lab; verdict().Guess {
+			t.Errorf("%s on %s, with a schema: got %+v", c.filter, c.edit, verdict())
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // scopeHits holds the hits of one scope.
@@ -42,15 +43,16 @@ func (p pair) second() int32          { return int32(p) }
 const noHits = -1
 
 // hitsByClient runs the event through both routes, and returns the hits sorted by client.
-func (m *Matcher) hitsByClient(e *notification.Event, handle, anyHandle *Route) []clientHits {
+func (m *Matcher) hitsByClient(e *notification.Event, device Device) []clientHits {
 	w := &m.walker
-	w.reset(e, cmp.Or(handle, anyHandle).compiler.keys)
+	w.compiler, w.schema = cmp.Or(device.Named, device.Any).compiler, device.Schema
+	w.reset(e, schema.Model{Schema: device.Schema, ListKeys: w.compiler.keys})
 	w.hits, w.branches = w.hits[:0], w.branches[:0]
 	m.byScope, m.hitIDs, m.byClient = m.byScope[:0], m.hitIDs[:0], m.byClient[:0]
 
-	m.matchRoute(handle)
+	m.matchRoute(device.Named)
 	split := len(m.byClient)
-	m.matchRoute(anyHandle)
+	m.matchRoute(device.Any)
 	a, b := m.byClient[:split], m.byClient[split:]
 	if len(a) == 0 || len(b) == 0 {
 		return m.byClient

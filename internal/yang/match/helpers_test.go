@@ -3,11 +3,14 @@ package match
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/yang/modules"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 func eventOf(edits ...string) string {
@@ -35,6 +38,32 @@ func compilerWith(t testing.TB, listKeys ...string) *Compiler {
 		t.Fatal(err)
 	}
 	return NewCompiler(keys)
+}
+
+func schemaOf(t testing.TB, texts ...string) *schema.Schema {
+	t.Helper()
+	outline, err := modules.Parse(texts...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s, err := schema.New(outline)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+// labSchema has the modules of the shared cases, and any others.
+func labSchema(t testing.TB, more ...string) *schema.Schema {
+	t.Helper()
+	for _, name := range []string{"lab", "lab-extra", "ietf-inet-types"} {
+		text, err := os.ReadFile("../testdata/lab/" + name + ".yang")
+		if err != nil {
+			t.Fatal(err)
+		}
+		more = append(more, string(text))
+	}
+	return schemaOf(t, more...)
 }
 
 func entryOf(t testing.TB, c *Compiler, client string, filters ...string) Entry {

@@ -3,105 +3,171 @@ package match
 import (
 	"encoding/binary"
 	"math/bits"
+	"slices"
+	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // keySet has bit i set when the value of key number i of a key group is known.
 type keySet uint32
 
-func (s *keyGroup) allKeys() keySet { return 1<<len(s.names) - 1 }
+func (g *keyGroup) allKeys() keySet { return 1<<len(g.names) - 1 }
 
-// fromStep puts the step's key values into values, in the group's order. A step with only some of the group's keys,
-// or none, stands for several entries. ok is false if the step's keys can't be compared with the group's.
-func (s *keyGroup) fromStep(step *path.Step, values []string) (known keySet, ok bool) {
-	if len(step.Keys) == 0 {
-		return 0, true
+// namesOnlyKeys reports whether the group is known to pick entries by nothing but their keys.
+func (g *keyGroup) namesOnlyKeys() bool {
+	for i, name := range g.names {
+		if g.any&(1<<i) == 0 && name != path.OwnValue && !slices.Contains(g.listKeys, name) {
+			return false
+		}
 	}
-	if s.names[0] == "" || step.Positional() {
-		if len(step.Keys) != len(s.names) {
-			return 0, false
+	return true
+}
+
+// inputKeys gathers an input's values for the keys of a group, in the group's order.
+type inputKeys struct {
+	values []string
+	known  keySet
+	// guessed is set if a value may belong to another key.
+	guessed bool
+}
+
+// fromStep takes the step's key values. A step with only some of the group's keys, or none, stands for several
+// entries. It reports false if the step's keys can't be compared with the group's.
+func (k *inputKeys) fromStep(g *keyGroup, step *path.Step) bool {
+	switch unnamed := g.names[0] == ""; {
+	case len(step.Keys) == 0 || g.any == g.allKeys():
+	case unnamed || step.Positional():
+		k.guessed = unnamed != step.Positional() && step.Keys[0].Name != path.OwnValue
+		if len(step.Keys) != len(g.names) || k.guessed && g.list != nil {
+			return false
 		}
 		for i := range step.Keys {
-			values[i] = step.Keys[i].Value
+			k.values[i] = step.Keys[i].Value
 		}
-		return s.allKeys(), true
-	}
-	for i, name := range s.names {
-		if value, ok := step.Key(name); ok {
-			values[i], known = value, known|1<<i
+		k.known = g.allKeys()
+	default:
+		for i, name := range g.names {
+			if value, ok := step.Key(name); ok {
+				k.values[i], k.known = value, k.known|1<<i
+			}
+		}
+		if k.known|g.any != g.allKeys() && bits.OnesCount32(uint32(k.known)) != len(step.Keys) && !g.sharesKeysWith(step) {
+			return false
 		}
 	}
-	return known, known == s.allKeys() || bits.OnesCount32(uint32(known)) == len(step.Keys)
+	for rest := g.any; rest != 0; rest &= rest - 1 {
+		k.values[bits.TrailingZeros32(uint32(rest))] = anyValue
+	}
+	k.known |= g.any
+	return true
+}
+
+// anyValue is the text of a key that takes every value. The group says which keys do.
+const anyValue = "*"
+
+// sharesKeysWith reports whether the group and the step each name a part of the list's keys.
+func (g *keyGroup) sharesKeysWith(step *path.Step) bool {
+	return g.namesOnlyKeys() &&
+		!slices.ContainsFunc(step.Keys, func(key path.Key) bool { return !slices.Contains(g.listKeys, key.Name) })
 }
 
 // fromEntry adds the keys that a list entry in a value holds.
 // It reports false if the entry contradicts the target, and so is not the entry that the target names.
-func (s *keyGroup) fromEntry(in *input, values []string, known keySet) (keySet, bool) {
-	for i, name := range s.names {
-		inTarget := known&(1<<i) != 0
+func (k *inputKeys) fromEntry(g *keyGroup, in *input) bool {
+	t := in.tree
+	for i, name := range g.names {
+		inTarget := k.known&(1<<i) != 0
 		if name == "" && inTarget {
 			name = in.step.Keys[i].Name
 		}
+		// A guessed key may tell several entries apart, but must not contradict the target if there is only one.
+		mayGuess := name == "" && g.list == nil && len(g.names) == 1 && (!inTarget || in.hasSiblings)
 		leaf := jsontree.None
 		switch {
+		case g.any&(1<<i) != 0:
+		case (mayGuess || name == path.OwnValue) && isLeaf(t, in.value):
+			leaf = in.value
+		case mayGuess:
+			leaf, k.guessed = guessKey(t, in.value), true
 		case name != "":
-			leaf = keyLeaf(in.tree, in.node, name)
-		case len(s.names) == 1 && (!inTarget || in.hasSiblings):
-			// A guessed key may tell several entries apart, but must not contradict the target if there is only one.
-			leaf = guessKey(in.tree, in.node)
+			leaf = keyLeaf(t, in.value, name, g.list)
 		}
 		if leaf == jsontree.None {
 			continue
 		}
-		value := in.tree.Text(leaf)
+		value := canonical(g.list, name, keyText(t, leaf))
 		if !inTarget {
-			values[i], known = value, known|1<<i
-		} else if value != values[i] && (in.hasSiblings || !sameKey(value, values[i])) {
-			return known, false
+			k.values[i], k.known = value, k.known|1<<i
+		} else if value != k.values[i] && (in.hasSiblings || !sameKey(value, k.values[i], g.list)) {
+			return false
 		}
 	}
-	return known, true
+	return true
 }
 
-// sameKey compares a key in a value with the same key in the target, where an identity may lack its module.
-func sameKey(a, b string) bool {
+// agreeWith reports whether the entry with this key from joinKeys has all the values that are known. Some are not.
+func (k *inputKeys) agreeWith(joined string) bool {
+	for i := 0; k.known>>i != 0; i++ {
+		size, start := binary.Uvarint([]byte(joined[:min(len(joined), binary.MaxVarintLen32)]))
+		end := start + int(size)
+		if k.known&(1<<i) != 0 && joined[start:end] != k.values[i] {
+			return false
+		}
+		joined = joined[end:]
+	}
+	return true
+}
+
+// sameKey compares a key in a value with the same key in the target. Unless the schema has given both their
+// spelling, either may be an identity that lacks its module.
+func sameKey(a, b string, list *schema.Node) bool {
 	_, localA := path.SplitName(a)
 	_, localB := path.SplitName(b)
-	return a == b || localA == b || a == localB
+	return a == b || list == nil && (localA == b || a == localB)
 }
 
-// keyedByFirstLeaf reports whether the entry has no id, and its first leaf has the value of a filter's only
-// positional key. That suggests that guessKey chose the wrong leaf, so the caller counts a key mismatch.
-func (s *keyGroup) keyedByFirstLeaf(t *jsontree.Tree, entry jsontree.Node) bool {
+// keyedByFirstLeaf reports whether an entry's first leaf has the value of a filter's only key, and the guess was not
+// the likeliest one. That suggests that the guess is wrong, so the caller counts a key mismatch.
+func (g *keyGroup) keyedByFirstLeaf(t *jsontree.Tree, entry jsontree.Node) bool {
 	first := t.First(entry)
-	return len(s.names) == 1 && s.names[0] == "" && first != jsontree.None && keyLeaf(t, entry, "id") == jsontree.None &&
-		s.entries.get(t.Text(first)) != nil
+	return first != jsontree.None && keyLeaf(t, entry, likeliestKey(), nil) == jsontree.None && g.entries.get(t.Text(first)) != nil
 }
 
-// guessKey returns the likely key of an entry whose list has a single one: id, else name, or a leaf-list's own value.
-func guessKey(t *jsontree.Tree, entry jsontree.Node) jsontree.Node {
-	if isLeaf(t, entry) {
-		return entry
-	}
-	if id := keyLeaf(t, entry, "id"); id != jsontree.None {
-		return id
-	}
-	return keyLeaf(t, entry, "name")
+func likeliestKey() string { return schema.GuessKey(func(string) bool { return true }) }
+
+// guessKey returns the likely key of an entry whose list has a single one, or None.
+func guessKey(t *jsontree.Tree, entry jsontree.Node) (leaf jsontree.Node) {
+	schema.GuessKey(func(name string) bool {
+		leaf = keyLeaf(t, entry, name, nil)
+		return leaf != jsontree.None
+	})
+	return leaf
 }
 
-// keyLeaf returns the entry's leaf with that name, or None. A leaf without a module is preferred, because one with a
-// module is then an augmentation. A leaf that occurs twice with different values is not a key.
-func keyLeaf(t *jsontree.Tree, entry jsontree.Node, name string) jsontree.Node {
+// keyLeaf returns the entry's leaf with that name, or None. A leaf that occurs twice with different values is not a
+// key. Where list is nil, a leaf without a module is preferred, because one with a module is then an augmentation.
+func keyLeaf(t *jsontree.Tree, entry jsontree.Node, name string, list *schema.Node) jsontree.Node {
 	if t.Kind(entry) != jsontree.Object {
 		return jsontree.None
 	}
 	found, plain, ambiguous := jsontree.None, false, false
 	for n := t.First(entry); n != jsontree.None; n = t.Next(n) {
-		module, local := path.SplitName(t.Name(n))
+		member := t.Name(n)
+		if !strings.HasSuffix(member, name) || path.Annotates(member) {
+			continue
+		}
+		module, local := path.SplitName(member)
+		if list != nil && module != "" {
+			if list.Child(module, local) != list.Child("", local) {
+				continue
+			}
+			module = ""
+		}
 		switch {
-		case local != name || !isLeaf(t, n) || plain && module != "":
+		case local != name || plain && module != "" || !isLeaf(t, n) && (list == nil || !isEmptyLeaf(t, n)):
 		case found == jsontree.None || !plain && module == "":
 			found, plain, ambiguous = n, module == "", false
 		case t.Text(n) != t.Text(found):
@@ -119,14 +185,35 @@ func isLeaf(t *jsontree.Tree, n jsontree.Node) bool {
 	return kind == jsontree.String || kind == jsontree.Literal
 }
 
-// hasKeyValues reports whether the step that leads to n has all the key values that are known.
-func (n *node) hasKeyValues(values []string, known keySet) bool {
-	for i, key := range n.keyedStep.Keys {
-		if known&(1<<i) != 0 && key.Value != values[i] {
-			return false
-		}
+// isEmptyLeaf reports whether n is [null], the value of the type empty.
+func isEmptyLeaf(t *jsontree.Tree, n jsontree.Node) bool {
+	first := t.First(n)
+	return t.Kind(n) == jsontree.Array && first != jsontree.None && t.Kind(first) == jsontree.Null && t.Next(first) == jsontree.None
+}
+
+// keyText is a key leaf's value as a path has it.
+func keyText(t *jsontree.Tree, leaf jsontree.Node) string {
+	if t.Nests(leaf) {
+		return ""
 	}
-	return true
+	return t.Text(leaf)
+}
+
+func namesOf(keys []path.Key) []string {
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = key.Name
+	}
+	return names
+}
+
+// entryKey is the key under which a group holds a filter's step.
+func entryKey(keys []path.Key) string {
+	values := make([]string, len(keys))
+	for i, key := range keys {
+		values[i] = key.Value
+	}
+	return joinKeys(new([]byte), values)
 }
 
 // joinKeys makes one map key from key values. The result is valid until *buffer is used again.

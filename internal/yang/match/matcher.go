@@ -21,6 +21,7 @@ type Counts struct {
 	Cut           int // copies with something cut out
 	Withheld      int // edits whose value or target a filter needed, and that could not be read
 	KeyMismatches int // edits with keys that could not be compared with a filter's
+	UnknownNodes  int // edits in which matching met a node that the device's schema lacks
 }
 
 // Matcher makes the copies of one event at a time, and reuses its memory. The zero value works.
@@ -46,14 +47,19 @@ const maxArena = 16 << 20
 
 // Match returns one Copy for each client, on either route, that the scanned event has something for, sorted by client.
 // The routes must come from one Compiler, and either may be nil. The slice is valid until the next Match.
+// It matches without a schema; Copies takes the device's.
 func (m *Matcher) Match(e *notification.Event, handle, anyHandle *Route) []Copy {
+	return m.match(e, Device{Named: handle, Any: anyHandle})
+}
+
+func (m *Matcher) match(e *notification.Event, device Device) []Copy {
 	m.copies = m.copies[:0]
-	if handle == nil && anyHandle == nil {
+	if device.unsubscribed() {
 		return nil
 	}
 	m.cuts.reset()
 	m.cutKeys = m.cutKeys[:0]
-	for byClient := m.hitsByClient(e, handle, anyHandle); len(byClient) > 0; {
+	for byClient := m.hitsByClient(e, device); len(byClient) > 0; {
 		n := 1
 		for n < len(byClient) && byClient[n].client == byClient[0].client {
 			n++
@@ -63,11 +69,14 @@ func (m *Matcher) Match(e *notification.Event, handle, anyHandle *Route) []Copy 
 	}
 	for i := range m.walker.all {
 		flags := m.walker.all[i].flags
-		if flags&(flagWithheld|flagBadTarget) != 0 {
+		if flags&flagWithheld != 0 {
 			m.Counts.Withheld++
 		}
 		if flags&flagKeyMismatch != 0 {
 			m.Counts.KeyMismatches++
+		}
+		if flags&flagUnknownNode != 0 {
+			m.Counts.UnknownNodes++
 		}
 	}
 	return m.copies

@@ -1,6 +1,9 @@
 package match
 
-import "testing"
+import (
+	"cmp"
+	"testing"
+)
 
 func checkRules(t *testing.T, rules []rule) {
 	for _, r := range rules {
@@ -37,7 +40,7 @@ func TestTargetsAgainstFilters(t *testing.T) {
 		{name: "junk reaches every path", filter: "/x | /", target: "?? [", want: whole},
 		{name: "junk reaches no filter", filter: "//*", target: "?? [", want: none, withheld: 1},
 		{name: "junk after a subscribed start", filter: "/p/c1", target: "/p/c1/../c2", want: none, withheld: 1},
-		{name: "a target is no filter", filter: "/p", target: "/p/*", want: none, withheld: 1},
+		{name: "a target is no filter", filter: "/p/c", target: "/p/*", want: none, withheld: 1},
 	}
 	for i := range rules {
 		rules[i].operation, rules[i].value = "merge", `{"x":1}`
@@ -154,4 +157,51 @@ func TestWrappersAsDevicesWriteThem(t *testing.T) {
 		{name: "a wrong guess at a key is counted", filter: "/p/l=01", operation: "merge", target: "/p",
 			value: `{"l":[{"code":"01","name":"SciFi"}]}`, want: none, mismatches: 1},
 	})
+}
+
+func TestPositionsWildcardsAndUnreadableSteps(t *testing.T) {
+	rules := []rule{
+		{name: "a position is no key", filter: "/l=2", target: "/l[2]/x", value: `1`, want: none, mismatches: 1},
+		{name: "nor in a delete", filter: "/l=2", operation: "delete", target: "/l[2]", want: none, mismatches: 1},
+		{name: "its value has the key", filter: "/l[k=1]/x", target: "/l[2]", value: `{"l":[{"k":1,"x":1,"y":2}]}`, want: `{"l":[{"k":1,"x":1}]}`},
+		{name: "its replace", filter: "/l[k=1]/x", operation: "replace", target: "/l[2]", value: `{"k":1,"y":2}`, want: `{"k":1}`},
+		{name: "another's replace", filter: "/l[k=1]/x", operation: "replace", target: "/l[2]", value: `{"k":2,"x":2}`, want: none},
+		{name: "any entry at a position", filter: "/l[k=*]/x", target: "/l[2]/x", want: whole},
+		{name: "any entry keeps its key", filter: "/p/l[k=*]/x", target: "/p", value: `{"l":[{"k":1,"x":1,"y":2},{"x":3}]}`, want: `{"l":[{"k":1,"x":1},{"x":3}]}`},
+		{name: "any entry, whatever its keys", filter: "/l[k=*]", target: "/l=1,2", want: whole},
+		{name: "a star keeps its place", filter: "/l[a=*][b=2]", target: "/l=1,2", want: whole},
+		{name: "and frees no other key", filter: "/l[a=*][b=2]", target: "/l=2,1", want: none},
+		{name: "a star in a target is text", filter: "/l[k=1]", target: "/l[k=*]", want: none},
+		{name: "a module is inherited", filter: "/p/m:*", target: "/m:p", value: `{"a":1,"n:b":2}`, want: `{"a":1}`},
+		{name: "and is no other", filter: "/p/n:*", target: "/m:p/a", want: none},
+		{name: "an unknown module is none", filter: "/m:*", target: "/p/a", want: none},
+		{name: "the wrapper has the module", filter: "/m:*", target: "/p", value: `{"m:p":{"a":1}}`, want: whole},
+		{name: "any depth before junk", filter: "//l=1", target: "/p/l=1/?", want: whole},
+		{name: "a filter that ends in junk", filter: "/p/l", target: "/p/l[?]", value: `{"l":1}`, want: none, withheld: 1},
+		{name: "junk clears nothing", filter: "/p/c", operation: "delete", target: "/p/?", want: none, withheld: 1},
+		{name: "some entry before junk", filter: "/l=1", target: "/l/?", value: `{"id":1}`, want: none, withheld: 1},
+		{name: "a leaf's value under //", filter: "//x | //*/y | /p/a//z", target: "/p/a", value: `"text"`, want: none},
+		{name: "broken JSON under //", filter: "//x", target: "/p/a", value: `"{\"x\":"`, want: none, withheld: 1},
+		{name: "another leaf has the key", filter: "/l/x", target: "/l=5", value: `{"l":[{"n":5,"id":"a","x":1}]}`, want: `{"l":[{"id":"a","x":1}]}`},
+	}
+	for i := range rules {
+		rules[i].operation = cmp.Or(rules[i].operation, "merge")
+	}
+	checkRules(t, rules)
+}
+
+func TestAnnotations(t *testing.T) {
+	rules := []rule{
+		{name: "before its leaf", filter: "//m:a", value: `{"@m:a":{"o":1},"m:a":1,"@n:a":{"o":2},"n:a":2}`, want: `{"@m:a":{"o":1},"m:a":1}`},
+		{name: "without its leaf", filter: "/p/a", value: `{"@a":{"o":1},"@b":{"o":2}}`, want: `{"@a":{"o":1}}`},
+		{name: "is not searched", filter: "//o", value: `{"a":1,"@a":{"o":1},"@":{"o":2}}`, want: none},
+		{name: "of the parent", filter: "/p/*", value: `{"@":{"o":1},"a":1}`, want: `{"a":1}`},
+		{name: "of a key", filter: "/p/l/x", value: `{"l":[{"id":1,"\u0040id":{"o":1},"x":2}]}`, want: whole},
+		{name: "is no key", filter: "/p/l=1", value: `{"l":[{"@m:id":1,"name":2}]}`, want: none, mismatches: 1},
+		{name: "of a leaf-list", filter: "/p/ll=b|/p/ll=c", value: `{"ll":["a","b","c"],"@ll":[{"o":1},null,{"o":3}]}`, want: `{"ll":["b","c"],"@ll":[null,{"o":3}]}`},
+	}
+	for i := range rules {
+		rules[i].operation, rules[i].target = "merge", "/p"
+	}
+	checkRules(t, rules)
 }

@@ -75,27 +75,21 @@ func (m *Matcher) decide(i int32, hitIDs []int32) Outcome {
 func (m *Matcher) cutValue(i int32, hitIDs []int32) Outcome {
 	w, c := &m.walker, &m.cutter
 	e := &w.all[i]
-	c.begin(e, w.keys)
+	c.begin(e, &w.model)
 	for _, id := range hitIDs {
 		c.addPredicates(w.hits[id].filter)
-	}
-	empty := true
-	for _, id := range hitIDs {
 		for _, b := range w.hits[id].branches {
 			c.keep(b.node)
-			empty = false
 		}
 	}
-	if empty {
-		c.keepSkeleton()
-	}
-	if c.prune(e.value); len(c.spans) == 0 {
+	spans := c.finish()
+	if len(spans) == 0 {
 		return Whole
 	}
 	if body := w.event.Body(); e.tree != body {
-		body.Requote(w.event.Edits()[i].ValueNode, c.spans)
+		body.Requote(w.event.Edits()[i].ValueNode, spans)
 	}
-	m.spans = append(m.spans, c.spans...)
+	m.spans = append(m.spans, spans...)
 	return CutValue
 }
 

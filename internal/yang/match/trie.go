@@ -4,19 +4,21 @@ import (
 	"slices"
 
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // trie holds the filters of one or more scopes as a tree of steps, in which filters share their common prefix. Its
-// nodes are the states of the NFA. It numbers its scopes from 0 as they are added, and never changes once built.
+// nodes are the states of the NFA. It numbers its scopes from 0 as they are added. Once it is built, only its fits change.
 type trie struct {
-	root                 node
-	scopes, nodes, loops int32
+	root                         node
+	scopes, nodes, loops, groups int32
+	fits                         fits
 }
 
 type node struct {
 	children orderedMap[orderedMap[list]] // by name, then by module
-	star     *node
-	descend  *node // the loop that stands for a "//" after this node
+	stars    *orderedMap[*node]           // the steps "*" and "module:*", by module
+	descend  *node                        // the loop that stands for a "//" after this node
 
 	// ends has the numbers of the scopes with a filter that ends here, in ascending order.
 	ends []int32
@@ -25,9 +27,11 @@ type node struct {
 
 	id int32
 	// loop numbers the states that stand for a "//", from 1. They stay active on any input. It is 0 in other nodes.
-	loop      int32
-	parent    *node
-	keyedStep *path.Step // the step that leads here, if it has keys
+	loop int32
+	// anyDepth is set if a filter with "//" ends here or passes through, and pastLoop if its "//" is here or above.
+	anyDepth, pastLoop bool
+	parent             *node
+	keyedStep          *path.Step // the step that leads here, if it has keys
 }
 
 // list holds the steps with one module and name.
@@ -37,13 +41,58 @@ type list struct {
 }
 
 // keyGroup holds the steps of a list that have the same key names, so that one look-up finds an entry among them.
+// A trie's groups are as the filters were written. A fit has their forms for the lists of a schema.
 type keyGroup struct {
-	names   []string          // empty strings if the keys are positional
-	entries orderedMap[*node] // by joinKeys
+	names   []string          // empty strings for positional keys whose names are unknown
+	any     keySet            // the keys that are "*"
+	entries orderedMap[entry] // by entryKey
+	// listKeys names all the keys of the list, if they are known.
+	listKeys []string
+
+	// These are set in a trie.
+	id         int32
+	positional bool
+
+	// These are set in a fit.
+	list *schema.Node
+	next *keyGroup
 }
 
-func (n *node) hasChildren() bool {
-	return len(n.children.items) > 0 || n.star != nil || n.descend != nil
+// entry leads to the steps that name one list entry. Only a schema tells that several spellings do so.
+type entry struct {
+	node    *node
+	synonym *entry
+}
+
+func (n *node) hasChildren() bool { return n.hasSteps() || n.descend != nil }
+
+// hasSteps reports whether a filter goes on from n with a single slash.
+func (n *node) hasSteps() bool { return len(n.children.items) > 0 || n.stars != nil }
+
+// eachEnd visits the nodes at or below n at which filters end.
+func (n *node) eachEnd(visit func(*node)) {
+	if n == nil {
+		return
+	}
+	if len(n.ends) > 0 {
+		visit(n)
+	}
+	n.descend.eachEnd(visit)
+	if n.stars != nil {
+		for _, star := range n.stars.items {
+			star.value.eachEnd(visit)
+		}
+	}
+	for _, modules := range n.children.items {
+		for _, l := range modules.value.items {
+			l.value.anyEntry.eachEnd(visit)
+			for _, g := range l.value.keyGroups {
+				for _, e := range g.entries.items {
+					e.value.node.eachEnd(visit)
+				}
+			}
+		}
+	}
 }
 
 // add inserts the filters of the next scope. An empty list stands for every path.
@@ -51,65 +100,77 @@ func (tr *trie) add(filters []string, keys path.ListKeys) error {
 	scopeNum := tr.scopes
 	tr.scopes++
 	if len(filters) == 0 {
-		tr.insert(nil, scopeNum)
+		tr.insert(nil, scopeNum, keys)
 	}
 	for _, filter := range filters {
-		paths, err := path.ParseFilter(filter, keys)
+		paths, err := path.ParseFilter(filter, path.ListKeys{})
 		if err != nil {
 			return err
 		}
 		for _, steps := range paths {
-			tr.insert(steps, scopeNum)
+			tr.insert(steps, scopeNum, keys)
 		}
 	}
 	return nil
 }
 
-func (tr *trie) insert(steps path.Path, scopeNum int32) {
+func (tr *trie) insert(steps path.Path, scopeNum int32, keys path.ListKeys) {
 	n := &tr.root
 	for _, step := range steps {
-		n.through = appendScopeNum(n.through, scopeNum)
 		if step.AnyDepth {
 			if n = tr.child(n, &n.descend); n.loop == 0 {
 				tr.loops++
-				n.loop = tr.loops
+				n.loop, n.pastLoop = tr.loops, true
 			}
 		}
-		n = tr.child(n, n.slot(step))
+		n = tr.child(n, tr.slot(n, step, keys))
 		if len(step.Keys) > 0 && n.keyedStep == nil {
 			n.keyedStep = &path.Step{Name: step.Name, Keys: slices.Clone(step.Keys)}
 		}
 	}
-	n.through = appendScopeNum(n.through, scopeNum)
 	n.ends = appendScopeNum(n.ends, scopeNum)
+	for anyDepth := n.pastLoop; n != nil; n = n.parent {
+		n.through, n.anyDepth = appendScopeNum(n.through, scopeNum), n.anyDepth || anyDepth
+	}
 }
 
 func (tr *trie) child(parent *node, slot **node) *node {
 	if *slot == nil {
 		tr.nodes++
-		*slot = &node{id: tr.nodes, parent: parent}
+		*slot = &node{id: tr.nodes, parent: parent, pastLoop: parent.pastLoop}
 	}
 	return *slot
 }
 
-// slot returns where the child for that step belongs.
-func (n *node) slot(step path.Step) **node {
-	if step.Name == path.AnyName && step.Module == "" {
-		return &n.star
+// slot returns where n's child for that step belongs. It gives the step's keys their names from --list-keys.
+func (tr *trie) slot(n *node, step path.Step, keys path.ListKeys) **node {
+	if step.Name == path.AnyName {
+		if n.stars == nil {
+			n.stars = new(orderedMap[*node])
+		}
+		return n.stars.add(step.Module)
 	}
 	l := n.children.add(step.Name).add(step.Module)
 	if len(step.Keys) == 0 {
 		return &l.anyEntry
 	}
-	var names, values []string
-	for _, key := range step.Keys {
-		names, values = append(names, key.Name), append(values, key.Value)
+	info := schema.Model{ListKeys: keys}.Child(schema.Info{}, step.Module, step.Name)
+	group := keyGroup{id: tr.groups, positional: step.Positional(), listKeys: info.Keys}
+	nameKeys(step.Keys, info)
+	group.names = namesOf(step.Keys)
+	for i, key := range step.Keys {
+		if key.Any {
+			group.any |= 1 << i
+		}
 	}
-	i := slices.IndexFunc(l.keyGroups, func(s keyGroup) bool { return slices.Equal(s.names, names) })
+	i := slices.IndexFunc(l.keyGroups, func(g keyGroup) bool {
+		return slices.Equal(g.names, group.names) && g.any == group.any && g.positional == group.positional
+	})
 	if i < 0 {
-		i, l.keyGroups = len(l.keyGroups), append(l.keyGroups, keyGroup{names: names})
+		i, l.keyGroups = len(l.keyGroups), append(l.keyGroups, group)
+		tr.groups++
 	}
-	return l.keyGroups[i].entries.add(joinKeys(new([]byte), values))
+	return &l.keyGroups[i].entries.add(entryKey(step.Keys)).node
 }
 
 func appendScopeNum(scopeNums []int32, scopeNum int32) []int32 {

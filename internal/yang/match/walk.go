@@ -27,6 +27,7 @@ const (
 type hit struct {
 	edit      int32
 	relation  relation
+	guessed   bool // for atOrBelow
 	scopeNums []int32
 	filter    *node
 	branches  []branch // for inValue
@@ -42,6 +43,7 @@ type branch struct {
 type walker struct {
 	edits
 	automaton
+	compiler *Compiler
 	hits     []hit
 	branches []branch
 	// singleScope is set if the trie has one scope. Once a filter covers a node, other filters can then add nothing.
@@ -51,7 +53,7 @@ type walker struct {
 // walk adds the hits of one trie, in the order of the edits. Consecutive targets often start with the same steps. If
 // those steps alone decided the previous edit's hits, walk repeats the hits without running the NFA.
 func (w *walker) walk(tr *trie) {
-	w.singleScope = tr.scopes == 1
+	w.singleScope, w.fit = tr.scopes == 1, w.compiler.fit(tr, w.schema)
 	var (
 		decidedAfter = undecided
 		last         []hit // of the previous target
@@ -64,21 +66,17 @@ func (w *walker) walk(tr *trie) {
 			}
 		}
 		e, first := w.withPath(i), len(w.hits)
-		switch {
-		case e.pathErr != nil:
-			continue
-		case e.sharedSteps >= decidedAfter:
+		if e.sharedSteps >= decidedAfter {
 			for _, h := range last {
-				w.addHit(i, atOrBelow, h.filter, h.scopeNums)
+				h.edit = i
+				w.hits = append(w.hits, h)
 			}
-		default:
-			w.mismatch = false
+		} else {
+			w.noticed = 0
 			decidedAfter = w.walkTarget(tr, i)
 			last = w.hits[first:]
 		}
-		if w.mismatch {
-			e.flags |= flagKeyMismatch
-		}
+		e.flags |= w.noticed
 	}
 }
 
@@ -92,26 +90,27 @@ func (w *walker) addHit(i int32, r relation, filter *node, scopeNums []int32) {
 // walkTarget adds the hits of one edit. If the target's first steps decided them, whatever the operation and the
 // value, it returns the number of those steps. Otherwise it returns undecided.
 func (w *walker) walkTarget(tr *trie, i int32) (decidedAfter int) {
-	steps := w.all[i].path
+	e := &w.all[i]
 	var before []state
-	states := w.start(tr)
-	for k := range steps {
-		in := input{step: &steps[k], onPartialKeys: ambiguousEarlierStep}
-		if k == len(steps)-1 {
+	states, in := w.start(tr), input{place: w.root(), onPartialKeys: ambiguousEarlierStep}
+	for k := range e.path {
+		in.step, in.place = e.path[k], e.placeOf(k, in.place)
+		if k == len(e.path)-1 && e.pathErr == nil {
 			// An edit that clears a list affects every entry that a filter names. Any other edit affects only the
 			// entries in its value, so the rest need no visit.
 			if in.onPartialKeys = unambiguous; w.clears(i) {
 				in.onPartialKeys = ambiguousLastStep
 			}
 		}
-		if before, states = states, w.advance(states, &in); len(states) == 0 && !w.needsKeys {
+		if before, states = states, w.advance(states, &in); len(states) == 0 && !w.needsValue {
 			return max(decidedAfter, k+1)
 		}
 		for _, s := range states {
 			switch {
 			case len(s.node.ends) == 0:
 			case s.ambiguity == unambiguous:
-				if w.addHit(i, atOrBelow, s.node, s.node.ends); w.singleScope {
+				w.hits = append(w.hits, hit{edit: i, relation: atOrBelow, guessed: s.guessed, scopeNums: s.node.ends, filter: s.node})
+				if w.singleScope {
 					return max(decidedAfter, k+1)
 				}
 			case s.ambiguity == ambiguousEarlierStep:
@@ -120,30 +119,62 @@ func (w *walker) walkTarget(tr *trie, i int32) (decidedAfter int) {
 			}
 		}
 	}
-	if w.findAbove(i, states) {
-		w.walkValue(i, before, states)
+	if e.pathErr != nil {
+		if slices.ContainsFunc(states, func(s state) bool { return s.node.hasChildren() }) {
+			e.flags |= flagWithheld
+		}
+	} else if need := w.findAbove(i, states, in.place); need != notNeeded {
+		w.walkValue(i, before, states, need)
 	}
 	return undecided
 }
 
-// findAbove looks at the filters that go on where the target ends, and reports whether the value matters.
-func (w *walker) findAbove(i int32, states []state) (above bool) {
-	above = w.needsKeys
+// valueNeed says how much an edit's value matters to the filters that go on where its target ends.
+type valueNeed uint8
+
+const (
+	notNeeded valueNeed = iota
+	// neededUnlessLeaf is the need of a "//", which goes on below every target, and so below leaves too.
+	neededUnlessLeaf
+	needed
+)
+
+// findAbove looks at the filters that go on where the target ends.
+func (w *walker) findAbove(i int32, states []state, target place) (need valueNeed) {
+	if w.needsValue {
+		need = needed
+	}
+	clears := w.clears(i)
 	for _, s := range states {
+		n := s.node
+		scopeNums, goesOn := n.through, n.hasChildren() && !target.isLeaf()
 		switch {
-		case s.node.loop != 0:
-			// A "//" may match in any value, so the value is searched. But it gives no cleared hit, or its client
-			// would get every delete.
-			above = above || s.ambiguity != ambiguousEarlierStep
-		case s.ambiguity == ambiguousEarlierStep:
-			w.addAmbiguousHit(i, s.node, s.node.through)
-		case s.ambiguity == ambiguousLastStep || s.node.hasChildren():
-			if above = true; w.clears(i) {
-				w.addHit(i, cleared, s.node, s.node.through)
+		case !goesOn && (s.ambiguity != ambiguousLastStep || len(n.ends) == 0):
+			continue
+		case !goesOn:
+			scopeNums = n.ends
+		case target.node != nil && (clears || s.ambiguity == ambiguousEarlierStep):
+			scopeNums = w.hearers(n, target.node)
+		case n.loop != 0:
+			// Without the schema a "//" hears of nothing here, or its client would get every delete.
+			if scopeNums = nil; clears {
+				w.noticed |= flagGuessedDepth
 			}
 		}
+		if s.ambiguity == ambiguousEarlierStep {
+			if len(scopeNums) > 0 {
+				w.addAmbiguousHit(i, n, scopeNums)
+			}
+			continue
+		}
+		if need = max(need, neededUnlessLeaf); target.node != nil || !n.pastLoop && n.hasSteps() || len(n.ends) > 0 && s.ambiguity != unambiguous {
+			need = needed
+		}
+		if clears && len(scopeNums) > 0 {
+			w.addHit(i, cleared, n, scopeNums)
+		}
 	}
-	return above
+	return need
 }
 
 // addAmbiguousHit handles a filter that names one entry of a list which the target passes through without keys. The
@@ -160,23 +191,34 @@ func (w *walker) addAmbiguousHit(i int32, filter *node, scopeNums []int32) {
 
 // walkValue finds the subscribed branches of a value. before and after are the states on either side of the target's
 // last step.
-func (w *walker) walkValue(i int32, before, after []state) {
+func (w *walker) walkValue(i int32, before, after []state, need valueNeed) {
 	e := w.withValue(i)
-	if e.flags |= flagAbove; e.valueErr != nil {
+	if e.flags |= flagAbove; e.valueErr != nil && (need == needed || !w.seemsLeafValue(i)) {
 		e.flags |= flagWithheld
 	}
+	if w.needsValue && len(e.targetNodes) == 0 && e.target().Position > 0 {
+		w.noticed |= flagKeyMismatch
+	}
+	// If the target doesn't say which entry or module it clears, the filters that hear of it depend on the value.
+	clearsWhatValueSays := w.needsValue && w.clears(i)
 	first := len(w.branches)
 	for _, targetNode := range e.targetNodes {
+		in := input{place: e.place, tree: e.tree, value: targetNode, hasSiblings: len(e.targetNodes) > 1}
 		if len(e.path) == 0 {
-			w.walkMembers(after, e.tree, targetNode)
+			w.walkMembers(after, &in)
 			continue
 		}
 		// The last step is consumed again, because the value may have keys and a module that the target lacks.
-		step := e.target()
-		if step.Module == "" {
-			step.Module, _ = e.nameOf(targetNode)
+		if in.step = e.target(); in.step.Module == "" && in.node == nil {
+			in.step.Module, _ = e.nameOf(targetNode)
+			in.module = cmp.Or(in.step.Module, in.module)
 		}
-		w.walkNode(before, input{step: &step, tree: e.tree, node: targetNode, hasSiblings: len(e.targetNodes) > 1})
+		if clearsWhatValueSays && !in.hasSiblings {
+			states := w.advance(before, &in)
+			w.findAbove(i, states, in.place)
+			w.pop(states)
+		}
+		w.walkNode(before, &in)
 	}
 
 	// Branches are grouped into one hit for each filter, so that the number of hits doesn't grow with the value.
@@ -187,40 +229,70 @@ func (w *walker) walkValue(i int32, before, after []state) {
 		for n < len(found) && found[n].filter == filter {
 			n++
 		}
-		w.hits = append(w.hits, hit{i, inValue, filter.ends, filter, found[:n]})
+		w.hits = append(w.hits, hit{edit: i, relation: inValue, scopeNums: filter.ends, filter: filter, branches: found[:n]})
 		found = found[n:]
 	}
 }
 
-func (w *walker) walkNode(from []state, in input) {
-	states := w.advance(from, &in)
-	taken, goesOn := false, w.needsKeys
+func (w *walker) walkNode(from []state, in *input) {
+	states := w.advance(from, in)
+	taken, goesOn := false, w.needsValue
 	for _, s := range states {
 		if s.ambiguity != unambiguous {
 			continue
 		}
 		if len(s.node.ends) > 0 {
-			w.branches, taken = append(w.branches, branch{s.node, in.node}), true
+			w.branches, taken = append(w.branches, branch{s.node, in.value}), true
 		}
 		goesOn = goesOn || s.node.hasChildren()
 	}
-	switch t, n := in.tree, in.node; {
+	switch t, n := in.tree, in.value; {
 	case !goesOn || taken && w.singleScope:
 	case t.Kind(n) == jsontree.Array:
 		// An array is not a step of its own. Each element is a list entry with the array's name.
-		for in.node = t.First(n); in.node != jsontree.None; in.node = t.Next(in.node) {
+		for in.value = t.First(n); in.value != jsontree.None; in.value = t.Next(in.value) {
 			w.walkNode(from, in)
 		}
+		in.value = n
 	default:
-		w.walkMembers(states, t, n)
+		w.walkMembers(states, in)
 	}
 	w.pop(states)
 }
 
-func (w *walker) walkMembers(from []state, t *jsontree.Tree, object jsontree.Node) {
-	var step path.Step
-	for n := t.First(object); n != jsontree.None; n = t.Next(n) {
-		step.Module, step.Name = path.SplitName(t.Name(n))
-		w.walkNode(from, input{step: &step, tree: t, node: n})
+func (w *walker) walkMembers(from []state, object *input) {
+	t := object.tree
+	if t.Kind(object.value) != jsontree.Object {
+		return
 	}
+	in := input{tree: t}
+	step := &in.step
+	for in.value = t.First(object.value); in.value != jsontree.None; in.value = t.Next(in.value) {
+		member := t.Name(in.value)
+		if path.Annotates(member) {
+			w.walkAnnotation(from, object.place, member[1:], in.value)
+			continue
+		}
+		step.Module, step.Name = path.SplitName(member)
+		if in.place = object.child(&w.model, step.Module, step.Name); in.unknown() {
+			w.noticed |= flagUnknownNode
+		}
+		w.walkNode(from, &in)
+	}
+}
+
+// walkAnnotation gives an annotation to the filters that end at its leaf. Its content is no data, and is not searched.
+func (w *walker) walkAnnotation(from []state, parent place, leaf string, annotation jsontree.Node) {
+	if leaf == "" {
+		return // It is about the parent, which no filter has taken whole.
+	}
+	var step path.Step
+	step.Module, step.Name = path.SplitName(leaf)
+	states := w.advance(from, &input{step: step, place: parent.child(&w.model, step.Module, step.Name)})
+	for _, s := range states {
+		if s.ambiguity == unambiguous && len(s.node.ends) > 0 {
+			w.branches = append(w.branches, branch{s.node, annotation})
+		}
+	}
+	w.pop(states)
 }

@@ -41,7 +41,7 @@ func (p *Parser) Parse(target string, keys ListKeys) (path Path, err error) {
 	}
 	if err != nil {
 		path = slices.Clip(p.steps[first : first+p.readable()])
-		p.ends, p.shared = p.ends[:0], 0
+		p.ends, p.shared = p.ends[:0], min(p.shared, len(path))
 	}
 	return path, err
 }

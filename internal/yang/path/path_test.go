@@ -259,7 +259,7 @@ func checkAfter(t *testing.T, targets ...string) (shared []int) {
 
 func TestTargetsThatStartAlike(t *testing.T) {
 	got := checkAfter(t, "/a/l=1/x", "/a/l=1/y", "/a/l=12/y", "/a/l=12/y/z", "/a/l=12/?", "/a/l=12", "/a/l[k='/']", "/b/l")
-	if want := []int{0, 2, 1, 3, 0, 0, 1, 0}; !slices.Equal(got, want) {
+	if want := []int{0, 2, 1, 3, 2, 0, 1, 0}; !slices.Equal(got, want) {
 		t.Errorf("shared steps are %v, want %v", got, want)
 	}
 }

@@ -1,0 +1,87 @@
+package match
+
+import (
+	"slices"
+
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
+)
+
+// place says where a step of a target, or a node of a value, lies in the device's schema.
+type place struct {
+	// node and parent are nil if there is no schema, or it lacks them.
+	node, parent *schema.Node
+	// module is the node's own, or else the nearest one above it, as in RFC 7951. It is empty if there is none.
+	module string
+}
+
+// below is the place of a child that was written with this module.
+func (p place) below(module string, child *schema.Node) place {
+	if child != nil {
+		module = child.Module.Name
+	} else if module == "" {
+		module = p.module
+	}
+	return place{child, p.node, module}
+}
+
+// child looks a name up below p.
+func (p place) child(model *schema.Model, module, name string) place {
+	if p.node == nil {
+		return p.below(module, nil)
+	}
+	return p.below(module, model.Child(schema.Info{Node: p.node}, module, name).Node)
+}
+
+// isWritten reports whether the node's name means this node when it is written with that module, or with none.
+func (p place) isWritten(module string) bool {
+	if module == "" && p.node.Module == p.parent.Module || module == p.module {
+		return true
+	}
+	return (module == "" || module == p.node.Module.Prefix) && p.parent.Child(module, p.node.Name) == p.node
+}
+
+// unknown reports whether the schema ends here. It never describes what is in anydata, so that doesn't count.
+func (p place) unknown() bool {
+	return p.node == nil && p.parent != nil && p.parent.Kind != schema.AnyData
+}
+
+// isLeaf reports whether the schema says that nothing lies below.
+func (p place) isLeaf() bool {
+	return p.node != nil && (p.node.Kind == schema.Leaf || p.node.Kind == schema.LeafList)
+}
+
+// keysOf names the keys of a step's list, if they are known. node is the step's, or nil.
+func keysOf(model *schema.Model, node *schema.Node, step *path.Step) []string {
+	if node != nil {
+		return node.Keys
+	}
+	return model.Child(schema.Info{}, step.Module, step.Name).Keys
+}
+
+// canonical spells the value of a list's key, or of a leaf-list, as it is compared. Without a node it is text.
+func canonical(list *schema.Node, key, value string) string {
+	if list == nil {
+		return value
+	}
+	if i := slices.Index(list.Keys, key); i >= 0 || key == path.OwnValue {
+		return schema.Info{Node: list}.Canonical(max(i, 0), value)
+	}
+	return value
+}
+
+// nameKeys gives positional keys their names, and all keys the spelling in which they are compared.
+func nameKeys(keys []path.Key, list schema.Info) {
+	positional := keys[0].Name == "" && len(keys) <= len(list.Keys)
+	for i := range keys {
+		key := &keys[i]
+		if positional {
+			key.Name = list.Keys[i]
+		} else if len(keys) == 1 && list.Node != nil && list.Node.Kind == schema.LeafList {
+			key.Name = path.OwnValue
+		}
+		if !key.Any {
+			key.Value = canonical(list.Node, key.Name, key.Value)
+		}
+	}
+}

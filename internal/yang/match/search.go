@@ -1,0 +1,132 @@
+package match
+
+import (
+	"math"
+	"slices"
+
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
+)
+
+// CanMatch reports whether the model's schema has a node that the filter names, with keys that its lists have.
+// One side of a "|" is enough. It is true without a schema, and when finding out would take long.
+func CanMatch(filter string, model schema.Model) bool {
+	const mostSteps = 200_000
+	var tr trie
+	if tr.add([]string{filter}, model.ListKeys) != nil {
+		return false
+	}
+	if model.Schema == nil {
+		return true
+	}
+	s := newSearch(&tr, newFit(&tr, model.Schema), model.Schema)
+	s.intoAnyData, s.firstOnly, s.stepsLeft = true, true, mostSteps
+	s.from(&tr.root, model.Schema.Root)
+	return len(s.ends) > 0 || s.stepsLeft <= 0
+}
+
+// visit is a state of the NFA at a node of a schema.
+type visit struct {
+	state *node
+	at    *schema.Node
+}
+
+// search runs a trie on a schema in place of data, to find the filters that can end there. It makes each visit once,
+// however many places share a node.
+type search struct {
+	automaton
+	intoAnyData, firstOnly bool
+	stepsLeft              int
+
+	visited map[visit]bool
+	ends    map[*node]bool
+}
+
+func newSearch(tr *trie, f *fit, s *schema.Schema) *search {
+	found := &search{stepsLeft: math.MaxInt, visited: map[visit]bool{}, ends: map[*node]bool{}}
+	found.schema, found.fit = s, f
+	found.start(tr)
+	return found
+}
+
+// from adds the ends that a state leads to, at or below a node.
+func (s *search) from(n *node, at *schema.Node) {
+	if len(n.ends) > 0 {
+		s.ends[n] = true
+	}
+	anything := s.intoAnyData && at.Kind == schema.AnyData
+	if !n.hasChildren() || len(at.Children) == 0 && !anything || s.visited[visit{n, at}] {
+		return
+	}
+	s.visited[visit{n, at}] = true
+	if anything {
+		n.eachEnd(func(end *node) { s.ends[end], s.stepsLeft = true, s.stepsLeft-1 })
+		return
+	}
+	if n.descend != nil {
+		s.from(n.descend, at)
+	}
+	for _, child := range at.Children {
+		if s.stepsLeft <= 0 || s.firstOnly && len(s.ends) > 0 {
+			return
+		}
+		in := input{
+			step: path.Step{Name: child.Name}, place: place{child, at, child.Module.Name},
+			onPartialKeys: ambiguousLastStep, onlyKeys: true,
+		}
+		states := s.advance([]state{{node: n}}, &in)
+		s.stepsLeft -= 1 + len(states)
+		for _, next := range states {
+			s.from(next.node, child)
+		}
+		s.pop(states)
+	}
+}
+
+// hearers returns the scopes, of those that pass through a state, that hear when a node of the schema is cleared.
+// A filter with "//" hears if the node can hold what it looks for. Any other filter, and one that names what the
+// schema lacks, hears as it would without a schema.
+func (a *automaton) hearers(n *node, at *schema.Node) []int32 {
+	if !n.anyDepth {
+		return n.through
+	}
+	f := a.fit
+	f.mu.RLock()
+	scopeNums, ok := f.hearers[visit{n, at}]
+	f.mu.RUnlock()
+	if ok {
+		return scopeNums
+	}
+	scopeNums = a.findHearers(n, at)
+	const spare = 4096
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.hearers == nil || len(f.hearers) > spare+int(a.trie.nodes) {
+		f.hearers = map[visit][]int32{}
+	}
+	f.hearers[visit{n, at}] = scopeNums
+	return scopeNums
+}
+
+func (a *automaton) findHearers(n *node, at *schema.Node) (scopeNums []int32) {
+	held := newSearch(a.trie, a.fit, a.schema)
+	held.intoAnyData = true
+	held.from(n, at)
+	n.eachEnd(func(end *node) {
+		if held.ends[end] || n.loop == 0 && (!end.pastLoop || !a.inSchema(end)) {
+			scopeNums = append(scopeNums, end.ends...)
+		}
+	})
+	slices.Sort(scopeNums)
+	return slices.Clone(slices.Compact(scopeNums))
+}
+
+// inSchema reports whether the filter that ends at a trie node names any node of the schema.
+func (a *automaton) inSchema(end *node) bool {
+	a.fit.knownOnce.Do(func() {
+		all := newSearch(a.trie, a.fit, a.schema)
+		all.from(&a.trie.root, a.fit.root)
+		a.fit.known = all.ends
+	})
+	return a.fit.known[end]
+}
