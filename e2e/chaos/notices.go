@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -66,7 +67,9 @@ func deadLetterOf(record *kgo.Record, seen time.Time) deadLetter {
 // compaction could hide a repeated note.
 func (d *deployment) followNotices() (err error) {
 	d.losses, err = d.brokers.consume(d.group()+"-losses", func(record *kgo.Record) {
-		d.recorder.locked(func() { d.recorder.expiries = append(d.recorder.expiries, lossOf(record)) })
+		if !bytes.HasPrefix(record.Key, []byte("identity/")) { // Those only remember the ids of the tables' topics.
+			d.recorder.locked(func() { d.recorder.expiries = append(d.recorder.expiries, lossOf(record)) })
+		}
 	}, largeFetches()...)
 	if err != nil {
 		return err
