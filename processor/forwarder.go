@@ -131,7 +131,8 @@ func (f *forwarder) forward(run run) error {
 	}
 	if found := copier.TakeCounts(); !info.Again {
 		counts.Common = f.names.Common != ""
-		counts.Cut, counts.Withheld, counts.KeyMismatches = found.Cut, found.Withheld, found.KeyMismatches
+		counts.Cut, counts.Withheld = found.Cut, found.Withheld
+		counts.KeyMismatches, counts.UnknownNodes = found.KeyMismatches, found.UnknownNodes
 		run.AfterCommit(func() { f.metrics.Count(counts) })
 	}
 	return nil

@@ -3,12 +3,14 @@ package processor
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/lovoo/goka"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/subscription"
@@ -23,6 +25,11 @@ func NewRegistry(env Env) (Processor, error) {
 	routes := env.Names.RoutesInput()
 	r := registry{names: env.Names, subscriptions: env.Subscriptions, describe: env.Cluster.Describe, maxMessageBytes: env.Cluster.MaxMessageBytes}
 	cfg := subscriptionsGroup(100, routes, env.Names.RegistryTable(), routes)
+	// Warnings must know of a schema that was added just before the request.
+	followed := slices.DeleteFunc(env.Subscriptions.Tables(env.Names), func(t follow.Table) bool {
+		return t.Topic == env.Names.RegistryTable() || t.Topic == env.Names.RoutesTable()
+	})
+	cfg.BeforeBatch = func(ctx context.Context) error { return followed.CatchUp(ctx, env.Cluster) }
 	cfg.Rejected = r.rejected(env.deadLetters())
 	return env.build(goka.DefineGroup(goka.Group(env.Names.RegistryGroup()),
 		goka.Input(goka.Stream(env.Names.RegistryInput()), versioned.Codec[tables.RegistryInput]{}, onMessage(env.deadLetters(), r.register)),
@@ -68,6 +75,9 @@ func (r registry) register(ctx table, run run, input tables.RegistryInput) error
 		ctx.SetValue(row)
 	}
 	if outcome.Reply != nil {
+		if outcome.Reply.Refusal == nil && input.Request.Kind == subscription.Create {
+			outcome.Reply.Warning = r.subscriptions.Warning(input.Request.Terms)
+		}
 		// A refusal takes the same way, so that it can't overtake an earlier reply. No cm-handle has the empty key.
 		ctx.Emit(routes, "", tables.RouteChange{Reply: outcome.Reply})
 	}

@@ -17,7 +17,7 @@ type Metrics struct {
 	names topics.Names
 
 	forwarded, delivered, noSubscriber, unreadable prometheus.Counter
-	cut, withheld, keyMismatches                   prometheus.Counter
+	cut, withheld, keyMismatches, unknownNodes     prometheus.Counter
 	cacheApplied, cacheSetAside                    prometheus.Counter
 	sourceExpired, throttled                       prometheus.Counter
 	deadLetters, replies, expired                  *prometheus.CounterVec
@@ -45,7 +45,8 @@ func New(registry prometheus.Registerer, names topics.Names, state func() State)
 		unreadable:    events.WithLabelValues("unreadable"),
 		cut:           counter("cmrelay_cut_copies_total", "Copies from which other clients' changes were cut."),
 		withheld:      counter("cmrelay_withheld_edits_total", "Edits that were withheld, as their target, or their value above a filter, could not be read."),
-		keyMismatches: counter("cmrelay_key_mismatches_total", "Edits whose positional keys could not be compared with a filter's: set --list-keys."),
+		keyMismatches: counter("cmrelay_key_mismatches_total", "Edits whose positional keys could not be compared with a filter's: add a schema, or set --list-keys."),
+		unknownNodes:  counter("cmrelay_unknown_node_edits_total", "Edits with a node that a filter needed and that the device's schema lacks."),
 		cacheApplied:  cacheEdits.WithLabelValues("applied"),
 		cacheSetAside: cacheEdits.WithLabelValues("set-aside"),
 		sourceExpired: counter("cmrelay_source_expired_total", "Offsets of the source that retention took before they were forwarded."),
@@ -78,8 +79,8 @@ func New(registry prometheus.Registerer, names topics.Names, state func() State)
 
 // Events counts what came of some source events.
 type Events struct {
-	Delivered, NoSubscriber, Unreadable int
-	Cut, Withheld, KeyMismatches        int
+	Delivered, NoSubscriber, Unreadable        int
+	Cut, Withheld, KeyMismatches, UnknownNodes int
 	// Common is set when all of them also went to the common topic.
 	Common bool
 }
@@ -97,6 +98,7 @@ func (m *Metrics) Count(e Events) {
 	m.cut.Add(float64(e.Cut))
 	m.withheld.Add(float64(e.Withheld))
 	m.keyMismatches.Add(float64(e.KeyMismatches))
+	m.unknownNodes.Add(float64(e.UnknownNodes))
 }
 
 // Committed observes one of the forwarder's commits.
