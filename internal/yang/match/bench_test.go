@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 const (
@@ -30,8 +31,32 @@ func usualEvent(edits int) string {
 	return eventOf(list...)
 }
 
+// benchSchema has the nodes of the benchmarks' events, each among as many siblings as in ONAP's RAN model or more.
+func benchSchema(b *testing.B) *schema.Schema {
+	leaves := func(names string) (text string) {
+		for name := range strings.FieldsSeq(names + " administrativeState locationName objectClass priorityLabel sAP vendorName") {
+			text += "leaf " + name + " { type string; } "
+		}
+		return text
+	}
+	inner := "container attributes { " + leaves("isHoAllowed nRTCI userLabel a2 b") + "}"
+	for _, list := range []string{"NRCellRelation", "NRCellCU", "GNBCUCPFunction", "NearRTRIC"} {
+		idType := "string"
+		if strings.HasPrefix(list, "NRCell") {
+			idType = "uint32"
+		}
+		inner = fmt.Sprintf("list %s { key id; leaf id { type %s; } %s %s }", list, idType, leaves(""), inner)
+	}
+	return schemaOf(b, `module ran-network { namespace "urn:ran"; prefix rn; container ran-network { `+inner+` }
+		container site { list cell { key id; leaf id { type uint16; } `+leaves("pci power label")+` } } }`)
+}
+
 func benchMatch(b *testing.B, event string, route *Route, copies int) {
-	b.Helper()
+	b.Run("no-schema", func(b *testing.B) { benchDevice(b, event, Device{Named: route}, copies) })
+	b.Run("schema", func(b *testing.B) { benchDevice(b, event, Device{Named: route, Schema: benchSchema(b)}, copies) })
+}
+
+func benchDevice(b *testing.B, event string, device Device, copies int) {
 	var (
 		e notification.Event
 		m Matcher
@@ -45,12 +70,15 @@ func benchMatch(b *testing.B, event string, route *Route, copies int) {
 		if err := e.Scan(value); err != nil {
 			b.Fatal(err)
 		}
-		if got := len(m.Match(&e, route, nil)); got != copies {
+		if got := len(m.match(&e, device)); got != copies {
 			b.Fatalf("%d copies, want %d", got, copies)
 		}
 		m.Release()
 	}
 	b.ReportMetric(float64(cpuTime(b)-start)/float64(b.N), "cpu-ns/op")
+	if m.Counts.UnknownNodes > 0 {
+		b.Fatal("the schema lacks a node of the event")
+	}
 }
 
 // cpuTime is steadier than the clock on a machine that has other work.

@@ -7,10 +7,12 @@ import (
 	"testing"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // FuzzScanAndMatch holds the scanner against encoding/json, and checks what must be true of any copy.
-// The input is tried as a whole record, and as the value of an edit, both as it is and inside a string.
+// The input is tried as a whole record, and as the value of an edit, both as it is and inside a string,
+// with a schema and without.
 func FuzzScanAndMatch(f *testing.F) {
 	const value = `{"m:p":{"l":[{"id":4,"x":"\u00e9\n"} , {"id":"5","name":"é","y":[null,-1.5e3]}],"c":{}}}`
 	event := eventOf(editOf("replace", "/p", value), editOf("delete", "p/l=4", `"junk"`), editOf("merge", "/p", quote(value)))
@@ -19,14 +21,18 @@ func FuzzScanAndMatch(f *testing.F) {
 	f.Add(`{"ietf-yp-notification:envelope":{"contents":`+event+`}}`, "/p/l=5", "")
 	f.Add(value, "/p/l=5/y", "m:p")
 	f.Add(`[{"l":{"a":1,"b":true,"x":{}}}]`, "/l[a=1][b=true]/x", "l[a='1']")
+	f.Add(`{"l:site":{"@mtu":{},"x:mtu":1,"unit":[{"unitId":"u","cell":{"index":"04","pci":1}}],"route":[{"kind":"bgp"}]}}`, "//cell=4/pci|/*/x:*", "/site")
+	f.Add(`{"net":[{"id":"B","x":"1"}],"@net":[{}]}`, "//net[id=*]/x", "/net[2]")
+	f.Add(`{"vlan":[1,"02"],"@vlan":[null,{}]}`, "/misc/vlan=2|//store//x", "/misc/vlan")
 
+	lab := labSchema(f, append(oddModules, anyDataModule)...)
 	c := compilerWith(f, "k=a,b")
 	everything, bystanders := entryOf(f, c, "all"), mergedRoute(f, c)
 	var (
 		e, again notification.Event
 		m        Matcher
 	)
-	check := func(t *testing.T, record string, entry Entry) {
+	check := func(t *testing.T, record string, entry Entry, s *schema.Schema) {
 		value := []byte(record)
 		err := e.Scan(value)
 		if valid := json.Valid(value); !valid && err == nil || valid && err != nil && strings.HasPrefix(err.Error(), "the value is not valid JSON") {
@@ -35,12 +41,12 @@ func FuzzScanAndMatch(f *testing.F) {
 		if err != nil {
 			return
 		}
-		got := byClient(m.Match(&e, c.Route([]Entry{entry, everything}), bystanders))
+		got := byClient(m.match(&e, Device{Named: c.Route([]Entry{entry, everything}), Any: bystanders, Schema: s}))
 		m.Release()
 		if string(value) != record || len(e.Edits()) > 0 && got["all"] != record {
 			t.Fatalf("the event was changed, or a subscriber to every path got %q", got["all"])
 		}
-		if merged := byClient(m.Match(&e, mergedRoute(t, c, entry), nil)); merged["A"] != got["A"] {
+		if merged := byClient(m.match(&e, Device{Named: mergedRoute(t, c, entry), Schema: s})); merged["A"] != got["A"] {
 			t.Fatalf("a merged index gives %q, the scope's own %q", merged["A"], got["A"])
 		}
 		if got["A"] == "" {
@@ -62,9 +68,12 @@ func FuzzScanAndMatch(f *testing.F) {
 			scope = entryOf(t, c, "A", "//x", "/p/l=4").Scope
 		}
 		entry := Entry{Client: "A", Scope: scope}
-		check(t, input, entry)
-		check(t, eventOf(editOf("replace", target, input), editOf("merge", target, quote(input)), editOf("remove", target+"/x", "")), entry)
-		check(t, eventOf(editOf("delete", target, `"`+input+`"`)), entry)
+		CanMatch(filter, schema.Model{Schema: lab})
+		for _, s := range []*schema.Schema{nil, lab} {
+			check(t, input, entry, s)
+			check(t, eventOf(editOf("replace", target, input), editOf("merge", target, quote(input)), editOf("remove", target+"/x", "")), entry, s)
+			check(t, eventOf(editOf("delete", target, `"`+input+`"`)), entry, s)
+		}
 	})
 }
 

@@ -2,6 +2,7 @@ package match
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/url"
 	"slices"
@@ -12,6 +13,7 @@ import (
 type generator struct {
 	*rand.Rand
 	serial int
+	layout shape
 }
 
 func pick[T any](g *generator, from []T) T { return from[g.IntN(len(from))] }
@@ -40,9 +42,9 @@ func (g *generator) filter() []modelStep {
 		case g.oneIn(3):
 			s.keys = nil
 		case g.oneIn(3):
-			delete(s.keys, "set")
+			delete(s.keys, pick(g, schemaKeys["acl"]))
 		}
-		s.anyDepth = g.oneIn(4)
+		s.anyDepth, s.stars = g.oneIn(4), g.oneIn(3)
 		s.foreign = s.name == "b" && g.oneIn(4)
 		filter[i] = s
 	}
@@ -52,9 +54,20 @@ func (g *generator) filter() []modelStep {
 // qualified spells a name. "b" always has its module, so that a foreign one always differs.
 func (g *generator) qualified(name string) string {
 	if module := schemaModules[name]; name == "b" || module != "" && g.oneIn(3) {
+		if g.layout != nil && g.oneIn(3) {
+			module = "p" + module
+		}
 		return module + ":" + name
 	}
 	return name
+}
+
+// keyValue spells a number in any way that a schema can tell is the same.
+func (g *generator) keyValue(name, value string) string {
+	if g.layout != nil && isNumberKey(name) && len(value) == 1 && g.oneIn(3) {
+		return "0" + value
+	}
+	return value
 }
 
 func (g *generator) spell(path []modelStep) string {
@@ -81,12 +94,15 @@ func (g *generator) spellKeys(s modelStep) string {
 	var positional, named []string
 	for _, name := range schemaKeys[s.name] {
 		if value, ok := s.keys[name]; ok {
+			value = g.keyValue(name, value)
 			positional = append(positional, url.PathEscape(value))
 			spellings := []string{`"` + value + `"`, "'" + strings.ReplaceAll(value, "'", "''") + "'"}
 			if len(value) == 1 {
 				spellings = append(spellings, value)
 			}
 			named = append(named, pick(g, []string{"", "@"})+name+"="+pick(g, spellings))
+		} else if s.stars {
+			named = append(named, name+"=*")
 		}
 	}
 	if len(s.keys) == len(schemaKeys[s.name]) && g.oneIn(3) {
@@ -118,33 +134,39 @@ func (g *generator) join(open string, parts []string, end string) string {
 func (g *generator) object(s modelStep, depth int) string {
 	var members []string
 	for _, name := range schemaKeys[s.name] {
-		value := s.keys[name]
+		value := g.keyValue(name, s.keys[name])
 		if len(value) > 1 || g.oneIn(2) {
 			value = g.quote(value)
 		}
 		members = append(members, g.member(name, value))
 	}
-	for _, name := range pick(g, [][]string{leafNames, leafNames[:1], leafNames[1:]}) {
+	leaves := pick(g, [][]string{leafNames, leafNames[:1], leafNames[1:]})
+	if g.layout != nil {
+		leaves = g.layout[s.name].leaves
+	}
+	for _, name := range leaves {
 		g.serial++
 		members = append(members, g.member(g.qualified(name), fmt.Sprint(g.serial)))
 	}
-	for _, name := range innerNames {
-		if depth > 0 && g.oneIn(3) {
-			members = append(members, g.member(g.qualified(name), g.node(name, depth-1)))
+	for _, name := range g.layout.inner(s.name) {
+		if depth > 0 && g.IntN(len(g.layout.inner(s.name))) < 2 {
+			members = append(members, g.member(g.qualified(name), g.node(modelStep{name: name}, depth-1)))
 		}
 	}
 	return g.join("{", members, "}")
 }
 
-// node writes a container, or a list of distinct entries.
-func (g *generator) node(name string, depth int) string {
+// node writes a container, or a list of distinct entries with the keys that the step has.
+func (g *generator) node(step modelStep, depth int) string {
+	name := step.name
 	if schemaKeys[name] == nil {
 		return g.object(modelStep{name: name}, depth)
 	}
 	var entries []string
 	seen := map[string]bool{}
 	for range 1 + g.IntN(3) {
-		if s := g.step(name); !seen[fmt.Sprint(s)] {
+		s := g.step(name)
+		if maps.Copy(s.keys, step.keys); !seen[fmt.Sprint(s)] {
 			seen[fmt.Sprint(s)] = true
 			entries = append(entries, g.object(s, depth))
 		}
@@ -160,10 +182,17 @@ func (g *generator) edit(id int, stem []modelStep, stemText string) modelEdit {
 	}
 	var own []modelStep
 	for range g.IntN(3) {
-		own = append(own, g.step(pick(g, innerNames)))
+		own = append(own, g.step(pick(g, g.layout.inner(lastName(slices.Concat(stem, own))))))
 	}
-	if n := len(own); n > 0 && own[n-1].keys != nil && g.oneIn(3) {
-		own[n-1].keys, e.wholeList = nil, true
+	for i := range own {
+		// Only the last step's entries can be told apart, so an edit that lacks earlier keys has no value.
+		if s := &own[i]; s.keys != nil && (i == len(own)-1 || e.operation == "delete") && g.oneIn(2) {
+			delete(s.keys, pick(g, schemaKeys[s.name]))
+			if g.oneIn(4) {
+				clear(s.keys)
+			}
+			e.severalEntries = true
+		}
 	}
 	e.target = slices.Concat(stem, own)
 	members := []string{
@@ -189,8 +218,8 @@ func (g *generator) value(e *modelEdit) string {
 	}
 	last := e.target[len(e.target)-1]
 	var value string
-	if e.wholeList {
-		value = g.node(last.name, 2)
+	if e.severalEntries {
+		value = g.node(last, 2)
 	} else if value = g.object(last, 2); last.keys != nil && g.oneIn(2) {
 		value = "[" + value + "]"
 	}

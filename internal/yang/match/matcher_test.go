@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 var c1, c2, c3 = editOf("merge", "/p/c1", "1"), editOf("merge", "/p/c2", "2"), editOf("delete", "/p/c3", "")
@@ -77,11 +78,15 @@ func TestTheSteadyStateDoesNotAllocate(t *testing.T) {
 		e notification.Event
 		m Matcher
 	)
+	schemas := []*schema.Schema{nil, schemaOf(t, `module m { namespace "urn:m"; prefix m; container p {
+		list acl { key "a b"; leaf a { type string; } leaf b { type uint8; } leaf x { type string; } leaf y { type string; } } } }`)}
 	run := func() {
-		if e.Scan(value) != nil || len(m.Match(&e, handle, anyHandle)) != 2 {
-			t.Fatal("the event did not reach both clients")
+		for _, s := range schemas {
+			if e.Scan(value) != nil || len(m.match(&e, Device{Named: handle, Any: anyHandle, Schema: s})) != 2 {
+				t.Fatal("the event did not reach both clients")
+			}
+			m.Release()
 		}
-		m.Release()
 	}
 	run()
 	if allocations := testing.AllocsPerRun(100, run); allocations > 0 {

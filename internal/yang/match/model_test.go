@@ -1,6 +1,7 @@
 package match
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // The model knows the schema, never parses a path, and shares no code with the matcher:
@@ -26,15 +29,29 @@ type modelStep struct {
 	keys     map[string]string
 	anyDepth bool
 	foreign  bool // a filter's step that names a module which the data doesn't have
+	stars    bool // a filter's step whose missing keys are written as "*"
 }
 
+// takes reports whether a filter's step takes any of the entries that s stands for.
 func (f modelStep) takes(s modelStep) bool {
 	for name, value := range f.keys {
-		if s.keys != nil && s.keys[name] != value {
+		if own, ok := s.keys[name]; ok && own != value {
 			return false
 		}
 	}
 	return f.name == "*" || f.name == s.name && !f.foreign
+}
+
+// withOtherKeys fills a path's missing keys with a value that no filter names.
+func withOtherKeys(path []modelStep) []modelStep {
+	path = slices.Clone(path)
+	for i, s := range path {
+		path[i].keys = map[string]string{}
+		for _, name := range schemaKeys[s.name] {
+			path[i].keys[name] = cmp.Or(s.keys[name], "other")
+		}
+	}
+	return path
 }
 
 // covers reports whether the path is at or below the filter.
@@ -53,18 +70,26 @@ func passes(filter, path []modelStep) bool {
 	return filter[0].takes(path[0]) && passes(filter[1:], path[1:]) || filter[0].anyDepth && len(path) > 1 && passes(filter, path[1:])
 }
 
+// hears reports whether a filter is told that the path is cleared.
+func hears(filter, path []modelStep, layout shape) bool {
+	if layout != nil && slices.ContainsFunc(filter, func(s modelStep) bool { return s.anyDepth }) && layout.holds(filter, nil) {
+		return layout.holds(filter, path)
+	}
+	return covers(filter, path) || passes(filter, path)
+}
+
 type modelLeaf struct {
 	path  []modelStep
 	isKey bool
 }
 
 type modelEdit struct {
-	operation string
-	target    []modelStep
-	wholeList bool // the target's last step is a list's, without keys
-	wrapped   bool
-	leaves    map[string]modelLeaf // by path and value
-	text      string
+	operation      string
+	target         []modelStep
+	severalEntries bool // a step of the target lacks keys
+	wrapped        bool
+	leaves         map[string]modelLeaf // by path and value
+	text           string
 }
 
 // leavesOf lists the leaves in the edit's value, or in a cut of it. A cut that changed the form gives other paths.
@@ -98,7 +123,7 @@ func collect(leaves map[string]modelLeaf, parent []modelStep, name string, value
 			path[len(parent)].keys = map[string]string{}
 		}
 		for _, key := range schemaKeys[name] {
-			path[len(parent)].keys[key] = fmt.Sprint(value[key])
+			path[len(parent)].keys[key] = strings.TrimPrefix(fmt.Sprint(value[key]), "0")
 		}
 		collectMembers(leaves, path, value)
 	default:
@@ -114,7 +139,7 @@ func collectMembers(leaves map[string]modelLeaf, path []modelStep, members map[s
 }
 
 // expect returns whether the filters get the edit, and the leaves that they must see.
-func (e *modelEdit) expect(filters [][]modelStep) (delivered bool, leaves map[string]modelLeaf) {
+func (e *modelEdit) expect(filters [][]modelStep, layout shape) (delivered bool, leaves map[string]modelLeaf) {
 	leaves = map[string]modelLeaf{}
 	clears := slices.Contains([]string{"replace", "update", "delete", "remove"}, e.operation)
 	for _, filter := range filters {
@@ -123,19 +148,15 @@ func (e *modelEdit) expect(filters [][]modelStep) (delivered bool, leaves map[st
 				leaves[id] = leaf
 			}
 		}
-		// A whole list is below only a filter that would take an entry with any keys.
-		exact := slices.Clone(e.target)
-		if e.wholeList {
-			exact[len(exact)-1].keys = map[string]string{}
-		}
-		delivered = delivered || covers(filter, exact) || clears && passes(filter, e.target)
+		// Several entries are below only a filter that would take one with any keys.
+		delivered = delivered || covers(filter, withOtherKeys(e.target)) || clears && hears(filter, e.target, layout)
 	}
 	return delivered || len(leaves) > 0, leaves
 }
 
 // judge returns what is wrong with the edit that a client got, which is nil if it got none.
-func (e *modelEdit) judge(filters [][]modelStep, got *gotEdit) string {
-	delivered, want := e.expect(filters)
+func (e *modelEdit) judge(filters [][]modelStep, layout shape, got *gotEdit) string {
+	delivered, want := e.expect(filters, layout)
 	if delivered != (got != nil) {
 		return fmt.Sprintf("delivery should be %v", delivered)
 	}
@@ -187,11 +208,24 @@ func editsIn(t *testing.T, value string) map[int]*gotEdit {
 }
 
 func TestAgainstANaiveModel(t *testing.T) {
-	c := compilerWith(t, "acl=set,type")
+	t.Run("without a schema", func(t *testing.T) { checkModel(t, compilerWith(t, "acl=set,type"), nil) })
+	t.Run("with schemas", func(t *testing.T) {
+		g := &generator{Rand: rand.New(rand.NewPCG(1, 2))}
+		// The schemas must win over these keys.
+		checkModel(t, compilerWith(t, "acl=type,set", "cell=name"), g.shape(), g.shape(), g.shape(), g.shape(), g.shape())
+	})
+}
+
+func checkModel(t *testing.T, c *Compiler, layouts ...shape) {
+	var schemas []*schema.Schema
+	for _, layout := range layouts {
+		schemas = append(schemas, layout.schema(t))
+	}
 	var m Matcher
 	outcomes := map[string]int{}
-	for seed := range uint64(1500) {
-		g := &generator{Rand: rand.New(rand.NewPCG(seed, 3))}
+	for seed := range 1500 {
+		g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 3)), layout: layouts[seed%len(layouts)]}
+		s := schemas[seed%len(layouts)]
 		var entries [2][]Entry
 		filters, written := map[string][][]modelStep{}, map[string][]string{}
 		for range 6 {
@@ -206,7 +240,7 @@ func TestAgainstANaiveModel(t *testing.T) {
 			}
 			entries[route], written[client] = append(entries[route], entryOf(t, c, client, texts...)), append(written[client], texts...)
 		}
-		stem := []modelStep{g.step(pick(g, innerNames))}
+		stem := []modelStep{g.step(pick(g, g.layout.inner("")))}
 		stemText := g.spell(stem)
 		edits, texts := make([]modelEdit, 3), make([]string, 3)
 		for i := range edits {
@@ -215,11 +249,11 @@ func TestAgainstANaiveModel(t *testing.T) {
 		}
 		event := scanned(t, eventOf(texts...))
 
-		copies := byClient(m.Match(event, c.Route(entries[0]), c.Route(entries[1])))
+		copies := byClient(m.match(event, Device{Named: c.Route(entries[0]), Any: c.Route(entries[1]), Schema: s}))
 		for _, client := range slices.Sorted(maps.Keys(filters)) {
 			got := editsIn(t, copies[client])
 			for i, e := range edits {
-				if fault := e.judge(filters[client], got[i]); fault != "" {
+				if fault := e.judge(filters[client], g.layout, got[i]); fault != "" {
 					t.Fatalf("seed %d: %s\nfilters %q\nedit %s\ncopy %s", seed, fault, written[client], e.text, copies[client])
 				}
 				switch {
@@ -232,7 +266,7 @@ func TestAgainstANaiveModel(t *testing.T) {
 				}
 			}
 		}
-		merged := byClient(m.Match(event, mergedRoute(t, c, entries[0]...), mergedRoute(t, c, entries[1]...)))
+		merged := byClient(m.match(event, Device{Named: mergedRoute(t, c, entries[0]...), Any: mergedRoute(t, c, entries[1]...), Schema: s}))
 		maps.DeleteFunc(merged, func(client, _ string) bool { return strings.HasPrefix(client, bystander) })
 		if !maps.Equal(merged, copies) {
 			t.Fatalf("seed %d: merged indexes give\n%v\nand not\n%v", seed, merged, copies)
@@ -241,6 +275,9 @@ func TestAgainstANaiveModel(t *testing.T) {
 	}
 	if min(outcomes[none], outcomes[whole], outcomes["cut"]) < 1000 {
 		t.Errorf("the generator is lopsided: %v", outcomes)
+	}
+	if m.Counts.UnknownNodes > 0 {
+		t.Errorf("%d edits had nodes that the schemas lack", m.Counts.UnknownNodes)
 	}
 	t.Log(outcomes)
 }
