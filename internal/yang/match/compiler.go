@@ -27,6 +27,7 @@ type Compiler struct {
 
 	fitting sync.Mutex
 	schemas map[*schema.Node]bool // the roots of the schemas that tries have fits for
+	freed   atomic.Uint64         // counts the schemas whose fits were dropped
 }
 
 // NewCompiler returns a compiler whose routes use keys for the lists that no schema describes.

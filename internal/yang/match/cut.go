@@ -12,8 +12,8 @@ import (
 // cutter cuts one value down to a client's branches. It stamps each subscribed branch as kept, and then the branch's
 // ancestors. Last, it goes down through those, stamps their keys and annotations, and drops every child without a stamp.
 type cutter struct {
-	edit       *edit
-	model      *schema.Model
+	edit *edit
+	*lookups
 	predicates []predicate
 
 	// stamps has a number for each node of the value. It is generation for an ancestor of a kept node, and
@@ -22,6 +22,7 @@ type cutter struct {
 	generation uint64
 	spans      []jsontree.Span
 
+	withKeys bool
 	// annotated is false if the value is sure to have no annotation.
 	annotated bool
 	kept      orderedMap[jsontree.Node] // the members of one object, by name
@@ -30,8 +31,8 @@ type cutter struct {
 // predicate is a list and a key of it that one of the client's filters names. A positional key has no name.
 type predicate struct{ list, key string }
 
-func (c *cutter) begin(e *edit, model *schema.Model) {
-	c.edit, c.model, c.predicates, c.spans = e, model, c.predicates[:0], c.spans[:0]
+func (c *cutter) begin(e *edit, l *lookups) {
+	c.edit, c.lookups, c.predicates, c.spans = e, l, c.predicates[:0], c.spans[:0]
 	text := e.tree.Raw(e.value)
 	c.annotated = strings.Contains(text, "@") || strings.Contains(text, `\u0040`)
 	if c.generation += 2; len(c.stamps) < e.tree.Len() {
@@ -78,76 +79,69 @@ func (c *cutter) finish() []jsontree.Span {
 	if empty {
 		c.keepPath(e.skeletonEnd)
 	}
-	c.prune(e.value, cutLevel{inWrapper: true, withKeys: !empty || e.oneEntry})
+	c.withKeys = !empty || e.oneEntry
+	c.prune(e.value, true, nil, nil)
 	return c.spans
 }
 
-// cutLevel says which data node a part of the value is.
-type cutLevel struct {
-	step *path.Step // nil for the root
-	node *schema.Node
-	// inWrapper is set above the nodes that stand for the target.
-	inWrapper, withKeys bool
-}
-
-// prune adds the spans of everything below n that is not kept. n itself must be kept.
-func (c *cutter) prune(n jsontree.Node, at cutLevel) {
+// prune adds the spans of everything below n that is not kept. n itself must be kept. inWrapper is set until a node
+// that stands for the target is reached. From there on, step and node say what n is; the root has no step.
+func (c *cutter) prune(n jsontree.Node, inWrapper bool, step *path.Step, node *schema.Node) {
 	if c.stamps[n] > c.generation {
 		return
 	}
 	e, t := c.edit, c.edit.tree
-	if at.inWrapper {
+	if inWrapper {
 		if _, isTarget := slices.BinarySearch(e.targetNodes, n); isTarget {
-			if at.inWrapper, at.node = false, e.place.node; len(e.path) > 0 {
-				at.step = &e.path[len(e.path)-1]
+			if inWrapper, node = false, e.place().node; len(e.path) > 0 {
+				step = &e.path[len(e.path)-1]
 			}
 		}
 	}
 	isObject := t.Kind(n) == jsontree.Object
-	if isObject && at.withKeys && at.step != nil {
-		c.keepKeys(n, at)
+	if isObject && c.withKeys && step != nil {
+		c.keepKeys(n, step, node)
 	}
 	if isObject && c.annotated {
 		c.keepAnnotations(n)
 	}
 	var (
 		children jsontree.Cutter
-		step     path.Step
+		member   path.Step
 	)
 	for previous, child := jsontree.None, t.First(n); child != jsontree.None; previous, child = child, t.Next(child) {
 		if c.stamps[child] < c.generation {
 			c.spans = children.Drop(c.spans, t, previous, child)
 			continue
 		}
-		if children.Keep(); c.stamps[child] > c.generation {
-			continue
+		switch children.Keep(); {
+		case c.stamps[child] > c.generation:
+		case isObject && !inWrapper:
+			member.Module, member.Name = path.SplitName(t.Name(child))
+			c.prune(child, false, &member, c.child(node, member.Module, member.Name))
+		default:
+			c.prune(child, inWrapper, step, node)
 		}
-		below := at
-		if isObject && !at.inWrapper {
-			step.Module, step.Name = path.SplitName(t.Name(child))
-			below.step, below.node = &step, place{node: at.node}.child(c.model, step.Module, step.Name).node
-		}
-		c.prune(child, below)
 	}
 }
 
 // keepKeys keeps an object's keys if it is a list entry. Where the schema doesn't say, it counts as one if it is an
 // array's element, or if the target, a filter or --list-keys names keys for it.
-func (c *cutter) keepKeys(object jsontree.Node, at cutLevel) {
-	e, known := c.edit, keysOf(c.model, at.node, at.step)
+func (c *cutter) keepKeys(object jsontree.Node, step *path.Step, node *schema.Node) {
+	e, known := c.edit, keysOf(&c.model, node, step)
 	for _, name := range known {
-		c.keepKey(object, name, at.node)
+		c.keepKey(object, name, node)
 	}
-	if at.node != nil {
+	if node != nil {
 		return
 	}
-	isEntry := len(at.step.Keys) > 0 || len(known) > 0 ||
+	isEntry := len(step.Keys) > 0 || len(known) > 0 ||
 		object != e.value && e.tree.Kind(e.tree.Parent(object)) == jsontree.Array
-	for _, key := range at.step.Keys {
+	for _, key := range step.Keys {
 		c.keepKey(object, key.Name, nil)
 	}
 	for _, p := range c.predicates {
-		if p.list == at.step.Name {
+		if p.list == step.Name {
 			c.keepKey(object, p.key, nil)
 			isEntry = true
 		}

@@ -8,7 +8,6 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
-	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // editFlags records what matching noticed about an edit, for Counts and for Explain.
@@ -39,17 +38,16 @@ type edit struct {
 	// path has its keys named and spelt as they are compared. With pathErr, it has only the steps that could be read.
 	path    path.Path
 	pathErr error
-	// nodes has the schema's nodes for the leading steps of path, as far as the schema has them.
-	nodes []*schema.Node
+	// places has the root's place, and then one for each step of path.
+	places []place
+	// clears is set if the edit drops what its target held. Otherwise its value may be a new child of the target.
+	clears bool
 	// sharedSteps is how many leading steps the previous edit's target has too.
 	sharedSteps int
 
 	valueRead bool
-	place     place // of the target
 	// oneEntry is set if the target's last step names one list entry, as far as can be told.
 	oneEntry bool
-	// onlyAdds is set if the edit drops nothing. Its value may then be a new child of the target.
-	onlyAdds bool
 	tree     *jsontree.Tree
 	value    jsontree.Node // None if there is none
 	valueErr error
@@ -62,20 +60,21 @@ type edit struct {
 
 // edits holds the edits of the current event.
 type edits struct {
+	lookups
 	event       *notification.Event
-	model       schema.Model
 	all         []edit
 	parser      path.Parser
-	nodes       []*schema.Node
-	lastNodes   []*schema.Node // of the target that was parsed last
+	places      []place
+	lastPlaces  []place // of the target that was parsed last
 	targetNodes []jsontree.Node
 }
 
-func (s *edits) reset(event *notification.Event, model schema.Model) {
+func (s *edits) reset(event *notification.Event) {
 	// What is left of an earlier event would keep its schema alive.
-	clear(s.nodes)
+	clear(s.places)
 	clear(s.all)
-	s.event, s.model, s.nodes, s.lastNodes, s.targetNodes = event, model, s.nodes[:0], nil, s.targetNodes[:0]
+	s.event, s.places, s.targetNodes = event, append(s.places[:0], place{node: s.model.Root().Node}), s.targetNodes[:0]
+	s.lastPlaces = s.places
 	s.all = slices.Grow(s.all[:0], len(event.Edits()))[:len(event.Edits())]
 	s.parser.Reset()
 }
@@ -85,56 +84,35 @@ func (s *edits) reset(event *notification.Event, model schema.Model) {
 func (s *edits) withPath(i int32) *edit {
 	e := &s.all[i]
 	if !e.pathParsed {
-		s.parse(e, s.event.Edits()[i].Target)
+		s.parse(e, &s.event.Edits()[i])
 	}
 	return e
 }
 
-func (s *edits) parse(e *edit, target string) {
-	e.path, e.pathErr = s.parser.Parse(target, path.ListKeys{})
-	e.pathParsed, e.sharedSteps = true, s.parser.Shared()
+func (s *edits) parse(e *edit, written *notification.Edit) {
+	e.path, e.pathErr = s.parser.Parse(written.Target, path.ListKeys{})
+	e.pathParsed, e.sharedSteps, e.clears = true, s.parser.Shared(), written.Replaces() || written.Deletes()
+	first := len(s.places)
+	s.places = slices.Grow(s.places, 1+len(e.path))[:first+1+len(e.path)]
+	e.places = s.places[first:]
 	// The shared steps are the previous target's, whose keys have been named and spelt.
-	done := e.sharedSteps
-	first, at := len(s.nodes), s.model.Root()
-	if s.nodes = append(s.nodes, s.lastNodes[:min(done, len(s.lastNodes))]...); done > len(s.lastNodes) {
-		at.Node = nil
-	} else if done > 0 {
-		at.Node = s.lastNodes[done-1]
-	}
-	for k := done; k < len(e.path); k++ {
-		step := &e.path[k]
-		if at.Node == nil && !step.Positional() {
-			continue
-		}
-		if at = s.model.Child(at, step.Module, step.Name); at.Node != nil {
-			s.nodes = append(s.nodes, at.Node)
-		}
-		if len(step.Keys) > 0 {
-			nameKeys(step.Keys, at)
+	copy(e.places, s.lastPlaces[:1+e.sharedSteps])
+	s.lastPlaces = e.places
+	for k := e.sharedSteps; k < len(e.path); k++ {
+		step, parent := &e.path[k], &e.places[k]
+		node := s.child(parent.node, step.Module, step.Name)
+		e.places[k+1].setBelow(parent, step.Module, node)
+		if len(step.Keys) > 0 && node != nil || step.Positional() {
+			nameKeys(step.Keys, node, keysOf(&s.model, node, step))
 		}
 	}
-	e.nodes = s.nodes[first:]
-	s.lastNodes = e.nodes
-	if known := len(e.nodes); s.model.Schema != nil && known < len(e.path) && (known == 0 || e.nodes[known-1].Kind != schema.AnyData) {
+	if s.model.Schema != nil && e.place().node == nil && slices.ContainsFunc(e.places, func(p place) bool { return p.unknown() }) {
 		e.flags |= flagUnknownNode
 	}
 }
 
-func (s *edits) root() place { return place{node: s.model.Root().Node} }
-
-// placeOf returns the place of the target's step k, given that of the step before.
-func (e *edit) placeOf(k int, parent place) place {
-	if k < len(e.nodes) {
-		return parent.below("", e.nodes[k])
-	}
-	return parent.below(e.path[k].Module, nil)
-}
-
-// clears reports whether the edit drops what its target held.
-func (s *edits) clears(i int32) bool {
-	e := &s.event.Edits()[i]
-	return e.Deletes() || e.Replaces()
-}
+// place returns the target's place.
+func (e *edit) place() *place { return &e.places[len(e.path)] }
 
 // withValue returns edit i with its target parsed and its value read.
 func (s *edits) withValue(i int32) *edit {
@@ -142,17 +120,13 @@ func (s *edits) withValue(i int32) *edit {
 	if e.valueRead {
 		return e
 	}
-	e.valueRead, e.onlyAdds = true, !s.clears(i)
+	e.valueRead = true
 	if e.tree, e.value, e.valueErr = s.event.Value(int(i)); e.value == jsontree.None {
 		return e
 	}
 	if !e.tree.Nests(e.value) {
 		e.value, e.valueErr = jsontree.None, errPlainValue
 		return e
-	}
-	e.place = s.root()
-	for k := range e.path {
-		e.place = e.placeOf(k, e.place)
 	}
 	first := len(s.targetNodes)
 	e.skeletonEnd, e.oneEntry = e.value, s.namesOneEntry(e)
@@ -165,11 +139,14 @@ func (s *edits) withValue(i int32) *edit {
 }
 
 func (s *edits) namesOneEntry(e *edit) bool {
-	step := e.target()
+	if len(e.path) == 0 {
+		return false
+	}
+	step := &e.path[len(e.path)-1]
 	if len(step.Keys) == 0 {
 		return step.Position > 0
 	}
-	return len(step.Keys) >= len(keysOf(&s.model, e.place.node, &step))
+	return len(step.Keys) >= len(keysOf(&s.model, e.place().node, step))
 }
 
 // seemsLeafValue reports whether the value of edit i is a number, a boolean, or a string that is neither JSON nor XML.

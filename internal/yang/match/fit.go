@@ -52,7 +52,7 @@ func (g *keyGroup) fittedTo(list *schema.Node) *keyGroup {
 		for i := 0; g.positional && i < len(keys); i++ {
 			keys[i].Name = "" // The schema's names win over those of --list-keys.
 		}
-		nameKeys(keys, schema.Info{Node: list, Keys: list.Keys})
+		nameKeys(keys, list, list.Keys)
 		return entryKey(keys)
 	}
 	// Most filters spell their keys canonically, and then the entries are shared.
@@ -124,6 +124,7 @@ func (c *Compiler) dropFits(root *schema.Node) {
 	c.fitting.Lock()
 	defer c.fitting.Unlock()
 	delete(c.schemas, root)
+	c.freed.Add(1)
 	c.scopes.each(func(s *Scope) { s.trie.fits.drop(root) })
 	c.largeRoutes.each(func(r *largeRoute) {
 		if merged := r.merged.Load(); merged != nil {

@@ -46,7 +46,8 @@ const noHits = -1
 func (m *Matcher) hitsByClient(e *notification.Event, device Device) []clientHits {
 	w := &m.walker
 	w.compiler, w.schema = cmp.Or(device.Named, device.Any).compiler, device.Schema
-	w.reset(e, schema.Model{Schema: device.Schema, ListKeys: w.compiler.keys})
+	w.use(schema.Model{Schema: device.Schema, ListKeys: w.compiler.keys}, w.compiler.freed.Load())
+	w.reset(e)
 	w.hits, w.branches = w.hits[:0], w.branches[:0]
 	m.byScope, m.hitIDs, m.byClient = m.byScope[:0], m.hitIDs[:0], m.byClient[:0]
 

@@ -15,39 +15,35 @@ type place struct {
 	module string
 }
 
-// below is the place of a child that was written with this module.
-func (p place) below(module string, child *schema.Node) place {
+// setBelow makes p the place of a child that was written with this module.
+func (p *place) setBelow(parent *place, module string, child *schema.Node) {
 	if child != nil {
 		module = child.Module.Name
 	} else if module == "" {
-		module = p.module
+		module = parent.module
 	}
-	return place{child, p.node, module}
-}
-
-// child looks a name up below p.
-func (p place) child(model *schema.Model, module, name string) place {
-	if p.node == nil {
-		return p.below(module, nil)
-	}
-	return p.below(module, model.Child(schema.Info{Node: p.node}, module, name).Node)
+	p.node, p.parent, p.module = child, parent.node, module
 }
 
 // isWritten reports whether the node's name means this node when it is written with that module, or with none.
-func (p place) isWritten(module string) bool {
-	if module == "" && p.node.Module == p.parent.Module || module == p.module {
+func (p *place) isWritten(module string) bool {
+	return module == "" && p.node.Module == p.parent.Module || p.isResolved(module)
+}
+
+func (p *place) isResolved(module string) bool {
+	if module == p.module {
 		return true
 	}
 	return (module == "" || module == p.node.Module.Prefix) && p.parent.Child(module, p.node.Name) == p.node
 }
 
 // unknown reports whether the schema ends here. It never describes what is in anydata, so that doesn't count.
-func (p place) unknown() bool {
+func (p *place) unknown() bool {
 	return p.node == nil && p.parent != nil && p.parent.Kind != schema.AnyData
 }
 
 // isLeaf reports whether the schema says that nothing lies below.
-func (p place) isLeaf() bool {
+func (p *place) isLeaf() bool {
 	return p.node != nil && (p.node.Kind == schema.Leaf || p.node.Kind == schema.LeafList)
 }
 
@@ -61,7 +57,7 @@ func keysOf(model *schema.Model, node *schema.Node, step *path.Step) []string {
 
 // canonical spells the value of a list's key, or of a leaf-list, as it is compared. Without a node it is text.
 func canonical(list *schema.Node, key, value string) string {
-	if list == nil {
+	if list == nil || isPlainNumber(value) {
 		return value
 	}
 	if i := slices.Index(list.Keys, key); i >= 0 || key == path.OwnValue {
@@ -70,18 +66,28 @@ func canonical(list *schema.Node, key, value string) string {
 	return value
 }
 
+// isPlainNumber reports whether a value is digits with no leading zero, which no type spells otherwise.
+func isPlainNumber(value string) bool {
+	for i := range len(value) {
+		if value[i] < '0' || value[i] > '9' {
+			return false
+		}
+	}
+	return len(value) < 2 || value[0] != '0'
+}
+
 // nameKeys gives positional keys their names, and all keys the spelling in which they are compared.
-func nameKeys(keys []path.Key, list schema.Info) {
-	positional := keys[0].Name == "" && len(keys) <= len(list.Keys)
+func nameKeys(keys []path.Key, list *schema.Node, names []string) {
+	positional := keys[0].Name == "" && len(keys) <= len(names)
 	for i := range keys {
 		key := &keys[i]
 		if positional {
-			key.Name = list.Keys[i]
-		} else if len(keys) == 1 && list.Node != nil && list.Node.Kind == schema.LeafList {
+			key.Name = names[i]
+		} else if len(keys) == 1 && list != nil && list.Kind == schema.LeafList {
 			key.Name = path.OwnValue
 		}
 		if !key.Any {
-			key.Value = canonical(list.Node, key.Name, key.Value)
+			key.Value = canonical(list, key.Name, key.Value)
 		}
 	}
 }

@@ -87,9 +87,6 @@ func (s *search) from(n *node, at *schema.Node) {
 // A filter with "//" hears if the node can hold what it looks for. Any other filter, and one that names what the
 // schema lacks, hears as it would without a schema.
 func (a *automaton) hearers(n *node, at *schema.Node) []int32 {
-	if !n.anyDepth {
-		return n.through
-	}
 	f := a.fit
 	f.mu.RLock()
 	scopeNums, ok := f.hearers[visit{n, at}]

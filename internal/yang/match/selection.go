@@ -75,7 +75,7 @@ func (m *Matcher) decide(i int32, hitIDs []int32) Outcome {
 func (m *Matcher) cutValue(i int32, hitIDs []int32) Outcome {
 	w, c := &m.walker, &m.cutter
 	e := &w.all[i]
-	c.begin(e, &w.model)
+	c.begin(e, &w.lookups)
 	for _, id := range hitIDs {
 		c.addPredicates(w.hits[id].filter)
 		for _, b := range w.hits[id].branches {

@@ -48,12 +48,16 @@ type walker struct {
 	branches []branch
 	// singleScope is set if the trie has one scope. Once a filter covers a node, other filters can then add nothing.
 	singleScope bool
+	// quiet says where the sets of states end on the stack: the root's, and those after the previous target's leading
+	// steps, as long as these led to nothing but states. A target with the same steps goes on from there.
+	quiet []int
 }
 
 // walk adds the hits of one trie, in the order of the edits. Consecutive targets often start with the same steps. If
 // those steps alone decided the previous edit's hits, walk repeats the hits without running the NFA.
 func (w *walker) walk(tr *trie) {
 	w.singleScope, w.fit = tr.scopes == 1, w.compiler.fit(tr, w.schema)
+	w.quiet = append(w.quiet[:0], 0, len(w.start(tr)))
 	var (
 		decidedAfter = undecided
 		last         []hit // of the previous target
@@ -67,13 +71,14 @@ func (w *walker) walk(tr *trie) {
 		}
 		e, first := w.withPath(i), len(w.hits)
 		if e.sharedSteps >= decidedAfter {
+			w.quiet = w.quiet[:min(len(w.quiet), e.sharedSteps+2)]
 			for _, h := range last {
 				h.edit = i
 				w.hits = append(w.hits, h)
 			}
 		} else {
 			w.noticed = 0
-			decidedAfter = w.walkTarget(tr, i)
+			decidedAfter = w.walkTarget(i)
 			last = w.hits[first:]
 		}
 		e.flags |= w.noticed
@@ -89,16 +94,20 @@ func (w *walker) addHit(i int32, r relation, filter *node, scopeNums []int32) {
 
 // walkTarget adds the hits of one edit. If the target's first steps decided them, whatever the operation and the
 // value, it returns the number of those steps. Otherwise it returns undecided.
-func (w *walker) walkTarget(tr *trie, i int32) (decidedAfter int) {
+func (w *walker) walkTarget(i int32) (decidedAfter int) {
 	e := &w.all[i]
 	var before []state
-	states, in := w.start(tr), input{place: w.root(), onPartialKeys: ambiguousEarlierStep}
-	for k := range e.path {
-		in.step, in.place = e.path[k], e.placeOf(k, in.place)
+	// The last step is always consumed anew, because it is treated differently.
+	k := min(e.sharedSteps, len(w.quiet)-2, max(len(e.path)-1, 0))
+	w.quiet, w.states, w.needsValue = w.quiet[:k+2], w.states[:w.quiet[k+1]], false
+	states, quiet := w.states[w.quiet[k]:], true
+	var in input
+	for in.onPartialKeys = ambiguousEarlierStep; k < len(e.path); k++ {
+		in.step, in.place = e.path[k], e.places[k+1]
 		if k == len(e.path)-1 && e.pathErr == nil {
 			// An edit that clears a list affects every entry that a filter names. Any other edit affects only the
 			// entries in its value, so the rest need no visit.
-			if in.onPartialKeys = unambiguous; w.clears(i) {
+			if in.onPartialKeys = unambiguous; w.all[i].clears {
 				in.onPartialKeys = ambiguousLastStep
 			}
 		}
@@ -106,24 +115,30 @@ func (w *walker) walkTarget(tr *trie, i int32) (decidedAfter int) {
 			return max(decidedAfter, k+1)
 		}
 		for _, s := range states {
-			switch {
-			case len(s.node.ends) == 0:
-			case s.ambiguity == unambiguous:
+			if len(s.node.ends) == 0 {
+				continue
+			}
+			switch quiet = false; s.ambiguity {
+			case ambiguousLastStep:
+			case unambiguous:
 				w.hits = append(w.hits, hit{edit: i, relation: atOrBelow, guessed: s.guessed, scopeNums: s.node.ends, filter: s.node})
 				if w.singleScope {
 					return max(decidedAfter, k+1)
 				}
-			case s.ambiguity == ambiguousEarlierStep:
+			case ambiguousEarlierStep:
 				w.addAmbiguousHit(i, s.node, s.node.ends)
 				decidedAfter = undecided
 			}
+		}
+		if quiet && w.noticed == 0 && in.onPartialKeys == ambiguousEarlierStep {
+			w.quiet = append(w.quiet, len(w.states))
 		}
 	}
 	if e.pathErr != nil {
 		if slices.ContainsFunc(states, func(s state) bool { return s.node.hasChildren() }) {
 			e.flags |= flagWithheld
 		}
-	} else if need := w.findAbove(i, states, in.place); need != notNeeded {
+	} else if need := w.findAbove(i, states, e.place()); need != notNeeded {
 		w.walkValue(i, before, states, need)
 	}
 	return undecided
@@ -140,11 +155,11 @@ const (
 )
 
 // findAbove looks at the filters that go on where the target ends.
-func (w *walker) findAbove(i int32, states []state, target place) (need valueNeed) {
+func (w *walker) findAbove(i int32, states []state, target *place) (need valueNeed) {
 	if w.needsValue {
 		need = needed
 	}
-	clears := w.clears(i)
+	clears := w.all[i].clears
 	for _, s := range states {
 		n := s.node
 		scopeNums, goesOn := n.through, n.hasChildren() && !target.isLeaf()
@@ -154,7 +169,7 @@ func (w *walker) findAbove(i int32, states []state, target place) (need valueNee
 		case !goesOn:
 			scopeNums = n.ends
 		case target.node != nil && (clears || s.ambiguity == ambiguousEarlierStep):
-			scopeNums = w.hearers(n, target.node)
+			scopeNums = w.hearersOf(&w.automaton, n, target.node)
 		case n.loop != 0:
 			// Without the schema a "//" hears of nothing here, or its client would get every delete.
 			if scopeNums = nil; clears {
@@ -184,7 +199,7 @@ func (w *walker) addAmbiguousHit(i int32, filter *node, scopeNums []int32) {
 	if e.flags |= flagAbove; e.hasValue() {
 		e.flags |= flagWithheld
 	}
-	if w.clears(i) {
+	if w.all[i].clears {
 		w.addHit(i, clearedAmbiguous, filter, scopeNums)
 	}
 }
@@ -200,10 +215,10 @@ func (w *walker) walkValue(i int32, before, after []state, need valueNeed) {
 		w.noticed |= flagKeyMismatch
 	}
 	// If the target doesn't say which entry or module it clears, the filters that hear of it depend on the value.
-	clearsWhatValueSays := w.needsValue && w.clears(i)
+	clearsWhatValueSays := w.needsValue && w.all[i].clears
 	first := len(w.branches)
 	for _, targetNode := range e.targetNodes {
-		in := input{place: e.place, tree: e.tree, value: targetNode, hasSiblings: len(e.targetNodes) > 1}
+		in := input{place: *e.place(), tree: e.tree, value: targetNode, hasSiblings: len(e.targetNodes) > 1}
 		if len(e.path) == 0 {
 			w.walkMembers(after, &in)
 			continue
@@ -215,7 +230,7 @@ func (w *walker) walkValue(i int32, before, after []state, need valueNeed) {
 		}
 		if clearsWhatValueSays && !in.hasSiblings {
 			states := w.advance(before, &in)
-			w.findAbove(i, states, in.place)
+			w.findAbove(i, states, e.place())
 			w.pop(states)
 		}
 		w.walkNode(before, &in)
@@ -270,11 +285,11 @@ func (w *walker) walkMembers(from []state, object *input) {
 	for in.value = t.First(object.value); in.value != jsontree.None; in.value = t.Next(in.value) {
 		member := t.Name(in.value)
 		if path.Annotates(member) {
-			w.walkAnnotation(from, object.place, member[1:], in.value)
+			w.walkAnnotation(from, &object.place, member[1:], in.value)
 			continue
 		}
 		step.Module, step.Name = path.SplitName(member)
-		if in.place = object.child(&w.model, step.Module, step.Name); in.unknown() {
+		if in.setBelow(&object.place, step.Module, w.child(object.node, step.Module, step.Name)); in.unknown() {
 			w.noticed |= flagUnknownNode
 		}
 		w.walkNode(from, &in)
@@ -282,13 +297,14 @@ func (w *walker) walkMembers(from []state, object *input) {
 }
 
 // walkAnnotation gives an annotation to the filters that end at its leaf. Its content is no data, and is not searched.
-func (w *walker) walkAnnotation(from []state, parent place, leaf string, annotation jsontree.Node) {
+func (w *walker) walkAnnotation(from []state, parent *place, leaf string, annotation jsontree.Node) {
 	if leaf == "" {
 		return // It is about the parent, which no filter has taken whole.
 	}
-	var step path.Step
-	step.Module, step.Name = path.SplitName(leaf)
-	states := w.advance(from, &input{step: step, place: parent.child(&w.model, step.Module, step.Name)})
+	var in input
+	in.step.Module, in.step.Name = path.SplitName(leaf)
+	in.setBelow(parent, in.step.Module, w.child(parent.node, in.step.Module, in.step.Name))
+	states := w.advance(from, &in)
 	for _, s := range states {
 		if s.ambiguity == unambiguous && len(s.node.ends) > 0 {
 			w.branches = append(w.branches, branch{s.node, annotation})

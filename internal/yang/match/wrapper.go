@@ -28,11 +28,11 @@ func (e *edit) isWrapper(n jsontree.Node) bool {
 // isTarget reports whether a member with the target's name is the target, and not a child that has the same name.
 func (e *edit) isTarget(member jsontree.Node) bool {
 	module, name := path.SplitName(e.tree.Name(member))
-	target := e.place.node
+	target := e.place().node
 	if target == nil {
-		return !e.onlyAdds || !e.seemsNested(member, module != "")
+		return e.clears || !e.seemsNested(member, module != "")
 	}
-	if module != "" && module != target.Module.Name && e.place.parent.Child(module, name) != target {
+	if module != "" && module != target.Module.Name && e.place().parent.Child(module, name) != target {
 		return false
 	}
 	child := target.Child(module, name)
@@ -66,7 +66,7 @@ func (e *edit) seemsNested(member jsontree.Node, qualified bool) bool {
 }
 
 func (e *edit) hasOtherKeys(entry jsontree.Node) bool {
-	list := e.place.node
+	list := e.place().node
 	return slices.ContainsFunc(e.target().Keys, func(key path.Key) bool {
 		leaf := keyLeaf(e.tree, entry, key.Name, list)
 		return leaf != jsontree.None && !sameKey(canonical(list, key.Name, keyText(e.tree, leaf)), key.Value, list)
@@ -101,7 +101,7 @@ func misfits(t *jsontree.Tree, n jsontree.Node, as *schema.Node) (count int) {
 	switch {
 	case as != nil && as.Kind == schema.AnyData:
 		return 0
-	case as == nil, kind != jsontree.Array && (kind == jsontree.Object) == (place{node: as}).isLeaf():
+	case as == nil, kind != jsontree.Array && (kind == jsontree.Object) == (&place{node: as}).isLeaf():
 		count, as = 1, nil
 	}
 	for member := t.First(n); member != jsontree.None; member = t.Next(member) {

@@ -28,6 +28,9 @@ func (p *Parser) predicates(first int) error {
 func (p *Parser) position(s *Step) bool {
 	const maxDigits = 9
 	start, position := p.at, 0
+	if start+1 < len(p.text) && p.text[start+1] > '9' {
+		return false // It is a key's name, as it nearly always is.
+	}
 	p.at++
 	p.skipSpace()
 	for digits := 0; digits < maxDigits && '0' <= p.peek() && p.peek() <= '9'; digits++ {
@@ -77,14 +80,14 @@ func (p *Parser) namedKey(first int) (err error) {
 		return p.fail(`expected "="; a predicate can only be [key='value']`)
 	}
 	p.skipSpace()
-	key := Key{Name: name}
+	key := extend(&p.keys)
+	key.Name = name
 	if quote := p.peek(); quote == '\'' || quote == '"' {
 		key.Value, err = p.quoted(quote)
 	} else {
 		key.Value, err = p.unquoted()
 		key.Any = p.filter && key.Value == "*"
 	}
-	p.keys = append(p.keys, key)
 	return err
 }
 
@@ -141,7 +144,7 @@ func (p *Parser) positionalKeys(first int, names []string) error {
 		if err != nil {
 			return err
 		}
-		p.keys = append(p.keys, Key{Value: value})
+		extend(&p.keys).Value = value
 	}
 	if keys := p.keys[first:]; len(keys) <= len(names) {
 		for i := range keys {

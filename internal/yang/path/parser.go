@@ -150,12 +150,25 @@ func (p *Parser) path(first int) (Path, error) {
 		case count == maxSteps:
 			return nil, p.tooLarge(maxSteps, "steps")
 		}
-		p.steps = append(p.steps, Step{AnyDepth: p.filter && slashes == 2})
-		if err := p.step(&p.steps[len(p.steps)-1]); err != nil {
+		step := extend(&p.steps)
+		step.AnyDepth = p.filter && slashes == 2
+		if err := p.step(step); err != nil {
 			return nil, err
 		}
 		p.ends = append(p.ends, p.at)
 	}
+}
+
+// extend adds a zero item. Filling it in place is much faster than copying one whose fields were just written.
+func extend[T any](items *[]T) *T {
+	var zero T
+	if len(*items) == cap(*items) {
+		*items = slices.Grow(*items, 1)
+	}
+	*items = (*items)[:len(*items)+1]
+	added := &(*items)[len(*items)-1]
+	*added = zero
+	return added
 }
 
 func (p *Parser) atPathEnd() bool {
