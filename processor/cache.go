@@ -25,14 +25,14 @@ type cacher struct {
 	letters       deadLetters
 	metrics       *metrics.Metrics
 	store         *cache.Store
-	keys          path.ListKeys
 	readRange     func(ctx context.Context, partition kafka.Partition, from, to int64, visit func(*kafka.Record)) error
 }
 
 // NewCache applies events to the cache table. It reads the rows from the replica's view of the whole
-// table, which serves HTTP too, so a rebalance has nothing to recover.
-func NewCache(env Env, store *cache.Store, keys path.ListKeys) (Processor, error) {
-	c := cacher{env.Names, env.Subscriptions, env.deadLetters(), env.Metrics, store, keys, env.Cluster.ReadRange}
+// table, which serves HTTP too, so a rebalance has nothing to recover. The list keys are those of env.Subscriptions,
+// which the matcher uses too.
+func NewCache(env Env, store *cache.Store, _ path.ListKeys) (Processor, error) {
+	c := cacher{env.Names, env.Subscriptions, env.deadLetters(), env.Metrics, store, env.Cluster.ReadRange}
 	followed := append(env.Subscriptions.Tables(env.Names), store.Table(env.Names))
 	return env.build(goka.DefineGroup(goka.Group(env.Names.CacheGroup()),
 		goka.Input(goka.Stream(env.Names.CacheInput()), new(codec.Bytes), onRecords(c.apply)),
@@ -45,7 +45,7 @@ func NewCache(env Env, store *cache.Store, keys path.ListKeys) (Processor, error
 }
 
 func (c cacher) apply(run run) error {
-	return c.store.InBatch(c.keys, func(batch *cache.Batch) error {
+	return c.store.InBatch(c.subscriptions.Model, func(batch *cache.Batch) error {
 		out := &cacheOutput{cacher: c, run: run}
 		for record := range run.Records() {
 			input, original, err := cache.Decode(record)
@@ -118,6 +118,8 @@ func (o *cacheOutput) Step(edit int, fault error) {
 		o.unlettered = nil
 	}
 }
+
+func (o *cacheOutput) Prepare(edit int) { o.edit = edit }
 
 func (o *cacheOutput) Row(row tree.Change) error {
 	o.run.WriteRow(&kafka.Record{Topic: o.names.CacheTable(), Key: []byte(row.Key), Value: row.Value}, o.edit)

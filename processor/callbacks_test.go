@@ -15,7 +15,6 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
@@ -117,7 +116,7 @@ func TestTheCacheTakesOnlyDevicesWithDataSyncAndSetsBadEditsAside(t *testing.T) 
 	f.forward("CH-2", event("/b"))
 	f.forward("CH-1", event("/[", "/a"))
 
-	got, err := f.store.Read(cache.Query{Handle: "CH-1", Descendants: true}, f.env.Subscriptions.DataSync([]byte("CH-1")), path.ListKeys{})
+	got, err := f.store.Read(cache.Query{Handle: "CH-1", Descendants: true}, f.env.Subscriptions.DataSync([]byte("CH-1")), f.env.Subscriptions.Model([]byte("CH-1")))
 	if string(got) != `{"a":{"x":1}}` {
 		t.Errorf("the tree is %s, %v", got, err)
 	}

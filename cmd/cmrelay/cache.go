@@ -103,7 +103,7 @@ func getCached(ctx context.Context, c *cli.Context, s *settings.Settings) error 
 	q := cache.Query{Handle: c.Args().First(), Path: c.Args().Get(1), Descendants: c.Bool("include-descendants")}
 	var node []byte
 	err := admin.Visit(ctx, s.Config, func(d admin.Deployment) (err error) {
-		node, err = d.ReadCache(ctx, q, s.ListKeys)
+		node, err = d.ReadCache(ctx, q)
 		return err
 	})
 	if err != nil {
@@ -145,7 +145,7 @@ func loadCache(ctx context.Context, c *cli.Context, s *settings.Settings) error 
 	return output(c, dataSync{handle, true, len(data)}, func(w io.Writer) error { return line(w, verdict, len(data), handle) })
 }
 
-// setAside says why the cache refused a record. It may have --list-keys that this command lacks.
+// setAside says why the cache refused a record. It may have a schema or --list-keys that this command lacks.
 func setAside(ctx context.Context, s *settings.Settings, record *kafka.Record) error {
 	recent := deadletters.Selection{Range: records.Range{Last: 100}, Cause: string(deadletter.Uncached)}
 	return deadletters.Each(ctx, s.Config, recent, func(l deadletters.Letter) error {

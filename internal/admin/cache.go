@@ -14,7 +14,6 @@ import (
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
@@ -107,7 +106,7 @@ func (d Deployment) LoadCache(ctx context.Context, handle string, data []byte, s
 }
 
 // ReadCache gives a cached node from the cache table itself, with no replica's help.
-func (d Deployment) ReadCache(ctx context.Context, q cache.Query, keys path.ListKeys) ([]byte, error) {
+func (d Deployment) ReadCache(ctx context.Context, q cache.Query) ([]byte, error) {
 	epoch := d.Subscriptions.DataSync([]byte(q.Handle))
 	if epoch == 0 {
 		return nil, cache.ErrOff
@@ -117,5 +116,5 @@ func (d Deployment) ReadCache(ctx context.Context, q cache.Query, keys path.List
 	if err := d.read(ctx, follow.Tables{store.Table(d.Names)}); err != nil {
 		return nil, err
 	}
-	return store.Read(q, epoch, keys)
+	return store.Read(q, epoch, d.Subscriptions.Model([]byte(q.Handle)))
 }

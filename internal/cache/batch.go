@@ -14,6 +14,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
@@ -44,6 +45,8 @@ type Step struct {
 type Output interface {
 	// Step starts an edit, as a Step has it.
 	Step(edit int, fault error)
+	// Prepare starts rows that must be written before that edit's own. They are no edit.
+	Prepare(edit int)
 	// Row takes the next row of that edit.
 	Row(tree.Change) error
 }
@@ -51,24 +54,29 @@ type Output interface {
 // Events visits the events that go on top of a load, until visit returns false. It is called twice.
 type Events func(visit func(Record) bool) error
 
+// Models gives what is known of how a cm-handle's data is laid out.
+type Models func(handle []byte) schema.Model
+
 // Batch applies records to the rows as they were when it began, plus its own changes.
 type Batch struct {
 	rows    *tree.Draft
 	scratch scratch
-	keys    path.ListKeys
+	models  Models
+	// settled has the root of each tree that needs no more settling. Looking again would pass all the dropped rows.
+	settled map[Tree]string
 	event   notification.Event
 	// embedded indexes the JSON in the current edit's string. The event would keep an index for each of its edits.
 	embedded jsontree.Tree
 }
 
-// NewBatch begins a batch that keeps its changes in memory.
+// NewBatch begins a batch that keeps its changes in memory, for devices without a schema.
 func NewBatch(rows tree.Rows, keys path.ListKeys) *Batch {
-	return &Batch{rows: tree.NewDraft(rows, nil), keys: keys}
+	return &Batch{rows: tree.NewDraft(rows, nil), models: func([]byte) schema.Model { return schema.Model{ListKeys: keys} }}
 }
 
 // inBatch calls use with a batch that keeps large changes in files in dir.
-func inBatch(rows tree.Rows, keys path.ListKeys, dir string, use func(*Batch) error) error {
-	b := &Batch{keys: keys}
+func inBatch(rows tree.Rows, models Models, dir string, use func(*Batch) error) error {
+	b := &Batch{models: models}
 	b.scratch.overflowTo(dir)
 	b.rows = tree.NewDraft(rows, b.scratch.overflow)
 	defer b.rows.Close()
@@ -79,6 +87,8 @@ func inBatch(rows tree.Rows, keys path.ListKeys, dir string, use func(*Batch) er
 type steps []Step
 
 func (s *steps) Step(edit int, fault error) { *s = append(*s, Step{Edit: edit, Fault: fault}) }
+
+func (s *steps) Prepare(edit int) { s.Step(edit, nil) }
 
 func (s *steps) Row(row tree.Change) error {
 	last := &(*s)[len(*s)-1]
@@ -101,7 +111,7 @@ func (r Record) eventsOnTop(visit func(Record) bool) error {
 // Stream takes the record at a position of the cache's input. epoch is the cm-handle's present one, or 0 if data sync
 // is off. An error is not the record's fault, and ends the batch.
 func (b *Batch) Stream(record Record, onTop Events, at follow.Position, epoch int64, out Output) error {
-	if record.Event == nil && !record.Load {
+	if record.Event == nil && !record.Load && !record.Convert {
 		return b.tidy(record.CacheInput, epoch, out)
 	}
 	progress, _ := versioned.Unmarshal[treeProgress](b.rows.Get(record.key())) // a new tree has none
@@ -112,41 +122,98 @@ func (b *Batch) Stream(record Record, onTop Events, at follow.Position, epoch in
 	if !again {
 		progress.Input, progress.Edit = at, 0
 	}
-	number := 0
-	return b.eachEdit(record, onTop, func(edit tree.Edit, fault error) error {
+	model := b.models([]byte(record.Handle))
+	writeProgress := func() error {
+		row, _ := versioned.Marshal(progress) // of numbers and strings
+		return b.write(tree.Change{Key: record.key(), Value: row}, out)
+	}
+	if record.Convert {
+		if again {
+			return b.scratch.err
+		}
+		// The progress row is written even if nothing else is. Read again under a later schema, this record would
+		// otherwise write rows that readers drop for going back.
+		out.Prepare(0)
+		if err := b.settle(record.Tree, model, "", 0, out); err != nil {
+			return err
+		}
+		return writeProgress()
+	}
+	number, settled := 0, false
+	return b.eachEdit(record, onTop, func(edit tree.Edit, fault error) (err error) {
 		if number++; number <= progress.Edit {
 			return nil
 		}
-		if err := b.step(record, number, edit, fault, out); err != nil {
+		journal, journaled := record.journal(at, number), false
+		if !settled {
+			if lastPage := b.rows.Get(journal); lastPage != nil {
+				out.Step(number, nil)
+				journaled, err = true, b.redo(journal, lastPage, out)
+			} else {
+				settled, err = true, b.settle(record.Tree, model, journal, number, out)
+			}
+		}
+		if err == nil && !journaled {
+			journaled, err = b.step(record, model, journal, number, edit, fault, out)
+		}
+		if err != nil {
 			return err
 		}
 		if progress.Edit = number; record.Event != nil && number >= len(b.event.Edits()) {
 			progress.add(*record.Event)
 		}
-		row, _ := versioned.Marshal(progress) // of numbers and strings
-		return b.write(tree.Change{Key: record.key(), Value: row}, out)
+		if err := writeProgress(); err != nil || !journaled {
+			return err
+		}
+		return b.drop(journal, out)
 	})
 }
 
+// settle finishes what crashes have left, and lays the tree out by the model, before the edit with a journal's key.
+func (b *Batch) settle(cached Tree, model schema.Model, journal string, edit int, out Output) error {
+	if b.settled[cached] == cached.root(model) {
+		return nil
+	}
+	if b.settled == nil {
+		b.settled = map[Tree]string{}
+	}
+	b.settled[cached] = cached.root(model)
+	if err := b.finishJournals(cached, journal, edit, out); err != nil {
+		return err
+	}
+	return b.convert(cached, model, edit, out)
+}
+
 // step applies one edit, unless it was unreadable. No row goes out before the whole edit is known to be good.
-func (b *Batch) step(record Record, number int, edit tree.Edit, fault error, out Output) error {
+func (b *Batch) step(record Record, model schema.Model, journal string, number int, edit tree.Edit, fault error, out Output) (journaled bool, err error) {
 	draft := tree.NewDraft(b.rows, b.scratch.overflow)
 	defer draft.Close()
 	if fault == nil {
-		fault = tree.Apply(draft, record.root(), edit, b.keys)
+		journaled, fault = tree.Apply(draft, record.root(model), edit, model)
 	}
 	switch {
 	case b.scratch.err != nil:
-		return b.scratch.err
+		return false, b.scratch.err
 	case fault == nil:
-		out.Step(number, nil)
-		return b.writeAll(draft, out)
+		if out.Step(number, nil); journaled {
+			if err := b.writeJournal(journal, draft.Changes(), out); err != nil {
+				return false, err
+			}
+		}
+		return journaled, b.writeAll(draft, out)
 	case record.Load && number > 1: // an event on top was set aside in its own turn
 		out.Step(number, nil)
 	default:
 		out.Step(number, fmt.Errorf("edit %d: %w", number, fault))
 	}
-	return nil
+	return false, nil
+}
+
+func (b *Batch) drop(prefix string, out Output) error {
+	dropped := tree.NewDraft(b.rows, b.scratch.overflow)
+	defer dropped.Close()
+	dropped.Drop(prefix)
+	return b.writeAll(dropped, out)
 }
 
 func (b *Batch) writeAll(draft *tree.Draft, out Output) error {
@@ -219,6 +286,7 @@ var nesting = regexp.MustCompile(`^\s*(\{|\[\s*["{\[])`)
 func (b *Batch) edit(i int) (tree.Edit, error) {
 	written, body := &b.event.Edits()[i], b.event.Body()
 	edit := tree.Edit{Operation: written.Operation, Target: written.Target, Value: jsontree.None}
+	edit.Where, edit.Point = placement(body, written.Node)
 	if written.Deletes() || written.ValueNode == jsontree.None || body.Text(written.ValueNode) == "null" {
 		return edit, nil
 	}
@@ -227,6 +295,7 @@ func (b *Batch) edit(i int) (tree.Edit, error) {
 	}
 	text := body.Text(edit.Value)
 	if err := b.embedded.Parse(text); err == nil && b.embedded.Nests(jsontree.Root) {
+		edit.Quoted, edit.QuotedValue = body, edit.Value
 		edit.Tree, edit.Value = &b.embedded, jsontree.Root
 	} else if err != nil && nesting.MatchString(text) {
 		return edit, fmt.Errorf("the string in the edit's value is %w", err)
@@ -234,14 +303,30 @@ func (b *Batch) edit(i int) (tree.Edit, error) {
 	return edit, nil // Any other string is a leaf's value.
 }
 
+// placement reads an edit's "where" and "point".
+func placement(body *jsontree.Tree, edit jsontree.Node) (where, point string) {
+	if body.Kind(edit) != jsontree.Object {
+		return "", ""
+	}
+	for member := body.First(edit); member != jsontree.None; member = body.Next(member) {
+		if body.Kind(member) != jsontree.String {
+			continue
+		}
+		switch _, name := path.SplitName(body.Name(member)); name {
+		case "where":
+			where = body.Text(member)
+		case "point":
+			point = body.Text(member)
+		}
+	}
+	return where, point
+}
+
 // tidy drops a tree whose epoch is over, or else writes some of its rows again.
 func (b *Batch) tidy(input Input, epoch int64, out Output) error {
 	out.Step(0, nil)
 	if input.Epoch != epoch {
-		dropped := tree.NewDraft(b.rows, b.scratch.overflow)
-		defer dropped.Close()
-		dropped.Drop(input.key())
-		if err := b.writeAll(dropped, out); err != nil {
+		if err := b.drop(input.key(), out); err != nil {
 			return err
 		}
 	}
@@ -255,7 +340,7 @@ func (b *Batch) tidy(input Input, epoch int64, out Output) error {
 	return b.scratch.err
 }
 
-// CheckLoad says why data can't be a device's whole tree. Large data needs a temporary file. If there can be none,
+// CheckLoad says why data can't be a whole tree, without a schema. Large data needs a temporary file. If there can be none,
 // the data passes, and the cache has the last word.
 func CheckLoad(data []byte, keys path.ListKeys) error {
 	var parsed jsontree.Tree
@@ -266,7 +351,8 @@ func CheckLoad(data []byte, keys path.ListKeys) error {
 	files.overflowTo(os.TempDir())
 	draft := tree.NewDraft(nil, files.overflow)
 	defer draft.Close()
-	if fault := tree.Apply(draft, Tree{}.root(), tree.Edit{Operation: "replace", Tree: &parsed, Value: jsontree.Root}, keys); files.err == nil {
+	model := schema.Model{ListKeys: keys}
+	if _, fault := tree.Apply(draft, Tree{}.root(model), tree.Edit{Operation: "replace", Tree: &parsed, Value: jsontree.Root}, model); files.err == nil {
 		return fault
 	}
 	return nil

@@ -10,6 +10,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/follow/golden"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 	"github.com/cmrelay/cmrelay/internal/yang/tree/naive"
 )
@@ -18,7 +19,7 @@ import (
 type fixture struct {
 	t     testing.TB
 	store *Store
-	keys  path.ListKeys
+	model schema.Model
 	tree  Tree
 	next  int64
 }
@@ -26,10 +27,12 @@ type fixture struct {
 func newFixture(t testing.TB, listKeys ...string) *fixture {
 	keys, err := path.ParseListKeys(listKeys)
 	check(t, err)
-	r := &fixture{t: t, store: NewStore(t.TempDir(), ""), keys: keys, tree: Tree{"CH/1", 7}}
+	r := &fixture{t: t, store: NewStore(t.TempDir(), ""), model: schema.Model{ListKeys: keys}, tree: Tree{"CH/1", 7}}
 	t.Cleanup(r.store.Close)
 	return r
 }
+
+func (r *fixture) models([]byte) schema.Model { return r.model }
 
 func eventBody(edits ...string) []byte {
 	return []byte(`{"push-change-update":{"datastore-changes":{"yang-patch":{"edit":[` + strings.Join(edits, ",") + `]}}}}`)
@@ -45,7 +48,9 @@ func edit(operation, target, value string) string {
 // apply returns the rows that a record leads to, and its faults.
 func (r *fixture) apply(input Input, value []byte, offset int64) (rows []tree.Change, faults error) {
 	check(r.t, r.store.View(func(stored tree.Rows) error {
-		for _, step := range NewBatch(stored, r.keys).Apply(Record{CacheInput: input, Value: value}, follow.Position{TopicID: "0a", Offset: offset}, r.tree.Epoch) {
+		batch := NewBatch(stored, r.model.ListKeys)
+		batch.models = r.models
+		for _, step := range batch.Apply(Record{CacheInput: input, Value: value}, follow.Position{TopicID: "0a", Offset: offset}, r.tree.Epoch) {
 			rows, faults = append(rows, step.Rows...), errors.Join(faults, step.Fault)
 		}
 		return nil
@@ -71,13 +76,7 @@ func (r *fixture) send(edits ...string) error {
 }
 
 func (r *fixture) read(target string, descendants bool) string {
-	steps, err := path.Parse(target, r.keys)
-	check(r.t, err)
-	var node []byte
-	err = r.store.View(func(rows tree.Rows) (err error) {
-		node, err = r.tree.Read(rows, steps, descendants, r.keys)
-		return err
-	})
+	node, err := r.store.Read(Query{r.tree.Handle, target, descendants}, r.tree.Epoch, r.model)
 	if !errors.Is(err, tree.ErrNotFound) {
 		check(r.t, err)
 	}
@@ -147,7 +146,7 @@ func TestCacheRules(t *testing.T) {
 			want: `{"cell":[{"id":4,"y":2}]}`},
 		"a whole list is replaced": {edits: []string{edit("merge", "/", `{"cell":[{"id":4},{"id":5}]}`), edit("replace", "/cell", `[{"id":6}]`)},
 			path: "cell", want: `{"cell":[{"id":6}]}`},
-		"a child with its parent's name": {edits: []string{edit("create", "/SubNetwork=1", `{"SubNetwork":[{"id":"2"}]}`)},
+		"a child with its parent's name": {edits: []string{edit("create", "/SubNetwork=1", ""), edit("create", "/SubNetwork=1", `{"SubNetwork":[{"id":"2"}]}`)},
 			want: `{"SubNetwork":[{"id":"1","SubNetwork":[{"id":"2"}]}]}`},
 		"two modules, one name": {edits: []string{edit("merge", "/a:top", `{"x":1}`), edit("merge", "/b:top", `{"x":2}`), edit("merge", "/a:top/a:in", `{}`)},
 			want: `{"a:top":{"x":1,"in":{}},"b:top":{"x":2}}`},

@@ -10,6 +10,7 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
@@ -22,9 +23,8 @@ type Tree struct {
 
 func handlePrefix(handle string) string { return url.QueryEscape(handle) + "/" }
 
-// key is that of the tree's progress row. Its nodes' keys start with root.
-func (t Tree) key() string  { return handlePrefix(t.Handle) + strconv.FormatInt(t.Epoch, 10) + "/" }
-func (t Tree) root() string { return t.key() + "data/" }
+// key is that of the tree's progress row, and starts those of all its other rows.
+func (t Tree) key() string { return handlePrefix(t.Handle) + strconv.FormatInt(t.Epoch, 10) + "/" }
 
 // TreeOf names the tree that a row of the cache table belongs to.
 func TreeOf(key string) (Tree, bool) {
@@ -49,9 +49,9 @@ func Trees(rows tree.Rows) []Tree {
 	return trees
 }
 
-// Read gives a node of the tree, as tree.Read does.
+// Read gives a node of the tree of a device without a schema, as tree.Read does.
 func (t Tree) Read(rows tree.Rows, steps path.Path, descendants bool, keys path.ListKeys) ([]byte, error) {
-	return tree.Read(rows, t.root(), steps, descendants, keys)
+	return t.read(tree.NewDraft(rows, nil), steps, descendants, schema.Model{ListKeys: keys})
 }
 
 // Input says what a record for the cache is: an event, a device's whole data or, with neither, a call to tidy.
@@ -63,6 +63,8 @@ type Input struct {
 	Since int64 `json:"since,omitempty"`
 	// Rewrite has rows that a stale replica wrote over.
 	Rewrite []string `json:"rewrite,omitempty"`
+	// Convert asks for the tree to be laid out by its device's schema. The last release does nothing for it.
+	Convert bool `json:"convert,omitempty"`
 }
 
 // Format gives the versions in which it is stored.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
@@ -22,8 +23,8 @@ type Query struct {
 
 // Read gives a node in NCMP's shape, from the rows read so far. epoch is the cm-handle's, or 0 while its
 // data sync is off. Its own errors are ErrOff, ErrInvalid and tree.ErrNotFound.
-func (c *Store) Read(q Query, epoch int64, keys path.ListKeys) (node []byte, err error) {
-	steps, err := path.Parse(q.Path, keys)
+func (c *Store) Read(q Query, epoch int64, model schema.Model) (node []byte, err error) {
+	steps, err := path.Parse(q.Path, path.ListKeys{}) // The model names positional keys.
 	if err != nil {
 		return nil, fmt.Errorf("the path is %w: %w", ErrInvalid, err)
 	}
@@ -31,7 +32,13 @@ func (c *Store) Read(q Query, epoch int64, keys path.ListKeys) (node []byte, err
 		return nil, ErrOff
 	}
 	err = c.View(func(rows tree.Rows) (err error) {
-		if node, err = (Tree{q.Handle, epoch}).Read(rows, steps, q.Descendants, keys); err != nil && !errors.Is(err, tree.ErrNotFound) {
+		var files scratch
+		files.overflowTo(c.dir)
+		draft := tree.NewDraft(rows, files.overflow)
+		defer draft.Close()
+		if node, err = (Tree{q.Handle, epoch}).read(draft, steps, q.Descendants, model); files.err != nil {
+			return files.err
+		} else if err != nil && !errors.Is(err, tree.ErrNotFound) {
 			return fmt.Errorf("the path is %w here: %w", ErrInvalid, err)
 		}
 		return err

@@ -23,7 +23,7 @@ func wideList(from, to int) string {
 }
 
 func (r *fixture) stream(record Record, offset int64) (out steps, err error) {
-	err = r.store.InBatch(r.keys, func(b *Batch) error {
+	err = r.store.InBatch(r.models, func(b *Batch) error {
 		return b.Stream(record, record.eventsOnTop, follow.Position{TopicID: "0a", Offset: offset}, r.tree.Epoch, &out)
 	})
 	return out, err
@@ -77,7 +77,7 @@ func TestALoadStopsReadingEventsAtItsLimit(t *testing.T) {
 	}
 	var out steps
 	load := Record{CacheInput: Input{Tree: r.tree, Load: true}, Value: []byte(`{"a":1}`)}
-	check(t, r.store.InBatch(r.keys, func(b *Batch) error { return b.Stream(load, endless, follow.Position{Offset: 1}, r.tree.Epoch, &out) }))
+	check(t, r.store.InBatch(r.models, func(b *Batch) error { return b.Stream(load, endless, follow.Position{Offset: 1}, r.tree.Epoch, &out) }))
 	if read != maxEditsOnTop/perEvent+1 || len(out) != 1 || !errors.Is(out[0].Fault, errTooManyOnTop) || len(out[0].Rows) != 1 {
 		t.Errorf("after %d events it gives %v", read, out)
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
-	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
@@ -76,8 +75,8 @@ func (c *Store) View(read func(tree.Rows) error) error {
 }
 
 // InBatch calls use with a batch on the rows as they are now. It keeps large changes in files beside the store's.
-func (c *Store) InBatch(keys path.ListKeys, use func(*Batch) error) error {
-	return c.View(func(rows tree.Rows) error { return inBatch(rows, keys, c.dir, use) })
+func (c *Store) InBatch(models Models, use func(*Batch) error) error {
+	return c.View(func(rows tree.Rows) error { return inBatch(rows, models, c.dir, use) })
 }
 
 func (c *Store) flush() (err error) {
@@ -167,8 +166,11 @@ func (c storeRows) Set(key string, value []byte) error {
 
 // checkRow looks at a row's version. A tree's progress row has only its cm-handle and epoch in its key.
 func checkRow(key string, value []byte) error {
-	if strings.Count(key, "/") == 2 {
+	_, rest, _ := strings.Cut(key, "/")
+	if _, rest, _ = strings.Cut(rest, "/"); rest == "" {
 		return versioned.CheckAs[treeProgress](value)
+	} else if strings.HasPrefix(rest, journalsSegment+"/") {
+		return versioned.CheckAs[page](value)
 	}
 	return tree.CheckRow(value)
 }

@@ -89,7 +89,7 @@ func (r *Replica) runCacheOnce(ctx context.Context, now *running) (err error) {
 		for range every(ctx, tidyInterval) {
 			if now.ready() == nil {
 				var records []*kafka.Record
-				for _, input := range c.store.Untidy(env.Goka.StaleRows(names.CacheTable()), env.Subscriptions.DataSync) {
+				for _, input := range c.store.Untidy(env.Goka.StaleRows(names.CacheTable()), env.Subscriptions.DataSync, env.Subscriptions.Model) {
 					records = append(records, cache.Encode(names.CacheInput(), input, nil))
 				}
 				now.askToTidy(ctx, records)
@@ -125,5 +125,5 @@ func (r *Replica) ReadCache(ctx context.Context, q cache.Query) ([]byte, error) 
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	_ = append(slices.Clip(now.followed), c.store.Table(r.cfg.Names)).CatchUp(ctx, now.env.Cluster) // Without an answer, old rows are better than none.
-	return c.store.Read(q, now.env.Subscriptions.DataSync([]byte(q.Handle)), r.cfg.ListKeys)
+	return c.store.Read(q, now.env.Subscriptions.DataSync([]byte(q.Handle)), now.env.Subscriptions.Model([]byte(q.Handle)))
 }

@@ -143,10 +143,10 @@ func (o *outliner) addType(leaf *node, compared bool) (int, error) {
 	if err != nil || !compared {
 		return 0, err
 	}
-	if v.flaw != nil || len(v.forms) == 0 {
+	if v.flaw != nil || len(v.forms)+len(v.literals) == 0 {
 		return 0, v.flaw
 	}
-	key := fmt.Append(nil, v.forms)
+	key := fmt.Append(nil, v.forms, v.literals)
 	for _, typ := range v.identityrefs {
 		key = fmt.Appendf(key, " %p", typ)
 	}
@@ -157,7 +157,7 @@ func (o *outliner) addType(leaf *node, compared bool) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	index, err := intern(o, &o.outline.Types, o.types, schema.Type{Forms: v.forms, Identities: names}, leaf.definition)
+	index, err := intern(o, &o.outline.Types, o.types, schema.Type{Forms: v.forms, Identities: names, Literals: v.literals}, leaf.definition)
 	o.typeOfValues[string(key)] = index + 1
 	return index + 1, err
 }

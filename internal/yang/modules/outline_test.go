@@ -204,7 +204,7 @@ func TestForms(t *testing.T) {
 func TestEqualSubtreesAndTypesAppearOnce(t *testing.T) {
 	o := mustParse(t, mod("a", `
 		container one { container in { leaf-list p { type int8; } leaf-list q { type uint32; } } }
-		container two { container in { leaf-list q { type int16; } leaf-list p { type int64; } } }`))
+		container two { container in { leaf-list q { type int16; } leaf-list p { type int32; } } }`))
 	if len(o.Nodes) != 6 || len(o.Types) != 1 {
 		t.Errorf("%d nodes and %d types", len(o.Nodes), len(o.Types))
 	}

@@ -10,6 +10,7 @@ import (
 // values is what a type says about the spellings of its values.
 type values struct {
 	forms        []schema.Form
+	literals     []schema.Literal
 	identityrefs []*statement
 	// closed is set once a member takes any string, because a union's later members are then never reached.
 	closed bool
@@ -22,6 +23,12 @@ type values struct {
 func (v *values) add(form schema.Form) {
 	if !v.closed && !slices.Contains(v.forms, form) {
 		v.forms = append(v.forms, form)
+	}
+}
+
+func (v *values) addLiteral(literal schema.Literal) {
+	if !v.closed && !slices.Contains(v.literals, literal) {
+		v.literals = append(v.literals, literal)
 	}
 }
 
@@ -107,8 +114,15 @@ func (w *typeWalk) follow(typ *statement, patterned bool) error {
 	}
 	patterned = patterned || typ.first("pattern") != nil
 	switch typ.argument {
-	case "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64":
+	case "int8", "int16", "int32", "uint8", "uint16", "uint32":
 		w.add(schema.Integer)
+		w.addLiteral(schema.Number)
+	case "int64", "uint64":
+		w.add(schema.Integer)
+	case "boolean":
+		w.addLiteral(schema.Boolean)
+	case "empty":
+		w.addLiteral(schema.Empty)
 	case "decimal64":
 		w.add(schema.Decimal)
 	case "bits":
@@ -185,6 +199,9 @@ func (w *typeWalk) followLeafref(typ *statement) (err error) {
 	}
 	for _, form := range theirs.forms {
 		w.add(form)
+	}
+	for _, literal := range theirs.literals {
+		w.addLiteral(literal)
 	}
 	for _, identityref := range theirs.identityrefs {
 		w.addIdentityref(identityref)

@@ -26,16 +26,19 @@ type Type struct {
 	Forms []Form `json:"forms"`
 	// Identities lists the values of an identityref, as "module:name".
 	Identities []string `json:"identities,omitempty"`
+	// Literals lists the values that JSON doesn't write as strings. The cache needs it for a key that only a path spells.
+	Literals []Literal `json:"literals,omitempty"`
 }
 
 type values struct {
-	forms []Form
+	forms    []Form
+	literals []Literal
 	// identities has every spelling that is clear.
 	identities map[string]string
 }
 
 func newValues(t Type, modules []Module) *values {
-	v := &values{forms: t.Forms, identities: map[string]string{}}
+	v := &values{forms: t.Forms, literals: t.Literals, identities: map[string]string{}}
 	short := map[string][]string{}
 	for _, identity := range t.Identities {
 		module, name, _ := strings.Cut(identity, ":")

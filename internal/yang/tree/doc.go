@@ -2,8 +2,8 @@
 //
 // # Rows
 //
-// There is one row for each container, list and list entry, and a leaf is stored in its parent's row. The cost of
-// an edit therefore depends on what it changes, and not on how much the device holds.
+// There is one row for each container, list and list entry, and a leaf is stored in its parent's row, with its
+// annotation. The cost of an edit therefore depends on what it changes, and not on how much the device holds.
 //
 // A row's key is its parent's key, one more segment and a slash. So a subtree is a range of keys, and parents sort
 // before their children. The leaf /site/cell[id=4]/pci needs these rows below the root:
@@ -15,14 +15,23 @@
 // # Edits
 //
 // [Apply] follows the target's steps from the root (tree.go), and then drops the subtree there or merges the value
-// into it (edit.go). It writes to a [Draft] on top of the table, which then yields the rows that differ. So an edit
-// that fails changes nothing, and the caller decides how the changes are stored. A large draft moves out of memory, to
-// a place that the caller gives it. [Read] follows a path in the same way, and writes out the rows below it (read.go).
+// into it (edit.go, merge.go). It writes to a [Draft] on top of the table, which then yields the rows that differ. So
+// an edit that fails changes nothing, and the caller decides how the changes are stored. A large draft moves out of
+// memory, to a place that the caller gives it. [Read] follows a path in the same way, and writes out the rows below it
+// (read.go). Both ask a [schema.Model] about each name on the way (child.go).
 //
-// # List entries
+// # Nodes that the schema has
 //
-// There is no YANG schema, so a list's keys may be unknown. One entry may be addressed as cell=4, as cell[id=4],
-// or by an object in a value. The key names that an edit uses for this are its key scheme.
+// Their kind says what a value must be (known.go). An entry's segment has the canonical values of its keys, or a serial
+// number in a list without keys (exact.go). Where order counts, each entry's row names its neighbours, so a move
+// changes a few rows however long the list is (order.go).
+//
+// The rows say enough about themselves to be read without their schema, so [Convert] needs only the new one.
+//
+// # Nodes that it lacks
+//
+// A value's shape says what they are (guessed.go), and a list's keys may be unknown. One entry may be addressed as
+// cell=4, as cell[id=4], or by an object in a value. The key names that an edit uses for this are its key scheme.
 //
 // An entry's segment is made from the key values with which it was first addressed, so a later edit with the same
 // values finds it with one look-up. The list's row records the key schemes that were used. Only if those differ

@@ -3,6 +3,7 @@ package tree
 import (
 	"crypto/sha256"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"net/url"
 	"slices"
@@ -10,7 +11,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // A key scheme is usually the key names joined by commas. These are the others. They are stored, so they can't
@@ -20,8 +23,8 @@ const (
 	byUnnamedKeys = "="
 	// byContent is for an entry without any known key, which is identified by a hash of its content.
 	byContent = "#"
-	// byLaterName is for a leaf "name" that is not the entry's first leaf, and so may not be its key.
-	byLaterName = "name?"
+	// inDoubt follows a guess other than the likeliest that is not the entry's first leaf, and so may not be its key.
+	inDoubt = "?"
 )
 
 func names(keys []path.Key) []string {
@@ -50,11 +53,15 @@ func entryID(keys []path.Key) string {
 }
 
 // keys returns the leaves that hold these keys, or nil if there are none with those values. For positional keys it
-// tries id, then name, and then the first leaves, because devices write an entry's keys first.
+// tries the likely keys, and then the first leaves, because devices write an entry's keys first.
 func (l leaves) keys(keys []path.Key) leaves {
 	candidates := [][]string{names(keys)}
 	if keyScheme(keys) == byUnnamedKeys {
-		candidates = [][]string{{"id"}, {"name"}, l.firstNames(len(keys))}
+		guess := schema.GuessKey(func(name string) bool {
+			value, ok := l.text(name)
+			return ok && value == keys[0].Value
+		})
+		candidates = [][]string{{guess}, l.firstNames(len(keys))}
 	}
 	for _, candidate := range candidates {
 		if found := l.named(candidate); slices.EqualFunc(found, keys, func(a, b path.Key) bool { return a.Value == b.Value }) {
@@ -67,14 +74,23 @@ func (l leaves) keys(keys []path.Key) leaves {
 // firstNames returns the names of the first n leaves, as a guess at an entry's keys. It makes no guess at a single
 // key if the entry has an id.
 func (l leaves) firstNames(n int) []string {
-	if n == 1 && l.index("", "id") >= 0 {
+	if n == 1 && l.index("", likeliestKey()) >= 0 {
 		return nil
 	}
 	var first []string
-	for _, one := range l[:min(n, len(l))] {
-		first = append(first, one.name)
+	for _, one := range l {
+		if len(first) < n && one.name != ownAnnotations {
+			first = append(first, one.name)
+		}
 	}
 	return first
+}
+
+// likeliestKey is the guess that goes before all others.
+func likeliestKey() string { return schema.GuessKey(func(string) bool { return true }) }
+
+func isLikelyKey(name string) bool {
+	return schema.GuessKey(func(leaf string) bool { return leaf == name }) != ""
 }
 
 // named returns these leaves as keys, or nil if one is missing.
@@ -94,7 +110,10 @@ func (l leaves) named(names []string) []path.Key {
 func (l leaves) contradict(keys []path.Key) bool {
 	return l.keys(keys) == nil && slices.ContainsFunc(keys, func(key path.Key) bool {
 		if key.Name == "" && len(keys) == 1 {
-			key.Name = "id"
+			if len(l) > 0 && text(l[0].value) == key.Value { // The id isn't the key, which devices write first.
+				return false
+			}
+			key.Name = likeliestKey()
 		}
 		value, ok := l.text(key.Name)
 		return ok && value != key.Value
@@ -102,7 +121,7 @@ func (l leaves) contradict(keys []path.Key) bool {
 }
 
 func (t *tree) listKeys(list *nodeRef) []string {
-	if configured := t.keys.Of(list.module, list.name); configured != nil || list.node == nil {
+	if configured := t.model.Child(schema.Info{}, list.module, list.name).Keys; configured != nil || list.node == nil {
 		return configured
 	}
 	return list.Keys
@@ -150,10 +169,10 @@ func (t *tree) entry(list *nodeRef, keys []path.Key, create bool) *nodeRef {
 		t.recordKeyScheme(list, scheme)
 	}
 	if at.node == nil {
-		at.node = new(node)
+		at.node, at.made = new(node), true
 		for _, key := range keys {
 			if key.Name != "" {
-				at.Leaves.merge(leaf{name: key.Name, value: quote(key.Value)})
+				at.Leaves = append(at.Leaves, leaf{name: key.Name, value: quote(key.Value)})
 			} else if len(keys) == 1 {
 				at.Key = &key.Value
 			}
@@ -182,7 +201,7 @@ func (t *tree) recordKeyScheme(list *nodeRef, scheme string) {
 func (t *tree) search(list *nodeRef, keys []path.Key) *nodeRef {
 	scheme := keyScheme(keys)
 	compatible := func(other string) bool {
-		return other == scheme || other == byLaterName && scheme == "name" || scheme == byUnnamedKeys && len(keys) == 1 && (other == "id" || other == "name")
+		return other == scheme || other == scheme+inDoubt || scheme == byUnnamedKeys && len(keys) == 1 && isLikelyKey(other)
 	}
 	if !slices.ContainsFunc(list.KeySchemes, func(other string) bool { return !compatible(other) }) {
 		return nil
@@ -231,48 +250,138 @@ func indexPrefix(index string, keys []path.Key) string {
 	return index + id + "/"
 }
 
-// keysOfEntry returns the keys of an entry in a value. They are the list's keys if those are known, else id, else
-// name.
+// keysOfEntry returns the keys of an entry in a value. They are the list's keys if those are known, else a guess.
 func (t *tree) keysOfEntry(list *nodeRef, entry leaves) []path.Key {
 	own := t.listKeys(list)
 	if own == nil {
-		if keys := entry.named([]string{"id"}); keys != nil {
-			return keys
+		if guess := schema.GuessKey(func(name string) bool { return entry.index("", name) >= 0 }); guess != "" {
+			return entry.named([]string{guess})
 		}
-		return entry.named([]string{"name"})
+		return nil
 	}
 	keys := entry.named(own)
 	if keys == nil {
-		t.fail("an entry of the list %q lacks its keys, %s", list.name, strings.Join(own, ","))
+		t.failWithoutKeys(list.name, own)
 	}
 	return keys
 }
 
-// entryFor finds or makes the node for an entry in a value. An entry without keys is identified by its content, so
-// that applying the edit twice doesn't add it twice. It returns nil if the keys are too long.
-func (t *tree) entryFor(list *nodeRef, entry value) *nodeRef {
-	written := entry.leaves()
-	if keys := t.keysOfEntry(list, written); keys != nil {
-		if slices.ContainsFunc(keys, func(key path.Key) bool { return len(key.Value) > maxKeyBytes }) {
+func hasLongKey(keys []path.Key) bool {
+	return slices.ContainsFunc(keys, func(key path.Key) bool { return len(key.Value) > maxKeyBytes })
+}
+
+// tally counts texts by their hashes, because an array may have millions of entries with long keys.
+type tally struct {
+	seed   maphash.Seed
+	counts map[uint64]int32
+}
+
+func newTally() tally { return tally{maphash.MakeSeed(), map[uint64]int32{}} }
+
+func (t tally) add(text string) int {
+	t.counts[maphash.String(t.seed, text)]++
+	return t.count(text)
+}
+
+func (t tally) count(text string) int { return int(t.counts[maphash.String(t.seed, text)]) }
+
+// mergeEntries merges the entries in a value into a list that the schema lacks. Entries that share what was taken for
+// their keys show that it wasn't, and are known by their content.
+func (t *tree) mergeEntries(list *nodeRef, v value) {
+	shared, taken := t.sharedKeys(list, v), newTally()
+	for entry := range v.objects() {
+		if entry.First(entry.node) == jsontree.None || t.err != nil {
+			continue
+		}
+		var at *nodeRef
+		written := entry.leaves()
+		switch keys := t.keysOfEntry(list, written); {
+		case hasLongKey(keys):
 			t.failAsTooLong(list.name)
-			return nil
+			return
+		case keys == nil:
+		case shared.count(keyScheme(keys)+entryID(keys)) > 1:
+			t.dropEarlierVersion(list, keys, written)
+		case !slices.Contains(list.KeySchemes, byContent) || t.entryAt(list, contentID(entry.Raw(entry.node))).node == nil:
+			at = t.entryFor(list, keys, written)
 		}
-		at := t.entry(list, keys, true)
-		if keyScheme(keys) == "name" && written[0].name != "name" && t.listKeys(list) == nil {
-			t.recordKeyScheme(list, byLaterName)
+		if at == nil || taken.add(at.key) > 1 {
+			id := contentID(entry.Raw(entry.node))
+			at = t.entryByContent(list, nth(id, taken.add(id)))
+		} else if len(at.Leaves) == len(at.Leaves.keys(t.keysOfEntry(list, written))) && !slices.ContainsFunc(at.Leaves, isAnnotated) {
+			at.Leaves = nil // The entry has only its keys so far, and the value has them in the device's order.
 		}
-		// If the entry has only its keys so far, the value's leaves replace them, to keep the device's order.
-		if len(at.Leaves) == len(at.Leaves.keys(keys)) {
-			at.Leaves = nil
+		if at.made {
+			list.Serial++
+			at.Serial = list.Serial
 		}
-		return at
+		t.merge(at, entry)
 	}
-	t.recordKeyScheme(list, byContent)
-	at := t.load(fmt.Sprintf("%s#%.12x/", list.key, contentHash(entry.Raw(entry.node))), list.name, list.module)
-	if at.node == nil {
-		at.node = new(node)
+	t.save(list)
+}
+
+// sharedKeys counts the keys that several of a value's entries have.
+func (t *tree) sharedKeys(list *nodeRef, v value) tally {
+	all := newTally()
+	for entry := range v.objects() {
+		if entry.First(entry.node) == jsontree.None {
+			continue
+		}
+		if keys := t.keysOfEntry(list, entry.leaves()); keys != nil && !hasLongKey(keys) {
+			all.add(keyScheme(keys) + entryID(keys))
+		}
+	}
+	shared := tally{all.seed, map[uint64]int32{}}
+	for hash, count := range all.counts {
+		if count > 1 {
+			shared.counts[hash] = count
+		}
+	}
+	return shared
+}
+
+// dropEarlierVersion drops the entry that these keys have named so far, if the written one has all that it has.
+func (t *tree) dropEarlierVersion(list *nodeRef, keys []path.Key, written leaves) {
+	old := t.entryAt(list, entryID(keys))
+	if old.node == nil || slices.ContainsFunc(old.Leaves, func(one leaf) bool {
+		value, ok := written.text(one.name)
+		return !ok || value != text(one.value)
+	}) {
+		return
+	}
+	if _, below := t.rows.Seek(old.key+"\x00", old.key); below == nil {
+		t.rows.Drop(old.key)
+	}
+}
+
+// entryFor finds or makes the node for an entry in a value, by its keys.
+func (t *tree) entryFor(list *nodeRef, keys []path.Key, written leaves) *nodeRef {
+	at := t.entry(list, keys, true)
+	if guess := keys[0].Name; t.listKeys(list) == nil && guess != likeliestKey() && written[0].name != guess {
+		t.recordKeyScheme(list, guess+inDoubt)
 	}
 	return at
+}
+
+// entryByContent finds or makes an entry that no keys name. Its content does, so that applying the edit twice doesn't
+// add it twice.
+func (t *tree) entryByContent(list *nodeRef, segment string) *nodeRef {
+	t.recordKeyScheme(list, byContent)
+	at := t.entryAt(list, segment)
+	if at.node == nil {
+		at.node, at.made = new(node), true
+	}
+	return at
+}
+
+func contentID(entry string) string { return fmt.Sprintf("#%.12x", contentHash(entry)) }
+
+// nth tells equal entries apart.
+func nth(segment string, n int) string {
+	if n == 1 {
+		return segment
+	}
+	return fmt.Sprintf("%s;%d", segment, n)
 }
 
 // maxCanonicalBytes bounds the memory of putting an entry in canonical form, which takes several copies of it.

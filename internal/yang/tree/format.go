@@ -2,8 +2,14 @@ package tree
 
 import "github.com/cmrelay/cmrelay/codecs/versioned"
 
-// Format gives the versions in which it is stored.
-func (node) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
+// Format gives the versions in which it is stored. Only a schema leads to version 2, which the last release would
+// misread: it knows one root, and neither canonical keys nor links.
+func (n node) Format() versioned.Format {
+	if n.Schema != "" || n.Exact || n.Prev != "" || n.Next != "" {
+		return versioned.Format{Version: 2, Latest: 2}
+	}
+	return versioned.Format{Version: 1, Latest: 2}
+}
 
 // CheckRow looks only at the version of a stored node.
 func CheckRow(value []byte) error { return versioned.CheckAs[node](value) }

@@ -2,7 +2,6 @@ package tree
 
 import (
 	"bytes"
-	"iter"
 	"slices"
 	"strings"
 
@@ -14,28 +13,50 @@ import (
 
 // node is the content of a row. It is a container or a list entry with its leaves, or a list.
 type node struct {
+	// Schema is, in the root, the ID of the schema that laid the tree out.
+	Schema string `json:"schema,omitempty"`
 	Module string `json:"module,omitempty"`
 	Leaves leaves `json:"leaves,omitempty"`
 
 	List bool `json:"list,omitempty"`
-	// Keys are the names of a list's keys, from the first target that named them.
+	// Exact is set for a list of the schema. Its entries' segments have their keys' canonical values.
+	Exact bool `json:"exact,omitempty"`
+	// Keys are the names of a list's keys, from the schema or else from the first target that named them.
 	Keys []string `json:"keys,omitempty"`
 	// KeySchemes has the key schemes with which a list's entries have been addressed so far.
 	KeySchemes []string `json:"namedBy,omitempty"`
 	// Key is the key's value, in an entry that was made for a target with one positional key.
 	Key *string `json:"key,omitempty"`
+	// Serial is the last number that a list gave out, and an entry's own. Without a schema, the entries of an array are
+	// numbered, in case a schema comes and says that their order counts.
+	Serial int `json:"serial,omitempty"`
+
+	// Ordered is set for a list whose entries are linked in their order.
+	Ordered bool `json:"ordered,omitempty"`
+	// Prev and Next are the segments of an entry's neighbours. The list closes the ring: its Next is the first entry,
+	// and its own segment is empty.
+	Prev string `json:"prev,omitempty"`
+	Next string `json:"next,omitempty"`
 }
 
-// leaf is a leaf or a leaf-list. Its value is JSON, as the device wrote it.
-type leaf struct{ module, name, value string }
+// leaf is a leaf, a leaf-list, anydata, or under the name "@" the node's own annotations. Its value is JSON, as the
+// device wrote it, and so is its annotation, if it has one.
+type leaf struct{ module, name, value, annotation string }
+
+// ownAnnotations is the member with the annotations of a container or an entry.
+const ownAnnotations = "@"
 
 // leaves are in the order in which they were first written, and stored as a JSON object.
 type leaves []leaf
 
+// MarshalJSON writes an annotation after its leaf and without a module, which the last release would take for the
+// leaf's.
 func (l leaves) MarshalJSON() ([]byte, error) {
 	out := []byte{'{'}
 	for _, one := range l {
-		out = append(appendName(out, one.module, one.name), one.value...)
+		if out = append(appendName(out, one.module, one.name), one.value...); one.annotation != "" {
+			out = append(appendName(out, "", "@"+one.name), one.annotation...)
+		}
 	}
 	return append(out, '}'), nil
 }
@@ -47,26 +68,52 @@ func (l *leaves) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	for decoder.PeekKind() == '"' {
-		member, err := decoder.ReadToken()
+		token, err := decoder.ReadToken()
 		if err != nil {
 			return err
 		}
-		module, name := path.SplitName(member.String())
+		member := token.String()
 		value, err := decoder.ReadValue()
 		if err != nil {
 			return err
 		}
-		*l = append(*l, leaf{module, name, string(value)})
+		l.add(member, string(value))
 	}
 	return nil
 }
 
+func (l *leaves) add(member, value string) {
+	if path.Annotates(member) && nests(value) {
+		if i := l.lastNamed(member[1:]); i >= 0 {
+			(*l)[i].annotation = value
+			return
+		}
+	}
+	module, name := path.SplitName(member)
+	*l = append(*l, leaf{module: module, name: name, value: value})
+}
+
+func (l leaves) lastNamed(member string) int {
+	var step path.Step
+	step.Module, step.Name = path.SplitName(member)
+	for i, one := range slices.Backward(l) {
+		if step.Names(one.module, one.name) {
+			return i
+		}
+	}
+	return -1
+}
+
 // appendName starts the next member of the object that out ends in.
 func appendName(out []byte, module, name string) []byte {
-	if module != "" {
-		name = module + ":" + name
+	return append(appendString(appendComma(out), qualified(module, name)), ':')
+}
+
+func qualified(module, name string) string {
+	if module == "" {
+		return name
 	}
-	return append(appendString(appendComma(out), name), ':')
+	return module + ":" + name
 }
 
 func appendComma(out []byte) []byte {
@@ -83,17 +130,36 @@ func appendString(out []byte, text string) []byte {
 
 func quote(text string) string { return string(appendString(nil, text)) }
 
+func nests(value string) bool { return value[0] == '{' || value[0] == '[' }
+
+// isEmptyType reports whether a value is the one of YANG's type "empty".
+func isEmptyType(value string) bool {
+	return value[0] == '[' && strings.TrimSpace(value[1:len(value)-1]) == "null"
+}
+
 // text is a leaf's value as a path would spell it.
 func text(value string) string {
-	if value[0] == '"' {
+	switch {
+	case value[0] == '"':
 		return jsontree.Unquote(value)
+	case isEmptyType(value):
+		return ""
 	}
 	return value
 }
 
+// index finds a leaf by its name. Modules are compared only where both sides have one.
 func (l leaves) index(module, name string) int {
 	step := path.Step{Module: module, Name: name}
 	return slices.IndexFunc(l, func(one leaf) bool { return step.Names(one.module, one.name) })
+}
+
+// find gives the index of a child's leaf, or -1.
+func (l leaves) find(c child) int {
+	if !c.exact {
+		return l.index(c.Module, c.Name)
+	}
+	return slices.IndexFunc(l, func(one leaf) bool { return one.name == c.Name && one.module == c.Module })
 }
 
 func (l leaves) text(name string) (string, bool) {
@@ -103,77 +169,37 @@ func (l leaves) text(name string) (string, bool) {
 	return "", false
 }
 
-func (l *leaves) remove(module, name string) {
-	if i := l.index(module, name); i >= 0 {
+// remove reports whether there was such a leaf.
+func (l *leaves) remove(c child) bool {
+	i := l.find(c)
+	if i >= 0 {
 		*l = slices.Delete(*l, i, i+1)
 	}
+	return i >= 0
 }
 
 // merge sets a leaf, or adds the values that a leaf-list lacks.
-func (l *leaves) merge(next leaf) {
-	i := l.index(next.module, next.name)
+func (l *leaves) merge(c child, value string) {
+	i := l.find(c)
 	if i < 0 {
-		*l = append(*l, next)
+		*l = append(*l, leaf{module: c.Module, name: c.Name, value: value})
 		return
 	}
 	old := &(*l)[i]
 	if old.module == "" {
-		old.module = next.module
+		old.module = c.Module
 	}
-	if !old.isList() || !next.isList() {
-		old.value = next.value
-		return
+	if old.isList() && value[0] == '[' && c.mayBeLeafList() {
+		old.addValues(c, value)
+	} else {
+		old.value = value
 	}
-	existing := map[string]bool{}
-	for value := range old.values() {
-		existing[text(value)] = true
-	}
-	switch added := next.keepValues(func(value string) bool { return !existing[value] }); {
-	case len(existing) == 0:
-		old.value = next.value
-	case added:
-		old.value = old.value[:len(old.value)-1] + "," + next.value[1:]
-	}
-}
-
-func (l leaf) isList() bool { return l.value[0] == '[' }
-
-// values yields a leaf-list's values as JSON, one at a time, as there may be millions.
-func (l leaf) values() iter.Seq[string] {
-	return func(yield func(string) bool) {
-		if !l.isList() {
-			return
-		}
-		decoder := jsontext.NewDecoder(strings.NewReader(l.value), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-		_, _ = decoder.ReadToken() // it was valid when it was stored
-		for decoder.PeekKind() != ']' {
-			value, err := decoder.ReadValue()
-			if end := int(decoder.InputOffset()); err != nil || !yield(l.value[end-len(value):end]) {
-				return
-			}
-		}
-	}
-}
-
-// keepValues leaves a leaf-list with the values whose text is wanted, and reports whether there are any.
-func (l *leaf) keepValues(wanted func(text string) bool) bool {
-	kept := []byte{'['}
-	for value := range l.values() {
-		if wanted(text(value)) {
-			if len(kept) > 1 {
-				kept = append(kept, ',')
-			}
-			kept = append(kept, value...)
-		}
-	}
-	l.value = string(kept) + "]"
-	return len(kept) > 1
 }
 
 // size is at most what the leaves take in a row, but for white space in their values.
 func (l leaves) size() (bytes int) {
 	for _, one := range l {
-		bytes += len(one.module) + len(one.name) + len(one.value)
+		bytes += len(one.module) + len(one.name) + len(one.value) + len(one.annotation)
 	}
 	return bytes
 }

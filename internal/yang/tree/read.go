@@ -3,9 +3,11 @@ package tree
 import (
 	"cmp"
 	"errors"
+	"iter"
 	"slices"
 
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // ErrNotFound says that the tree has no node at a path.
@@ -13,8 +15,9 @@ var ErrNotFound = errors.New("no such node is cached")
 
 // Read returns the node at a path in NCMP's form: an object with the node's name, and with list entries in an array.
 // For the root, it returns every top-level node. Without descendants, a node has only its leaves.
-func Read(rows Rows, root string, steps path.Path, descendants bool, keys path.ListKeys) ([]byte, error) {
-	r := reader{tree: newTree(NewDraft(rows, nil), keys), descendants: descendants, out: []byte{'{'}}
+func Read(draft *Draft, root string, steps path.Path, descendants bool, model schema.Model) ([]byte, error) {
+	r := reader{tree: newTree(draft, model), descendants: descendants, out: []byte{'{'}}
+	defer r.searched.Close()
 	if len(steps) == 0 {
 		rootRef := r.walk(root, nil, false)
 		r.leaves(rootRef)
@@ -34,33 +37,42 @@ type reader struct {
 	out         []byte
 }
 
+// render returns the value of a container, an entry or a list, with its descendants.
+func (t *tree) render(at *nodeRef) []byte {
+	r := reader{tree: t, descendants: true}
+	if at.List {
+		r.array(at, r.entries(at))
+	} else {
+		r.object(at, at)
+	}
+	return r.out
+}
+
 func (r *reader) target(parent *nodeRef, step path.Step) {
-	if at := r.step(parent, step, false); at != nil && len(step.Keys) == 0 {
+	c := r.child(parent, step.Module, step.Name)
+	if i := parent.Leaves.find(c); i >= 0 {
+		found := parent.Leaves[i]
+		if !namesEntry(step) || !c.mayBeLeafList() && step.Position == 1 || found.keep(c, step, true) {
+			r.leaf(found, cmp.Or(found.module, parent.module))
+		}
+	} else if list := r.tree.member(parent, c); list.node != nil && list.Exact && namesEntry(step) {
+		r.list(list, list.module, r.matching(list, step))
+	} else if at := r.step(parent, step, false); at != nil && len(step.Keys) == 0 {
 		r.member(at, at.module)
 	} else if at != nil {
-		r.out = append(appendName(r.out, at.module, at.name), '[')
-		r.object(at, r.tree.member(parent, step.Module, step.Name))
-		r.out = append(r.out, ']')
-	} else if i := parent.Leaves.index(step.Module, step.Name); i >= 0 {
-		found := parent.Leaves[i]
-		if len(step.Keys) > 0 && !found.keepValues(func(value string) bool { return value == step.Keys[0].Value }) {
-			return
-		}
-		r.out = append(appendName(r.out, cmp.Or(found.module, parent.module), found.name), found.value...)
+		r.list(list, at.module, slices.Values([]*nodeRef{at}))
 	}
 }
 
-// ownModule returns the module to write before a name. RFC 7951 leaves it out if the parent has the same one.
-func ownModule(module string, parent *nodeRef) string {
-	if module == parent.module {
-		return ""
+func (r *reader) leaf(one leaf, module string) {
+	if r.out = append(appendName(r.out, module, one.name), one.value...); one.annotation != "" {
+		r.out = append(appendName(r.out, "", "@"+qualified(module, one.name)), one.annotation...)
 	}
-	return module
 }
 
 func (r *reader) leaves(at *nodeRef) {
 	for _, one := range at.Leaves {
-		r.out = append(appendName(r.out, ownModule(one.module, at), one.name), one.value...)
+		r.leaf(one, ownModule(one.module, at))
 	}
 }
 
@@ -74,35 +86,39 @@ func (r *reader) members(parent *nodeRef) {
 
 // member writes a container, or a list that has entries.
 func (r *reader) member(at *nodeRef, module string) {
-	before := len(r.out)
-	r.out = appendName(r.out, module, at.name)
-	if !at.List {
-		r.object(at, at)
+	if at.List {
+		r.list(at, module, r.entries(at))
 		return
 	}
+	r.out = appendName(r.out, module, at.name)
+	r.object(at, at)
+}
+
+func (r *reader) list(at *nodeRef, module string, entries iter.Seq[*nodeRef]) {
+	start := len(r.out)
+	if r.out = appendName(r.out, module, at.name); !r.array(at, entries) {
+		r.out = r.out[:start]
+	}
+}
+
+// array reports whether there were any entries.
+func (r *reader) array(list *nodeRef, entries iter.Seq[*nodeRef]) (some bool) {
 	r.out = append(r.out, '[')
-	for key, value := range Children(r.rows, at.key) {
-		if entry := r.decode(key, value, at.name, at.module); entry.node != nil {
-			r.out = appendComma(r.out)
-			r.object(entry, at)
-		}
+	for entry := range entries {
+		r.out, some = appendComma(r.out), true
+		r.object(entry, list)
 	}
-	if r.out[len(r.out)-1] == '[' {
-		r.out = r.out[:before]
-	} else {
-		r.out = append(r.out, ']')
-	}
+	r.out = append(r.out, ']')
+	return some
 }
 
 func (r *reader) object(at, list *nodeRef) {
 	r.out = append(r.out, '{')
 	// An entry that was made for a positional key may have no leaf for it, so one is added under the likeliest name.
 	if at.Key != nil && at.Leaves.keys([]path.Key{{Value: *at.Key}}) == nil {
-		name := "id"
+		name := cmp.Or(schema.GuessKey(func(name string) bool { return slices.Contains(list.KeySchemes, name) }), likeliestKey())
 		if own := r.listKeys(list); len(own) == 1 {
 			name = own[0]
-		} else if slices.Contains(list.KeySchemes, "name") && !slices.Contains(list.KeySchemes, "id") {
-			name = "name"
 		}
 		if at.Leaves.index("", name) < 0 {
 			r.out = appendString(appendName(r.out, "", name), *at.Key)

@@ -3,11 +3,10 @@ package tree
 import (
 	"cmp"
 	"fmt"
-	"net/url"
-	"strings"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // The limits on one row.
@@ -28,14 +27,26 @@ const (
 // tree gives one edit or read access to a device's rows. It keeps its first error, and after an error none of its
 // changes are used.
 type tree struct {
-	rows *Draft
-	keys path.ListKeys
-	err  error
+	rows  *Draft
+	model schema.Model
+	err   error
 	// searched indexes the lists that had to be searched, so that each is read once. It is a draft because a list may
 	// be too large for memory.
 	searched Draft
 	// keyBytes counts the keys of the saved nodes, up to keyAllowance.
 	keyBytes, keyAllowance int
+	// once is set when applying the edit again, after some of its rows, might lead to another tree.
+	once bool
+	// emptied is the key of the node that the edit has replaced. What was below it can't affect the outcome.
+	emptied string
+	// restates is set for a merge at the root, which is how a device sends its data again.
+	restates bool
+	// converting lifts the limits and the choices, because nothing that is stored may be lost.
+	converting bool
+}
+
+func newTree(draft *Draft, model schema.Model) *tree {
+	return &tree{rows: draft, model: model, searched: Draft{overflow: draft.overflow}}
 }
 
 // nodeRef is a node with its row key. The node need not exist yet.
@@ -44,9 +55,12 @@ type nodeRef struct {
 	name string
 	// module is the node's own module, or else that of its nearest ancestor that has one.
 	module string
-	*node  // nil if absent
+	info   schema.Info // for an entry, its list's
+	*node              // nil if absent
 	// counted is set once the key is in the tree's keyBytes.
 	counted bool
+	// made is set for an entry that this look-up has made.
+	made bool
 }
 
 func (t *tree) fail(format string, args ...any) {
@@ -76,6 +90,7 @@ func (t *tree) save(at *nodeRef) {
 		at.counted, t.keyBytes = true, t.keyBytes+len(at.key)
 	}
 	switch {
+	case t.converting:
 	case len(at.key) > maxKeyBytes:
 		t.failAsTooLong(at.name)
 	case len(at.Leaves) > maxLeaves || at.Leaves.size() > maxRowBytes:
@@ -90,7 +105,7 @@ func (t *tree) save(at *nodeRef) {
 	switch value, err := versioned.Marshal(at.node); {
 	case err != nil:
 		t.fail("%q: %w", at.name, err)
-	case len(value) > maxRowBytes:
+	case len(value) > maxRowBytes && !t.converting:
 		t.failAsTooLarge(at)
 	default:
 		t.rows.Set(at.key, value)
@@ -103,47 +118,6 @@ func (t *tree) failAsTooLong(name string) {
 
 func (t *tree) failAsTooLarge(at *nodeRef) {
 	t.fail("the leaves of %q are past the limit of %d, or %d MiB, in one node", at.name, maxLeaves, maxRowBytes>>20)
-}
-
-// member finds a child container or list. The first child with a name has just that name as its segment, so that it
-// is found with or without a module. A child of the same name from another module has "name:module".
-func (t *tree) member(parent *nodeRef, module, name string) *nodeRef {
-	plain, inherited := parent.key+url.QueryEscape(name), cmp.Or(module, parent.module)
-	at := t.load(plain+"/", name, inherited)
-	if module != "" {
-		own := t.load(plain+":"+url.QueryEscape(module)+"/", name, module)
-		if own.node != nil || at.node != nil && at.Module != "" && at.Module != module {
-			return own
-		}
-	} else if at.node == nil {
-		if key, value := t.rows.Seek(plain+":", plain+":"); value != nil {
-			return t.decode(key, value, name, inherited)
-		}
-	}
-	return at
-}
-
-// nameOf returns the name in the last segment of a child's row key.
-func nameOf(parent, key string) string {
-	segment, _, _ := strings.Cut(key[len(parent):len(key)-1], ":")
-	name, _ := url.QueryUnescape(segment) // we escaped it
-	return name
-}
-
-// ensure makes the node exist as a list or a container. It replaces a leaf of that name, or a node of the other kind.
-func (t *tree) ensure(parent, at *nodeRef, module string, list bool) {
-	if at.node == nil || at.List != list {
-		t.rows.Drop(at.key)
-		at.node = &node{Module: module, List: list}
-		if parent.Leaves.index(module, at.name) >= 0 {
-			parent.Leaves.remove(module, at.name)
-			t.save(parent)
-		}
-		t.save(at)
-	} else if at.Module == "" && module != "" {
-		at.Module = module
-		t.save(at)
-	}
 }
 
 func (t *tree) holdsData(at *nodeRef) bool {
@@ -162,13 +136,15 @@ func (t *tree) failAsContainer(at *nodeRef) {
 // a node is missing, or after an error.
 func (t *tree) walk(root string, steps path.Path, create bool) *nodeRef {
 	at := t.load(root, "", "")
-	if at.node == nil {
-		if at.node = new(node); create {
+	if at.info = t.model.Root(); at.node == nil {
+		if at.node = (&node{Schema: t.model.ID()}); create {
 			t.save(at)
 		}
 	}
 	for i := 0; i < len(steps) && at != nil; i++ {
-		if at = t.step(at, steps[i], create); at != nil && at.List {
+		if c := t.child(at, steps[i].Module, steps[i].Name); c.inRow() && (create || t.member(at, c).node == nil) {
+			t.fail("the path passes through the %s %q, which is kept whole", c.Node.Kind, c.Name)
+		} else if at = t.step(at, steps[i], create); at != nil && at.List {
 			t.fail("the path passes through the list %q without saying which entry", at.name)
 		}
 		if t.err != nil {
@@ -180,7 +156,19 @@ func (t *tree) walk(root string, steps path.Path, create bool) *nodeRef {
 
 // step finds the container, list or entry that a step names.
 func (t *tree) step(parent *nodeRef, step path.Step, create bool) *nodeRef {
-	at, keyed := t.member(parent, step.Module, step.Name), len(step.Keys) > 0
+	c := t.child(parent, step.Module, step.Name)
+	at := t.member(parent, c)
+	switch {
+	case at.info.Node != nil:
+		return t.knownStep(parent, at, c, step, create)
+	case step.Position > 0:
+		if create || at.node != nil {
+			t.failWithoutOrder(step.Name)
+		}
+		return nil
+	}
+	step.Keys = namedKeys(c.Keys, step.Keys)
+	keyed := len(step.Keys) > 0
 	if keyed && t.holdsData(at) && !at.List {
 		// A list of one entry may have been written as an object.
 		if at.Leaves.keys(step.Keys) != nil {
@@ -192,7 +180,7 @@ func (t *tree) step(parent *nodeRef, step path.Step, create bool) *nodeRef {
 		return nil
 	}
 	if create {
-		t.ensure(parent, at, step.Module, keyed || at.node != nil && at.List)
+		t.ensure(parent, at, c, keyed || at.node != nil && at.List)
 	}
 	if at.node == nil || keyed && !at.List {
 		return nil
@@ -205,4 +193,19 @@ func (t *tree) step(parent *nodeRef, step path.Step, create bool) *nodeRef {
 		t.save(at)
 	}
 	return t.entry(at, step.Keys, create)
+}
+
+func (t *tree) knownStep(parent, at *nodeRef, c child, step path.Step, create bool) *nodeRef {
+	list := c.is(schema.List)
+	if !list && (len(step.Keys) > 0 || step.Position > 1) {
+		t.failAsNoList(c)
+		return nil
+	}
+	if create {
+		t.ensure(parent, at, c, list)
+	}
+	if at.node == nil || !list || !namesEntry(step) {
+		return existing(at)
+	}
+	return t.exactEntry(at, step, create)
 }

@@ -63,31 +63,39 @@ func (v value) leaves() leaves {
 	for member := range v.children() {
 		if !v.Nests(member.node) && !member.is(jsontree.Null) && len(found) <= maxLeaves {
 			module, name := member.name()
-			found = append(found, leaf{module, name, member.Raw(member.node)})
+			found = append(found, leaf{module: module, name: name, value: member.Raw(member.node)})
 		}
 	}
 	return found
 }
 
-// unwrap returns the members of a value that is wrapped in the target's name, or nil for a bare one.
-func (v value) unwrap(target path.Step) []value {
-	var members []value
+// isNothing reports whether the value is null or an empty array.
+func (v value) isNothing() bool {
+	return v.is(jsontree.Null) || v.is(jsontree.Array) && v.First(v.node) == jsontree.None
+}
+
+// unwrap returns the members of a value that is wrapped in the target's name. A wrapper may have only the target's
+// annotation.
+func (v value) unwrap(target path.Step) (members []value, wrapped bool) {
 	for object := range v.objects() {
 		for member := range object.children() {
-			if name := v.Name(member.node); target.Wraps(name) {
-				members = append(members, member)
-			} else if !path.Annotates(name) {
-				return nil
+			switch name := v.Name(member.node); {
+			case path.Annotates(name):
+				wrapped = wrapped || member.isAnnotation() && target.Wraps(name[1:])
+			case target.Wraps(name):
+				members, wrapped = append(members, member), true
+			default:
+				return nil, false
 			}
 		}
 	}
-	return members
+	return members, wrapped
 }
 
 // qualifiedNames has the names of an object's members that are written with a module. It stops past the limit.
 func (v value) qualifiedNames() (names map[string]bool) {
 	for member := range v.children() {
-		if module, name := member.name(); module != "" && len(names) <= maxQualifiedNames {
+		if module, name := member.name(); module != "" && !member.isAnnotation() && len(names) <= maxQualifiedNames {
 			if names == nil {
 				names = map[string]bool{}
 			}

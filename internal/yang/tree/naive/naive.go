@@ -80,10 +80,12 @@ func (d *Device) content(depth int) object {
 			continue
 		}
 		var entries []any
+		taken := map[string]bool{}
 		for range 1 + d.random.IntN(3) {
 			entry := d.content(depth - 1)
-			maps.Copy(entry, d.keys(name))
-			entries = append(entries, entry)
+			if maps.Copy(entry, d.keys(name)); !taken[segment(name, entry)] {
+				entries, taken[segment(name, entry)] = append(entries, entry), true
+			}
 		}
 		content[name] = entries
 	}

@@ -1,0 +1,69 @@
+package schema
+
+import (
+	"slices"
+	"strings"
+)
+
+// Literal is a kind of value that RFC 7951 doesn't write as a string.
+type Literal string
+
+// The literals.
+const (
+	Number  Literal = "number" // an integer of up to 32 bits
+	Boolean Literal = "boolean"
+	Empty   Literal = "empty"
+)
+
+// ID is that of the model's schema, or empty without one.
+func (m Model) ID() string {
+	if m.Schema == nil {
+		return ""
+	}
+	return m.Schema.ID
+}
+
+// ModuleName gives the name of the module that a prefix stands for. Anything else stays as it was written.
+func (m Model) ModuleName(written string) string {
+	if m.Schema == nil || written == "" {
+		return written
+	}
+	name, count := written, 0
+	for _, module := range m.Schema.Modules {
+		if module.Name == written {
+			return written
+		}
+		if module.Prefix == written {
+			name, count = module.Name, count+1
+		}
+	}
+	if count > 1 {
+		return written
+	}
+	return name
+}
+
+// Has reports whether a node has a child of this name, in whichever module.
+func (n *Node) Has(name string) bool {
+	_, found := slices.BinarySearchFunc(n.Children, name, func(child *Node, name string) int { return strings.Compare(child.Name, name) })
+	return found
+}
+
+// Encoding says how RFC 7951 writes a value of this key leaf or leaf-list that a path spells: as a string with this
+// content, or else as this JSON.
+func (n *Node) Encoding(value string) (spelling string, isString bool) {
+	if n.values == nil {
+		return value, true
+	}
+	canonical := n.Canonical(value)
+	_, isInteger := number(canonical, false)
+	switch literals := n.values.literals; {
+	case isInteger && slices.Contains(literals, Number), (value == "true" || value == "false") && slices.Contains(literals, Boolean):
+		return canonical, false
+	case value == "" && slices.Contains(literals, Empty):
+		return "[null]", false
+	case canonical == n.Module.Name+":"+value: // An identity of the leaf's own module may stand alone.
+		return value, true
+	}
+	return canonical, true
+}

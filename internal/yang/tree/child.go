@@ -1,0 +1,137 @@
+package tree
+
+import (
+	"cmp"
+	"net/url"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
+)
+
+// child names a member of a node, which may be a leaf or have a row. Its Module is the one to store.
+type child struct {
+	schema.Info
+	// exact is set where the schema tells namesakes apart. Then no module stands for the parent's, and not for any.
+	exact bool
+}
+
+// child asks the model about a name as it was written.
+func (t *tree) child(parent *nodeRef, module, name string) child {
+	c := child{Info: t.model.Child(parent.info, module, name)}
+	if c.Node == nil {
+		c.Module = t.model.ModuleName(module)
+		c.Keys = t.model.Child(schema.Info{}, cmp.Or(c.Module, parent.module), name).Keys
+	}
+	c.exact = c.Node != nil || parent.info.Node != nil && parent.info.Node.Has(name)
+	if c.exact && c.Module == parent.module {
+		c.Module = ""
+	}
+	return c
+}
+
+// childOf names a child of the schema.
+func childOf(parent *nodeRef, n *schema.Node) child {
+	return child{schema.Info{Node: n, Module: ownModule(n.Module.Name, parent), Name: n.Name, Keys: n.Keys}, true}
+}
+
+// ownModule returns the module to write before a name. RFC 7951 leaves it out if the parent has the same one.
+func ownModule(module string, parent *nodeRef) string {
+	if module == parent.module {
+		return ""
+	}
+	return module
+}
+
+func (c child) is(kind schema.Kind) bool { return c.Node != nil && c.Node.Kind == kind }
+
+// inRow reports whether the schema says that the child is stored in its parent's row.
+func (c child) inRow() bool { return c.Node != nil && !c.is(schema.Container) && !c.is(schema.List) }
+
+func (c child) mayBeLeafList() bool { return c.Node == nil || c.is(schema.LeafList) }
+
+// compared is the spelling by which a JSON value of this key or leaf-list is compared.
+func (c child) compared(value string) string { return c.Canonical(0, text(value)) }
+
+// member finds a child's row. The first child with a name has just that name as its segment, so that it is found with
+// or without a module, and a namesake from another module has "name:module". An exact child has its module there
+// unless that is its parent's.
+func (t *tree) member(parent *nodeRef, c child) *nodeRef {
+	at := t.memberRow(parent, c)
+	if at.info = c.Info; c.inRow() { // The row was made without the schema, and doesn't fit it.
+		at.info = schema.Info{}
+	}
+	return at
+}
+
+func (t *tree) memberRow(parent *nodeRef, c child) *nodeRef {
+	plain, inherited := parent.key+url.QueryEscape(c.Name), cmp.Or(c.Module, parent.module)
+	if c.Module != "" {
+		own := t.load(plain+":"+url.QueryEscape(c.Module)+"/", c.Name, c.Module)
+		if c.exact || own.node != nil {
+			return own
+		}
+		if at := t.load(plain+"/", c.Name, inherited); at.node == nil || at.Module == "" || at.Module == c.Module {
+			return at
+		}
+		return own
+	}
+	at := t.load(plain+"/", c.Name, inherited)
+	if at.node == nil && !c.exact {
+		if key, value := t.rows.Seek(plain+":", plain+":"); value != nil {
+			return t.decode(key, value, c.Name, inherited)
+		}
+	}
+	return at
+}
+
+// nameOf returns the name in the last segment of a child's row key.
+func nameOf(parent, key string) string {
+	segment, _, _ := strings.Cut(key[len(parent):len(key)-1], ":")
+	name, _ := url.QueryUnescape(segment) // we escaped it
+	return name
+}
+
+// ensure makes the node exist as a list or a container. It replaces a leaf of that name, or a node of the other kind.
+func (t *tree) ensure(parent, at *nodeRef, c child, list bool) {
+	if t.choose(parent, c) {
+		t.save(parent)
+	}
+	if at.node == nil || at.List != list {
+		t.rows.Drop(at.key)
+		if at.node = (&node{Module: c.Module, List: list}); c.is(schema.List) {
+			at.Exact, at.Keys, at.Ordered = true, c.Keys, c.Node.UserOrdered || c.Keys == nil
+		}
+		if parent.Leaves.remove(c) {
+			t.save(parent)
+		}
+		t.save(at)
+	} else if at.Module == "" && c.Module != "" {
+		at.Module = c.Module
+		t.save(at)
+	}
+}
+
+// choose drops the siblings that are in other cases than a child's. It reports whether the parent's leaves changed.
+func (t *tree) choose(parent *nodeRef, c child) (changed bool) {
+	if c.Node == nil || len(c.Node.Cases) == 0 || t.converting {
+		return false
+	}
+	for _, sibling := range parent.info.Node.Children {
+		if c.Node.Excludes(sibling) {
+			changed = t.dropMember(parent, childOf(parent, sibling)) || changed
+		}
+	}
+	return changed
+}
+
+// dropMember drops a child, whatever it is. It reports whether the parent's leaves changed.
+func (t *tree) dropMember(parent *nodeRef, c child) bool {
+	if parent.Leaves.remove(c) {
+		t.dropAnnotationRow(parent, c.Name)
+		return true
+	}
+	if at := t.member(parent, c); at.node != nil {
+		t.rows.Drop(at.key)
+	}
+	return false
+}

@@ -1,0 +1,200 @@
+package tree
+
+import (
+	"iter"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+)
+
+// The values of an edit's "where".
+const (
+	first  = "first"
+	last   = "last"
+	before = "before"
+	after  = "after"
+)
+
+// place is where an entry goes in a list or leaf-list that the user orders. The zero value leaves it where it is.
+type place struct {
+	where string
+	point path.Step
+}
+
+func (p place) hasPoint() bool { return p.where == before || p.where == after }
+
+func namesEntry(step path.Step) bool { return len(step.Keys) > 0 || step.Position > 0 }
+
+// placeOf reads the place that an edit gives to entries of a child.
+func (w writer) placeOf(parent *nodeRef, c child) place {
+	if !c.Node.UserOrdered && (c.inRow() || c.Keys != nil) {
+		return place{}
+	}
+	to := place{where: strings.ToLower(w.edit.Where)}
+	if !to.hasPoint() {
+		if to.where != "" && to.where != first && to.where != last {
+			w.fail("the edit's where, %.40q, is unknown", w.edit.Where)
+		}
+		return to
+	}
+	steps, err := path.Parse(w.edit.Point, path.ListKeys{})
+	if err != nil {
+		w.fail("the edit's point: %w", err)
+		return place{}
+	}
+	if n := len(steps) - 1; n >= 0 {
+		to.point = steps[n]
+		// A shorter point starts at the resource that the patch was sent to, which the event doesn't name.
+		beside := len(steps) < len(w.path)
+		if !beside {
+			above := w.walk(w.root, steps[:n], false)
+			beside = above != nil && above.key == parent.key
+		}
+		if beside && namesEntry(to.point) && w.child(parent, to.point.Module, to.point.Name).Node == c.Node {
+			return to
+		}
+	}
+	w.fail("the edit's point is not an entry of %q", c.Name)
+	return place{}
+}
+
+func (t *tree) failWithoutPoint(list string) {
+	t.fail("the entry of %q that the edit names as its point is not cached", list)
+}
+
+func segment(list, entry *nodeRef) string { return entry.key[len(list.key) : len(entry.key)-1] }
+
+// entryAt loads the entry with a segment. The empty segment is the list itself.
+func (t *tree) entryAt(list *nodeRef, segment string) *nodeRef {
+	if segment == "" {
+		return list
+	}
+	at := t.load(list.key+segment+"/", list.name, list.module)
+	at.info = list.info
+	return at
+}
+
+// entries yields a list's entries: in their order if it has one, and else by key.
+func (t *tree) entries(list *nodeRef) iter.Seq[*nodeRef] {
+	return func(yield func(*nodeRef) bool) {
+		if !list.Ordered {
+			for key, value := range Children(t.rows, list.key) {
+				at := t.decode(key, value, list.name, list.module)
+				if at.info = list.info; at.node != nil && !yield(at) {
+					return
+				}
+			}
+			return
+		}
+		// While a replace is arriving, old links may meet new ones. Checking each link both ways rules out a cycle.
+		for prev, next := "", list.Next; next != ""; {
+			at := t.entryAt(list, next)
+			if at.node == nil || at.Prev != prev {
+				return
+			}
+			if prev, next = next, at.Next; !yield(at) {
+				return
+			}
+		}
+	}
+}
+
+// entryNumber finds the entry at a position. If there is none, it counts the entries.
+func (t *tree) entryNumber(list *nodeRef, position int) (at *nodeRef, count int) {
+	if !list.Ordered {
+		t.failWithoutOrder(list.name)
+		return nil, 0
+	}
+	t.once = true
+	for at := range t.entries(list) {
+		if count++; count == position {
+			return at, count
+		}
+	}
+	return nil, count
+}
+
+func (t *tree) failWithoutOrder(list string) {
+	t.fail("the order of %q is not known, so a position names no entry", list)
+}
+
+// relink changes the links of an entry, or with the empty segment those of the list.
+func (t *tree) relink(list *nodeRef, segment string, change func(*node)) {
+	t.once = t.once || t.emptied == "" || !strings.HasPrefix(list.key, t.emptied)
+	if at := t.entryAt(list, segment); at.node != nil {
+		change(at.node)
+		at.counted = true
+		t.save(at)
+	}
+}
+
+// link puts an entry after the one with a segment.
+func (t *tree) link(list, at *nodeRef, prev string) {
+	own := segment(list, at)
+	t.relink(list, prev, func(n *node) { at.Prev, at.Next, n.Next = prev, n.Next, own })
+	t.relink(list, at.Next, func(n *node) { n.Prev = own })
+	t.save(at)
+}
+
+func (t *tree) unlink(list, at *nodeRef) {
+	t.relink(list, at.Prev, func(n *node) { n.Next = at.Next })
+	t.relink(list, at.Next, func(n *node) { n.Prev = at.Prev })
+}
+
+// anchor gives the segment of the entry after which a place lies.
+func (t *tree) anchor(list *nodeRef, to place) string {
+	switch to.where {
+	case first:
+		return ""
+	case last:
+		return list.Prev
+	}
+	point := t.exactEntry(list, to.point, false)
+	switch {
+	case point == nil:
+		t.failWithoutPoint(list.name)
+		return ""
+	case to.where == before:
+		return point.Prev
+	}
+	return segment(list, point)
+}
+
+// moveAfter puts an entry after an anchor, and returns the anchor for an entry that is to follow it.
+func (t *tree) moveAfter(list, at *nodeRef, anchor string) string {
+	own := segment(list, at)
+	if own != anchor && at.Prev != anchor {
+		t.unlink(list, at)
+		t.link(list, at, anchor)
+	}
+	return own
+}
+
+// move applies the operation of that name. It does nothing where the order is not kept, or to what isn't cached.
+func (w writer) move() {
+	if len(w.path) == 0 {
+		return
+	}
+	parent, target := w.walk(w.root, w.path[:len(w.path)-1], false), w.path[len(w.path)-1]
+	if parent == nil {
+		return
+	}
+	c := w.child(parent, target.Module, target.Name)
+	if c.Node == nil || !namesEntry(target) {
+		return
+	}
+	if w.edit.Where == "" {
+		w.edit.Where = last
+	}
+	if i := parent.Leaves.find(c); i >= 0 && c.mayBeLeafList() {
+		if to := w.placeOf(parent, c); to.where != "" {
+			w.once = w.once || target.Position > 0 || to.point.Position > 0
+			w.placeValues(&parent.Leaves[i], c, picks(c, target), to)
+			w.save(parent)
+		}
+	} else if list := w.member(parent, c); list.node != nil && list.Ordered {
+		if at := w.exactEntry(list, target, false); at != nil {
+			w.moveAfter(list, at, w.anchor(list, w.placeOf(parent, c)))
+		}
+	}
+}
