@@ -82,3 +82,36 @@ func TestALoadStopsReadingEventsAtItsLimit(t *testing.T) {
 		t.Errorf("after %d events it gives %v", read, out)
 	}
 }
+
+func TestALargeTreeIsConvertedAndJournaledThroughFiles(t *testing.T) {
+	rules := func(from, to int) string {
+		var entries []string
+		for i := from; i < to; i++ {
+			entries = append(entries, fmt.Sprintf(`{"name":"%05000d"}`, 9999-i))
+		}
+		return `{"lab:rule":[` + strings.Join(entries, ",") + `]}`
+	}
+	r := newFixture(t)
+	check(t, r.send(edit("merge", "/site/filter", rules(0, 900))))
+	r.model.Schema = readSchema(t, labModules)
+	if r.read("/site/filter/rule", true) != rules(0, 900) {
+		t.Error("the tree reads wrongly before its conversion")
+	}
+	record := Record{CacheInput: Input{Tree: r.tree, Event: &Origin{Offset: 2}}, Value: eventBody(edit("merge", "/site/filter", rules(900, 1400)))}
+	for _, crashes := range []bool{true, false} {
+		out, err := r.stream(record, 2)
+		check(t, err)
+		if last := &out[len(out)-1]; crashes {
+			last.Rows = last.Rows[:len(last.Rows)/2]
+		}
+		for _, step := range out {
+			r.write(step.Rows)
+		}
+		if r.read("/site/filter/rule", true) != rules(0, 1400) {
+			t.Errorf("the tree reads wrongly (crashed: %t)", crashes)
+		}
+	}
+	if left := r.untidy(); len(left) > 0 {
+		t.Errorf("%v is left to do", left)
+	}
+}

@@ -25,22 +25,12 @@ func (m Model) ID() string {
 
 // ModuleName gives the name of the module that a prefix stands for. Anything else stays as it was written.
 func (m Model) ModuleName(written string) string {
-	if m.Schema == nil || written == "" {
-		return written
-	}
-	name, count := written, 0
-	for _, module := range m.Schema.Modules {
-		if module.Name == written {
-			return written
-		}
-		if module.Prefix == written {
-			name, count = module.Name, count+1
+	if m.Schema != nil && written != "" {
+		if module := m.Schema.ModuleNamed(written); module != nil {
+			return module.Name
 		}
 	}
-	if count > 1 {
-		return written
-	}
-	return name
+	return written
 }
 
 // Has reports whether a node has a child of this name, in whichever module.

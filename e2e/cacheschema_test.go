@@ -1,0 +1,48 @@
+package e2e
+
+import (
+	"net/http"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+func TestATreeFromBeforeTheSchemaIsConverted(t *testing.T) {
+	inBothModes(t, nil, func(t *testing.T, d *harness.Deployment, _ bool) {
+		r := d.Start()
+		for _, handle := range []string{"EDITED", "STILL"} {
+			setDataSync(t, r, handle, true)
+			d.Publish(harness.Event(handle, 0, harness.Edit("merge", "/lab:site", `{"filter":{"rule":[{"name":"deny"},{"name":"allow"}]}}`),
+				harness.Edit("merge", "/site/unit=u/cell=04", `{"pci":7}`)))
+		}
+		drainCache(t, d)
+
+		root, err := harness.Root()
+		harness.Check(t, err)
+		harness.Check(t, resultSays(d.Run("", "schema", "add", filepath.Join(root, "internal", "yang", "testdata", "lab")), 0, ""))
+		const rules = `{"lab:site":{"filter":{"rule":[{"name":"deny"},{"name":"allow"}]},`
+		const converted = rules + `"unit":[{"unitId":"u","cell":[{"index":4,"pci":7}]}]}}`
+		wantCached(t, r, cachedPath("STILL", "/"), http.StatusOK, converted)
+		d.Publish(harness.Event("EDITED", 1, harness.Edit("merge", "/l:site/unit=u", `{"cell":[{"index":4,"pci":8}]}`), harness.Edit("create", "/site/filter/rule=log", `{}`)))
+		drainCache(t, d)
+		wantCached(t, r, cachedPath("EDITED", "/site/unit"), http.StatusOK, `{"lab:unit":[{"unitId":"u","cell":[{"index":4,"pci":8}]}]}`)
+		wantCached(t, r, cachedPath("EDITED", "/site/filter/rule"), http.StatusOK, `{"lab:rule":[{"name":"deny"},{"name":"allow"},{"name":"log"}]}`)
+
+		harness.EventuallyTrue(t, "the old rows are dropped, also where no edit came", func() bool {
+			old := map[string]bool{}
+			for _, row := range d.Read(d.Group + "-cache-table") {
+				if key := string(row.Key); row.Value == nil {
+					delete(old, key)
+				} else if strings.Contains(key, "/data/") || strings.Contains(key, "/journal/") {
+					old[key] = true
+				}
+			}
+			return len(old) == 0
+		})
+		r.Kill()
+		wantCached(t, d.Start(), cachedPath("STILL", "/"), http.StatusOK, converted)
+		harness.Check(t, resultSays(d.Run("", "cache", "get", "STILL", "/l:site/unit=u/cell[index='004']/pci"), 0, `"lab:pci": 7`))
+	})
+}
