@@ -41,7 +41,7 @@ func TestATreeFromBeforeTheSchemaIsConverted(t *testing.T) {
 			}
 			return len(old) == 0
 		})
-		r.Kill()
+		harness.Check(t, r.Stop(harness.Context(t)))
 		wantCached(t, d.Start(), cachedPath("STILL", "/"), http.StatusOK, converted)
 		harness.Check(t, resultSays(d.Run("", "cache", "get", "STILL", "/l:site/unit=u/cell[index='004']/pci"), 0, `"lab:pci": 7`))
 	})

@@ -20,7 +20,7 @@ const (
 	labModules = yangCases + "lab"
 )
 
-// yangCase has filters, an edit and the copy; or edits, a path and the cached node.
+// yangCase has filters, an edit and the copy; or edits, a path and the cached node. All cases are model-labelled.
 type yangCase struct {
 	Name    string
 	Filters []string
@@ -70,7 +70,7 @@ func canonicalJSON(t *testing.T, text []byte, ordered bool) string {
 
 func TestTheYANGCases(t *testing.T) {
 	t.Parallel()
-	for _, file := range []string{"with-schema.json", "without-schema.json"} {
+	for _, file := range []string{"with-schema.json", "without-schema.json", "more-with-schema.json", "more-without-schema.json"} {
 		t.Run(file, func(t *testing.T) {
 			text, err := os.ReadFile(yangCases + file)
 			harness.Check(t, err)
@@ -79,7 +79,7 @@ func TestTheYANGCases(t *testing.T) {
 			names := numbered("c", len(cases)) // of each case's client and device
 			d := deploy(t, names...)
 			r := d.Start()
-			if file == "with-schema.json" {
+			if strings.HasSuffix(file, "with-schema.json") {
 				mustRun(t, d, "schema", "add", labModules)
 			}
 			for i, c := range cases {

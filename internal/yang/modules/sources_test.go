@@ -30,7 +30,7 @@ func must(t *testing.T, err error) {
 }
 
 func TestLayoutAndEncodingChangeNothing(t *testing.T) {
-	want, err := Read("testdata/lab", "testdata/inet-stand-in.yang")
+	want, err := Read("../testdata/lab")
 	must(t, err)
 	for _, line := range []string{"/lab:site/lab:mtu leaf", "/lab:site/lab-extra:mtu leaf", "/lab:site/lab:route list kind name"} {
 		if !strings.Contains(describe(want), line) {
@@ -38,11 +38,11 @@ func TestLayoutAndEncodingChangeNothing(t *testing.T) {
 		}
 	}
 	read := func(name string) string {
-		text, err := os.ReadFile("testdata/" + name)
+		text, err := os.ReadFile("../testdata/lab/" + name)
 		must(t, err)
 		return string(text)
 	}
-	lab, extra, inet := read("lab/lab.yang"), read("lab/lab-extra.yang"), read("inet-stand-in.yang")
+	lab, extra, inet := read("lab.yang"), read("lab-extra.yang"), read("ietf-inet-types.yang")
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(lab)
 	must(t, err)
 	for name, files := range map[string]map[string]string{
