@@ -181,6 +181,8 @@ func TestSchemaCommands(t *testing.T) {
 	d.Start()
 	d.Subscribe("A-1", []string{"CH-1"}, "//cell/pci")
 	run(0, "A A-1 1 none", "explain", "CH-1") // Only the default schema is a device's.
+	run(0, "this rests on a guess", "explain", "CH-1")
+	run(0, `"guess":true`, "explain", "CH-1", "-o", "json")
 	run(0, "A A-1 1 whole", "explain", "CH-1", "--yang", labModules)
 	run(0, "added the schema default", "schema", "add", labModules)
 	run(0, "A A-1 1 whole", "explain", "CH-1")

@@ -19,18 +19,40 @@ import (
 // Deprecated: the cache is internal.
 const CachePartitions = cache.Partitions
 
-// Cache and the types beside it are the cache's.
+// Cache is a replica's copy of the cache table.
 //
 // Deprecated: the cache is internal.
-type (
-	Cache       = cache.Store
-	CacheBatch  = cache.Batch
-	CacheInput  = cache.Input
-	CacheRecord = cache.Record
-	CacheStep   = cache.Step
-	Origin      = cache.Origin
-	Tree        = cache.Tree
-)
+type Cache = cache.Store
+
+// CacheBatch is a batch of changes to the cache.
+//
+// Deprecated: the cache is internal.
+type CacheBatch = cache.Batch
+
+// CacheInput says what a record of the cache's input is for.
+//
+// Deprecated: the cache is internal.
+type CacheInput = cache.Input
+
+// CacheRecord is a record of the cache's input.
+//
+// Deprecated: the cache is internal.
+type CacheRecord = cache.Record
+
+// CacheStep is what one edit does to the cache.
+//
+// Deprecated: the cache is internal.
+type CacheStep = cache.Step
+
+// Origin is an event's place in the source.
+//
+// Deprecated: the cache is internal.
+type Origin = cache.Origin
+
+// Tree names a device's tree in one epoch.
+//
+// Deprecated: the cache is internal.
+type Tree = cache.Tree
 
 // Offsets has a next offset for each of some partitions.
 //

@@ -34,7 +34,13 @@ func (p *place) isResolved(module string) bool {
 	if module == p.module {
 		return true
 	}
-	return (module == "" || module == p.node.Module.Prefix) && p.parent.Child(module, p.node.Name) == p.node
+	if module != "" && module != p.node.Module.Prefix {
+		return false
+	}
+	// A name that could mean several namesakes takes them all, as it does without a schema. OpenConfig imports the
+	// IETF's /interfaces beside its own, and adding its modules must not silence the filters on that.
+	meant := p.parent.Child(module, p.node.Name)
+	return meant == p.node || meant == nil
 }
 
 // unknown reports whether the schema ends here. It never describes what is in anydata, so that doesn't count.

@@ -171,15 +171,16 @@ func TestForms(t *testing.T) {
 		t.Fatal(err)
 	}
 	for typ, want := range map[string]string{
-		`string;`:                       "",
-		`enumeration { enum up; }`:      "",
-		`uint64;`:                       "[integer]",
-		`bits { bit up; }`:              "[bits]",
-		`address;`:                      "[ip-address]",
-		`ietf-inet-types:ip-prefix;`:    "[ip-prefix]",
-		`ietf-inet-types:ipv4-address;`: "",
-		`ietf-yang-types:uuid;`:         "[hex]",
-		`uuid;`:                         "",
+		`string;`:                            "",
+		`enumeration { enum up; }`:           "",
+		`uint64;`:                            "[integer]",
+		`bits { bit up; }`:                   "[bits]",
+		`address;`:                           "[ip-address]",
+		`ietf-inet-types:ip-prefix;`:         "[ip-prefix]",
+		`ietf-inet-types:ipv4-address;`:      "",
+		`ietf-yang-types:uuid;`:              "[hex]",
+		`openconfig-inet-types:ipv6-prefix;`: "[ip-address-and-prefix]",
+		`uuid;`:                              "",
 		`union { type int8; type int16; type address; }`:           "[integer ip-address]",
 		`union { type int8; type uuid; type address; }`:            "[integer]",
 		`union { type uuid { pattern "x.*"; } type decimal64; }`:   "[decimal]",
@@ -190,11 +191,12 @@ func TestForms(t *testing.T) {
 		`union { type identityref { base x1; } type derived-y; } `: "[identity] a:xy b:x2",
 	} {
 		got := describe(mustParse(t, string(inet), mod("ietf-yang-types", `typedef uuid { type string; }`),
+			mod("openconfig-inet-types", `typedef ipv6-prefix { type string; }`),
 			mod("b", `identity x2 { base a:x1; }`, "a"),
 			mod("a", `identity x; identity y; identity x1 { base x; } identity xy { base x; base y; }
 				typedef derived-y { type identityref { base y; } } typedef uuid { type string; }
 				typedef address { type ietf-inet-types:ip-address; } leaf text { type string; }
-				leaf-list v { type `+typ+` }`, "ietf-inet-types", "ietf-yang-types")))
+				leaf-list v { type `+typ+` }`, "ietf-inet-types", "ietf-yang-types", "openconfig-inet-types")))
 		if _, got, _ = strings.Cut(got, "leaf-list"); strings.TrimSpace(got) != want {
 			t.Errorf("type %s gives %q, want %q", typ, got, want)
 		}

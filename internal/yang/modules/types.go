@@ -61,6 +61,9 @@ func wellKnown(typedef *statement) (form schema.Form, known bool) {
 		return schema.Address, true
 	case "ietf-inet-types:ip-prefix", "ietf-inet-types:ipv4-prefix", "ietf-inet-types:ipv6-prefix":
 		return schema.Prefix, true
+	case "ietf-inet-types:ipv6-address-and-prefix", "openconfig-inet-types:ipv6-prefix":
+		// OpenConfig doesn't say that host bits are zero, so dropping them might fuse two entries.
+		return schema.Host, true
 	case "ietf-yang-types:mac-address", "ietf-yang-types:phys-address", "ietf-yang-types:hex-string", "ietf-yang-types:uuid",
 		"openconfig-yang-types:mac-address", "ieee802-types:mac-address":
 		return schema.Hex, true

@@ -16,7 +16,8 @@ const (
 	Identity Form = "identity"
 	Address  Form = "ip-address" // with or without a zone
 	Prefix   Form = "ip-prefix"
-	Hex      Form = "hex" // a MAC address, a hex string or a UUID, whose letters may be in either case
+	Host     Form = "ip-address-and-prefix" // a prefix whose host bits count
+	Hex      Form = "hex"                   // a MAC address, a hex string or a UUID, whose letters may be in either case
 	Bits     Form = "bits"
 )
 
@@ -88,6 +89,10 @@ func (n *Node) spell(form Form, value string) (canonical string, fits bool) {
 	case Prefix:
 		if prefix, err := netip.ParsePrefix(value); err == nil {
 			return prefix.Masked().String(), true
+		}
+	case Host:
+		if prefix, err := netip.ParsePrefix(value); err == nil {
+			return prefix.String(), true
 		}
 	case Hex:
 		if isOctets(value) || isUUID(value) {
