@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -194,6 +195,26 @@ func TestSchemaCommands(t *testing.T) {
 	d.AwaitMetric(1, "cmrelay_unknown_node_edits_total")
 	run(0, "deleted the schema lab-1", "schema", "delete", "lab-1")
 	run(0, `[{"tag":"default"`, "schema", "list", "-o", "json")
+}
+
+func TestThePageMarksAGuess(t *testing.T) {
+	d := deploy(t, "A")
+	r := d.Start()
+	d.Subscribe("A-1", []string{"CH-1"}, "//cell/pci")
+	form := url.Values{"handle": {"CH-1"}, "event": {harness.Body(harness.Edit("delete", "/lab:site/unit=u", ""))}}
+	check := func(guess bool) {
+		t.Helper()
+		_, page, err := r.Do(harness.Context(t), http.MethodPost, "/?"+form.Encode())
+		harness.Check(t, err)
+		if !strings.Contains(page, `id="verdicts"`) || strings.Contains(page, ">guess<") != guess || strings.Contains(page, "rests on a guess") != guess {
+			t.Errorf("a guess should be %v in %s", guess, page)
+		}
+	}
+	check(true)
+	mustRun(t, d, "schema", "add", labModules)
+	d.Publish(harness.Event("CH-1", 1, harness.Change("/lab:site/owner")))
+	d.Drain() // The forwarder has waited for the schema, so the page has it too.
+	check(false)
 }
 
 func TestAPushUpdateIsCutAndCached(t *testing.T) {

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/follow/golden"
+	"github.com/cmrelay/cmrelay/internal/yang/modules"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
@@ -122,6 +124,28 @@ func TestCacheRulesWithASchema(t *testing.T) {
 		"a namesake's annotation": {[]string{edit("merge", "/site", `{"mtu":1,"x:mtu":2,"@x:mtu":{"o:n":2},"@mtu":{"o:n":1}}`), edit("delete", "/site/mtu", "")},
 			"/site", `{"lab:site":{"lab-extra:mtu":2,"@lab-extra:mtu":{"o:n":2}}}`},
 	})
+}
+
+func TestAReadByAnUnclearNameFindsTheOnlyCachedNamesake(t *testing.T) {
+	const module = `module %[1]s { namespace "urn:%[1]s"; prefix %[1]s;
+		leaf up { type boolean; } container ports { list port { key n; leaf n { type uint8; } } } }`
+	outline, err := modules.Parse(fmt.Sprintf(module, "a"), fmt.Sprintf(module, "b"))
+	check(t, err)
+	s, err := schema.New(outline)
+	check(t, err)
+	r := newFixture(t)
+	check(t, r.send(edit("merge", "/", `{"b:up":true,"b:ports":{"port":[{"n":1}]}}`)))
+	r.model.Schema = s
+	for _, when := range []string{"before", "after"} {
+		if got := r.read("/ports/port=01", true) + r.read("/up", true); got != `{"b:port":[{"n":1}]}{"b:up":true}` {
+			t.Errorf("%s the conversion, reads give %s", when, got)
+		}
+		r.convert(r.read("", true))
+	}
+	check(t, r.send(edit("merge", "/a:up", `false`)))
+	if _, err := r.store.Read(Query{Handle: r.tree.Handle, Path: "/up"}, r.tree.Epoch, r.model); !errors.Is(err, tree.ErrNotFound) {
+		t.Errorf("with both cached, the error is %v", err)
+	}
 }
 
 func TestAnnotationsAndTwinsWithoutASchema(t *testing.T) {

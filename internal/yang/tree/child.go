@@ -26,7 +26,28 @@ func (t *tree) child(parent *nodeRef, module, name string) child {
 	if c.exact && c.Module == parent.module {
 		c.Module = ""
 	}
+	if t.reading && c.exact && c.Node == nil && module == "" && !t.has(parent, c) {
+		return t.loneNamesake(parent, c)
+	}
 	return c
+}
+
+// loneNamesake returns the one cached child that an unclear name could mean, or else the name as it is.
+func (t *tree) loneNamesake(parent *nodeRef, unclear child) child {
+	var cached []child
+	for _, n := range parent.info.Node.Children {
+		if n.Name == unclear.Name && t.has(parent, childOf(parent, n)) {
+			cached = append(cached, childOf(parent, n))
+		}
+	}
+	if len(cached) != 1 {
+		return unclear
+	}
+	return cached[0]
+}
+
+func (t *tree) has(parent *nodeRef, c child) bool {
+	return parent.Leaves.find(c) >= 0 || t.member(parent, c).node != nil
 }
 
 // childOf names a child of the schema.

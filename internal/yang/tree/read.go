@@ -17,6 +17,7 @@ var ErrNotFound = errors.New("no such node is cached")
 // For the root, it returns every top-level node. Without descendants, a node has only its leaves.
 func Read(draft *Draft, root string, steps path.Path, descendants bool, model schema.Model) ([]byte, error) {
 	r := reader{tree: newTree(draft, model), descendants: descendants, out: []byte{'{'}}
+	r.reading = true
 	defer r.searched.Close()
 	if len(steps) == 0 {
 		rootRef := r.walk(root, nil, false)

@@ -43,6 +43,9 @@ type tree struct {
 	restates bool
 	// converting lifts the limits and the choices, because nothing that is stored may be lost.
 	converting bool
+	// reading lets an unclear name find what is cached. An edit may not, because it would find another node when it is
+	// applied again after some of its rows.
+	reading bool
 }
 
 func newTree(draft *Draft, model schema.Model) *tree {
