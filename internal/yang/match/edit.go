@@ -97,15 +97,19 @@ func (s *edits) parse(e *edit, written *notification.Edit) {
 	e.places = s.places[first:]
 	// The shared steps are the previous target's, whose keys have been named and spelt.
 	copy(e.places, s.lastPlaces[:1+e.sharedSteps])
-	s.lastPlaces = e.places
 	for k := e.sharedSteps; k < len(e.path); k++ {
-		step, parent := &e.path[k], &e.places[k]
-		node := s.child(parent.node, step.Module, step.Name)
-		e.places[k+1].setBelow(parent, step.Module, node)
-		if len(step.Keys) > 0 && node != nil || step.Positional() {
-			nameKeys(step.Keys, node, keysOf(&s.model, node, step))
+		step, parent, at := &e.path[k], &e.places[k], &e.places[k+1]
+		// Targets often go on through the same nodes with other keys, which then need no look-up.
+		if k+1 < len(s.lastPlaces) && step.Module == "" && s.lastPlaces[k+1].isPlainChild(parent.node, step.Name) {
+			*at = s.lastPlaces[k+1]
+		} else {
+			at.setBelow(parent, step.Module, s.child(parent.node, step.Module, step.Name))
+		}
+		if step.Positional() || at.node != nil && !areSpelt(step.Keys, at.node) {
+			nameKeys(step.Keys, at.node, keysOf(&s.model, at.node, step))
 		}
 	}
+	s.lastPlaces = e.places
 	if s.model.Schema != nil && e.place().node == nil && slices.ContainsFunc(e.places, func(p place) bool { return p.unknown() }) {
 		e.flags |= flagUnknownNode
 	}

@@ -25,6 +25,11 @@ func (p *place) setBelow(parent *place, module string, child *schema.Node) {
 	p.node, p.parent, p.module = child, parent.node, module
 }
 
+// isPlainChild reports whether this is the child of a parent that a name without a module means.
+func (p *place) isPlainChild(parent *schema.Node, name string) bool {
+	return p.node != nil && p.parent == parent && p.node.Module == parent.Module && p.node.Name == name
+}
+
 // isWritten reports whether the node's name means this node when it is written with that module, or with none.
 func (p *place) isWritten(module string) bool {
 	return module == "" && p.node.Module == p.parent.Module || p.isResolved(module)
@@ -80,6 +85,11 @@ func isPlainNumber(value string) bool {
 		}
 	}
 	return len(value) < 2 || value[0] != '0'
+}
+
+// areSpelt reports whether nameKeys is sure to leave named keys as they are.
+func areSpelt(keys []path.Key, list *schema.Node) bool {
+	return len(keys) == 0 || len(keys) == 1 && list.Kind == schema.List && isPlainNumber(keys[0].Value)
 }
 
 // nameKeys gives positional keys their names, and all keys the spelling in which they are compared.
