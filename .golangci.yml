@@ -41,6 +41,17 @@ linters:
             - github.com/cmrelay/cmrelay/internal/subscription
           deny:
             - pkg: github.com/cmrelay/cmrelay
+        inventory:
+          list-mode: lax
+          files: ["${config-path}/internal/inventory/**"]
+          allow:
+            - github.com/cmrelay/cmrelay/codecs/versioned
+            - github.com/cmrelay/cmrelay/internal/follow/golden
+            - github.com/cmrelay/cmrelay/internal/subscription
+          deny:
+            - pkg: github.com/cmrelay/cmrelay
+            - pkg: github.com/lovoo/goka
+            - pkg: github.com/twmb/franz-go
         kafka:
           list-mode: lax
           files: ["${config-path}/internal/kafka/**"]
@@ -83,6 +94,7 @@ linters:
             - github.com/cmrelay/cmrelay/codecs
             - github.com/cmrelay/cmrelay/tables
             - github.com/cmrelay/cmrelay/internal/cache
+            - github.com/cmrelay/cmrelay/internal/inventory
             - github.com/cmrelay/cmrelay/internal/follow
             - github.com/cmrelay/cmrelay/internal/kafka
             - github.com/cmrelay/cmrelay/internal/subscription

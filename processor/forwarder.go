@@ -68,7 +68,7 @@ func newForwarder(env Env, how Forwarding) *forwarder {
 func NewForwarder(env Env, how Forwarding) (Processor, error) {
 	f, followed := newForwarder(env, how), env.Subscriptions.Tables(env.Names)
 	cfg := how.group(env)
-	cfg.BeforeBatch = func(ctx context.Context) error { return followed.CatchUp(ctx, env.Cluster) }
+	cfg.BeforeBatch = func(ctx context.Context) error { return env.Lifecycle.CatchUp(ctx, followed, env.Cluster) }
 	cfg.Holding = &delivery.Holding{
 		Topic: env.Names.Held(), Topics: f.wantedTopics, Expired: env.Metrics.Expired,
 		Complete: env.Names.CacheInput(), Own: []string{env.Names.DeadLetters(), env.Names.Losses()},

@@ -20,12 +20,13 @@ import (
 	"github.com/cmrelay/cmrelay/tables"
 )
 
-// Env is what a replica builds its processors from. Every field must be set. Each callback takes only the parts that it needs.
+// Env is what a replica builds its processors from. Each callback takes only the parts that it needs.
 type Env struct {
 	Cluster       *kafka.Cluster
 	Goka          *gokaclient.Client
 	Names         topics.Names
 	Subscriptions *tables.Subscriptions
+	Lifecycle     *follow.Feed // may be nil
 	Metrics       *metrics.Metrics
 	Log           *slog.Logger
 
@@ -91,7 +92,7 @@ func (e Env) build(graph *goka.GroupGraph, cfg delivery.GroupConfig, lookups ...
 	return Processor{Goka: processor, Group: group}, err
 }
 
-// subscriptionsGroup is how the three subscription processors run. One worker each is their
+// subscriptionsGroup is how the subscription processors run. One worker each is their
 // concurrency limit: a burst of requests waits in Kafka, and takes no worker from the forwarder.
 // They need no transactions, as each step can be done again.
 func subscriptionsGroup(maxPollRecords int, sequence ...string) delivery.GroupConfig {

@@ -25,7 +25,7 @@ func NewRegistry(env Env) (Processor, error) {
 	routes := env.Names.RoutesInput()
 	r := registry{names: env.Names, subscriptions: env.Subscriptions, describe: env.Cluster.Describe, maxMessageBytes: env.Cluster.MaxMessageBytes}
 	cfg := subscriptionsGroup(100, routes, env.Names.RegistryTable(), routes)
-	// Warnings must know of a schema that was added just before the request.
+	// Warnings must know of a schema or a device that was added just before the request.
 	followed := slices.DeleteFunc(env.Subscriptions.Tables(env.Names), func(t follow.Table) bool {
 		return t.Topic == env.Names.RegistryTable() || t.Topic == env.Names.RoutesTable()
 	})
@@ -58,7 +58,7 @@ func (r registry) register(ctx table, run run, input tables.RegistryInput) error
 	}
 
 	routes := goka.Stream(r.names.RoutesInput())
-	checks := &checks{registry: r, run: run}
+	checks := &checks{registry: r, run: run, request: input.Request}
 	outcome := row.Apply(input, record.Offset, record.Timestamp.UTC(), checks)
 	if outcome.Write {
 		row = checks.trim(row)
@@ -76,7 +76,7 @@ func (r registry) register(ctx table, run run, input tables.RegistryInput) error
 	}
 	if outcome.Reply != nil {
 		if outcome.Reply.Refusal == nil && input.Request.Kind == subscription.Create {
-			outcome.Reply.Warning = r.subscriptions.Warning(input.Request.Terms)
+			outcome.Reply.Warning = r.subscriptions.Warning(row.Terms, row.Job)
 		}
 		// A refusal takes the same way, so that it can't overtake an earlier reply. No cm-handle has the empty key.
 		ctx.Emit(routes, "", tables.RouteChange{Reply: outcome.Reply})
@@ -102,11 +102,19 @@ func (r registry) rejected(letters deadLetters) func(delivery.Rejection) *kafka.
 // checks answers what a verdict needs to know. If the brokers can't be asked, err is set and the verdict is void.
 type checks struct {
 	registry
-	run run
-	err error
+	run     run
+	request *subscription.Request
+	err     error
 }
 
 func (c *checks) Client(id string) *subscription.Refusal {
+	if c.request.Job != nil && (c.request.Kind == subscription.Delete || c.names.Common != "") {
+		return nil // Create finds out whether the job has a client.
+	}
+	return c.client(id)
+}
+
+func (c *checks) client(id string) *subscription.Refusal {
 	client, err := subscription.ClientOf(id)
 	if err == nil {
 		err = c.names.CheckClient(client)
@@ -118,7 +126,30 @@ func (c *checks) Client(id string) *subscription.Refusal {
 }
 
 func (c *checks) Create(request subscription.Request) *subscription.Refusal {
-	client, _ := subscription.ClientOf(request.ID) // Client has passed it
+	refusal := c.topic(request.ID)
+	switch job := request.Job; {
+	case job == nil:
+	case refusal == nil:
+		refusal = request.Terms.CheckFilters()
+	case c.names.Common != "" && refusal.Reason != subscription.TopicForbidden:
+		// Such a job's owner reads the common topic, as with NCMP. The row gets this job, and so the mark.
+		job.NoClient, refusal = true, nil
+	}
+	if refusal == nil {
+		refusal = c.subscriptions.CheckRoom(request.Terms)
+	}
+	if refusal != nil {
+		return refusal
+	}
+	return c.room(request)
+}
+
+// topic refuses an id whose client has no topic that takes copies.
+func (c *checks) topic(id string) *subscription.Refusal {
+	if refusal := c.client(id); refusal != nil {
+		return refusal
+	}
+	client, _ := subscription.ClientOf(id)
 	topic := c.names.ClientTopic(client)
 	fault := c.fault(topic)
 	if young := min(topicDelay, topicDelay-time.Since(c.run.Record().Timestamp)); fault != "" && young > 0 {
@@ -131,10 +162,7 @@ func (c *checks) Create(request subscription.Request) *subscription.Refusal {
 	case kafka.ReasonForbidden:
 		return subscription.Refuse(subscription.TopicForbidden, "cmrelay may not write to %s: allow it Write on that topic, then ask again.", topic)
 	}
-	if refusal := c.subscriptions.CheckRoom(request.Terms); refusal != nil {
-		return refusal
-	}
-	return c.room(request)
+	return nil
 }
 
 func (c *checks) fault(topic string) string {

@@ -51,7 +51,7 @@ func (r requests) rejected(refusal delivery.Rejection) *kafka.Record {
 	if err != nil || len(record.Value) <= smallRecord {
 		return nil
 	}
-	input.Request.Terms = nil
+	input.Request.Terms, input.Request.Job = nil, nil
 	input.Request.Refusal = subscription.Refuse(subscription.TooLarge,
 		"The request does not fit the max.message.bytes of %s: split it, or have that setting raised.", record.Topic)
 	if record.Value, _ = versioned.Marshal(input); len(record.Value) < len(refusal.Refused.Value) {

@@ -47,7 +47,7 @@ func compressedSize(value []byte) int {
 
 // room refuses a new subscription whose records our topics would not take.
 func (c *checks) room(request subscription.Request) *subscription.Refusal {
-	row, _ := versioned.Marshal(tables.Registration{Terms: request.Terms}) // Strings always encode.
+	row, _ := versioned.Marshal(tables.Registration{Terms: request.Terms, Job: request.Job}) // Strings always encode.
 	if limit, ok := c.fits(c.names.RegistryTable(), row, func(int) int { return laterRequests }); !ok {
 		return tooLargeFor(c.names.RegistryTable(), limit)
 	}

@@ -2,6 +2,7 @@ package tables
 
 import (
 	"bytes"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 )
 
@@ -26,6 +28,8 @@ type Subscription struct {
 	TargetCount, FilterCount int
 	// Everywhere is set when one of its targets is every cm-handle, and EveryPath when a predicate has no filter.
 	Everywhere, EveryPath bool
+	// Job is set for a data job. Client is empty if the job has none.
+	Job *subscription.Job
 }
 
 // Subscriber is one subscription's interest in one cm-handle. No filters means every path.
@@ -33,6 +37,13 @@ type Subscriber struct {
 	Subscription string   `json:"subscription"`
 	Client       string   `json:"client"`
 	Filters      []string `json:"filters"`
+}
+
+// Taker is a Subscriber, and why it takes the cm-handle.
+type Taker struct {
+	Subscriber
+	// Target is the region, property or selector. It is empty if the cm-handle is named.
+	Target string `json:"target,omitempty"`
 }
 
 // List gives the live subscriptions, sorted by id.
@@ -75,7 +86,9 @@ func (s *Subscriptions) Candidates(handle string) []match.Subscriber {
 		subscribers = append(subscribers, match.Subscriber{Client: client, Elsewhere: true})
 	}
 	for _, row := range slices.Concat(s.Subscribers(handle), s.Subscribers(subscription.AnyTarget)) {
-		subscribers = append(subscribers, match.Subscriber{Subscription: row.Subscription, Client: row.Client, Filters: row.Filters})
+		if row.Client != "" {
+			subscribers = append(subscribers, match.Subscriber{Subscription: row.Subscription, Client: row.Client, Filters: row.Filters})
+		}
 	}
 	return subscribers
 }
@@ -94,15 +107,93 @@ func (s *Subscriptions) Handles() int {
 	return len(s.routes)
 }
 
-// Subscribers lists one row's subscribers. Those to every cm-handle are under subscription.AnyTarget.
-func (s *Subscriptions) Subscribers(handle string) []Subscriber {
+// Subscribers lists the subscribers of a cm-handle id or an alternate id, or those that have some text as a target.
+// Those to every cm-handle are under subscription.AnyTarget.
+func (s *Subscriptions) Subscribers(id string) (subscribers []Subscriber) {
+	for _, one := range s.Takers(id) {
+		subscribers = append(subscribers, one.Subscriber)
+	}
+	return subscribers
+}
+
+// Takers is Subscribers with the target of each.
+func (s *Subscriptions) Takers(id string) []Taker {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	var subscribers []Subscriber
-	s.join(s.routes[handle].stored, func(r *registered, scope int) {
-		subscribers = append(subscribers, Subscriber{Subscription: r.ID, Client: r.Client, Filters: r.filters[scope]})
-	})
+	d := s.devices.find(id)
+	if d != nil {
+		id = d.handle
+	}
+	var subscribers []Taker
+	for _, u := range s.uses(id, d) {
+		one := Taker{Subscriber: Subscriber{u.ID, u.Client, u.filters[u.scope]}}
+		if u.target != id {
+			one.Target = u.target
+		}
+		if one.Target != subscription.AnyTarget {
+			subscribers = append(subscribers, one)
+		}
+	}
 	return subscribers
+}
+
+// DeviceCounts says how many devices each live subscription takes now, by its id. A cm-handle that a subscription names
+// counts even if the inventory lacks it. The cost grows with the inventory.
+func (s *Subscriptions) DeviceCounts() map[string]int {
+	counts := map[string]int{}
+	for _, uses := range s.taken() {
+		ids := make([]string, len(uses))
+		for i, u := range uses {
+			ids[i] = u.ID
+		}
+		slices.Sort(ids)
+		for _, id := range slices.Compact(ids) {
+			counts[id]++
+		}
+	}
+	return counts
+}
+
+// taken yields each device of the inventory and each other cm-handle that is named, with all that takes it.
+// No lock is held between two of them.
+func (s *Subscriptions) taken() iter.Seq2[string, []use] {
+	return func(yield func(string, []use) bool) {
+		s.mu.RLock()
+		handles := slices.Collect(maps.Keys(s.devices.byHandle))
+		for target := range s.routes {
+			if namesHandle(target) && s.devices.find(target) == nil {
+				handles = append(handles, target)
+			}
+		}
+		everywhere := s.uses(subscription.AnyTarget, nil)
+		s.mu.RUnlock()
+		for _, handle := range handles {
+			s.mu.RLock()
+			uses := s.uses(handle, s.devices.byHandle[handle])
+			s.mu.RUnlock()
+			uses = slices.DeleteFunc(uses, func(u use) bool { return u.target == subscription.AnyTarget })
+			if !yield(handle, append(uses, everywhere...)) {
+				return
+			}
+		}
+	}
+}
+
+// namesHandle tells a plain id from the targets that stand for many devices.
+func namesHandle(target string) bool {
+	return target != subscription.AnyTarget && !isPropertyTarget(target) && !fdn.IsPath(target)
+}
+
+// FollowsInventory reports whether any subscription's devices depend on the inventory.
+func (s *Subscriptions) FollowsInventory() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for at := range s.selections {
+		if at.kind != inNetwork {
+			return true
+		}
+	}
+	return false
 }
 
 // DataSync is a cm-handle's epoch, or 0 while its data sync is off.

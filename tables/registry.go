@@ -27,7 +27,17 @@ type RegistryInput struct {
 }
 
 // Format gives the versions in which it is stored.
-func (RegistryInput) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
+func (i RegistryInput) Format() versioned.Format {
+	return secondFormatIf(i.Request != nil && i.Request.Job != nil)
+}
+
+// secondFormatIf gives version 2 only to a record that the last release would misread.
+func secondFormatIf(needed bool) versioned.Format {
+	if needed {
+		return versioned.Format{Version: 2, Latest: 2}
+	}
+	return versioned.Format{Version: 1, Latest: 2}
+}
 
 // Registration is a row of the registry: one subscription id, whether or not it has a subscription now.
 type Registration struct {
@@ -36,6 +46,7 @@ type Registration struct {
 	Serial  int64              `json:"serial"`
 	Created time.Time          `json:"created,omitzero"`
 	Terms   subscription.Terms `json:"terms,omitempty"`
+	Job     *subscription.Job  `json:"job,omitempty"`
 
 	// Applied has the last request from each partition. The last one of all is at the end, and Refusal is its verdict.
 	Applied []Position            `json:"applied"`
@@ -44,7 +55,7 @@ type Registration struct {
 }
 
 // Format gives the versions in which it is stored.
-func (Registration) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
+func (r Registration) Format() versioned.Format { return secondFormatIf(r.Job != nil) }
 
 // Checks are what a verdict needs to know of the world.
 type Checks interface {
@@ -81,7 +92,7 @@ func (r *Registration) Apply(input RegistryInput, serial int64, now time.Time, c
 	outcome := Outcome{Write: true}
 	if r.Refusal = r.judge(request, checks); r.Refusal == nil {
 		if !r.Live {
-			r.Serial, r.Created, r.Terms = serial, now, request.Terms
+			r.Serial, r.Created, r.Terms, r.Job = serial, now, request.Terms, request.Job
 		}
 		r.Live = request.Kind == subscription.Create
 		// The same terms again send their changes again, which mends a routes table that was lost.
@@ -93,11 +104,13 @@ func (r *Registration) Apply(input RegistryInput, serial int64, now time.Time, c
 
 func (r *Registration) judge(request subscription.Request, checks Checks) *subscription.Refusal {
 	switch {
+	case r.Live && r.Job.Clientless() && request.Kind == subscription.Delete && request.Refusal != nil && request.Refusal.Reason == subscription.InvalidID:
+		return nil // Any delete may end a job whose id names no client.
 	case request.Refusal != nil:
 		return request.Refusal
 	case request.Kind != subscription.Create && request.Kind != subscription.Delete:
 		return subscription.Refuse(subscription.InvalidRequest, "This release does not know requests of the kind %.40q: upgrade every replica first.", request.Kind)
-	case r.Live && (request.Kind == subscription.Delete || r.Terms.Equal(request.Terms)):
+	case r.Live && (request.Kind == subscription.Delete || r.Terms.Equal(request.Terms) && r.Job.Same(request.Job)):
 		return nil
 	case r.Live:
 		return subscription.Refuse(subscription.DuplicateID, "The id exists with other terms: delete it first, or choose another id.")
@@ -152,6 +165,6 @@ func (r *Registration) Tidy(now time.Time) bool {
 		return true
 	}
 	keep := r.Terms != nil
-	r.Terms = nil
+	r.Terms, r.Job = nil, nil
 	return keep
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -22,45 +20,53 @@ import (
 // Subscriptions is a replica's copy of the followed tables, joined and compiled.
 // goka's views write it, and any goroutine may read it.
 type Subscriptions struct {
-	registryCopy, routesCopy, schemasCopy *follow.Copy
-	schemas                               schema.Table
-	keys                                  path.ListKeys
-	compiler                              *match.Compiler
+	registryCopy, routesCopy, schemasCopy, devicesCopy *follow.Copy
+	schemas                                            schema.Table
+	keys                                               path.ListKeys
+	compiler                                           *match.Compiler
+	compiledSubscriptions                              int // Only the registry's view uses it.
+	nobody                                             joined
 
-	mu       sync.RWMutex
-	registry map[string]*registered
-	routes   map[string]routed
-	// compiled has compiled rows by their stored form, as many cm-handles have the same subscribers.
-	compiled map[string]routed
-	clients  map[string]int   // live subscriptions, by client
-	synced   map[string]int64 // epochs, by cm-handle
+	mu         sync.RWMutex
+	registry   map[string]*registered
+	routes     map[string]routed
+	devices    devices
+	selections selections
+	// generation counts the changes of selections, each of which may concern any device.
+	generation uint64
+	shared     map[string]*joined
+	clients    map[string]int   // live subscriptions, by client
+	synced     map[string]int64 // epochs, by cm-handle
 }
 
 type registered struct {
 	Subscription
-	stored  []byte
-	live    bool
-	serial  string
+	stored     []byte
+	live       bool
+	serial     string
+	number     int // tells it from all others in this copy
+	tidyAt     time.Time
+	selections selections
+	// These have one item for each list of filters. A job without a client has no scopes.
 	filters [][]string
 	scopes  []*match.Scope
-	tidyAt  time.Time
+	paths   []func() map[string][]path.Path
 }
 
 // routed is compiled when an event first needs it, not once for each version that a cold start reads.
 type routed struct {
-	stored   []byte
-	route    *match.Route
-	compiled bool
+	stored []byte
+	joined *joined
 }
 
 // NewSubscriptions makes empty tables.
 func NewSubscriptions(keys path.ListKeys) *Subscriptions {
 	s := &Subscriptions{
-		keys: keys, compiler: match.NewCompiler(keys), synced: map[string]int64{},
-		registry: map[string]*registered{}, routes: map[string]routed{}, compiled: map[string]routed{}, clients: map[string]int{},
+		keys: keys, compiler: match.NewCompiler(keys), synced: map[string]int64{}, devices: newDevices(), selections: selections{},
+		registry: map[string]*registered{}, routes: map[string]routed{}, shared: map[string]*joined{}, clients: map[string]int{},
 	}
 	s.registryCopy, s.routesCopy = follow.NewCopy(registryRows{s}, 1), follow.NewCopy(routesRows{s}, 1)
-	s.schemasCopy = follow.NewCopy(&s.schemas, 1)
+	s.schemasCopy, s.devicesCopy = follow.NewCopy(&s.schemas, 1), follow.NewCopy(devicesRows{s}, 1)
 	return s
 }
 
@@ -70,61 +76,7 @@ func (s *Subscriptions) Tables(names topics.Names) follow.Tables {
 		{Topic: names.RegistryTable(), Copy: s.registryCopy},
 		{Topic: names.RoutesTable(), Copy: s.routesCopy},
 		{Topic: names.SchemasTable(), Copy: s.schemasCopy},
-	}
-}
-
-// Device is what matching needs to know of a cm-handle.
-func (s *Subscriptions) Device(handle []byte) match.Device {
-	return match.Device{Named: s.Route(handle), Any: s.Route([]byte(subscription.AnyTarget)), Schema: s.Model(handle).Schema}
-}
-
-// Route is a cm-handle's subscribers, or nil. Those to every cm-handle are under subscription.AnyTarget.
-func (s *Subscriptions) Route(handle []byte) *match.Route {
-	s.mu.RLock()
-	row := s.routes[string(handle)]
-	s.mu.RUnlock()
-	if row.stored == nil || row.compiled {
-		return row.route
-	}
-	return s.compileRow(string(handle))
-}
-
-func (s *Subscriptions) compileRow(handle string) *match.Route {
-	const remembered = 4096
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	stored := s.routes[handle].stored
-	if stored == nil {
-		return nil
-	}
-	row, known := s.compiled[string(stored)]
-	if !known {
-		var entries []match.Entry
-		s.join(stored, func(r *registered, scope int) {
-			entries = append(entries, match.Entry{Client: r.Client, Subscription: r.ID, Scope: r.scopes[scope]})
-		})
-		if row = (routed{stored, s.compiler.Route(entries), true}); len(s.compiled) < remembered {
-			s.compiled[jsontree.View(stored)] = row
-		}
-	}
-	s.routes[handle] = row
-	return row.route
-}
-
-// join visits each scope in a row whose subscription is live in the registry.
-func (s *Subscriptions) join(stored []byte, visit func(r *registered, scope int)) {
-	routes, _ := versioned.Unmarshal[Routes](stored) // junk routes nothing
-	for _, route := range routes {
-		id, serial, scopes := parseRoute(route)
-		r := s.registry[id]
-		if r == nil || !r.live || r.serial != serial {
-			continue
-		}
-		for digits := range strings.SplitSeq(scopes, ",") {
-			if scope, err := strconv.Atoi(digits); err == nil && scope >= 0 && scope < len(r.scopes) {
-				visit(r, scope)
-			}
-		}
+		{Topic: names.DevicesTable(), Copy: s.devicesCopy},
 	}
 }
 
@@ -148,6 +100,7 @@ func (s routesRows) Set(handle string, value []byte) error {
 	} else {
 		delete(s.routes, handle)
 	}
+	s.invalidate(handle)
 	if epoch := storedEpoch(value); epoch != 0 {
 		s.synced[handle] = epoch
 	} else {
@@ -175,55 +128,72 @@ func (s registryRows) Set(id string, value []byte) error {
 	}
 	var next *registered
 	if err == nil {
-		if next, err = s.compile(id, row, value); err != nil {
+		if next, err = s.register(id, row, value); err != nil {
 			return fmt.Errorf("subscription %q: %w", id, err)
 		}
 	}
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if old := s.registry[id]; old != nil && old.live {
-		if s.clients[old.Client]--; s.clients[old.Client] == 0 {
-			delete(s.clients, old.Client)
-		}
-	}
+	s.count(s.registry[id], -1)
 	delete(s.registry, id)
 	if next != nil {
 		s.registry[id] = next
-		if next.live {
-			s.clients[next.Client]++
-		}
 	}
-	clear(s.compiled)
+	s.count(next, +1)
+	clear(s.shared)
 	for _, predicate := range append(before, row.Terms...) {
 		for _, target := range predicate.Targets {
-			if routes := s.routes[target]; routes.compiled {
-				s.routes[target] = routed{stored: routes.stored}
-			}
+			s.invalidate(target)
 		}
 	}
 	return nil
 }
 
-func (s registryRows) compile(id string, row Registration, stored []byte) (*registered, error) {
-	r := &registered{stored: stored, live: row.Live, serial: strconv.FormatInt(row.Serial, 10), tidyAt: row.tidyAt()}
+// count adds a subscription to the indexes, or with -1 takes it out.
+func (s registryRows) count(r *registered, by int) {
+	if r == nil || !r.live {
+		return
+	}
+	if s.clients[r.Client] += by; s.clients[r.Client] == 0 || r.Client == "" {
+		delete(s.clients, r.Client)
+	}
+	if len(r.selections) > 0 {
+		s.generation++
+	}
+	if by > 0 {
+		s.selections.add(r.selections)
+	} else {
+		s.selections.remove(r)
+	}
+}
+
+func (s registryRows) register(id string, row Registration, stored []byte) (_ *registered, err error) {
+	s.compiledSubscriptions++
+	r := &registered{stored: stored, live: row.Live, serial: strconv.FormatInt(row.Serial, 10), tidyAt: row.tidyAt(), number: s.compiledSubscriptions}
 	if !row.Live {
 		return r, nil
 	}
-	client, err := subscription.ClientOf(id)
-	if err != nil {
-		return nil, err
-	}
 	filters, targets := row.Terms.Scopes()
-	r.Subscription, r.filters = Subscription{ID: id, Client: client, Created: row.Created, TargetCount: len(targets)}, filters
+	r.Subscription, r.filters = Subscription{ID: id, Created: row.Created, TargetCount: len(targets), Job: row.Job}, filters
+	if !row.Job.Clientless() {
+		if r.Client, err = subscription.ClientOf(id); err != nil {
+			return nil, err
+		}
+	}
 	_, r.Everywhere = targets[subscription.AnyTarget]
 	for _, list := range filters {
+		r.EveryPath, r.FilterCount = r.EveryPath || len(list) == 0, r.FilterCount+len(list)
+		r.paths = append(r.paths, sync.OnceValue(func() map[string][]path.Path { return pathsByFirstName(list, r.Job != nil) }))
+		if r.Client == "" {
+			continue
+		}
 		scope, err := s.compiler.Scope(list)
 		if err != nil {
 			return nil, err
 		}
-		r.EveryPath = r.EveryPath || len(list) == 0
-		r.scopes, r.FilterCount = append(r.scopes, scope), r.FilterCount+len(list)
+		r.scopes = append(r.scopes, scope)
 	}
+	r.selections = selectionsOf(r, targets)
 	return r, nil
 }

@@ -3,33 +3,141 @@ package tables
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
-// Warning says why terms are probably not what their client meant, or is empty.
-func (s *Subscriptions) Warning(terms subscription.Terms) string {
-	return s.unmatchedFilters(terms)
+// Warning says why a subscription is probably not what its client meant, or is empty. job may be nil.
+func (s *Subscriptions) Warning(terms subscription.Terms, job *subscription.Job) string {
+	var warnings []string
+	warn := func(about []string, format string) {
+		if len(about) > 0 {
+			warnings = append(warnings, fmt.Sprintf(format, fmt.Sprintf("%.200q%s", about[0], andMore(about))))
+		}
+	}
+	if job.Clientless() {
+		warnings = append(warnings, "The job's id leads to no client's topic, so its changes are only on the common topic. "+
+			"For a topic of its own, create that topic, and a job with the id CLIENT:NAME.")
+	}
+	patterns, unmatched := s.doubtfulTargets(terms.Targets(), job != nil)
+	warn(patterns, `A "*" in the target %s is no wildcard: use a region, a property such as @site=west, or "*" alone.`)
+	warn(unmatched, "No known device matches the target %s: check it against `cmrelay device list`.")
+	if job == nil {
+		unknown, anyDepth := s.doubtfulFilters(terms)
+		warn(unknown, "No node of the devices' schema matches the filter %s: check it against `cmrelay schema show`.")
+		warn(anyDepth, "Without a schema, the filter %s misses the deletion of a node above what it looks for: write the path in full, or add a schema.")
+	}
+	return strings.Join(warnings, " ")
 }
 
-func (s *Subscriptions) unmatchedFilters(terms subscription.Terms) string {
-	model := s.Model(nil)
-	if model.Schema == nil {
-		return ""
+func (s *Subscriptions) doubtfulTargets(targets []string, job bool) (patterns, unmatched []string) {
+	for _, target := range targets {
+		switch {
+		case target == subscription.AnyTarget || s.matchesDevice(target, job):
+		case !job && looksLikePattern(target):
+			patterns = append(patterns, target)
+		case job || !namesHandle(target) || s.DeviceCount() > 0: // Plain ids need no inventory.
+			unmatched = append(unmatched, target)
+		}
 	}
-	scopes, _ := terms.Scopes()
-	filters := slices.Compact(slices.Sorted(slices.Values(slices.Concat(scopes...))))
-	unmatched := slices.DeleteFunc(filters, func(filter string) bool { return match.CanMatch(filter, model) })
-	if len(unmatched) == 0 {
-		return ""
+	return patterns, unmatched
+}
+
+// looksLikePattern finds a "*" that counts as text. As a whole step of a region, or as [id=*], it is a wildcard.
+func looksLikePattern(target string) bool {
+	return strings.Contains(strings.NewReplacer("/*", "", "=*]", "").Replace(target), "*")
+}
+
+// matchesDevice looks only at a selector's leading steps, so that it needs no pass over the inventory.
+func (s *Subscriptions) matchesDevice(target string, job bool) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if s.devices.find(target) != nil || isPropertyTarget(target) && s.devices.anyIn(target) {
+		return true
 	}
-	return fmt.Sprintf("No node of the devices' schema matches the filter %.200q%s: check it against `cmrelay schema show`.", unmatched[0], andMore(unmatched))
+	return slices.ContainsFunc(fdn.ParseSelectors(target, job), func(selector fdn.Selector) bool {
+		region := selector.Region().String()
+		for above := range fdn.Prefixes(region) {
+			if job && s.devices.byAlternateID[above] != nil {
+				return true
+			}
+		}
+		return s.devices.anyIn(region)
+	})
+}
+
+func (s *Subscriptions) doubtfulFilters(terms subscription.Terms) (unknown, anyDepth []string) {
+	type checked struct {
+		filter string
+		schema *schema.Schema
+	}
+	results := map[checked]bool{}
+	for _, predicate := range terms {
+		if len(predicate.Filters) == 0 {
+			continue
+		}
+		schemas := s.schemasOf(predicate.Targets)
+		for _, filter := range predicate.Filters {
+			paths, _ := path.ParseFilter(filter, path.ListKeys{})
+			if schemas[nil] && slices.ContainsFunc(slices.Concat(paths...), func(step path.Step) bool { return step.AnyDepth }) {
+				anyDepth = append(anyDepth, filter)
+			}
+			matches := schemas[nil] || slices.ContainsFunc(paths, s.inNetwork)
+			for one := range schemas {
+				if _, known := results[checked{filter, one}]; !matches && !known {
+					results[checked{filter, one}] = match.CanMatch(filter, schema.Model{Schema: one, ListKeys: s.keys})
+				}
+				matches = matches || results[checked{filter, one}]
+			}
+			if !matches {
+				unknown = append(unknown, filter)
+			}
+		}
+	}
+	slices.Sort(unknown)
+	slices.Sort(anyDepth)
+	return slices.Compact(unknown), slices.Compact(anyDepth)
+}
+
+// schemasOf gives the schemas that the targets' devices have, with nil for none. For a target that stands for many
+// devices, it gives all that any device has, since finding the very devices would take a pass over the inventory.
+func (s *Subscriptions) schemasOf(targets []string) map[*schema.Schema]bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	schemas, many := map[*schema.Schema]bool{}, false
+	for _, target := range targets {
+		if d := s.devices.find(target); d != nil || namesHandle(target) {
+			schemas[s.schemaOf(d)] = true
+		} else {
+			many = true
+		}
+	}
+	if many {
+		for tag := range s.devices.tags {
+			schemas[s.schemaOfTag(tag)] = true
+		}
+		if len(s.devices.tags) == 0 {
+			schemas[s.schemaOf(nil)] = true
+		}
+	}
+	return schemas
+}
+
+// inNetwork reports whether a filter may be a path in the network, of whose first steps no schema knows.
+func (s *Subscriptions) inNetwork(filter path.Path) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(filter) > 0 && s.devices.anyIn(firstName(filter[0].Name))
 }
 
 func andMore(all []string) string {
 	if len(all) == 1 {
 		return ""
 	}
-	return fmt.Sprintf(", or %d more", len(all)-1)
+	return fmt.Sprintf(" (and %d more)", len(all)-1)
 }

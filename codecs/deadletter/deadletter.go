@@ -16,16 +16,17 @@ type Cause string
 
 // The causes of a dead letter.
 const (
-	Unreadable        Cause = "unreadable"         // an event that no client could be given
-	UnreadableRequest Cause = "unreadable-request" // a request without an id to reply to
-	TooLarge          Cause = "too-large"          // one copy, for its topic
-	Rejected          Cause = "rejected"           // one copy, by its topic's other rules
-	Uncached          Cause = "uncached"           // an edit that the cache could not apply; clients got it
+	Unreadable          Cause = "unreadable"           // an event that no client could be given
+	UnreadableRequest   Cause = "unreadable-request"   // a request without an id to reply to
+	TooLarge            Cause = "too-large"            // one copy, for its topic
+	Rejected            Cause = "rejected"             // one copy, by its topic's other rules
+	Uncached            Cause = "uncached"             // an edit that the cache could not apply; clients got it
+	UnreadableLifecycle Cause = "unreadable-lifecycle" // a lifecycle event from which no device's facts follow
 )
 
 // Causes lists them.
 func Causes() []string {
-	return []string{string(Unreadable), string(UnreadableRequest), string(TooLarge), string(Rejected), string(Uncached)}
+	return []string{string(Unreadable), string(UnreadableRequest), string(TooLarge), string(Rejected), string(Uncached), string(UnreadableLifecycle)}
 }
 
 const (

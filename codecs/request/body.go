@@ -57,11 +57,14 @@ func (r *reader) request(kind subscription.Kind, body object) (subscription.Requ
 	if kind == subscription.Create {
 		request.Terms = r.terms(body["predicates"])
 	}
-	request.Refusal = r.refusal
-	if request.Refusal == nil {
+	return r.checked(request), nil
+}
+
+func (r *reader) checked(request subscription.Request) subscription.Request {
+	if request.Refusal = r.refusal; request.Refusal == nil {
 		request.Refusal = request.Check()
 	}
-	return request, nil
+	return request
 }
 
 func (r *reader) terms(raw json.RawMessage) subscription.Terms {

@@ -22,7 +22,7 @@ const (
 	maxEchoBytes = 8 << 10
 )
 
-// Decode reads a request from a binary or structured CloudEvent. Of the attributes it needs only the type.
+// Decode reads a request from a binary or structured CloudEvent, or from a data job. Of the attributes it needs only the type.
 // An error means that no id can be read, so that no reply is possible. Every other fault is the request's Refusal.
 func Decode(headers []Header, value []byte) (subscription.Request, error) {
 	value = bytes.TrimPrefix(value, []byte("\ufeff"))
@@ -45,7 +45,12 @@ func Decode(headers []Header, value []byte) (subscription.Request, error) {
 	if outer["specversion"] != nil || strings.HasPrefix(strings.ToLower(header(headers, "content-type")), "application/cloudevents") {
 		ceType, eventID, outer = r.structured(value, outer)
 	}
-	request, err := r.request(r.kind(ceType), outer)
+	var request subscription.Request
+	if isJob(outer) {
+		request, err = r.job(outer)
+	} else {
+		request, err = r.request(r.kind(ceType), outer)
+	}
 	if len(eventID) <= subscription.MaxIDBytes && utf8.ValidString(eventID) {
 		request.EventID = eventID
 	}
@@ -94,7 +99,7 @@ func fit(request subscription.Request) subscription.Request {
 		}
 		request.Refusal = subscription.Refuse(subscription.TooLarge, "with its characters escaped the request is past %d bytes: split the subscription", MaxBytes)
 	}
-	request.ID, request.Refusal.Detail = clip(request.ID), clip(request.Refusal.Detail)
+	request.ID, request.Refusal.Detail, request.Job = clip(request.ID), clip(request.Refusal.Detail), nil
 	for targets := request.Terms.Targets(); len(targets) > 0; targets = targets[:len(targets)/2] {
 		request.Terms = subscription.Terms{{Targets: targets}}
 		if storedSize(request) <= maxStoredBytes {

@@ -26,6 +26,8 @@ type Deployment struct {
 	Prefix  string // of all its topics, groups and transactional ids
 
 	Group, Source, Common, Requests, Responses string
+	// Lifecycle is a topic that only the tests that need it create.
+	Lifecycle string
 
 	Binary  string   // the cmrelay that its next replicas and commands run; at first the one under test
 	Brokers []string // where its replicas connect
@@ -59,7 +61,7 @@ func DeployBare(t testing.TB, cluster *Cluster) *Deployment {
 	d := &Deployment{
 		Cluster: cluster, Prefix: prefix, Binary: path, Brokers: cluster.Brokers, t: t, session: longSession,
 		Group: prefix + "relay", Source: prefix + "source", Common: prefix + "common",
-		Requests: prefix + "subscription", Responses: prefix + "response",
+		Requests: prefix + "subscription", Responses: prefix + "response", Lifecycle: prefix + "lifecycle",
 	}
 	t.Cleanup(d.close)
 	d.client = d.Client()
@@ -132,6 +134,7 @@ func (d *Deployment) Settings() []string {
 		"CMRELAY_COMMON_TOPIC=" + d.Common,
 		"CMRELAY_SUBSCRIPTION_TOPIC=" + d.Requests,
 		"CMRELAY_RESPONSE_TOPIC=" + d.Responses,
+		"CMRELAY_LIFECYCLE_TOPIC=" + d.Lifecycle,
 		"CMRELAY_CLIENT_TOPIC=" + d.Topic("{client}"),
 		"CMRELAY_TRANSACTION_ID_PREFIX=" + d.Prefix + "tx-",
 		"CMRELAY_SESSION_TIMEOUT=" + d.session.String(),

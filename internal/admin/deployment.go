@@ -42,8 +42,8 @@ func Visit(ctx context.Context, cfg settings.Config, use func(Deployment) error)
 
 // read fills copies of tables up to their present ends.
 func (d Deployment) read(ctx context.Context, followed follow.Tables) error {
-	// A deployment that an earlier release runs has no schemas table yet.
-	found, err := d.Cluster.Describe(ctx, d.Names.SchemasTable())
+	// A deployment that an earlier release runs lacks the newer tables.
+	found, err := d.Cluster.Describe(ctx, d.Names.SchemasTable(), d.Names.DevicesTable())
 	if err != nil {
 		return err
 	}

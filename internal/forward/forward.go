@@ -38,6 +38,7 @@ type Copy struct {
 
 // Result is what comes of one event.
 type Result struct {
+	// Handle is the device's cm-handle id, even if the event has its alternate id.
 	Handle []byte
 	// Hash picks each copy's partition.
 	Hash int32
@@ -52,9 +53,10 @@ type Result struct {
 // Copies finds an event's device, and gives each of its subscribers what it subscribed to.
 // It makes only the copies that admit allows, given their topic and about their size.
 func (c *Copier) Copies(event *kafka.Record, admit func(topic string, size int) bool) Result {
-	handle := c.rule.Find(event)
+	key := c.rule.Find(event)
+	handle, device := c.subscriptions.Resolve(key)
 	c.copies, c.admit = c.copies[:0], admit
-	matched, err := c.matcher.Copies(c.subscriptions.Device(handle), &c.event, event.Value)
+	matched, err := c.matcher.Copies(device, &c.event, event.Value)
 	made := 0
 	for _, one := range matched {
 		if one.Value != nil {
@@ -62,7 +64,7 @@ func (c *Copier) Copies(event *kafka.Record, admit func(topic string, size int) 
 			made++
 		}
 	}
-	return Result{Handle: handle, Hash: PartitionHash(event, handle), Copies: c.copies, Subscribed: len(matched) > 0, Unreadable: err}
+	return Result{Handle: handle, Hash: PartitionHash(event, key), Copies: c.copies, Subscribed: len(matched) > 0, Unreadable: err}
 }
 
 // wanted adds a copy without its value, if it is admitted.

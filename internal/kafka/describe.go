@@ -16,8 +16,8 @@ type Topic struct {
 	ID      [16]byte // changes when the topic is deleted and made again
 	Err     error    // why it can't be seen
 	leaders []int32
-	// readOnly is set when the broker says that this principal may not write.
-	readOnly bool
+	// These are set when the broker says that this principal may not write, and may not read.
+	readOnly, unreadable bool
 }
 
 // Partitions is the topic's number of partitions.
@@ -47,10 +47,11 @@ func describe(ctx context.Context, client *kgo.Client, names ...string) (map[str
 	}
 	for _, t := range resp.Topics {
 		topic := Topic{
-			ID:       t.TopicID,
-			Err:      kerr.ErrorForCode(t.ErrorCode),
-			leaders:  make([]int32, len(t.Partitions)),
-			readOnly: t.AuthorizedOperations > 0 && t.AuthorizedOperations&(1<<kmsg.ACLOperationWrite) == 0,
+			ID:         t.TopicID,
+			Err:        kerr.ErrorForCode(t.ErrorCode),
+			leaders:    make([]int32, len(t.Partitions)),
+			readOnly:   t.AuthorizedOperations > 0 && t.AuthorizedOperations&(1<<kmsg.ACLOperationWrite) == 0,
+			unreadable: t.AuthorizedOperations > 0 && t.AuthorizedOperations&(1<<kmsg.ACLOperationRead) == 0,
 		}
 		for _, p := range t.Partitions {
 			if int(p.Partition) < len(topic.leaders) {
@@ -63,6 +64,9 @@ func describe(ctx context.Context, client *kgo.Client, names ...string) (map[str
 	}
 	return topics, nil
 }
+
+// Unreadable reports whether the broker says that this principal may not read the topic.
+func (t Topic) Unreadable() bool { return t.unreadable }
 
 // Leaderless reports whether a partition has no leader, so that a write to it would only wait.
 func (t Topic) Leaderless() bool { return slices.Contains(t.leaders, -1) }

@@ -16,6 +16,15 @@ type Partition struct {
 	Number int32
 }
 
+// PartitionsOf lists the first n partitions of a topic.
+func PartitionsOf(topic string, n int) []Partition {
+	partitions := make([]Partition, n)
+	for i := range partitions {
+		partitions[i] = Partition{topic, int32(i)}
+	}
+	return partitions
+}
+
 // The times that ask ListOffsets for a partition's two ends.
 const (
 	atEnd   = -1

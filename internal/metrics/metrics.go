@@ -20,6 +20,7 @@ type Metrics struct {
 	cut, withheld, keyMismatches, unknownNodes     prometheus.Counter
 	cacheApplied, cacheSetAside                    prometheus.Counter
 	sourceExpired, throttled                       prometheus.Counter
+	lifecycleEvents, inventoryLate                 prometheus.Counter
 	deadLetters, replies, expired                  *prometheus.CounterVec
 	tableLost                                      *prometheus.GaugeVec
 	batches, delay                                 prometheus.Histogram
@@ -38,22 +39,24 @@ func New(registry prometheus.Registerer, names topics.Names, state func() State)
 	events := counters("cmrelay_events_total", "Source events, by what came of them.", "outcome")
 	cacheEdits := counters("cmrelay_cache_edits_total", "Edits for the data cache, by what came of them.", "outcome")
 	m := &Metrics{
-		names:         names,
-		forwarded:     counter("cps_ncmp_cm_avc_events_forwarded_total", "Source events forwarded to, or held for, any topic."),
-		delivered:     events.WithLabelValues("delivered"),
-		noSubscriber:  events.WithLabelValues("no-subscriber"),
-		unreadable:    events.WithLabelValues("unreadable"),
-		cut:           counter("cmrelay_cut_copies_total", "Copies from which other clients' changes were cut."),
-		withheld:      counter("cmrelay_withheld_edits_total", "Edits that were withheld, as their target, or their value above a filter, could not be read."),
-		keyMismatches: counter("cmrelay_key_mismatches_total", "Edits whose positional keys could not be compared with a filter's: add a schema, or set --list-keys."),
-		unknownNodes:  counter("cmrelay_unknown_node_edits_total", "Edits with a node that a filter needed and that the device's schema lacks."),
-		cacheApplied:  cacheEdits.WithLabelValues("applied"),
-		cacheSetAside: cacheEdits.WithLabelValues("set-aside"),
-		sourceExpired: counter("cmrelay_source_expired_total", "Offsets of the source that retention took before they were forwarded."),
-		throttled:     counter("cmrelay_throttled_seconds_total", "Time for which brokers made requests wait, for a quota."),
-		deadLetters:   counters("cmrelay_dead_letters_total", "Dead letters written.", "cause"),
-		replies:       counters("cmrelay_replies_total", "Replies to subscription requests.", "request", "result"),
-		expired:       counters("cmrelay_held_expired_total", "Held events that the source's retention took; an estimate.", "client"),
+		names:           names,
+		forwarded:       counter("cps_ncmp_cm_avc_events_forwarded_total", "Source events forwarded to, or held for, any topic."),
+		delivered:       events.WithLabelValues("delivered"),
+		noSubscriber:    events.WithLabelValues("no-subscriber"),
+		unreadable:      events.WithLabelValues("unreadable"),
+		cut:             counter("cmrelay_cut_copies_total", "Copies from which other clients' changes were cut."),
+		withheld:        counter("cmrelay_withheld_edits_total", "Edits that were withheld, as their target, or their value above a filter, could not be read."),
+		keyMismatches:   counter("cmrelay_key_mismatches_total", "Edits whose positional keys could not be compared with a filter's: add a schema, or set --list-keys."),
+		unknownNodes:    counter("cmrelay_unknown_node_edits_total", "Edits with a node that a filter needed and that the device's schema lacks."),
+		cacheApplied:    cacheEdits.WithLabelValues("applied"),
+		cacheSetAside:   cacheEdits.WithLabelValues("set-aside"),
+		sourceExpired:   counter("cmrelay_source_expired_total", "Offsets of the source that retention took before they were forwarded."),
+		throttled:       counter("cmrelay_throttled_seconds_total", "Time for which brokers made requests wait, for a quota."),
+		lifecycleEvents: counter("cmrelay_lifecycle_events_total", "Records read from the lifecycle topic."),
+		inventoryLate:   counter("cmrelay_inventory_late_total", "Times that forwarding went on without lifecycle events that were not yet in the inventory."),
+		deadLetters:     counters("cmrelay_dead_letters_total", "Dead letters written.", "cause"),
+		replies:         counters("cmrelay_replies_total", "Replies to subscription requests.", "request", "result"),
+		expired:         counters("cmrelay_held_expired_total", "Held events that the source's retention took; an estimate.", "client"),
 		tableLost: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "cmrelay_table_lost_timestamp_seconds", Help: "When a table's topic was found to be deleted; 0 if it wasn't, or once that is cleared.",
 		}, []string{"topic"}),
@@ -117,6 +120,12 @@ func (m *Metrics) CacheEdits(applied, setAside int) {
 	m.cacheApplied.Add(float64(applied))
 	m.cacheSetAside.Add(float64(setAside))
 }
+
+// LifecycleEvents counts committed ones.
+func (m *Metrics) LifecycleEvents(n int) { m.lifecycleEvents.Add(float64(n)) }
+
+// InventoryLate counts a wait for lifecycle events that was given up.
+func (m *Metrics) InventoryLate() { m.inventoryLate.Inc() }
 
 // DeadLetter counts one.
 func (m *Metrics) DeadLetter(cause string) { m.deadLetters.WithLabelValues(cause).Inc() }

@@ -16,7 +16,7 @@ type State struct {
 	Forwarder              *delivery.Group // nil without that role
 	Clients                []string
 	Subscriptions, Handles int
-	Synced                 int
+	Synced, Devices        int
 	ForeignMembers         int
 }
 
@@ -27,7 +27,7 @@ type stateCollector struct {
 
 	ready, exactlyOnce, subscriptions, handles *prometheus.Desc
 	synced, read, written, lag, offset, delay  *prometheus.Desc
-	foreign                                    *prometheus.Desc
+	foreign, devices                           *prometheus.Desc
 	copies, copyBytes, suspended, held         *prometheus.Desc
 }
 
@@ -42,6 +42,7 @@ func newStateCollector(names topics.Names, state func() State, expired *promethe
 		subscriptions: desc("subscriptions", "Live subscriptions, in the whole cluster."),
 		handles:       desc("subscribed_cm_handles", "Rows of the routes table, in the whole cluster."),
 		synced:        desc("data_sync_cm_handles", "cm-handles with data sync on, in the whole cluster."),
+		devices:       desc("devices", "Devices in the inventory."),
 		foreign:       desc("foreign_members", "Consumers that are not cmrelay, and read the source in its group."),
 		read:          desc("records_read_total", "Records read and committed since the partition was assigned.", "group", "partition"),
 		written:       desc("records_written_total", "Records written and committed, to any topic.", "group"),
@@ -71,6 +72,7 @@ func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge(c.subscriptions, int64(state.Subscriptions))
 	gauge(c.handles, int64(state.Handles))
 	gauge(c.synced, int64(state.Synced))
+	gauge(c.devices, int64(state.Devices))
 	gauge(c.foreign, int64(state.ForeignMembers))
 	for _, group := range state.Groups {
 		for number, progress := range group.Progress() {

@@ -24,11 +24,12 @@ type Replica struct {
 	log     *slog.Logger
 	metrics *metrics.Metrics
 
-	started bool                    // once, in this process
-	tables  map[string]kafka.Topic  // as the last start found them
-	problem atomic.Pointer[error]   // why nothing runs
-	running atomic.Pointer[running] // nil while nothing does
-	foreign atomic.Int64            // members of the group, when it was last settled
+	started         bool // once, in this process
+	lifecycleWarned bool
+	tables          map[string]kafka.Topic  // as the last start found them
+	problem         atomic.Pointer[error]   // why nothing runs
+	running         atomic.Pointer[running] // nil while nothing does
+	foreign         atomic.Int64            // members of the group, when it was last settled
 }
 
 // New prepares a replica and registers its metrics.
@@ -95,6 +96,7 @@ func (r *Replica) State() metrics.State {
 		subscriptions := now.env.Subscriptions
 		state.Clients, state.Subscriptions, state.Handles = subscriptions.Clients(), len(subscriptions.List()), subscriptions.Handles()
 		state.Forwarder, state.Synced = now.forwarder, subscriptions.Synced()
+		state.Devices = subscriptions.DeviceCount()
 		processors, _ := now.all()
 		for _, p := range processors {
 			state.Groups = append(state.Groups, p.Group)

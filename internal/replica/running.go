@@ -26,8 +26,9 @@ type running struct {
 	processors []processor.Processor
 	forwarder  *delivery.Group
 	// views fill the tables when there is no forwarder, whose lookups do.
-	views []*goka.View
-	cache atomic.Pointer[runningCache] // nil without that role
+	views     []*goka.View
+	cache     atomic.Pointer[runningCache]        // nil without that role
+	lifecycle atomic.Pointer[processor.Processor] // nil while its topic can't be read
 
 	followed  follow.Tables
 	tableEnds follow.Offsets // at the start
@@ -71,6 +72,9 @@ func (r *Replica) runOnce(ctx context.Context) error {
 	if r.cfg.Roles.Subscriptions {
 		group.Go(func() error { now.tidy(runCtx); return nil })
 	}
+	if now.env.Lifecycle != nil {
+		group.Go(func() error { r.followLifecycle(runCtx, now); return nil })
+	}
 	if r.cfg.Roles.Cache {
 		group.Go(func() error { r.runCache(runCtx, now); return nil })
 	}
@@ -87,6 +91,10 @@ func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, 
 		SessionTimeout: cfg.SessionTimeout, InstanceID: cfg.InstanceID,
 	}}
 	now.followed = now.env.Subscriptions.Tables(cfg.Names)
+	if cfg.Names.Lifecycle != "" {
+		now.env.Lifecycle = r.lifecycleFeed(now.env)
+		now.findLifecycle(ctx) // The forwarder's first batch must already wait for it.
+	}
 	var failures error
 	add := func(p processor.Processor, err error) *delivery.Group {
 		now.processors, failures = append(now.processors, p), errors.Join(failures, err)
@@ -108,6 +116,7 @@ func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, 
 		add(processor.NewRequests(now.env))
 		add(processor.NewRegistry(now.env))
 		add(processor.NewRoutes(now.env))
+		add(processor.NewDevices(now.env))
 	}
 	if cfg.Roles.Cache {
 		now.cache.Store(&runningCache{problem: errors.New("starting")})
@@ -154,12 +163,16 @@ func loading(what string, loaded, ends follow.Offsets) error {
 	return nil
 }
 
-// all lists the processors and the views, the cache's included.
+// all lists the processors and the views, including those that come and go.
 func (now *running) all() ([]processor.Processor, []*goka.View) {
+	processors, views := slices.Clip(now.processors), slices.Clip(now.views)
 	if c := now.cache.Load(); c != nil && c.problem == nil {
-		return append(slices.Clip(now.processors), c.processor), append(slices.Clip(now.views), c.view)
+		processors, views = append(processors, c.processor), append(views, c.view)
 	}
-	return now.processors, now.views
+	if p := now.lifecycle.Load(); p != nil {
+		processors = append(processors, *p)
+	}
+	return processors, views
 }
 
 func (now *running) logWhenReady(ctx context.Context) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -21,13 +22,15 @@ func (now *running) tidy(ctx context.Context) {
 	client, names, start := now.env.Goka, now.env.Names, time.Now()
 	tidyRow, _ := versioned.Marshal(tables.RegistryInput{})
 	rewriteRow, _ := versioned.Marshal(tables.RouteChange{})
+	tidyDevice, _ := versioned.Marshal(inventory.Change{})
 	for at := range every(ctx, tidyInterval) {
 		if now.working() != nil {
 			continue
 		}
-		ids := client.StaleRows(names.RegistryTable())
+		ids, devices := client.StaleRows(names.RegistryTable()), client.StaleRows(names.DevicesTable())
 		if at.Sub(start) > forgetAfter {
 			ids = append(ids, now.env.Subscriptions.Untidy(at)...)
+			devices = append(devices, now.env.Subscriptions.ForgottenDevices(at)...)
 		}
 		var records []*kafka.Record
 		for _, id := range ids {
@@ -35,6 +38,9 @@ func (now *running) tidy(ctx context.Context) {
 		}
 		for _, handle := range client.StaleRows(names.RoutesTable()) {
 			records = append(records, &kafka.Record{Topic: names.RoutesInput(), Key: []byte(handle), Value: rewriteRow})
+		}
+		for _, handle := range devices {
+			records = append(records, &kafka.Record{Topic: names.DevicesInput(), Key: []byte(handle), Value: tidyDevice})
 		}
 		now.askToTidy(ctx, records)
 	}

@@ -40,7 +40,7 @@ func ClientOf(id string) (string, error) {
 func (r Request) Check() *Refusal {
 	client, err := ClientOf(r.ID)
 	switch {
-	case err != nil:
+	case err != nil && (r.Job == nil || r.ID == ""): // A job needs no client.
 		return Refuse(InvalidID, "%v", err)
 	case len(client) > maxTopicBytes:
 		return Refuse(InvalidID, "the client's name has %d bytes, and a topic's name may have %d: shorten it", len(client), maxTopicBytes)
@@ -49,7 +49,10 @@ func (r Request) Check() *Refusal {
 	case r.Kind == Delete:
 		return nil
 	}
-	return r.Terms.check()
+	if refusal := r.Terms.check(); refusal != nil || r.Job != nil { // Only the registry knows whether a job's filters matter.
+		return refusal
+	}
+	return r.Terms.CheckFilters()
 }
 
 func (t Terms) check() *Refusal {
@@ -66,7 +69,14 @@ func (t Terms) check() *Refusal {
 	if len(byTarget) > maxTargets {
 		return Refuse(TooLarge, `there are %d targets, and the limit is %d: split the subscription, or use "*"`, len(byTarget), maxTargets)
 	}
-	return checkFilters(scopes)
+	count := 0
+	for _, filters := range scopes {
+		count += len(filters)
+	}
+	if count > maxFilters {
+		return Refuse(TooLarge, "there are %d filters, and the limit is %d: split the subscription", count, maxFilters)
+	}
+	return nil
 }
 
 func (p Predicate) check() *Refusal {
@@ -87,14 +97,9 @@ func (p Predicate) check() *Refusal {
 	return nil
 }
 
-func checkFilters(scopes [][]string) *Refusal {
-	count := 0
-	for _, filters := range scopes {
-		count += len(filters)
-	}
-	if count > maxFilters {
-		return Refuse(TooLarge, "there are %d filters, and the limit is %d: split the subscription", count, maxFilters)
-	}
+// CheckFilters refuses a filter that is outside the grammar.
+func (t Terms) CheckFilters() *Refusal {
+	scopes, _ := t.Scopes()
 	for _, filters := range scopes {
 		for _, filter := range filters {
 			if err := path.CheckFilter(filter); errors.Is(err, path.ErrTooLarge) {

@@ -28,6 +28,8 @@ type Request struct {
 	Kind  Kind   `json:"kind"`
 	ID    string `json:"id"`
 	Terms Terms  `json:"terms,omitempty"`
+	// Job is set if the request came as one of NCMP's data jobs.
+	Job *Job `json:"job,omitempty"`
 	// EventID is the request's ce_id, if it has one. The reply repeats it.
 	EventID string `json:"eventId,omitempty"`
 	// Refusal is set when the request's own text rules it out. Terms then holds the targets that could be read.

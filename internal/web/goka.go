@@ -112,10 +112,11 @@ func (g gokaPages) source(row func(*tables.Subscriptions, string) any) goka.Gett
 }
 
 func route(subscriptions *tables.Subscriptions, handle string) any {
+	handle = subscriptions.Handle(handle)
 	row := struct {
-		Subscribers []tables.Subscriber `json:"subscribers,omitempty"`
-		DataSync    bool                `json:"dataSyncEnabled,omitempty"`
-	}{subscriptions.Subscribers(handle), subscriptions.DataSync([]byte(handle)) != 0}
+		Subscribers []tables.Taker `json:"subscribers,omitempty"`
+		DataSync    bool           `json:"dataSyncEnabled,omitempty"`
+	}{subscriptions.Takers(handle), subscriptions.DataSync([]byte(handle)) != 0}
 	if row.Subscribers == nil && !row.DataSync {
 		return nil
 	}

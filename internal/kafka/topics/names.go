@@ -20,6 +20,7 @@ type Names struct {
 	Subscription string
 	Response     string
 	Client       string // a template that holds {client}
+	Lifecycle    string // empty when it is off
 }
 
 // RequestsGroup is the consumer group that reads the subscription topic.
@@ -54,6 +55,18 @@ func (n Names) CacheTable() string { return n.CacheGroup() + "-table" }
 
 // SchemasTable holds one row for each tag that has a schema.
 func (n Names) SchemasTable() string { return n.Group + "-schemas-table" }
+
+// LifecycleGroup is the consumer group that reads NCMP's lifecycle events.
+func (n Names) LifecycleGroup() string { return n.Group + "-lifecycle" }
+
+// DevicesGroup is the consumer group that writes the devices table.
+func (n Names) DevicesGroup() string { return n.Group + "-devices" }
+
+// DevicesInput holds changes to the inventory, keyed by cm-handle.
+func (n Names) DevicesInput() string { return n.DevicesGroup() + "-input" }
+
+// DevicesTable is the inventory. It holds one row for each cm-handle.
+func (n Names) DevicesTable() string { return n.DevicesGroup() + "-table" }
 
 // DeadLetters holds records that could not be read or delivered.
 func (n Names) DeadLetters() string { return n.Group + "-dead-letters" }
@@ -90,7 +103,7 @@ func (n Names) Given() []string {
 func (n Names) ownNames() []string {
 	return []string{
 		n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.CacheInput(), n.CacheTable(),
-		n.DeadLetters(), n.Held(), n.Split(), n.Replayed(), n.Losses(), n.SchemasTable(),
+		n.DeadLetters(), n.Held(), n.Split(), n.Replayed(), n.Losses(), n.SchemasTable(), n.DevicesInput(), n.DevicesTable(),
 	}
 }
 
@@ -132,7 +145,7 @@ func (n Names) CheckClient(client string) error {
 	switch {
 	case !legal(topic):
 		return fmt.Errorf("%q is not a legal topic name: use at most 249 letters, digits, '.', '_' and '-'", topic)
-	case ours, strings.HasPrefix(topic, "__"), slices.Contains(n.ownNames(), topic), slices.Contains(n.Given(), topic):
+	case ours, strings.HasPrefix(topic, "__"), slices.Contains(n.ownNames(), topic), slices.Contains(n.Given(), topic), topic == n.Lifecycle:
 		return fmt.Errorf("the topic %q is reserved: choose another client name", topic)
 	}
 	return nil

@@ -2,6 +2,8 @@ package match
 
 import (
 	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/yang/fdn"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
@@ -11,6 +13,10 @@ type Device struct {
 	Named, Any *Route
 	// Schema is nil if the device has none.
 	Schema *schema.Schema
+	// Exact is set if Named has paths in the network without the keys of the AlternateID, so that many devices share it.
+	// It makes the device's own route, for the few events whose targets need those keys.
+	Exact       func() *Route
+	AlternateID string
 }
 
 // Copies is the one way from a device and an event's value to the clients' copies. It scans the value
@@ -22,7 +28,22 @@ func (m *Matcher) Copies(device Device, event *notification.Event, value []byte)
 	if err := event.Scan(value); err != nil {
 		return nil, err
 	}
+	if device.Exact != nil && !m.plainTargets(event, device.AlternateID) {
+		device.Named = device.Exact()
+	}
 	return m.match(event, device), nil
+}
+
+func (m *Matcher) plainTargets(event *notification.Event, alternateID string) bool {
+	m.parser.Reset()
+	steps := fdn.ParseWith(&m.parser, alternateID)
+	for _, edit := range event.Edits() {
+		// The readable steps of a target are all that matching uses of it.
+		if target, _ := m.parser.Parse(edit.Target, path.ListKeys{}); !steps.Plain(target) {
+			return false
+		}
+	}
+	return true
 }
 
 func (d Device) unsubscribed() bool { return d.Named == nil && d.Any == nil }
@@ -30,6 +51,9 @@ func (d Device) unsubscribed() bool { return d.Named == nil && d.Any == nil }
 // only is the device without the subscriptions of other clients.
 func (d Device) only(client string) Device {
 	d.Named, d.Any = d.Named.only(client), d.Any.only(client)
+	if exact := d.Exact; exact != nil {
+		d.Exact = func() *Route { return exact().only(client) }
+	}
 	return d
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 // Copy is what one client gets of an event. Value is the event's own bytes when nothing is cut out, and nil
@@ -31,6 +32,7 @@ type Matcher struct {
 	Wanted func(client string, size int) bool
 
 	walker walker
+	parser path.Parser
 	grouping
 	cutter cutter
 	spans  []jsontree.Span

@@ -107,6 +107,11 @@ func CheckFilter(filter string) error {
 	return err
 }
 
+// PastLimit reports whether a filter that is within the grammar has too many bytes or steps.
+func PastLimit(filter string) bool {
+	return len(filter) > maxFilterBytes || strings.Count(filter, "/") > maxSteps && CheckFilter(filter) != nil
+}
+
 // pathError quotes the text on both sides of the fault, because a reply has no room for a second line with a caret.
 type pathError struct {
 	text    string

@@ -1,0 +1,44 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"iter"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+)
+
+// ChangeDevices sends changes to the inventory, by cm-handle id, and returns once they count for every later event.
+// Each must have passed its Check.
+func (d Deployment) ChangeDevices(ctx context.Context, changes iter.Seq2[string, inventory.Change]) error {
+	// A write stays under Kafka's default limit for a batch. Waiting for each keeps the input short, so that a
+	// lifecycle event, for which the forwarder waits, is never far back in it.
+	const writeBytes = 500 << 10
+	var records []*kafka.Record
+	size := 0
+	flush := func() error {
+		if len(records) == 0 {
+			return nil
+		}
+		if err := d.Cluster.Write(ctx, records...); err != nil {
+			return err
+		}
+		if err := d.Cluster.AwaitCommitted(ctx, d.Names.DevicesGroup(), records[len(records)-1]); err != nil {
+			return fmt.Errorf("some changes were sent, and take effect when a replica with the subscriptions role reads them: %w", err)
+		}
+		records, size = nil, 0
+		return nil
+	}
+	for handle, change := range changes {
+		value, _ := versioned.Marshal(change) // Strings and numbers always encode.
+		records = append(records, &kafka.Record{Topic: d.Names.DevicesInput(), Key: []byte(handle), Value: value})
+		if size += len(handle) + len(value); size >= writeBytes {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return flush()
+}

@@ -1,0 +1,162 @@
+// Package inventory says what is known of each device, and how lifecycle events, reads of NCMP and imports change that.
+package inventory
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+	"unicode/utf8"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+)
+
+const (
+	maxHandleBytes = 1024
+	// maxFactsBytes keeps a row, with its JSON escapes, far below any topic's limit.
+	maxFactsBytes = 64 << 10
+	// deletedMemory is how long a deleted device is remembered, so that a late event can't bring it back.
+	deletedMemory = 14 * 24 * time.Hour
+)
+
+// Facts are what is known of a device.
+type Facts struct {
+	AlternateID  string     `json:"alternateId,omitempty"`
+	ModuleSetTag string     `json:"moduleSetTag,omitempty"`
+	Plugin       string     `json:"plugin,omitempty"`
+	Properties   Properties `json:"properties,omitempty"`
+	// Private properties are only for the device's plugin. They must never be logged or shown.
+	Private Properties `json:"private,omitempty"`
+}
+
+// Device is a row of the devices table, whose key is a cm-handle id.
+type Device struct {
+	Facts
+	Deleted bool `json:"deleted,omitempty"`
+
+	// NCMP sends its events from several threads, so they can come in any order. Each fact therefore has the time at
+	// which it was true. All times are in Unix milliseconds.
+	AlternateIDAt  int64 `json:"alternateIdAt,omitempty"`
+	ModuleSetTagAt int64 `json:"moduleSetTagAt,omitempty"`
+	PropertiesAt   int64 `json:"propertiesAt,omitempty"`
+	// Imported is when an operator last set or deleted it.
+	Imported int64 `json:"imported,omitempty"`
+	// Event is the last one applied, which tells a repeat from another event of the same millisecond.
+	Event uint32 `json:"event,omitempty"`
+
+	// InputTopic and Input are the last change's place in the table's input, for when that is read again.
+	InputTopic uint32 `json:"inputTopic"`
+	Input      int64  `json:"input"`
+}
+
+// Format gives the versions in which it is stored.
+func (Device) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
+
+// Change is a message to the devices processor. A fact that is nil stays as it is. An empty change has the row written
+// again, or dropped if its device was deleted long ago.
+type Change struct {
+	// Written is when the change was handed to Kafka.
+	Written int64 `json:"written,omitempty"`
+	// At is when the facts were true, by NCMP's clock. It is 0 for an import, which overrides all before it.
+	At int64 `json:"at,omitempty"`
+	// Event is a hash of a lifecycle event's id.
+	Event   uint32 `json:"event,omitempty"`
+	Deleted bool   `json:"deleted,omitempty"`
+
+	AlternateID  *string     `json:"alternateId,omitempty"`
+	ModuleSetTag *string     `json:"moduleSetTag,omitempty"`
+	Plugin       *string     `json:"plugin,omitempty"`
+	Properties   *Properties `json:"properties,omitempty"`
+	Private      *Properties `json:"private,omitempty"`
+	// Replaced is set if Properties has only those that changed. It has the old ones, of which some may be gone.
+	Replaced *Properties `json:"replaced,omitempty"`
+}
+
+// Format gives the versions in which it is stored.
+func (Change) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
+
+// Check says why a change for a cm-handle can't be stored.
+func (c Change) Check(handle string) error {
+	size := len(valueOf(c.AlternateID)) + len(valueOf(c.ModuleSetTag)) + len(valueOf(c.Plugin)) +
+		len(valueOf(c.Properties)) + len(valueOf(c.Private)) + len(valueOf(c.Replaced))
+	switch {
+	case handle == "":
+		return errors.New("the cm-handle id is empty")
+	case handle == subscription.AnyTarget || len(handle) > maxHandleBytes || !utf8.ValidString(handle):
+		return fmt.Errorf("the cm-handle id %.60q must name one device, in at most %d bytes of UTF-8", handle, maxHandleBytes)
+	case size > maxFactsBytes:
+		return fmt.Errorf("the ids and properties of %.60q have %d bytes, and the limit is %d", handle, size, maxFactsBytes)
+	}
+	return nil
+}
+
+func valueOf[T any](pointer *T) (value T) {
+	if pointer != nil {
+		value = *pointer
+	}
+	return value
+}
+
+// Apply returns the row after a change. A change that is late or repeated leaves it as it is.
+func (d Device) Apply(c Change) Device {
+	imported, newest := c.At == 0, d.newest()
+	// Of two events with one time, the second to come counts as the later.
+	latest := imported || c.At > newest || c.At == newest && (c.Event == 0 || c.Event != d.Event)
+	if c.Written == 0 || !imported && c.Written < d.Imported || !latest && (c.Deleted || d.Deleted) {
+		return d
+	}
+	if imported {
+		d.Imported = c.Written
+	}
+	if latest {
+		d.Event = cmp.Or(c.Event, d.Event)
+	}
+	if d.Deleted = c.Deleted; d.Deleted {
+		at := max(c.At, newest)
+		d.Facts, d.AlternateIDAt, d.ModuleSetTagAt, d.PropertiesAt = Facts{}, at, at, at
+		return d
+	}
+	counts := func(given bool, at *int64) bool {
+		if !given || !latest && c.At <= *at {
+			return false
+		}
+		*at = max(*at, c.At)
+		return true
+	}
+	if counts(c.AlternateID != nil, &d.AlternateIDAt) {
+		d.AlternateID = *c.AlternateID
+	}
+	if counts(c.ModuleSetTag != nil, &d.ModuleSetTagAt) {
+		d.ModuleSetTag = *c.ModuleSetTag
+	}
+	if counts(c.Properties != nil, &d.PropertiesAt) {
+		d.Properties = c.properties(d.Properties)
+	}
+	// No event has these two, so they need no times.
+	d.Plugin, d.Private = *cmp.Or(c.Plugin, &d.Plugin), *cmp.Or(c.Private, &d.Private)
+	return d
+}
+
+func (c Change) properties(old Properties) Properties {
+	if c.Replaced == nil {
+		return *c.Properties
+	}
+	values := maps.Collect(old.All())
+	for name := range c.Replaced.All() {
+		delete(values, name)
+	}
+	maps.Insert(values, c.Properties.All())
+	if merged := NewProperties(values); len(merged) <= maxFactsBytes {
+		return merged
+	}
+	return old
+}
+
+func (d Device) newest() int64 { return max(d.AlternateIDAt, d.ModuleSetTagAt, d.PropertiesAt) }
+
+// Forgotten reports whether the row is no longer needed.
+func (d Device) Forgotten(now time.Time) bool {
+	return d.Deleted && now.Sub(time.UnixMilli(max(d.newest(), d.Imported))) > deletedMemory
+}

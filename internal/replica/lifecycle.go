@@ -1,0 +1,108 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/processor"
+)
+
+// The lifecycle topic is optional. So its processor comes and goes with it, and a replica is ready without it.
+
+// lifecycleFeed makes the forwarder's wait for lifecycle events.
+func (r *Replica) lifecycleFeed(env processor.Env) *follow.Feed {
+	names := r.cfg.Names
+	return &follow.Feed{
+		First:  follow.Stage{Group: names.LifecycleGroup(), Topic: names.Lifecycle},
+		Second: follow.Stage{Group: names.DevicesGroup(), Topic: names.DevicesInput()},
+		Patience: func() time.Duration {
+			if !env.Subscriptions.FollowsInventory() {
+				return time.Second
+			}
+			// This is long enough for another replica to take over from one that died.
+			return min(r.cfg.SessionTimeout, 10*time.Second) + 5*time.Second
+		},
+		GaveUp: func() {
+			r.metrics.InventoryLate()
+			r.log.Warn("lifecycle events are not in the inventory yet, and forwarding goes on without them", "topic", names.Lifecycle)
+		},
+	}
+}
+
+// findLifecycle looks at the lifecycle topic, and tells the forwarder whether to wait for it.
+// If the brokers are away, which the processors report, the topic has neither partitions nor an error.
+func (now *running) findLifecycle(ctx context.Context) kafka.Topic {
+	cluster, name := now.env.Cluster, now.env.Names.Lifecycle
+	found, err := cluster.Describe(ctx, name)
+	topic := found[name]
+	if err != nil {
+		return topic
+	}
+	if topic.Err == nil && topic.Unreadable() {
+		topic.Err = errors.New("cmrelay may not read it")
+	}
+	if topic.Err != nil || topic.Leaderless() {
+		now.env.Lifecycle.Use(0)
+	} else {
+		now.env.Lifecycle.Use(topic.Partitions())
+	}
+	return topic
+}
+
+// followLifecycle runs the lifecycle processor whenever its topic can be read.
+func (r *Replica) followLifecycle(ctx context.Context, now *running) {
+	stop, current := func() {}, kafka.Topic{}
+	defer func() { stop() }()
+	for {
+		topic := now.findLifecycle(ctx)
+		err := topic.Err
+		if err != nil && !r.lifecycleWarned {
+			r.log.Warn("the lifecycle topic can't be read, and is tried again later: create it and allow cmrelay to read it, or set --lifecycle-topic to empty",
+				"topic", now.env.Names.Lifecycle, "error", err)
+		}
+		answered := err != nil || topic.Partitions() > 0
+		if answered {
+			r.lifecycleWarned = err != nil
+			if err != nil || topic.ID != current.ID || now.lifecycle.Load() == nil && r.cfg.Roles.Subscriptions {
+				stop()
+				stop, current = r.startLifecycle(ctx, now, topic), topic
+			}
+		}
+		if !kafka.Sleep(ctx, time.Second) {
+			return
+		}
+	}
+}
+
+// startLifecycle starts the processor if this replica and the topic allow it, and returns what stops it.
+func (r *Replica) startLifecycle(ctx context.Context, now *running, topic kafka.Topic) (stop func()) {
+	now.env.Lifecycle.Use(0) // The offsets that it knows may be those of an earlier topic.
+	if topic.Err != nil {
+		return func() {}
+	}
+	if now.env.Lifecycle.Use(topic.Partitions()); !r.cfg.Roles.Subscriptions {
+		return func() {}
+	}
+	p, err := processor.NewLifecycle(now.env)
+	if err != nil {
+		r.log.Error("lifecycle events are not read", "error", err)
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	now.lifecycle.Store(&p)
+	go func() {
+		defer close(done)
+		defer now.lifecycle.Store(nil)
+		if err := p.Goka.Run(ctx); ctx.Err() == nil {
+			r.log.Error("lifecycle events are not read", "error", err)
+		}
+	}()
+	return func() {
+		cancel()
+		<-done
+	}
+}

@@ -1,0 +1,69 @@
+package processor
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/lovoo/goka"
+	"github.com/lovoo/goka/codec"
+
+	"github.com/cmrelay/cmrelay/codecs/deadletter"
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+// NewDevices keeps the inventory. It reads the rows from the replica's copy of the table, as the cache does, because a
+// group table of goka's would hold every device a second time.
+func NewDevices(env Env) (Processor, error) {
+	d := devices{table: env.Names.DevicesTable(), subscriptions: env.Subscriptions, letters: env.deadLetters()}
+	own := slices.DeleteFunc(env.Subscriptions.Tables(env.Names), func(t follow.Table) bool { return t.Topic != d.table })
+	cfg := subscriptionsGroup(5000, d.table)
+	cfg.WholeRuns, cfg.BeforeBatch = true, func(ctx context.Context) error { return own.CatchUp(ctx, env.Cluster) }
+	return env.build(goka.DefineGroup(goka.Group(env.Names.DevicesGroup()),
+		goka.Input(goka.Stream(env.Names.DevicesInput()), new(codec.Bytes), onRecords(d.apply)),
+	), cfg)
+}
+
+type devices struct {
+	table         string
+	subscriptions *tables.Subscriptions
+	letters       deadLetters
+}
+
+func (d devices) apply(run run) error {
+	topicID := run.Info().TopicID
+	topic := binary.BigEndian.Uint32(topicID[:])
+	written := map[string]inventory.Device{} // The replica's copy gets these rows only after the batch.
+	for record := range run.Records() {
+		change, err := versioned.Unmarshal[inventory.Change](record.Value)
+		if errors.Is(err, versioned.ErrLaterFormat) {
+			return err
+		} else if err != nil {
+			d.letters.write(run, deadletter.UnreadableLifecycle, errNotOurs)
+			continue
+		}
+		old, found := written[string(record.Key)]
+		if !found {
+			old, found = d.subscriptions.DeviceRow(record.Key)
+		}
+		next, tidying := old.Apply(change), change == inventory.Change{}
+		if found && (old.InputTopic == topic && record.Offset <= old.Input || next == old && !tidying) {
+			continue
+		}
+		row := &kafka.Record{Topic: d.table, Key: record.Key}
+		if tidying && (!found || next.Forgotten(record.Timestamp)) {
+			next = inventory.Device{Deleted: true}
+		} else {
+			next.InputTopic, next.Input = topic, record.Offset
+			row.Value, _ = versioned.Marshal(next) // Strings and numbers always encode.
+		}
+		written[string(record.Key)] = next
+		run.WriteRow(row, 0)
+	}
+	return nil
+}

@@ -1,0 +1,210 @@
+package tables
+
+import (
+	"encoding/binary"
+	"strconv"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/fdn"
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/match"
+)
+
+// sharedJoins bounds how many results of joining are remembered for other cm-handles to share.
+const sharedJoins = 4096
+
+// joined is a cm-handle's subscribers, compiled. It is never changed, and many cm-handles may have the same one.
+type joined struct {
+	route *match.Route
+	// tails is set if the route has paths in the network without the device's own keys.
+	tails bool
+}
+
+// use is one scope of a subscription, on a cm-handle that one of its targets takes.
+type use struct {
+	*registered
+	target string
+	scope  int
+}
+
+// Device is what matching needs to know of an event's key, which is a cm-handle id or an alternate id.
+func (s *Subscriptions) Device(key []byte) match.Device {
+	_, device := s.Resolve(key)
+	return device
+}
+
+// Resolve is Device, and also gives the cm-handle id, which must not be changed.
+func (s *Subscriptions) Resolve(key []byte) (handle []byte, device match.Device) {
+	d, named, everywhere := s.lookUp(jsontree.View(key))
+	device = match.Device{Named: named.route, Any: everywhere.route, Schema: s.schemaOf(d)}
+	if named.tails {
+		device.AlternateID, device.Exact = d.AlternateID, func() *match.Route {
+			s.mu.RLock()
+			defer s.mu.RUnlock()
+			return s.compile(s.uses(d.handle, d), fdn.Parse(d.AlternateID), true).route
+		}
+	}
+	if d != nil && d.handle != string(key) {
+		key = []byte(d.handle)
+	}
+	return key, device
+}
+
+// Route is a cm-handle's subscribers, or nil. Those to every cm-handle are under subscription.AnyTarget.
+func (s *Subscriptions) Route(handle []byte) *match.Route {
+	_, named, _ := s.lookUp(jsontree.View(handle))
+	return named.route
+}
+
+// lookUp gives both of an id's routes as of one instant, and compiles them if no event has needed them yet.
+func (s *Subscriptions) lookUp(id string) (d *device, named, everywhere *joined) {
+	s.mu.RLock()
+	d = s.devices.find(id)
+	named, everywhere = s.compiledFor(id, d), s.compiledFor(subscription.AnyTarget, nil)
+	s.mu.RUnlock()
+	if named != nil && everywhere != nil {
+		return d, named, everywhere
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	d = s.devices.find(id)
+	return d, s.compileFor(id, d), s.compileFor(subscription.AnyTarget, nil)
+}
+
+// compiledFor returns nil if the route has yet to be compiled.
+func (s *Subscriptions) compiledFor(id string, d *device) *joined {
+	if d != nil {
+		if d.generation != s.generation {
+			return nil
+		}
+		return d.joined
+	}
+	if row, found := s.routes[id]; found {
+		return row.joined
+	}
+	return &s.nobody
+}
+
+func (s *Subscriptions) compileFor(id string, d *device) *joined {
+	if known := s.compiledFor(id, d); known != nil {
+		return known
+	}
+	if d != nil {
+		steps := fdn.Parse(d.AlternateID)
+		uses := s.usesAt(d.handle, d, steps)
+		d.joined, d.generation = s.share(signature(uses, steps), func() *joined { return s.compile(uses, steps, false) }), s.generation
+		return d.joined
+	}
+	// Without a device, the row alone decides, and needs no decoding if another cm-handle has the same.
+	row := s.routes[id]
+	row.joined = s.share(jsontree.View(row.stored), func() *joined { return s.compile(s.uses(id, nil), nil, false) })
+	s.routes[strings.Clone(id)] = row
+	return row.joined
+}
+
+func (s *Subscriptions) share(key string, compile func() *joined) *joined {
+	result := s.shared[key]
+	if result == nil {
+		if result = compile(); len(s.shared) < sharedJoins {
+			s.shared[key] = result
+		}
+	}
+	return result
+}
+
+// signature is equal for devices whose routes are. It starts with a byte that no stored row does.
+func signature(uses []use, steps fdn.FDN) string {
+	key := strconv.AppendBool([]byte{0}, steps == nil)
+	for _, u := range uses {
+		filters, _ := u.networkFilters(u.scope, steps, false)
+		for _, n := range [...]int{u.number, u.scope, len(filters)} {
+			key = binary.AppendUvarint(key, uint64(n))
+		}
+		key = strconv.AppendBool(key, u.target == subscription.AnyTarget)
+		for _, filter := range filters {
+			key = append(append(key, filter...), 0)
+		}
+	}
+	return string(key)
+}
+
+func (s *Subscriptions) compile(uses []use, steps fdn.FDN, withKeys bool) *joined {
+	var result joined
+	var entries []match.Entry
+	for _, u := range uses {
+		if u.Client == "" {
+			continue
+		}
+		// For a device, "*" is here only for its paths in the network, and a job has no others.
+		if steps == nil || u.Job == nil && u.target != subscription.AnyTarget {
+			entries = append(entries, match.Entry{Client: u.Client, Subscription: u.ID, Scope: u.scopes[u.scope]})
+		}
+		filters, tails := u.networkFilters(u.scope, steps, withKeys)
+		if len(filters) == 0 {
+			continue
+		}
+		if scope, err := s.compiler.Scope(filters); err == nil { // They are made of steps that were read before.
+			entries = append(entries, match.Entry{Client: u.Client, Subscription: u.ID, Scope: scope})
+			result.tails = result.tails || tails
+		}
+	}
+	result.route = s.compiler.Route(entries)
+	return &result
+}
+
+// uses lists what takes a cm-handle, whose device may be nil. Of the target "*", it has only what may depend on the device.
+func (s *Subscriptions) uses(handle string, d *device) []use {
+	if d == nil {
+		return s.named(handle, nil)
+	}
+	return s.usesAt(handle, d, fdn.Parse(d.AlternateID))
+}
+
+func (s *Subscriptions) usesAt(handle string, d *device, steps fdn.FDN) []use {
+	uses := s.named(handle, nil)
+	if steps == nil && d.AlternateID != "" && d.AlternateID != handle { // No region can name this alternate id.
+		uses = s.named(d.AlternateID, uses)
+	}
+	s.selections.each(d, steps, func(one *selection) {
+		for _, scope := range one.scopes {
+			uses = append(uses, use{one.registered, one.target, scope})
+		}
+	})
+	return uses
+}
+
+// named adds each scope in a target's row whose subscription is live in the registry.
+func (s *Subscriptions) named(target string, uses []use) []use {
+	stored := s.routes[target].stored
+	if stored == nil {
+		return uses
+	}
+	routes, _ := versioned.Unmarshal[Routes](stored) // junk routes nothing
+	for _, route := range routes {
+		id, serial, scopes := parseRoute(route)
+		r := s.registry[id]
+		if r == nil || !r.live || r.serial != serial {
+			continue
+		}
+		for digits := range strings.SplitSeq(scopes, ",") {
+			if scope, err := strconv.Atoi(digits); err == nil && scope >= 0 && scope < len(r.filters) {
+				uses = append(uses, use{r, target, scope})
+			}
+		}
+	}
+	return uses
+}
+
+// invalidate voids what was compiled for a target's row.
+func (s *Subscriptions) invalidate(target string) {
+	if row, found := s.routes[target]; found && row.joined != nil {
+		s.routes[target] = routed{stored: row.stored}
+	}
+	for _, d := range [...]*device{s.devices.byHandle[target], s.devices.byAlternateID[target]} {
+		if d != nil {
+			d.joined = nil
+		}
+	}
+}

@@ -1,0 +1,165 @@
+package tables
+
+import (
+	"slices"
+
+	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/fdn"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+)
+
+// A region is never expanded into a row for each device. Its subscription is filed under the region, and a device looks
+// under each region that it lies in. So a request costs the same whatever its region's size.
+
+// selection is one target of a subscription that takes devices by what the inventory knows of them.
+type selection struct {
+	*registered
+	target string
+	scopes []int
+	// selector is set if the place where the selection is filed doesn't prove that it takes the device.
+	selector fdn.Selector
+}
+
+// place is where a selection is filed.
+type place struct {
+	kind placeKind
+	text string
+}
+
+type placeKind uint8
+
+const (
+	inRegion     placeKind = iota // for the devices at or below an FDN
+	atFDN                         // for the one device inside which a job's selector goes on
+	withProperty                  // by the target's text
+	inNetwork                     // for the devices whose FDN starts with a name, as a filter of the target "*" does
+)
+
+type selections map[place][]*selection
+
+// selectionsOf files a subscription's targets. It leaves out the plain ids, which the routes table has.
+func selectionsOf(r *registered, targets map[string][]int) selections {
+	filed := selections{}
+	for target, scopes := range targets {
+		file := func(kind placeKind, text string, selector fdn.Selector) {
+			filed[place{kind, text}] = append(filed[place{kind, text}], &selection{r, target, scopes, selector})
+		}
+		switch {
+		case r.Job != nil:
+			for _, selector := range fdn.ParseSelectors(target, true) {
+				region := selector.Region().String()
+				for above := range fdn.Prefixes(region) {
+					if above != region {
+						file(atFDN, above, selector)
+					}
+				}
+				file(inRegion, region, selector)
+			}
+		case target == subscription.AnyTarget:
+			for _, name := range r.firstNames(scopes) {
+				file(inNetwork, name, nil)
+			}
+		case isPropertyTarget(target):
+			file(withProperty, target, nil)
+		default:
+			for _, selector := range fdn.ParseSelectors(target, false) {
+				if region := selector.Region(); len(region) == len(selector) {
+					file(inRegion, region.String(), nil)
+				} else {
+					file(inRegion, region.String(), selector)
+				}
+			}
+		}
+	}
+	return filed
+}
+
+func (s selections) add(more selections) {
+	for at, filed := range more {
+		s[at] = append(s[at], filed...)
+	}
+}
+
+func (s selections) remove(r *registered) {
+	for at := range r.selections {
+		if s[at] = slices.DeleteFunc(s[at], func(one *selection) bool { return one.registered == r }); len(s[at]) == 0 {
+			delete(s, at)
+		}
+	}
+}
+
+// each visits the selections that take a device.
+func (s selections) each(d *device, steps fdn.FDN, visit func(*selection)) {
+	if len(s) == 0 {
+		return
+	}
+	look := func(kind placeKind, text string) {
+		for _, one := range s[place{kind, text}] {
+			if one.selector == nil || one.selector.Covers(steps) || one.Job != nil && one.selector.Reaches(steps) {
+				visit(one)
+			}
+		}
+	}
+	for name, value := range d.Properties.All() {
+		look(withProperty, propertyTarget(name, value))
+	}
+	if steps == nil {
+		return
+	}
+	spelled := steps.String()
+	for region := range fdn.Prefixes(spelled) {
+		look(inRegion, region)
+	}
+	look(atFDN, spelled)
+	look(inNetwork, steps[0].Name)
+}
+
+// firstNames lists the names with which the filters of some scopes start.
+func (r *registered) firstNames(scopes []int) (names []string) {
+	for _, scope := range scopes {
+		for name := range r.paths[scope]() {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// pathsByFirstName parses a scope's filters. A job's are all under "", as each of them is a path in the network.
+func pathsByFirstName(filters []string, job bool) map[string][]path.Path {
+	byName := map[string][]path.Path{}
+	for _, filter := range filters {
+		paths, _ := path.ParseFilter(filter, path.ListKeys{}) // The request's check has passed it.
+		for _, steps := range paths {
+			if job {
+				byName[""] = append(byName[""], steps)
+			} else if len(steps) > 0 {
+				byName[steps[0].Name] = append(byName[steps[0].Name], steps)
+			}
+		}
+	}
+	return byName
+}
+
+// networkFilters turns a scope's paths in the network into ordinary filters for one device. tails is set if they differ
+// with withKeys. See fdn.FDN.Filters.
+func (r *registered) networkFilters(scope int, steps fdn.FDN, withKeys bool) (filters []string, tails bool) {
+	if steps == nil {
+		return nil, false
+	}
+	name := steps[0].Name
+	if r.Job != nil {
+		name = ""
+	}
+	for _, filter := range r.paths[scope]()[name] {
+		for _, rest := range steps.Rest(filter) {
+			if len(rest) == 0 {
+				return []string{"/"}, false
+			}
+			more := steps.Filters(rest, withKeys)
+			filters, tails = append(filters, more...), tails || len(more) > 1
+		}
+	}
+	// A long alternate id can take a filter past its limit, and one such filter must not void the others.
+	return slices.DeleteFunc(filters, path.PastLimit), tails
+}
