@@ -114,13 +114,13 @@ func (b *Batch) Stream(record Record, onTop Events, at follow.Position, epoch in
 	if record.Event == nil && !record.Load && !record.Convert {
 		return b.tidy(record.CacheInput, epoch, out)
 	}
-	progress, _ := versioned.Unmarshal[treeProgress](b.rows.Get(record.key())) // a new tree has none
+	progress := record.progress(b.rows)
 	again := progress.Input.TopicID == at.TopicID && at.Offset <= progress.Input.Offset
 	if record.Epoch != epoch || again && at != progress.Input || record.Event != nil && progress.has(*record.Event) {
 		return b.scratch.err
 	}
 	if !again {
-		progress.Input, progress.Edit = at, 0
+		progress.Input, progress.Edit, progress.Loading = at, 0, false
 	}
 	model := b.models([]byte(record.Handle))
 	writeProgress := func() error {
@@ -140,7 +140,7 @@ func (b *Batch) Stream(record Record, onTop Events, at follow.Position, epoch in
 		return writeProgress()
 	}
 	number, settled := 0, false
-	return b.eachEdit(record, onTop, func(edit tree.Edit, fault error) (err error) {
+	return b.eachEdit(record, onTop, func(edit tree.Edit, edits int, fault error) (err error) {
 		if number++; number <= progress.Edit {
 			return nil
 		}
@@ -154,14 +154,12 @@ func (b *Batch) Stream(record Record, onTop Events, at follow.Position, epoch in
 			}
 		}
 		if err == nil && !journaled {
-			journaled, err = b.step(record, model, journal, number, edit, fault, out)
+			journaled, fault, err = b.step(record, model, journal, number, edit, fault, out)
 		}
 		if err != nil {
 			return err
 		}
-		if progress.Edit = number; record.Event != nil && number >= len(b.event.Edits()) {
-			progress.add(*record.Event)
-		}
+		progress.advance(record.CacheInput, number, edits, fault == nil)
 		if err := writeProgress(); err != nil || !journaled {
 			return err
 		}
@@ -185,28 +183,28 @@ func (b *Batch) settle(cached Tree, model schema.Model, journal string, edit int
 }
 
 // step applies one edit, unless it was unreadable. No row goes out before the whole edit is known to be good.
-func (b *Batch) step(record Record, model schema.Model, journal string, number int, edit tree.Edit, fault error, out Output) (journaled bool, err error) {
+func (b *Batch) step(record Record, model schema.Model, journal string, number int, edit tree.Edit, unreadable error, out Output) (journaled bool, fault, err error) {
 	draft := tree.NewDraft(b.rows, b.scratch.overflow)
 	defer draft.Close()
-	if fault == nil {
+	if fault = unreadable; fault == nil {
 		journaled, fault = tree.Apply(draft, record.root(model), edit, model)
 	}
 	switch {
 	case b.scratch.err != nil:
-		return false, b.scratch.err
+		return false, fault, b.scratch.err
 	case fault == nil:
 		if out.Step(number, nil); journaled {
 			if err := b.writeJournal(journal, draft.Changes(), out); err != nil {
-				return false, err
+				return false, nil, err
 			}
 		}
-		return journaled, b.writeAll(draft, out)
+		return journaled, nil, b.writeAll(draft, out)
 	case record.Load && number > 1: // an event on top was set aside in its own turn
 		out.Step(number, nil)
 	default:
 		out.Step(number, fmt.Errorf("edit %d: %w", number, fault))
 	}
-	return false, nil
+	return false, fault, nil
 }
 
 func (b *Batch) drop(prefix string, out Output) error {
@@ -232,18 +230,21 @@ func (b *Batch) write(row tree.Change, out Output) error {
 	return out.Row(row)
 }
 
-// eachEdit reads a record. An unreadable event counts as one edit that fails.
-func (b *Batch) eachEdit(record Record, onTop Events, visit func(tree.Edit, error) error) error {
+// eachEdit reads a record, and tells visit how many edits it has. An unreadable event counts as one edit that fails.
+func (b *Batch) eachEdit(record Record, onTop Events, visit func(edit tree.Edit, total int, fault error) error) error {
+	total := 1
 	visitScanned := func() (err error) {
 		for i := 0; i < len(b.event.Edits()) && err == nil; i++ {
-			err = visit(b.edit(i))
+			edit, fault := b.edit(i)
+			err = visit(edit, total, fault)
 		}
 		return err
 	}
 	if !record.Load {
 		if fault := b.event.Scan(record.Value); fault != nil {
-			return visit(tree.Edit{}, fault)
+			return visit(tree.Edit{}, 1, fault)
 		}
+		total = len(b.event.Edits())
 		return visitScanned()
 	}
 	// The events are counted first, so that a load with too many changes nothing.
@@ -255,13 +256,14 @@ func (b *Batch) eachEdit(record Record, onTop Events, visit func(tree.Edit, erro
 		return nil
 	})
 	if errors.Is(err, errTooManyOnTop) {
-		return visit(tree.Edit{}, err)
+		return visit(tree.Edit{}, 1, err)
 	} else if err != nil {
 		return err
 	}
+	total += edits
 	data := new(jsontree.Tree)
 	fault := data.Parse(jsontree.View(record.Value))
-	if err := visit(tree.Edit{Operation: "replace", Tree: data, Value: jsontree.Root}, fault); err != nil || edits == 0 {
+	if err := visit(tree.Edit{Operation: "replace", Tree: data, Value: jsontree.Root}, total, fault); err != nil || edits == 0 {
 		return err
 	}
 	return b.scanDistinct(onTop, visitScanned)

@@ -86,6 +86,13 @@ type treeProgress struct {
 	Edit  int             `json:"edit"`
 	// Events has the last from each source partition, for when the forwarder repeats them.
 	Events []Origin `json:"events,omitempty"`
+	// Load numbers the last load that is whole, with its events on top. A replica of the last release drops it, and
+	// the tree then only counts as not loaded.
+	Load int64 `json:"load,omitempty"`
+	// Loading is set between the edits of a load whose data was good.
+	Loading bool `json:"loading,omitempty"`
+	// Unloaded tells a tree with neither a load nor a whole event from one that the last release loaded.
+	Unloaded bool `json:"unloaded,omitempty"`
 }
 
 // Format gives the versions in which it is stored.

@@ -12,8 +12,11 @@ import (
 // own row. Converting writes the new root's row last, and then drops the old one's first. No edit applies before the
 // old root is gone, so if two are whole they hold the same data.
 
+// plainRoot is the root of a tree without a schema.
+const plainRoot = "data"
+
 // root starts the keys of the tree's nodes as a model lays them out.
-func (t Tree) root(model schema.Model) string { return t.key() + cmp.Or(model.ID(), "data") + "/" }
+func (t Tree) root(model schema.Model) string { return t.key() + cmp.Or(model.ID(), plainRoot) + "/" }
 
 // otherRoots lists the roots with rows, whole or not, that aren't the model's. It also gives a whole one to convert
 // from, unless the model's own is whole.
