@@ -28,8 +28,21 @@ type instance struct {
 
 func cmrelay(flags ...string) launcher {
 	return func(ctx context.Context, b *bench, fixture *loadtest.Fixture) (*instance, error) {
+		return replicaOf(harness.Binary, append([]string{"--lifecycle-topic=" + fixture.Names.Lifecycle}, flags...))(ctx, b, fixture)
+	}
+}
+
+// released starts the release that users upgrade from.
+func released(flags ...string) launcher { return replicaOf(harness.Released, flags) }
+
+func replicaOf(build func() (string, error), flags []string) launcher {
+	return func(ctx context.Context, b *bench, fixture *loadtest.Fixture) (*instance, error) {
+		binary, err := build()
+		if err != nil {
+			return nil, err
+		}
 		n := fixture.Names
-		replica, err := harness.StartReplica(ctx, nil, append([]string{
+		replica, err := harness.StartReplicaOf(ctx, binary, nil, append([]string{
 			"--brokers=" + strings.Join(b.cluster.Brokers, ","), "--group=" + n.Group, "--source-topic=" + n.Source, "--common-topic=" + n.Common,
 			"--subscription-topic=" + n.Subscription, "--response-topic=" + n.Response, "--client-topic=" + n.Client,
 			"--state-dir=" + b.scratch, fmt.Sprint("--pprof=", b.profile != ""),

@@ -1,4 +1,4 @@
-// Command bench measures cmrelay, Kafka Streams and a bare copy loop on Apache Kafka. See docs/performance.md.
+// Command bench measures cmrelay, its last release, Kafka Streams and a bare copy loop on Apache Kafka. See docs/performance.md.
 package main
 
 import (
@@ -19,13 +19,15 @@ import (
 type bench struct {
 	cluster *harness.Cluster
 	scale   float64
+	rounds  int
 	only    *regexp.Regexp
 	profile string
 	scratch string
 
-	results  map[string]*result
-	notes    []string
-	failures error
+	results   map[string][]*result // one for each round
+	inventory *inventoryCost       // nil unless it was measured
+	notes     []string
+	failures  error
 }
 
 func main() {
@@ -35,10 +37,11 @@ func main() {
 		}
 		return
 	}
-	b := &bench{results: map[string]*result{}}
-	only := flag.String("only", "", "run only the trials whose name matches this `regexp`")
+	b := &bench{results: map[string][]*result{}}
+	only := flag.String("only", "", "run only the trials whose name or step matches this `regexp`; the steps are "+releaseStep+" and "+regionsStep)
 	brokers := flag.String("brokers", "", "use the broker of `make kafka` at this address")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of events and the times by this")
+	flag.IntVar(&b.rounds, "rounds", 1, "run the trials this many times, in turn, and compare their medians")
 	flag.StringVar(&b.profile, "profile", "", "add a CPU profile of each cmrelay backlog to this `folder`")
 	flag.Parse()
 	var err error
@@ -67,15 +70,39 @@ func (b *bench) run(brokers string) (err error) {
 	}
 	defer b.cluster.Close()
 
-	b.series(ctx, workload.Overlap, 50_000, overlapTrials())
-	b.series(ctx, workload.Overlap, 500_000, []trial{{name: manyHandles, launcher: cmrelay(), events: overlapEvents}})
-	b.series(ctx, workload.Profile, 50_000, []trial{
-		{name: profileCmrelay, launcher: cmrelay(), events: profileEvents},
-		{name: profileStreams, launcher: streams(false), events: profileEvents},
-	})
+	for _, s := range b.allSeries() {
+		b.failures = errors.Join(b.failures, b.runSeries(ctx, s))
+	}
 	fmt.Print(b.report())
 	return b.failures
 }
+
+func (b *bench) allSeries() []series {
+	of := func(kind workload.Kind) func(int, uint64) (*workload.Workload, error) {
+		return func(handles int, seed uint64) (*workload.Workload, error) { return workload.New(kind, handles, seed) }
+	}
+	// The common topic is off, because a copy that costs both sides the same would bring their ratio nearer to 1.
+	regions := func(name string) []trial {
+		return []trial{{name: name, step: regionsStep, launcher: cmrelay("--common-topic="), events: overlapEvents, noCommon: true}}
+	}
+	devices := min(500_000, int(500_000*b.scale))
+	return []series{
+		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: overlapTrials()},
+		{name: "overlap", build: of(workload.Overlap), handles: 500_000, trials: []trial{{name: manyHandles, launcher: cmrelay(), events: overlapEvents}}},
+		{name: "regions", build: workload.NewRegions, handles: devices, trials: regions(byRegion), inventory: true},
+		{name: "regions", build: workload.NewRegions, handles: devices, trials: regions(byID)},
+		{name: "profile", build: of(workload.Profile), handles: 50_000, trials: []trial{
+			{name: profileCmrelay, launcher: cmrelay(), events: profileEvents},
+			{name: profileStreams, launcher: streams(false), events: profileEvents},
+		}},
+	}
+}
+
+// A step is the trials that one comparison needs.
+const (
+	releaseStep = "release"
+	regionsStep = "regions"
+)
 
 // The trials' names.
 const (
@@ -83,6 +110,10 @@ const (
 	largeBatches    = "cmrelay, no common topic, batches of 5,000"
 	cmrelayALO      = "cmrelay, at least once"
 	cmrelayEOS      = "cmrelay, exactly once"
+	releaseALO      = "last release, at least once"
+	releaseEOS      = "last release, exactly once"
+	byRegion        = "cmrelay, 100 regions"
+	byID            = "cmrelay, the same by id"
 	streamsALO      = "Streams, at least once"
 	streamsEOS      = "Streams, exactly once"
 	twoReplicas     = "cmrelay, 2 replicas"
@@ -106,11 +137,13 @@ const (
 func overlapTrials() []trial {
 	return []trial{
 		// This trial is not reported. It warms up the broker's JIT compiler, which would otherwise slow the first real trial.
-		{name: "warming the broker up", launcher: cmrelay("--exactly-once"), events: overlapEvents / 5, then: steadyRates, exactlyOnce: true},
+		{name: "warming the broker up", step: releaseStep, launcher: cmrelay("--exactly-once"), events: overlapEvents / 5, then: steadyRates, exactlyOnce: true},
 		{name: copyLoopTrial, launcher: startCopyLoop, events: overlapEvents, noCommon: true},
 		{name: largeBatches, launcher: cmrelay("--common-topic=", "--max-poll-records=5000"), events: overlapEvents, noCommon: true},
-		{name: cmrelayALO, launcher: cmrelay(), events: overlapEvents, then: steadyRates},
-		{name: cmrelayEOS, launcher: cmrelay("--exactly-once"), events: overlapEvents, then: steadyRates, exactlyOnce: true},
+		{name: cmrelayALO, step: releaseStep, launcher: cmrelay(), events: overlapEvents, then: steadyRates},
+		{name: releaseALO, step: releaseStep, launcher: released(), events: overlapEvents, then: steadyRates},
+		{name: cmrelayEOS, step: releaseStep, launcher: cmrelay("--exactly-once"), events: overlapEvents, then: steadyRates, exactlyOnce: true},
+		{name: releaseEOS, step: releaseStep, launcher: released("--exactly-once"), events: overlapEvents, then: steadyRates, exactlyOnce: true},
 		{name: streamsALO, launcher: streams(false), events: overlapEvents, then: steadyRates},
 		{name: streamsEOS, launcher: streams(true), events: overlapEvents, then: steadyRates, exactlyOnce: true},
 		{name: twoReplicas, launcher: cmrelay(), replicas: 2, events: overlapEvents, then: spread},

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -22,13 +23,23 @@ func (r *result) row(name string) string {
 	return fmt.Sprintf("| %s | %s | %s | %.0f | %.1f |%s", name, rate, cpu, r.memory, r.coldStart.Seconds(), delays)
 }
 
+// median is a figure of a trial that ran, over its rounds.
+func (b *bench) median(trial string, figure func(*result) float64) float64 {
+	var figures []float64
+	for _, r := range b.results[trial] {
+		figures = append(figures, figure(r))
+	}
+	slices.Sort(figures)
+	return (figures[len(figures)/2] + figures[(len(figures)-1)/2]) / 2
+}
+
 // report gives Markdown tables of the figures, and of the targets whose trials ran.
 func (b *bench) report() string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "\n| Trial | Events/s | CPU per event, µs | Peak memory, MB | Start to ready, s | At %d/s: p50 / p99, CPU | At %d/s |\n|---|--:|--:|--:|--:|--:|--:|\n",
 		meanRate, peakRate)
-	for _, name := range []string{cmrelayALO, cmrelayEOS, streamsALO, streamsEOS, largeBatches, copyLoopTrial, twoReplicas, fourReplicas, manyHandles, profileCmrelay, profileStreams} {
-		if r := b.results[name]; r != nil {
+	for _, name := range []string{cmrelayALO, cmrelayEOS, releaseALO, releaseEOS, streamsALO, streamsEOS, largeBatches, copyLoopTrial, twoReplicas, fourReplicas, manyHandles, byRegion, byID, profileCmrelay, profileStreams} {
+		for _, r := range b.results[name] {
 			fmt.Fprintln(&out, r.row(name))
 		}
 	}
@@ -43,12 +54,12 @@ func (b *bench) report() string {
 	}
 	ratio := func(measure, of, to string, figure func(*result) float64, limit float64) {
 		if b.results[of] != nil && b.results[to] != nil {
-			compare(measure, "%.2f×", figure(b.results[of])/figure(b.results[to]), limit)
+			compare(measure, "%.2f×", b.median(of, figure)/b.median(to, figure), limit)
 		}
 	}
 	absolute := func(measure, of, format string, figure func(*result) float64, limit float64) {
 		if b.results[of] != nil {
-			compare(measure, format, figure(b.results[of]), limit)
+			compare(measure, format, b.median(of, figure), limit)
 		}
 	}
 	cpu := func(r *result) float64 { return r.window.CPUPerEvent() }
@@ -58,8 +69,11 @@ func (b *bench) report() string {
 		return func(r *result) float64 { return millis(r.paced[rate].P99) }
 	}
 
-	for _, mode := range [][3]string{{"at least once", cmrelayALO, streamsALO}, {"exactly once", cmrelayEOS, streamsEOS}} {
-		name, ours, theirs := mode[0], mode[1], mode[2]
+	for _, mode := range [][4]string{{"at least once", cmrelayALO, streamsALO, releaseALO}, {"exactly once", cmrelayEOS, streamsEOS, releaseEOS}} {
+		name, ours, theirs, release := mode[0], mode[1], mode[2], mode[3]
+		ratio("CPU per event against the last release, "+name, ours, release, cpu, 1.1)
+		ratio(fmt.Sprintf("CPU at %d events/s against the last release, %s", meanRate, name), ours, release, func(r *result) float64 { return r.cores[meanRate] }, 1.1)
+		ratio(fmt.Sprintf("p99 delay at %d events/s against the last release, %s", meanRate, name), ours, release, p99(meanRate), 1.1)
 		absolute("The peak rate against one replica's flat-out rate, "+name, ours, "%.2f×", func(r *result) float64 { return peakRate / r.window.Rate() }, 1)
 		absolute("Peak memory, "+name, ours, "%.0f MB", memory, 256)
 		ratio("CPU per event against Streams, "+name, ours, theirs, cpu, 1.0/3)
@@ -76,13 +90,19 @@ func (b *bench) report() string {
 	ratio("CPU per event, ten times the cm-handles", manyHandles, cmrelayALO, cpu, 1.3)
 	ratio("Peak memory, ten times the cm-handles", manyHandles, cmrelayALO, memory, 10)
 	ratio("Cold start, ten times the cm-handles", manyHandles, cmrelayALO, coldStart, 10)
+	ratio("CPU per event, 100 regions against the same by id", byRegion, byID, cpu, 1.2)
+	if b.inventory != nil {
+		compare("The slowest reply to a region", "%.0f ms", millis(b.inventory.slowestRegion), 1000)
+		compare("The inventory's live heap for each device", "%.0f bytes", b.inventory.heapPerDevice, 500)
+	}
 	for _, name := range []string{twoReplicas, fourReplicas} {
 		count := strings.TrimPrefix(name, "cmrelay, ")
 		ratio("Total CPU per event against one replica, "+count, name, cmrelayALO, cpu, 1.15)
 		absolute("The busiest replica's events against the mean, "+count, name, "%.2f×", func(r *result) float64 { return r.spread }, 1.1)
 	}
-	if theirs := b.results[rollingStreams]; theirs != nil {
-		absolute("Longest pause in a rolling restart, against Streams'", rollingCmrelay, "%.0f ms", func(r *result) float64 { return millis(r.pause) }, millis(theirs.pause))
+	if b.results[rollingStreams] != nil {
+		pause := func(r *result) float64 { return millis(r.pause) }
+		absolute("Longest pause in a rolling restart, against Streams'", rollingCmrelay, "%.0f ms", pause, b.median(rollingStreams, pause))
 	}
 	absolute("The others' p99 delay with one of ten clients suspended", suspensionTrial, "%.2f×", func(r *result) float64 { return millis(r.suspended) / millis(r.healthy) }, 1.5)
 	absolute("Time to notice that client's fault", suspensionTrial, "%.1f s", func(r *result) float64 { return r.noticed.Seconds() }, 5)

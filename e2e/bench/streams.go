@@ -57,7 +57,7 @@ func streams(exactlyOnce bool) launcher {
 
 // writeStreamsTables gives Kafka Streams the workload's subscriptions as finished, compacted tables.
 func writeStreamsTables(ctx context.Context, cluster *harness.Cluster, fixture *loadtest.Fixture) error {
-	if _, err := streamsClasspath(); err != nil { // build now, so that Maven's time is not part of a measured start
+	if _, err := streamsClasspath(); err != nil {
 		return err
 	}
 	prefix := fixture.Prefix() + "streams-"

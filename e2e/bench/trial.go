@@ -3,26 +3,18 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log"
-	"net/http"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-
-	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/loadtest"
-	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
 )
 
 const sourcePartitions = 8
 
 // trial is one forwarder on empty topics: it starts, works through a backlog if there is one, and then goes on to its own step.
 type trial struct {
-	name                  string
+	name, step            string
 	launcher              launcher
 	replicas              int // 1 if zero
 	events                int
@@ -51,89 +43,6 @@ type trialRun struct {
 	run     *loadtest.Run
 	trial   trial
 	running []*instance
-}
-
-// series subscribes once, and runs the trials that were asked for.
-func (b *bench) series(ctx context.Context, kind workload.Kind, handles int, trials []trial) {
-	trials = slices.DeleteFunc(trials, func(t trial) bool { return !b.only.MatchString(t.name) })
-	if len(trials) == 0 || ctx.Err() != nil {
-		return
-	}
-	load, err := workload.New(kind, handles, 1)
-	var fixture *loadtest.Fixture
-	if err == nil {
-		fixture, err = loadtest.NewFixture(kafka.Connection{Brokers: b.cluster.Direct}, "bench-", load, sourcePartitions)
-	}
-	if err == nil {
-		defer func() { b.failures = errors.Join(b.failures, fixture.Close(context.WithoutCancel(ctx))) }()
-		err = b.subscribe(ctx, fixture, fmt.Sprintf("%s workload on %d cm-handles", kind, handles))
-	}
-	if err != nil {
-		b.failures = errors.Join(b.failures, err)
-		return
-	}
-	for _, t := range trials {
-		s := &trialRun{bench: b, result: &result{paced: map[int]loadtest.Paced{}, cores: map[int]float64{}}, fixture: fixture, trial: t}
-		if err := s.perform(ctx); err != nil {
-			log.Printf("%s FAILED: %v", t.name, err)
-			b.failures = errors.Join(b.failures, fmt.Errorf("%s: %w", t.name, err))
-			continue
-		}
-		b.results[t.name] = s.result
-		log.Print(s.row(t.name))
-	}
-}
-
-func (b *bench) subscribe(ctx context.Context, fixture *loadtest.Fixture, what string) error {
-	if err := errors.Join(fixture.Create(ctx), writeStreamsTables(ctx, b.cluster, fixture)); err != nil {
-		return err
-	}
-	replica, err := cmrelay()(ctx, b, fixture)
-	if err != nil {
-		return err
-	}
-	defer replica.stop(ctx)
-	if err := replica.ready(ctx); err != nil {
-		return err
-	}
-	start := time.Now()
-	if err := fixture.Subscribe(ctx); err != nil {
-		return err
-	}
-	took := time.Since(start)
-	bytes, err := b.bytesIn(ctx, fixture.Names.Group, fixture.Names.Subscription, fixture.Names.Response)
-	b.notes = append(b.notes, fmt.Sprintf("The %d subscriptions of the %s were accepted in %.1f s, and wrote %.1f MB to Kafka. The replica peaked at %.0f MB.",
-		len(fixture.Workload.Subscriptions()), what, took.Seconds(), bytes/1e6, replica.peakMemory()))
-	log.Print(b.notes[len(b.notes)-1])
-	return errors.Join(err, b.timePages(ctx, replica))
-}
-
-// timePages notes the slowest of the pages that grow with the subscriptions.
-func (b *bench) timePages(ctx context.Context, one *instance) error {
-	var slowest time.Duration
-	for _, page := range []string{"/overview/live", "/", "/?q=ch-000001", "/?handle=ch-000001", "/goka/query/routes/ch-000001",
-		"/goka/query/subscriptions/app01-1", "/goka/monitor/data/processor/0", "/metrics"} {
-		start := time.Now()
-		if status, _, err := one.replica.Get(ctx, page); status != http.StatusOK {
-			return errors.Join(fmt.Errorf("%s answered %d", page, status), err)
-		}
-		slowest = max(slowest, time.Since(start))
-	}
-	b.notes[len(b.notes)-1] += fmt.Sprintf(" Its slowest page took %d ms.", slowest.Milliseconds())
-	return nil
-}
-
-// bytesIn adds up the logs of the topics whose names start with any of the prefixes.
-func (b *bench) bytesIn(ctx context.Context, prefixes ...string) (bytes float64, err error) {
-	dirs, err := b.cluster.Admin.DescribeAllLogDirs(ctx, nil)
-	dirs.Each(func(dir kadm.DescribedLogDir) {
-		dir.Topics.Each(func(p kadm.DescribedLogDirPartition) {
-			if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(p.Topic, prefix) }) {
-				bytes += float64(p.Size)
-			}
-		})
-	})
-	return bytes, err
 }
 
 func (s *trialRun) perform(ctx context.Context) (err error) {

@@ -41,6 +41,7 @@ func NewFixture(conn kafka.Connection, prefix string, load *workload.Workload, p
 	names := topics.Names{
 		Group: prefix + "group", Source: prefix + "source", Common: prefix + "common",
 		Subscription: prefix + "requests", Response: prefix + "replies", Client: prefix + "to-{client}",
+		Lifecycle: prefix + "lifecycle",
 	}
 	if err := names.Check(); err != nil {
 		return nil, err
@@ -67,7 +68,7 @@ func (f *Fixture) outputs() []string {
 
 // Create makes the topics that a forwarder needs.
 func (f *Fixture) Create(ctx context.Context) error {
-	return errors.Join(f.create(ctx, 1, f.Names.Subscription, f.Names.Response), f.createTraffic(ctx))
+	return errors.Join(f.create(ctx, 1, f.Names.Subscription, f.Names.Response, f.Names.Lifecycle), f.createTraffic(ctx))
 }
 
 func (f *Fixture) createTraffic(ctx context.Context) error {
@@ -104,27 +105,29 @@ func (f *Fixture) delete(ctx context.Context, names []string) error {
 	return err
 }
 
-// Subscribe sends the workload's requests, each after the reply to the one before.
-func (f *Fixture) Subscribe(ctx context.Context) error {
+// Subscribe sends requests, each after the reply to the one before, and says how long each reply took.
+func (f *Fixture) Subscribe(ctx context.Context, subscriptions []workload.Subscription) (took []time.Duration, err error) {
 	requester, err := client.New(f.conn, f.Names)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer requester.Close()
-	for _, s := range f.Workload.Subscriptions() {
+	for _, s := range subscriptions {
+		start := time.Now()
 		asking, cancel := context.WithTimeout(ctx, 5*time.Minute)
 		reply, err := requester.Ask(asking, subscription.Request{
 			Kind: subscription.Create, ID: s.ID, Terms: subscription.Terms{{Targets: s.Targets, Filters: s.Filters}},
 		})
 		cancel()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if reply.Refusal != nil {
-			return fmt.Errorf("%s was refused: %s", s.ID, reply.Refusal.Detail)
+			return nil, fmt.Errorf("%s was refused: %s", s.ID, reply.Refusal.Detail)
 		}
+		took = append(took, time.Since(start))
 	}
-	return nil
+	return took, nil
 }
 
 // Close deletes every topic and group that has the fixture's prefix, the forwarder's own included.

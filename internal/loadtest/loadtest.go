@@ -86,7 +86,8 @@ func Test(ctx context.Context, cfg settings.Config, plan Plan, log *slog.Logger,
 	cfg.Notifications = false
 	if err := withReplica(ctx, cfg, log, func() error {
 		progress("subscribing")
-		return fixture.Subscribe(ctx)
+		_, err := fixture.Subscribe(ctx, plan.Workload.Subscriptions())
+		return err
 	}); err != nil {
 		return report, err
 	}

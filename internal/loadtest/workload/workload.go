@@ -40,6 +40,7 @@ type Workload struct {
 type client struct {
 	name     string
 	branches branchSet
+	region   string // only in NewRegions
 }
 
 // clientSet is a set of clients, by their indexes.
@@ -48,12 +49,19 @@ type clientSet [2]uint64
 func (s *clientSet) add(client int)      { s[client/64] |= 1 << (client % 64) }
 func (s *clientSet) has(client int) bool { return s[client/64]&(1<<(client%64)) != 0 }
 
-// New builds a workload over a number of cm-handles.
-func New(kind Kind, handles int, seed uint64) (*Workload, error) {
+func newEmpty(handles int, seed uint64) (*Workload, error) {
 	if handles < 1 || handles > maxHandles {
 		return nil, fmt.Errorf("a workload has 1 to %d cm-handles, not %d", maxHandles, handles)
 	}
-	w := &Workload{seed: mix(seed), subscribers: make([]clientSet, handles)}
+	return &Workload{seed: mix(seed), subscribers: make([]clientSet, handles)}, nil
+}
+
+// New builds a workload over a number of cm-handles.
+func New(kind Kind, handles int, seed uint64) (*Workload, error) {
+	w, err := newEmpty(handles, seed)
+	if err != nil {
+		return nil, err
+	}
 	switch kind {
 	case Overlap:
 		w.subscribeOverlap()

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/loadtest"
+	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
+)
+
+// series is the trials that share one workload's subscriptions.
+type series struct {
+	name    string
+	build   func(handles int, seed uint64) (*workload.Workload, error)
+	handles int
+	// inventory has the devices announced, and subscribed to by region instead of by id.
+	inventory bool
+	trials    []trial
+}
+
+// runSeries subscribes once, and runs the trials that were asked for.
+func (b *bench) runSeries(ctx context.Context, s series) (failures error) {
+	s.trials = slices.DeleteFunc(s.trials, func(t trial) bool { return !b.only.MatchString(t.name) && !b.only.MatchString(t.step) })
+	if len(s.trials) == 0 || ctx.Err() != nil {
+		return nil
+	}
+	load, err := s.build(s.handles, 1)
+	if err != nil {
+		return err
+	}
+	fixture, err := loadtest.NewFixture(kafka.Connection{Brokers: b.cluster.Direct}, "bench-", load, sourcePartitions)
+	if err != nil {
+		return err
+	}
+	defer func() { failures = errors.Join(failures, fixture.Close(context.WithoutCancel(ctx))) }()
+	if err := errors.Join(fixture.Create(ctx), b.preparePeers(ctx, s, fixture)); err != nil {
+		return err
+	}
+	if err := b.subscribe(ctx, s, fixture); err != nil {
+		return err
+	}
+	for _, t := range slices.Repeat(s.trials, max(1, b.rounds)) {
+		run := &trialRun{bench: b, result: &result{paced: map[int]loadtest.Paced{}, cores: map[int]float64{}}, fixture: fixture, trial: t}
+		if err := run.perform(ctx); err != nil {
+			log.Printf("%s FAILED: %v", t.name, err)
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", t.name, err))
+			continue
+		}
+		b.results[t.name] = append(b.results[t.name], run.result)
+		log.Print(run.row(t.name))
+	}
+	return failures
+}
+
+// preparePeers builds what cmrelay is compared with, so that the build is no part of a measured start.
+func (b *bench) preparePeers(ctx context.Context, s series, fixture *loadtest.Fixture) (err error) {
+	has := func(names ...string) bool {
+		return slices.ContainsFunc(s.trials, func(t trial) bool { return slices.Contains(names, t.name) })
+	}
+	if has(releaseALO, releaseEOS) {
+		_, err = harness.Released()
+	}
+	if has(streamsALO, streamsEOS, profileStreams, rollingStreams) {
+		err = errors.Join(err, writeStreamsTables(ctx, b.cluster, fixture))
+	}
+	return err
+}
+
+func (b *bench) subscribe(ctx context.Context, s series, fixture *loadtest.Fixture) error {
+	replica, err := cmrelay("--pprof")(ctx, b, fixture)
+	if err != nil {
+		return err
+	}
+	defer replica.stop(ctx)
+	if err := replica.ready(ctx); err != nil {
+		return err
+	}
+	if s.inventory {
+		err = b.subscribeByRegion(ctx, fixture, replica)
+	} else {
+		err = b.subscribeByID(ctx, s, fixture, replica)
+	}
+	if err != nil {
+		return err
+	}
+	defer func() { log.Print(b.notes[len(b.notes)-1]) }()
+	return b.timePages(ctx, replica)
+}
+
+func (b *bench) subscribeByID(ctx context.Context, s series, fixture *loadtest.Fixture, replica *instance) error {
+	subscriptions := fixture.Workload.Subscriptions()
+	start := time.Now()
+	if _, err := fixture.Subscribe(ctx, subscriptions); err != nil {
+		return err
+	}
+	took := time.Since(start)
+	bytes, err := b.bytesIn(ctx, fixture.Names.Group, fixture.Names.Subscription, fixture.Names.Response)
+	b.notes = append(b.notes, fmt.Sprintf("The %d subscriptions by id of the %s workload on %d cm-handles were accepted in %.1f s, and wrote %.1f MB to Kafka. The replica peaked at %.0f MB.",
+		len(subscriptions), s.name, s.handles, took.Seconds(), bytes/1e6, replica.peakMemory()))
+	return err
+}
+
+// timePages notes the slowest of the pages that grow with the subscriptions.
+func (b *bench) timePages(ctx context.Context, one *instance) error {
+	var slowest time.Duration
+	for _, page := range []string{"/overview/live", "/", "/?q=ch-000001", "/?handle=ch-000001", "/goka/query/routes/ch-000001",
+		"/goka/query/subscriptions/app01-1", "/goka/monitor/data/processor/0", "/metrics"} {
+		start := time.Now()
+		if status, _, err := one.replica.Get(ctx, page); status != http.StatusOK {
+			return errors.Join(fmt.Errorf("%s answered %d", page, status), err)
+		}
+		slowest = max(slowest, time.Since(start))
+	}
+	b.notes[len(b.notes)-1] += fmt.Sprintf(" Its slowest page took %d ms.", slowest.Milliseconds())
+	return nil
+}
+
+// bytesIn adds up the logs of the topics whose names start with any of the prefixes.
+func (b *bench) bytesIn(ctx context.Context, prefixes ...string) (bytes float64, err error) {
+	dirs, err := b.cluster.Admin.DescribeAllLogDirs(ctx, nil)
+	dirs.Each(func(dir kadm.DescribedLogDir) {
+		dir.Topics.Each(func(p kadm.DescribedLogDirPartition) {
+			if slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(p.Topic, prefix) }) {
+				bytes += float64(p.Size)
+			}
+		})
+	})
+	return bytes, err
+}
