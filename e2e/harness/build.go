@@ -28,7 +28,8 @@ var binary = sync.OnceValues(func() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(dir, ".cache", "e2e", "cmrelay")
+	// Checkouts may share one .cache folder, and must not test each other's binary.
+	path := filepath.Join(dir, ".cache", "e2e", filepath.Base(dir), "cmrelay")
 	return path, build(dir, path)
 })
 
