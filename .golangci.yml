@@ -89,12 +89,13 @@ linters:
             - pkg: github.com/cmrelay/cmrelay
         state:
           list-mode: lax
-          files: ["${config-path}/tables/**", "${config-path}/internal/cache/**", "${config-path}/internal/follow/**", "${config-path}/internal/forward/**", "${config-path}/internal/loss/**"]
+          files: ["${config-path}/tables/**", "${config-path}/internal/cache/**", "${config-path}/internal/follow/**", "${config-path}/internal/forward/**", "${config-path}/internal/loss/**", "${config-path}/internal/plugins/**"]
           allow:
             - github.com/cmrelay/cmrelay/codecs
             - github.com/cmrelay/cmrelay/tables
             - github.com/cmrelay/cmrelay/internal/cache
             - github.com/cmrelay/cmrelay/internal/inventory
+            - github.com/cmrelay/cmrelay/internal/plugins
             - github.com/cmrelay/cmrelay/internal/follow
             - github.com/cmrelay/cmrelay/internal/kafka
             - github.com/cmrelay/cmrelay/internal/subscription

@@ -100,7 +100,7 @@ func (f *fixture) settle() error {
 	for run := range f.runs(env.Names.RoutesInput()) {
 		change, err := versioned.Unmarshal[tables.RouteChange](run.record.Value)
 		f.check(err)
-		f.check(routes{env.Names, env.deadLetters(), env.Metrics, env.Log}.route(fakeTable[tables.Routes]{run, env.Names.RoutesTable()}, run, change))
+		f.check(routes{env.Names, env.deadLetters(), env.Metrics, env.Log, nil}.route(fakeTable[tables.Routes]{run, env.Names.RoutesTable()}, run, change))
 	}
 	return nil
 }

@@ -26,7 +26,8 @@ type Env struct {
 	Goka          *gokaclient.Client
 	Names         topics.Names
 	Subscriptions *tables.Subscriptions
-	Lifecycle     *follow.Feed // may be nil
+	Lifecycle     *follow.Feed    // may be nil
+	Plugins       *tables.Plugins // nil unless they are told
 	Metrics       *metrics.Metrics
 	Log           *slog.Logger
 

@@ -20,8 +20,11 @@ import (
 // NewRoutes keeps each cm-handle's subscriptions, and sends a reply once the rows before it are written.
 func NewRoutes(env Env) (Processor, error) {
 	cfg := subscriptionsGroup(5000, env.Names.RoutesTable(), env.Names.Response)
-	r := routes{names: env.Names, letters: env.deadLetters(), metrics: env.Metrics, log: env.Log}
+	r := routes{names: env.Names, letters: env.deadLetters(), metrics: env.Metrics, log: env.Log, plugins: env.Plugins}
 	cfg.Rejected = r.rejected
+	if env.Plugins != nil {
+		cfg.BeforeBatch = env.catchUpForPlugins
+	}
 	return env.build(goka.DefineGroup(goka.Group(env.Names.RoutesGroup()),
 		goka.Input(goka.Stream(env.Names.RoutesInput()), versioned.Codec[tables.RouteChange]{}, onMessage(r.letters, r.route)),
 		goka.Persist(versioned.Codec[tables.Routes]{}),
@@ -34,6 +37,7 @@ type routes struct {
 	letters deadLetters
 	metrics *metrics.Metrics
 	log     *slog.Logger
+	plugins *tables.Plugins // may be nil
 }
 
 func (r routes) route(ctx table, run run, change tables.RouteChange) error {
@@ -51,12 +55,19 @@ func (r routes) route(ctx table, run run, change tables.RouteChange) error {
 }
 
 func (r routes) reply(run run, reply subscription.Reply) {
+	live := r.plugins != nil && reply.Refusal == nil && reply.Kind != subscription.Delete && r.plugins.Complete(&reply)
+	if reply.Update && !live { // It must not follow the reply to a delete.
+		return
+	}
 	record, err := r.replyRecord(reply)
 	if err != nil {
 		r.letters.write(run, deadletter.UnreadableRequest, err)
 		return
 	}
 	run.Write(record, kafka.Hash(record.Key))
+	if reply.Update {
+		return
+	}
 	result := "accepted"
 	if reply.Refusal != nil {
 		result = string(reply.Refusal.Reason)
@@ -77,7 +88,7 @@ func (r routes) rejected(refusal delivery.Rejection) *kafka.Record {
 	if refusal.Refused.Topic == r.names.Response {
 		if reply, err := request.DecodeReply(refusal.Refused.Headers, refusal.Refused.Value); err == nil && len(reply.Targets) > 0 {
 			r.log.Warn("a reply goes without its targets", "subscription", reply.ID, "error", refusal.Err)
-			reply.Targets = nil
+			reply.Targets, reply.Pending, reply.Rejected = nil, nil, nil
 			if record, err := r.replyRecord(reply); err == nil {
 				return record
 			}

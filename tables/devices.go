@@ -144,6 +144,7 @@ func (s devicesRows) Set(handle string, value []byte) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.touch(handle, next)
 	s.devices.set(handle, next)
 	return nil
 }

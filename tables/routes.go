@@ -36,7 +36,9 @@ type RouteChange struct {
 }
 
 // Format gives the versions in which it is stored.
-func (RouteChange) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
+func (c RouteChange) Format() versioned.Format {
+	return secondFormatIf(c.Reply != nil && c.Reply.Update)
+}
 
 // Apply returns the row after a change, and whether to write it. Applying a change twice does no harm.
 // serial must be new, more than 0, and the same if the change is read again.

@@ -24,7 +24,8 @@ type Subscriptions struct {
 	schemas                                            schema.Table
 	keys                                               path.ListKeys
 	compiler                                           *match.Compiler
-	compiledSubscriptions                              int // Only the registry's view uses it.
+	compiledSubscriptions                              int             // Only the registry's view uses it.
+	deviceChanged                                      func(id string) // may be nil
 	nobody                                             joined
 
 	mu         sync.RWMutex

@@ -3,6 +3,7 @@ package request
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
@@ -27,7 +28,12 @@ func EncodeReply(reply subscription.Reply) (headers []Header, value []byte, err 
 	}
 	body := wireReply{ID: reply.ID, Accepted: []string{}, Rejected: []string{}, Pending: []string{}}
 	if reply.Refusal == nil {
-		body.Accepted = append(body.Accepted, reply.Targets...)
+		body.Pending, body.Rejected = append(body.Pending, reply.Pending...), append(body.Rejected, reply.Rejected...)
+		others := map[string]bool{}
+		for _, target := range slices.Concat(reply.Pending, reply.Rejected) {
+			others[target] = true
+		}
+		body.Accepted = slices.DeleteFunc(append(body.Accepted, reply.Targets...), func(target string) bool { return others[target] })
 	} else {
 		body.Rejected = append(body.Rejected, reply.Targets...)
 		e.SetExtension("reason", string(reply.Refusal.Reason))
@@ -55,8 +61,11 @@ func DecodeReply(headers []Header, value []byte) (subscription.Reply, error) {
 	reply.Warning = header(headers, "ce_warning")
 	reply.Targets = append(reply.Targets, body.Data.Accepted...)
 	reply.Targets = append(reply.Targets, body.Data.Rejected...)
+	reply.Targets = append(reply.Targets, body.Data.Pending...)
 	if reason := header(headers, "ce_reason"); reason != "" {
 		reply.Refusal = &subscription.Refusal{Reason: subscription.Reason(reason), Detail: header(headers, "ce_reasondetail")}
+	} else {
+		reply.Pending, reply.Rejected = append(reply.Pending, body.Data.Pending...), append(reply.Rejected, body.Data.Rejected...)
 	}
 	return reply, nil
 }

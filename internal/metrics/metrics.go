@@ -15,6 +15,7 @@ import (
 // Metrics are one replica's counters.
 type Metrics struct {
 	names topics.Names
+	pluginMetrics
 
 	forwarded, delivered, noSubscriber, unreadable prometheus.Counter
 	cut, withheld, keyMismatches, unknownNodes     prometheus.Counter
@@ -72,6 +73,7 @@ func New(registry prometheus.Registerer, names topics.Names, state func() State)
 	with.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "cps_ncmp_cm_notifications_consume_and_forward_seconds_max", Help: "The longest batch of the last one to two minutes.",
 	}, func() float64 { return m.longestBatch.observe(0).Seconds() })
+	m.pluginMetrics = newPluginMetrics(with)
 	// An alert on an increase misses a series' first value, so these start at zero.
 	for _, cause := range deadletter.Causes() {
 		m.deadLetters.WithLabelValues(cause)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/plugins"
 )
 
 // State is what a replica knows at the moment of a scrape.
@@ -17,6 +18,7 @@ type State struct {
 	Clients                []string
 	Subscriptions, Handles int
 	Synced, Devices        int
+	Plugins                []plugins.Summary
 	ForeignMembers         int
 }
 
@@ -74,6 +76,7 @@ func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge(c.synced, int64(state.Synced))
 	gauge(c.devices, int64(state.Devices))
 	gauge(c.foreign, int64(state.ForeignMembers))
+	collectPlugins(out, state.Plugins)
 	for _, group := range state.Groups {
 		for number, progress := range group.Progress() {
 			labels := []string{group.Name(), strconv.Itoa(int(number))}

@@ -97,6 +97,9 @@ func (r *Replica) State() metrics.State {
 		state.Clients, state.Subscriptions, state.Handles = subscriptions.Clients(), len(subscriptions.List()), subscriptions.Handles()
 		state.Forwarder, state.Synced = now.forwarder, subscriptions.Synced()
 		state.Devices = subscriptions.DeviceCount()
+		if now.env.Plugins != nil {
+			state.Plugins = now.env.Plugins.Table.Summaries()
+		}
 		processors, _ := now.all()
 		for _, p := range processors {
 			state.Groups = append(state.Groups, p.Group)

@@ -27,8 +27,9 @@ type running struct {
 	forwarder  *delivery.Group
 	// views fill the tables when there is no forwarder, whose lookups do.
 	views     []*goka.View
-	cache     atomic.Pointer[runningCache]        // nil without that role
-	lifecycle atomic.Pointer[processor.Processor] // nil while its topic can't be read
+	cache     atomic.Pointer[runningCache]          // nil without that role
+	lifecycle atomic.Pointer[processor.Processor]   // nil while its topic can't be read
+	plugins   atomic.Pointer[[]processor.Processor] // nil while they are not told
 
 	followed  follow.Tables
 	tableEnds follow.Offsets // at the start
@@ -78,6 +79,9 @@ func (r *Replica) runOnce(ctx context.Context) error {
 	if r.cfg.Roles.Cache {
 		group.Go(func() error { r.runCache(runCtx, now); return nil })
 	}
+	if r.cfg.TellsPlugins() {
+		group.Go(func() error { r.tellPlugins(runCtx, now); return nil })
+	}
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
 	}
@@ -111,6 +115,9 @@ func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, 
 		}
 	} else {
 		now.views, failures = now.env.Goka.NewViews(now.followed)
+	}
+	if cfg.TellsPlugins() {
+		failures = errors.Join(failures, r.joinPlugins(now))
 	}
 	if cfg.Roles.Subscriptions {
 		add(processor.NewRequests(now.env))
@@ -171,6 +178,9 @@ func (now *running) all() ([]processor.Processor, []*goka.View) {
 	}
 	if p := now.lifecycle.Load(); p != nil {
 		processors = append(processors, *p)
+	}
+	if p := now.plugins.Load(); p != nil {
+		processors = append(processors, *p...)
 	}
 	return processors, views
 }

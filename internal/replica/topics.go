@@ -29,6 +29,9 @@ func (r *Replica) prepareTopics(ctx context.Context, cluster *kafka.Cluster) (ma
 		return nil, err
 	}
 	own := names.Own()
+	if r.cfg.TellsPlugins() {
+		own = append(own, names.OwnPlugins()...)
+	}
 	if err := r.ensureOwn(ctx, cluster, own); err != nil {
 		return nil, err
 	}
@@ -64,20 +67,10 @@ func (r *Replica) awaitTopics(ctx context.Context, cluster *kafka.Cluster, names
 		if err != nil {
 			return err
 		}
-		var faults []string
-		for _, name := range names {
-			switch topic := found[name]; {
-			case topic.Err == nil:
-			case topic.Fault() == kafka.ReasonMissing:
-				faults = append(faults, "the topic "+name+" is missing: create it")
-			default:
-				faults = append(faults, fmt.Sprintf("the topic %s can't be used: %v", name, topic.Err))
-			}
-		}
-		if len(faults) == 0 {
+		if err = faultsOf(found, names...); err == nil {
 			return nil
 		}
-		if problem := strings.Join(faults, "; "); problem != said {
+		if problem := err.Error(); problem != said {
 			said = problem
 			r.setProblem(errors.New(problem))
 			r.log.Warn("waiting for topics", "error", problem)
@@ -86,6 +79,24 @@ func (r *Replica) awaitTopics(ctx context.Context, cluster *kafka.Cluster, names
 			return ctx.Err()
 		}
 	}
+}
+
+// faultsOf says what keeps some topics from being used.
+func faultsOf(found map[string]kafka.Topic, names ...string) error {
+	var faults []string
+	for _, name := range names {
+		switch topic := found[name]; {
+		case topic.Err == nil:
+		case topic.Fault() == kafka.ReasonMissing:
+			faults = append(faults, "the topic "+name+" is missing: create it")
+		default:
+			faults = append(faults, fmt.Sprintf("the topic %s can't be used: %v", name, topic.Err))
+		}
+	}
+	if len(faults) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(faults, "; "))
 }
 
 // watchTopics returns an error when a topic is deleted or replaced: what was read from it is then void.

@@ -15,6 +15,10 @@ type Config struct {
 	Names      topics.Names
 	Roles      Roles
 
+	// TellPlugins is the plugins' format, and empty when it is off.
+	TellPlugins string
+	Plugins     []string
+
 	Notifications, ExactlyOnce  bool
 	Concurrency, MaxPollRecords int
 	TransactionIDPrefix         string
@@ -33,6 +37,9 @@ type Roles struct{ Subscriptions, Forward, Cache bool }
 // Forwards reports whether the replica runs the forwarder. With a split topic it does so even
 // while notifications are off, so that the topic can be drained.
 func (c Config) Forwards() bool { return c.Roles.Forward && (c.Notifications || c.SplitPartitions > 0) }
+
+// TellsPlugins reports whether the replica takes part in telling the plugins.
+func (c Config) TellsPlugins() bool { return c.Roles.Subscriptions && c.TellPlugins != "" }
 
 // HTTP says where to listen, and who may see the pages on any address but loopback.
 type HTTP struct {

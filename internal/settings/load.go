@@ -54,7 +54,7 @@ func Load(from Sources) (*Settings, error) {
 		}
 	}
 	if len(faults) == 0 {
-		faults = append(faults, s.Names.Check(), s.secureWithTLS(), s.secureWithSASL(), s.secureHTTP())
+		faults = append(faults, s.Names.Check(), s.checkPlugins(), s.secureWithTLS(), s.secureWithSASL(), s.secureHTTP())
 	}
 	if err := errors.Join(faults...); err != nil {
 		return nil, err

@@ -36,6 +36,7 @@ const (
 	Connection Section = "Connection"
 	Topics     Section = "Topics"
 	Processing Section = "Processing"
+	Plugins    Section = "Plugins"
 	Operation  Section = "HTTP and logs"
 )
 
@@ -78,6 +79,7 @@ func (s *Settings) table() (rows []Setting) {
 	add(Connection, s.connection()...)
 	add(Topics, s.topics()...)
 	add(Processing, s.processing()...)
+	add(Plugins, s.plugins()...)
 	add(Operation, s.operation()...)
 	return rows
 }

@@ -36,12 +36,17 @@ type Request struct {
 	Refusal *Refusal `json:"refusal,omitempty"`
 }
 
-// Reply answers a request. Its targets are all accepted or, with a refusal, all rejected.
+// Reply answers a request. With a refusal, its targets are all rejected.
 type Reply struct {
 	Kind    Kind     `json:"kind"`
 	ID      string   `json:"id"`
 	Targets []string `json:"targets,omitempty"`
 	Refusal *Refusal `json:"refusal,omitempty"`
+	// Pending and Rejected are those of the targets that a plugin has yet to accept, or has rejected.
+	Pending  []string `json:"pending,omitempty"`
+	Rejected []string `json:"rejected,omitempty"`
+	// Update is set for a reply that follows a plugin's answer, and no request.
+	Update bool `json:"update,omitempty"`
 	// Warning says why an accepted request is probably not what was meant.
 	Warning string `json:"warning,omitempty"`
 	// EventID is the request's, so that a client can tell this reply from an older one for the same id.

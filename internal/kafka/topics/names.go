@@ -21,6 +21,8 @@ type Names struct {
 	Response     string
 	Client       string // a template that holds {client}
 	Lifecycle    string // empty when it is off
+
+	PluginRequest, PluginResponse string
 }
 
 // RequestsGroup is the consumer group that reads the subscription topic.
@@ -104,6 +106,7 @@ func (n Names) ownNames() []string {
 	return []string{
 		n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.CacheInput(), n.CacheTable(),
 		n.DeadLetters(), n.Held(), n.Split(), n.Replayed(), n.Losses(), n.SchemasTable(), n.DevicesInput(), n.DevicesTable(),
+		n.PluginsInput(), n.PluginsTable(),
 	}
 }
 
@@ -145,7 +148,8 @@ func (n Names) CheckClient(client string) error {
 	switch {
 	case !legal(topic):
 		return fmt.Errorf("%q is not a legal topic name: use at most 249 letters, digits, '.', '_' and '-'", topic)
-	case ours, strings.HasPrefix(topic, "__"), slices.Contains(n.ownNames(), topic), slices.Contains(n.Given(), topic), topic == n.Lifecycle:
+	case ours, strings.HasPrefix(topic, "__"), slices.Contains(n.ownNames(), topic), slices.Contains(n.Given(), topic), topic == n.Lifecycle,
+		topic == n.PluginRequest, topic == n.PluginResponse:
 		return fmt.Errorf("the topic %q is reserved: choose another client name", topic)
 	}
 	return nil

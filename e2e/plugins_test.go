@@ -1,0 +1,108 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+// pluginSide plays a plugin by hand.
+type pluginSide struct {
+	*harness.Deployment
+	t        *testing.T
+	requests *harness.Tail
+	seen     int
+}
+
+func tellPlugins(t *testing.T, d *harness.Deployment, format, plugin string) *pluginSide {
+	d.TellPlugins(format, plugin)
+	d.CreateTopics(3, d.PluginRequests(), d.PluginAnswers(), d.Lifecycle)
+	return &pluginSide{Deployment: d, t: t, requests: d.Tail(d.PluginRequests())}
+}
+
+// next waits for a request that has all the texts in its type, correlation id or value. It passes over others, because
+// a slow test gets repeats.
+func (p *pluginSide) next(texts ...string) (request *kgo.Record) {
+	p.t.Helper()
+	harness.Eventually(p.t, func() error {
+		var got []string
+		for i, record := range p.requests.Records()[p.seen:] {
+			said := fmt.Sprint(harness.Header(record, "ce_type"), " ", harness.Header(record, "ce_correlationid"), " ", string(record.Value))
+			if got = append(got, said); !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(said, text) }) {
+				request, p.seen = record, p.seen+i+1
+				return nil
+			}
+		}
+		return fmt.Errorf("no request has %q:\n%s", texts, strings.Join(got, "\n"))
+	})
+	return request
+}
+
+func (p *pluginSide) answer(request *kgo.Record, accepted bool) {
+	p.Publish(harness.PluginAnswer(p.PluginAnswers(), request, accepted))
+}
+
+// awaitState waits until a subscription's last reply has these accepted, pending and rejected targets.
+func (p *pluginSide) awaitState(id, want string) {
+	p.t.Helper()
+	harness.Eventually(p.t, func() error {
+		var last harness.Reply
+		for _, record := range p.Replies().Records() {
+			if string(record.Key) == id {
+				last, _ = harness.ParseReply(record)
+			}
+		}
+		if got := fmt.Sprint(last.Accepted, last.Pending, last.Rejected); got != want || last.Reason != "" {
+			return fmt.Errorf("%s has %s %s, want %s", id, got, last.Reason, want)
+		}
+		return nil
+	})
+}
+
+func TestPluginsAreAskedForWhatIsSubscribed(t *testing.T) {
+	p := tellPlugins(t, deploy(t, "A", "B"), "predicates", "dmi")
+	p.ShortSessions()
+	first := p.Start()
+	p.Publish(p.Create("A-1", []string{"ch-1", "/Net=W"}, "/p/c1"))
+	p.awaitState("A-1", "[/Net=W] [ch-1] []")
+	asked := p.next("CreateRequest A-1#dmi", `{"data":{"cmHandles":[{"cmhandleId":"ch-1","privateProperties":{}}],"predicates":[{"targetFilter":["ch-1"],`+
+		`"scopeFilter":{"datastore":"ncmp-datastore:passthrough-operational","xpathFilter":["/p/c1"]}}]}}`)
+
+	// Copies don't wait for the plugin, and neither junk nor another's answer counts as its own.
+	p.Publish(harness.Event("ch-1", 1, harness.Change("/p/c1")))
+	p.Await(p.Topic("A"), 1)
+	foreign := harness.PluginAnswer(p.PluginAnswers(), asked, true)
+	foreign.Headers = append(foreign.Headers, harness.Headers("ce_correlationid", "A-1#other")...)
+	p.Publish(foreign, &kgo.Record{Topic: p.PluginAnswers(), Value: []byte("junk")})
+	p.AwaitMetric(1, "cmrelay_plugin_answers_total", "result", "unreadable")
+	p.next("CreateRequest A-1#dmi", `"ch-1"`)
+	p.answer(asked, true) // It is late, as the request has been repeated.
+	p.awaitState("A-1", "[ch-1 /Net=W] [] []")
+	p.Subscribe("B-1", []string{"ch-1"}, "/p/c1")
+
+	p.Publish(harness.LifecycleEvent(p.Lifecycle, "create", "ch-2", "/Net=W/Node=2"))
+	p.answer(p.next("CreateRequest A-1#dmi", `"targetFilter":["ch-2"]`), false)
+	p.awaitState("A-1", "[ch-1] [] [/Net=W]")
+
+	// The replica dies before it hears of a request, and the subscription ends meanwhile.
+	p.Publish(harness.LifecycleEvent(p.Lifecycle, "create", "ch-3", "/Net=W/Node=3"))
+	p.next("CreateRequest A-1#dmi", `"targetFilter":["ch-3"]`)
+	first.Kill()
+	p.Publish(p.Delete("A-1"))
+	p.Start()
+	p.Start()
+	p.answer(p.next("DeleteRequest A-1#dmi", `"targetFilter":["ch-2","ch-3"]`), true)
+	p.Unsubscribe("B-1")
+	p.answer(p.next("DeleteRequest B-1#dmi", `"targetFilter":["ch-1"]`), true)
+	p.AwaitMetric(0, "cmrelay_plugin_filters")
+	for _, request := range p.requests.Records() {
+		if request.Partition != asked.Partition || string(request.Key) == "B-1" && harness.Header(request, "ce_type") == harness.CreateType {
+			t.Errorf("partition %d has %q %s", request.Partition, request.Headers, request.Value)
+		}
+	}
+}

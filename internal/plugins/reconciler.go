@@ -1,0 +1,238 @@
+package plugins
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+)
+
+const (
+	// A step is short, so that answers and rebalances don't wait for it.
+	stepDevices  = 10_000
+	stepRows     = 5_000
+	stepRequests = 50
+	// replyPause is how long a subscription's next reply waits for each of its targets, since a reply lists them all.
+	replyPause = 100 * time.Microsecond
+)
+
+// Effects are what a step does to the world. Each is durable when it returns.
+type Effects interface {
+	// Store writes rows, and returns when the Table and the World have all that was written before it did.
+	Store(writes []Write) error
+	Send(requests []Request) error
+	// Reply has each subscription's client told its whole state.
+	Reply(ids []string) error
+}
+
+// Reconciler takes the plugins from what they were asked to what is wanted. Its memory only saves work: a new one comes
+// to the same end from the table. It serves one goroutine, and after an error it must be replaced.
+type Reconciler struct {
+	world World
+	table *Table
+
+	begun bool
+	dirty queue
+	lanes map[laneKey]*lane
+	// owed has the subscriptions that are to get a reply, and quiet the time until which that must wait.
+	owed  map[string]struct{}
+	quiet map[string]time.Time
+	next  time.Time // when a request or a reply is next due; zero for never
+}
+
+// NewReconciler makes one that will first look at every flow.
+func NewReconciler(world World, table *Table) *Reconciler {
+	return &Reconciler{world: world, table: table, lanes: map[laneKey]*lane{}, owed: map[string]struct{}{}, quiet: map[string]time.Time{}}
+}
+
+// Due reports whether there is work, apart from answers and changes of the subscriptions.
+func (r *Reconciler) Due(now time.Time) bool {
+	return !r.begun || len(r.dirty.items) > 0 || r.table.anyTouched() || !r.next.IsZero() && !now.Before(r.next)
+}
+
+// Step takes some answers, and does a bounded part of what is due.
+func (r *Reconciler) Step(now time.Time, answers []Answer, do Effects) error {
+	if err := do.Store(nil); err != nil {
+		return err
+	}
+	answered := r.settle(answers)
+	if err := r.store(answered, slices.ContainsFunc(answered, func(row Row) bool { return row.State != "" }), do); err != nil {
+		return err
+	}
+	// The subscriptions are read after the answers are stored. So one that is missed here finds them in its first reply.
+	r.notice()
+	r.oweFor(answered)
+	planned := r.plan(now.UnixMilli())
+	if err := r.store(planned, len(r.owed) > 0, do); err != nil {
+		return err
+	}
+	r.next = time.Time{}
+	if requests := r.requests(now); len(requests) > 0 {
+		if err := do.Send(requests); err != nil {
+			return err
+		}
+	}
+	return r.reply(now, do)
+}
+
+func (r *Reconciler) store(rows []Row, oweReplies bool, do Effects) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	var writes []Write
+	if oweReplies && !r.table.repliesOwed() {
+		value, _ := versioned.Marshal(repliesRow{Owed: true})
+		writes = append(writes, Write{repliesKey, value})
+	}
+	for _, row := range rows {
+		writes = append(writes, row.write())
+	}
+	return do.Store(writes)
+}
+
+// notice finds the cm-handles that need a look.
+func (r *Reconciler) notice() {
+	touched, all := r.table.takeTouched(!r.begun)
+	r.dirty.add(touched...)
+	r.dirty.add(r.world.Changed(all)...)
+	if !r.begun && r.table.repliesOwed() {
+		for id := range r.world.Sizes() {
+			r.owed[id] = struct{}{}
+		}
+	}
+	r.begun = true
+}
+
+// oweFor finds the subscriptions that want rows which were just answered. A device's rows are next to each other.
+func (r *Reconciler) oweFor(rows []Row) {
+	for len(rows) > 0 {
+		handle, flows := rows[0].Handle, map[Flow]bool{}
+		for ; len(rows) > 0 && rows[0].Handle == handle; rows = rows[1:] {
+			flows[rows[0].Flow] = rows[0].State != ""
+		}
+		for _, want := range r.world.Wants(handle) {
+			if flows[want.Flow] {
+				r.owed[want.Subscription] = struct{}{}
+			}
+		}
+	}
+}
+
+// plan gives the rows that must change, for some of the cm-handles that need a look.
+func (r *Reconciler) plan(now int64) (changed []Row) {
+	seen := 0
+	r.dirty.sift(func() bool { return seen < stepDevices && len(changed) < stepRows }, func(handle string) bool {
+		seen++
+		rows, wanted := r.table.byFlow(handle), map[Flow][]Want{}
+		for _, want := range r.world.Wants(handle) {
+			wanted[want.Flow] = append(wanted[want.Flow], want)
+			rows[want.Flow] = cmp.Or(rows[want.Flow], Row{Flow: want.Flow})
+		}
+		for _, old := range slices.SortedFunc(maps.Values(rows), byFlow) {
+			row := old.after(wanted[old.Flow], now)
+			if row != old {
+				changed = append(changed, row)
+			}
+			r.track(old, row, wanted[old.Flow])
+		}
+		return false
+	})
+	return changed
+}
+
+func byFlow(a, b Row) int {
+	return cmp.Or(strings.Compare(a.Handle, b.Handle), strings.Compare(a.Plugin, b.Plugin),
+		strings.Compare(a.Datastore, b.Datastore), strings.Compare(a.Filter, b.Filter))
+}
+
+// after gives the row that a flow needs for its wants.
+func (r Row) after(wants []Want, now int64) Row {
+	if len(wants) == 0 {
+		if r.Plugin == "" {
+			r.State = ""
+		} else if r.State != Stopping {
+			r.State, r.Since = Stopping, max(now, r.Since+1)
+		}
+		return r
+	}
+	slices.SortFunc(wants, func(a, b Want) int { return strings.Compare(a.Subscription, b.Subscription) })
+	if !slices.ContainsFunc(wants, func(w Want) bool { return w.Subscription == r.Subscription }) {
+		r.Subscription = wants[0].Subscription
+	}
+	dataSelector, requested := wants[0].DataSelector, int64(0)
+	for _, want := range wants {
+		dataSelector, requested = merge(dataSelector, want.DataSelector), max(requested, want.Requested)
+	}
+	// As with NCMP, a new request is a reason to try again what was rejected.
+	if r.State == "" || r.State == Stopping || r.State == Rejected && r.Since < requested ||
+		r.DataSelector != dataSelector || r.Private != wants[0].Private {
+		r.State, r.Since, r.DataSelector, r.Private = Asked, max(now, r.Since+1, requested), dataSelector, wants[0].Private
+	}
+	return r
+}
+
+// track puts a row that needs an answer in its lane.
+func (r *Reconciler) track(old, row Row, wants []Want) {
+	// A device that leaves a subscription may be the last that it was waiting for.
+	if l := r.lanes[laneOf(old)]; l != nil && old.State == Asked && row.State != Asked {
+		maps.Copy(r.owed, l.waiters)
+	} else if old.State == Rejected && row.State == Stopping {
+		r.owed[old.Subscription] = struct{}{}
+	}
+	if !row.State.unanswered() {
+		return
+	}
+	key := laneOf(row)
+	if r.lanes[key] == nil {
+		r.lanes[key] = &lane{laneKey: key, waiters: map[string]struct{}{}}
+	}
+	r.lanes[key].devices.add(row.Handle)
+	for _, want := range wants {
+		r.lanes[key].waiters[want.Subscription] = struct{}{}
+	}
+}
+
+func (r *Reconciler) dueAt(at time.Time) {
+	if r.next.IsZero() || at.Before(r.next) {
+		r.next = at
+	}
+}
+
+func (r *Reconciler) reply(now time.Time, do Effects) error {
+	maps.DeleteFunc(r.quiet, func(_ string, until time.Time) bool { return !now.Before(until) })
+	var ids []string
+	for _, id := range slices.Sorted(maps.Keys(r.owed)) {
+		if until, found := r.quiet[id]; found {
+			r.dueAt(until)
+			continue
+		}
+		delete(r.owed, id)
+		if targets := r.world.Sizes()[id]; targets > 0 {
+			ids, r.quiet[id] = append(ids, id), now.Add(time.Duration(targets)*replyPause)
+		}
+	}
+	if len(ids) > 0 {
+		if err := do.Reply(ids); err != nil {
+			return err
+		}
+	}
+	if len(r.owed) > 0 || !r.table.repliesOwed() {
+		return nil
+	}
+	return do.Store([]Write{{Key: repliesKey}})
+}
+
+// Doubt gives rows that have the next owner of the table ask again about some requests' flows. It is for a replica that
+// may have been replaced while it sent them, so that they may have overtaken the new owner's.
+func Doubt(requests []Request, now time.Time) (writes []Write) {
+	for _, request := range requests {
+		for _, row := range request.Rows {
+			row.State, row.Since = Asked, now.UnixMilli()
+			writes = append(writes, row.write())
+		}
+	}
+	return writes
+}

@@ -1,0 +1,68 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/plugins"
+	"github.com/cmrelay/cmrelay/processor"
+)
+
+// dueInterval is how often a replica looks whether there is something to tell the plugins. Looking costs no request.
+const dueInterval = 50 * time.Millisecond
+
+// joinPlugins has the plugins table followed. The forwarder never waits for it.
+func (r *Replica) joinPlugins(now *running) error {
+	now.env.Plugins = now.env.Subscriptions.TellPlugins(plugins.Format(r.cfg.TellPlugins), r.cfg.Plugins)
+	views, err := now.env.Goka.NewViews(follow.Tables{{Topic: r.cfg.Names.PluginsTable(), Copy: now.env.Plugins.Copy}})
+	now.views = append(now.views, views...)
+	return err
+}
+
+// tellPlugins starts again by itself, and a replica is ready without it, so that no fault of the plugins' topics
+// reaches the forwarder.
+func (r *Replica) tellPlugins(ctx context.Context, now *running) {
+	_ = kafka.Retry(ctx, func() error { return r.tellPluginsOnce(ctx, now) }, func(err error, wait time.Duration) {
+		r.log.Error("the plugins are not told", "error", err, "retry_in", wait.String())
+	})
+}
+
+func (r *Replica) tellPluginsOnce(ctx context.Context, now *running) error {
+	env := now.env
+	watched, err := env.Cluster.Describe(ctx, env.Names.PluginRequest, env.Names.PluginResponse)
+	if err != nil {
+		return err
+	}
+	if err := faultsOf(watched, env.Names.PluginRequest, env.Names.PluginResponse); err != nil {
+		return err
+	}
+	answers, answersErr := processor.NewAnswers(env)
+	teller, due, err := processor.NewPlugins(env)
+	if err := errors.Join(answersErr, err); err != nil {
+		return err
+	}
+	now.plugins.Store(&[]processor.Processor{answers, teller})
+	defer now.plugins.Store(nil)
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return answers.Goka.Run(ctx) })
+	group.Go(func() error { return teller.Goka.Run(ctx) })
+	group.Go(func() error { return watchTopics(ctx, env.Cluster, watched) })
+	group.Go(func() error {
+		work, _ := versioned.Marshal(plugins.Input{})
+		for range every(ctx, dueInterval) {
+			if teller.Group.Ready() == nil && due() {
+				// The processor reports brokers that are away.
+				_ = env.Cluster.Write(ctx, &kafka.Record{Topic: env.Names.PluginsInput(), Value: work})
+			}
+		}
+		return nil
+	})
+	return group.Wait()
+}

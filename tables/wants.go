@@ -1,0 +1,286 @@
+package tables
+
+import (
+	"cmp"
+	"hash/crc32"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/plugins"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/fdn"
+)
+
+// Plugins is what the plugins should be sending, and a replica's copy of what they were asked.
+type Plugins struct {
+	Format plugins.Format
+	Table  *plugins.Table
+	Copy   *follow.Copy
+
+	subscriptions *Subscriptions
+	lone          string
+}
+
+// TellPlugins joins the plugins table to the others, before any is read. A lone name is the plugin of every device that
+// names no other.
+func (s *Subscriptions) TellPlugins(format plugins.Format, names []string) *Plugins {
+	p := &Plugins{Format: format, Table: plugins.NewTable(), subscriptions: s}
+	if p.Copy, s.deviceChanged = follow.NewCopy(p.Table, 1), p.Table.Touch; len(names) == 1 {
+		p.lone = names[0]
+	}
+	return p
+}
+
+// touch tells of a device's change under each id that a subscription may have named it by. s.mu is held.
+func (s *Subscriptions) touch(handle string, next *device) {
+	if s.deviceChanged == nil {
+		return
+	}
+	s.deviceChanged(handle)
+	for _, d := range [...]*device{s.devices.byHandle[handle], next} {
+		if d != nil && d.AlternateID != "" && namesHandle(d.AlternateID) {
+			s.deviceChanged(d.AlternateID)
+		}
+	}
+}
+
+// RegistryOffset is how far the registry has been read. It tells at no cost whether a subscription may have changed.
+func (p *Plugins) RegistryOffset() int64 { return p.subscriptions.registryCopy.Loaded()[0] }
+
+// Reconciler makes one that works on these tables.
+func (p *Plugins) Reconciler() *plugins.Reconciler { return plugins.NewReconciler(p.newWants(), p.Table) }
+
+// Complete lists in a reply the targets that a plugin has rejected or has yet to accept, and gives an update all its
+// targets. It reports whether the subscription is live.
+func (p *Plugins) Complete(reply *subscription.Reply) bool {
+	p.subscriptions.mu.RLock()
+	r := p.subscriptions.registry[reply.ID]
+	p.subscriptions.mu.RUnlock()
+	if r == nil || !r.live {
+		return false
+	}
+	w := p.newWants()
+	one := w.add(r)
+	if reply.Update {
+		reply.Targets = one.targets
+	}
+	pending, rejected := map[string]bool{}, map[string]bool{}
+	for _, handle := range w.candidates([]*wanting{one}) {
+		p.Table.Progress(w.Wants(handle), func(want plugins.Want, state plugins.State) {
+			if state == plugins.Asked {
+				pending[want.Target] = true
+			} else if state == plugins.Rejected {
+				rejected[want.Target] = true
+			}
+		})
+		if len(pending) == len(one.targets) {
+			break
+		}
+	}
+	for _, target := range reply.Targets {
+		if pending[target] {
+			reply.Pending = append(reply.Pending, target)
+		} else if rejected[target] {
+			reply.Rejected = append(reply.Rejected, target)
+		}
+	}
+	return true
+}
+
+// wants is a plugins.World. It has an index of its own, made of the registry's terms.
+type wants struct {
+	*Plugins
+	offset     int64 // of the registry, when it was last compared
+	byID       map[string]*wanting
+	sizes      map[string]int
+	byTarget   map[string][]*wantedScope
+	selections selections
+}
+
+type wanting struct {
+	*registered
+	targets      []string
+	dataSelector string
+	requested    int64
+}
+
+type wantedScope struct {
+	*wanting
+	datastore string
+	filters   []plugins.Filter
+}
+
+func (p *Plugins) newWants() *wants {
+	return &wants{
+		Plugins: p, offset: -1, byID: map[string]*wanting{}, sizes: map[string]int{},
+		byTarget: map[string][]*wantedScope{}, selections: selections{},
+	}
+}
+
+func (w *wants) add(r *registered) *wanting {
+	row, _ := versioned.Unmarshal[Registration](r.stored) // It was decoded when it came.
+	one := &wanting{registered: r, targets: row.Terms.Targets(), requested: row.Changed.UnixMilli()}
+	if w.Format == plugins.DataJob {
+		one.dataSelector = plugins.DataSelectorOf(cmp.Or(row.Job, &subscription.Job{}).DataSelector)
+	}
+	read := map[string]plugins.Filter{}
+	for _, predicate := range row.Terms {
+		scope := &wantedScope{wanting: one}
+		if w.Format == plugins.Predicates {
+			scope.datastore = cmp.Or(predicate.Datastore, subscription.Operational)
+		}
+		if len(predicate.Filters) == 0 {
+			predicate.Filters = []string{"/"}
+		}
+		for _, text := range predicate.Filters {
+			if _, found := read[text]; !found {
+				read[text] = plugins.NewFilter(text, row.Job != nil)
+			}
+			scope.filters = append(scope.filters, read[text])
+		}
+		for _, target := range predicate.Targets {
+			w.byTarget[target] = append(w.byTarget[target], scope)
+		}
+	}
+	w.byID[r.ID], w.sizes[r.ID] = one, len(one.targets)
+	w.selections.add(r.selections)
+	return one
+}
+
+func (w *wants) remove(one *wanting) {
+	for _, target := range one.targets {
+		if w.byTarget[target] = slices.DeleteFunc(w.byTarget[target], func(s *wantedScope) bool { return s.wanting == one }); len(w.byTarget[target]) == 0 {
+			delete(w.byTarget, target)
+		}
+	}
+	delete(w.byID, one.ID)
+	delete(w.sizes, one.ID)
+	w.selections.remove(one.registered)
+}
+
+func (w *wants) Sizes() map[string]int { return w.sizes }
+
+func (w *wants) Private(handle string) inventory.Properties {
+	_, facts, _ := w.subscriptions.Facts(handle)
+	return facts.Private
+}
+
+func (w *wants) Changed(all bool) []string {
+	var changed []*wanting
+	if offset := w.RegistryOffset(); offset != w.offset {
+		w.offset = offset
+		w.subscriptions.mu.RLock()
+		registry := maps.Clone(w.subscriptions.registry)
+		w.subscriptions.mu.RUnlock()
+		for id, one := range w.byID {
+			if registry[id] != one.registered {
+				w.remove(one)
+				changed = append(changed, one)
+			}
+		}
+		for id, r := range registry {
+			if r.live && w.byID[id] == nil {
+				changed = append(changed, w.add(r))
+			}
+		}
+	}
+	if all {
+		changed = slices.Collect(maps.Values(w.byID))
+	}
+	return w.candidates(changed)
+}
+
+// candidates lists the cm-handles that some subscriptions take, and maybe others. It goes through the inventory only
+// if one of them follows that.
+func (w *wants) candidates(some []*wanting) (handles []string) {
+	everywhere, places := false, map[place]bool{}
+	for _, one := range some {
+		for _, target := range one.targets {
+			if target != subscription.AnyTarget && !isPropertyTarget(target) {
+				handles = append(handles, w.subscriptions.Handle(target))
+			}
+		}
+		everywhere = everywhere || one.Everywhere
+		for at := range one.selections {
+			places[at] = true
+		}
+	}
+	if !everywhere && len(places) == 0 {
+		return handles
+	}
+	for handle, facts := range w.subscriptions.Devices() {
+		if everywhere || mayLieIn(places, facts) {
+			handles = append(handles, handle)
+		}
+	}
+	return handles
+}
+
+// mayLieIn is much quicker than reading the alternate id, which most devices have in the one spelling anyway.
+func mayLieIn(places map[place]bool, facts inventory.Facts) bool {
+	for name, value := range facts.Properties.All() {
+		if places[place{withProperty, propertyTarget(name, value)}] {
+			return true
+		}
+	}
+	spelled := facts.AlternateID
+	if !strings.HasPrefix(spelled, "/") || strings.HasSuffix(spelled, "/") || strings.ContainsFunc(spelled, needsReading) {
+		spelled = spelling(spelled)
+	}
+	for region := range fdn.Prefixes(spelled) {
+		if places[place{inRegion, region}] {
+			return true
+		}
+	}
+	return places[place{atFDN, spelled}]
+}
+
+func needsReading(c rune) bool {
+	return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '/' && c != '=' && c != '-' && c != '_' && c != '.'
+}
+
+func (w *wants) Wants(handle string) (all []plugins.Want) {
+	s := w.subscriptions
+	s.mu.RLock()
+	d, gone := s.devices.find(handle), s.devices.deleted[handle] != nil
+	s.mu.RUnlock()
+	// A cm-handle that the inventory lacks may still be real, but not one that was deleted or is another's alternate id.
+	if gone || d != nil && d.handle != handle || d == nil && !namesHandle(handle) {
+		return nil
+	}
+	type taking struct {
+		target string
+		job    bool
+	}
+	var facts inventory.Facts
+	var steps fdn.FDN
+	targets := map[taking]struct{}{{target: handle}: {}}
+	if d != nil {
+		facts, steps = d.Facts, fdn.Parse(d.AlternateID)
+		if targets[taking{target: subscription.AnyTarget}] = struct{}{}; steps == nil && d.AlternateID != "" {
+			targets[taking{target: d.AlternateID}] = struct{}{}
+		}
+		w.selections.each(d, steps, func(one *selection) { targets[taking{one.target, one.Job != nil}] = struct{}{} })
+	}
+	want := plugins.Want{Flow: plugins.Flow{Handle: handle, Plugin: cmp.Or(facts.Plugin, w.lone)}, Private: crc32.ChecksumIEEE([]byte(facts.Private))}
+	for t := range targets {
+		for _, scope := range w.byTarget[t.target] {
+			if t.job != (scope.Job != nil) {
+				continue
+			}
+			want.Subscription, want.Target, want.Datastore = scope.ID, t.target, scope.datastore
+			want.DataSelector, want.Requested = scope.dataSelector, scope.requested
+			for _, filter := range scope.filters {
+				filter.Spell(w.Format, steps, func(text string, relative bool) {
+					want.Filter, want.Relative = text, relative
+					all = append(all, want)
+				})
+			}
+		}
+	}
+	return all
+}
