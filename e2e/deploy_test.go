@@ -65,6 +65,10 @@ func TestRulesDashboardAndManualNameTheMetricsOfARealScrape(t *testing.T) {
 	breakTopic(t, d, "deleted", d.Topic("A"))
 	tr.send(10)
 	d.AwaitMetric(10, heldGauge)
+	plugin := tellPlugins(t, d, "predicates", "dmi")
+	d.Start()
+	plugin.answer(plugin.next(), true)
+	d.AwaitMetric(1, "cmrelay_plugin_answers_total")
 	d.AwaitMetric(0, "cmrelay_lag_records")
 
 	metricName, histogramPart := regexp.MustCompile(`\b(cmrelay|cps|process)_\w+`), regexp.MustCompile(`_(bucket|count|sum)$`)

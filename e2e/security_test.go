@@ -31,14 +31,15 @@ type right struct{ who, resource, pattern, name, operation, purpose string }
 // The purposes of the rights that only some deployments need.
 const (
 	forSplitting = "--split-partitions"
+	forPlugins = "--tell-plugins"
 	forSharing   = "shared group"
 )
 
-// documentedRights leaves out the rights for splitting and for a shared group.
+// documentedRights leaves out the rights for splitting, for plugins and for a shared group.
 func documentedRights(t *testing.T) []right {
 	t.Helper()
 	return slices.DeleteFunc(rightsIn(t, "docs/security.md"), func(r right) bool {
-		return strings.Contains(r.purpose, forSplitting) || strings.Contains(r.purpose, forSharing)
+		return strings.Contains(r.purpose, forSplitting) || strings.Contains(r.purpose, forPlugins) || strings.Contains(r.purpose, forSharing)
 	})
 }
 
@@ -80,6 +81,7 @@ func (r right) acl(t *testing.T, d *harness.Deployment) *kadm.ACLBuilder {
 	name := map[string]string{
 		"dmi-cm-events": d.Source, "cm-events": d.Common, "subscription": d.Requests, "subscription-response": d.Responses,
 		"cm-events-": d.Topic(""), "cm-events-A": d.Topic("A"), "ncmp-group": d.Group, "ncmp-group-": d.Group + "-", "tx-": d.Prefix + "tx-",
+		"ncmp-dmi-cm-avc-subscription": d.PluginRequests(), "dmi-ncmp-cm-avc-subscription": d.PluginAnswers(),
 		"N": otherTopic(d),
 	}[r.name]
 	pattern, patternErr := kmsg.ParseACLResourcePatternType(r.pattern)

@@ -3,6 +3,7 @@ package tables
 import (
 	"cmp"
 	"hash/crc32"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -69,7 +70,7 @@ func (p *Plugins) Complete(reply *subscription.Reply) bool {
 		reply.Targets = one.targets
 	}
 	pending, rejected := map[string]bool{}, map[string]bool{}
-	for _, handle := range w.candidates([]*wanting{one}) {
+	for handle := range w.candidates([]*wanting{one}) {
 		p.Table.Progress(w.Wants(handle), func(want plugins.Want, state plugins.State) {
 			if state == plugins.Asked {
 				pending[want.Target] = true
@@ -96,7 +97,6 @@ type wants struct {
 	*Plugins
 	offset     int64 // of the registry, when it was last compared
 	byID       map[string]*wanting
-	sizes      map[string]int
 	byTarget   map[string][]*wantedScope
 	selections selections
 }
@@ -116,7 +116,7 @@ type wantedScope struct {
 
 func (p *Plugins) newWants() *wants {
 	return &wants{
-		Plugins: p, offset: -1, byID: map[string]*wanting{}, sizes: map[string]int{},
+		Plugins: p, offset: -1, byID: map[string]*wanting{},
 		byTarget: map[string][]*wantedScope{}, selections: selections{},
 	}
 }
@@ -146,7 +146,7 @@ func (w *wants) add(r *registered) *wanting {
 			w.byTarget[target] = append(w.byTarget[target], scope)
 		}
 	}
-	w.byID[r.ID], w.sizes[r.ID] = one, len(one.targets)
+	w.byID[r.ID] = one
 	w.selections.add(r.selections)
 	return one
 }
@@ -158,11 +158,23 @@ func (w *wants) remove(one *wanting) {
 		}
 	}
 	delete(w.byID, one.ID)
-	delete(w.sizes, one.ID)
 	w.selections.remove(one.registered)
 }
 
-func (w *wants) Sizes() map[string]int { return w.sizes }
+func (w *wants) Subscriptions() []string { return slices.Sorted(maps.Keys(w.byID)) }
+
+func (w *wants) ReplyWork(id string) int {
+	// So many devices are passed over in the time that one target takes.
+	const devicesPerTarget = 20
+	switch one := w.byID[id]; {
+	case one == nil:
+		return 0
+	case one.Everywhere || len(one.selections) > 0:
+		return len(one.targets) + w.subscriptions.DeviceCount()/devicesPerTarget
+	default:
+		return len(one.targets)
+	}
+}
 
 func (w *wants) Private(handle string) inventory.Properties {
 	_, facts, _ := w.subscriptions.Facts(handle)
@@ -191,33 +203,34 @@ func (w *wants) Changed(all bool) []string {
 	if all {
 		changed = slices.Collect(maps.Values(w.byID))
 	}
-	return w.candidates(changed)
+	return slices.Sorted(w.candidates(changed))
 }
 
-// candidates lists the cm-handles that some subscriptions take, and maybe others. It goes through the inventory only
+// candidates yields the cm-handles that some subscriptions take, and maybe others. It goes through the inventory only
 // if one of them follows that.
-func (w *wants) candidates(some []*wanting) (handles []string) {
-	everywhere, places := false, map[place]bool{}
-	for _, one := range some {
-		for _, target := range one.targets {
-			if target != subscription.AnyTarget && !isPropertyTarget(target) {
-				handles = append(handles, w.subscriptions.Handle(target))
+func (w *wants) candidates(some []*wanting) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		everywhere, places := false, map[place]bool{}
+		for _, one := range some {
+			for _, target := range one.targets {
+				if !yield(w.subscriptions.Handle(target)) {
+					return
+				}
+			}
+			everywhere = everywhere || one.Everywhere
+			for at := range one.selections {
+				places[at] = true
 			}
 		}
-		everywhere = everywhere || one.Everywhere
-		for at := range one.selections {
-			places[at] = true
+		if !everywhere && len(places) == 0 {
+			return
+		}
+		for handle, facts := range w.subscriptions.Devices() {
+			if (everywhere || mayLieIn(places, facts)) && !yield(handle) {
+				return
+			}
 		}
 	}
-	if !everywhere && len(places) == 0 {
-		return handles
-	}
-	for handle, facts := range w.subscriptions.Devices() {
-		if everywhere || mayLieIn(places, facts) {
-			handles = append(handles, handle)
-		}
-	}
-	return handles
 }
 
 // mayLieIn is much quicker than reading the alternate id, which most devices have in the one spelling anyway.

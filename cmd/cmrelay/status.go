@@ -47,6 +47,9 @@ func printSummary(w io.Writer, status diagnose.Status, losses []string) error {
 	table.Row("SUBSCRIPTIONS", status.Subscriptions)
 	table.Row("CLIENTS", fmt.Sprintf("%d, %d suspended", status.Clients, len(status.Suspended)))
 	table.Row("DEAD LETTERS", fmt.Sprintf("%d in the last hour", status.DeadLetters))
+	for _, plugin := range status.Plugins {
+		table.Row("PLUGIN", diagnose.DescribePlugin(plugin))
+	}
 	for _, lost := range losses {
 		table.Row("LOST", lost)
 	}

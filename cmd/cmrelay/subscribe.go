@@ -127,9 +127,11 @@ func printReply(c *cli.Context, reply subscription.Reply, topicOf func(client st
 		ID       string   `json:"subscriptionId"`
 		Accepted bool     `json:"accepted"`
 		Targets  []string `json:"targets"`
+		Pending []string `json:"pendingTargets,omitempty"`
+		Rejected []string `json:"rejectedTargets,omitempty"`
 		Warning  string   `json:"warning,omitempty"`
 		*subscription.Refusal
-	}{reply.ID, reply.Refusal == nil, append([]string{}, reply.Targets...), reply.Warning, reply.Refusal}
+	}{reply.ID, reply.Refusal == nil, append([]string{}, reply.Targets...), reply.Pending, reply.Rejected, reply.Warning, reply.Refusal}
 	return output(c, view, func(w io.Writer) error {
 		switch {
 		case reply.Refusal != nil:
@@ -139,6 +141,12 @@ func printReply(c *cli.Context, reply subscription.Reply, topicOf func(client st
 		}
 		name, _ := subscription.ClientOf(reply.ID) // an accepted id has one
 		err := line(w, "%s accepted: changes on %s go to %s", reply.ID, terminal.Count(len(reply.Targets), "target"), topicOf(name))
+		if err == nil && len(reply.Pending) > 0 {
+			err = line(w, "%s has %s pending: a plugin has yet to accept, and `cmrelay status` shows which", reply.ID, terminal.Count(len(reply.Pending), "target"))
+		}
+		if err == nil && len(reply.Rejected) > 0 {
+			err = line(w, "%s has %s that a plugin rejected: send the request again to have it asked again", reply.ID, terminal.Count(len(reply.Rejected), "target"))
+		}
 		if err != nil || reply.Warning == "" {
 			return err
 		}

@@ -70,6 +70,12 @@ groups:
         annotations:
           summary: "Records were set aside as {{ $labels.cause }}."
           runbook: docs/runbook.md#cmrelaydeadletters
+      - alert: CmrelayPluginSilent
+        expr: max by (job, plugin) (cmrelay_plugin_waiting_seconds) > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "The plugin {{ $labels.plugin }} has not answered a request, so its devices may not send what is subscribed."
+          runbook: docs/runbook.md#cmrelaypluginsilent
       - alert: CmrelayEditsWithheld
         expr: sum by (job) (increase(cmrelay_withheld_edits_total[15m]) + increase(cmrelay_key_mismatches_total[15m])) > 0
         labels: {severity: warning}

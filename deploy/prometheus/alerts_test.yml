@@ -157,6 +157,20 @@ tests:
             exp_annotations:
               summary: Records were set aside as too-large.
               runbook: docs/runbook.md#cmrelaydeadletters
+  - name: a plugin that does not answer
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_plugin_waiting_seconds{job="j", plugin="silent"}', values: 0+60x10}
+      - {series: 'cmrelay_plugin_waiting_seconds{job="j", plugin="busy"}', values: 20x10}
+    alert_rule_test:
+      - {alertname: CmrelayPluginSilent, eval_time: 5m, exp_alerts: []}
+      - alertname: CmrelayPluginSilent
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, plugin: silent}
+            exp_annotations:
+              summary: The plugin silent has not answered a request, so its devices may not send what is subscribed.
+              runbook: docs/runbook.md#cmrelaypluginsilent
   - name: keys that cannot be compared
     interval: 1m
     input_series:

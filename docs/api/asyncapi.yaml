@@ -32,6 +32,15 @@ channels:
     address: subscription-response
     messages:
       reply: {$ref: "#/components/messages/reply"}
+  pluginRequests:
+    address: ncmp-dmi-cm-avc-subscription
+    description: Used only with --tell-plugins.
+    messages:
+      pluginRequest: {$ref: "#/components/messages/pluginRequest"}
+  pluginAnswers:
+    address: dmi-ncmp-cm-avc-subscription
+    messages:
+      pluginAnswer: {$ref: "#/components/messages/pluginAnswer"}
   deadLetters:
     address: ncmp-group-dead-letters
     messages:
@@ -51,6 +60,11 @@ operations:
     channel: {$ref: "#/channels/subscription"}
     reply:
       channel: {$ref: "#/channels/response"}
+  tellPlugins:
+    action: send
+    channel: {$ref: "#/channels/pluginRequests"}
+    reply:
+      channel: {$ref: "#/channels/pluginAnswers"}
   setAside:
     action: send
     channel: {$ref: "#/channels/deadLetters"}
@@ -68,6 +82,16 @@ components:
       correlationId: {location: "$message.header#/ce_correlationid"}
       headers: {$ref: reply-headers.schema.json}
       payload: {$ref: reply.schema.json}
+    pluginRequest:
+      summary: A binary CloudEvent that asks a plugin to start or to stop sending. Its key is a subscription id.
+      correlationId: {location: "$message.header#/ce_correlationid"}
+      headers: {$ref: plugin-headers.schema.json}
+      payload: {$ref: plugin-request.schema.json}
+    pluginAnswer:
+      summary: A CloudEvent with the request's ce_correlationid. Its key should be the request's ce_id.
+      correlationId: {location: "$message.header#/ce_correlationid"}
+      headers: {$ref: plugin-headers.schema.json}
+      payload: {$ref: plugin-answer.schema.json}
     deadLetter:
       summary: The original record's key, value and headers, and then these headers.
       contentType: application/octet-stream

@@ -58,7 +58,7 @@ func laneOf(row Row) laneKey {
 type lane struct {
 	laneKey
 	devices queue // that may have rows to send
-	waiters map[string]struct{}
+	waiters queue // the subscriptions that want them
 
 	// open has the rows of the open request, each with the first try that had it. A repeat may add rows.
 	open   map[Row]int

@@ -1,6 +1,6 @@
 package plugins
 
-// queue is a set of cm-handles, in the order in which they came.
+// queue is a set of ids, in the order in which they came.
 type queue struct {
 	items []string
 	has   map[string]struct{}

@@ -15,8 +15,10 @@ const (
 	stepDevices  = 10_000
 	stepRows     = 5_000
 	stepRequests = 50
-	// replyPause is how long a subscription's next reply waits for each of its targets, since a reply lists them all.
-	replyPause = 100 * time.Microsecond
+	// A reply has a subscription's whole state, which is work for the routes processor. replyPause, for each unit of that
+	// work, leaves most of its time to requests. Replies that need less than replyBurst go at once.
+	replyPause = 20 * time.Microsecond
+	replyBurst = 100 * time.Millisecond
 )
 
 // Effects are what a step does to the world. Each is durable when it returns.
@@ -37,15 +39,14 @@ type Reconciler struct {
 	begun bool
 	dirty queue
 	lanes map[laneKey]*lane
-	// owed has the subscriptions that are to get a reply, and quiet the time until which that must wait.
-	owed  map[string]struct{}
-	quiet map[string]time.Time
+	owed queue // subscriptions that are to get a reply
+	paused time.Time // when the pauses of the replies so far are over
 	next  time.Time // when a request or a reply is next due; zero for never
 }
 
 // NewReconciler makes one that will first look at every flow.
 func NewReconciler(world World, table *Table) *Reconciler {
-	return &Reconciler{world: world, table: table, lanes: map[laneKey]*lane{}, owed: map[string]struct{}{}, quiet: map[string]time.Time{}}
+	return &Reconciler{world: world, table: table, lanes: map[laneKey]*lane{}}
 }
 
 // Due reports whether there is work, apart from answers and changes of the subscriptions.
@@ -66,7 +67,7 @@ func (r *Reconciler) Step(now time.Time, answers []Answer, do Effects) error {
 	r.notice()
 	r.oweFor(answered)
 	planned := r.plan(now.UnixMilli())
-	if err := r.store(planned, len(r.owed) > 0, do); err != nil {
+	if err := r.store(planned, len(r.owed.items) > 0, do); err != nil {
 		return err
 	}
 	r.next = time.Time{}
@@ -99,9 +100,7 @@ func (r *Reconciler) notice() {
 	r.dirty.add(touched...)
 	r.dirty.add(r.world.Changed(all)...)
 	if !r.begun && r.table.repliesOwed() {
-		for id := range r.world.Sizes() {
-			r.owed[id] = struct{}{}
-		}
+		r.owed.add(r.world.Subscriptions()...)
 	}
 	r.begun = true
 }
@@ -115,7 +114,7 @@ func (r *Reconciler) oweFor(rows []Row) {
 		}
 		for _, want := range r.world.Wants(handle) {
 			if flows[want.Flow] {
-				r.owed[want.Subscription] = struct{}{}
+				r.owed.add(want.Subscription)
 			}
 		}
 	}
@@ -178,20 +177,20 @@ func (r Row) after(wants []Want, now int64) Row {
 func (r *Reconciler) track(old, row Row, wants []Want) {
 	// A device that leaves a subscription may be the last that it was waiting for.
 	if l := r.lanes[laneOf(old)]; l != nil && old.State == Asked && row.State != Asked {
-		maps.Copy(r.owed, l.waiters)
+		r.owed.add(l.waiters.items...)
 	} else if old.State == Rejected && row.State == Stopping {
-		r.owed[old.Subscription] = struct{}{}
+		r.owed.add(old.Subscription)
 	}
 	if !row.State.unanswered() {
 		return
 	}
 	key := laneOf(row)
 	if r.lanes[key] == nil {
-		r.lanes[key] = &lane{laneKey: key, waiters: map[string]struct{}{}}
+		r.lanes[key] = &lane{laneKey: key}
 	}
 	r.lanes[key].devices.add(row.Handle)
 	for _, want := range wants {
-		r.lanes[key].waiters[want.Subscription] = struct{}{}
+		r.lanes[key].waiters.add(want.Subscription)
 	}
 }
 
@@ -202,24 +201,26 @@ func (r *Reconciler) dueAt(at time.Time) {
 }
 
 func (r *Reconciler) reply(now time.Time, do Effects) error {
-	maps.DeleteFunc(r.quiet, func(_ string, until time.Time) bool { return !now.Before(until) })
-	var ids []string
-	for _, id := range slices.Sorted(maps.Keys(r.owed)) {
-		if until, found := r.quiet[id]; found {
-			r.dueAt(until)
-			continue
-		}
-		delete(r.owed, id)
-		if targets := r.world.Sizes()[id]; targets > 0 {
-			ids, r.quiet[id] = append(ids, id), now.Add(time.Duration(targets)*replyPause)
-		}
+	if r.paused.Before(now) {
+		r.paused = now
 	}
+	var ids []string
+	r.owed.sift(func() bool { return r.paused.Sub(now) <= replyBurst }, func(id string) bool {
+		if work := r.world.ReplyWork(id); work > 0 {
+			ids, r.paused = append(ids, id), r.paused.Add(time.Duration(work)*replyPause)
+		}
+		return false
+	})
 	if len(ids) > 0 {
 		if err := do.Reply(ids); err != nil {
 			return err
 		}
 	}
-	if len(r.owed) > 0 || !r.table.repliesOwed() {
+	if len(r.owed.items) > 0 {
+		r.dueAt(r.paused.Add(-replyBurst))
+		return nil
+	}
+	if !r.table.repliesOwed() {
 		return nil
 	}
 	return do.Store([]Write{{Key: repliesKey}})

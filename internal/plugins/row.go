@@ -57,8 +57,10 @@ type World interface {
 	Changed(all bool) []string
 	// Wants lists a cm-handle's, as of the last call of Changed.
 	Wants(handle string) []Want
-	// Sizes counts each live subscription's targets, as of the last call of Changed. The map must not be changed.
-	Sizes() map[string]int
+	// Subscriptions lists the live ones, as of the last call of Changed.
+	Subscriptions() []string
+	// ReplyWork is what a reply to one of those costs, counted in targets. It is 0 for any other.
+	ReplyWork(id string) int
 	Private(handle string) inventory.Properties
 }
 

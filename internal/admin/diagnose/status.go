@@ -16,6 +16,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/loss"
+	"github.com/cmrelay/cmrelay/internal/plugins"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 
@@ -27,6 +28,7 @@ type Status struct {
 	Suspended     []Client    `json:"suspended"`
 	DeadLetters   int         `json:"deadLettersLastHour"`
 	Losses        []loss.Loss `json:"losses"`
+	Plugins []plugins.Summary `json:"plugins,omitempty"`
 }
 
 // Stage is a consumer group at work on a topic.
@@ -78,6 +80,9 @@ func ReadStatus(ctx context.Context, cfg settings.Config) (Status, error) {
 		return true
 	})
 	if err == nil {
+		status.Plugins, err = admin.ReadPlugins(ctx, cfg)
+	}
+	if err == nil {
 		status.Stages, err = Stages(ctx, cfg)
 	}
 	return status, err
@@ -100,7 +105,7 @@ func StagesOf(names topics.Names, split bool) (stages []Stage) {
 
 // Stages asks the brokers how far each stage has got.
 func Stages(ctx context.Context, cfg settings.Config) ([]Stage, error) {
-	found, err := describe(ctx, cfg.Connection, cfg.Names.Split(), cfg.Names.CacheInput())
+	found, err := describe(ctx, cfg.Connection, cfg.Names.Split(), cfg.Names.CacheInput(), cfg.Names.PluginsInput())
 	if err != nil {
 		return nil, err
 	}
@@ -110,6 +115,9 @@ func Stages(ctx context.Context, cfg settings.Config) ([]Stage, error) {
 	}
 	defer client.Close()
 	stages := StagesOf(cfg.Names, found[cfg.Names.Split()].Partitions() > 0)
+	if found[cfg.Names.PluginsInput()].Err == nil {
+		stages = append(stages, Stage{Name: "plugins", Group: cfg.Names.PluginsGroup(), Topic: cfg.Names.PluginsInput()})
+	}
 	// The cache's topics come with the first replica that has its role.
 	stages = slices.DeleteFunc(stages, func(s Stage) bool { return found[s.Topic].Fault() == kafka.ReasonMissing })
 	for i := range stages {
