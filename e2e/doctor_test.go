@@ -54,6 +54,15 @@ func TestDoctorAgreesWithTheDocumentedACLs(t *testing.T) {
 	commandSays(t, split, 0, "doctor --split-partitions 2")
 	split.Start("--split-partitions=2")
 
+	told := deploySecured(t, cluster, security, rights)
+	plugin := tellPlugins(t, told, "predicates", "dmi")
+	commandSays(t, told, 1, "doctor", told.PluginRequests()+" this user lacks Write", told.PluginAnswers()+" this user lacks Read", "2 faults")
+	told.Start() // It is ready without those rights, and takes them up when they come.
+	commandSays(t, told, 0, "subscription create A-1 --target CH-1", "A-1 accepted", "1 target pending")
+	grant(t, told, forPlugins)
+	plugin.answer(plugin.next(), true)
+	awaitCommand(t, told, 0, "doctor", "ok plugins dmi has accepted 1 filter")
+
 	none := deploySecured(t, cluster, security, nil)
 	commandSays(t, none, 1, "doctor --exactly-once", "lacks Read", "lacks Write", "may not join", "allow Write on transactional ids")
 	noCreate := deploySecured(t, cluster, security, slices.DeleteFunc(rights, func(r right) bool { return r.operation == "Create" }))

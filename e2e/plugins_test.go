@@ -81,6 +81,7 @@ func TestPluginsAreAskedForWhatIsSubscribed(t *testing.T) {
 	p.Publish(foreign, &kgo.Record{Topic: p.PluginAnswers(), Value: []byte("junk")})
 	p.AwaitMetric(1, "cmrelay_plugin_answers_total", "result", "unreadable")
 	p.next("CreateRequest A-1#dmi", `"ch-1"`)
+	commandSays(t, p.Deployment, 0, "status", "PLUGIN dmi has accepted 0 filters", "yet to answer for 1")
 	p.answer(asked, true) // It is late, as the request has been repeated.
 	p.awaitState("A-1", "[ch-1 /Net=W] [] []")
 	p.Subscribe("B-1", []string{"ch-1"}, "/p/c1")
@@ -88,6 +89,7 @@ func TestPluginsAreAskedForWhatIsSubscribed(t *testing.T) {
 	p.Publish(harness.LifecycleEvent(p.Lifecycle, "create", "ch-2", "/Net=W/Node=2"))
 	p.answer(p.next("CreateRequest A-1#dmi", `"targetFilter":["ch-2"]`), false)
 	p.awaitState("A-1", "[ch-1] [] [/Net=W]")
+	commandSays(t, p.Deployment, 0, "doctor", "warning plugins dmi has accepted 1 filter of its devices, and rejected 1")
 
 	// The replica dies before it hears of a request, and the subscription ends meanwhile.
 	p.Publish(harness.LifecycleEvent(p.Lifecycle, "create", "ch-3", "/Net=W/Node=3"))
@@ -104,5 +106,10 @@ func TestPluginsAreAskedForWhatIsSubscribed(t *testing.T) {
 		if request.Partition != asked.Partition || string(request.Key) == "B-1" && harness.Header(request, "ce_type") == harness.CreateType {
 			t.Errorf("partition %d has %q %s", request.Partition, request.Headers, request.Value)
 		}
+		harness.Check(t, checkMessage(t, "pluginRequest", request))
 	}
+	for _, reply := range p.Replies().Records() {
+		harness.Check(t, checkMessage(t, "reply", reply))
+	}
+	harness.Check(t, checkMessage(t, "pluginAnswer", foreign))
 }

@@ -31,7 +31,7 @@ type right struct{ who, resource, pattern, name, operation, purpose string }
 // The purposes of the rights that only some deployments need.
 const (
 	forSplitting = "--split-partitions"
-	forPlugins = "--tell-plugins"
+	forPlugins   = "--tell-plugins"
 	forSharing   = "shared group"
 )
 

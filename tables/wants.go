@@ -53,7 +53,9 @@ func (s *Subscriptions) touch(handle string, next *device) {
 func (p *Plugins) RegistryOffset() int64 { return p.subscriptions.registryCopy.Loaded()[0] }
 
 // Reconciler makes one that works on these tables.
-func (p *Plugins) Reconciler() *plugins.Reconciler { return plugins.NewReconciler(p.newWants(), p.Table) }
+func (p *Plugins) Reconciler() *plugins.Reconciler {
+	return plugins.NewReconciler(p.newWants(), p.Table)
+}
 
 // Complete lists in a reply the targets that a plugin has rejected or has yet to accept, and gives an update all its
 // targets. It reports whether the subscription is live.

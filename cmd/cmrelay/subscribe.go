@@ -127,7 +127,7 @@ func printReply(c *cli.Context, reply subscription.Reply, topicOf func(client st
 		ID       string   `json:"subscriptionId"`
 		Accepted bool     `json:"accepted"`
 		Targets  []string `json:"targets"`
-		Pending []string `json:"pendingTargets,omitempty"`
+		Pending  []string `json:"pendingTargets,omitempty"`
 		Rejected []string `json:"rejectedTargets,omitempty"`
 		Warning  string   `json:"warning,omitempty"`
 		*subscription.Refusal

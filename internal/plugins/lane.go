@@ -168,7 +168,9 @@ func (l *lane) fill(table *Table, world World) Request {
 	request := Request{Stop: l.stop, Private: map[string]inventory.Properties{}}
 	var relative []string
 	size, seen := 0, 0
-	more := func() bool { return seen < requestDevices && size < requestBytes && (seen == 0 || request.Plugin != "") }
+	more := func() bool {
+		return seen < requestDevices && size < requestBytes && (seen == 0 || request.Plugin != "")
+	}
 	l.devices.sift(more, func(handle string) bool {
 		rows := slices.DeleteFunc(table.rows(handle), func(row Row) bool { return !row.State.unanswered() || laneOf(row) != l.laneKey })
 		if len(rows) == 0 {

@@ -34,8 +34,8 @@ func TestStoredFormats(t *testing.T) {
 func TestSpelling(t *testing.T) {
 	const device, node = "/Net=W/Node=7", `/Net[id="W"]/Node[id="7"]`
 	for _, c := range []struct {
-		device, filter string
-		job bool
+		device, filter      string
+		job                 bool
 		dataJob, predicates string
 	}{
 		{device, "/", false, node, "/"},

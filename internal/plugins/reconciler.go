@@ -36,12 +36,12 @@ type Reconciler struct {
 	world World
 	table *Table
 
-	begun bool
-	dirty queue
-	lanes map[laneKey]*lane
-	owed queue // subscriptions that are to get a reply
+	begun  bool
+	dirty  queue
+	lanes  map[laneKey]*lane
+	owed   queue     // subscriptions that are to get a reply
 	paused time.Time // when the pauses of the replies so far are over
-	next  time.Time // when a request or a reply is next due; zero for never
+	next   time.Time // when a request or a reply is next due; zero for never
 }
 
 // NewReconciler makes one that will first look at every flow.

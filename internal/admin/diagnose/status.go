@@ -22,13 +22,13 @@ import (
 
 // Status is how a deployment is doing, on all replicas together.
 type Status struct {
-	Stages        []Stage     `json:"stages"`
-	Subscriptions int         `json:"subscriptions"`
-	Clients       int         `json:"clients"`
-	Suspended     []Client    `json:"suspended"`
-	DeadLetters   int         `json:"deadLettersLastHour"`
-	Losses        []loss.Loss `json:"losses"`
-	Plugins []plugins.Summary `json:"plugins,omitempty"`
+	Stages        []Stage           `json:"stages"`
+	Subscriptions int               `json:"subscriptions"`
+	Clients       int               `json:"clients"`
+	Suspended     []Client          `json:"suspended"`
+	DeadLetters   int               `json:"deadLettersLastHour"`
+	Losses        []loss.Loss       `json:"losses"`
+	Plugins       []plugins.Summary `json:"plugins,omitempty"`
 }
 
 // Stage is a consumer group at work on a topic.
