@@ -58,7 +58,8 @@ func TestDoctorAgreesWithTheDocumentedACLs(t *testing.T) {
 	plugin := tellPlugins(t, told, "predicates", "dmi")
 	commandSays(t, told, 1, "doctor", told.PluginRequests()+" this user lacks Write", told.PluginAnswers()+" this user lacks Read", "2 faults")
 	told.Start() // It is ready without those rights, and takes them up when they come.
-	commandSays(t, told, 0, "subscription create A-1 --target CH-1", "A-1 accepted", "1 target pending")
+	told.Publish(told.Create("A-1", []string{"CH-1"}))
+	plugin.awaitState("A-1", "[] [CH-1] []")
 	grant(t, told, forPlugins)
 	plugin.answer(plugin.next(), true)
 	awaitCommand(t, told, 0, "doctor", "ok plugins dmi has accepted 1 filter")

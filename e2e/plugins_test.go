@@ -73,6 +73,9 @@ func TestPluginsAreAskedForWhatIsSubscribed(t *testing.T) {
 	asked := p.next("CreateRequest A-1#dmi", `{"data":{"cmHandles":[{"cmhandleId":"ch-1","privateProperties":{}}],"predicates":[{"targetFilter":["ch-1"],`+
 		`"scopeFilter":{"datastore":"ncmp-datastore:passthrough-operational","xpathFilter":["/p/c1"]}}]}}`)
 
+	commandSays(t, p.Deployment, 0, "subscription create B-1 --target ch-1 --filter /p/c1 --datastore ncmp-datastore:passthrough-operational",
+		"B-1 accepted", "1 target pending")
+
 	// Copies don't wait for the plugin, and neither junk nor another's answer counts as its own.
 	p.Publish(harness.Event("ch-1", 1, harness.Change("/p/c1")))
 	p.Await(p.Topic("A"), 1)
@@ -84,6 +87,7 @@ func TestPluginsAreAskedForWhatIsSubscribed(t *testing.T) {
 	commandSays(t, p.Deployment, 0, "status", "PLUGIN dmi has accepted 0 filters", "yet to answer for 1")
 	p.answer(asked, true) // It is late, as the request has been repeated.
 	p.awaitState("A-1", "[ch-1 /Net=W] [] []")
+	p.awaitState("B-1", "[ch-1] [] []")
 	p.Subscribe("B-1", []string{"ch-1"}, "/p/c1")
 
 	p.Publish(harness.LifecycleEvent(p.Lifecycle, "create", "ch-2", "/Net=W/Node=2"))
