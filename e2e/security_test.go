@@ -82,7 +82,7 @@ func (r right) acl(t *testing.T, d *harness.Deployment) *kadm.ACLBuilder {
 		"dmi-cm-events": d.Source, "cm-events": d.Common, "subscription": d.Requests, "subscription-response": d.Responses,
 		"cm-events-": d.Topic(""), "cm-events-A": d.Topic("A"), "ncmp-group": d.Group, "ncmp-group-": d.Group + "-", "tx-": d.Prefix + "tx-",
 		"ncmp-dmi-cm-avc-subscription": d.PluginRequests(), "dmi-ncmp-cm-avc-subscription": d.PluginAnswers(),
-		"N": otherTopic(d),
+		"N": otherTopic(d), "ncmp-events": d.Lifecycle,
 	}[r.name]
 	pattern, patternErr := kmsg.ParseACLResourcePatternType(r.pattern)
 	operation, operationErr := kmsg.ParseACLOperation(r.operation)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 )
@@ -21,6 +22,8 @@ type devices struct {
 	byHandle, deleted map[string]*device
 	// byAlternateID has an FDN in the spelling of fdn.FDN.String, and any other id as it is.
 	byAlternateID map[string]*device
+	// displaced has the devices whose alternate id another has taken, as while a replaced device's delete is late.
+	displaced map[string]map[*device]bool
 	// sizes counts the devices below each region and with each property. A hash stands for the text, to save memory.
 	// Only warnings rely on it, so a collision does no harm.
 	sizes map[uint64]int32
@@ -39,7 +42,7 @@ type device struct {
 func newDevices() devices {
 	return devices{
 		byHandle: map[string]*device{}, deleted: map[string]*device{}, byAlternateID: map[string]*device{},
-		sizes: map[uint64]int32{}, seed: maphash.MakeSeed(), tags: map[string]int32{},
+		displaced: map[string]map[*device]bool{}, sizes: map[uint64]int32{}, seed: maphash.MakeSeed(), tags: map[string]int32{},
 	}
 }
 
@@ -71,9 +74,8 @@ func (d *devices) find(id string) *device {
 func (d *devices) set(handle string, next *device) {
 	if old := d.byHandle[handle]; old != nil {
 		key := spelling(old.AlternateID)
-		if d.count(old, key, -1); d.byAlternateID[key] == old {
-			delete(d.byAlternateID, key)
-		}
+		d.count(old, key, -1)
+		d.release(key, old)
 	}
 	delete(d.byHandle, handle)
 	delete(d.deleted, handle)
@@ -84,9 +86,33 @@ func (d *devices) set(handle string, next *device) {
 	default:
 		key := spelling(next.AlternateID)
 		if d.byHandle[handle] = next; key != "" {
-			d.byAlternateID[key] = next
+			d.claim(key, next)
 		}
 		d.count(next, key, +1)
+	}
+}
+
+func (d *devices) claim(key string, by *device) {
+	if holder := d.byAlternateID[key]; holder != nil {
+		if d.displaced[key] == nil {
+			d.displaced[key] = map[*device]bool{}
+		}
+		d.displaced[key][holder] = true
+	}
+	d.byAlternateID[key] = by
+}
+
+func (d *devices) release(key string, by *device) {
+	if d.byAlternateID[key] == by {
+		delete(d.byAlternateID, key)
+		for heir := range d.displaced[key] {
+			d.byAlternateID[key], by = heir, heir
+			heir.joined = nil // It was not told of changes to the alternate id's row.
+			break
+		}
+	}
+	if delete(d.displaced[key], by); len(d.displaced[key]) == 0 {
+		delete(d.displaced, key)
 	}
 }
 
@@ -186,8 +212,9 @@ func (s *Subscriptions) DeviceCount() int {
 }
 
 // Devices yields the inventory as it was at the call, in no order. No lock is held meanwhile.
-func (s *Subscriptions) Devices() iter.Seq2[string, inventory.Facts] {
-	all := s.allDevices()
+func (s *Subscriptions) Devices() iter.Seq2[string, inventory.Facts] { return factsOf(s.allDevices()) }
+
+func factsOf(all []*device) iter.Seq2[string, inventory.Facts] {
 	return func(yield func(string, inventory.Facts) bool) {
 		for _, d := range all {
 			if !yield(d.handle, d.Facts) {
@@ -195,6 +222,21 @@ func (s *Subscriptions) Devices() iter.Seq2[string, inventory.Facts] {
 			}
 		}
 	}
+}
+
+// DevicesOf yields the devices that a target takes, sorted by cm-handle id.
+func (s *Subscriptions) DevicesOf(target string) iter.Seq2[string, inventory.Facts] {
+	all := s.allDevices()
+	if target != subscription.AnyTarget {
+		handle, filed := s.Handle(target), selectionsOf(new(registered), map[string][]int{target: nil})
+		all = slices.DeleteFunc(all, func(d *device) bool {
+			taken := d.handle == handle
+			filed.each(d, fdn.Parse(d.AlternateID), func(*selection) { taken = true })
+			return !taken
+		})
+	}
+	slices.SortFunc(all, func(a, b *device) int { return strings.Compare(a.handle, b.handle) })
+	return factsOf(all)
 }
 
 // allDevices lists the devices. Their facts need no lock, because a change makes a new device.

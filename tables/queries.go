@@ -138,10 +138,13 @@ func (s *Subscriptions) Takers(id string) []Taker {
 }
 
 // DeviceCounts says how many devices each live subscription takes now, by its id. A cm-handle that a subscription names
-// counts even if the inventory lacks it. The cost grows with the inventory.
+// counts even if the inventory lacks it, and "*" is the inventory. The cost grows with the inventory.
 func (s *Subscriptions) DeviceCounts() map[string]int {
 	counts := map[string]int{}
-	for _, uses := range s.taken() {
+	for handle, uses := range s.taken() {
+		if _, _, known := s.Facts(handle); !known {
+			uses = slices.DeleteFunc(uses, func(u use) bool { return u.target == subscription.AnyTarget })
+		}
 		ids := make([]string, len(uses))
 		for i, u := range uses {
 			ids[i] = u.ID
@@ -189,7 +192,7 @@ func (s *Subscriptions) FollowsInventory() bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	for at := range s.selections {
-		if at.kind != inNetwork {
+		if at.kind != inNetwork || s.devices.anyIn(firstName(at.text)) {
 			return true
 		}
 	}

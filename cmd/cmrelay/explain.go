@@ -13,6 +13,7 @@ import (
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/subfile"
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/internal/admin"
+	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/settings/textfile"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
@@ -32,6 +33,7 @@ func explainCommand() *cli.Command {
 		Flags: clusterFlags(
 			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, Value: "-", TakesFile: true, Usage: "`FILE` with an event's body, or a structured CloudEvent; - is standard input"},
 			&cli.StringFlag{Name: "subscriptions", Aliases: []string{"s"}, TakesFile: true, Usage: "Work offline, with the subscriptions in this YAML or JSON `FILE`"},
+			&cli.StringFlag{Name: "devices", TakesFile: true, Usage: "With --subscriptions, the inventory: a `FILE` as device import takes"},
 			&cli.StringSliceFlag{Name: "yang", TakesFile: true, Usage: "Use the YANG modules in this file or folder `PATH`, in place of the cluster's schema"},
 			&cli.StringSliceFlag{Name: "client", Usage: "Explain only for the client of this `NAME`"},
 			timeoutFlag(), outputFlag(),
@@ -41,9 +43,17 @@ func explainCommand() *cli.Command {
 	}
 }
 
+type explanation struct {
+	match.Explanation
+	Device *takenDevice `json:"device,omitempty"`
+}
+
 func explain(c *cli.Context) error {
 	if c.String("file") == "-" && c.String("subscriptions") == "-" {
 		return usage("standard input can't hold both the event and the subscriptions: give the event with --file")
+	}
+	if c.IsSet("devices") && !c.IsSet("subscriptions") {
+		return usage("--devices is for working offline: give --subscriptions too")
 	}
 	value, err := textfile.Read(c.String("file"), jsontree.MaxBytes)
 	if err != nil {
@@ -64,7 +74,12 @@ func explain(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	x := match.Explain(device, value, subscribers)
+	x := explanation{match.Explain(device, value, subscribers), describeDevice(all, handle)}
+	if x.Device == nil && all.FollowsInventory() {
+		if err := line(c.App.ErrWriter, "The inventory lacks %s, so no region, property or data job takes it.", handle); err != nil {
+			return err
+		}
+	}
 	if err := output(c, x, func(w io.Writer) error { return printExplanation(w, x) }); err != nil {
 		return err
 	}
@@ -93,7 +108,13 @@ func subscriptionsToExplain(c *cli.Context) (*tables.Subscriptions, error) {
 	if err != nil {
 		return nil, usage("%w", err)
 	}
-	all, err := admin.Offline(s.Config, requests)
+	var devices map[string]inventory.Change
+	if c.IsSet("devices") {
+		if devices, err = subfile.Devices(c.String("devices")); err != nil {
+			return nil, usage("%w", err)
+		}
+	}
+	all, err := admin.Offline(s.Config, requests, devices)
 	if err != nil {
 		return nil, usage("%w", err)
 	}
@@ -111,9 +132,14 @@ func onlyClients(subscribers []match.Subscriber, clients []string) ([]match.Subs
 	}), nil
 }
 
-func printExplanation(w io.Writer, x match.Explanation) error {
+func printExplanation(w io.Writer, x explanation) error {
 	if x.Unreadable != "" {
 		return nil // the error says it all
+	}
+	if x.Device != nil {
+		if err := cmp.Or(x.Device.print(w), line(w, "")); err != nil {
+			return err
+		}
 	}
 	edits := terminal.NewTable(w, "EDIT", "OPERATION", "TARGET")
 	for i, edit := range x.Edits {

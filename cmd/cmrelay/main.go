@@ -24,6 +24,7 @@ func commands() []*cli.Command {
 		publishCommand(),
 		explainCommand(),
 		deadLettersCommand(),
+		deviceCommand(),
 		schemaCommand(),
 		cacheCommand(),
 		statusCommand(),

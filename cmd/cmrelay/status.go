@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/admin/diagnose"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/loss"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
@@ -32,7 +34,7 @@ func statusCommand() *cli.Command {
 				return err
 			}
 			return output(c, status, func(w io.Writer) error {
-				err := errors.Join(printSummary(w, status, loss.Summary(status.Losses, s.Names)), line(w, ""), printStages(w, status.Stages))
+				err := errors.Join(printSummary(w, status, s.Names), line(w, ""), printStages(w, status.Stages))
 				if len(status.Suspended) == 0 {
 					return err
 				}
@@ -42,15 +44,19 @@ func statusCommand() *cli.Command {
 	}
 }
 
-func printSummary(w io.Writer, status diagnose.Status, losses []string) error {
+func printSummary(w io.Writer, status diagnose.Status, names topics.Names) error {
 	table := terminal.NewTable(w)
 	table.Row("SUBSCRIPTIONS", status.Subscriptions)
 	table.Row("CLIENTS", fmt.Sprintf("%d, %d suspended", status.Clients, len(status.Suspended)))
+	table.Row("DEVICES", status.Devices)
 	table.Row("DEAD LETTERS", fmt.Sprintf("%d in the last hour", status.DeadLetters))
 	for _, plugin := range status.Plugins {
 		table.Row("PLUGIN", diagnose.DescribePlugin(plugin))
 	}
-	for _, lost := range losses {
+	if names.Lifecycle != "" && !slices.ContainsFunc(status.Stages, func(s diagnose.Stage) bool { return s.Topic == names.Lifecycle }) {
+		table.Row("LIFECYCLE", "the topic "+names.Lifecycle+" is missing or forbidden")
+	}
+	for _, lost := range loss.Summary(status.Losses, names) {
 		table.Row("LOST", lost)
 	}
 	for _, s := range status.Stages {

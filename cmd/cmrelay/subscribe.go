@@ -19,12 +19,13 @@ func createCommand() *cli.Command {
 		ArgsUsage: "[ID]",
 		Description: "The id names the client: A-10 and A:cells are both A's.\n\n" + examples(
 			"cmrelay subscription create A-10 --target CH-1 --filter /p/c1 --filter /p/c2",
+			"cmrelay subscription create A:west --target /SubNetwork=Europe/SubNetwork=West",
 			"cmrelay subscription create audit:all --target '*'",
 			"cmrelay subscription create fault-app:cells --targets-from handles.txt --filter //cell",
 			"cmrelay subscription create -f subscriptions.yaml",
 		),
 		Flags: clusterFlags(
-			&cli.StringSliceFlag{Name: "target", Aliases: []string{"t"}, Usage: "A `CM-HANDLE` id, or * for all"},
+			&cli.StringSliceFlag{Name: "target", Aliases: []string{"t"}, Usage: "A `TARGET`: a cm-handle id, a region such as /SubNetwork=West, a property such as @site=west, or * for all"},
 			&cli.StringFlag{Name: "targets-from", TakesFile: true, Usage: "`FILE` of cm-handle ids; - is standard input"},
 			&cli.StringSliceFlag{Name: "filter", Usage: "A `PATH` to subscribe to. Without any, every path"},
 			&cli.StringFlag{Name: "datastore", Usage: "The `DATASTORE` to record; it doesn't filter"},

@@ -31,7 +31,7 @@ func subscriptionCommand() *cli.Command {
 			Description: examples("cmrelay subscription list", "cmrelay subscription list --target CH-1 -o json"),
 			Flags: clusterFlags(
 				&cli.StringFlag{Name: "client", Usage: "Only those of this `CLIENT`"},
-				&cli.StringFlag{Name: "target", Aliases: []string{"t"}, Usage: "Only those on this `CM-HANDLE`, by its id or by *"},
+				&cli.StringFlag{Name: "target", Aliases: []string{"t"}, Usage: "Only those that take this `CM-HANDLE`, by any target"},
 				timeoutFlag(), outputFlag(),
 			),
 			Action: onCluster(listSubscriptions),
@@ -56,6 +56,7 @@ type subscriptionRow struct {
 	Client  string    `json:"client"`
 	Topic   string    `json:"topic"`
 	Targets int       `json:"targetCount"`
+	Devices int       `json:"deviceCount"`
 	Filters int       `json:"filterCount"`
 	Created time.Time `json:"created"`
 }
@@ -70,14 +71,23 @@ func listSubscriptions(ctx context.Context, c *cli.Context, s *settings.Settings
 		onTarget[subscriber.Subscription] = true
 	}
 	var rows []subscriptionRow
+	devices := all.DeviceCounts()
 	for _, sub := range all.List() {
 		if (!c.IsSet("client") || sub.Client == c.String("client")) && (!c.IsSet("target") || onTarget[sub.ID]) {
-			rows = append(rows, subscriptionRow{sub.ID, sub.Client, s.Names.ClientTopic(sub.Client), sub.TargetCount, sub.FilterCount, sub.Created})
+			rows = append(rows, subscriptionRow{sub.ID, sub.Client, topicOf(sub, s), sub.TargetCount, devices[sub.ID], sub.FilterCount, sub.Created})
 		}
 	}
-	return outputList(c, rows, []any{"ID", "CLIENT", "TOPIC", "TARGETS", "FILTERS", "CREATED"}, func(r subscriptionRow) []any {
-		return []any{r.ID, r.Client, r.Topic, r.Targets, r.Filters, timestamp(r.Created)}
+	return outputList(c, rows, []any{"ID", "CLIENT", "TOPIC", "TARGETS", "FILTERS", "DEVICES", "CREATED"}, func(r subscriptionRow) []any {
+		return []any{r.ID, r.Client, r.Topic, r.Targets, r.Filters, r.Devices, timestamp(r.Created)}
 	})
+}
+
+// topicOf gives the common topic for a data job without a client.
+func topicOf(sub tables.Subscription, s *settings.Settings) string {
+	if sub.Job.Clientless() {
+		return s.Names.Common
+	}
+	return s.Names.ClientTopic(sub.Client)
 }
 
 func getSubscription(ctx context.Context, c *cli.Context, s *settings.Settings) error {
@@ -95,12 +105,18 @@ func getSubscription(ctx context.Context, c *cli.Context, s *settings.Settings) 
 		return err
 	}
 	return output(c, json.RawMessage(body), func(w io.Writer) error {
-		name, _ := subscription.ClientOf(id) // a stored id has one
+		list := all.List()
+		sub := list[slices.IndexFunc(list, func(one tables.Subscription) bool { return one.ID == id })]
 		table := terminal.NewTable(w)
 		table.Row("ID", id)
-		table.Row("CLIENT", name)
-		table.Row("TOPIC", s.Names.ClientTopic(name))
+		table.Row("CLIENT", sub.Client)
+		table.Row("TOPIC", topicOf(sub, s))
+		table.Row("DEVICES", all.DeviceCounts()[id])
 		for _, p := range terms {
+			if sub.Job != nil {
+				table.Row("SELECTOR", someOf(p.Targets))
+				continue
+			}
 			table.Row("TARGETS", someOf(p.Targets))
 			if p.Datastore != "" {
 				table.Row("  DATASTORE", p.Datastore)

@@ -8,7 +8,18 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/settings"
 )
+
+// Connect is Visit for a job that needs no table. The deployment has no Subscriptions.
+func Connect(ctx context.Context, cfg settings.Config, use func(Deployment) error) error {
+	cluster, err := connect(ctx, cfg.Connection, cfg.Names)
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	return use(Deployment{Cluster: cluster, Names: cfg.Names})
+}
 
 // ChangeDevices sends changes to the inventory, by cm-handle id, and returns once they count for every later event.
 // Each must have passed its Check.

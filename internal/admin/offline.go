@@ -7,13 +7,14 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
-// Offline gives the tables that a new deployment would have after these create requests, with no cluster.
-func Offline(cfg settings.Config, requests []subscription.Request) (*tables.Subscriptions, error) {
+// Offline gives the tables that a new deployment would have after these create requests and this import, with no cluster.
+func Offline(cfg settings.Config, requests []subscription.Request, imported map[string]inventory.Change) (*tables.Subscriptions, error) {
 	all := tables.NewSubscriptions(cfg.ListKeys)
 	followed := all.Tables(cfg.Names)
 	registry, routes := map[string]tables.Registration{}, map[string]tables.Routes{}
@@ -28,7 +29,13 @@ func Offline(cfg settings.Config, requests []subscription.Request) (*tables.Subs
 			routes[handle], _ = routes[handle].Apply(change, serial)
 		}
 	}
-	return all, errors.Join(fill(followed, cfg.Names.RegistryTable(), registry), fill(followed, cfg.Names.RoutesTable(), routes))
+	devices := map[string]inventory.Device{}
+	for handle, change := range imported {
+		change.Written = 1
+		devices[handle] = inventory.Device{}.Apply(change)
+	}
+	return all, errors.Join(fill(followed, cfg.Names.RegistryTable(), registry), fill(followed, cfg.Names.RoutesTable(), routes),
+		fill(followed, cfg.Names.DevicesTable(), devices))
 }
 
 // fill stores rows as if they had been read from a table's topic.

@@ -15,6 +15,8 @@ const (
 	feedTimeout = time.Second
 	// feedPoll is how often the groups' progress is asked for while it is waited for.
 	feedPoll = 5 * time.Millisecond
+	// feedRetry is how often that is asked for after giving up.
+	feedRetry = 250 * time.Millisecond
 )
 
 // Stage is a consumer group, and the topic that it reads.
@@ -26,25 +28,27 @@ type Feed struct {
 	First, Second Stage
 	// Patience says how long to wait.
 	Patience func() time.Duration
-	// GaveUp is called when a wait was in vain. There is no other wait until the stages have caught up.
+	// GaveUp is called when a wait was in vain. There is no other wait until the stages have got that far.
 	GaveUp func()
 
 	mu         sync.Mutex
+	topicID    [16]byte
 	partitions []kafka.Partition
 	// applied is how far the topic is known to be in the replica's copy of the table.
 	applied map[kafka.Partition]int64
 	// waiting is when the present wait began. It can outlast a call.
 	waiting time.Time
-	// retry is set after giving up. The stages are asked again from then.
-	retry time.Time
+	// missed has the ends at which a wait was given up. From retry on, the stages are asked whether they have passed them.
+	missed map[kafka.Partition]int64
+	retry  time.Time
 }
 
-// Use says how many partitions the topic has, or with 0 that it can't be read. A new number forgets all offsets.
-func (f *Feed) Use(partitions int) {
+// Use names the topic as it is now. One without partitions can't be read. Any difference forgets all offsets.
+func (f *Feed) Use(topic kafka.Topic) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if partitions != len(f.partitions) {
-		f.partitions, f.applied = kafka.PartitionsOf(f.First.Topic, partitions), nil
+	if topic.ID != f.topicID || topic.Partitions() != len(f.partitions) {
+		f.topicID, f.partitions, f.applied, f.missed = topic.ID, kafka.PartitionsOf(f.First.Topic, topic.Partitions()), nil, nil
 	}
 }
 
@@ -79,7 +83,14 @@ func (f *Feed) CatchUp(ctx context.Context, tables Tables, cluster *kafka.Cluste
 		return err
 	}
 	if asked.ends == nil && len(asked.partitions) > 0 {
-		f.Use(0) // The tables could be asked about, so the fault is the topic's.
+		// The brokers answer again. Only a second failure shows that the fault is the topic's, and was not theirs.
+		soon, cancel := context.WithTimeout(ctx, feedTimeout)
+		defer cancel()
+		var err error
+		if asked.ends, err = cluster.EndOffsets(soon, asked.partitions...); err != nil {
+			f.Use(kafka.Topic{})
+			return ctx.Err()
+		}
 	}
 	ends := map[kafka.Partition]int64{}
 	for _, p := range asked.partitions {
@@ -111,23 +122,16 @@ func reaches(offsets, ends map[kafka.Partition]int64) bool {
 
 // await reports whether both stages have passed ends.
 func (f *Feed) await(ctx context.Context, cluster *kafka.Cluster, ends map[kafka.Partition]int64) (bool, error) {
+	if !f.worthWaiting(ctx, cluster) {
+		return false, ctx.Err()
+	}
 	f.mu.Lock()
-	now, gaveUp := time.Now(), !f.retry.IsZero()
-	due := !now.Before(f.retry)
-	if gaveUp && due {
-		f.retry = now.Add(time.Second)
-	} else if !gaveUp && f.waiting.IsZero() {
-		f.waiting = now
+	if f.waiting.IsZero() {
+		f.waiting = time.Now()
 	}
-	deadline := f.waiting.Add(f.Patience())
+	since := f.waiting
 	f.mu.Unlock()
-	if !due {
-		return false, nil
-	}
-	if gaveUp {
-		deadline = now.Add(20 * feedPoll)
-	}
-	bounded, cancel := context.WithDeadline(ctx, deadline)
+	bounded, cancel := context.WithDeadline(ctx, since.Add(f.Patience()))
 	defer cancel()
 	passed := f.First.await(bounded, cluster, ends) && f.Second.awaitEnd(bounded, cluster)
 	if !passed && ctx.Err() != nil {
@@ -135,13 +139,35 @@ func (f *Feed) await(ctx context.Context, cluster *kafka.Cluster, ends map[kafka
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.waiting = (time.Time{}); passed {
-		f.retry = time.Time{}
-	} else if f.retry.IsZero() {
-		f.retry = time.Now().Add(time.Second)
+	if f.waiting = (time.Time{}); !passed && f.missed == nil {
+		f.missed, f.retry = ends, time.Now().Add(feedRetry)
 		f.GaveUp()
 	}
 	return passed, nil
+}
+
+// worthWaiting is false from a wait that was given up until the stages have got as far as it wanted.
+func (f *Feed) worthWaiting(ctx context.Context, cluster *kafka.Cluster) bool {
+	f.mu.Lock()
+	missed, due := f.missed, !time.Now().Before(f.retry)
+	f.mu.Unlock()
+	if missed == nil || !due {
+		return missed == nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
+	defer cancel()
+	back := f.First.passed(ctx, cluster, missed, f.First.starts(ctx, cluster, missed))
+	if back { // A second stage that is stuck gets no longer than this to show that it isn't.
+		soon, cancel := context.WithTimeout(ctx, feedRetry/2)
+		defer cancel()
+		back = f.Second.awaitEnd(soon, cluster)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.retry = time.Now().Add(feedRetry); back {
+		f.missed = nil
+	}
+	return back
 }
 
 func (s Stage) awaitEnd(ctx context.Context, cluster *kafka.Cluster) bool {
@@ -158,21 +184,10 @@ func (s Stage) awaitEnd(ctx context.Context, cluster *kafka.Cluster) bool {
 // await reports whether the group has committed up to ends. It gives up early if the group has no member.
 func (s Stage) await(ctx context.Context, cluster *kafka.Cluster, ends map[kafka.Partition]int64) bool {
 	const pollsToLookCloser = 20
-	// Records that retention has taken will never be committed.
 	var starts map[kafka.Partition]int64
-	for polls, empty := 1, 0; ; polls++ {
-		committed, _ := cluster.CommittedOffsets(ctx, s.Group)
-		offsets := map[kafka.Partition]int64{}
-		for p := range ends {
-			offset, _ := committed.Lookup(p.Topic, p.Number)
-			offsets[p] = max(offset.At, starts[p])
-		}
-		if reaches(offsets, ends) {
-			return true
-		}
+	for polls, empty := 1, 0; !s.passed(ctx, cluster, ends, starts); polls++ {
 		if polls%pollsToLookCloser == 2 {
-			starts, _ = cluster.StartOffsets(ctx, slices.Collect(maps.Keys(ends))...)
-			if readers, err := cluster.Readers(ctx, s.Group, s.Topic); err != nil || readers > 0 {
+			if starts = s.starts(ctx, cluster, ends); s.running(ctx, cluster) {
 				empty = 0
 			} else if empty++; empty > 10 { // A replica that has just started needs a moment to join.
 				return false
@@ -182,4 +197,27 @@ func (s Stage) await(ctx context.Context, cluster *kafka.Cluster, ends map[kafka
 			return false
 		}
 	}
+	return true
+}
+
+// passed reports whether the group has committed up to ends. What lies before starts is gone, and will never be committed.
+func (s Stage) passed(ctx context.Context, cluster *kafka.Cluster, ends, starts map[kafka.Partition]int64) bool {
+	committed, _ := cluster.CommittedOffsets(ctx, s.Group)
+	offsets := map[kafka.Partition]int64{}
+	for p := range ends {
+		offset, _ := committed.Lookup(p.Topic, p.Number)
+		offsets[p] = max(offset.At, starts[p])
+	}
+	return reaches(offsets, ends)
+}
+
+func (Stage) starts(ctx context.Context, cluster *kafka.Cluster, of map[kafka.Partition]int64) map[kafka.Partition]int64 {
+	starts, _ := cluster.StartOffsets(ctx, slices.Collect(maps.Keys(of))...)
+	return starts
+}
+
+// running is false only if the group is known to have no member.
+func (s Stage) running(ctx context.Context, cluster *kafka.Cluster) bool {
+	readers, err := cluster.Readers(ctx, s.Group, s.Topic)
+	return err != nil || readers > 0
 }

@@ -31,6 +31,20 @@ type Facts struct {
 	Private Properties `json:"private,omitempty"`
 }
 
+// Public is what may be shown of a device.
+type Public struct {
+	Handle       string     `json:"cmHandle"`
+	AlternateID  string     `json:"alternateId"`
+	ModuleSetTag string     `json:"moduleSetTag"`
+	Plugin       string     `json:"plugin,omitempty"`
+	Properties   Properties `json:"publicCmHandleProperties"`
+}
+
+// Public leaves the private properties out. Its JSON has the names of NCMP's search result.
+func (f Facts) Public(handle string) Public {
+	return Public{handle, f.AlternateID, f.ModuleSetTag, f.Plugin, f.Properties}
+}
+
 // Device is a row of the devices table, whose key is a cm-handle id.
 type Device struct {
 	Facts

@@ -41,6 +41,15 @@ func (p Properties) All() iter.Seq2[string, string] {
 	}
 }
 
+// String gives name=value for each, with commas between.
+func (p Properties) String() string {
+	var pairs []string
+	for name, value := range p.All() {
+		pairs = append(pairs, name+"="+value)
+	}
+	return strings.Join(pairs, ", ")
+}
+
 // MarshalJSON writes an object.
 func (p Properties) MarshalJSON() ([]byte, error) { return json.Marshal(maps.Collect(p.All())) }
 

@@ -16,6 +16,8 @@ type Found struct {
 	AlternateID  *string     `json:"alternateId"`
 	ModuleSetTag *string     `json:"moduleSetTag"`
 	Properties   *Properties `json:"publicCmHandleProperties"`
+	// Plugin is never in NCMP's answers, but is in what `cmrelay device list` prints.
+	Plugin *string `json:"plugin"`
 	// Private is there only if the search asked for it. It must never be logged or shown.
 	Private *Properties `json:"cmHandleProperties"`
 	State   struct {
@@ -26,7 +28,7 @@ type Found struct {
 
 // Change has the facts, without any times. Its Check says whether they can be stored.
 func (f Found) Change() Change {
-	return Change{AlternateID: f.AlternateID, ModuleSetTag: f.ModuleSetTag, Properties: f.Properties, Private: f.Private}
+	return Change{AlternateID: f.AlternateID, ModuleSetTag: f.ModuleSetTag, Plugin: f.Plugin, Properties: f.Properties, Private: f.Private}
 }
 
 // DecodeSearch reads the result of one of NCMP's searches for cm-handles, a JSON array, one device at a time. It stops

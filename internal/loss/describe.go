@@ -19,6 +19,8 @@ func (l Loss) Describe(names topics.Names) string {
 	switch {
 	case l.Kind == TableLost && l.Topic == names.RegistryTable():
 		return fmt.Sprintf("%s was deleted, and with it every subscription from before (%s)", l.Topic, when)
+	case l.Kind == TableLost && l.Topic == names.DevicesTable():
+		return fmt.Sprintf("%s was deleted, so no region or property takes the devices from before (%s)", l.Topic, when)
 	case l.Kind == TableLost:
 		return fmt.Sprintf("%s was deleted, so no subscription or data sync from before takes effect (%s)", l.Topic, when)
 	case l.Kind == SourceExpired:
@@ -33,6 +35,14 @@ func (l Loss) Describe(names topics.Names) string {
 		return fmt.Sprintf("%s %s: offsets %d to %d of %s/%d (%s)", what, step, l.From, l.To-1, l.Topic, l.Partition, when)
 	}
 	return fmt.Sprintf("%s in %s (%s)", l.Kind, l.Topic, when)
+}
+
+// Remedy says how to get a lost table's rows back.
+func (l Loss) Remedy(names topics.Names) string {
+	if l.Topic == names.DevicesTable() {
+		return "import the devices again, or let --ncmp-url read them"
+	}
+	return "send the create requests again"
 }
 
 // Summary describes every lost table and the first few other losses, and counts the rest.

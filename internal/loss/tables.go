@@ -26,7 +26,9 @@ type identity struct {
 func (identity) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
 
 // Tables lists the topics whose loss is noted.
-func Tables(names topics.Names) []string { return []string{names.RegistryTable(), names.RoutesTable()} }
+func Tables(names topics.Names) []string {
+	return []string{names.RegistryTable(), names.RoutesTable(), names.DevicesTable()}
+}
 
 func idOf(topic kafka.Topic) string {
 	if topic.Err != nil {
@@ -73,7 +75,8 @@ func (l *Ledger) lostTables(ctx context.Context, cluster *kafka.Cluster, before,
 	for _, name := range Tables(l.names) {
 		missing, known := now[name].Fault() == kafka.ReasonMissing, cmp.Or(l.known[name], idOf(before[name]))
 		gone := known != "" && (missing || now[name].Err == nil && known != idOf(now[name]))
-		if known == "" && before[name].Fault() == kafka.ReasonMissing {
+		// The release had no devices table, so its siblings prove nothing about it.
+		if known == "" && before[name].Fault() == kafka.ReasonMissing && name != l.names.DevicesTable() {
 			if gone, err = l.missedBySibling(ctx, cluster, name, now); err != nil {
 				return nil, err
 			}

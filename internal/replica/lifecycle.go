@@ -45,9 +45,9 @@ func (now *running) findLifecycle(ctx context.Context) kafka.Topic {
 		topic.Err = errors.New("cmrelay may not read it")
 	}
 	if topic.Err != nil || topic.Leaderless() {
-		now.env.Lifecycle.Use(0)
+		now.env.Lifecycle.Use(kafka.Topic{})
 	} else {
-		now.env.Lifecycle.Use(topic.Partitions())
+		now.env.Lifecycle.Use(topic)
 	}
 	return topic
 }
@@ -79,11 +79,7 @@ func (r *Replica) followLifecycle(ctx context.Context, now *running) {
 
 // startLifecycle starts the processor if this replica and the topic allow it, and returns what stops it.
 func (r *Replica) startLifecycle(ctx context.Context, now *running, topic kafka.Topic) (stop func()) {
-	now.env.Lifecycle.Use(0) // The offsets that it knows may be those of an earlier topic.
-	if topic.Err != nil {
-		return func() {}
-	}
-	if now.env.Lifecycle.Use(topic.Partitions()); !r.cfg.Roles.Subscriptions {
+	if topic.Err != nil || !r.cfg.Roles.Subscriptions {
 		return func() {}
 	}
 	p, err := processor.NewLifecycle(now.env)

@@ -34,7 +34,7 @@ func (r *Replica) ensureOwn(ctx context.Context, cluster *kafka.Cluster, own []k
 		return err
 	}
 	for _, l := range lost {
-		r.log.Error("a table was lost: send the create requests again", "topic", l.Topic, "detail", l.Describe(names))
+		r.log.Error("a table was lost: "+l.Remedy(names), "topic", l.Topic, "detail", l.Describe(names))
 	}
 	r.tables, err = cluster.Describe(ctx, loss.Tables(names)...)
 	return err

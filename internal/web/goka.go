@@ -17,6 +17,7 @@ import (
 	"github.com/lovoo/goka/web/query"
 
 	"github.com/cmrelay/cmrelay/internal/cache"
+	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 	"github.com/cmrelay/cmrelay/processor"
@@ -55,6 +56,7 @@ func (g gokaPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Attaching fails only for a repeated name.
 	_ = queries.AttachSource("routes", g.source(route))
 	_ = queries.AttachSource("subscriptions", g.source(terms))
+	_ = queries.AttachSource("devices", g.source(devices))
 	_ = queries.AttachSource("tree", func(handle string) (any, error) { return g.cached(r.Context(), handle) })
 
 	contents := index.NewServer("/goka", router)
@@ -118,6 +120,24 @@ func route(subscriptions *tables.Subscriptions, handle string) any {
 		DataSync    bool           `json:"dataSyncEnabled,omitempty"`
 	}{subscriptions.Takers(handle), subscriptions.DataSync([]byte(handle)) != 0}
 	if row.Subscribers == nil && !row.DataSync {
+		return nil
+	}
+	return row
+}
+
+// devices takes any target, such as a region.
+func devices(subscriptions *tables.Subscriptions, target string) any {
+	const shown = 100
+	var row struct {
+		Count int                `json:"deviceCount"`
+		First []inventory.Public `json:"devices"`
+	}
+	for handle, facts := range subscriptions.DevicesOf(target) {
+		if row.Count++; row.Count <= shown {
+			row.First = append(row.First, facts.Public(handle))
+		}
+	}
+	if row.Count == 0 {
 		return nil
 	}
 	return row

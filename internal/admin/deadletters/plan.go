@@ -36,6 +36,9 @@ func (r *Replayer) missed(ctx context.Context, letter Letter) (copies []*kafka.R
 	if letter.Cause == deadletter.Uncached {
 		return nil, "only the cache missed it: cmrelay cache load brings that up to date", nil
 	}
+	if letter.Cause == deadletter.UnreadableLifecycle {
+		return nil, "only the inventory missed it: cmrelay device import brings that up to date", nil
+	}
 	if !slices.Contains([]deadletter.Cause{deadletter.Unreadable, deadletter.TooLarge, deadletter.Rejected}, letter.Cause) {
 		return nil, "it is not an event", nil
 	}

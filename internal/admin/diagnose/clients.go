@@ -10,6 +10,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/tables"
 )
 
 // The states of a client.
@@ -35,12 +36,19 @@ func Clients(ctx context.Context, cfg settings.Config) ([]Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	return clientsOf(ctx, cfg, subscriptions)
+}
+
+func clientsOf(ctx context.Context, cfg settings.Config, subscriptions *tables.Subscriptions) ([]Client, error) {
 	suspensions, err := admin.ReadSuspensions(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
 	byTopic := map[string]Client{}
 	for _, s := range subscriptions.List() {
+		if s.Job.Clientless() {
+			continue
+		}
 		topic := cfg.Names.ClientTopic(s.Client)
 		byTopic[topic] = Client{Name: s.Client, Topic: topic, State: Active, Subscriptions: byTopic[topic].Subscriptions + 1}
 	}

@@ -22,7 +22,7 @@ func (d *doctor) checkLosses(ctx context.Context) error {
 	}
 	for _, l := range losses {
 		if l.Kind == loss.TableLost {
-			d.report(subject, Fault, l.Describe(d.cfg.Names), "with a replica running, send the create requests again"+clearLosses)
+			d.report(subject, Fault, l.Describe(d.cfg.Names), "with a replica running, "+l.Remedy(d.cfg.Names)+clearLosses)
 		}
 	}
 	for _, detail := range loss.Summary(slices.DeleteFunc(losses, func(l loss.Loss) bool { return l.Kind == loss.TableLost }), d.cfg.Names) {

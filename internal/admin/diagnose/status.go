@@ -25,6 +25,7 @@ type Status struct {
 	Stages        []Stage           `json:"stages"`
 	Subscriptions int               `json:"subscriptions"`
 	Clients       int               `json:"clients"`
+	Devices       int               `json:"devices"`
 	Suspended     []Client          `json:"suspended"`
 	DeadLetters   int               `json:"deadLettersLastHour"`
 	Losses        []loss.Loss       `json:"losses"`
@@ -60,13 +61,16 @@ func ReadStatus(ctx context.Context, cfg settings.Config) (Status, error) {
 	status.Losses = append([]loss.Loss{}, losses...)
 	var clients []Client
 	if err == nil && !tableMissing(losses) {
-		clients, err = Clients(ctx, cfg)
+		err = admin.Visit(ctx, cfg, func(d admin.Deployment) (err error) {
+			status.Subscriptions, status.Devices = len(d.Subscriptions.List()), d.Subscriptions.DeviceCount()
+			clients, err = clientsOf(ctx, cfg, d.Subscriptions)
+			return err
+		})
 	}
 	if err != nil {
 		return status, err
 	}
 	for _, c := range clients {
-		status.Subscriptions += c.Subscriptions
 		if c.Subscriptions > 0 {
 			status.Clients++
 		}
@@ -94,18 +98,23 @@ func StagesOf(names topics.Names, split bool) (stages []Stage) {
 		stages = append(stages, Stage{Name: "split", Group: names.Group, Topic: names.Source})
 	}
 	group, input := names.Forwarder(split)
-	return append(stages,
+	stages = append(stages,
 		Stage{Name: "forward", Group: group, Topic: input},
 		Stage{Name: "cache", Group: names.CacheGroup(), Topic: names.CacheInput()},
 		Stage{Name: "requests", Group: names.RequestsGroup(), Topic: names.Subscription},
 		Stage{Name: "registry", Group: names.RegistryGroup(), Topic: names.RegistryInput()},
 		Stage{Name: "routes", Group: names.RoutesGroup(), Topic: names.RoutesInput()},
 	)
+	if names.Lifecycle != "" {
+		stages = append(stages, Stage{Name: "lifecycle", Group: names.LifecycleGroup(), Topic: names.Lifecycle})
+	}
+	return append(stages, Stage{Name: "devices", Group: names.DevicesGroup(), Topic: names.DevicesInput()})
 }
 
 // Stages asks the brokers how far each stage has got.
 func Stages(ctx context.Context, cfg settings.Config) ([]Stage, error) {
-	found, err := describe(ctx, cfg.Connection, cfg.Names.Split(), cfg.Names.CacheInput(), cfg.Names.PluginsInput())
+	found, err := describe(ctx, cfg.Connection, cfg.Names.Split(), cfg.Names.CacheInput(), cfg.Names.PluginsInput(),
+		cfg.Names.DevicesInput(), cmp.Or(cfg.Names.Lifecycle, cfg.Names.Source))
 	if err != nil {
 		return nil, err
 	}
@@ -118,8 +127,11 @@ func Stages(ctx context.Context, cfg settings.Config) ([]Stage, error) {
 	if found[cfg.Names.PluginsInput()].Err == nil {
 		stages = append(stages, Stage{Name: "plugins", Group: cfg.Names.PluginsGroup(), Topic: cfg.Names.PluginsInput()})
 	}
-	// The cache's topics come with the first replica that has its role.
-	stages = slices.DeleteFunc(stages, func(s Stage) bool { return found[s.Topic].Fault() == kafka.ReasonMissing })
+	// The cache's topics come with the first replica that has its role, and the lifecycle topic is optional.
+	stages = slices.DeleteFunc(stages, func(s Stage) bool {
+		topic := found[s.Topic]
+		return s.Topic != cfg.Names.Source && topic.Fault() == kafka.ReasonMissing || s.Topic == cfg.Names.Lifecycle && topic.Err != nil
+	})
 	for i := range stages {
 		if err := stages[i].read(ctx, kadm.NewClient(client)); err != nil {
 			return nil, err

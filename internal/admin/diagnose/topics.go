@@ -63,13 +63,14 @@ func (d *doctor) checkClients(ctx context.Context) error {
 	readable := func(topic string) bool {
 		return d.exists(ctx, topic) && !slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Subject == "topic "+topic && f.Verdict == Fault })
 	}
-	if !readable(names.RegistryTable()) || !readable(names.RoutesTable()) {
+	if !readable(names.RegistryTable()) || !readable(names.RoutesTable()) || d.exists(ctx, names.DevicesTable()) && !readable(names.DevicesTable()) {
 		return nil
 	}
 	subscriptions, err := admin.ReadSubscriptions(ctx, d.cfg)
 	if err != nil {
 		return err
 	}
+	d.checkInventory(subscriptions)
 	var needs []need
 	for _, client := range slices.Sorted(slices.Values(subscriptions.Clients())) {
 		needs = append(needs, need{

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/cmrelay/cmrelay/internal/cache"
+	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/tables"
@@ -60,6 +61,7 @@ func list(all *tables.Subscriptions, search string, page int) listing {
 
 // device is one cm-handle's subscribers and cached data.
 type device struct {
+	Known       *inventory.Public
 	Subscribers []subscriber
 	All         int
 	Tree        string
@@ -68,15 +70,15 @@ type device struct {
 }
 
 type subscriber struct {
-	tables.Subscriber
+	tables.Taker
 	Everywhere  bool
 	MoreFilters int
 }
 
 func (p *Page) device(ctx context.Context, all *tables.Subscriptions, q cache.Query) *device {
-	var d device
+	d := device{Known: known(all, q.Handle)}
 	for _, target := range slices.Compact([]string{q.Handle, subscription.AnyTarget}) {
-		for _, s := range all.Subscribers(target) {
+		for _, s := range all.Takers(target) {
 			if d.All++; d.All <= shownSubscribers {
 				shown := min(5*shownFilters, len(s.Filters))
 				more := len(s.Filters) - shown
@@ -85,7 +87,7 @@ func (p *Page) device(ctx context.Context, all *tables.Subscriptions, q cache.Qu
 			}
 		}
 	}
-	if all.DataSync([]byte(q.Handle)) == 0 {
+	if all.DataSync([]byte(all.Handle(q.Handle))) == 0 {
 		d.TreeProblem = cache.ErrOff
 		return &d
 	}
@@ -93,6 +95,14 @@ func (p *Page) device(ctx context.Context, all *tables.Subscriptions, q cache.Qu
 	d.Tree, d.TreeCut = indent(node)
 	d.TreeProblem = err
 	return &d
+}
+
+// known returns nil if the inventory lacks the id.
+func known(all *tables.Subscriptions, id string) *inventory.Public {
+	if handle, facts, found := all.Facts(id); found {
+		return new(facts.Public(handle))
+	}
+	return nil
 }
 
 func indent(text []byte) (shown string, cut bool) {
@@ -104,6 +114,7 @@ func indent(text []byte) (shown string, cut bool) {
 // explanation has the clients that get something first.
 type explanation struct {
 	match.Explanation
+	Known                         *inventory.Public
 	Getting, AllClients, AllEdits int
 	Problem                       error
 }
@@ -130,7 +141,7 @@ func (p *Page) explain(all *tables.Subscriptions, handle, event, client string) 
 		return 0
 	}
 	slices.SortStableFunc(found.Clients, func(a, b match.Verdict) int { return rank(a) - rank(b) })
-	x := &explanation{Explanation: found, AllClients: len(places), AllEdits: len(found.Edits), Problem: err}
+	x := &explanation{Explanation: found, Known: known(all, handle), AllClients: len(places), AllEdits: len(found.Edits), Problem: err}
 	for i, v := range x.Clients {
 		if x.Clients[i].Edits = v.Edits[:min(shownEdits, len(v.Edits))]; rank(v) == 0 {
 			x.Getting++

@@ -1,4 +1,4 @@
-// Package subfile reads subscriptions, and lists of cm-handles, from the files that people write.
+// Package subfile reads subscriptions, targets and devices from the files that people write.
 package subfile
 
 import (

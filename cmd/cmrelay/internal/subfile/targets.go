@@ -1,10 +1,8 @@
 package subfile
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,14 +11,15 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/cmrelay/cmrelay/internal/settings/textfile"
+	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 )
 
 var (
-	comment     = regexp.MustCompile(`(?m)^[ \t]*#.*$`)
-	excelHint   = regexp.MustCompile(`^"?sep=."?\n`)
-	yamlList    = regexp.MustCompile(`^\s*(\[|- |---)`)
-	sureHeading = regexp.MustCompile(`(?i)^(cm[ _-]?)?(handle|target)([ _-]?(id|filter))?s?:?$`)
-	weakHeading = regexp.MustCompile(`(?i)^((device|node)([ _-]?(id|name))?|id|name)s?:?$`)
+	comment      = regexp.MustCompile(`(?m)^[ \t]*#.*$`)
+	secondTarget = regexp.MustCompile(`[,; ][/@]\w`)
+	yamlList     = regexp.MustCompile(`^\s*(\[|- |---)`)
+	sureHeading  = regexp.MustCompile(`(?i)^(cm[ _-]?)?(handle|target)([ _-]?(id|filter))?s?:?$`)
+	weakHeading  = regexp.MustCompile(`(?i)^((device|node)([ _-]?(id|name))?|id|name)s?:?$`)
 )
 
 // Targets reads cm-handle ids: one on each line, all on one line, a JSON or YAML list, or a table with a column
@@ -41,7 +40,7 @@ func Targets(path string) ([]string, error) {
 }
 
 func parseTargets(text string) (targets []string, err error) {
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	text = withPlainLineEnds(text)
 	plain := comment.ReplaceAllString(excelHint.ReplaceAllString(text, "\n"), "")
 	if yamlList.MatchString(plain) {
 		if err := yaml.Unmarshal([]byte(text), &targets); err != nil {
@@ -49,9 +48,17 @@ func parseTargets(text string) (targets []string, err error) {
 		}
 		return targets, nil
 	}
-	rows, err := readRows(plain)
-	if err != nil {
-		return nil, err
+	separator := ','
+	if i := strings.IndexAny(plain, separators); i >= 0 {
+		separator = rune(plain[i])
+	}
+	var rows []row
+	for r := range readRows(plain, separator) {
+		for i, cell := range r.cells {
+			cell, _, _ = strings.Cut(cell, " #")
+			r.cells[i] = strings.TrimSpace(cell)
+		}
+		rows = append(rows, r)
 	}
 	rows, headed, err := column(rows)
 	if err != nil {
@@ -70,47 +77,22 @@ func parseTargets(text string) (targets []string, err error) {
 	return targets, nil
 }
 
-type row struct {
-	line  int
-	cells []string
-}
-
-func isEmpty(cell string) bool { return cell == "" }
-
-// Doubtful reports whether a text is more likely several ids, or a remark, than one id.
-func Doubtful(id string) bool {
-	return strings.ContainsFunc(id, func(r rune) bool { return !unicode.IsPrint(r) || strings.ContainsRune(` ,;|"'{}“”‘’`, r) })
-}
-
-// readRows returns the rows that have something in them, with their cells trimmed.
-func readRows(text string) (rows []row, err error) {
-	reader := csv.NewReader(strings.NewReader(text))
-	reader.FieldsPerRecord, reader.LazyQuotes = -1, true
-	if i := strings.IndexAny(text, ",;\t|"); i >= 0 {
-		reader.Comma = rune(text[i])
+// Doubtful reports whether a text is more likely several targets, or a remark, than one target.
+func Doubtful(target string) bool {
+	if strings.ContainsFunc(target, func(r rune) bool { return !unicode.IsPrint(r) || strings.ContainsRune("“”‘’", r) }) {
+		return true
 	}
-	reader.TrimLeadingSpace = reader.Comma != '\t'
-	for {
-		cells, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			return rows, nil
-		} else if err != nil {
-			return nil, err
-		}
-		for i := range cells {
-			cell, _, _ := strings.Cut(cells[i], " #")
-			cells[i] = strings.TrimSpace(cell)
-		}
-		if line, _ := reader.FieldPos(0); strings.Join(cells, "") != "" {
-			rows = append(rows, row{line, cells})
-		}
+	// Properties and paths have spaces, quotes and commas of their own.
+	if strings.HasPrefix(target, "@") && strings.Contains(target, "=") || fdn.ParseSelectors(target, false) != nil {
+		return secondTarget.MatchString(target)
 	}
+	return strings.ContainsAny(target, ` ,;|"'{}`)
 }
 
 // column keeps only the cells under the cm-handles' heading, if there is one. Rows above it are a title.
 func column(rows []row) (_ []row, headed bool, err error) {
 	for _, heading := range []*regexp.Regexp{sureHeading, weakHeading} {
-		for i, head := range rows[:min(len(rows), 10)] {
+		for i, head := range rows[:min(len(rows), titleRows)] {
 			at := slices.IndexFunc(head.cells, heading.MatchString)
 			if at < 0 || i > 0 && heading == weakHeading {
 				continue
