@@ -36,9 +36,11 @@ func (s *Subscriptions) Warning(terms subscription.Terms, job *subscription.Job)
 }
 
 func (s *Subscriptions) doubtfulTargets(targets []string, job bool) (patterns, unmatched []string) {
+	// A search holds the tables' lock, and a request must not take longer for a larger inventory.
+	looksLeft := 20_000
 	for _, target := range targets {
 		switch {
-		case target == subscription.AnyTarget || s.matchesDevice(target, job):
+		case target == subscription.AnyTarget || s.matchesDevice(target, job, &looksLeft):
 		case !job && looksLikePattern(target):
 			patterns = append(patterns, target)
 		case job || !namesHandle(target) || s.DeviceCount() > 0: // Plain ids need no inventory.
@@ -53,8 +55,9 @@ func looksLikePattern(target string) bool {
 	return strings.Contains(strings.NewReplacer("/*", "", "=*]", "").Replace(target), "*")
 }
 
-// matchesDevice looks only at a selector's leading steps, so that it needs no pass over the inventory.
-func (s *Subscriptions) matchesDevice(target string, job bool) bool {
+// matchesDevice needs no pass over the inventory for an id, a property or a plain region. For any other selector it
+// searches, while it has looks left; after that the leading steps decide.
+func (s *Subscriptions) matchesDevice(target string, job bool, looksLeft *int) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if s.devices.find(target) != nil || isPropertyTarget(target) && s.devices.anyIn(target) {
@@ -67,7 +70,18 @@ func (s *Subscriptions) matchesDevice(target string, job bool) bool {
 				return true
 			}
 		}
-		return s.devices.anyIn(region)
+		if found := s.devices.anyIn(region); !found || len(selector.Region()) == len(selector) {
+			return found
+		}
+		for id := range s.devices.byAlternateID {
+			if *looksLeft--; *looksLeft < 0 {
+				return true
+			}
+			if steps := fdn.Parse(id); steps != nil && (selector.Covers(steps) || job && selector.Reaches(steps)) {
+				return true
+			}
+		}
+		return false
 	})
 }
 

@@ -28,6 +28,11 @@ channels:
     address: subscription
     messages:
       request: {$ref: "#/components/messages/request"}
+      dataJob: {$ref: "#/components/messages/dataJob"}
+  lifecycle:
+    address: ncmp-events
+    messages:
+      lifecycleEvent: {$ref: "#/components/messages/lifecycleEvent"}
   response:
     address: subscription-response
     messages:
@@ -49,6 +54,9 @@ operations:
   readEvents:
     action: receive
     channel: {$ref: "#/channels/source"}
+  readLifecycleEvents:
+    action: receive
+    channel: {$ref: "#/channels/lifecycle"}
   forwardToAll:
     action: send
     channel: {$ref: "#/channels/common"}
@@ -71,12 +79,18 @@ operations:
 components:
   messages:
     notification:
-      summary: A CloudEvent with a YANG push. Its key is the cm-handle id. Copies keep the key and headers.
+      summary: A CloudEvent with a YANG push. Its key is the cm-handle id or the alternate id. Copies keep the key and headers.
       payload: {$ref: notification.schema.json}
     request:
       summary: A CloudEvent that creates or deletes a subscription, with any key. Structured mode is read too.
       headers: {$ref: request-headers.schema.json}
       payload: {$ref: request.schema.json}
+    dataJob:
+      summary: NCMP's request to create or delete a data job. It is plain JSON, with any key and headers.
+      payload: {$ref: data-job.schema.json}
+    lifecycleEvent:
+      summary: NCMP's event about a cm-handle, in either version. Its headers are not read.
+      payload: {$ref: lifecycle-event.schema.json}
     reply:
       summary: A binary CloudEvent. Its key is the subscription id.
       correlationId: {location: "$message.header#/ce_correlationid"}
