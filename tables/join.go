@@ -17,9 +17,8 @@ const sharedJoins = 4096
 
 // joined is a cm-handle's subscribers, compiled. It is never changed, and many cm-handles may have the same one.
 type joined struct {
-	route *match.Route
-	// tails is set if the route has paths in the network without the device's own keys.
-	tails bool
+	route   *match.Route
+	depends dependence
 }
 
 // use is one scope of a subscription, on a cm-handle that one of its targets takes.
@@ -39,11 +38,12 @@ func (s *Subscriptions) Device(key []byte) match.Device {
 func (s *Subscriptions) Resolve(key []byte) (handle []byte, device match.Device) {
 	d, named, everywhere := s.lookUp(jsontree.View(key))
 	device = match.Device{Named: named.route, Any: everywhere.route, Schema: s.schemaOf(d)}
-	if named.tails {
-		device.AlternateID, device.Exact = d.AlternateID, func() *match.Route {
+	if named.depends.onKeys {
+		device.AlternateID, device.ExactIfRepeated = d.AlternateID, named.depends.onRepeats
+		device.Exact = func(targets fdn.Targets) *match.Route {
 			s.mu.RLock()
 			defer s.mu.RUnlock()
-			return s.compile(s.uses(d.handle, d), fdn.Parse(d.AlternateID), true).route
+			return s.compile(s.uses(d.handle, d), fdn.Parse(d.AlternateID), targets).route
 		}
 	}
 	if d != nil && d.handle != string(key) {
@@ -94,12 +94,12 @@ func (s *Subscriptions) compileFor(id string, d *device) *joined {
 	if d != nil {
 		steps := fdn.Parse(d.AlternateID)
 		uses := s.usesAt(d.handle, d, steps)
-		d.joined, d.generation = s.share(signature(uses, steps), func() *joined { return s.compile(uses, steps, false) }), s.generation
+		d.joined, d.generation = s.share(signature(uses, steps), func() *joined { return s.compile(uses, steps, fdn.PlainTargets) }), s.generation
 		return d.joined
 	}
 	// Without a device, the row alone decides, and needs no decoding if another cm-handle has the same.
 	row := s.routes[id]
-	row.joined = s.share(jsontree.View(row.stored), func() *joined { return s.compile(s.uses(id, nil), nil, false) })
+	row.joined = s.share(jsontree.View(row.stored), func() *joined { return s.compile(s.uses(id, nil), nil, fdn.PlainTargets) })
 	s.routes[strings.Clone(id)] = row
 	return row.joined
 }
@@ -118,7 +118,7 @@ func (s *Subscriptions) share(key string, compile func() *joined) *joined {
 func signature(uses []use, steps fdn.FDN) string {
 	key := strconv.AppendBool([]byte{0}, steps == nil)
 	for _, u := range uses {
-		filters, _ := u.networkFilters(u.scope, steps, false)
+		filters, _ := u.networkFilters(u.scope, steps, fdn.PlainTargets)
 		for _, n := range [...]int{u.number, u.scope, len(filters)} {
 			key = binary.AppendUvarint(key, uint64(n))
 		}
@@ -130,7 +130,7 @@ func signature(uses []use, steps fdn.FDN) string {
 	return string(key)
 }
 
-func (s *Subscriptions) compile(uses []use, steps fdn.FDN, withKeys bool) *joined {
+func (s *Subscriptions) compile(uses []use, steps fdn.FDN, targets fdn.Targets) *joined {
 	var result joined
 	var entries []match.Entry
 	for _, u := range uses {
@@ -141,13 +141,13 @@ func (s *Subscriptions) compile(uses []use, steps fdn.FDN, withKeys bool) *joine
 		if steps == nil || u.Job == nil && u.target != subscription.AnyTarget {
 			entries = append(entries, match.Entry{Client: u.Client, Subscription: u.ID, Scope: u.scopes[u.scope]})
 		}
-		filters, tails := u.networkFilters(u.scope, steps, withKeys)
+		filters, depends := u.networkFilters(u.scope, steps, targets)
 		if len(filters) == 0 {
 			continue
 		}
 		if scope, err := s.compiler.Scope(filters); err == nil { // They are made of steps that were read before.
 			entries = append(entries, match.Entry{Client: u.Client, Subscription: u.ID, Scope: scope})
-			result.tails = result.tails || tails
+			result.depends.add(depends)
 		}
 	}
 	result.route = s.compiler.Route(entries)

@@ -141,11 +141,10 @@ func pathsByFirstName(filters []string, job bool) map[string][]path.Path {
 	return byName
 }
 
-// networkFilters turns a scope's paths in the network into ordinary filters for one device. tails is set if they differ
-// with withKeys. See fdn.FDN.Filters.
-func (r *registered) networkFilters(scope int, steps fdn.FDN, withKeys bool) (filters []string, tails bool) {
+// networkFilters turns a scope's paths in the network into ordinary filters for one device. See fdn.FDN.Filters.
+func (r *registered) networkFilters(scope int, steps fdn.FDN, targets fdn.Targets) (filters []string, depends dependence) {
 	if steps == nil {
-		return nil, false
+		return nil, depends
 	}
 	name := steps[0].Name
 	if r.Job != nil {
@@ -154,12 +153,21 @@ func (r *registered) networkFilters(scope int, steps fdn.FDN, withKeys bool) (fi
 	for _, filter := range r.paths[scope]()[name] {
 		for _, rest := range steps.Rest(filter) {
 			if len(rest) == 0 {
-				return []string{"/"}, false
+				return []string{"/"}, dependence{}
 			}
-			more := steps.Filters(rest, withKeys)
-			filters, tails = append(filters, more...), tails || len(more) > 1
+			if filters = append(filters, steps.Filters(rest, targets)...); !rest[0].AnyDepth {
+				depends.add(dependence{onKeys: true, onRepeats: steps.Resembles(rest)})
+			}
 		}
 	}
 	// A long alternate id can take a filter past its limit, and one such filter must not void the others.
-	return slices.DeleteFunc(filters, path.PastLimit), tails
+	return slices.DeleteFunc(filters, path.PastLimit), depends
+}
+
+// dependence says for which targets a device's shared filters may be wrong: those that are not plain, and those that
+// repeat a tail.
+type dependence struct{ onKeys, onRepeats bool }
+
+func (d *dependence) add(more dependence) {
+	d.onKeys, d.onRepeats = d.onKeys || more.onKeys, d.onRepeats || more.onRepeats
 }

@@ -114,16 +114,29 @@ func takes(filter, step *path.Step) bool {
 	})
 }
 
+// Targets says which targets a device's filters must be right for.
+type Targets uint8
+
+const (
+	// PlainTargets pass Plain. Their filters have no keys in the tails, so many devices get the same ones.
+	PlainTargets Targets = iota
+	// AnyTargets need the device's own keys.
+	AnyTargets
+	// RepeatingTargets all pass Repeats, so none starts at the device.
+	RepeatingTargets
+)
+
 // Filters turns what Rest has left into ordinary filters for the device: one for each tail that a target may repeat.
-// Without keys in the tails, many devices get the same filters. Those are exact only for targets that pass Plain.
-func (f FDN) Filters(rest path.Path, withKeys bool) []string {
-	filters := []string{rest.String()}
+func (f FDN) Filters(rest path.Path, targets Targets) (filters []string) {
 	if len(rest) == 0 || rest[0].AnyDepth {
-		return filters
+		return []string{rest.String()}
+	}
+	if targets != RepeatingTargets {
+		filters = []string{rest.String()}
 	}
 	steps := slices.Concat(path.Path(f), rest)
 	for i := range f {
-		if steps[i].Module = ""; !withKeys {
+		if steps[i].Module = ""; targets == PlainTargets {
 			steps[i].Keys = nil
 		}
 	}
@@ -151,4 +164,19 @@ func (f FDN) Plain(target path.Path) bool {
 		}
 	}
 	return true
+}
+
+// Repeats reports whether a target starts with a tail.
+func (f FDN) Repeats(target path.Path) bool {
+	for i := range f {
+		if n := len(f) - i; n <= len(target) && slices.EqualFunc(f[i:], target[:n], func(own, step path.Step) bool { return takes(&own, &step) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// Resembles reports whether what Rest has left could take a repeated tail for a node inside the device.
+func (f FDN) Resembles(rest path.Path) bool {
+	return slices.ContainsFunc(f, func(step path.Step) bool { return rest[0].Name == path.AnyName || rest[0].Name == step.Name })
 }

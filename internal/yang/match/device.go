@@ -15,8 +15,10 @@ type Device struct {
 	Schema *schema.Schema
 	// Exact is set if Named has paths in the network without the keys of the AlternateID, so that many devices share it.
 	// It makes the device's own route, for the few events whose targets need those keys.
-	Exact       func() *Route
+	Exact       func(fdn.Targets) *Route
 	AlternateID string
+	// ExactIfRepeated is set if Exact is also needed for targets that repeat the end of the AlternateID.
+	ExactIfRepeated bool
 }
 
 // Copies is the one way from a device and an event's value to the clients' copies. It scans the value
@@ -28,22 +30,29 @@ func (m *Matcher) Copies(device Device, event *notification.Event, value []byte)
 	if err := event.Scan(value); err != nil {
 		return nil, err
 	}
-	if device.Exact != nil && !m.plainTargets(event, device.AlternateID) {
-		device.Named = device.Exact()
+	if device.Exact != nil {
+		if targets := m.targetsOf(event, device); targets != fdn.PlainTargets {
+			device.Named = device.Exact(targets)
+		}
 	}
 	return m.match(event, device), nil
 }
 
-func (m *Matcher) plainTargets(event *notification.Event, alternateID string) bool {
+func (m *Matcher) targetsOf(event *notification.Event, device Device) fdn.Targets {
 	m.parser.Reset()
-	steps := fdn.ParseWith(&m.parser, alternateID)
+	steps, plain, repeating := fdn.ParseWith(&m.parser, device.AlternateID), true, device.ExactIfRepeated
 	for _, edit := range event.Edits() {
 		// The readable steps of a target are all that matching uses of it.
-		if target, _ := m.parser.Parse(edit.Target, path.ListKeys{}); !steps.Plain(target) {
-			return false
-		}
+		target, _ := m.parser.Parse(edit.Target, path.ListKeys{})
+		plain, repeating = plain && steps.Plain(target), repeating && steps.Repeats(target)
 	}
-	return true
+	switch {
+	case repeating:
+		return fdn.RepeatingTargets
+	case plain:
+		return fdn.PlainTargets
+	}
+	return fdn.AnyTargets
 }
 
 func (d Device) unsubscribed() bool { return d.Named == nil && d.Any == nil }
@@ -52,7 +61,7 @@ func (d Device) unsubscribed() bool { return d.Named == nil && d.Any == nil }
 func (d Device) only(client string) Device {
 	d.Named, d.Any = d.Named.only(client), d.Any.only(client)
 	if exact := d.Exact; exact != nil {
-		d.Exact = func() *Route { return exact().only(client) }
+		d.Exact = func(targets fdn.Targets) *Route { return exact(targets).only(client) }
 	}
 	return d
 }
