@@ -52,6 +52,19 @@ linters:
             - pkg: github.com/cmrelay/cmrelay
             - pkg: github.com/lovoo/goka
             - pkg: github.com/twmb/franz-go
+        ncmp:
+          list-mode: lax
+          files: ["${config-path}/internal/ncmp/**"]
+          allow:
+            - github.com/cmrelay/cmrelay/codecs/versioned
+            - github.com/cmrelay/cmrelay/internal/follow/golden
+            - github.com/cmrelay/cmrelay/internal/inventory
+            - github.com/cmrelay/cmrelay/internal/ncmp
+            - github.com/cmrelay/cmrelay/internal/yang
+          deny:
+            - pkg: github.com/cmrelay/cmrelay
+            - pkg: github.com/lovoo/goka
+            - pkg: github.com/twmb/franz-go
         kafka:
           list-mode: lax
           files: ["${config-path}/internal/kafka/**"]

@@ -206,6 +206,13 @@ func (s *Subscriptions) DataSync(handle []byte) int64 {
 	return s.synced[string(handle)]
 }
 
+// Epochs gives the DataSync of each cm-handle that has it on.
+func (s *Subscriptions) Epochs() map[string]int64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return maps.Clone(s.synced)
+}
+
 // Synced counts the cm-handles whose data sync is on.
 func (s *Subscriptions) Synced() int {
 	s.mu.RLock()

@@ -2,6 +2,8 @@ package tables
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -27,4 +29,14 @@ func (s *Subscriptions) schemaOf(d *device) *schema.Schema {
 
 func (s *Subscriptions) schemaOfTag(tag string) *schema.Schema {
 	return cmp.Or(s.schemas.Of(tag), s.schemas.Of(schema.DefaultTag))
+}
+
+// TagsWithoutSchema lists the devices' module set tags that have no schema of their own, sorted. It leaves out the
+// default's tag, because that schema is for other devices too.
+func (s *Subscriptions) TagsWithoutSchema() []string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.devices.tags)), func(tag string) bool {
+		return tag == "" || tag == schema.DefaultTag || s.schemas.Of(tag) != nil
+	})
 }

@@ -132,6 +132,7 @@ func loadCache(ctx context.Context, c *cli.Context, s *settings.Settings) error 
 	handle := c.Args().First()
 	var applied *kafka.Record
 	err = admin.Visit(ctx, s.Config, func(d admin.Deployment) (err error) {
+		handle = d.Subscriptions.Handle(handle)
 		applied, err = d.LoadCache(ctx, handle, data, c.Duration("since"))
 		return err
 	})

@@ -53,6 +53,9 @@ func printSummary(w io.Writer, status diagnose.Status, names topics.Names) error
 	for _, plugin := range status.Plugins {
 		table.Row("PLUGIN", diagnose.DescribePlugin(plugin))
 	}
+	if status.NCMP != nil {
+		table.Row("NCMP", status.NCMP.String())
+	}
 	if names.Lifecycle != "" && !slices.ContainsFunc(status.Stages, func(s diagnose.Stage) bool { return s.Topic == names.Lifecycle }) {
 		table.Row("LIFECYCLE", "the topic "+names.Lifecycle+" is missing or forbidden")
 	}

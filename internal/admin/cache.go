@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -31,12 +30,13 @@ func (d Deployment) SetDataSync(ctx context.Context, handle string, on bool) (er
 }
 
 // SetDataSyncOfAll is SetDataSync for many cm-handles. It reports each one's outcome as soon as that is known.
+// An alternate id is reported as its cm-handle id.
 // All changes are sent before the first wait, so that they share batches and commits.
 func (d Deployment) SetDataSyncOfAll(ctx context.Context, handles []string, on bool, report func(handle string, err error)) {
 	change, _ := versioned.Marshal(tables.RouteChange{DataSync: &on}) // of one boolean
 	var records, sent []*kafka.Record
-	for _, handle := range handles {
-		if handle == "" || handle == subscription.AnyTarget || len(handle) > maxHandleBytes || !utf8.ValidString(handle) {
+	for _, id := range handles {
+		if handle := d.Subscriptions.Handle(id); handle == "" || handle == subscription.AnyTarget || len(handle) > maxHandleBytes || !utf8.ValidString(handle) {
 			report(handle, fmt.Errorf("the cm-handle id %.60q is %w: name one device, in at most %d bytes of UTF-8", handle, cache.ErrInvalid, maxHandleBytes))
 		} else {
 			records = append(records, &kafka.Record{Topic: d.Names.RoutesInput(), Key: []byte(handle), Value: change})
@@ -78,20 +78,35 @@ func (d Deployment) awaitSwitches(ctx context.Context, sent []*kafka.Record, rep
 // that were forwarded within the last `since`. It returns the record once the cache has committed it;
 // or nil, at once, if no replica runs the cache.
 func (d Deployment) LoadCache(ctx context.Context, handle string, data []byte, since time.Duration) (*kafka.Record, error) {
+	handle = d.Subscriptions.Handle(handle)
 	cached := cache.Tree{Handle: handle, Epoch: d.Subscriptions.DataSync([]byte(handle))}
 	if cached.Epoch == 0 {
 		return nil, cache.ErrOff
 	}
-	var err error
-	cluster, group, topic := d.Cluster, d.Names.CacheGroup(), d.Names.CacheInput()
-	load, partition := cache.Input{Tree: cached, Load: true}, kafka.Partition{Topic: topic, Number: cache.PartitionOf(handle)}
-	recent, timeErr := cluster.OffsetAt(ctx, partition, time.Now().Add(-since))
-	if load.Since, err = cluster.Committed(ctx, group, partition); err != nil || timeErr != nil {
-		return nil, errors.Join(err, timeErr)
+	load, err := d.BeginLoad(ctx, cached, since)
+	if err != nil {
+		return nil, err
 	}
-	if since > 0 && recent >= 0 {
+	return d.FinishLoad(ctx, load, data)
+}
+
+// BeginLoad is the half of LoadCache that settles from where events go on top. The data may be read after it.
+func (d Deployment) BeginLoad(ctx context.Context, cached cache.Tree, since time.Duration) (load cache.Input, err error) {
+	load = cache.Input{Tree: cached, Load: true}
+	partition := kafka.Partition{Topic: d.Names.CacheInput(), Number: cache.PartitionOf(cached.Handle)}
+	if load.Since, err = d.Cluster.Committed(ctx, d.Names.CacheGroup(), partition); err != nil || since <= 0 {
+		return load, err
+	}
+	recent, err := d.Cluster.OffsetAt(ctx, partition, time.Now().Add(-since))
+	if recent >= 0 {
 		load.Since = min(load.Since, recent)
 	}
+	return load, err
+}
+
+// FinishLoad is the half of LoadCache that sends the data.
+func (d Deployment) FinishLoad(ctx context.Context, load cache.Input, data []byte) (*kafka.Record, error) {
+	cluster, group, topic := d.Cluster, d.Names.CacheGroup(), d.Names.CacheInput()
 	record := cache.Encode(topic, load, data)
 	if err := cluster.WriteLarge(ctx, record); err != nil {
 		return nil, err
@@ -107,6 +122,7 @@ func (d Deployment) LoadCache(ctx context.Context, handle string, data []byte, s
 
 // ReadCache gives a cached node from the cache table itself, with no replica's help.
 func (d Deployment) ReadCache(ctx context.Context, q cache.Query) ([]byte, error) {
+	q.Handle = d.Subscriptions.Handle(q.Handle)
 	epoch := d.Subscriptions.DataSync([]byte(q.Handle))
 	if epoch == 0 {
 		return nil, cache.ErrOff

@@ -13,6 +13,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/metrics"
+	"github.com/cmrelay/cmrelay/internal/ncmp"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/processor"
 	"github.com/cmrelay/cmrelay/tables"
@@ -23,6 +24,9 @@ type Replica struct {
 	cfg     settings.Config
 	log     *slog.Logger
 	metrics *metrics.Metrics
+
+	ncmp        *ncmp.Client // nil without its URL
+	ncmpMetrics *metrics.NCMP
 
 	started         bool // once, in this process
 	lifecycleWarned bool
@@ -37,6 +41,9 @@ func New(cfg settings.Config, log *slog.Logger, registry prometheus.Registerer) 
 	r := &Replica{cfg: cfg, log: log}
 	r.setProblem(errors.New("connecting to the brokers"))
 	r.metrics = metrics.New(registry, cfg.Names, r.State)
+	if at := cfg.NCMP; at.URL != "" {
+		r.ncmp, r.ncmpMetrics = ncmp.NewClient(at.URL, at.Username, at.Password), metrics.NewNCMP(registry)
+	}
 	r.cfg.Connection.Throttled = r.onThrottle()
 	return r
 }

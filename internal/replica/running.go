@@ -76,6 +76,9 @@ func (r *Replica) runOnce(ctx context.Context) error {
 	if now.env.Lifecycle != nil {
 		group.Go(func() error { r.followLifecycle(runCtx, now); return nil })
 	}
+	if r.cfg.Roles.Subscriptions && r.ncmp != nil {
+		group.Go(func() error { r.readNCMP(runCtx, now); return nil })
+	}
 	if r.cfg.Roles.Cache {
 		group.Go(func() error { r.runCache(runCtx, now); return nil })
 	}

@@ -14,6 +14,7 @@ type Config struct {
 	Connection kafka.Connection
 	Names      topics.Names
 	Roles      Roles
+	NCMP       NCMP
 
 	// TellPlugins is the plugins' format, and empty when it is off.
 	TellPlugins string

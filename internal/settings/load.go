@@ -54,7 +54,7 @@ func Load(from Sources) (*Settings, error) {
 		}
 	}
 	if len(faults) == 0 {
-		faults = append(faults, s.Names.Check(), s.checkPlugins(), s.secureWithTLS(), s.secureWithSASL(), s.secureHTTP())
+		faults = append(faults, s.Names.Check(), s.checkPlugins(), s.secureWithTLS(), s.secureWithSASL(), s.secureHTTP(), s.checkNCMP())
 	}
 	if err := errors.Join(faults...); err != nil {
 		return nil, err
@@ -108,6 +108,8 @@ func isMistake(key spring.Key, table []Setting) bool {
 		return false
 	case prefixed:
 		return true
+	case section == "ncmp" && nested: // NCMP has this section too.
+		return slices.ContainsFunc(table, func(s Setting) bool { return s.Name == strings.ReplaceAll(name, ".", "-") })
 	case nested:
 		return slices.ContainsFunc(table, func(s Setting) bool { return strings.HasPrefix(s.Name+"-", section+"-") })
 	}

@@ -53,10 +53,12 @@ func integer(into *int, least, most int) func(string) error {
 	}
 }
 
-func duration(into *time.Duration) func(string) error {
+func duration(into *time.Duration) func(string) error { return durationUpTo(into, 1) }
+
+func durationUpTo(into *time.Duration, hours int) func(string) error {
 	return func(text string) (err error) {
-		if *into, err = time.ParseDuration(text); err != nil || *into < 100*time.Millisecond || *into > time.Hour {
-			return errors.New("use a time from 100ms to 1h, with its unit, as in 10s")
+		if *into, err = time.ParseDuration(text); err != nil || *into < 100*time.Millisecond || *into > time.Duration(hours)*time.Hour {
+			return fmt.Errorf("use a time from 100ms to %dh, with its unit, as in 10s", hours)
 		}
 		return nil
 	}

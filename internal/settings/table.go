@@ -26,6 +26,7 @@ type Settings struct {
 	password            string
 	saslPasswordFile    string
 	httpPasswordFile    string
+	ncmpPasswordFile    string
 }
 
 // Section groups settings. Every command takes those of Connection and Topics.
@@ -33,11 +34,12 @@ type Section string
 
 // The sections.
 const (
-	Connection Section = "Connection"
-	Topics     Section = "Topics"
-	Processing Section = "Processing"
-	Plugins    Section = "Plugins"
-	Operation  Section = "HTTP and logs"
+	Connection  Section = "Connection"
+	Topics      Section = "Topics"
+	Processing  Section = "Processing"
+	Plugins     Section = "Plugins"
+	ReadingNCMP Section = "Reading from NCMP"
+	Operation   Section = "HTTP and logs"
 )
 
 // Setting is a row of the table.
@@ -80,6 +82,7 @@ func (s *Settings) table() (rows []Setting) {
 	add(Topics, s.topics()...)
 	add(Processing, s.processing()...)
 	add(Plugins, s.plugins()...)
+	add(ReadingNCMP, s.ncmp()...)
 	add(Operation, s.operation()...)
 	return rows
 }

@@ -49,6 +49,23 @@ func (n ncmp) read(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(node)
 }
 
+// state always says READY, because cmrelay can work with any device that it knows.
+func (n ncmp) state(w http.ResponseWriter, r *http.Request) {
+	on, loaded, err := n.replica.SyncState(r.Context(), r.PathValue("id"))
+	if err != nil {
+		ncmpError(w, fmt.Errorf("cm-handle %.100q: %w", r.PathValue("id"), err))
+		return
+	}
+	syncState := "NONE_REQUESTED"
+	if loaded {
+		syncState = "SYNCHRONIZED"
+	} else if on {
+		syncState = "UNSYNCHRONIZED"
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = fmt.Fprintf(w, `{"state":{"cmHandleState":"READY","dataSyncEnabled":%t,"dataSyncState":{"operational":{"syncState":%q}}}}`, on, syncState)
+}
+
 func switchIn(r *http.Request, name, fallback string) (bool, error) {
 	if r.URL.Query().Has(name) {
 		fallback = r.URL.Query().Get(name)
@@ -65,6 +82,8 @@ func ncmpError(w http.ResponseWriter, err error) {
 	switch {
 	case errors.Is(err, cache.ErrInvalid):
 		status, message = http.StatusBadRequest, "The request is not valid"
+	case errors.Is(err, replica.ErrUnknownDevice):
+		status, message = http.StatusNotFound, "Cm handle not found"
 	case errors.Is(err, cache.ErrOff), errors.Is(err, tree.ErrNotFound):
 		status, message = http.StatusNotFound, "DataNode not found"
 	}

@@ -48,6 +48,7 @@ func routes(ctx context.Context, address net.Addr, cfg settings.HTTP, replica *r
 	pages.HandleFunc("GET /goka/libraries/{file}", serveLibrary)
 	pages.HandleFunc("PUT /ncmp/v1/ch/{id}/data-sync", ncmp{replica}.setDataSync)
 	pages.HandleFunc("GET /ncmp/v1/ch/{id}/data/ds/{datastore}", ncmp{replica}.read)
+	pages.HandleFunc("GET /ncmp/v1/ch/{id}/state", ncmp{replica}.state)
 	if cfg.Pprof {
 		pages.HandleFunc("/debug/pprof/", pprof.Index)
 		pages.HandleFunc("/debug/pprof/profile", pprof.Profile)

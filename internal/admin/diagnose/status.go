@@ -16,6 +16,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/loss"
+	"github.com/cmrelay/cmrelay/internal/ncmp"
 	"github.com/cmrelay/cmrelay/internal/plugins"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
@@ -30,6 +31,7 @@ type Status struct {
 	DeadLetters   int               `json:"deadLettersLastHour"`
 	Losses        []loss.Loss       `json:"losses"`
 	Plugins       []plugins.Summary `json:"plugins,omitempty"`
+	NCMP          *ncmp.Report      `json:"ncmp,omitempty"`
 }
 
 // Stage is a consumer group at work on a topic.
@@ -88,6 +90,9 @@ func ReadStatus(ctx context.Context, cfg settings.Config) (Status, error) {
 	}
 	if err == nil {
 		status.Stages, err = Stages(ctx, cfg)
+	}
+	if err == nil {
+		status.NCMP, err = admin.ReadNCMPReport(ctx, cfg)
 	}
 	return status, err
 }

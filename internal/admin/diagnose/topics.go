@@ -43,6 +43,9 @@ func (d *doctor) checkTopics(ctx context.Context) error {
 		needs = append(needs, given(names.PluginRequest, "--plugin-request-topic", kadm.OpWrite), given(names.PluginResponse, "--plugin-response-topic", kadm.OpRead))
 		own = append(own, names.OwnPlugins()...)
 	}
+	if d.cfg.NCMP.URL != "" {
+		own = append(own, names.OwnNCMPReads())
+	}
 	if d.cfg.SplitPartitions > 0 || d.exists(ctx, names.Split()) {
 		split := names.OwnSplit(max(1, d.cfg.SplitPartitions))
 		// A replica gives the safe steps to other partitions. Kafka's default retention stands in for the source's.

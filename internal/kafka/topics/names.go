@@ -79,6 +79,9 @@ func (n Names) Held() string { return n.Group + "-held" }
 // Replayed holds a ledger of the dead letters that were replayed.
 func (n Names) Replayed() string { return n.Group + "-replayed" }
 
+// NCMPReads holds a report of each read of NCMP's inventory.
+func (n Names) NCMPReads() string { return n.Group + "-ncmp-reads" }
+
 // Losses holds lasting notes of what was lost.
 func (n Names) Losses() string { return n.Group + "-losses" }
 
@@ -104,7 +107,7 @@ func (n Names) Given() []string {
 
 func (n Names) ownNames() []string {
 	return []string{
-		n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.CacheInput(), n.CacheTable(),
+		n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.CacheInput(), n.CacheTable(), n.NCMPReads(),
 		n.DeadLetters(), n.Held(), n.Split(), n.Replayed(), n.Losses(), n.SchemasTable(), n.DevicesInput(), n.DevicesTable(),
 		n.PluginsInput(), n.PluginsTable(),
 	}

@@ -35,6 +35,11 @@ func (n Names) OwnSchemas() kafka.OwnTopic {
 	return kafka.OwnTopic{Name: n.SchemasTable(), Partitions: 1, Compacted: true}
 }
 
+// OwnNCMPReads is made only by a replica that reads NCMP.
+func (n Names) OwnNCMPReads() kafka.OwnTopic {
+	return kafka.OwnTopic{Name: n.NCMPReads(), Partitions: 1, Retention: week}
+}
+
 // OwnSplit is the split topic. It takes any event that a worker can write, since an event that
 // fitted the source when compressed may be far larger here.
 func (n Names) OwnSplit(partitions int) kafka.OwnTopic {

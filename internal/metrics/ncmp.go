@@ -1,0 +1,47 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// NCMP counts a replica's work with NCMP's REST API. Only a replica that has its URL has these.
+type NCMP struct {
+	reads, loads *prometheus.CounterVec
+
+	LastWholeRead, TagsWithoutSchema, LoadsWaiting prometheus.Gauge
+}
+
+// NewNCMP registers them.
+func NewNCMP(registry prometheus.Registerer) *NCMP {
+	with := promauto.With(registry)
+	gauge := func(name, help string) prometheus.Gauge {
+		return with.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+	}
+	tries := func(name, help string) *prometheus.CounterVec {
+		counters := with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"outcome"})
+		counters.WithLabelValues("ok")
+		counters.WithLabelValues("failed")
+		return counters
+	}
+	return &NCMP{
+		reads:             tries("cmrelay_ncmp_reads_total", "Reads of NCMP's inventory."),
+		loads:             tries("cmrelay_ncmp_loads_total", "Tries to read a device through NCMP and load its data."),
+		LastWholeRead:     gauge("cmrelay_ncmp_last_whole_read_timestamp_seconds", "When NCMP's inventory was last read whole, as far as this replica knows; 0 if never."),
+		TagsWithoutSchema: gauge("cmrelay_ncmp_tags_without_schema", "Module set tags that have devices and no schema; 0 on the replicas that don't fetch them."),
+		LoadsWaiting:      gauge("cmrelay_ncmp_loads_waiting", "Devices in this replica's partitions of the cache that have data sync on and were never loaded."),
+	}
+}
+
+// Read counts a read of the inventory.
+func (m *NCMP) Read(err error) { m.reads.WithLabelValues(outcome(err)).Inc() }
+
+// Load counts a try to load a device.
+func (m *NCMP) Load(err error) { m.loads.WithLabelValues(outcome(err)).Inc() }
+
+func outcome(err error) string {
+	if err != nil {
+		return "failed"
+	}
+	return "ok"
+}

@@ -1,0 +1,150 @@
+// Package ncmp reads the inventory, schemas and devices' data from NCMP's REST API, and works out what cmrelay lacks of
+// them. It knows no Kafka.
+package ncmp
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	// maxSilence is long, because NCMP builds a whole search result before it sends the first byte.
+	maxSilence = 5 * time.Minute
+	// maxAnswerTime ends an answer that trickles in.
+	maxAnswerTime = 30 * time.Minute
+	maxRedirects  = 5
+	maxErrorBytes = 64 << 10
+)
+
+// ErrLogin is for a user name or password that is wrong, missing, or not allowed to read.
+var ErrLogin = errors.New("the login was refused: check --ncmp-username and CMRELAY_NCMP_PASSWORD")
+
+// Client asks one NCMP. Its errors hold neither the password nor the text of an answer.
+type Client struct {
+	base               string
+	username, password string
+	http               *http.Client
+	silence, whole     time.Duration
+}
+
+// NewClient takes the URL below which NCMP has /ncmp and /ncmpInventory. Without a user name, it doesn't log in.
+func NewClient(base, username, password string) *Client {
+	return &Client{
+		base: strings.TrimRight(base, "/"), username: username, password: password,
+		http: &http.Client{CheckRedirect: staysHere}, silence: maxSilence, whole: maxAnswerTime,
+	}
+}
+
+// staysHere also counts another port or scheme as another host, so that the password goes nowhere else.
+func staysHere(next *http.Request, earlier []*http.Request) error {
+	if first := earlier[0].URL; next.URL.Scheme != first.Scheme || !strings.EqualFold(next.URL.Host, first.Host) {
+		return fmt.Errorf("a redirect to %.100q is not followed: if NCMP is there, correct --ncmp-url", next.URL.Scheme+"://"+next.URL.Host)
+	}
+	if len(earlier) > maxRedirects {
+		return errors.New("there are too many redirects")
+	}
+	return nil
+}
+
+// statusError is an answer other than 200.
+type statusError struct {
+	code int
+	// details is set if the answer is NCMP's own 404, and not a proxy's. It is never shown.
+	details string
+}
+
+func (e statusError) Error() string {
+	return strings.TrimSpace(fmt.Sprint("the answer is ", e.code, " ", http.StatusText(e.code)))
+}
+
+func refusal(answer *http.Response) error {
+	if answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden {
+		return ErrLogin
+	}
+	var body struct{ Status, Details string }
+	if json.NewDecoder(io.LimitReader(answer.Body, maxErrorBytes)).Decode(&body) != nil || body.Status != "404 NOT_FOUND" {
+		body.Details = ""
+	}
+	return statusError{answer.StatusCode, body.Details}
+}
+
+// ask hands read the body of an answer of at most limit bytes. With a query, it is a POST.
+func (c *Client) ask(ctx context.Context, route, query string, limit int64, read func(io.Reader) error) (err error) {
+	method := http.MethodGet
+	if query != "" {
+		method = http.MethodPost
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, c.whole, fmt.Errorf("the answer takes more than %v", c.whole))
+	defer cancel()
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	defer func() {
+		if failed, ok := errors.AsType[*url.Error](err); ok {
+			err = failed.Err // Its own text has the URL, which a redirect may have chosen.
+		}
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		if err != nil {
+			err = fmt.Errorf("%s %.200s: %w", method, route, err)
+		}
+	}()
+	request, err := http.NewRequestWithContext(ctx, method, c.base+route, strings.NewReader(query))
+	if err != nil {
+		return err
+	}
+	if request.Header.Set("Accept", "application/json"); query != "" {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	if c.username != "" {
+		request.SetBasicAuth(c.username, c.password)
+	}
+	silence := time.AfterFunc(c.silence, func() { stop(fmt.Errorf("NCMP has sent nothing for %v", c.silence)) })
+	defer silence.Stop()
+	answer, err := c.http.Do(request)
+	if err != nil {
+		return err
+	}
+	defer answer.Body.Close()
+	if answer.StatusCode != http.StatusOK {
+		return refusal(answer)
+	}
+	err = read(watched{http.MaxBytesReader(nil, answer.Body, limit), silence, c.silence})
+	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return fmt.Errorf("%w: the limit is %d MiB", errTooLarge, limit>>20)
+	}
+	return err
+}
+
+var errTooLarge = errors.New("the answer is too large")
+
+// watched runs the timer only during reads, so that a slow reader isn't taken for a silent NCMP.
+type watched struct {
+	body     io.Reader
+	timer    *time.Timer
+	patience time.Duration
+}
+
+func (w watched) Read(into []byte) (int, error) {
+	w.timer.Reset(w.patience)
+	defer w.timer.Stop()
+	return w.body.Read(into)
+}
+
+func get[T any](ctx context.Context, c *Client, route string, limit int64) (value T, err error) {
+	err = c.ask(ctx, route, "", limit, func(body io.Reader) error {
+		text, err := io.ReadAll(body)
+		if err == nil && json.Unmarshal(text, &value) != nil {
+			return errors.New("the answer is cut short, or is not NCMP's JSON")
+		}
+		return err
+	})
+	return value, err
+}

@@ -1,0 +1,109 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cmrelay/cmrelay/internal/cache"
+	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/ncmp"
+)
+
+// loader reads devices through NCMP and loads them. Each replica sees to its own partitions of the cache.
+type loader struct {
+	*Replica
+	now   *running
+	cache *runningCache
+	// loaded spares the store a look at each of them twice a second.
+	loaded map[cache.Tree]bool
+}
+
+func (r *Replica) loadFromNCMP(ctx context.Context, now *running, c *runningCache) {
+	defer r.ncmpMetrics.LoadsWaiting.Set(0)
+	l := &loader{Replica: r, now: now, cache: c, loaded: map[cache.Tree]bool{}}
+	ncmp.Loads[cache.Tree]{Wanted: l.wanted, Load: l.load, Log: r.log}.Run(ctx)
+}
+
+func (l *loader) wanted() (trees []cache.Tree) {
+	if l.now.loaded() != nil {
+		return nil
+	}
+	subscriptions, own := l.now.env.Subscriptions, l.cache.processor.Group.Partitions()
+	if len(l.loaded) > subscriptions.Synced() {
+		clear(l.loaded) // It has epochs that are over.
+	}
+	for handle, epoch := range subscriptions.Epochs() {
+		cached := cache.Tree{Handle: handle, Epoch: epoch}
+		if l.loaded[cached] || !slices.Contains(own, kafka.Partition{Topic: l.cfg.Names.CacheInput(), Number: cache.PartitionOf(handle)}) {
+			continue
+		}
+		if load, err := l.cache.store.LoadOf(cached); load != 0 {
+			l.loaded[cached] = true
+		} else if err == nil { // The processor reports a file that fails.
+			trees = append(trees, cached)
+		}
+	}
+	l.ncmpMetrics.LoadsWaiting.Set(float64(len(trees)))
+	return trees
+}
+
+func (l *loader) load(ctx context.Context, cached cache.Tree) error {
+	// Another replica, or an operator, may just have loaded it.
+	if done, err := l.done(ctx, cached); done || err != nil {
+		return err
+	}
+	err := l.readAndLoad(ctx, cached)
+	if ctx.Err() == nil {
+		l.ncmpMetrics.Load(err)
+	}
+	if err != nil {
+		return fmt.Errorf("cm-handle %.100q: %w", cached.Handle, err)
+	}
+	return nil
+}
+
+func (l *loader) readAndLoad(ctx context.Context, cached cache.Tree) error {
+	// The device has every change that the cache has applied before it is read. All later ones go on top.
+	deployment := l.now.deployment()
+	load, err := deployment.BeginLoad(ctx, cached, 0)
+	if err != nil {
+		return err
+	}
+	data, err := l.ncmp.Data(ctx, cached.Handle)
+	if err != nil {
+		return err
+	}
+	if err := cache.CheckLoad(data, l.cfg.ListKeys); err != nil {
+		return fmt.Errorf("the answer is not a device's data: %w", err)
+	}
+	if done, err := l.done(ctx, cached); done || err != nil {
+		return err
+	}
+	// This waits for as long as the cache takes, since sending the data again would only add to its work.
+	applied, err := deployment.FinishLoad(ctx, load, data)
+	if err != nil {
+		return err
+	}
+	if done, err := l.done(ctx, cached); done || err != nil {
+		return err
+	} else if applied == nil {
+		return errors.New("the data was sent, and no replica reads the cache's input now")
+	}
+	return errors.New("the cache has set the data aside: see cmrelay dead-letters list")
+}
+
+// done reports whether a tree is loaded, or its epoch is over, by the tables as they are now.
+func (l *loader) done(ctx context.Context, cached cache.Tree) (bool, error) {
+	if err := l.now.withCache(l.cache).CatchUp(ctx, l.now.env.Cluster); err != nil {
+		return false, err
+	}
+	load, err := l.cache.store.LoadOf(cached)
+	return load != 0 || l.now.env.Subscriptions.DataSync([]byte(cached.Handle)) != cached.Epoch, err
+}
+
+func (now *running) withCache(c *runningCache) follow.Tables {
+	return append(slices.Clip(now.followed), c.store.Table(now.env.Names))
+}

@@ -1,0 +1,184 @@
+package replica
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/admin"
+	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/ncmp"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
+	"github.com/cmrelay/cmrelay/processor"
+)
+
+const (
+	ncmpLookInterval = 250 * time.Millisecond
+	// pluginsInterval is how soon the plugins' lists may be read again, for a device that a lifecycle event has brought.
+	pluginsInterval = 10 * time.Second
+	// kafkaPatience ends a wait for a write, so that it is reported and tried again.
+	kafkaPatience = 5 * time.Minute
+)
+
+// ncmpReader reads the inventory and the schemas from NCMP. Only the replica that keeps the inventory does, which the
+// brokers choose. If two do for a moment, they write the same.
+type ncmpReader struct {
+	*Replica
+	now       *running
+	inventory ncmp.Inventory
+	schemas   ncmp.Schemas
+	// nextRead outlasts a rebalance, which is no reason to ask NCMP again.
+	nextRead time.Time
+}
+
+func (r *Replica) readNCMP(ctx context.Context, now *running) {
+	n := &ncmpReader{Replica: r, now: now}
+	n.inventory = ncmp.Inventory{Client: r.ncmp, Known: now.env.Subscriptions, Write: n.writeDevices, Log: r.log}
+	n.schemas = ncmp.Schemas{Client: r.ncmp, Known: now.env.Subscriptions, Store: n.storeSchema, Log: r.log}
+	for range every(ctx, ncmpLookInterval) {
+		if now.loaded() != nil || !now.keepsInventory() {
+			continue
+		}
+		turn, end := context.WithCancel(ctx)
+		var work sync.WaitGroup
+		work.Go(func() { n.readInventory(turn) })
+		work.Go(func() { n.fetchSchemas(turn) })
+		for kafka.Sleep(ctx, ncmpLookInterval) && now.keepsInventory() { //nolint:revive // It only waits.
+		}
+		end()
+		work.Wait()
+	}
+}
+
+func (now *running) keepsInventory() bool {
+	return slices.ContainsFunc(now.processors, func(p processor.Processor) bool {
+		return p.Group.Name() == now.env.Names.DevicesGroup() && len(p.Group.Partitions()) > 0
+	})
+}
+
+func (now *running) deployment() admin.Deployment {
+	return admin.Deployment{Cluster: now.env.Cluster, Names: now.env.Names, Subscriptions: now.env.Subscriptions}
+}
+
+func (now *running) catchUp(ctx context.Context) error {
+	return now.followed.CatchUp(ctx, now.env.Cluster)
+}
+
+func (n *ncmpReader) readInventory(ctx context.Context) {
+	var report ncmp.Report
+	if stored, _ := admin.ReadNCMPReport(ctx, n.cfg); stored != nil { // Without it, only the time of the last whole read is lost.
+		report = *stored
+	}
+	waits, interval := kafka.NewBackoff(), n.cfg.NCMP.SyncInterval
+	waits.MaxInterval = interval
+	var plugins pluginsWatch
+	for range every(ctx, ncmpLookInterval) {
+		n.ncmpMetrics.LastWholeRead.Set(float64(max(0, report.LastWhole.Unix())))
+		if time.Now().Before(n.nextRead) {
+			n.readPluginsOfNewDevices(ctx, &plugins)
+			continue
+		}
+		devices, err := n.readOnce(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		wait := interval
+		if n.ncmpMetrics.Read(err); err != nil {
+			wait = min(interval, waits.NextBackOff())
+			n.log.Warn("NCMP's inventory was not read whole", "error", err, "retry_in", wait.String())
+		} else {
+			waits.Reset()
+			n.log.Info("read NCMP's inventory", "devices", devices)
+		}
+		n.nextRead, report = time.Now().Add(wait), report.After(devices, err)
+		if err := n.writeReport(ctx, report); err != nil && ctx.Err() == nil {
+			n.log.Warn("cmrelay status won't know of this read of NCMP", "error", err)
+		}
+	}
+}
+
+func (n *ncmpReader) readOnce(ctx context.Context) (devices int, err error) {
+	if err = n.now.catchUp(ctx); err == nil {
+		devices, err = n.inventory.Read(ctx)
+	}
+	if err == nil {
+		err = n.inventory.ReadPlugins(ctx, n.cfg.Plugins)
+	}
+	return devices, err
+}
+
+// pluginsWatch remembers the devices that no plugin's list had, so that they don't lead to one read after another.
+type pluginsWatch struct {
+	next    time.Time
+	unowned map[string]bool
+}
+
+// readPluginsOfNewDevices spares them the wait for the next whole read. A lone plugin owns them anyway.
+func (n *ncmpReader) readPluginsOfNewDevices(ctx context.Context, w *pluginsWatch) {
+	if len(n.cfg.Plugins) < 2 || time.Now().Before(w.next) {
+		return
+	}
+	defer func() { w.next = time.Now().Add(pluginsInterval) }()
+	unowned, anyNew := map[string]bool{}, false
+	for handle, facts := range n.now.env.Subscriptions.Devices() {
+		if facts.Plugin == "" {
+			unowned[handle], anyNew = true, anyNew || !w.unowned[handle]
+		}
+	}
+	if anyNew {
+		if err := n.inventory.ReadPlugins(ctx, n.cfg.Plugins); err != nil {
+			n.log.Warn("the plugins of new devices were not read from NCMP", "error", err)
+			return
+		}
+	}
+	w.unowned = unowned
+}
+
+func (n *ncmpReader) writeDevices(ctx context.Context, changes map[string]inventory.Change) error {
+	ctx, cancel := context.WithTimeout(ctx, kafkaPatience)
+	defer cancel()
+	if err := n.now.deployment().ChangeDevices(ctx, maps.All(changes)); err != nil {
+		return err
+	}
+	return n.now.catchUp(ctx)
+}
+
+func (n *ncmpReader) writeReport(ctx context.Context, report ncmp.Report) error {
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	topic := n.cfg.Names.OwnNCMPReads()
+	if err := n.now.env.Cluster.Ensure(ctx, topic); err != nil {
+		return err
+	}
+	value, _ := versioned.Marshal(report) // Times, strings and numbers always encode.
+	return n.now.env.Cluster.Write(ctx, &kafka.Record{Topic: topic.Name, Value: value})
+}
+
+func (n *ncmpReader) fetchSchemas(ctx context.Context) {
+	defer n.ncmpMetrics.TagsWithoutSchema.Set(0)
+	for range every(ctx, ncmpLookInterval) {
+		tags := n.now.env.Subscriptions.TagsWithoutSchema()
+		n.ncmpMetrics.TagsWithoutSchema.Set(float64(len(tags)))
+		n.schemas.Fetch(ctx, tags)
+	}
+}
+
+func (n *ncmpReader) storeSchema(ctx context.Context, tag string, outline schema.Outline) error {
+	ctx, cancel := context.WithTimeout(ctx, kafkaPatience)
+	defer cancel()
+	// An operator may have added one during the fetch.
+	if err := n.now.catchUp(ctx); err != nil || !slices.Contains(n.now.env.Subscriptions.TagsWithoutSchema(), tag) {
+		return err
+	}
+	err := admin.SetSchema(ctx, n.cfg, tag, &outline)
+	if kafka.TooLarge(err) {
+		return fmt.Errorf("%w: %w", ncmp.ErrUnusable, err)
+	}
+	return errors.Join(err, n.now.catchUp(ctx))
+}
