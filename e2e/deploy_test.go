@@ -60,6 +60,7 @@ func TestEachAlertHasARuleTestAndARunbookEntry(t *testing.T) {
 
 func TestRulesDashboardAndManualNameTheMetricsOfARealScrape(t *testing.T) {
 	d := deploy(t, "A", "B")
+	withNCMP(t, d)
 	d.Start()
 	tr := newTraffic(t, d)
 	breakTopic(t, d, "deleted", d.Topic("A"))

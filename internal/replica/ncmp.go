@@ -20,8 +20,6 @@ import (
 
 const (
 	ncmpLookInterval = 250 * time.Millisecond
-	// pluginsInterval is how soon the plugins' lists may be read again, for a device that a lifecycle event has brought.
-	pluginsInterval = 10 * time.Second
 	// kafkaPatience ends a wait for a write, so that it is reported and tried again.
 	kafkaPatience = 5 * time.Minute
 )
@@ -124,7 +122,7 @@ func (n *ncmpReader) readPluginsOfNewDevices(ctx context.Context, w *pluginsWatc
 	if len(n.cfg.Plugins) < 2 || time.Now().Before(w.next) {
 		return
 	}
-	defer func() { w.next = time.Now().Add(pluginsInterval) }()
+	start := time.Now()
 	unowned, anyNew := map[string]bool{}, false
 	for handle, facts := range n.now.env.Subscriptions.Devices() {
 		if facts.Plugin == "" {
@@ -134,10 +132,12 @@ func (n *ncmpReader) readPluginsOfNewDevices(ctx context.Context, w *pluginsWatc
 	if anyNew {
 		if err := n.inventory.ReadPlugins(ctx, n.cfg.Plugins); err != nil {
 			n.log.Warn("the plugins of new devices were not read from NCMP", "error", err)
+			w.next = time.Now().Add(time.Minute)
 			return
 		}
 	}
-	w.unowned = unowned
+	// While thousands of devices are registered, this takes at most a tenth of the time.
+	w.unowned, w.next = unowned, time.Now().Add(max(time.Second, 9*time.Since(start)))
 }
 
 func (n *ncmpReader) writeDevices(ctx context.Context, changes map[string]inventory.Change) error {

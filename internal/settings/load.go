@@ -109,7 +109,7 @@ func isMistake(key spring.Key, table []Setting) bool {
 	case prefixed:
 		return true
 	case section == "ncmp" && nested: // NCMP has this section too.
-		return slices.ContainsFunc(table, func(s Setting) bool { return s.Name == strings.ReplaceAll(name, ".", "-") })
+		return false
 	case nested:
 		return slices.ContainsFunc(table, func(s Setting) bool { return strings.HasPrefix(s.Name+"-", section+"-") })
 	}

@@ -98,6 +98,12 @@ func TestNCMPSecurity(t *testing.T) {
 	}
 }
 
+func TestNCMPIsReadOnlyIfThatIsAskedFor(t *testing.T) {
+	if s := load(t, Sources{File: ncmpFile, Environ: []string{"NCMP_URL=http://cps", "NCMP_USERNAME=u"}}); s.NCMP != (NCMP{SyncInterval: 10 * time.Minute}) {
+		t.Errorf("got %+v", s.NCMP)
+	}
+}
+
 func TestPasswordFile(t *testing.T) {
 	s := load(t, Sources{
 		Flags:   map[string]string{"sasl-mechanism": "plain", "sasl-username": "u", "sasl-password-file": file(t, "\ufeff s3cret\r\n")},
@@ -139,7 +145,6 @@ func TestMistakes(t *testing.T) {
 		"ncmp-url: http://u:s3cret@cps":                             "has a login in it",
 		"ncmp-url: http://u:s3cret/@cps":                            "use a URL such as",
 		"ncmp-url: http://cps\nncmp-username: u":                    "both or neither",
-		"ncmp: {url: http://cps}":                                   "ncmp.url",
 		"http-username: u":                                          "both or neither",
 		"spring.kafka.security.protocol: X":                         "PLAINTEXT",
 		"spring.kafka.security.protocol: SASL_SSL":                  "Kerberos",
