@@ -38,10 +38,13 @@ type Feed struct {
 	applied map[kafka.Partition]int64
 	// waiting is when the present wait began. It can outlast a call.
 	waiting time.Time
-	// missed has the ends at which a wait was given up. From retry on, the stages are asked whether they have passed them.
-	missed map[kafka.Partition]int64
+	// missed is set when a wait is given up. From retry on, the stages are asked whether they have passed it.
+	missed *inputEnds
 	retry  time.Time
 }
+
+// inputEnds is where each stage's topic ended.
+type inputEnds struct{ first, second map[kafka.Partition]int64 }
 
 // Use names the topic as it is now. One without partitions can't be read. Any difference forgets all offsets.
 func (f *Feed) Use(topic kafka.Topic) {
@@ -137,10 +140,16 @@ func (f *Feed) await(ctx context.Context, cluster *kafka.Cluster, ends map[kafka
 	if !passed && ctx.Err() != nil {
 		return false, ctx.Err()
 	}
+	missed := inputEnds{first: ends}
+	if !passed {
+		soon, cancel := context.WithTimeout(ctx, feedTimeout)
+		defer cancel()
+		missed.second, _ = cluster.EndOffsets(soon, kafka.Partition{Topic: f.Second.Topic}) // Without it, the first stage decides.
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.waiting = (time.Time{}); !passed && f.missed == nil {
-		f.missed, f.retry = ends, time.Now().Add(feedRetry)
+		f.missed, f.retry = &missed, time.Now().Add(feedRetry)
 		f.GaveUp()
 	}
 	return passed, nil
@@ -156,12 +165,8 @@ func (f *Feed) worthWaiting(ctx context.Context, cluster *kafka.Cluster) bool {
 	}
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
-	back := f.First.passed(ctx, cluster, missed, f.First.starts(ctx, cluster, missed))
-	if back { // A second stage that is stuck gets no longer than this to show that it isn't.
-		soon, cancel := context.WithTimeout(ctx, feedRetry/2)
-		defer cancel()
-		back = f.Second.awaitEnd(soon, cluster)
-	}
+	back := f.First.passed(ctx, cluster, missed.first, f.First.starts(ctx, cluster, missed.first)) &&
+		f.Second.passed(ctx, cluster, missed.second, f.Second.starts(ctx, cluster, missed.second))
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.retry = time.Now().Add(feedRetry); back {
