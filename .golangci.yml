@@ -102,7 +102,7 @@ linters:
             - pkg: github.com/cmrelay/cmrelay
         state:
           list-mode: lax
-          files: ["${config-path}/tables/**", "${config-path}/internal/cache/**", "${config-path}/internal/follow/**", "${config-path}/internal/forward/**", "${config-path}/internal/loss/**", "${config-path}/internal/plugins/**"]
+          files: ["${config-path}/tables/**", "${config-path}/internal/cache/**", "${config-path}/internal/follow/**", "${config-path}/internal/forward/**", "${config-path}/internal/loss/**", "${config-path}/internal/plugins/**", "${config-path}/internal/stream/**"]
           allow:
             - github.com/cmrelay/cmrelay/codecs
             - github.com/cmrelay/cmrelay/tables
@@ -111,6 +111,7 @@ linters:
             - github.com/cmrelay/cmrelay/internal/plugins
             - github.com/cmrelay/cmrelay/internal/follow
             - github.com/cmrelay/cmrelay/internal/kafka
+            - github.com/cmrelay/cmrelay/internal/stream
             - github.com/cmrelay/cmrelay/internal/subscription
             - github.com/cmrelay/cmrelay/internal/yang
           deny:

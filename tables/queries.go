@@ -32,6 +32,16 @@ type Subscription struct {
 	Job *subscription.Job
 }
 
+// Options gives what a live subscription asks for beside its terms.
+func (s *Subscriptions) Options(id string) subscription.Options {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if r := s.registry[id]; r != nil && r.live {
+		return r.options
+	}
+	return subscription.Options{}
+}
+
 // Subscriber is one subscription's interest in one cm-handle. No filters means every path.
 type Subscriber struct {
 	Subscription string   `json:"subscription"`
@@ -238,13 +248,13 @@ func (s *Subscriptions) CheckRoom(terms subscription.Terms) *subscription.Refusa
 func (s *Subscriptions) LargestRoutes(request subscription.Request) (change, row []byte) {
 	var before []byte
 	var most int
-	for handle, added := range (&Registration{Live: true, Terms: request.Terms}).changes(request.ID) {
+	for handle, added := range (&Registration{Live: true, Terms: request.Terms}).routes(request.ID) {
 		stored := routesRows{s}.Get(handle)
-		if len(handle)+len(added.Add) > len(change) {
-			change = []byte(handle + added.Add)
+		if len(handle)+len(added) > len(change) {
+			change = []byte(handle + added)
 		}
-		if size := len(handle) + len(added.Add) + len(stored); size > most {
-			most, before, row = size, stored, []byte(handle+added.Add)
+		if size := len(handle) + len(added) + len(stored); size > most {
+			most, before, row = size, stored, []byte(handle+added)
 		}
 	}
 	return change, append(row, before...)

@@ -2,11 +2,13 @@ package tables
 
 import (
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 
@@ -28,7 +30,8 @@ type RegistryInput struct {
 
 // Format gives the versions in which it is stored.
 func (i RegistryInput) Format() versioned.Format {
-	return secondFormatIf(i.Request != nil && i.Request.Job != nil)
+	r := i.Request
+	return secondFormatIf(r != nil && (r.Job != nil || !r.Options.IsZero() || r.Kind == subscription.Modify || r.Kind == subscription.Resync))
 }
 
 // secondFormatIf gives version 2 only to a record that the last release would misread.
@@ -43,10 +46,16 @@ func secondFormatIf(needed bool) versioned.Format {
 type Registration struct {
 	Live bool `json:"live"`
 	// Serial tells this subscription from earlier ones with its id.
-	Serial  int64              `json:"serial"`
-	Created time.Time          `json:"created,omitzero"`
-	Terms   subscription.Terms `json:"terms,omitempty"`
-	Job     *subscription.Job  `json:"job,omitempty"`
+	Serial  int64                `json:"serial"`
+	Created time.Time            `json:"created,omitzero"`
+	Terms   subscription.Terms   `json:"terms,omitempty"`
+	Job     *subscription.Job    `json:"job,omitempty"`
+	Options subscription.Options `json:"options,omitzero"`
+	// Modified is the serial of the request that last replaced the terms. It is 0 while they are those of the create.
+	Modified int64       `json:"modified,omitempty"`
+	Sync     stream.Sync `json:"sync,omitzero"`
+	// Ended says why a subscription with notices is over.
+	Ended stream.Reason `json:"ended,omitempty"`
 
 	// Applied has the last request from each partition. The last one of all is at the end, and Refusal is its verdict.
 	Applied []Position            `json:"applied"`
@@ -55,13 +64,15 @@ type Registration struct {
 }
 
 // Format gives the versions in which it is stored.
-func (r Registration) Format() versioned.Format { return secondFormatIf(r.Job != nil) }
+func (r Registration) Format() versioned.Format {
+	return secondFormatIf(r.Job != nil || !r.Options.IsZero() || r.Modified != 0 || r.Sync.Number != 0)
+}
 
 // Checks are what a verdict needs to know of the world.
 type Checks interface {
 	// Client refuses an id from which no legal client topic follows.
 	Client(id string) *subscription.Refusal
-	// Create refuses a new subscription for the state of its topic or of its cm-handles.
+	// Create refuses new terms for the state of their topic or of their cm-handles.
 	Create(request subscription.Request) *subscription.Refusal
 }
 
@@ -89,36 +100,91 @@ func (r *Registration) Apply(input RegistryInput, serial int64, now time.Time, c
 	}
 	r.Applied, r.Changed = append(r.Applied, at), now
 
-	outcome := Outcome{Write: true}
-	if r.Refusal = r.judge(request, checks); r.Refusal == nil {
-		if !r.Live {
-			r.Serial, r.Created, r.Terms, r.Job = serial, now, request.Terms, request.Job
-		}
-		r.Live = request.Kind == subscription.Create
-		// The same terms again send their changes again, which mends a routes table that was lost.
-		outcome.Changes = r.changes(request.ID)
+	before := *r
+	stopped := r.stop(now)
+	if r.Refusal = r.judge(request, now, checks); r.Refusal == nil {
+		r.accept(request, serial, now)
 	}
-	outcome.Reply = r.reply(request)
+	outcome := Outcome{Write: true, Reply: r.reply(request)}
+	// The same terms again send their changes again, which mends a routes table that was lost.
+	if stopped || r.Refusal == nil && request.Kind != subscription.Resync {
+		outcome.Changes = r.changesFrom(&before, request.ID)
+	}
 	return outcome
 }
 
-func (r *Registration) judge(request subscription.Request, checks Checks) *subscription.Refusal {
+func (r *Registration) accept(request subscription.Request, serial int64, now time.Time) {
+	switch kind := request.Kind; {
+	case kind == subscription.Delete:
+		r.end(stream.Deleted)
+	case kind == subscription.Resync && !request.From.IsZero():
+		r.Sync.AskReplay(request, serial, now)
+	case kind == subscription.Resync:
+		r.Sync.AskSnapshots(request, serial, now, request.Terms == nil, request.Terms.Targets())
+	case kind == subscription.Modify || !r.Live:
+		// A client that has all its snapshots needs new ones only where the new terms make a difference.
+		all := kind == subscription.Create || !r.Options.SyncOnStart || r.Sync.Snapshots != nil
+		if r.Modified = serial + 1; kind == subscription.Create {
+			r.Serial, r.Created, r.Modified, r.Sync, r.Ended = serial, now, 0, stream.Sync{}, ""
+		}
+		r.Live, r.Terms, r.Job, r.Options = true, request.Terms, request.Job, request.Options
+		if r.Options.SyncOnStart {
+			r.Sync.AskSnapshots(request, serial, now, all, nil)
+		}
+	}
+}
+
+func (r *Registration) end(reason stream.Reason) {
+	if r.Live, r.Sync = false, (stream.Sync{}); r.Options.Notified() {
+		r.Ended = reason
+	}
+}
+
+// stop ends a subscription whose stop time has come, and reports whether it did.
+func (r *Registration) stop(now time.Time) bool {
+	stopped := r.Live && r.Options.Stopped(now)
+	if stopped {
+		r.end(stream.StopTime)
+		r.Changed = now
+	}
+	return stopped
+}
+
+// Stop is what to do about the stop time, for an input without a request.
+func (r *Registration) Stop(id string, now time.Time) Outcome {
+	if before := *r; r.stop(now) {
+		return Outcome{Write: true, Changes: r.changesFrom(&before, id)}
+	}
+	return Outcome{}
+}
+
+func (r *Registration) judge(request subscription.Request, now time.Time, checks Checks) *subscription.Refusal {
+	kind := request.Kind
 	switch {
-	case r.Live && r.Job.Clientless() && request.Kind == subscription.Delete && request.Refusal != nil && request.Refusal.Reason == subscription.InvalidID:
+	case r.Live && r.Job.Clientless() && kind == subscription.Delete && request.Refusal != nil && request.Refusal.Reason == subscription.InvalidID:
 		return nil // Any delete may end a job whose id names no client.
 	case request.Refusal != nil:
 		return request.Refusal
-	case request.Kind != subscription.Create && request.Kind != subscription.Delete:
-		return subscription.Refuse(subscription.InvalidRequest, "This release does not know requests of the kind %.40q: upgrade every replica first.", request.Kind)
-	case r.Live && (request.Kind == subscription.Delete || r.Terms.Equal(request.Terms) && r.Job.Same(request.Job)):
+	case !kind.HasTerms() && kind != subscription.Delete && kind != subscription.Resync:
+		return subscription.Refuse(subscription.InvalidRequest, "This release does not know requests of the kind %.40q: upgrade every replica first.", kind)
+	case request.Options.Stopped(now):
+		return subscription.Refuse(subscription.InvalidRequest, "The stopTime has passed: give a later one, or leave it out.")
+	case request.From.After(now):
+		return subscription.Refuse(subscription.InvalidRequest, "The time in from is yet to come: give an earlier one.")
+	case !r.Live:
+	case kind == subscription.Resync && r.Job.Clientless():
+		return subscription.Refuse(subscription.InvalidID, "The job's id leads to no client's topic, so there is nowhere to deliver to.")
+	case kind == subscription.Modify:
+		return checks.Create(request)
+	case kind != subscription.Create, r.Terms.Equal(request.Terms) && r.Job.Same(request.Job) && r.Options.Equal(request.Options):
 		return nil
-	case r.Live:
-		return subscription.Refuse(subscription.DuplicateID, "The id exists with other terms: delete it first, or choose another id.")
+	default:
+		return subscription.Refuse(subscription.DuplicateID, "The id exists with other terms: delete it first, modify it, or choose another id.")
 	}
 	if refusal := checks.Client(request.ID); refusal != nil {
 		return refusal
 	}
-	if request.Kind == subscription.Delete {
+	if kind != subscription.Create {
 		return subscription.Refuse(subscription.UnknownID, "No subscription has this id: check it against `cmrelay subscription list`.")
 	}
 	return checks.Create(request)
@@ -126,22 +192,43 @@ func (r *Registration) judge(request subscription.Request, checks Checks) *subsc
 
 func (r *Registration) reply(request subscription.Request) *subscription.Reply {
 	terms := request.Terms
-	if request.Kind == subscription.Delete && r.Refusal == nil {
+	if r.Refusal == nil && (request.Kind == subscription.Delete || terms == nil) {
 		terms = r.Terms
 	}
 	return &subscription.Reply{Kind: request.Kind, ID: request.ID, EventID: request.EventID, Targets: terms.Targets(), Refusal: r.Refusal}
 }
 
-func (r *Registration) changes(id string) iter.Seq2[string, RouteChange] {
+// routes yields a live subscription's entry in the row of each of its targets.
+func (r *Registration) routes(id string) iter.Seq2[string, string] {
 	terms, serial, live := r.Terms, r.Serial, r.Live
-	return func(yield func(string, RouteChange) bool) {
+	return func(yield func(string, string) bool) {
+		if !live {
+			return
+		}
 		_, scopes := terms.Scopes()
 		for _, target := range terms.Targets() {
-			change := RouteChange{Remove: formatRoute(id, serial, scopes[target])}
-			if live {
-				change = RouteChange{Add: change.Remove}
+			if !yield(target, formatRoute(id, serial, scopes[target])) {
+				return
 			}
-			if !yield(target, change) {
+		}
+	}
+}
+
+// changesFrom removes the entries that the subscription had and has no more, and then adds all that it has.
+func (r *Registration) changesFrom(before *Registration, id string) iter.Seq2[string, RouteChange] {
+	old, present, both := before.routes(id), r.routes(id), before.Live && r.Live
+	return func(yield func(string, RouteChange) bool) {
+		var kept map[string]string
+		if both {
+			kept = maps.Collect(present)
+		}
+		for target, route := range old {
+			if kept[target] != route && !yield(target, RouteChange{Remove: route}) {
+				return
+			}
+		}
+		for target, route := range present {
+			if !yield(target, RouteChange{Add: route}) {
 				return
 			}
 		}
@@ -165,6 +252,6 @@ func (r *Registration) Tidy(now time.Time) bool {
 		return true
 	}
 	keep := r.Terms != nil
-	r.Terms, r.Job = nil, nil
+	r.Terms, r.Job, r.Options, r.Modified, r.Ended = nil, nil, subscription.Options{}, 0, ""
 	return keep
 }

@@ -48,6 +48,7 @@ type registered struct {
 	number     int // tells it from all others in this copy
 	tidyAt     time.Time
 	selections selections
+	options    subscription.Options
 	// These have one item for each list of filters. A job without a client has no scopes.
 	filters [][]string
 	scopes  []*match.Scope
@@ -172,6 +173,7 @@ func (s registryRows) count(r *registered, by int) {
 func (s registryRows) register(id string, row Registration, stored []byte) (_ *registered, err error) {
 	s.compiledSubscriptions++
 	r := &registered{stored: stored, live: row.Live, serial: strconv.FormatInt(row.Serial, 10), tidyAt: row.tidyAt(), number: s.compiledSubscriptions}
+	r.options = row.Options
 	if !row.Live {
 		return r, nil
 	}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -52,10 +53,21 @@ func (r *reader) request(kind subscription.Kind, body object) (subscription.Requ
 	if absent(body["subscriptionId"]) || json.Unmarshal(body["subscriptionId"], &request.ID) != nil {
 		return subscription.Request{}, errors.New("the request has no subscriptionId that is a string")
 	}
-	r.only(body, "the request", "subscriptionId", "predicates")
+	if kind == subscription.Resync {
+		r.only(body, "the request", "subscriptionId", "targetFilter", "from")
+		if request.From = r.time(body["from"], "from"); !absent(body["targetFilter"]) {
+			request.Terms = subscription.Terms{{Targets: r.texts(body["targetFilter"], "targetFilter")}}
+		}
+		return r.checked(request), nil
+	}
+	r.only(body, "the request", "subscriptionId", "predicates", "syncOnStart", "notices", "stopTime", "excludedOperations")
 	// ONAP's clients repeat the predicates in a delete, where they mean nothing.
-	if kind == subscription.Create {
+	if kind.HasTerms() {
 		request.Terms = r.terms(body["predicates"])
+		request.Options = subscription.Options{
+			SyncOnStart: r.flag(body["syncOnStart"], "syncOnStart"), Notices: r.flag(body["notices"], "notices"),
+			StopTime: r.time(body["stopTime"], "stopTime"), ExcludedOperations: r.texts(body["excludedOperations"], "excludedOperations"),
+		}
 	}
 	return r.checked(request), nil
 }
@@ -139,10 +151,18 @@ func readMembers(raw json.RawMessage, duplicates jsontext.Options) (object, erro
 func (r *reader) only(members object, at string, known ...string) {
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		if !slices.Contains(known, name) {
-			r.invalid("%s has the unknown member %.80q: it may have only %s", at, name, strings.Join(known, " and "))
+			r.invalid("%s has the unknown member %.80q: it may have only %s", at, name, strings.Join(known[:len(known)-1], ", ")+last(known))
 			return
 		}
 	}
+}
+
+// last ends a list in a sentence.
+func last(names []string) string {
+	if len(names) == 1 {
+		return names[0]
+	}
+	return " and " + names[len(names)-1]
 }
 
 func (r *reader) text(raw json.RawMessage, at string) string {
@@ -151,6 +171,26 @@ func (r *reader) text(raw json.RawMessage, at string) string {
 		r.invalid("%s must be a string", at)
 	}
 	return text
+}
+
+func (r *reader) flag(raw json.RawMessage, at string) (set bool) {
+	if !absent(raw) && json.Unmarshal(raw, &set) != nil {
+		r.invalid("%s must be true or false, without quotes", at)
+	}
+	return set
+}
+
+func (r *reader) time(raw json.RawMessage, at string) time.Time {
+	if absent(raw) {
+		return time.Time{}
+	}
+	// RFC 3339 allows a small "t" and "z". Times are stored in UTC, where the year must still have four digits.
+	parsed, err := time.Parse(time.RFC3339, strings.ToUpper(r.text(raw, at)))
+	if parsed = parsed.UTC(); err != nil || parsed.Year() < 1970 || parsed.Year() > 9999 {
+		r.invalid("%s is %.80s: write a time from 1970 on in RFC 3339, as 2026-01-05T09:00:00Z", at, raw)
+		return time.Time{}
+	}
+	return parsed
 }
 
 func (r *reader) texts(raw json.RawMessage, at string) []string {

@@ -2,6 +2,7 @@
 package request
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -40,10 +41,18 @@ func header(headers []Header, name string) string {
 
 // eventType is the ce_type of a kind's "Request" or "Response".
 func eventType(kind subscription.Kind, leg string) string {
-	if kind == subscription.Delete {
-		return "subscriptionDelete" + leg
+	name := map[subscription.Kind]string{subscription.Delete: "Delete", subscription.Modify: "Modify", subscription.Resync: "Resync"}[kind]
+	return "subscription" + cmp.Or(name, "Create") + leg
+}
+
+// kindOf is the kind that a ce_type names, in any case or spelling. Where it names none, that is a create.
+func kindOf(ceType string) subscription.Kind {
+	for _, kind := range [...]subscription.Kind{subscription.Delete, subscription.Modify, subscription.Resync} {
+		if strings.Contains(strings.ToLower(ceType), string(kind)) {
+			return kind
+		}
 	}
-	return "subscriptionCreate" + leg
+	return subscription.Create
 }
 
 func newEvent(ceType, source string) event.Event {

@@ -45,13 +45,9 @@ func EncodeReply(reply subscription.Reply) (headers []Header, value []byte, err 
 // DecodeReply reads what EncodeReply wrote.
 func DecodeReply(headers []Header, value []byte) (subscription.Reply, error) {
 	var reply subscription.Reply
-	switch ceType := header(headers, "ce_type"); ceType {
-	case eventType(subscription.Create, "Response"):
-		reply.Kind = subscription.Create
-	case eventType(subscription.Delete, "Response"):
-		reply.Kind = subscription.Delete
-	default:
-		return reply, fmt.Errorf("ce_type %.80q is not a reply's", ceType)
+	ceType := header(headers, "ce_type")
+	if reply.Kind = kindOf(ceType); ceType != eventType(reply.Kind, "Response") {
+		return subscription.Reply{}, fmt.Errorf("ce_type %.80q is not a reply's", ceType)
 	}
 	var body struct{ Data wireReply }
 	if err := json.Unmarshal(value, &body); err != nil {

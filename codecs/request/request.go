@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/cloudevents/sdk-go/v2/event"
@@ -80,12 +81,10 @@ func (r *reader) structured(value []byte, outer object) (ceType, eventID string,
 }
 
 func (r *reader) kind(ceType string) subscription.Kind {
-	kind := subscription.Create
-	if strings.Contains(strings.ToLower(ceType), "delete") {
-		kind = subscription.Delete
-	}
+	kind := kindOf(ceType)
 	if ceType != eventType(kind, "Request") {
-		r.invalid("ce_type is %.80q: set it to subscriptionCreateRequest or subscriptionDeleteRequest", ceType)
+		r.invalid("ce_type is %.80q: set it to subscriptionCreateRequest, subscriptionDeleteRequest, "+
+			"subscriptionModifyRequest or subscriptionResyncRequest", ceType)
 	}
 	return kind
 }
@@ -100,6 +99,7 @@ func fit(request subscription.Request) subscription.Request {
 		request.Refusal = subscription.Refuse(subscription.TooLarge, "with its characters escaped the request is past %d bytes: split the subscription", MaxBytes)
 	}
 	request.ID, request.Refusal.Detail, request.Job = clip(request.ID), clip(request.Refusal.Detail), nil
+	request.Options, request.From = subscription.Options{}, time.Time{}
 	for targets := request.Terms.Targets(); len(targets) > 0; targets = targets[:len(targets)/2] {
 		request.Terms = subscription.Terms{{Targets: targets}}
 		if storedSize(request) <= maxStoredBytes {
@@ -120,8 +120,14 @@ func clip(text string) string {
 }
 
 type wireRequest struct {
-	ID         string          `json:"subscriptionId"`
-	Predicates []wirePredicate `json:"predicates,omitempty"`
+	ID          string          `json:"subscriptionId"`
+	Predicates  []wirePredicate `json:"predicates,omitempty"`
+	SyncOnStart bool            `json:"syncOnStart,omitempty"`
+	Notices     bool            `json:"notices,omitempty"`
+	StopTime    time.Time       `json:"stopTime,omitzero"`
+	Excluded    []string        `json:"excludedOperations,omitempty"`
+	Targets     []string        `json:"targetFilter,omitempty"`
+	From        time.Time       `json:"from,omitzero"`
 }
 
 type wirePredicate struct {
@@ -135,7 +141,11 @@ type wireScope struct {
 }
 
 func toWire(request subscription.Request) wireRequest {
-	body := wireRequest{ID: request.ID}
+	if request.Kind == subscription.Resync {
+		return wireRequest{ID: request.ID, Targets: request.Terms.Targets(), From: request.From}
+	}
+	o := request.Options
+	body := wireRequest{ID: request.ID, SyncOnStart: o.SyncOnStart, Notices: o.Notices, StopTime: o.StopTime, Excluded: o.ExcludedOperations}
 	for _, p := range request.Terms {
 		predicate := wirePredicate{Targets: p.Targets}
 		if p.Datastore != "" || len(p.Filters) > 0 {

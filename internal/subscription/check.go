@@ -48,6 +48,16 @@ func (r Request) Check() *Refusal {
 		return Refuse(TooLarge, "the id has %d bytes: shorten it to %d", len(r.ID), MaxIDBytes)
 	case r.Kind == Delete:
 		return nil
+	case r.Kind == Resync && r.Terms == nil:
+		return nil
+	case r.Kind == Resync && !r.From.IsZero():
+		return Refuse(InvalidRequest, "a replay is of all the client's devices: leave out targetFilter, or leave out from to get snapshots")
+	}
+	if refusal := r.Options.check(); refusal != nil {
+		return refusal
+	}
+	if r.Kind == Resync {
+		return r.Terms[0].check()
 	}
 	if refusal := r.Terms.check(); refusal != nil || r.Job != nil { // Only the registry knows whether a job's filters matter.
 		return refusal

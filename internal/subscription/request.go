@@ -1,6 +1,8 @@
 // Package subscription holds what clients ask for and what they are told.
 package subscription
 
+import "time"
+
 // AnyTarget is the target that stands for every cm-handle, present and future.
 const AnyTarget = "*"
 
@@ -11,7 +13,12 @@ type Kind string
 const (
 	Create Kind = "create"
 	Delete Kind = "delete"
+	Modify Kind = "modify"
+	Resync Kind = "resync"
 )
+
+// HasTerms reports whether a request of this kind sets a subscription's terms.
+func (k Kind) HasTerms() bool { return k == Create || k == Modify }
 
 // Predicate subscribes to some paths on some cm-handles. No filters means every path.
 type Predicate struct {
@@ -25,9 +32,13 @@ type Terms []Predicate
 
 // Request is a client's request whose id could be read.
 type Request struct {
-	Kind  Kind   `json:"kind"`
-	ID    string `json:"id"`
-	Terms Terms  `json:"terms,omitempty"`
+	Kind Kind   `json:"kind"`
+	ID   string `json:"id"`
+	// Terms has, for a resync, only the targets to which it is limited.
+	Terms   Terms   `json:"terms,omitempty"`
+	Options Options `json:"options,omitzero"`
+	// From makes a resync a replay.
+	From time.Time `json:"from,omitzero"`
 	// Job is set if the request came as one of NCMP's data jobs.
 	Job *Job `json:"job,omitempty"`
 	// EventID is the request's ce_id, if it has one. The reply repeats it.

@@ -1,0 +1,106 @@
+// Package stream holds what a client's topic has beside the copies: snapshots and notices, and what is asked and done of them.
+package stream
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+)
+
+// NoticeType is the ce_type of a notice.
+const NoticeType = "org.cmrelay.notice"
+
+// Kind is what a notice tells.
+type Kind string
+
+// The kinds of notice.
+const (
+	Synced        Kind = "synced"
+	Gap           Kind = "gap"
+	DeviceRemoved Kind = "device-removed"
+	Ended         Kind = "ended"
+)
+
+// Reason is why there is a gap, or why a subscription has ended.
+type Reason string
+
+// The reasons for a gap.
+const (
+	Expired          Reason = "expired"
+	Unreadable       Reason = "unreadable"
+	TooLarge         Reason = "too-large"
+	Rejected         Reason = "rejected"
+	IncompleteUpdate Reason = "incomplete-update"
+	TopicRecreated   Reason = "topic-recreated"
+)
+
+// The reasons for an end.
+const (
+	Deleted  Reason = "deleted"
+	StopTime Reason = "stop-time"
+	Revoked  Reason = "revoked"
+)
+
+// Notice tells a client about its subscription.
+type Notice struct {
+	Notice       Kind   `json:"notice"`
+	Subscription string `json:"subscriptionId"`
+	// Handle is set if the notice is about one device.
+	Handle string `json:"cmHandle,omitempty"`
+	Reason Reason `json:"reason,omitempty"`
+	// Missing lists the devices without a snapshot. If they don't fit a record, it has only some, and MissingCount counts all.
+	Missing      []string `json:"missing,omitzero"`
+	MissingCount int      `json:"missingCount,omitempty"`
+	// RequestID is the ce_id of the last request that a "synced" answers.
+	RequestID string `json:"requestId,omitempty"`
+}
+
+// Record makes the notice's key, headers and value. One about no device is keyed by its subscription.
+func (n Notice) Record() *kafka.Record {
+	value, _ := json.Marshal(map[string]Notice{"data": n}) // Strings always encode.
+	key := n.Handle
+	if key == "" {
+		key = n.Subscription
+	}
+	return &kafka.Record{Key: []byte(key), Headers: Headers("cmrelay", NoticeType), Value: value}
+}
+
+// ReadNotice reports whether a record is a notice, and reads it if so.
+func ReadNotice(record *kafka.Record) (notice Notice, is bool, err error) {
+	// A copy keeps its event's headers. Without this, whoever writes to the source could speak for cmrelay.
+	if Header(record, "ce_type") != NoticeType || Header(record, OriginHeader) != "" {
+		return notice, false, nil
+	}
+	var body struct{ Data Notice }
+	if err := json.Unmarshal(record.Value, &body); err != nil {
+		return notice, true, fmt.Errorf("read a notice: %w", err)
+	}
+	return body.Data, true, nil
+}
+
+// Headers are those of a new binary CloudEvent. More are given as names and values in turn.
+func Headers(source, ceType string, more ...string) []kafka.Header {
+	var headers []kafka.Header
+	for pair := range slices.Chunk(append([]string{
+		"ce_specversion", "1.0", "ce_id", uuid.NewString(), "ce_source", source, "ce_type", ceType,
+		"ce_time", time.Now().UTC().Format(time.RFC3339Nano), "content-type", "application/json",
+	}, more...), 2) {
+		headers = append(headers, kafka.Header{Key: pair[0], Value: []byte(pair[1])})
+	}
+	return headers
+}
+
+// Header is the value of a record's last header of that name, or "".
+func Header(record *kafka.Record, name string) string {
+	for _, h := range slices.Backward(record.Headers) {
+		if h.Key == name {
+			return string(h.Value)
+		}
+	}
+	return ""
+}
