@@ -57,6 +57,7 @@ func (t *teller) step(run run) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var answers []plugins.Answer
+	var owed []string
 	for record := range run.Records() {
 		if record.Offset != t.input { // Another replica has had the partition, or a batch has failed.
 			t.reconciler = nil
@@ -66,10 +67,15 @@ func (t *teller) step(run run) error {
 			return err
 		} else if err == nil && input.Answer != nil {
 			answers = append(answers, *input.Answer)
+		} else if err == nil && input.Reply != "" {
+			owed = append(owed, input.Reply)
 		}
 	}
 	if t.reconciler == nil {
 		t.reconciler = t.env.Plugins.Reconciler()
+	}
+	for _, id := range owed {
+		t.reconciler.Owe(id)
 	}
 	t.registry = t.env.Plugins.RegistryOffset()
 	err := t.reconciler.Step(time.Now(), answers, effects{t.env, run, time.Now()})
@@ -124,9 +130,9 @@ func (e effects) Send(requests []plugins.Request) error {
 }
 
 // Reply goes by way of the routes processor, which puts it in order with the replies to requests.
-func (e effects) Reply(ids []string) error {
-	for _, id := range ids {
-		value, _ := versioned.Marshal(tables.RouteChange{Reply: &subscription.Reply{Kind: subscription.Create, ID: id, Update: true}})
+func (e effects) Reply(updates []subscription.Reply) error {
+	for _, update := range updates {
+		value, _ := versioned.Marshal(tables.RouteChange{Reply: &update})
 		e.run.Write(&kafka.Record{Topic: e.Names.RoutesInput(), Key: []byte{}, Value: value}, 0)
 	}
 	return e.run.Flush()

@@ -13,6 +13,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/metrics"
+	"github.com/cmrelay/cmrelay/internal/plugins"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -55,7 +56,14 @@ func (r routes) route(ctx table, run run, change tables.RouteChange) error {
 }
 
 func (r routes) reply(run run, reply subscription.Reply) {
-	live := r.plugins != nil && reply.Refusal == nil && reply.Kind != subscription.Delete && r.plugins.Complete(&reply)
+	var live, followUp bool
+	if r.plugins != nil && reply.Refusal == nil && reply.Kind != subscription.Delete {
+		live, followUp = r.plugins.Complete(&reply)
+	}
+	if followUp {
+		value, _ := versioned.Marshal(plugins.Input{Reply: reply.ID}) // Strings always encode.
+		run.Write(&kafka.Record{Topic: r.names.PluginsInput(), Value: value}, 0)
+	}
 	if reply.Update && !live { // It must not follow the reply to a delete.
 		return
 	}

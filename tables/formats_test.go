@@ -35,7 +35,7 @@ func TestStoredFormats(t *testing.T) {
 	golden.Check(t, "registry-input.v1.json", RegistryInput{Position: at, Request: &subscription.Request{
 		Kind: subscription.Create, ID: "A-10", EventID: "e1", Terms: subscription.Terms{{Targets: []string{"CH-1"}}},
 	}})
-	golden.Check(t, "route-update.v2.json", RouteChange{Reply: &subscription.Reply{Kind: subscription.Create, ID: "A-10", Update: true}})
+	golden.Check(t, "route-update.v2.json", RouteChange{Reply: &subscription.Reply{Kind: subscription.Create, ID: "A-10", Update: true, AsOf: 17}})
 	golden.Check(t, "route-change.v1.json", RouteChange{Add: "A-10#17#0", Remove: "A-10#3#0", Reply: &subscription.Reply{
 		Kind: subscription.Delete, ID: "A-10", EventID: "e1", Targets: []string{"CH-1"},
 	}})

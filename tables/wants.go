@@ -57,26 +57,38 @@ func (p *Plugins) Reconciler() *plugins.Reconciler {
 	return plugins.NewReconciler(p.newWants(), p.Table)
 }
 
+// quickLook is how many targets and devices the reply to a request may wait for.
+const quickLook = 10_000
+
 // Complete lists in a reply the targets that a plugin has rejected or has yet to accept, and gives an update all its
-// targets. It reports whether the subscription is live.
-func (p *Plugins) Complete(reply *subscription.Reply) bool {
+// targets. If that would take long, it lists them all as pending, and the reconciler must be told to follow up.
+func (p *Plugins) Complete(reply *subscription.Reply) (live, followUp bool) {
 	p.subscriptions.mu.RLock()
 	r := p.subscriptions.registry[reply.ID]
 	p.subscriptions.mu.RUnlock()
 	if r == nil || !r.live {
-		return false
+		return false, false
 	}
 	w := p.newWants()
 	one := w.add(r)
 	if reply.Update {
 		reply.Targets = one.targets
 	}
+	devices := p.unsettledDevices
+	if !reply.Update || reply.AsOf != one.requested { // Some of its flows may have no row yet.
+		if len(one.targets) > quickLook || one.followsInventory() && p.subscriptions.DeviceCount() > quickLook {
+			reply.Pending = reply.Targets
+			return true, true
+		}
+		devices = p.allDevices
+	}
 	pending, rejected := map[string]bool{}, map[string]bool{}
-	for handle := range w.candidates([]*wanting{one}) {
+	for handle := range w.candidates([]*wanting{one}, devices) {
 		p.Table.Progress(w.Wants(handle), func(want plugins.Want, state plugins.State) {
-			if state == plugins.Asked {
+			switch state {
+			case plugins.Asked:
 				pending[want.Target] = true
-			} else if state == plugins.Rejected {
+			case plugins.Rejected:
 				rejected[want.Target] = true
 			}
 		})
@@ -91,7 +103,19 @@ func (p *Plugins) Complete(reply *subscription.Reply) bool {
 			reply.Rejected = append(reply.Rejected, target)
 		}
 	}
-	return true
+	return true, false
+}
+
+func (p *Plugins) allDevices(yield func(string, inventory.Facts) bool) {
+	p.subscriptions.Devices()(yield)
+}
+
+func (p *Plugins) unsettledDevices(yield func(string, inventory.Facts) bool) {
+	for _, id := range p.Table.Unsettled() {
+		if handle, facts, known := p.subscriptions.Facts(id); known && !yield(handle, facts) {
+			return
+		}
+	}
 }
 
 // wants is a plugins.World. It has an index of its own, made of the registry's terms.
@@ -109,6 +133,8 @@ type wanting struct {
 	dataSelector string
 	requested    int64
 }
+
+func (w *wanting) followsInventory() bool { return w.Everywhere || len(w.selections) > 0 }
 
 type wantedScope struct {
 	*wanting
@@ -165,17 +191,17 @@ func (w *wants) remove(one *wanting) {
 
 func (w *wants) Subscriptions() []string { return slices.Sorted(maps.Keys(w.byID)) }
 
-func (w *wants) ReplyWork(id string) int {
+func (w *wants) Update(id string) (reply subscription.Reply, work int) {
 	// So many devices are passed over in the time that one target takes.
-	const devicesPerTarget = 20
-	switch one := w.byID[id]; {
-	case one == nil:
-		return 0
-	case one.Everywhere || len(one.selections) > 0:
-		return len(one.targets) + w.subscriptions.DeviceCount()/devicesPerTarget
-	default:
-		return len(one.targets)
+	const devicesPerTarget = 5
+	one := w.byID[id]
+	if one == nil {
+		return reply, 0
 	}
+	if work = len(one.targets); one.followsInventory() {
+		work += w.Table.UnsettledCount() / devicesPerTarget
+	}
+	return subscription.Reply{Kind: subscription.Create, ID: id, Update: true, AsOf: one.requested}, work
 }
 
 func (w *wants) Private(handle string) inventory.Properties {
@@ -205,12 +231,12 @@ func (w *wants) Changed(all bool) []string {
 	if all {
 		changed = slices.Collect(maps.Values(w.byID))
 	}
-	return slices.Sorted(w.candidates(changed))
+	return slices.Sorted(w.candidates(changed, w.allDevices))
 }
 
-// candidates yields the cm-handles that some subscriptions take, and maybe others. It goes through the inventory only
-// if one of them follows that.
-func (w *wants) candidates(some []*wanting) iter.Seq[string] {
+// candidates yields the cm-handles that some subscriptions take, and maybe others. It goes through the devices only
+// if one of them follows the inventory.
+func (w *wants) candidates(some []*wanting, devices iter.Seq2[string, inventory.Facts]) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		everywhere, places := false, map[place]bool{}
 		for _, one := range some {
@@ -227,7 +253,7 @@ func (w *wants) candidates(some []*wanting) iter.Seq[string] {
 		if !everywhere && len(places) == 0 {
 			return
 		}
-		for handle, facts := range w.subscriptions.Devices() {
+		for handle, facts := range devices {
 			if (everywhere || mayLieIn(places, facts)) && !yield(handle) {
 				return
 			}

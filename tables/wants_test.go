@@ -58,12 +58,16 @@ func (n *network) subscribe(id string, job *subscription.Job, terms ...subscript
 	n.offset++
 	check(n.t, errors.Join(storage.Set(id, value), storage.SetOffset(n.offset)))
 	delete(n.replies, id)
-	n.reply(id)
+	n.reply(subscription.Reply{ID: id, Targets: subscription.Terms(terms).Targets()})
 }
 
-func (n *network) reply(id string) {
-	if reply := (subscription.Reply{ID: id, Update: true}); n.told.Complete(&reply) {
-		n.replies[id] = reply
+func (n *network) reply(reply subscription.Reply) {
+	live, followUp := n.told.Complete(&reply)
+	if live {
+		n.replies[reply.ID] = reply
+	}
+	if followUp {
+		n.reconciler.Owe(reply.ID)
 	}
 }
 
@@ -87,7 +91,7 @@ func (n *network) Send(requests []plugins.Request) error {
 	return each(n, requests, func(r plugins.Request) { n.inbox = append(n.inbox, r) })
 }
 
-func (n *network) Reply(ids []string) error { return each(n, ids, n.reply) }
+func (n *network) Reply(updates []subscription.Reply) error { return each(n, updates, n.reply) }
 
 func (n *network) step(answers ...plugins.Answer) {
 	if err := n.reconciler.Step(n.now, answers, n); err != nil {
@@ -328,19 +332,41 @@ func TestAReplacedReplicasLateRequestIsUndone(t *testing.T) {
 	}
 }
 
-// BenchmarkPlugins has 500,000 devices in 100 regions, all subscribed to and accepted.
+func TestTheFirstReplyDoesNotWaitForALargeInventory(t *testing.T) {
+	n, region := newNetwork(t, plugins.Predicates, "dmi"), subscription.Predicate{Targets: []string{"/Net=1", "/Net=2"}}
+	for i := range quickLook + 1 {
+		n.setDevice(fmt.Sprint("ch-", i), inventory.Device{Facts: inventory.Facts{AlternateID: fmt.Sprintf("/Net=%d/Node=1", i)}})
+	}
+	n.subscribe("A-1", nil, region)
+	n.settle()
+	n.subscribe("B-1", nil, region)
+	n.wantState("B-1", "[/Net=1 /Net=2] []")
+	if n.step(); len(n.inbox) > 0 {
+		t.Errorf("the plugin was asked again: %+v", n.inbox)
+	}
+	n.wantState("B-1", "[] []")
+}
+
+// BenchmarkPlugins has devices in regions of 5,000, all subscribed to and accepted. Only a takeover should grow with them.
 func BenchmarkPlugins(b *testing.B) {
+	for _, devices := range []int{20_000, 100_000} {
+		b.Run(fmt.Sprint(devices), func(b *testing.B) { benchmarkPlugins(b, devices) })
+	}
+}
+
+func benchmarkPlugins(b *testing.B, devices int) {
 	n := newNetwork(b, plugins.DataJob, "dmi")
 	device := func(i, region int) {
 		n.setDevice(fmt.Sprint("ch-", i), inventory.Device{Facts: inventory.Facts{AlternateID: fmt.Sprintf("/Net=%d/Node=%d", region, i)}})
 	}
-	for i := range 500_000 {
-		device(i, i%100)
+	for i := range devices {
+		device(i, i/5000)
 	}
-	for i := range 100 {
+	for i := range devices / 5000 {
 		n.subscribe(fmt.Sprint("A-", i), nil, subscription.Predicate{Targets: []string{fmt.Sprint("/Net=", i)}, Filters: []string{"/Fn"}})
 	}
 	n.settle()
+	requested := n.now.UnixMilli()
 	n.subscribe("B-1", nil, subscription.Predicate{Targets: []string{"*"}, Filters: []string{"/Fn"}})
 	n.settle()
 	for _, bench := range []struct {
@@ -348,9 +374,9 @@ func BenchmarkPlugins(b *testing.B) {
 		do   func()
 	}{
 		{"idle", func() { n.reconciler.Due(n.now) }},
-		{"one device", func() { device(1, 1); n.step() }},
-		{"reply for a region", func() { n.reply("A-1") }},
-		{"reply for all", func() { n.reply("B-1") }},
+		{"one device", func() { device(1, 0); n.step() }},
+		{"first reply", func() { n.reply(subscription.Reply{ID: "B-1"}) }},
+		{"later reply", func() { n.reply(subscription.Reply{ID: "B-1", Update: true, AsOf: requested}) }},
 		{"takeover", func() { n.reconciler = n.told.Reconciler(); n.settle() }},
 	} {
 		b.Run(bench.name, func(b *testing.B) {

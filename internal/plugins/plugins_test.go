@@ -16,7 +16,7 @@ func TestStoredFormats(t *testing.T) {
 	row := Row{Flow{"ch-1", "dmi", "d", "/p/c1", true}, Asked, "A-1", "{}", 7, 1700000000000}
 	golden.Check(t, "row.v1.json", row)
 	golden.Check(t, "replies.v1.json", repliesRow{Owed: true})
-	golden.Check(t, "input.v1.json", Input{&Answer{"A-1#dmi", true, "e1", true, 1700000000000}})
+	golden.Check(t, "input.v1.json", Input{&Answer{"A-1#dmi", true, "e1", true, 1700000000000}, "A-2"})
 
 	const key = "ch-1#d4df241239e8ed72356c82ec"
 	table := NewTable()

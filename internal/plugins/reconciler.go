@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 
 const (
@@ -27,7 +28,7 @@ type Effects interface {
 	Store(writes []Write) error
 	Send(requests []Request) error
 	// Reply has each subscription's client told its whole state.
-	Reply(ids []string) error
+	Reply(updates []subscription.Reply) error
 }
 
 // Reconciler takes the plugins from what they were asked to what is wanted. Its memory only saves work: a new one comes
@@ -53,6 +54,9 @@ func NewReconciler(world World, table *Table) *Reconciler {
 func (r *Reconciler) Due(now time.Time) bool {
 	return !r.begun || len(r.dirty.items) > 0 || r.table.anyTouched() || !r.next.IsZero() && !now.Before(r.next)
 }
+
+// Owe has a subscription's client told its whole state.
+func (r *Reconciler) Owe(id string) { r.owed.add(id) }
 
 // Step takes some answers, and does a bounded part of what is due.
 func (r *Reconciler) Step(now time.Time, answers []Answer, do Effects) error {
@@ -80,9 +84,6 @@ func (r *Reconciler) Step(now time.Time, answers []Answer, do Effects) error {
 }
 
 func (r *Reconciler) store(rows []Row, oweReplies bool, do Effects) error {
-	if len(rows) == 0 {
-		return nil
-	}
 	var writes []Write
 	if oweReplies && !r.table.repliesOwed() {
 		value, _ := versioned.Marshal(repliesRow{Owed: true})
@@ -90,6 +91,9 @@ func (r *Reconciler) store(rows []Row, oweReplies bool, do Effects) error {
 	}
 	for _, row := range rows {
 		writes = append(writes, row.write())
+	}
+	if len(writes) == 0 {
+		return nil
 	}
 	return do.Store(writes)
 }
@@ -204,15 +208,17 @@ func (r *Reconciler) reply(now time.Time, do Effects) error {
 	if r.paused.Before(now) {
 		r.paused = now
 	}
-	var ids []string
-	r.owed.sift(func() bool { return r.paused.Sub(now) <= replyBurst }, func(id string) bool {
-		if work := r.world.ReplyWork(id); work > 0 {
-			ids, r.paused = append(ids, id), r.paused.Add(time.Duration(work)*replyPause)
+	// An update promises that each flow which its subscription wants has a row.
+	planned := len(r.dirty.items) == 0
+	var updates []subscription.Reply
+	r.owed.sift(func() bool { return planned && r.paused.Sub(now) <= replyBurst }, func(id string) bool {
+		if update, work := r.world.Update(id); work > 0 {
+			updates, r.paused = append(updates, update), r.paused.Add(time.Duration(work)*replyPause)
 		}
 		return false
 	})
-	if len(ids) > 0 {
-		if err := do.Reply(ids); err != nil {
+	if len(updates) > 0 {
+		if err := do.Reply(updates); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 
 // Format is the form of the requests that the plugins read.
@@ -59,8 +60,8 @@ type World interface {
 	Wants(handle string) []Want
 	// Subscriptions lists the live ones, as of the last call of Changed.
 	Subscriptions() []string
-	// ReplyWork is what a reply to one of those costs, counted in targets. It is 0 for any other.
-	ReplyWork(id string) int
+	// Update gives the next reply to one of those, and its cost in targets. That is 0 for any other.
+	Update(id string) (reply subscription.Reply, work int)
 	Private(handle string) inventory.Properties
 }
 
@@ -130,9 +131,11 @@ type Answer struct {
 	Written int64 `json:"written"`
 }
 
-// Input is a message to the plugins processor. Without an answer, it only has the processor do what is due.
+// Input is a message to the plugins processor. An empty one only has the processor do what is due.
 type Input struct {
 	Answer *Answer `json:"answer,omitempty"`
+	// Reply is a subscription whose last reply had every target pending, because finding out would have taken long.
+	Reply string `json:"reply,omitempty"`
 }
 
 // Format gives the versions in which it is stored.

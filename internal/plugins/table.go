@@ -14,14 +14,16 @@ import (
 )
 
 // maxTouched bounds the changes that are remembered, as on a replica that is not the one to work them off.
-const maxTouched = 50_000
+const maxTouched = 200_000
 
 // Table is a replica's copy of the plugins table. Any goroutine may use it.
 type Table struct {
 	mu      sync.Mutex
 	devices map[string][]stored // sorted by digest
-	owed    bool
-	summary []Summary // nil after a change
+	// unsettled counts the rows that are asked for or rejected, by cm-handle.
+	unsettled map[string]int
+	owed      bool
+	summary   []Summary // nil after a change
 
 	touched    queue
 	touchedAll bool
@@ -33,7 +35,7 @@ type stored struct {
 }
 
 // NewTable makes an empty table.
-func NewTable() *Table { return &Table{devices: map[string][]stored{}} }
+func NewTable() *Table { return &Table{devices: map[string][]stored{}, unsettled: map[string]int{}} }
 
 // Get gives nothing: only the rows are kept, and not their bytes.
 func (*Table) Get(string) []byte { return nil }
@@ -56,6 +58,7 @@ func (t *Table) Set(key string, value []byte) error {
 	rows := t.devices[handle]
 	i, found := slices.BinarySearchFunc(rows, digest, func(s stored, digest string) int { return strings.Compare(string(s.digest[:]), digest) })
 	if found {
+		t.count(rows[i].Row, -1)
 		rows = slices.Delete(rows, i, i+1)
 	}
 	// A row under another's key could never be deleted.
@@ -63,6 +66,7 @@ func (t *Table) Set(key string, value []byte) error {
 		for _, text := range [...]*string{&row.Plugin, &row.Datastore, &row.Filter, &row.Subscription, &row.DataSelector, (*string)(&row.State)} {
 			*text = unique.Make(*text).Value()
 		}
+		t.count(row, +1)
 		handle, rows = row.Handle, slices.Insert(rows, i, stored{[digestLength]byte([]byte(digest)), row})
 	}
 	if t.devices[handle] = rows; len(rows) == 0 {
@@ -71,6 +75,29 @@ func (t *Table) Set(key string, value []byte) error {
 	t.summary = nil
 	t.touch(handle)
 	return nil
+}
+
+func (t *Table) count(row Row, by int) {
+	if row.State != Asked && row.State != Rejected {
+		return
+	}
+	if t.unsettled[row.Handle] += by; t.unsettled[row.Handle] == 0 {
+		delete(t.unsettled, row.Handle)
+	}
+}
+
+// Unsettled lists the cm-handles with a flow that a plugin has rejected or has yet to accept, in no order.
+func (t *Table) Unsettled() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Keys(t.unsettled))
+}
+
+// UnsettledCount is the length of Unsettled.
+func (t *Table) UnsettledCount() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.unsettled)
 }
 
 // Touch says that what is wanted of a cm-handle may have changed.

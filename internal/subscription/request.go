@@ -58,6 +58,8 @@ type Reply struct {
 	Rejected []string `json:"rejected,omitempty"`
 	// Update is set for a reply that follows a plugin's answer, and no request.
 	Update bool `json:"update,omitempty"`
+	// AsOf is the time of the last request that an update knows of, in Unix milliseconds.
+	AsOf int64 `json:"asOf,omitempty"`
 	// Warning says why an accepted request is probably not what was meant.
 	Warning string `json:"warning,omitempty"`
 	// EventID is the request's, so that a client can tell this reply from an older one for the same id.
