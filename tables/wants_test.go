@@ -19,8 +19,8 @@ import (
 
 var errCrash = errors.New("crash")
 
-// network is a reconciler with its tables, clients and plugins, on a clock of its own.
-type network struct {
+// rig is a reconciler with its tables, clients and plugins, on a clock of its own.
+type rig struct {
 	t          testing.TB
 	live       *Subscriptions
 	told       *Plugins
@@ -36,8 +36,8 @@ type network struct {
 	replies     map[string]subscription.Reply // the last of each subscription
 }
 
-func newNetwork(t testing.TB, format plugins.Format, names ...string) *network {
-	n := &network{
+func newRig(t testing.TB, format plugins.Format, names ...string) *rig {
+	n := &rig{
 		t: t, live: NewSubscriptions(path.ListKeys{}), now: time.Unix(1e9, 0), effectsLeft: -1,
 		sending: map[string]bool{}, replies: map[string]subscription.Reply{},
 	}
@@ -46,13 +46,13 @@ func newNetwork(t testing.TB, format plugins.Format, names ...string) *network {
 	return n
 }
 
-func (n *network) setDevice(handle string, row inventory.Device) {
+func (n *rig) setDevice(handle string, row inventory.Device) {
 	value, _ := versioned.Marshal(row)
 	check(n.t, devicesRows{n.live}.Set(handle, value))
 }
 
 // subscribe replaces a subscription's terms, or ends it if there are none.
-func (n *network) subscribe(id string, job *subscription.Job, terms ...subscription.Predicate) {
+func (n *rig) subscribe(id string, job *subscription.Job, terms ...subscription.Predicate) {
 	value, _ := versioned.Marshal(Registration{Live: terms != nil, Terms: terms, Job: job, Changed: n.now})
 	storage, _ := n.live.registryCopy.Storage("", 0)
 	n.offset++
@@ -61,7 +61,7 @@ func (n *network) subscribe(id string, job *subscription.Job, terms ...subscript
 	n.reply(subscription.Reply{ID: id, Targets: subscription.Terms(terms).Targets()})
 }
 
-func (n *network) reply(reply subscription.Reply) {
+func (n *rig) reply(reply subscription.Reply) {
 	live, followUp := n.told.Complete(&reply)
 	if live {
 		n.replies[reply.ID] = reply
@@ -72,7 +72,7 @@ func (n *network) reply(reply subscription.Reply) {
 }
 
 // each does effects one by one, so that a crash may come between any two.
-func each[T any](n *network, effects []T, do func(T)) error {
+func each[T any](n *rig, effects []T, do func(T)) error {
 	for _, effect := range effects {
 		if n.effectsLeft--; n.effectsLeft == -1 {
 			return errCrash
@@ -83,24 +83,24 @@ func each[T any](n *network, effects []T, do func(T)) error {
 	return nil
 }
 
-func (n *network) Store(writes []plugins.Write) error {
+func (n *rig) Store(writes []plugins.Write) error {
 	return each(n, writes, func(w plugins.Write) { check(n.t, n.told.Table.Set(w.Key, w.Value)) })
 }
 
-func (n *network) Send(requests []plugins.Request) error {
+func (n *rig) Send(requests []plugins.Request) error {
 	return each(n, requests, func(r plugins.Request) { n.inbox = append(n.inbox, r) })
 }
 
-func (n *network) Reply(updates []subscription.Reply) error { return each(n, updates, n.reply) }
+func (n *rig) Reply(updates []subscription.Reply) error { return each(n, updates, n.reply) }
 
-func (n *network) step(answers ...plugins.Answer) {
+func (n *rig) step(answers ...plugins.Answer) {
 	if err := n.reconciler.Step(n.now, answers, n); err != nil {
 		n.reconciler = n.told.Reconciler()
 	}
 }
 
 // serve has the plugins act on their next request, and gives the answer.
-func (n *network) serve() plugins.Answer {
+func (n *rig) serve() plugins.Answer {
 	request := n.inbox[0]
 	n.inbox = n.inbox[1:]
 	for _, row := range request.Rows {
@@ -114,7 +114,7 @@ func (n *network) serve() plugins.Answer {
 }
 
 // settle lets time pass with plugins that answer everything, until nothing is due any more.
-func (n *network) settle() {
+func (n *rig) settle() {
 	n.effectsLeft = -1
 	for steps := 0; steps == 0 || len(n.inbox) > 0 || n.reconciler.Due(n.now.Add(time.Hour)); steps++ {
 		var answers []plugins.Answer
@@ -128,7 +128,7 @@ func (n *network) settle() {
 	}
 }
 
-func (n *network) sent() []string { return slices.Sorted(maps.Keys(n.sending)) }
+func (n *rig) sent() []string { return slices.Sorted(maps.Keys(n.sending)) }
 
 func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
 
@@ -136,7 +136,7 @@ func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(f
 func TestPluginsEndUpSendingWhatIsSubscribed(t *testing.T) {
 	for seed := range uint64(150) {
 		random := rand.New(rand.NewPCG(seed, 13))
-		n := newNetwork(t, plugins.Predicates, "lone")
+		n := newRig(t, plugins.Predicates, "lone")
 		devices, terms := map[string]inventory.Device{}, map[string]subscription.Predicate{}
 		// A plugin whose answers don't name their request is relied on to act on each.
 		keyed := seed%3 != 0
@@ -214,7 +214,7 @@ func subscribed(devices map[string]inventory.Device, terms map[string]subscripti
 	return slices.Compact(slices.Sorted(slices.Values(flows)))
 }
 
-func (n *network) wantState(id, want string) {
+func (n *rig) wantState(id, want string) {
 	n.t.Helper()
 	if got := fmt.Sprint(n.replies[id].Pending, n.replies[id].Rejected); got != want {
 		n.t.Errorf("%s has %s pending and rejected, want %s", id, got, want)
@@ -222,7 +222,7 @@ func (n *network) wantState(id, want string) {
 }
 
 func TestARequestIsRepeatedEverMoreSlowly(t *testing.T) {
-	n := newNetwork(t, plugins.Predicates, "dmi")
+	n := newRig(t, plugins.Predicates, "dmi")
 	n.subscribe("A-1", nil, subscription.Predicate{Targets: []string{"ch-1"}})
 	var seconds []int
 	for second := range 100 {
@@ -242,7 +242,7 @@ func TestARequestIsRepeatedEverMoreSlowly(t *testing.T) {
 }
 
 func TestWhatWasRejectedIsAskedForOnlyAfterAnotherRequest(t *testing.T) {
-	n, terms := newNetwork(t, plugins.Predicates, "dmi"), subscription.Predicate{Targets: []string{"ch-1"}}
+	n, terms := newRig(t, plugins.Predicates, "dmi"), subscription.Predicate{Targets: []string{"ch-1"}}
 	n.subscribe("A-1", nil, terms)
 	n.step()
 	answer := n.serve()
@@ -257,7 +257,7 @@ func TestWhatWasRejectedIsAskedForOnlyAfterAnotherRequest(t *testing.T) {
 }
 
 func TestADeviceWithoutAPluginIsPendingUntilItHasOne(t *testing.T) {
-	n := newNetwork(t, plugins.Predicates, "a", "b")
+	n := newRig(t, plugins.Predicates, "a", "b")
 	n.setDevice("ch-1", inventory.Device{Facts: inventory.Facts{AlternateID: "north"}})
 	n.subscribe("A-1", nil, subscription.Predicate{Targets: []string{"north"}})
 	if n.settle(); len(n.sending) > 0 {
@@ -272,7 +272,7 @@ func TestADeviceWithoutAPluginIsPendingUntilItHasOne(t *testing.T) {
 }
 
 func TestJobsShareADataSelectorThatServesEach(t *testing.T) {
-	n, terms := newNetwork(t, plugins.DataJob, "dmi"), subscription.JobTerms(`/Node[id="1"]`)
+	n, terms := newRig(t, plugins.DataJob, "dmi"), subscription.JobTerms(`/Node[id="1"]`)
 	n.setDevice("ch-1", inventory.Device{Facts: inventory.Facts{AlternateID: "/Node=1"}})
 	asked := func(want string) {
 		t.Helper()
@@ -295,7 +295,7 @@ func TestJobsShareADataSelectorThatServesEach(t *testing.T) {
 
 // A plugin applies a selector that names no device to each one in the request.
 func TestRequestsAreBoundedAndMixNoRelativeSelectors(t *testing.T) {
-	n := newNetwork(t, plugins.DataJob, "dmi")
+	n := newRig(t, plugins.DataJob, "dmi")
 	var many, long []string
 	for i := range 2500 {
 		many = append(many, fmt.Sprint("ch-", i))
@@ -320,7 +320,7 @@ func TestRequestsAreBoundedAndMixNoRelativeSelectors(t *testing.T) {
 }
 
 func TestAReplacedReplicasLateRequestIsUndone(t *testing.T) {
-	n := newNetwork(t, plugins.Predicates, "dmi")
+	n := newRig(t, plugins.Predicates, "dmi")
 	n.subscribe("A-1", nil, subscription.Predicate{Targets: []string{"ch-1"}})
 	n.step()
 	late := slices.Clone(n.inbox)
@@ -333,7 +333,7 @@ func TestAReplacedReplicasLateRequestIsUndone(t *testing.T) {
 }
 
 func TestTheFirstReplyDoesNotWaitForALargeInventory(t *testing.T) {
-	n, region := newNetwork(t, plugins.Predicates, "dmi"), subscription.Predicate{Targets: []string{"/Net=1", "/Net=2"}}
+	n, region := newRig(t, plugins.Predicates, "dmi"), subscription.Predicate{Targets: []string{"/Net=1", "/Net=2"}}
 	for i := range quickLook + 1 {
 		n.setDevice(fmt.Sprint("ch-", i), inventory.Device{Facts: inventory.Facts{AlternateID: fmt.Sprintf("/Net=%d/Node=1", i)}})
 	}
@@ -355,7 +355,7 @@ func BenchmarkPlugins(b *testing.B) {
 }
 
 func benchmarkPlugins(b *testing.B, devices int) {
-	n := newNetwork(b, plugins.DataJob, "dmi")
+	n := newRig(b, plugins.DataJob, "dmi")
 	device := func(i, region int) {
 		n.setDevice(fmt.Sprint("ch-", i), inventory.Device{Facts: inventory.Facts{AlternateID: fmt.Sprintf("/Net=%d/Node=%d", region, i)}})
 	}
