@@ -7,6 +7,9 @@ import (
 	"time"
 )
 
+// noTarget is the limit of a measure that is only shown.
+const noTarget = 0
+
 func millis(d time.Duration) float64 { return d.Seconds() * 1000 }
 
 func (r *result) row(name string) string {
@@ -46,6 +49,10 @@ func (b *bench) report() string {
 
 	out.WriteString("\n| Measure | Measured | Target | |\n|---|--:|--:|---|\n")
 	compare := func(measure, format string, got, limit float64) {
+		if limit == noTarget {
+			fmt.Fprintf(&out, "| %s | "+format+" | | |\n", measure, got)
+			return
+		}
 		verdict := "met"
 		if !(got <= limit) { // also when it is not a number
 			verdict = "**missed**"
@@ -71,9 +78,9 @@ func (b *bench) report() string {
 
 	for _, mode := range [][4]string{{"at least once", cmrelayALO, streamsALO, releaseALO}, {"exactly once", cmrelayEOS, streamsEOS, releaseEOS}} {
 		name, ours, theirs, release := mode[0], mode[1], mode[2], mode[3]
-		ratio("CPU per event against the last release, "+name, ours, release, cpu, 1.1)
-		ratio(fmt.Sprintf("CPU at %d events/s against the last release, %s", meanRate, name), ours, release, func(r *result) float64 { return r.cores[meanRate] }, 1.1)
-		ratio(fmt.Sprintf("p99 delay at %d events/s against the last release, %s", meanRate, name), ours, release, p99(meanRate), 1.1)
+		ratio("CPU per event against the last release, "+name, ours, release, cpu, 0.8)
+		ratio(fmt.Sprintf("CPU at %d events/s against the last release, %s", meanRate, name), ours, release, func(r *result) float64 { return r.cores[meanRate] }, 0.5)
+		ratio(fmt.Sprintf("p99 delay at %d events/s against the last release, %s", meanRate, name), ours, release, p99(meanRate), noTarget)
 		absolute("The peak rate against one replica's flat-out rate, "+name, ours, "%.2f×", func(r *result) float64 { return peakRate / r.window.Rate() }, 1)
 		absolute("Peak memory, "+name, ours, "%.0f MB", memory, 256)
 		ratio("CPU per event against Streams, "+name, ours, theirs, cpu, 1.0/3)

@@ -53,7 +53,7 @@ type result struct {
 	found       map[finding][]string
 
 	committed, uncommitted                int // events
-	owed, arrived                         int // copies
+	owed, owedByInventory, arrived        int // copies
 	reportedExpired, reportedButForwarded int // events
 	requests, refusals                    int
 	slowestReply                          time.Duration
@@ -107,6 +107,9 @@ func (res *result) checkCopies(h *history, c *client) {
 		if e.committed && p.owed(e) != 0 {
 			res.owed++
 			topic.Expect(e.id)
+			if slices.ContainsFunc(p.spans[e.handle], func(sp span) bool { return sp.byInventory && sp.owes(e) }) {
+				res.owedByInventory++
+			}
 		}
 	}
 	lettered := res.checkLetters(h, c, p)

@@ -23,23 +23,25 @@ const (
 // role is how a client behaves.
 type role struct {
 	name      string
-	permanent set  // the branches of its permanent subscription
-	temporary int  // how many more subscriptions it keeps creating and deleting
-	refuses   bool // its topic is one of those that refuse every copy for a while
+	permanent []terms // the subscriptions that it keeps
+	temporary int     // how many more subscriptions it keeps creating and deleting
+	refuses   bool    // its topic is one of those that refuse every copy for a while
 	faultName string
 	inject    func(*clientTopic, context.Context, random) error
 }
 
 func roles() []role {
+	inRegion := func(region int) terms { return terms{targets{regions: setOf(region)}, setOf(regionBranch)} }
+	atSite := func(site int) terms { return terms{targets{sites: setOf(site)}, setOf(siteBranch)} }
 	return []role{
-		{name: "steady", permanent: setOf(0, 1)},
-		{name: "busy", permanent: setOf(2), temporary: 2},
+		{name: "steady", permanent: []terms{everywhere(0, 1), inRegion(0)}},
+		{name: "busy", permanent: []terms{everywhere(2), atSite(0)}, temporary: 2},
 		{name: "transient", temporary: 2, faultName: "topic forbidden", inject: (*clientTopic).forbid},
-		{name: "forbidden", permanent: setOf(3), temporary: 1, faultName: "source expired while held", inject: (*clientTopic).forbidAndExpire},
-		{name: "recreated", permanent: setOf(4), temporary: 1, faultName: "topic read, then deleted", inject: (*clientTopic).readAndDelete},
-		{name: "deleted", permanent: setOf(5), faultName: "topic deleted unread", inject: (*clientTopic).deleteUnread},
-		{name: "small", permanent: setOf(6), refuses: true},
-		{name: "tiny", permanent: setOf(6), refuses: true},
+		{name: "forbidden", permanent: []terms{everywhere(3), inRegion(1)}, temporary: 1, faultName: "source expired while held", inject: (*clientTopic).forbidAndExpire},
+		{name: "recreated", permanent: []terms{everywhere(4), atSite(0)}, temporary: 1, faultName: "topic read, then deleted", inject: (*clientTopic).readAndDelete},
+		{name: "deleted", permanent: []terms{everywhere(5)}, faultName: "topic deleted unread", inject: (*clientTopic).deleteUnread},
+		{name: "small", permanent: []terms{everywhere(6)}, refuses: true},
+		{name: "tiny", permanent: []terms{everywhere(6)}, refuses: true},
 		{name: commonClient, faultName: "common topic forbidden", inject: (*clientTopic).forbid},
 	}
 }
@@ -76,7 +78,7 @@ func newDeployment(s settings, b *brokers, mode string, seed uint64) *deployment
 		}
 		if r.name == commonClient {
 			c.topic = d.common()
-			c.subscriptions = []*subscription{{handles: allHandles, branches: allBranches, create: request{replies: []reply{{}}}}}
+			c.subscriptions = []*subscription{{terms: terms{targets{handles: allHandles}, allBranches}, create: request{replies: []reply{{}}}}}
 		}
 		d.topics, d.recorder.clients = append(d.topics, c), append(d.recorder.clients, c.client)
 	}
@@ -87,6 +89,7 @@ func newDeployment(s settings, b *brokers, mode string, seed uint64) *deployment
 		"--common-topic=" + d.common(),
 		"--subscription-topic=" + d.requests(),
 		"--response-topic=" + d.responses(),
+		"--lifecycle-topic=" + d.lifecycle(),
 		"--client-topic=" + d.name + "-to-{client}",
 		"--session-timeout=" + sessionTimeout.String(),
 		fmt.Sprint("--exactly-once=", d.recorder.exactlyOnce),
@@ -97,6 +100,7 @@ func newDeployment(s settings, b *brokers, mode string, seed uint64) *deployment
 
 func (d *deployment) group() string     { return d.name + "-relay" }
 func (d *deployment) source() string    { return d.name + "-source" }
+func (d *deployment) lifecycle() string { return d.name + "-lifecycle" }
 func (d *deployment) common() string    { return d.name + "-common" }
 func (d *deployment) requests() string  { return d.name + "-subscription" }
 func (d *deployment) responses() string { return d.name + "-response" }
@@ -106,7 +110,7 @@ func (d *deployment) prepare(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, harness.Patience)
 	defer cancel()
 	var making errgroup.Group
-	for topic, partitions := range map[string]int{d.source(): sourcePartitions, d.requests(): 2, d.responses(): 1} {
+	for topic, partitions := range map[string]int{d.source(): sourcePartitions, d.requests(): 2, d.responses(): 1, d.lifecycle(): 2} {
 		making.Go(func() error { return d.brokers.create(ctx, partitions, topic) })
 	}
 	for _, c := range d.topics {
@@ -124,6 +128,9 @@ func (d *deployment) prepare(ctx context.Context) (err error) {
 	if d.sourceReader, err = d.brokers.consume(d.source(), d.takeSourceRecord, largeFetches()...); err != nil {
 		return err
 	}
+	for handle := range firstDevices {
+		making.Go(func() error { return d.place(ctx, "create", handle, firstPlacement(handle)) })
+	}
 	for n := range replicaCount {
 		if err := d.replicas.start(ctx, n); err != nil {
 			return err
@@ -136,8 +143,8 @@ func (d *deployment) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	for i, r := range roles() {
-		if r.permanent != 0 {
-			making.Go(func() error { return d.subscribePermanently(ctx, d.topics[i].client, "kept", r.permanent) })
+		for n, t := range r.permanent {
+			making.Go(func() error { return d.subscribePermanently(ctx, d.topics[i].client, fmt.Sprint("kept", n), t) })
 		}
 	}
 	return making.Wait()
@@ -175,6 +182,7 @@ func (d *deployment) runLoad(load, deadline context.Context) error {
 	}
 	act("load", func(rng random) error { d.load(load, rng); return nil })
 	act("transactions", func(rng random) error { return d.loadInTransactions(load, rng) })
+	act("devices", func(rng random) error { return d.changeDevices(load, deadline, rng) })
 	act("replicas", func(rng random) error {
 		return d.faultLog.injectFaults(load, rng, 8*time.Second, d.flowing, d.replicas.faults()...)
 	})
@@ -207,7 +215,7 @@ func (d *deployment) drain(ctx context.Context) error {
 	var subscribing errgroup.Group
 	for _, c := range d.topics {
 		if c.name != commonClient {
-			subscribing.Go(func() error { return d.subscribePermanently(ctx, c.client, "end", setOf(endBranch)) })
+			subscribing.Go(func() error { return d.subscribePermanently(ctx, c.client, "end", everywhere(endBranch)) })
 		}
 	}
 	if err := subscribing.Wait(); err != nil {

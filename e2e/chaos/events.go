@@ -18,9 +18,11 @@ import (
 // Events and subscriptions are sets of those, so the checker needs no path matching and no JSON parser.
 const (
 	handleCount = 24
-	branchCount = 8
+	branchCount = 10
 	// endBranch changes only in the last event of each cm-handle.
 	endBranch = branchCount - 1
+	// Nobody takes these two of every device for good, so who wants them depends on the inventory.
+	regionBranch, siteBranch = 7, 8
 
 	allHandles  set = 1<<handleCount - 1
 	allBranches set = 1<<branchCount - 1

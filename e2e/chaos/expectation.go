@@ -2,21 +2,27 @@ package main
 
 import "time"
 
-// expectation says what one client must and may get, from the replies alone.
+// expectation says what one client must and may get, from the replies and the lifecycle events alone.
 type expectation struct {
-	spans     []span
+	spans     [handleCount][]span
 	deletions []topicDeletion
 	// beforeRetention is how far the client had got before each deletion of source records.
 	beforeRetention []*readOffsets
 }
 
-// span is a subscription that was not refused, with the point where it ended.
+// span is a period in which a subscription took one device.
 type span struct {
-	*subscription
-	// reached is how far the client had got when the delete was sent; nil without a delete.
-	// A delete cancels the events that are not yet delivered. A key's events arrive in order,
+	period
+	branches    set
+	byInventory bool // a region or a property took the device
+	// reached is how far the client had got when the period was ending; nil if it never was.
+	// An end cancels the events that are not yet delivered. A key's events arrive in order,
 	// so an event stays owed if a later one of its key had arrived by then.
 	reached *readOffsets
+}
+
+func (sp span) owes(e event) bool {
+	return sp.branches&e.branches != 0 && sp.begun.Before(e.sent) && (sp.reached == nil || sp.reached.passed(e))
 }
 
 // topicDeletion bounds the copies that a topic's deletion may have removed unread.
@@ -32,15 +38,19 @@ func (f *readOffsets) passed(e event) bool { return e.offset < f[e.handle] }
 
 func (h *history) expectation(c *client) expectation {
 	var p expectation
+	reached := map[time.Time]*readOffsets{never(): nil}
 	for _, s := range c.subscriptions {
 		if s.create.refused() {
 			continue
 		}
-		sp := span{subscription: s}
-		if !s.delete.sent.IsZero() {
-			sp.reached = h.readOffsets(c.arrivals, s.delete.sent)
+		for handle := range handleCount {
+			for _, taken := range h.periods(s, handle) {
+				if _, known := reached[taken.ending]; !known {
+					reached[taken.ending] = h.readOffsets(c.arrivals, taken.ending)
+				}
+				p.spans[handle] = append(p.spans[handle], span{taken, s.branches, !s.handles.has(handle), reached[taken.ending]})
+			}
 		}
-		p.spans = append(p.spans, sp)
 	}
 	for _, o := range c.outages {
 		if !o.deletedAt.IsZero() {
@@ -76,9 +86,8 @@ func (h *history) event(id int) (event, bool) {
 // owed gives the branches of a committed event that the client must get.
 func (p expectation) owed(e event) set {
 	var owed set
-	for _, sp := range p.spans {
-		if sp.handles.has(e.handle) && sp.create.accepted() && (sp.reached == nil || sp.reached.passed(e)) &&
-			sp.create.replies[0].seen.Before(e.sent) {
+	for _, sp := range p.spans[e.handle] {
+		if sp.owes(e) {
 			owed |= sp.branches
 		}
 	}
@@ -88,9 +97,8 @@ func (p expectation) owed(e event) set {
 // allowed gives the branches that a copy may have if it is read at this time.
 func (p expectation) allowed(e event, seen time.Time) set {
 	var allowed set
-	for _, sp := range p.spans {
-		ended := sp.delete.accepted() && sp.delete.replies[0].seen.Before(e.sent)
-		if !ended && sp.handles.has(e.handle) && sp.create.sent.Before(seen) {
+	for _, sp := range p.spans[e.handle] {
+		if sp.beginning.Before(seen) && !sp.ended.Before(e.sent) {
 			allowed |= sp.branches
 		}
 	}

@@ -14,7 +14,8 @@ type history struct {
 	source      string
 	events      []event // by id
 	clients     []*client
-	retentions  []retention // in the order made
+	placements  [handleCount][]placement // each device's lifecycle events, in the order sent
+	retentions  []retention              // in the order made
 
 	// What cmrelay said of the copies that it did not deliver.
 	expiries, heldExpiries []expiry
@@ -37,11 +38,21 @@ type client struct {
 	outages       []*outage
 }
 
+// terms are what a subscription asks for.
+type terms struct {
+	targets
+	branches set
+}
+
+func everywhere(branches ...int) terms {
+	return terms{targets{handles: allHandles}, setOf(branches...)}
+}
+
 type subscription struct {
-	id                string
-	handles, branches set
-	create            request
-	delete            request // zero until it is sent
+	id string
+	terms
+	create request
+	delete request // zero until it is sent
 }
 
 type request struct {

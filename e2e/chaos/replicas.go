@@ -63,6 +63,9 @@ func (r *replicas) end(ctx context.Context, n int, signal syscall.Signal) error 
 	if strings.Contains(log, "the brokers throttle cmrelay") {
 		r.faultLog.count("producer quota, replicas throttled")
 	}
+	if strings.Contains(log, "lifecycle events are not in the inventory yet") {
+		r.faultLog.count("inventory late, replicas")
+	}
 	if err != nil {
 		return fmt.Errorf("replica %d: %w", n, err)
 	}

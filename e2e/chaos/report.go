@@ -32,7 +32,12 @@ func (d *deployment) saveLogs() {
 	var text strings.Builder
 	for _, c := range d.recorder.clients {
 		for _, s := range c.subscriptions {
-			fmt.Fprintf(&text, "%s handles %s branches %s create %s delete %s\n", s.id, s.handles, s.branches, s.create, s.delete)
+			fmt.Fprintf(&text, "%s targets %s branches %s create %s delete %s\n", s.id, s.names(), s.branches, s.create, s.delete)
+		}
+	}
+	for handle, placements := range d.recorder.placements {
+		for _, p := range placements {
+			fmt.Fprintf(&text, "CH-%d %s\n", handle, p)
 		}
 	}
 	logs.add(d.name+"-subscriptions.log", text.String())
@@ -109,6 +114,7 @@ func report(out io.Writer, cluster *faultLog, deployments []*deployment) {
 	figure("events reported as expired", func(res *result) any { return res.reportedExpired })
 	figure("of those, forwarded", func(res *result) any { return res.reportedButForwarded })
 	figure("copies owed", func(res *result) any { return res.owed })
+	figure("of those, by region or property", func(res *result) any { return res.owedByInventory })
 	figure("copies read", func(res *result) any { return res.arrived })
 	figure("requests", func(res *result) any { return res.requests })
 	figure("requests refused", func(res *result) any { return res.refusals })

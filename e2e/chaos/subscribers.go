@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -45,24 +44,21 @@ func (d *deployment) takeReply(record *kgo.Record) {
 	})
 }
 
-func (d *deployment) subscribe(ctx context.Context, c *client, name string, handles, branches set) (*subscription, bool) {
-	s := &subscription{id: c.name + "-" + name, handles: handles, branches: branches}
+func (d *deployment) subscribe(ctx context.Context, c *client, name string, t terms) (*subscription, bool) {
+	s := &subscription{id: c.name + "-" + name, terms: t}
 	s.create.answered, s.delete.answered = make(chan struct{}), make(chan struct{})
 	d.recorder.locked(func() { c.subscriptions = append(c.subscriptions, s) })
-	targets, filters := handles.names("CH-%d"), branches.names("/p/c%d")
-	if handles == allHandles {
-		targets = []string{"*"}
-	}
-	if branches == allBranches {
+	filters := t.branches.names("/p/c%d")
+	if t.branches == allBranches {
 		filters = nil
 	}
-	return s, d.ask(ctx, &s.create, harness.CreateType, harness.CreateBody(s.id, targets, filters...))
+	return s, d.ask(ctx, &s.create, harness.CreateType, harness.CreateBody(s.id, t.names(), filters...))
 }
 
-// subscribePermanently subscribes a client, whose topic works, to some branches of every cm-handle.
-func (d *deployment) subscribePermanently(ctx context.Context, c *client, name string, branches set) error {
+// subscribePermanently subscribes a client whose topic works.
+func (d *deployment) subscribePermanently(ctx context.Context, c *client, name string, t terms) error {
 	for {
-		if _, accepted := d.subscribe(ctx, c, name, allHandles, branches); accepted {
+		if _, accepted := d.subscribe(ctx, c, name, t); accepted {
 			return nil
 		}
 		if !pause(ctx, time.Second) {
@@ -71,21 +67,32 @@ func (d *deployment) subscribePermanently(ctx context.Context, c *client, name s
 	}
 }
 
+func (rng random) terms() terms {
+	t := terms{targets{handles: rng.some(8, handleCount)}, rng.some(2, endBranch)}
+	switch rng.IntN(10) {
+	case 0:
+		t.handles = allHandles
+	case 1, 2:
+		t.targets = targets{regions: rng.some(regionCount, regionCount)}
+	case 3:
+		t.targets = targets{sites: rng.some(1, siteCount)}
+	case 4: // Several targets may take the same device.
+		t.regions, t.sites = rng.some(1, regionCount), rng.some(1, siteCount)
+	}
+	if rng.IntN(8) == 0 {
+		t.branches = allBranches
+	}
+	return t
+}
+
 // churn creates and deletes one id, each time with other terms, until load ends. It waits for a reply until the deadline.
 func (d *deployment) churn(load, deadline context.Context, rng random, c *client, name string) {
 	for pause(load, rng.between(time.Second/2, 3*time.Second)) {
-		handles, branches := rng.some(8, handleCount), rng.some(2, endBranch)
-		life, awaitDelivery := rng.between(0, 6*time.Second), rng.IntN(2) == 0
-		switch rng.IntN(8) {
-		case 0:
-			handles = allHandles
-		case 1:
-			branches = allBranches
-		}
+		t, life, awaitDelivery := rng.terms(), rng.between(0, 6*time.Second), rng.IntN(2) == 0
 		// This event is sent right after each reply. It must arrive after an accepted create, and must not after a delete.
-		probe := event{handle: slices.Collect(handles.members())[0], branches: branches &^ setOf(endBranch)}
+		probe := event{handle: t.someHandle(), branches: t.branches &^ setOf(endBranch)}
 
-		s, accepted := d.subscribe(deadline, c, name, handles, branches)
+		s, accepted := d.subscribe(deadline, c, name, t)
 		d.publish(d.producer, probe)
 		if !accepted {
 			continue
