@@ -50,7 +50,7 @@ func newDevices() devices {
 func spelling(alternateID string) string {
 	if steps := fdn.Parse(alternateID); steps != nil {
 		if spelled := steps.String(); spelled != alternateID {
-			return spelled
+			return strings.Clone(spelled) // The builder has spare room.
 		}
 	}
 	return alternateID
@@ -166,6 +166,9 @@ func (s devicesRows) Set(handle string, value []byte) error {
 	var next *device
 	if err == nil {
 		row.ModuleSetTag, row.Plugin = unique.Make(row.ModuleSetTag).Value(), unique.Make(row.Plugin).Value()
+		// One allocation for the three texts saves what each would lose in rounding up.
+		texts, properties := handle+row.AlternateID+string(row.Properties), len(handle)+len(row.AlternateID)
+		handle, row.AlternateID, row.Properties = texts[:len(handle)], texts[len(handle):properties], inventory.Properties(texts[properties:])
 		next = &device{Device: row, handle: handle}
 	}
 	s.mu.Lock()

@@ -92,7 +92,8 @@ func (s *Subscriptions) compileFor(id string, d *device) *joined {
 		return known
 	}
 	if d != nil {
-		steps := fdn.Parse(d.AlternateID)
+		s.parser.Reset()
+		steps := fdn.ParseWith(&s.parser, d.AlternateID)
 		uses := s.usesAt(d.handle, d, steps)
 		d.joined, d.generation = s.share(signature(uses, steps), func() *joined { return s.compile(uses, steps, fdn.PlainTargets) }), s.generation
 		return d.joined

@@ -35,6 +35,7 @@ type Subscriptions struct {
 	selections selections
 	// generation counts the changes of selections, each of which may concern any device.
 	generation uint64
+	parser     path.Parser // for compiling, which each device needs again in a new generation
 	shared     map[string]*joined
 	clients    map[string]int   // live subscriptions, by client
 	synced     map[string]int64 // epochs, by cm-handle

@@ -53,6 +53,7 @@ func withSlashes(text string) string {
 // String is the one spelling by which alternate ids are looked up. It has no modules and no names of keys.
 func (f FDN) String() string {
 	var text strings.Builder
+	text.Grow(24 * len(f))
 	for _, step := range f {
 		text.WriteByte('/')
 		text.WriteString(step.Name)
