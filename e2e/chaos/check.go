@@ -29,6 +29,10 @@ const (
 	deadLettered finding = "dead letters"
 	wrongLetter  finding = "wrong dead letters"
 
+	notAsked    finding = "plugin not asked"
+	notStopped  finding = "plugin not told to stop"
+	leftPending finding = "targets left pending"
+
 	expired     finding = "expired"
 	expiredHeld finding = "expired while held"
 	// expiredHeldUnlogged is tolerated, because the log line follows the commit: a kill or a lost response takes it.
@@ -40,6 +44,7 @@ const (
 func findings() []finding {
 	return []finding{
 		lost, repeated, reordered, reorderedNotOwed, leaked, aborted, altered, unanswered, wrongReply, wrongLetter, expiredUnreported, wrongExpiry,
+		notAsked, notStopped, leftPending,
 		deletedUnread, deadLettered, expired, expiredHeld, expiredHeldUnlogged,
 	}
 }
@@ -56,6 +61,7 @@ type result struct {
 	owed, owedByInventory, arrived        int // copies
 	reportedExpired, reportedButForwarded int // events
 	requests, refusals                    int
+	pluginRequests, flows                 int
 	slowestReply                          time.Duration
 	delays                                []time.Duration // of first arrivals in topics that were never broken, ascending
 }
@@ -93,6 +99,9 @@ func check(h *history) *result {
 		}
 	}
 	res.checkStrayLetters(h)
+	if h.plugin {
+		res.checkPlugin(h)
+	}
 	res.checkExpiries(h)
 	res.countExpired(h)
 	slices.Sort(res.delays)

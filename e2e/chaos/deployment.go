@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -58,10 +59,11 @@ type deployment struct {
 	replicas replicas
 	topics   []*clientTopic // in the order of roles
 	producer *kgo.Client
-	deleting sync.Mutex // held while source records are deleted
+	deleting sync.Mutex  // held while source records are deleted
+	repaired atomic.Bool // set once the faults are over
 
-	sourceReader, replies, losses, deadLetters *consumer
-	sourceErr                                  error // guarded by the recorder
+	sourceReader, replies, losses, deadLetters, plugin *consumer
+	sourceErr                                          error // guarded by the recorder
 
 	result *result // nil if the run did not get that far
 	err    error
@@ -72,6 +74,7 @@ func newDeployment(s settings, b *brokers, mode string, seed uint64) *deployment
 	d.recorder.exactlyOnce = mode == exactlyOnce
 	d.recorder.source, d.recorder.split = d.source(), s.split > 0
 	d.recorder.requests, d.recorder.received = map[string]*request{}, map[receipt]bool{}
+	d.recorder.plugin, d.recorder.pending = true, map[string]bool{}
 	for _, r := range roles() {
 		c := &clientTopic{
 			client: &client{name: r.name, topic: d.name + "-to-" + r.name}, brokers: b, recorder: &d.recorder, deleteSourceRecords: d.deleteRecords,
@@ -90,6 +93,10 @@ func newDeployment(s settings, b *brokers, mode string, seed uint64) *deployment
 		"--subscription-topic=" + d.requests(),
 		"--response-topic=" + d.responses(),
 		"--lifecycle-topic=" + d.lifecycle(),
+		"--tell-plugins=predicates",
+		"--plugin=" + pluginName,
+		"--plugin-request-topic=" + d.pluginRequests(),
+		"--plugin-response-topic=" + d.pluginAnswers(),
 		"--client-topic=" + d.name + "-to-{client}",
 		"--session-timeout=" + sessionTimeout.String(),
 		fmt.Sprint("--exactly-once=", d.recorder.exactlyOnce),
@@ -105,12 +112,17 @@ func (d *deployment) common() string    { return d.name + "-common" }
 func (d *deployment) requests() string  { return d.name + "-subscription" }
 func (d *deployment) responses() string { return d.name + "-response" }
 
+func (d *deployment) pluginRequests() string { return d.name + "-plugin-requests" }
+func (d *deployment) pluginAnswers() string  { return d.name + "-plugin-answers" }
+
 // prepare makes the topics, starts the replicas, and creates the permanent subscriptions.
 func (d *deployment) prepare(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, harness.Patience)
 	defer cancel()
 	var making errgroup.Group
-	for topic, partitions := range map[string]int{d.source(): sourcePartitions, d.requests(): 2, d.responses(): 1, d.lifecycle(): 2} {
+	for topic, partitions := range map[string]int{
+		d.source(): sourcePartitions, d.requests(): 2, d.responses(): 1, d.lifecycle(): 2, d.pluginRequests(): 2, d.pluginAnswers(): 1,
+	} {
 		making.Go(func() error { return d.brokers.create(ctx, partitions, topic) })
 	}
 	for _, c := range d.topics {
@@ -126,6 +138,9 @@ func (d *deployment) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	if d.sourceReader, err = d.brokers.consume(d.source(), d.takeSourceRecord, largeFetches()...); err != nil {
+		return err
+	}
+	if err := d.startPlugin(); err != nil {
 		return err
 	}
 	for handle := range firstDevices {
@@ -210,8 +225,9 @@ func (d *deployment) runLoad(load, deadline context.Context) error {
 	return workers.Wait()
 }
 
-// drain sends a last event for each cm-handle, and waits until every client has them all.
+// drain sends a last event for each cm-handle, and waits until every client has them all and the plugin is set right.
 func (d *deployment) drain(ctx context.Context) error {
+	d.repaired.Store(true)
 	var subscribing errgroup.Group
 	for _, c := range d.topics {
 		if c.name != commonClient {
@@ -235,7 +251,9 @@ func (d *deployment) drain(ctx context.Context) error {
 		}
 		return nil
 	})
-	return errors.Join(err, d.awaitReady(ctx))
+	err = errors.Join(err, d.awaitReady(ctx))
+	d.awaitPlugin(ctx)
+	return err
 }
 
 // verify stops the replicas, reads every topic to its end, and checks the history.
@@ -255,7 +273,7 @@ func (d *deployment) verify(ctx context.Context) error {
 }
 
 func (d *deployment) consumers() []*consumer {
-	all := []*consumer{d.sourceReader, d.replies, d.losses, d.deadLetters}
+	all := []*consumer{d.sourceReader, d.replies, d.losses, d.deadLetters, d.plugin}
 	for _, c := range d.topics {
 		all = append(all, c.consumer)
 	}

@@ -17,6 +17,10 @@ type history struct {
 	placements  [handleCount][]placement // each device's lifecycle events, in the order sent
 	retentions  []retention              // in the order made
 
+	plugin  bool            // whether there is one
+	told    []pluginRequest // in the order read
+	pending map[string]bool // whether a subscription id's last reply had pending targets
+
 	// What cmrelay said of the copies that it did not deliver.
 	expiries, heldExpiries []expiry
 	letters                []deadLetter
@@ -46,6 +50,13 @@ type terms struct {
 
 func everywhere(branches ...int) terms {
 	return terms{targets{handles: allHandles}, setOf(branches...)}
+}
+
+func (t terms) filters() []string {
+	if t.branches == allBranches {
+		return nil
+	}
+	return t.branches.names("/p/c%d")
 }
 
 type subscription struct {

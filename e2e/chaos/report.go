@@ -40,6 +40,9 @@ func (d *deployment) saveLogs() {
 			fmt.Fprintf(&text, "CH-%d %s\n", handle, p)
 		}
 	}
+	for _, r := range d.recorder.told {
+		fmt.Fprintf(&text, "plugin %s stop %t %v\n", clock(r.seen), r.stop, r.flows)
+	}
 	logs.add(d.name+"-subscriptions.log", text.String())
 	if d.result != nil {
 		logs.add(d.name+"-findings.log", d.result.describe(func(finding) bool { return true }, d.result.arrived+d.result.owed))
@@ -118,6 +121,8 @@ func report(out io.Writer, cluster *faultLog, deployments []*deployment) {
 	figure("copies read", func(res *result) any { return res.arrived })
 	figure("requests", func(res *result) any { return res.requests })
 	figure("requests refused", func(res *result) any { return res.refusals })
+	figure("requests that the plugin took", func(res *result) any { return res.pluginRequests })
+	figure("filters that it is left with", func(res *result) any { return res.flows })
 	figure("slowest reply", func(res *result) any { return seconds(res.slowestReply) })
 	figure("delay to healthy topics, median", func(res *result) any { return seconds(res.delay(0.5)) })
 	figure("delay to healthy topics, longest", func(res *result) any { return seconds(res.delay(1)) })

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"strconv"
@@ -33,9 +34,12 @@ func (d *deployment) ask(ctx context.Context, r *request, ceType, body string) (
 
 func (d *deployment) takeReply(record *kgo.Record) {
 	d.recorder.locked(func() {
+		if harness.Header(record, "ce_reason") == "" {
+			d.recorder.pending[string(record.Key)] = !bytes.Contains(record.Value, []byte(`"pendingTargets":[]`))
+		}
 		r := d.recorder.requests[harness.Header(record, "ce_requestid")]
 		if r == nil {
-			return // its request will count as unanswered
+			return // It follows a plugin's answer, or else its request will count as unanswered.
 		}
 		r.replies = append(r.replies, reply{seen: time.Now(), reason: harness.Header(record, "ce_reason")})
 		if len(r.replies) == 1 {
@@ -48,11 +52,7 @@ func (d *deployment) subscribe(ctx context.Context, c *client, name string, t te
 	s := &subscription{id: c.name + "-" + name, terms: t}
 	s.create.answered, s.delete.answered = make(chan struct{}), make(chan struct{})
 	d.recorder.locked(func() { c.subscriptions = append(c.subscriptions, s) })
-	filters := t.branches.names("/p/c%d")
-	if t.branches == allBranches {
-		filters = nil
-	}
-	return s, d.ask(ctx, &s.create, harness.CreateType, harness.CreateBody(s.id, t.names(), filters...))
+	return s, d.ask(ctx, &s.create, harness.CreateType, harness.CreateBody(s.id, t.names(), t.filters()...))
 }
 
 // subscribePermanently subscribes a client whose topic works.
