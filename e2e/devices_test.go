@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
 )
@@ -183,7 +184,9 @@ func TestForwardingGoesOnWithoutTheSubscriptionsRole(t *testing.T) {
 	d.Start("--roles=forward")
 	keeper := d.Start("--roles=subscriptions")
 	d.Subscribe("A-1", []string{"/S=W"})
-	create := func(handle string) { d.Publish(harness.LifecycleEvent(d.Lifecycle, "create", handle, "/S=W/M="+handle)) }
+	create := func(handle string) {
+		d.Publish(harness.LifecycleEvent(d.Lifecycle, "create", handle, "/S=W/M="+handle))
+	}
 	create("ch-1")
 	forwardChanges(d, 1, "ch-1", "/p")
 	harness.Check(t, keeper.Stop(harness.Context(t)))
@@ -200,4 +203,21 @@ func TestForwardingGoesOnWithoutTheSubscriptionsRole(t *testing.T) {
 	create("ch-3")
 	forwardChanges(d, 4, "ch-3", "/p", "ch-2", "/p")
 	wantIDs(t, "A", d.Read(d.Topic("A")), 1, 2, 4, 5)
+}
+
+func TestAnUnreachableLifecyclePartitionIsReported(t *testing.T) {
+	d := deploy(t, "A")
+	d.CreateTopics(1, d.Lifecycle)
+	proxy := d.Proxy()
+	proxy.Start()
+	d.Subscribe("A-1", []string{"ch-1"})
+	proxy.Intercept(func(call harness.Call) harness.Verdict {
+		if call.Key == kmsg.ListOffsets && slices.Contains(call.Topics, d.Lifecycle) {
+			return harness.Cut
+		}
+		return harness.Pass
+	})
+	forwardChanges(d, 1, "ch-1", "/p")
+	wantIDs(t, "A", d.Read(d.Topic("A")), 1)
+	d.AwaitMetric(1, "cmrelay_inventory_late_total")
 }

@@ -17,6 +17,8 @@ const (
 	feedPoll = 5 * time.Millisecond
 	// feedRetry is how often that is asked for after giving up.
 	feedRetry = 250 * time.Millisecond
+	// feedRetryUnreachable is longer, because asking about a partition without a leader may cost a batch feedTimeout.
+	feedRetryUnreachable = 10 * time.Second
 )
 
 // Stage is a consumer group, and the topic that it reads.
@@ -28,16 +30,17 @@ type Feed struct {
 	First, Second Stage
 	// Patience says how long to wait.
 	Patience func() time.Duration
-	// GaveUp is called when a wait was in vain. There is no other wait until the stages have got that far.
-	GaveUp func()
+	// GaveUp is called when a wait was in vain. There is no other wait until the stages have got that far, and
+	// Resumed is called then.
+	GaveUp, Resumed func()
 
 	mu         sync.Mutex
 	topicID    [16]byte
 	partitions []kafka.Partition
 	// applied is how far the topic is known to be in the replica's copy of the table.
 	applied map[kafka.Partition]int64
-	// waiting is when the present wait began. It can outlast a call.
-	waiting time.Time
+	// waited is how long the present wait took in calls that their callers cut short.
+	waited time.Duration
 	// missed is set when a wait is given up. From retry on, the stages are asked whether they have passed it.
 	missed *inputEnds
 	retry  time.Time
@@ -67,7 +70,10 @@ func (w *withFeed) EndOffsets(ctx context.Context, partitions ...kafka.Partition
 		soon, cancel := context.WithTimeout(ctx, feedTimeout)
 		defer cancel()
 		if ends, err := w.cluster.EndOffsets(soon, slices.Concat(partitions, w.partitions)...); err == nil {
-			w.ends = ends
+			w.ends = map[kafka.Partition]int64{}
+			for _, p := range w.partitions {
+				w.ends[p] = ends[p]
+			}
 			return ends, nil
 		}
 	}
@@ -80,30 +86,20 @@ func (f *Feed) CatchUp(ctx context.Context, tables Tables, cluster *kafka.Cluste
 		return tables.CatchUp(ctx, cluster)
 	}
 	f.mu.Lock()
-	asked, applied := withFeed{cluster: cluster, partitions: f.partitions}, f.applied
+	asked, applied, missed := withFeed{cluster: cluster, partitions: f.partitions}, f.applied, f.missed
+	resting := missed != nil && time.Now().Before(f.retry)
 	f.mu.Unlock()
+	if resting || len(asked.partitions) == 0 {
+		return tables.CatchUp(ctx, cluster)
+	}
 	if err := tables.CatchUp(ctx, &asked); err != nil {
 		return err
 	}
-	if asked.ends == nil && len(asked.partitions) > 0 {
-		// The brokers answer again. Only a second failure shows that the fault is the topic's, and was not theirs.
-		soon, cancel := context.WithTimeout(ctx, feedTimeout)
-		defer cancel()
-		var err error
-		if asked.ends, err = cluster.EndOffsets(soon, asked.partitions...); err != nil {
-			f.Use(kafka.Topic{})
-			return ctx.Err()
-		}
+	if missed != nil && !f.resume(ctx, cluster, missed, asked.ends != nil) || asked.ends != nil && reaches(applied, asked.ends) {
+		return ctx.Err()
 	}
-	ends := map[kafka.Partition]int64{}
-	for _, p := range asked.partitions {
-		ends[p] = asked.ends[p]
-	}
-	if reaches(applied, ends) {
-		return nil
-	}
-	passed, err := f.await(ctx, cluster, ends)
-	if !passed {
+	ends, err := f.await(ctx, cluster, asked.ends)
+	if ends == nil {
 		return err
 	}
 	if err = tables.CatchUp(ctx, cluster); err == nil {
@@ -123,23 +119,17 @@ func reaches(offsets, ends map[kafka.Partition]int64) bool {
 	return true
 }
 
-// await reports whether both stages have passed ends.
-func (f *Feed) await(ctx context.Context, cluster *kafka.Cluster, ends map[kafka.Partition]int64) (bool, error) {
-	if !f.worthWaiting(ctx, cluster) {
-		return false, ctx.Err()
-	}
+// await returns the topic's ends once both stages have passed them, and nil if they haven't. It asks for ends that are nil.
+func (f *Feed) await(ctx context.Context, cluster *kafka.Cluster, ends map[kafka.Partition]int64) (map[kafka.Partition]int64, error) {
 	f.mu.Lock()
-	if f.waiting.IsZero() {
-		f.waiting = time.Now()
-	}
-	since := f.waiting
+	since := time.Now().Add(-f.waited)
 	f.mu.Unlock()
 	bounded, cancel := context.WithDeadline(ctx, since.Add(f.Patience()))
 	defer cancel()
-	passed := f.First.await(bounded, cluster, ends) && f.Second.awaitEnd(bounded, cluster)
-	if !passed && ctx.Err() != nil {
-		return false, ctx.Err()
+	if ends == nil { // A partition that is getting a new leader may hold a new device's event.
+		ends = f.awaitEnds(bounded, cluster)
 	}
+	passed := ends != nil && (len(ends) == 0 || f.First.await(bounded, cluster, ends) && f.Second.awaitEnd(bounded, cluster))
 	missed := inputEnds{first: ends}
 	if !passed {
 		soon, cancel := context.WithTimeout(ctx, feedTimeout)
@@ -148,29 +138,49 @@ func (f *Feed) await(ctx context.Context, cluster *kafka.Cluster, ends map[kafka
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.waiting = (time.Time{}); !passed && f.missed == nil {
+	if !passed && ctx.Err() != nil {
+		f.waited = max(f.waited, time.Since(since))
+		return nil, ctx.Err()
+	}
+	if f.waited = 0; passed {
+		return ends, nil
+	}
+	if f.missed == nil {
 		f.missed, f.retry = &missed, time.Now().Add(feedRetry)
 		f.GaveUp()
 	}
-	return passed, nil
+	return nil, nil
 }
 
-// worthWaiting is false from a wait that was given up until the stages have got as far as it wanted.
-func (f *Feed) worthWaiting(ctx context.Context, cluster *kafka.Cluster) bool {
-	f.mu.Lock()
-	missed, due := f.missed, !time.Now().Before(f.retry)
-	f.mu.Unlock()
-	if missed == nil || !due {
-		return missed == nil
+// awaitEnds gives nil if ctx ends first, and no partitions once Use has said that the topic can't be read.
+func (f *Feed) awaitEnds(ctx context.Context, cluster *kafka.Cluster) map[kafka.Partition]int64 {
+	for {
+		f.mu.Lock()
+		partitions := f.partitions
+		f.mu.Unlock()
+		soon, cancel := context.WithTimeout(ctx, feedTimeout)
+		ends, err := cluster.EndOffsets(soon, partitions...)
+		if cancel(); err == nil || !kafka.Sleep(ctx, 10*feedPoll) {
+			return ends
+		}
 	}
+}
+
+// resume reports whether waiting is worth it again: the topic is reachable, and the stages have got as far as the wait
+// that was given up wanted.
+func (f *Feed) resume(ctx context.Context, cluster *kafka.Cluster, missed *inputEnds, reachable bool) bool {
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
-	back := f.First.passed(ctx, cluster, missed.first, f.First.starts(ctx, cluster, missed.first)) &&
+	back := reachable && f.First.passed(ctx, cluster, missed.first, f.First.starts(ctx, cluster, missed.first)) &&
 		f.Second.passed(ctx, cluster, missed.second, f.Second.starts(ctx, cluster, missed.second))
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.retry = time.Now().Add(feedRetry); back {
+	if f.retry = time.Now().Add(feedRetry); !reachable {
+		f.retry = time.Now().Add(feedRetryUnreachable)
+	}
+	if back && f.missed != nil {
 		f.missed = nil
+		f.Resumed()
 	}
 	return back
 }

@@ -29,6 +29,7 @@ func (r *Replica) lifecycleFeed(env processor.Env) *follow.Feed {
 			r.metrics.InventoryLate()
 			r.log.Warn("lifecycle events are not in the inventory yet, and forwarding goes on without them", "topic", names.Lifecycle)
 		},
+		Resumed: func() { r.log.Info("the inventory has caught up, and forwarding waits for lifecycle events again") },
 	}
 }
 
@@ -44,7 +45,7 @@ func (now *running) findLifecycle(ctx context.Context) kafka.Topic {
 	if topic.Err == nil && topic.Unreadable() {
 		topic.Err = errors.New("cmrelay may not read it")
 	}
-	if topic.Err != nil || topic.Leaderless() {
+	if topic.Err != nil {
 		now.env.Lifecycle.Use(kafka.Topic{})
 	} else {
 		now.env.Lifecycle.Use(topic)
