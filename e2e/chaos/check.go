@@ -61,7 +61,7 @@ type result struct {
 	owed, owedByInventory, arrived        int // copies
 	reportedExpired, reportedButForwarded int // events
 	requests, refusals                    int
-	pluginRequests, flows                 int
+	late, pluginRequests, flows           int
 	slowestReply                          time.Duration
 	delays                                []time.Duration // of first arrivals in topics that were never broken, ascending
 }
@@ -99,6 +99,7 @@ func check(h *history) *result {
 		}
 	}
 	res.checkStrayLetters(h)
+	res.late = len(h.late)
 	if h.plugin {
 		res.checkPlugin(h)
 	}
@@ -116,7 +117,7 @@ func (res *result) checkCopies(h *history, c *client) {
 		if e.committed && p.owed(e) != 0 {
 			res.owed++
 			topic.Expect(e.id)
-			if slices.ContainsFunc(p.spans[e.handle], func(sp span) bool { return sp.byInventory && sp.owes(e) }) {
+			if !p.routedLate(e) && slices.ContainsFunc(p.spans[e.handle], func(sp span) bool { return sp.byInventory && sp.owes(e) }) {
 				res.owedByInventory++
 			}
 		}

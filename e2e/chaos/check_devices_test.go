@@ -1,6 +1,10 @@
 package main
 
-import "testing"
+import (
+	"fmt"
+	"testing"
+	"time"
+)
 
 // place writes a lifecycle event of CH-0.
 func (s *scenario) place(p placement) {
@@ -13,6 +17,15 @@ func (s *scenario) follow(t targets) *subscription {
 	sub := s.subscribe(1)
 	sub.targets = t
 	return sub
+}
+
+// whileLate plays a part of a scenario between a replica's two log lines.
+func (s *scenario) whileLate(play func()) {
+	const line = `{"time":%q,"msg":%q}` + "\n"
+	log := fmt.Sprintf(line, s.tick().Format(time.RFC3339), "lifecycle events are not in the inventory yet, and forwarding goes on without them")
+	play()
+	log += fmt.Sprintf(line, s.tick().Format(time.RFC3339), "the inventory has caught up, and forwarding waits for lifecycle events again")
+	s.late = append(s.late, lateInventories(log, never())...)
 }
 
 // In each scenario, the client also has a subscription to branch 1 of region 1 and of site 1.
@@ -55,6 +68,30 @@ func TestCheckFollowsDevices(t *testing.T) {
 				s.placements[0][len(s.placements[0])-1].written = s.tick()
 			}
 		}, nil},
+		"nothing while a replica says that the inventory is late": {func(s *scenario) {
+			s.place(inRegion)
+			s.change(1)
+			s.whileLate(func() { s.place(outside); s.get(s.change(1)); s.place(inRegion); s.change(1) })
+		}, nil},
+
+		"losses before and after it is late, and by id meanwhile": {func(s *scenario) {
+			s.place(inRegion)
+			s.change(1)
+			s.get(s.change(0))
+			s.whileLate(func() { s.change(0) })
+			s.change(1)
+		}, counts{lost: 3}},
+		"leaks before and after it is late": {func(s *scenario) {
+			s.place(inRegion)
+			s.place(outside)
+			s.get(s.change(1))
+			s.whileLate(func() {})
+			s.get(s.change(1))
+		}, counts{leaked: 2}},
+		"a device that was never in the region, while it is late": {func(s *scenario) {
+			s.place(outside)
+			s.whileLate(func() { s.get(s.change(1)) })
+		}, counts{leaked: 1}},
 
 		"a new device's first event lost": {func(s *scenario) { s.place(inRegion); s.change(1) }, counts{lost: 1}},
 		"a loss by property":              {func(s *scenario) { s.place(outside); s.place(atSite); s.change(1) }, counts{lost: 1}},

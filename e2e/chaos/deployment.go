@@ -265,7 +265,7 @@ func (d *deployment) verify(ctx context.Context) error {
 	}
 	d.recorder.locked(func() {
 		if err = errors.Join(err, d.sourceErr); err == nil {
-			d.recorder.heldExpiries = d.replicas.heldExpiries
+			d.recorder.heldExpiries, d.recorder.late = d.replicas.heldExpiries, d.replicas.late
 			d.result = check(&d.recorder.history)
 		}
 	})

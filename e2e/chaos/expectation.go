@@ -1,11 +1,15 @@
 package main
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // expectation says what one client must and may get, from the replies and the lifecycle events alone.
 type expectation struct {
 	spans     [handleCount][]span
 	deletions []topicDeletion
+	late      []lateRouting
 	// beforeRetention is how far the client had got before each deletion of source records.
 	beforeRetention []*readOffsets
 }
@@ -13,8 +17,10 @@ type expectation struct {
 // span is a period in which a subscription took one device.
 type span struct {
 	period
-	branches    set
-	byInventory bool // a region or a property took the device
+	branches set
+	// byInventory is set if a region or a property took the device. The subscription itself may have ended later.
+	byInventory  bool
+	unsubscribed time.Time
 	// reached is how far the client had got when the period was ending; nil if it never was.
 	// An end cancels the events that are not yet delivered. A key's events arrive in order,
 	// so an event stays owed if a later one of its key had arrived by then.
@@ -23,6 +29,12 @@ type span struct {
 
 func (sp span) owes(e event) bool {
 	return sp.branches&e.branches != 0 && sp.begun.Before(e.sent) && (sp.reached == nil || sp.reached.passed(e))
+}
+
+// lateRouting bounds the events that a replica may have routed by an old inventory.
+type lateRouting struct {
+	lateInventory
+	reached *readOffsets // at its start
 }
 
 // topicDeletion bounds the copies that a topic's deletion may have removed unread.
@@ -48,7 +60,7 @@ func (h *history) expectation(c *client) expectation {
 				if _, known := reached[taken.ending]; !known {
 					reached[taken.ending] = h.readOffsets(c.arrivals, taken.ending)
 				}
-				p.spans[handle] = append(p.spans[handle], span{taken, s.branches, !s.handles.has(handle), reached[taken.ending]})
+				p.spans[handle] = append(p.spans[handle], span{taken, s.branches, !s.handles.has(handle), s.delete.confirmed(), reached[taken.ending]})
 			}
 		}
 	}
@@ -56,6 +68,9 @@ func (h *history) expectation(c *client) expectation {
 		if !o.deletedAt.IsZero() {
 			p.deletions = append(p.deletions, topicDeletion{at: o.deletedAt, reached: h.readOffsets(c.arrivals[:o.read], o.to)})
 		}
+	}
+	for _, l := range h.late {
+		p.late = append(p.late, lateRouting{l, h.readOffsets(c.arrivals, l.from)})
 	}
 	for _, r := range h.retentions {
 		p.beforeRetention = append(p.beforeRetention, h.readOffsets(c.arrivals, r.at))
@@ -83,11 +98,17 @@ func (h *history) event(id int) (event, bool) {
 	return h.events[id], true
 }
 
+// routedLate reports whether the event may have been matched while a replica's inventory was late.
+func (p expectation) routedLate(e event) bool {
+	return slices.ContainsFunc(p.late, func(l lateRouting) bool { return e.sent.Before(l.to) && !l.reached.passed(e) })
+}
+
 // owed gives the branches of a committed event that the client must get.
 func (p expectation) owed(e event) set {
+	late := p.routedLate(e)
 	var owed set
 	for _, sp := range p.spans[e.handle] {
-		if sp.owes(e) {
+		if sp.owes(e) && (!late || !sp.byInventory) {
 			owed |= sp.branches
 		}
 	}
@@ -96,8 +117,12 @@ func (p expectation) owed(e event) set {
 
 // allowed gives the branches that a copy may have if it is read at this time.
 func (p expectation) allowed(e event, seen time.Time) set {
+	late := slices.ContainsFunc(p.late, func(l lateRouting) bool { return e.sent.Before(l.to) && l.from.Before(seen) })
 	var allowed set
 	for _, sp := range p.spans[e.handle] {
+		if late {
+			sp.ended = sp.unsubscribed
+		}
 		if sp.beginning.Before(seen) && !sp.ended.Before(e.sent) {
 			allowed |= sp.branches
 		}

@@ -24,6 +24,7 @@ type history struct {
 	// What cmrelay said of the copies that it did not deliver.
 	expiries, heldExpiries []expiry
 	letters                []deadLetter
+	late                   []lateInventory
 }
 
 // retention is one deletion of a source partition's oldest records.

@@ -79,3 +79,23 @@ func (d *deployment) followNotices() (err error) {
 	}, largeFetches()...)
 	return err
 }
+
+// lateInventory is a time in which a replica said that it forwards without waiting for lifecycle events.
+type lateInventory struct{ from, to time.Time }
+
+// lateInventories finds those in the log of a replica that has ended.
+func lateInventories(log string, ended time.Time) (found []lateInventory) {
+	for line := range strings.Lines(log) {
+		var entry struct {
+			Time time.Time
+			Msg  string
+		}
+		_ = json.Unmarshal([]byte(line), &entry)
+		if strings.HasPrefix(entry.Msg, "lifecycle events are not in the inventory yet") {
+			found = append(found, lateInventory{entry.Time, ended})
+		} else if strings.HasPrefix(entry.Msg, "the inventory has caught up") && len(found) > 0 {
+			found[len(found)-1].to = entry.Time
+		}
+	}
+	return found
+}

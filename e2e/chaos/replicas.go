@@ -27,8 +27,11 @@ type replicas struct {
 	faultLog *faultLog
 	running  [replicaCount]*harness.Replica
 
-	faulting     sync.Mutex // held during each fault of the replicas
-	heldExpiries []expiry   // from the logs of those that have ended
+	faulting sync.Mutex // held during each fault of the replicas
+
+	// From the logs of those that have ended.
+	heldExpiries []expiry
+	late         []lateInventory
 }
 
 func (r *replicas) start(ctx context.Context, n int) (err error) {
@@ -60,11 +63,9 @@ func (r *replicas) end(ctx context.Context, n int, signal syscall.Signal) error 
 	log := replica.Log()
 	r.logs.add(fmt.Sprintf("%s-replica-%d.log", r.name, n), log)
 	r.heldExpiries = append(r.heldExpiries, heldExpiries(log)...)
+	r.late = append(r.late, lateInventories(log, time.Now())...)
 	if strings.Contains(log, "the brokers throttle cmrelay") {
 		r.faultLog.count("producer quota, replicas throttled")
-	}
-	if strings.Contains(log, "lifecycle events are not in the inventory yet") {
-		r.faultLog.count("inventory late, replicas")
 	}
 	if err != nil {
 		return fmt.Errorf("replica %d: %w", n, err)

@@ -118,6 +118,7 @@ func report(out io.Writer, cluster *faultLog, deployments []*deployment) {
 	figure("of those, forwarded", func(res *result) any { return res.reportedButForwarded })
 	figure("copies owed", func(res *result) any { return res.owed })
 	figure("of those, by region or property", func(res *result) any { return res.owedByInventory })
+	figure("times that the inventory was late", func(res *result) any { return res.late })
 	figure("copies read", func(res *result) any { return res.arrived })
 	figure("requests", func(res *result) any { return res.requests })
 	figure("requests refused", func(res *result) any { return res.refusals })

@@ -78,7 +78,7 @@ func Test(ctx context.Context, cfg settings.Config, plan Plan, log *slog.Logger,
 		cfg.Names.Common = ""
 	}
 	cfg.Roles, cfg.InstanceID, cfg.KeyRule, cfg.SplitPartitions = settings.Roles{Subscriptions: true, Forward: true}, "", keyrule.Rule{}, 0
-	cfg.TellPlugins = "" // The workload's devices are made up, and no plugin has them.
+	cfg.TellPlugins, cfg.NCMP = "", settings.NCMP{} // The workload's devices are made up, and nobody else has them.
 
 	progress("creating topics that start with " + fixture.Prefix())
 	if err := fixture.Create(ctx); err != nil {
