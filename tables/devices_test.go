@@ -49,7 +49,7 @@ func (n *network) deleteDevice(handle string) {
 func (n *network) register(id string, row Registration) {
 	n.serial++
 	row.Live, row.Serial, row.Created = true, n.serial, time.Now()
-	for target, change := range row.changes(id) {
+	for target, change := range row.changesFrom(&Registration{}, id) {
 		routes, _ := versioned.Unmarshal[Routes](routesRows{n.Subscriptions}.Get(target))
 		routes, _ = routes.Apply(change, n.serial)
 		check(n.t, routesRows{n.Subscriptions}.Set(target, marshalled(n.t, routes)))
