@@ -131,6 +131,21 @@ linters:
             - pkg: github.com/cmrelay/cmrelay/internal/replica
             - pkg: github.com/cmrelay/cmrelay/internal/web
             - pkg: github.com/cmrelay/cmrelay/processor
+        client:
+          list-mode: lax
+          files: ["${config-path}/client/**", "${config-path}/internal/mirror/**"]
+          allow:
+            - github.com/cmrelay/cmrelay/client
+            - github.com/cmrelay/cmrelay/codecs
+            - github.com/cmrelay/cmrelay/internal/client
+            - github.com/cmrelay/cmrelay/internal/kafka
+            - github.com/cmrelay/cmrelay/internal/mirror
+            - github.com/cmrelay/cmrelay/internal/stream
+            - github.com/cmrelay/cmrelay/internal/subscription
+            - github.com/cmrelay/cmrelay/internal/yang
+          deny:
+            - pkg: github.com/cmrelay/cmrelay
+            - pkg: github.com/lovoo/goka
         replica:
           list-mode: lax
           files: ["${config-path}/internal/replica/**"]

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -65,8 +64,7 @@ type Batch struct {
 	// settled has the root of each tree that needs no more settling. Looking again would pass all the dropped rows.
 	settled map[Tree]string
 	event   notification.Event
-	// embedded indexes the JSON in the current edit's string. The event would keep an index for each of its edits.
-	embedded jsontree.Tree
+	edits   tree.EditReader
 }
 
 // NewBatch begins a batch that keeps its changes in memory, for devices without a schema.
@@ -235,7 +233,7 @@ func (b *Batch) eachEdit(record Record, onTop Events, visit func(edit tree.Edit,
 	total := 1
 	visitScanned := func() (err error) {
 		for i := 0; i < len(b.event.Edits()) && err == nil; i++ {
-			edit, fault := b.edit(i)
+			edit, fault := b.edits.Read(&b.event, i)
 			err = visit(edit, total, fault)
 		}
 		return err
@@ -280,48 +278,6 @@ func (b *Batch) scanDistinct(events Events, visit func() error) (err error) {
 		return err == nil
 	})
 	return cmp.Or(err, readErr)
-}
-
-// nesting is how a string starts that sets out to hold an object or an array.
-var nesting = regexp.MustCompile(`^\s*(\{|\[\s*["{\[])`)
-
-func (b *Batch) edit(i int) (tree.Edit, error) {
-	written, body := &b.event.Edits()[i], b.event.Body()
-	edit := tree.Edit{Operation: written.Operation, Target: written.Target, Value: jsontree.None}
-	edit.Where, edit.Point = placement(body, written.Node)
-	if written.Deletes() || written.ValueNode == jsontree.None || body.Text(written.ValueNode) == "null" {
-		return edit, nil
-	}
-	if edit.Tree, edit.Value = body, written.ValueNode; body.Kind(edit.Value) != jsontree.String {
-		return edit, nil
-	}
-	text := body.Text(edit.Value)
-	if err := b.embedded.Parse(text); err == nil && b.embedded.Nests(jsontree.Root) {
-		edit.Quoted, edit.QuotedValue = body, edit.Value
-		edit.Tree, edit.Value = &b.embedded, jsontree.Root
-	} else if err != nil && nesting.MatchString(text) {
-		return edit, fmt.Errorf("the string in the edit's value is %w", err)
-	}
-	return edit, nil // Any other string is a leaf's value.
-}
-
-// placement reads an edit's "where" and "point".
-func placement(body *jsontree.Tree, edit jsontree.Node) (where, point string) {
-	if body.Kind(edit) != jsontree.Object {
-		return "", ""
-	}
-	for member := body.First(edit); member != jsontree.None; member = body.Next(member) {
-		if body.Kind(member) != jsontree.String {
-			continue
-		}
-		switch _, name := path.SplitName(body.Name(member)); name {
-		case "where":
-			where = body.Text(member)
-		case "point":
-			point = body.Text(member)
-		}
-	}
-	return where, point
 }
 
 // tidy drops a tree whose epoch is over, or else writes some of its rows again.

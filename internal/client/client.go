@@ -17,12 +17,11 @@ import (
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 
-// Client writes to the subscription and source topics, and reads the response topic. It serves one goroutine.
+// Client writes to the subscription and source topics, and reads the response topic. Any goroutine may use it.
 type Client struct {
-	conn     kafka.Connection
 	names    topics.Names
 	producer *kgo.Client
-	replies  *records.Reader // opened by the first request
+	replies  *replies
 }
 
 // New prepares a client.
@@ -37,47 +36,45 @@ func New(conn kafka.Connection, names topics.Names) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{conn: conn, names: names, producer: producer}, nil
+	return &Client{names: names, producer: producer, replies: newReplies(conn, names.Response)}, nil
 }
 
 // Close ends the client's connections.
 func (c *Client) Close() {
 	c.producer.Close()
-	if c.replies != nil {
-		c.replies.Close()
-	}
+	c.replies.close()
 }
 
 // Ask sends a request and waits for the reply to that very request.
 func (c *Client) Ask(ctx context.Context, asked subscription.Request) (reply subscription.Reply, err error) {
-	if c.replies == nil {
-		if c.replies, err = records.Open(ctx, c.conn, c.names.Response, records.Range{OnlyNew: true, Follow: true}); err != nil {
-			return reply, err
-		}
+	if err := c.replies.start(ctx); err != nil {
+		return reply, err
 	}
 	asked.EventID = uuid.NewString()
 	headers, value, err := request.Encode(asked)
 	if err != nil {
 		return reply, err
 	}
+	answered, forget := c.replies.expect(&asked)
+	defer forget()
 	record := &kgo.Record{Topic: c.names.Subscription, Key: []byte(asked.ID), Headers: headers, Value: value}
 	if err := c.produce(ctx, record); err != nil {
 		return reply, err
 	}
-	return c.await(ctx, asked.EventID)
+	select {
+	case got := <-answered:
+		reply, err = got.reply, got.err
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		err = fmt.Errorf("the request was sent, and takes effect when cmrelay reads it, but no reply came (is cmrelay running?): %w", err)
+	}
+	return reply, err
 }
 
-func (c *Client) await(ctx context.Context, eventID string) (subscription.Reply, error) {
-	for {
-		record, err := c.replies.Next(ctx)
-		if err != nil {
-			return subscription.Reply{}, fmt.Errorf("the request was sent, and takes effect when cmrelay reads it, but no reply came (is cmrelay running?): %w", err)
-		}
-		if reply, err := request.DecodeReply(record.Headers, record.Value); err == nil && reply.EventID == eventID {
-			return reply, nil
-		}
-	}
-}
+// Watch has a function told of every reply that the client reads, from its first request on, until stop is called.
+func (c *Client) Watch(watcher Watcher) (stop func()) { return c.replies.watch(watcher) }
 
 func (c *Client) produce(ctx context.Context, record *kgo.Record) error {
 	err := c.producer.ProduceSync(ctx, record).FirstErr()
@@ -88,4 +85,14 @@ func (c *Client) produce(ctx context.Context, record *kgo.Record) error {
 		return records.Explain(record.Topic, err)
 	}
 	return nil
+}
+
+// RefusedError says that cmrelay has refused a request.
+type RefusedError struct {
+	ID string
+	subscription.Refusal
+}
+
+func (e *RefusedError) Error() string {
+	return fmt.Sprintf("%s was refused (%s): %s", e.ID, e.Reason, e.Detail)
 }

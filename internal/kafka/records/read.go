@@ -41,8 +41,7 @@ type Reader struct {
 // Open fixes the range's offsets, so that the reader misses nothing that is written after it returns.
 func Open(ctx context.Context, conn kafka.Connection, topic string, part Range) (*Reader, error) {
 	decompressor := kafka.NewDecompressor()
-	// Transaction markers are kept because one may be the last thing in a partition.
-	client, err := conn.Client(kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(time.Second), kgo.WithDecompressor(decompressor))
+	client, err := conn.Client(fetching(decompressor)...)
 	if err != nil {
 		return nil, err
 	}
@@ -76,6 +75,11 @@ func Open(ctx context.Context, conn kafka.Connection, topic string, part Range) 
 	})
 	client.AddConsumePartitions(map[string]map[int32]kgo.Offset{topic: from})
 	return r, nil
+}
+
+func fetching(decompressor *kafka.Decompressor) []kgo.Opt {
+	// Transaction markers are kept because one may be the last thing in a partition.
+	return []kgo.Opt{kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.FetchMaxWait(time.Second), kgo.WithDecompressor(decompressor)}
 }
 
 func (r Range) offsets(ctx context.Context, admin *kadm.Client, topic string) (starts, ends kadm.ListedOffsets, err error) {

@@ -1,0 +1,153 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/cmrelay/cmrelay/internal/mirror"
+	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/modules"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
+)
+
+var (
+	// ErrEnded says that all of a mirror's subscriptions were deleted, revoked or stopped.
+	ErrEnded = mirror.ErrEnded
+	// ErrNotFound says that a mirror has no such device, or no such node.
+	ErrNotFound = errors.New("the mirror has no such node")
+)
+
+// MirrorConfig says what to mirror. Only Subscriptions is required.
+type MirrorConfig struct {
+	// Subscriptions are those of one client. Each is created with SyncOnStart, or modified if it exists with other
+	// terms. One that has only an ID is taken as it is, and must exist with SyncOnStart.
+	Subscriptions []Subscription
+
+	// Schema gives a device's schema, or nil. Without one, a list's keys come from ListKeys, or else are guessed.
+	// Give the mirror what cmrelay has, and its trees are laid out exactly as the cache's. It must not use the mirror.
+	Schema func(cmHandle string) *Schema
+	// ListKeys has items such as "acl-set=name,type", as cmrelay's --list-keys does.
+	ListKeys []string
+
+	// OnChange is called after each change, and OnNotice once for each notice. They are called in order, by Run, which
+	// waits for them. They may read the mirror, but not wait for it to be synced.
+	OnChange func(Change)
+	OnNotice func(Notice)
+}
+
+// Change says that a device's tree is different now.
+type Change struct {
+	CmHandle string
+	// Snapshot is set if the whole tree is new, and Removed if it is gone. Otherwise Edits were applied to it.
+	Snapshot, Removed bool
+	Edits             []Edit
+}
+
+// Schema is a set of compiled YANG modules.
+type Schema struct{ compiled *schema.Schema }
+
+// ReadSchema compiles the YANG modules in some files and folders, as "cmrelay schema add" does.
+func ReadSchema(paths ...string) (*Schema, error) {
+	outline, err := modules.Read(paths...)
+	if err != nil {
+		return nil, err
+	}
+	compiled, err := schema.New(outline)
+	if err != nil {
+		return nil, err
+	}
+	return &Schema{compiled}, nil
+}
+
+// Mirror holds, in memory, each subscribed device's data as far as the filters take it. Any goroutine may read it.
+type Mirror struct{ mirror *mirror.Mirror }
+
+// Mirror prepares a mirror, which is empty until it is run.
+func (c *Client) Mirror(cfg MirrorConfig) (*Mirror, error) {
+	name, err := clientOf(cfg.Subscriptions)
+	if err != nil {
+		return nil, err
+	}
+	keys, err := path.ParseListKeys(cfg.ListKeys)
+	if err != nil {
+		return nil, err
+	}
+	inner := mirror.Config{Connection: c.conn, Topic: c.names.ClientTopic(name), Requests: c.requests, Log: c.log}
+	for _, sub := range cfg.Subscriptions {
+		inner.Subscriptions = append(inner.Subscriptions, sub.request(subscription.Create))
+	}
+	inner.Models = func(handle string) schema.Model {
+		model := schema.Model{ListKeys: keys}
+		if cfg.Schema != nil {
+			if known := cfg.Schema(handle); known != nil {
+				model.Schema = known.compiled
+			}
+		}
+		return model
+	}
+	if cfg.OnChange != nil {
+		inner.OnChange = func(change mirror.Change) { cfg.OnChange(changeOf(change)) }
+	}
+	if cfg.OnNotice != nil {
+		inner.OnNotice = func(notice stream.Notice) { cfg.OnNotice(noticeOf(notice)) }
+	}
+	return &Mirror{mirror.New(inner)}, nil
+}
+
+func clientOf(subscriptions []Subscription) (name string, err error) {
+	if len(subscriptions) == 0 {
+		return "", errors.New("a mirror needs a subscription")
+	}
+	for i, sub := range subscriptions {
+		before := name
+		if name, err = subscription.ClientOf(sub.ID); err != nil {
+			return "", err
+		} else if i > 0 && name != before {
+			return "", fmt.Errorf("the subscriptions are those of %s and of %s: give each client a mirror of its own", before, name)
+		}
+	}
+	return name, nil
+}
+
+func changeOf(inner mirror.Change) Change {
+	change := Change{CmHandle: inner.Handle, Removed: inner.Removed, Snapshot: inner.Event == nil && !inner.Removed}
+	if inner.Event != nil {
+		change.Edits, _ = editsOf(inner.Event) // The mirror has logged the fault, and asks for a snapshot.
+	}
+	return change
+}
+
+// Run subscribes, asks for snapshots, and keeps the mirror up to date. Call it once.
+//
+// It returns when ctx ends, with [ErrEnded], or if it can't subscribe. It outlasts any later fault, and asks for a
+// resync after each gap. The subscriptions stay when it returns, and so do the trees.
+func (m *Mirror) Run(ctx context.Context) error { return public(m.mirror.Run(ctx)) }
+
+// Synced waits until the mirror has all the snapshots that it asked for, and all that its Client's Modify, Resync and
+// Replay calls have asked for. It then has every change from before those requests. If Run has returned, so does
+// Synced, with the same error.
+func (m *Mirror) Synced(ctx context.Context) error { return public(m.mirror.Synced(ctx)) }
+
+// Devices lists the cm-handles that have a tree, in order.
+func (m *Mirror) Devices() []string { return m.mirror.Devices() }
+
+// Missing lists the devices that have no tree because cmrelay has yet to load their data.
+func (m *Mirror) Missing() []string { return m.mirror.Missing() }
+
+// Stale lists the devices that may have missed a change, until their next snapshots. A device that has gap after gap
+// is asked for less and less often, and Synced doesn't wait for that.
+func (m *Mirror) Stale() []string { return m.mirror.Stale() }
+
+// Get gives a node with all below it, in the form of "cmrelay cache get". The path "/" is the device's whole tree.
+func (m *Mirror) Get(cmHandle, path string) (json.RawMessage, error) {
+	node, err := m.mirror.Read(cmHandle, path)
+	if errors.Is(err, tree.ErrNotFound) {
+		return nil, ErrNotFound
+	}
+	return node, err
+}

@@ -1,0 +1,183 @@
+package records
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+)
+
+// checkInterval is how often a Follower asks whether its topic is still the same, and how long it rests after an error.
+const checkInterval = time.Second
+
+// The causes for which a Follower may have missed records, or read a key's out of order.
+var (
+	ErrRecreated = kafka.ErrRecreated
+	ErrMissed    = errors.New("records were removed before they were read")
+	ErrGrown     = errors.New("the topic got more partitions")
+)
+
+// Follower reads a topic for as long as a program runs. Unlike a Reader it goes on after every error.
+type Follower struct {
+	conn         kafka.Connection
+	topic        string
+	cluster      *kafka.Cluster
+	decompressor *kafka.Decompressor
+	consumer     *kgo.Client // nil until the next poll
+	id           [16]byte
+	// next has the offset to read in each partition, and ends those at which they ended when the follower began.
+	next, ends []int64
+	checked    time.Time
+	failed     bool
+}
+
+// fromStart is the next offset of a partition that is read from wherever it starts.
+const fromStart = -2
+
+// Follow begins at the start of a range, of which only Since and OnlyNew count. It misses nothing that is written after it returns.
+func Follow(ctx context.Context, conn kafka.Connection, topic string, part Range) (*Follower, error) {
+	cluster, err := kafka.Open(conn)
+	if err != nil {
+		return nil, err
+	}
+	f := &Follower{conn: conn, topic: topic, cluster: cluster, decompressor: kafka.NewDecompressor(), checked: time.Now()}
+	if err := f.begin(ctx, part); err != nil {
+		f.Close()
+		return nil, Explain(topic, err)
+	}
+	return f, nil
+}
+
+func (f *Follower) begin(ctx context.Context, part Range) error {
+	found, err := f.cluster.Describe(ctx, f.topic)
+	if err = cmp.Or(err, found[f.topic].Err); err != nil {
+		return err
+	}
+	client, err := f.conn.Client()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	starts, ends, err := part.offsets(ctx, kadm.NewClient(client), f.topic)
+	f.id = found[f.topic].ID
+	for partition := range int32(len(ends[f.topic])) {
+		f.next, f.ends = append(f.next, starts[f.topic][partition].Offset), append(f.ends, ends[f.topic][partition].Offset)
+	}
+	return err
+}
+
+// Close ends the follower's connections.
+func (f *Follower) Close() {
+	f.disconnect()
+	f.cluster.Close()
+}
+
+func (f *Follower) disconnect() {
+	if f.consumer != nil {
+		f.consumer.Close()
+		f.consumer = nil
+	}
+}
+
+// Partitions is the number of partitions that it reads.
+func (f *Follower) Partitions() int { return len(f.next) }
+
+// AtZero reports whether it is about to read all that was ever written to the topic.
+func (f *Follower) AtZero() bool {
+	return !slices.ContainsFunc(f.next, func(offset int64) bool { return offset != 0 })
+}
+
+// CaughtUp reports whether it has returned all that the topic held when it began.
+func (f *Follower) CaughtUp() bool {
+	for partition, end := range f.ends {
+		if f.next[partition] < end {
+			return false
+		}
+	}
+	return true
+}
+
+// Poll waits about a second for records. It never returns both records and an error.
+func (f *Follower) Poll(ctx context.Context) (records []*kgo.Record, err error) {
+	if f.failed && !kafka.Sleep(ctx, checkInterval) {
+		return nil, ctx.Err()
+	}
+	if err = f.check(ctx); err == nil {
+		records, err = f.fetch(ctx)
+	}
+	if f.failed = err != nil && !Interrupted(err); err != nil {
+		f.disconnect() // The next consumer starts from the last record that was returned.
+		return nil, Explain(f.topic, err)
+	}
+	return records, nil
+}
+
+// Interrupted reports whether an error of Poll means that what follows doesn't join up with what came before.
+func Interrupted(err error) bool {
+	return errors.Is(err, ErrRecreated) || errors.Is(err, ErrMissed) || errors.Is(err, ErrGrown)
+}
+
+// check looks for a new topic of the same name, at which franz-go only stalls, and for new partitions.
+func (f *Follower) check(ctx context.Context) error {
+	if time.Since(f.checked) < checkInterval {
+		return nil
+	}
+	found, err := f.cluster.Describe(ctx, f.topic)
+	topic := found[f.topic]
+	switch f.checked = time.Now(); {
+	case err != nil || topic.Err != nil:
+		return cmp.Or(err, topic.Err)
+	case topic.ID != f.id:
+		f.id, f.next, f.ends, err = topic.ID, nil, nil, ErrRecreated
+	case topic.Partitions() > len(f.next):
+		err = ErrGrown
+	}
+	for len(f.next) < topic.Partitions() {
+		f.next = append(f.next, fromStart)
+	}
+	return err
+}
+
+func (f *Follower) fetch(ctx context.Context) (records []*kgo.Record, err error) {
+	if f.consumer == nil {
+		from := map[int32]kgo.Offset{}
+		for partition, offset := range f.next {
+			from[int32(partition)] = kgo.NewOffset().At(offset)
+		}
+		f.consumer, err = f.conn.Client(append(fetching(f.decompressor),
+			kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{f.topic: from}))...)
+		if err != nil {
+			return nil, err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkInterval)
+	defer cancel()
+	fetches := f.consumer.PollFetches(ctx)
+	f.decompressor.Reset()
+	for _, failed := range fetches.Errors() {
+		if lost, is := errors.AsType[*kgo.ErrDataLoss](failed.Err); is {
+			f.next[failed.Partition], err = min(f.next[failed.Partition], lost.ResetTo), ErrMissed
+		} else if errors.Is(failed.Err, kerr.OffsetOutOfRange) {
+			f.next[failed.Partition], err = fromStart, ErrMissed
+		} else if !errors.Is(failed.Err, kafka.ErrFetchFull) && !errors.Is(failed.Err, ctx.Err()) {
+			err = cmp.Or(err, fmt.Errorf("partition %d: %w", failed.Partition, failed.Err))
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	for record := range fetches.RecordsAll() {
+		if f.next[record.Partition] = record.Offset + 1; !record.Attrs.IsControl() {
+			records = append(records, record)
+		}
+	}
+	return records, nil
+}

@@ -1,0 +1,79 @@
+package mirror
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+)
+
+// keptReplies is how many replies are remembered, so that one that a crash repeats doesn't pass for a later one.
+const keptReplies = 1000
+
+// progress knows whether one subscription's requests are answered. A "synced" names only the latest request that it
+// answers, which may be somebody else's. So requests are numbered in the order of their replies.
+type progress struct {
+	replies int
+	numbers map[string]int // by ce_id
+	awaited int            // 0 if none is
+	// synced has the ce_id in each partition's last "synced".
+	synced map[int32]string
+}
+
+func newProgress() *progress { return &progress{numbers: map[string]int{}, synced: map[int32]string{}} }
+
+// await makes the next request that is accepted the one to wait for.
+func (p *progress) await() { p.awaited = p.replies + 1 }
+
+// replied takes a reply, and its request if that is the client's own.
+func (p *progress) replied(reply subscription.Reply, own *subscription.Request) {
+	if refusal := reply.Refusal; refusal != nil {
+		// A create follows. If another's gets there first, ours changes nothing, and only theirs is answered.
+		if own != nil && refusal.Reason == subscription.UnknownID {
+			p.await()
+		}
+		return
+	}
+	if own != nil && (own.Kind == subscription.Resync || own.Kind == subscription.Modify && own.Options.SyncOnStart) {
+		p.await()
+	}
+	if _, repeat := p.numbers[reply.EventID]; !repeat && reply.EventID != "" {
+		p.replies++
+		p.numbers[reply.EventID] = p.replies
+	}
+	if len(p.numbers) > 2*keptReplies {
+		maps.DeleteFunc(p.numbers, func(_ string, number int) bool { return number <= p.replies-keptReplies })
+	}
+}
+
+// answered reports whether every partition has had a "synced" for the awaited request, or for a later one.
+func (p *progress) answered(partitions int) bool {
+	if p.awaited > 0 && len(p.synced) == partitions && !slices.ContainsFunc(slices.Collect(maps.Values(p.synced)), p.earlier) {
+		p.awaited = 0
+	}
+	return p.awaited == 0
+}
+
+func (p *progress) earlier(requestID string) bool { return p.numbers[requestID] < p.awaited }
+
+// broadcasts collects the notices that come once on every partition.
+type broadcasts map[broadcast]map[int32]bool
+
+type broadcast struct {
+	kind         stream.Kind
+	subscription string
+}
+
+// whole notes a notice, and reports whether the last partition has now had it.
+func (b broadcasts) whole(notice stream.Notice, partition int32, partitions int) bool {
+	key := broadcast{notice.Notice, notice.Subscription}
+	if b[key] == nil {
+		b[key] = map[int32]bool{}
+	}
+	if b[key][partition] = true; len(b[key]) < partitions {
+		return false
+	}
+	delete(b, key)
+	return true
+}

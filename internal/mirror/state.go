@@ -1,0 +1,167 @@
+package mirror
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
+)
+
+// maxResyncTargets keeps a request small. Past it, all devices are asked for.
+const maxResyncTargets = 5000
+
+// state is all that a mirror knows and decides. It does no I/O, and takes no lock.
+type state struct {
+	trees
+	log           *slog.Logger
+	partitions    int
+	subscriptions map[string]*progress
+	broadcasts    broadcasts
+	resyncs       resyncs
+	// missing has the devices for which cmrelay had no snapshot, and stale those that may have missed a change.
+	missing, stale map[string]bool
+	// sweeping is set while a resync of all devices is under way. Those that it doesn't bring are then removed.
+	sweeping bool
+}
+
+func newState(ids []string, models func(string) schema.Model, log *slog.Logger) *state {
+	s := &state{
+		trees: trees{models: models, devices: map[string]*device{}}, log: log, subscriptions: map[string]*progress{},
+		broadcasts: broadcasts{}, resyncs: resyncs{}, missing: map[string]bool{}, stale: map[string]bool{},
+	}
+	for _, id := range ids {
+		s.subscriptions[id] = newProgress()
+	}
+	return s
+}
+
+// record takes the next record of a partition. It returns the change and the notice that this makes, if any.
+func (s *state) record(record *kafka.Record) (*Change, *stream.Notice) {
+	notice, is, err := stream.ReadNotice(record)
+	if err != nil {
+		s.log.Warn("a notice is unreadable, and may have told of a gap", "partition", record.Partition, "offset", record.Offset, "error", err)
+		s.resyncs.want(everything)
+		return nil, nil
+	} else if is {
+		return s.notice(notice, record.Partition)
+	}
+	change, changed, fault := s.take(record)
+	if fault != nil {
+		s.log.Warn("a record can't be applied", "cm_handle", change.Handle, "partition", record.Partition, "offset", record.Offset, "error", fault)
+		s.gap(change.Handle)
+	}
+	if !changed {
+		return nil, nil
+	}
+	if change.Event == nil {
+		s.settle(change.Handle)
+	}
+	return &change, nil
+}
+
+func (s *state) notice(notice stream.Notice, partition int32) (*Change, *stream.Notice) {
+	p := s.subscriptions[notice.Subscription]
+	if p != nil && notice.Notice == stream.Synced {
+		p.synced[partition] = notice.RequestID
+	}
+	if notice.Handle == "" && !s.broadcasts.whole(notice, partition, s.partitions) {
+		return nil, nil
+	}
+	switch notice.Notice {
+	case stream.Gap:
+		s.gap(notice.Handle)
+	case stream.DeviceRemoved:
+		if s.settle(notice.Handle); s.remove(notice.Handle) {
+			return &Change{Handle: notice.Handle, Removed: true}, &notice
+		}
+	case stream.Ended:
+		// The notice may be about an earlier subscription with this id. The reply to a resync tells, and its
+		// snapshots leave only what the other subscriptions take.
+		if p != nil {
+			s.resyncs.want(everything)
+		}
+	case stream.Synced:
+		for _, handle := range notice.Missing {
+			if d := s.devices[handle]; d == nil || d.whole == nil || d.doubted {
+				s.missing[handle] = true
+			}
+		}
+		if p != nil && notice.RequestID == "" && !p.answered(s.partitions) { // There is no telling whether it answers ours.
+			s.resyncs.want(everything)
+		}
+	}
+	return nil, &notice
+}
+
+func (s *state) gap(handle string) {
+	if s.resyncs.want(handle); handle != everything {
+		s.stale[handle] = true
+	}
+}
+
+// settle notes that nothing more is owed for a device.
+func (s *state) settle(handle string) {
+	delete(s.missing, handle)
+	delete(s.stale, handle)
+	s.resyncs.cancel(handle)
+}
+
+// interrupted says that the records to come don't join up with those before.
+func (s *state) interrupted(partitions int) {
+	s.partitions = partitions
+	clear(s.broadcasts)
+	for _, p := range s.subscriptions {
+		clear(p.synced)
+	}
+	for _, d := range s.devices {
+		d.partial = nil
+	}
+	s.resyncs.want(everything)
+}
+
+// due gives the resync requests to send now, and what to want again if that fails.
+func (s *state) due(now time.Time) (requests []subscription.Request, handles []string) {
+	if handles = s.resyncs.take(now); handles == nil {
+		return nil, nil
+	}
+	terms := subscription.Terms{{Targets: handles}}
+	if handles[0] == everything || len(handles) > maxResyncTargets {
+		terms, s.sweeping = nil, true
+		s.doubt()
+		clear(s.missing)
+	}
+	// Only cmrelay knows which subscription takes a device.
+	for _, id := range slices.Sorted(maps.Keys(s.subscriptions)) {
+		requests = append(requests, subscription.Request{Kind: subscription.Resync, ID: id, Terms: terms})
+	}
+	return requests, handles
+}
+
+// answered reports whether all that was asked for has come, and no resync of all devices is wanted.
+func (s *state) answered() bool {
+	for _, p := range s.subscriptions {
+		if !p.answered(s.partitions) {
+			return false
+		}
+	}
+	return !s.resyncs.wanted(everything)
+}
+
+// sweep ends a resync of all devices once it is answered. A device that it didn't bring has left during the gap.
+func (s *state) sweep() (changes []Change) {
+	if !s.sweeping || !s.answered() {
+		return nil
+	}
+	s.sweeping = false
+	maps.DeleteFunc(s.stale, func(handle string, _ bool) bool { return !s.resyncs.wanted(handle) && s.device(handle).doubted })
+	for _, handle := range s.handles(func(d *device) bool { return d.doubted }) {
+		s.remove(handle)
+		changes = append(changes, Change{Handle: handle, Removed: true})
+	}
+	return changes
+}
