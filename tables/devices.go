@@ -15,6 +15,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 // devices is a replica's copy of the inventory.
@@ -48,6 +49,9 @@ func newDevices() devices {
 
 // spelling gives an alternate id's key in byAlternateID. It is the id's own memory if that is spelled the same.
 func spelling(alternateID string) string {
+	if fdn.Spelled(alternateID) {
+		return alternateID
+	}
 	if steps := fdn.Parse(alternateID); steps != nil {
 		if spelled := steps.String(); spelled != alternateID {
 			return strings.Clone(spelled) // The builder has spare room.
@@ -231,10 +235,13 @@ func factsOf(all []*device) iter.Seq2[string, inventory.Facts] {
 func (s *Subscriptions) DevicesOf(target string) iter.Seq2[string, inventory.Facts] {
 	all := s.allDevices()
 	if target != subscription.AnyTarget {
+		var parser path.Parser
 		handle, filed := s.Handle(target), selectionsOf(new(registered), map[string][]int{target: nil})
 		all = slices.DeleteFunc(all, func(d *device) bool {
 			taken := d.handle == handle
-			filed.each(d, fdn.Parse(d.AlternateID), func(*selection) { taken = true })
+			if parser.Reset(); len(filed) > 0 {
+				filed.each(d, fdn.ParseWith(&parser, d.AlternateID), func(*selection) { taken = true })
+			}
 			return !taken
 		})
 	}

@@ -75,6 +75,14 @@ func ReadSubscriptions(ctx context.Context, cfg settings.Config) (read *tables.S
 	return read, err
 }
 
+// ReadRegistry is ReadSubscriptions for a job that needs no device or route, which may take long to read.
+func ReadRegistry(ctx context.Context, cfg settings.Config) (*tables.Subscriptions, error) {
+	read := tables.NewSubscriptions(cfg.ListKeys)
+	return read, Connect(ctx, cfg, func(d Deployment) error {
+		return d.read(ctx, slices.DeleteFunc(read.Tables(d.Names), func(t follow.Table) bool { return t.Topic != d.Names.RegistryTable() }))
+	})
+}
+
 // ReadSuspensions lists what all replicas hold, as of their last commits.
 func ReadSuspensions(ctx context.Context, cfg settings.Config) ([]delivery.Suspension, error) {
 	cluster, err := connect(ctx, cfg.Connection, cfg.Names)

@@ -1,11 +1,14 @@
 package inventory
 
 import (
+	"bytes"
 	"encoding/json"
 	"iter"
 	"maps"
 	"slices"
 	"strings"
+
+	jsonv2 "github.com/go-json-experiment/json"
 )
 
 // Properties are a device's names and values. They are one string, because a map for each of 500,000 devices would take
@@ -56,6 +59,12 @@ func (p Properties) MarshalJSON() ([]byte, error) { return json.Marshal(maps.Col
 // UnmarshalJSON reads an object, or a list of objects as NCMP has it. Null values are left out, and other values
 // that are no strings count as their text.
 func (p *Properties) UnmarshalJSON(data []byte) error {
+	// A stored row has only strings, and every replica and command reads each row, so that case is made quick.
+	var texts map[string]string
+	if !bytes.Contains(data, []byte("null")) && jsonv2.Unmarshal(data, &texts) == nil {
+		*p = NewProperties(texts)
+		return nil
+	}
 	if !strings.HasPrefix(string(data), "[") {
 		data = []byte("[" + string(data) + "]")
 	}

@@ -32,7 +32,7 @@ type Client struct {
 
 // Clients lists the clients by name, for the whole cluster. The common topic and the cache are among them while suspended.
 func Clients(ctx context.Context, cfg settings.Config) ([]Client, error) {
-	subscriptions, err := admin.ReadSubscriptions(ctx, cfg)
+	subscriptions, err := admin.ReadRegistry(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}

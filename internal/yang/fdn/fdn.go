@@ -62,6 +62,22 @@ func (f FDN) String() string {
 	return text.String()
 }
 
+// Spelled reports whether a text is surely as String would spell it. It is much quicker than parsing.
+func Spelled(text string) bool {
+	inValue := false
+	for i := range len(text) {
+		switch c := text[i]; {
+		case c == '/' && (i == 0 || inValue):
+			inValue = false
+		case c == '=' && i > 0 && !inValue:
+			inValue = true
+		case i == 0, c != '-' && c != '_' && (c < '0' || c > '9') && (c|0x20 < 'a' || c|0x20 > 'z'):
+			return false
+		}
+	}
+	return inValue
+}
+
 // Prefixes yields the regions that an FDN lies in, from its String: the whole network as "", and at last the FDN itself.
 func Prefixes(spelled string) iter.Seq[string] {
 	return func(yield func(string) bool) {

@@ -11,7 +11,7 @@ func TestAlternateIDsHaveOneSpelling(t *testing.T) {
 		"/S[id='a/b c']": "/S=a%2Fb%20c", "/S=a%2fb c": "/S=a%2Fb%20c", "M=1,2": "/M=1,2",
 		"ch-1": "", "": "", "/": "", "@site=w": "", "/S[": "",
 	} {
-		if got := Parse(text).String(); got != want {
+		if got := Parse(text).String(); got != want || Spelled(text) != (text == "/S=W/M=7") {
 			t.Errorf("%q is spelled %q, want %q", text, got, want)
 		}
 	}
