@@ -31,15 +31,21 @@ type Cluster struct {
 	conn   Connection
 	client *kgo.Client
 	admin  *kadm.Client
+	// zstd is shared by the clients of WriteLarge. One for each of thousands of loads would take hundreds of MB.
+	zstd kgo.Compressor
 }
 
 // Open prepares a Cluster. It connects when it is first asked something.
 func Open(conn Connection) (*Cluster, error) {
+	zstd, err := kgo.DefaultCompressor(kgo.ZstdCompression())
+	if err != nil {
+		return nil, err
+	}
 	client, err := conn.Client(writing(MaxRecordBytes)...)
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{conn: conn, client: client, admin: kadm.NewClient(client)}, nil
+	return &Cluster{conn: conn, client: client, admin: kadm.NewClient(client), zstd: zstd}, nil
 }
 
 func writing(maxBytes int) []kgo.Opt {
@@ -64,7 +70,7 @@ func (c *Cluster) Write(ctx context.Context, records ...*Record) error {
 
 // WriteLarge is Write for one record of any size that its topic takes.
 func (c *Cluster) WriteLarge(ctx context.Context, record *Record) error {
-	client, err := c.conn.Client(append(writing(len(record.Value)+MaxRecordBytes), kgo.ProducerBatchCompression(kgo.ZstdCompression()))...)
+	client, err := c.conn.Client(append(writing(len(record.Value)+MaxRecordBytes), kgo.WithCompressor(c.zstd))...)
 	if err != nil {
 		return err
 	}

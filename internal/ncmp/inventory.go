@@ -51,7 +51,7 @@ func (i Inventory) begin() *differences {
 func (d *differences) add(ctx context.Context, handle string, change inventory.Change) error {
 	if err := change.Check(handle); err != nil {
 		d.warn.Do(func() { d.Log.Warn("a device of NCMP's can't be stored", "error", err) })
-		return nil
+		return nil //nolint:nilerr // The other devices still count.
 	}
 	// With the start as its Written, the change also yields to an import that is made during the read.
 	change.Written, change.At = d.start.UnixMilli(), d.start.Add(-clockMargin).UnixMilli()

@@ -20,8 +20,9 @@ var captured []byte
 
 // The login, the captured plugin's name, and the requests that tests most often change.
 const (
-	Username, Password = "cpsuser", "pa55 w:rd"
-	Plugin             = "http://127.0.0.1:8783"
+	Username = "cpsuser"
+	Password = "pa55 w:rd"
+	Plugin   = "http://127.0.0.1:8783"
 
 	Search = "POST /ncmpInventory/v1/ch/searchCmHandles"
 )
