@@ -1,7 +1,11 @@
 package e2e
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
+	"github.com/cmrelay/cmrelay/internal/ncmp/ncmptest"
 )
 
 // pluginSide plays a plugin by hand.
@@ -82,7 +87,7 @@ func TestPluginsAreAskedForWhatIsSubscribed(t *testing.T) {
 	foreign := harness.PluginAnswer(p.PluginAnswers(), asked, true)
 	foreign.Headers = append(foreign.Headers, harness.Headers("ce_correlationid", "A-1#other")...)
 	p.Publish(foreign, &kgo.Record{Topic: p.PluginAnswers(), Value: []byte("junk")})
-	p.AwaitMetric(1, "cmrelay_plugin_answers_total", "result", "unreadable")
+	p.AwaitMetric(1, "cmrelay_plugin_answers_total", `result="unreadable"`)
 	p.next("CreateRequest A-1#dmi", `"ch-1"`)
 	commandSays(t, p.Deployment, 0, "status", "PLUGIN dmi has accepted 0 filters", "yet to answer for 1")
 	p.answer(asked, true) // It is late, as the request has been repeated.
@@ -116,4 +121,61 @@ func TestPluginsAreAskedForWhatIsSubscribed(t *testing.T) {
 		harness.Check(t, checkMessage(t, "reply", reply))
 	}
 	harness.Check(t, checkMessage(t, "pluginAnswer", foreign))
+}
+
+// wantCaptured compares a request with one that NCMP wrote, but for its id and time.
+func wantCaptured(t *testing.T, got *kgo.Record, line string) {
+	t.Helper()
+	var want struct {
+		Key     string
+		Headers map[string]string
+		Value   json.RawMessage
+	}
+	harness.Check(t, json.Unmarshal([]byte(line), &want))
+	headers := map[string]string{}
+	for _, header := range got.Headers {
+		headers[header.Key] = string(header.Value)
+	}
+	for _, name := range []string{"ce_id", "ce_time"} {
+		if len(headers[name]) == len(want.Headers[name]) {
+			headers[name] = want.Headers[name]
+		}
+	}
+	var gotValue, wantValue any
+	harness.Check(t, errors.Join(json.Unmarshal(got.Value, &gotValue), json.Unmarshal(want.Value, &wantValue)))
+	if string(got.Key) != want.Key || !maps.Equal(headers, want.Headers) || !reflect.DeepEqual(gotValue, wantValue) {
+		t.Errorf("got %s %q %s\nwant %s", got.Key, headers, got.Value, line)
+	}
+	harness.Check(t, checkMessage(t, "pluginRequest", got))
+}
+
+func TestThePluginGetsWhatNCMPSentForTheCapturedJob(t *testing.T) {
+	p := tellPlugins(t, deploy(t, "A"), "data-job", ncmptest.Plugin)
+	server := withNCMP(t, p.Deployment)
+	server.On(ncmptest.Search+"?outputDmiProperties=true", ncmptest.OK(server.Captured(ncmptest.Search)))
+	p.Publish(capturedRecords(t, "lifecycle-v1.jsonl", "ncmp-events", p.Lifecycle)...)
+	r := p.Start("--log-level=debug")
+	p.AwaitMetric(1, ncmpReads, `outcome="ok"`)
+	job := capturedRecords(t, "data-job.jsonl", "subscription", p.Requests)
+	captured := slices.Collect(strings.Lines(repositoryFile(t, "e2e/testdata/ncmp/data-job.jsonl")))
+
+	first := p.Ask("A-job1", job[0])
+	if len(first.Pending) != 2 {
+		t.Fatalf("the first reply is %s", first.Record.Value)
+	}
+	asked := p.next()
+	wantCaptured(t, asked, captured[2])
+	p.answer(asked, true)
+	p.awaitState("A-job1", fmt.Sprint(first.Pending, " [] []"))
+
+	// This is how an operator has a plugin that has forgotten everything asked again.
+	p.seen = len(p.Read(p.PluginRequests()))
+	harness.Check(t, p.Cluster.DeleteTopics(harness.Context(t), p.Group+"-plugins-table"))
+	wantCaptured(t, p.next(), captured[2])
+
+	p.Publish(job[1])
+	wantCaptured(t, p.next("DeleteRequest"), captured[3])
+	if shown := r.Log() + p.Run("", "status", "-o", "json").Stdout; strings.Contains(shown, "rack") {
+		t.Errorf("a private property is shown:\n%s", shown)
+	}
 }

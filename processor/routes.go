@@ -57,7 +57,7 @@ func (r routes) route(ctx table, run run, change tables.RouteChange) error {
 
 func (r routes) reply(run run, reply subscription.Reply) {
 	var live, followUp bool
-	if r.plugins != nil && reply.Refusal == nil && reply.Kind != subscription.Delete {
+	if r.plugins != nil && reply.Refusal == nil && reply.Kind.HasTerms() {
 		live, followUp = r.plugins.Complete(&reply)
 	}
 	if followUp {

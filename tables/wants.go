@@ -132,6 +132,7 @@ type wanting struct {
 	targets      []string
 	dataSelector string
 	requested    int64
+	kind         subscription.Kind // of the request that set the terms
 }
 
 func (w *wanting) followsInventory() bool { return w.Everywhere || len(w.selections) > 0 }
@@ -151,7 +152,10 @@ func (p *Plugins) newWants() *wants {
 
 func (w *wants) add(r *registered) *wanting {
 	row, _ := versioned.Unmarshal[Registration](r.stored) // It was decoded when it came.
-	one := &wanting{registered: r, targets: row.Terms.Targets(), requested: row.Changed.UnixMilli()}
+	one := &wanting{registered: r, targets: row.Terms.Targets(), requested: row.Changed.UnixMilli(), kind: subscription.Create}
+	if row.Modified != 0 {
+		one.kind = subscription.Modify
+	}
 	if w.Format == plugins.DataJob {
 		one.dataSelector = plugins.DataSelectorOf(cmp.Or(row.Job, &subscription.Job{}).DataSelector)
 	}
@@ -201,7 +205,7 @@ func (w *wants) Update(id string) (reply subscription.Reply, work int) {
 	if work = len(one.targets); one.followsInventory() {
 		work += w.Table.UnsettledCount() / devicesPerTarget
 	}
-	return subscription.Reply{Kind: subscription.Create, ID: id, Update: true, AsOf: one.requested}, work
+	return subscription.Reply{Kind: one.kind, ID: id, Update: true, AsOf: one.requested}, work
 }
 
 func (w *wants) Private(handle string) inventory.Properties {

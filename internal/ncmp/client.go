@@ -28,6 +28,9 @@ var ErrLogin = errors.New("the login was refused: check --ncmp-username and CMRE
 
 // Client asks one NCMP. Its errors hold neither the password nor the text of an answer.
 type Client struct {
+	// Private has Search bring private properties, which only the plugins need.
+	Private bool
+
 	base               string
 	username, password string
 	http               *http.Client

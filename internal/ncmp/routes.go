@@ -26,12 +26,18 @@ var ErrNoSuchHandle = errors.New("NCMP has no such cm-handle")
 
 func routeOf(handle string) string { return "/ncmp/v1/ch/" + url.PathEscape(handle) }
 
-// Search visits every device. It returns nil only after a whole answer. It doesn't ask for private properties, and
-// drops them if they come anyway.
+// Search visits every device. It returns nil only after a whole answer. Private properties that it didn't ask
+// for are dropped.
 func (c *Client) Search(ctx context.Context, visit func(inventory.Found) error) error {
-	return c.ask(ctx, "/ncmpInventory/v1/ch/searchCmHandles", "{}", maxSearchBytes, func(body io.Reader) error {
+	route := "/ncmpInventory/v1/ch/searchCmHandles"
+	if c.Private {
+		route += "?outputDmiProperties=true"
+	}
+	return c.ask(ctx, route, "{}", maxSearchBytes, func(body io.Reader) error {
 		return inventory.DecodeSearch(body, func(found inventory.Found) error {
-			found.Private = nil
+			if !c.Private {
+				found.Private = nil
+			}
 			return visit(found)
 		})
 	})
