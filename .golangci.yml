@@ -118,7 +118,7 @@ linters:
             - pkg: github.com/cmrelay/cmrelay
         processor:
           list-mode: lax
-          files: ["${config-path}/processor/**", "${config-path}/internal/metrics/**"]
+          files: ["${config-path}/processor/**", "${config-path}/internal/metrics/**", "${config-path}/internal/snapshots/**"]
           deny:
             - pkg: github.com/cmrelay/cmrelay/internal/admin
             - pkg: github.com/cmrelay/cmrelay/internal/replica

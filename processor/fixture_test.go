@@ -89,11 +89,12 @@ func (f *fixture) settle() error {
 	describe := func(context.Context, ...string) (map[string]kafka.Topic, error) {
 		return map[string]kafka.Topic{"to-gone": {Err: kerr.UnknownTopicOrPartition}}, f.describeErr
 	}
+	readers := func(context.Context, string, string) (int, error) { return 1, nil }
 	limit := func(context.Context, string) (int, error) { return kafka.MaxRecordBytes, nil }
 	for run := range f.runs(env.Names.RegistryInput()) {
 		input, err := versioned.Unmarshal[tables.RegistryInput](run.record.Value)
 		f.check(err)
-		if err := (registry{env.Names, env.Subscriptions, describe, limit}).register(fakeTable[tables.Registration]{run, env.Names.RegistryTable()}, run, input); err != nil {
+		if err := (registry{env.Names, env.Subscriptions, describe, readers, limit}).register(fakeTable[tables.Registration]{run, env.Names.RegistryTable()}, run, input); err != nil {
 			return err
 		}
 	}

@@ -68,10 +68,14 @@ func newForwarder(env Env, how Forwarding) *forwarder {
 func NewForwarder(env Env, how Forwarding) (Processor, error) {
 	f, followed := newForwarder(env, how), env.Subscriptions.Tables(env.Names)
 	cfg := how.group(env)
-	cfg.BeforeBatch = func(ctx context.Context) error { return env.Lifecycle.CatchUp(ctx, followed, env.Cluster) }
+	cfg.BeforeBatch = func(ctx context.Context) error {
+		defer func() { env.Subscriptions.Streams().Stop(time.Now()) }()
+		return env.Lifecycle.CatchUp(ctx, followed, env.Cluster)
+	}
 	cfg.Holding = &delivery.Holding{
 		Topic: env.Names.Held(), Topics: f.wantedTopics, Expired: env.Metrics.Expired,
 		Complete: env.Names.CacheInput(), Own: []string{env.Names.DeadLetters(), env.Names.Losses()},
+		Note: f.heldLoss, Paused: f.paused, Replays: f.replays, Notices: f.refusalNotices,
 	}
 	cfg.Committed = func(s delivery.Summary) { env.Metrics.Committed(s.Batches, s.Oldest) }
 	group, input := env.Names.Forwarder(how.Split)
@@ -116,7 +120,12 @@ func (f *forwarder) forward(run run) error {
 			f.feedCache(run, event, result.Handle)
 		}
 		for _, c := range result.Copies {
-			run.Copy(c.Topic, event, c.Value, result.Hash)
+			run.Copy(c.Topic, c.Content, c.Value, c.Hash)
+		}
+		for _, c := range result.Gaps {
+			if admit(c.Topic, len(c.Value)) {
+				run.Copy(c.Topic, c.Content, c.Value, c.Hash)
+			}
 		}
 		switch {
 		case info.Again: // The event was counted, and set aside if need be, the first time.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lovoo/goka"
@@ -23,7 +24,7 @@ const topicDelay = 300 * time.Millisecond
 // NewRegistry decides each request, and keeps the subscriptions by id.
 func NewRegistry(env Env) (Processor, error) {
 	routes := env.Names.RoutesInput()
-	r := registry{names: env.Names, subscriptions: env.Subscriptions, describe: env.Cluster.Describe, maxMessageBytes: env.Cluster.MaxMessageBytes}
+	r := registry{names: env.Names, subscriptions: env.Subscriptions, describe: env.Cluster.Describe, maxMessageBytes: env.Cluster.MaxMessageBytes, readers: env.Cluster.Readers}
 	cfg := subscriptionsGroup(100, routes, env.Names.RegistryTable(), routes)
 	// Warnings must know of a schema or a device that was added just before the request.
 	followed := slices.DeleteFunc(env.Subscriptions.Tables(env.Names), func(t follow.Table) bool {
@@ -42,13 +43,16 @@ type registry struct {
 	names           topics.Names
 	subscriptions   *tables.Subscriptions
 	describe        func(context.Context, ...string) (map[string]kafka.Topic, error)
+	readers         func(ctx context.Context, group, topic string) (int, error)
 	maxMessageBytes func(ctx context.Context, topic string) (int, error)
 }
 
 func (r registry) register(ctx table, run run, input tables.RegistryInput) error {
 	record := run.Record()
 	row, _ := ctx.Value().(tables.Registration)
+	routes, streams := goka.Stream(r.names.RoutesInput()), r.subscriptions.Streams()
 	if input.Request == nil {
+		sendChanges(ctx, routes, row.Stop(string(record.Key), record.Timestamp.UTC()))
 		if row.Tidy(record.Timestamp) {
 			ctx.SetValue(row)
 		} else {
@@ -57,7 +61,7 @@ func (r registry) register(ctx table, run run, input tables.RegistryInput) error
 		return nil
 	}
 
-	routes := goka.Stream(r.names.RoutesInput())
+	row.Sync = row.Sync.Without(streams.Served(input.Request.ID))
 	checks := &checks{registry: r, run: run, request: input.Request}
 	outcome := row.Apply(input, record.Offset, record.Timestamp.UTC(), checks)
 	if outcome.Write {
@@ -66,22 +70,48 @@ func (r registry) register(ctx table, run run, input tables.RegistryInput) error
 	if checks.err != nil {
 		return checks.err
 	}
-	if outcome.Changes != nil {
-		for handle, change := range outcome.Changes {
-			ctx.Emit(routes, handle, change)
+	sendChanges(ctx, routes, outcome)
+	if outcome.Write && row.Refusal == nil && row.Live && row.Options.SyncOnStart {
+		// A client may load a device's data as soon as it has the reply.
+		for _, handle := range streams.Unsynced(row.Terms.Targets()) {
+			ctx.Emit(routes, handle, tables.RouteChange{DataSync: new(true)})
 		}
 	}
 	if outcome.Write {
 		ctx.SetValue(row)
 	}
 	if outcome.Reply != nil {
-		if outcome.Reply.Refusal == nil && input.Request.Kind == subscription.Create {
-			outcome.Reply.Warning = r.subscriptions.Warning(row.Terms, row.Job)
+		if outcome.Reply.Refusal == nil {
+			outcome.Reply.Warning = r.warning(run.Context(), input.Request, row)
 		}
 		// A refusal takes the same way, so that it can't overtake an earlier reply. No cm-handle has the empty key.
 		ctx.Emit(routes, "", tables.RouteChange{Reply: outcome.Reply})
 	}
 	return nil
+}
+
+func sendChanges(ctx table, routes goka.Stream, outcome tables.Outcome) {
+	if outcome.Changes != nil {
+		for handle, change := range outcome.Changes {
+			ctx.Emit(routes, handle, change)
+		}
+	}
+}
+
+func (r registry) warning(ctx context.Context, request *subscription.Request, row tables.Registration) string {
+	var warnings []string
+	if request.Kind.HasTerms() {
+		warnings = append(warnings, r.subscriptions.Warning(row.Terms, row.Job))
+	}
+	if request.Options.SyncOnStart && len(request.Options.ExcludedOperations) > 0 {
+		warnings = append(warnings, "With excludedOperations, the changes won't keep the snapshots up to date.")
+	}
+	if request.Options.Notified() || request.Kind == subscription.Resync {
+		if n, err := r.readers(ctx, r.names.CacheGroup(), r.names.CacheInput()); err == nil && n == 0 {
+			warnings = append(warnings, "No replica has the cache role now. Snapshots and most notices wait for one, and so do the changes after a snapshot.")
+		}
+	}
+	return strings.TrimSpace(strings.Join(warnings, " "))
 }
 
 // rejected still passes a verdict on when its list of targets is too large for the routes' input.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -70,12 +71,15 @@ func tooLargeFor(topic string, limit int) *subscription.Refusal {
 
 // trim leaves out of a row that would not fit what only serves to repeat a reply.
 func (c *checks) trim(row tables.Registration) tables.Registration {
-	if row.Live && row.Refusal == nil {
+	if row.Live && row.Refusal == nil && row.Sync.Snapshots == nil {
 		return row
 	}
 	stored, _ := versioned.Marshal(row)
 	if _, ok := c.fits(c.names.RegistryTable(), stored, func(int) int { return 0 }); ok {
 		return row
+	}
+	if asked := row.Sync.Snapshots; asked != nil && asked.Targets != nil {
+		row.Sync.Snapshots = &stream.Snapshots{Number: asked.Number, All: true}
 	}
 	if !row.Live {
 		row.Terms = nil

@@ -81,7 +81,7 @@ func (s *Subscriptions) compiledFor(id string, d *device) *joined {
 		}
 		return d.joined
 	}
-	if row, found := s.routes[id]; found {
+	if row, found := s.routes[id]; found || s.selections[place{byTarget, id}] != nil {
 		return row.joined
 	}
 	return &s.nobody
@@ -100,7 +100,11 @@ func (s *Subscriptions) compileFor(id string, d *device) *joined {
 	}
 	// Without a device, the row alone decides, and needs no decoding if another cm-handle has the same.
 	row := s.routes[id]
-	row.joined = s.share(jsontree.View(row.stored), func() *joined { return s.compile(s.uses(id, nil), nil, fdn.PlainTargets) })
+	key := jsontree.View(row.stored)
+	if s.selections[place{byTarget, id}] != nil {
+		key = signature(s.uses(id, nil), nil)
+	}
+	row.joined = s.share(key, func() *joined { return s.compile(s.uses(id, nil), nil, fdn.PlainTargets) })
 	s.routes[strings.Clone(id)] = row
 	return row.joined
 }
@@ -146,7 +150,7 @@ func (s *Subscriptions) compile(uses []use, steps fdn.FDN, targets fdn.Targets) 
 		if len(filters) == 0 {
 			continue
 		}
-		if scope, err := s.compiler.Scope(filters); err == nil { // They are made of steps that were read before.
+		if scope, err := s.compiler.ScopeWithout(filters, u.excluded); err == nil { // They are made of steps that were read before.
 			entries = append(entries, match.Entry{Client: u.Client, Subscription: u.ID, Scope: scope})
 			result.depends.add(depends)
 		}
@@ -178,6 +182,11 @@ func (s *Subscriptions) usesAt(handle string, d *device, steps fdn.FDN) []use {
 
 // named adds each scope in a target's row whose subscription is live in the registry.
 func (s *Subscriptions) named(target string, uses []use) []use {
+	for _, one := range s.selections[place{byTarget, target}] {
+		for _, scope := range one.scopes {
+			uses = append(uses, use{one.registered, target, scope})
+		}
+	}
 	stored := s.routes[target].stored
 	if stored == nil {
 		return uses
@@ -186,7 +195,7 @@ func (s *Subscriptions) named(target string, uses []use) []use {
 	for _, route := range routes {
 		id, serial, scopes := parseRoute(route)
 		r := s.registry[id]
-		if r == nil || !r.live || r.serial != serial {
+		if r == nil || !r.live || r.serial != serial || r.modified != 0 {
 			continue
 		}
 		for digits := range strings.SplitSeq(scopes, ",") {
@@ -200,7 +209,9 @@ func (s *Subscriptions) named(target string, uses []use) []use {
 
 // invalidate voids what was compiled for a target's row.
 func (s *Subscriptions) invalidate(target string) {
-	if row, found := s.routes[target]; found && row.joined != nil {
+	if row, found := s.routes[target]; found && row.stored == nil {
+		delete(s.routes, target) // It was only there for a modified subscription.
+	} else if row.joined != nil {
 		s.routes[target] = routed{stored: row.stored}
 	}
 	for _, d := range [...]*device{s.devices.byHandle[target], s.devices.byAlternateID[target]} {

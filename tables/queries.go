@@ -202,7 +202,7 @@ func (s *Subscriptions) FollowsInventory() bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	for at := range s.selections {
-		if at.kind != inNetwork || s.devices.anyIn(firstName(at.text)) {
+		if at.kind != byTarget && at.kind != inNetwork || at.kind == inNetwork && s.devices.anyIn(firstName(at.text)) {
 			return true
 		}
 	}

@@ -33,6 +33,7 @@ const (
 	atFDN                         // for the one device inside which a job's selector goes on
 	withProperty                  // by the target's text
 	inNetwork                     // for the devices whose FDN starts with a name, as a filter of the target "*" does
+	byTarget                      // by the target's text, for a subscription that was modified
 )
 
 type selections map[place][]*selection
@@ -43,6 +44,9 @@ func selectionsOf(r *registered, targets map[string][]int) selections {
 	for target, scopes := range targets {
 		file := func(kind placeKind, text string, selector fdn.Selector) {
 			filed[place{kind, text}] = append(filed[place{kind, text}], &selection{r, target, scopes, selector})
+		}
+		if r.modified != 0 {
+			file(byTarget, target, nil)
 		}
 		switch {
 		case r.Job != nil:

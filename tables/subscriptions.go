@@ -4,6 +4,7 @@ package tables
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
@@ -27,6 +29,7 @@ type Subscriptions struct {
 	compiledSubscriptions                              int             // Only the registry's view uses it.
 	deviceChanged                                      func(id string) // may be nil
 	nobody                                             joined
+	streams                                            Streams
 
 	mu         sync.RWMutex
 	registry   map[string]*registered
@@ -50,6 +53,11 @@ type registered struct {
 	tidyAt     time.Time
 	selections selections
 	options    subscription.Options
+	excluded   match.Operations
+	sync       stream.Sync
+	ended      stream.Reason
+	// modified is not 0 if the terms were replaced. They are then found among the selections alone, so that they all change at one instant.
+	modified int64
 	// These have one item for each list of filters. A job without a client has no scopes.
 	filters [][]string
 	scopes  []*match.Scope
@@ -70,6 +78,7 @@ func NewSubscriptions(keys path.ListKeys) *Subscriptions {
 	}
 	s.registryCopy, s.routesCopy = follow.NewCopy(registryRows{s}, 1), follow.NewCopy(routesRows{s}, 1)
 	s.schemasCopy, s.devicesCopy = follow.NewCopy(&s.schemas, 1), follow.NewCopy(devicesRows{s}, 1)
+	s.streams.init(s)
 	return s
 }
 
@@ -80,6 +89,7 @@ func (s *Subscriptions) Tables(names topics.Names) follow.Tables {
 		{Topic: names.RoutesTable(), Copy: s.routesCopy},
 		{Topic: names.SchemasTable(), Copy: s.schemasCopy},
 		{Topic: names.DevicesTable(), Copy: s.devicesCopy},
+		{Topic: names.StreamsTable(), Copy: s.streams.table},
 	}
 }
 
@@ -124,7 +134,7 @@ func (s registryRows) Get(id string) []byte {
 }
 
 func (s registryRows) Set(id string, value []byte) error {
-	before, _ := s.Terms(id)
+	before, _ := versioned.Unmarshal[Registration](s.Get(id))
 	row, err := versioned.Unmarshal[Registration](value)
 	if errors.Is(err, versioned.ErrLaterFormat) {
 		return err
@@ -138,19 +148,26 @@ func (s registryRows) Set(id string, value []byte) error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.count(s.registry[id], -1)
+	s.replace(id, next, before.Terms, row.Terms)
+	return nil
+}
+
+// replace swaps a subscription, and voids what was compiled for the targets of its old and new terms. s.mu is held.
+func (s registryRows) replace(id string, next *registered, terms ...subscription.Terms) {
+	old := s.registry[id]
+	s.count(old, -1)
 	delete(s.registry, id)
 	if next != nil {
 		s.registry[id] = next
 	}
 	s.count(next, +1)
+	s.streams.replace(old, next)
 	clear(s.shared)
-	for _, predicate := range append(before, row.Terms...) {
+	for _, predicate := range slices.Concat(terms...) {
 		for _, target := range predicate.Targets {
 			s.invalidate(target)
 		}
 	}
-	return nil
 }
 
 // count adds a subscription to the indexes, or with -1 takes it out.
@@ -174,8 +191,13 @@ func (s registryRows) count(r *registered, by int) {
 func (s registryRows) register(id string, row Registration, stored []byte) (_ *registered, err error) {
 	s.compiledSubscriptions++
 	r := &registered{stored: stored, live: row.Live, serial: strconv.FormatInt(row.Serial, 10), tidyAt: row.tidyAt(), number: s.compiledSubscriptions}
-	r.options = row.Options
-	if !row.Live {
+	r.options, r.excluded = row.Options, match.OperationsOf(row.Options.ExcludedOperations...)
+	r.sync, r.ended, r.modified = row.Sync, row.Ended, row.Modified
+	if stopped := row.Live && row.Options.Stopped(time.Now()); stopped || !row.Live {
+		r.ID, r.Created = id, row.Created
+		if r.Client, _ = subscription.ClientOf(id); stopped {
+			r = r.stopped()
+		}
 		return r, nil
 	}
 	filters, targets := row.Terms.Scopes()
@@ -192,7 +214,7 @@ func (s registryRows) register(id string, row Registration, stored []byte) (_ *r
 		if r.Client == "" {
 			continue
 		}
-		scope, err := s.compiler.Scope(list)
+		scope, err := s.compiler.ScopeWithout(list, r.excluded)
 		if err != nil {
 			return nil, err
 		}

@@ -251,7 +251,9 @@ func (w *wants) candidates(some []*wanting, devices iter.Seq2[string, inventory.
 			}
 			everywhere = everywhere || one.Everywhere
 			for at := range one.selections {
-				places[at] = true
+				if at.kind != byTarget {
+					places[at] = true
+				}
 			}
 		}
 		if !everywhere && len(places) == 0 {

@@ -98,6 +98,9 @@ func (e *Event) findEdits() (l layer, n jsontree.Node, err error) {
 			}
 			l, n = wrapper, jsontree.Root
 		}
+		if l == update || l == pushUpdate {
+			e.update = n
+		}
 		if l, n, err = l.enter(e.Body(), n); err != nil {
 			return l, n, err
 		}

@@ -17,9 +17,10 @@ const maxEdits = 100_000
 // Event is one scanned notification. The zero value works, and Scan reuses its memory.
 // All that it returns is valid until the next Scan, and as long as the scanned bytes don't change.
 type Event struct {
-	raw   []byte
-	outer jsontree.Tree
-	edits []Edit
+	raw    []byte
+	outer  jsontree.Tree
+	edits  []Edit
+	update jsontree.Node // the push-change-update or push-update, in Body
 
 	// A structured CloudEvent may hold its body in data_base64.
 	encoded jsontree.Node // that member of outer, or None
@@ -130,6 +131,18 @@ func (e *Edit) read(body *jsontree.Tree) error {
 	}
 	e.Operation, e.Target = body.Text(operation), body.Text(target)
 	return nil
+}
+
+// Incomplete reports whether the device says that it has left changes out (RFC 8641, incomplete-update).
+// It is for an event that Scan could read.
+func (e *Event) Incomplete() bool {
+	body := e.Body()
+	for n := body.First(e.update); n != jsontree.None; n = body.Next(n) {
+		if _, name := path.SplitName(body.Name(n)); name == "incomplete-update" {
+			return body.Raw(n) != "false" && body.Kind(n) != jsontree.Null // Its own spelling is [null].
+		}
+	}
+	return false
 }
 
 // Bytes returns the scanned value.

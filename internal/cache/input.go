@@ -89,6 +89,9 @@ type treeProgress struct {
 	// Load numbers the last load that is whole, with its events on top. A replica of the last release drops it, and
 	// the tree then only counts as not loaded.
 	Load int64 `json:"load,omitempty"`
+	// Loaded is set in the row that ends a load. BeforeLoad has the Events of that moment, which the load has overtaken.
+	Loaded     bool     `json:"loaded,omitempty"`
+	BeforeLoad []Origin `json:"beforeLoad,omitempty"`
 	// Loading is set between the edits of a load whose data was good.
 	Loading bool `json:"loading,omitempty"`
 	// Unloaded tells a tree with neither a load nor a whole event from one that the last release loaded.

@@ -1,6 +1,10 @@
 package cache
 
 import (
+	"bytes"
+	"slices"
+	"strings"
+
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
@@ -15,6 +19,34 @@ func (c *Store) LoadOf(cached Tree) (load int64, err error) {
 	return load, err
 }
 
+// Loads counts the loads that the store has seen end. It tells at no cost whether LoadOf may have changed.
+func (c *Store) Loads() int64 { return c.loads.Load() }
+
+func endsLoad(key string, row []byte) bool {
+	return strings.Count(key, "/") == 2 && bytes.Contains(row, []byte(`"loaded":true`))
+}
+
+// Version says which load and which events a tree has.
+type Version struct {
+	Load int64 // as LoadOf gives it
+	// Events has the last from each source partition, and BeforeLoad the last that came before the load.
+	Events, BeforeLoad []Origin
+}
+
+// VersionOf gives a tree's version, from the rows read so far.
+func (c *Store) VersionOf(cached Tree) (version Version, err error) {
+	err = c.View(func(rows tree.Rows) error {
+		version = cached.version(rows)
+		return nil
+	})
+	return version, err
+}
+
+func (t Tree) version(rows tree.Rows) Version {
+	p := t.progress(rows)
+	return Version{p.Load, p.Events, p.BeforeLoad}
+}
+
 func (t Tree) progress(rows tree.Rows) treeProgress {
 	p, _ := versioned.Unmarshal[treeProgress](rows.Get(t.key())) // A new tree has none.
 	// The last release noted no loads. But data that no event has touched can only have come from one.
@@ -26,13 +58,14 @@ func (t Tree) progress(rows tree.Rows) treeProgress {
 
 // advance notes that an edit of the record at p.Input is done. The first edit of a load is its data.
 func (p *treeProgress) advance(record Input, edit, edits int, applied bool) {
-	if p.Edit = edit; edit == 1 {
+	if p.Edit, p.Loaded = edit, false; edit == 1 {
 		p.Loading = record.Load && applied
 	}
 	if edit >= edits && record.Event != nil {
 		p.add(*record.Event)
 	} else if edit >= edits && p.Loading {
 		p.Load, p.Loading = max(p.Input.Offset, p.Load)+1, false // The input may have been made again, with lower offsets.
+		p.Loaded, p.BeforeLoad = true, slices.Clone(p.Events)
 	}
 	p.Unloaded = p.Load == 0 && len(p.Events) == 0
 }

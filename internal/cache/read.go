@@ -31,17 +31,32 @@ func (c *Store) Read(q Query, epoch int64, model schema.Model) (node []byte, err
 	if epoch == 0 {
 		return nil, ErrOff
 	}
+	node, _, err = c.read(Tree{q.Handle, epoch}, steps, q.Descendants, model)
+	return node, err
+}
+
+// ReadAll gives a whole tree, which may be empty, and its version.
+func (c *Store) ReadAll(cached Tree, model schema.Model) ([]byte, Version, error) {
+	data, version, err := c.read(cached, nil, true, model)
+	if errors.Is(err, tree.ErrNotFound) {
+		return []byte("{}"), version, nil
+	}
+	return data, version, err
+}
+
+func (c *Store) read(cached Tree, steps path.Path, descendants bool, model schema.Model) (node []byte, version Version, err error) {
 	err = c.View(func(rows tree.Rows) (err error) {
+		version = cached.version(rows)
 		var files scratch
 		files.overflowTo(c.dir)
 		draft := tree.NewDraft(rows, files.overflow)
 		defer draft.Close()
-		if node, err = (Tree{q.Handle, epoch}).read(draft, steps, q.Descendants, model); files.err != nil {
+		if node, err = cached.read(draft, steps, descendants, model); files.err != nil {
 			return files.err
 		} else if err != nil && !errors.Is(err, tree.ErrNotFound) {
 			return fmt.Errorf("the path is %w here: %w", ErrInvalid, err)
 		}
 		return err
 	})
-	return node, err
+	return node, version, err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"go.etcd.io/bbolt"
 
@@ -27,6 +28,7 @@ type Store struct {
 	dir, prefix string
 
 	mapped mapping
+	loads  atomic.Int64
 
 	mu      sync.Mutex
 	db      *bbolt.DB // nil until there is a row
@@ -158,6 +160,9 @@ func (c storeRows) Set(key string, value []byte) error {
 	defer c.mu.Unlock()
 	// The value is copied, or else it would keep its whole fetch in memory.
 	c.pending = append(c.pending, tree.Change{Key: key, Value: bytes.Clone(value)})
+	if endsLoad(key, value) {
+		c.loads.Add(1)
+	}
 	if c.size += len(key) + len(value); c.size >= pendingBytes || len(c.pending) >= pendingRows {
 		return c.flush()
 	}

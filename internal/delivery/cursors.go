@@ -22,6 +22,14 @@ type Holding struct {
 	Complete string
 	// Expired is told how many held events the input's retention has taken.
 	Expired func(topic string, events int64)
+	// Note, if set, names the record that notes held events that are lost. Without a topic, they may be those of any.
+	Note func(topic string, lost Gap) *kafka.Record
+	// Paused, if set, reports whether a topic must get no copy now, because a snapshot is being written to it.
+	Paused func(topic string) bool
+	// Replays, if set, lists the replays that are not done.
+	Replays func() []Replay
+	// Notices, if set, names the records that tell a topic of a copy that it has refused.
+	Notices func(Rejection) []*kafka.Record
 }
 
 func (h *Holding) wanted() map[string]bool {
@@ -30,6 +38,16 @@ func (h *Holding) wanted() map[string]bool {
 		wanted[topic] = true
 	}
 	return wanted
+}
+
+func (h *Holding) paused(topic string) bool { return h != nil && h.Paused != nil && h.Paused(topic) }
+
+// noteLoss writes at once and outside the batch, so that the note is never later than the commit that gives the events up.
+func (w *worker) noteLoss(ctx context.Context, topic string, lost Gap) error {
+	if w.group.cfg.Holding.Note == nil {
+		return nil
+	}
+	return w.group.cluster.Write(ctx, w.group.cfg.Holding.Note(topic, lost))
 }
 
 // cursor is one suspended topic's place in one input partition. The topic has got all its copies
@@ -74,12 +92,12 @@ func (p *partition) hold(topic string, offset int64, f fault) {
 	h.Events++
 }
 
-// held keeps back a live copy if its topic is broken or still catching up.
+// held keeps back a live copy if its topic is broken, paused or still catching up.
 func (w *worker) held(p *partition, topic string, offset int64) bool {
-	if len(w.faulty) == 0 && len(p.cursors) == 0 {
-		return false
-	}
 	f, broken := w.faulty[topic]
+	if !broken && w.group.cfg.Holding.paused(topic) {
+		f, broken = fault{reasonSnapshot, time.Now()}, true
+	}
 	if !broken && p.cursors[topic] == nil {
 		return false
 	}
@@ -114,16 +132,16 @@ func (w *worker) review() {
 			if f, broken := w.faulty[topic]; broken {
 				h.Reason = f.reason
 			}
-			w.expire(p, topic, min(starts[at], p.next))
+			w.expire(ctx, p, topic, min(starts[at], p.next))
 		}
 	}
 }
 
 // expire moves a cursor up to start. Which of the lost records were for the topic can't be known
 // any more, so the held events are taken to be evenly spread.
-func (w *worker) expire(p *partition, topic string, start int64) {
+func (w *worker) expire(ctx context.Context, p *partition, topic string, start int64) {
 	h := p.cursors[topic]
-	if h.Offset >= start {
+	if h.Offset >= start || w.noteLoss(ctx, topic, Gap{p.topic, p.number, h.Offset, start}) != nil {
 		return
 	}
 	from := h.Offset

@@ -16,9 +16,10 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
-// The reasons for a suspension that only writing can show.
+// The reasons for a suspension that a topic's metadata doesn't show.
 const (
 	reasonRefusing   = "topic-refusing" // it refuses copy after copy
+	reasonSnapshot   = "snapshot"       // it works, and waits for snapshots
 	reasonCatchingUp = "catching-up"    // it works, and is getting what was held
 )
 

@@ -46,7 +46,10 @@ func (w *worker) sendRound() error {
 	for _, out := range round {
 		switch to := out.to; {
 		case out.err == nil:
-			out.sent, to.lastSent, to.refusals = true, max(to.lastSent, out.number), 0
+			out.sent, to.lastSent = true, max(to.lastSent, out.number)
+			if !out.notice { // A topic that takes only notices still refuses copy after copy.
+				to.refusals = 0
+			}
 			to.written.Records++
 			to.written.Bytes += int64(len(out.value))
 		case kafka.RefusesContent(out.err):

@@ -21,6 +21,7 @@ import (
 
 const (
 	cursorsFormat = 1
+	replaysFormat = 2 // for a record with replays
 	pointerPrefix = "cmrelay-held/"
 	pointerFormat = pointerPrefix + "1/%d/%08x" // the record's offset and checksum
 
@@ -35,52 +36,56 @@ var errCursorsGone = errors.New("the record is gone")
 type cursorsRecord struct {
 	Format  int     `json:"format"`
 	Cursors cursors `json:"holds"`
+	Replays replays `json:"replays,omitempty"`
 }
 
 // savedCursors is what a partition's commit points at.
 type savedCursors struct {
 	cursors cursors
+	replays replays
 	pointer string
 	at      time.Time
 }
 
-func (s savedCursors) outdated(now cursors) bool {
-	if len(now) == 0 {
+func (s savedCursors) outdated(now state) bool {
+	if now.nothingToSave() {
 		return s.pointer != ""
 	}
 	age := time.Since(s.at)
-	return age > cursorsRefresh || !maps.EqualFunc(s.cursors, now, func(a, b *cursor) bool {
+	return age > cursorsRefresh || !maps.Equal(s.replays, now.replays) || !maps.EqualFunc(s.cursors, now.cursors, func(a, b *cursor) bool {
 		return a.Offset == b.Offset && a.Reason == b.Reason && (a.Events == b.Events || age < countRefresh)
 	})
 }
 
-func encodeCursors(h cursors) ([]byte, error) {
-	return json.Marshal(cursorsRecord{Format: cursorsFormat, Cursors: h})
+func (s state) nothingToSave() bool { return len(s.cursors) == 0 && len(s.replays) == 0 }
+
+func encodeCursors(s state) ([]byte, error) {
+	record := cursorsRecord{Format: cursorsFormat, Cursors: s.cursors, Replays: s.replays}
+	if len(s.replays) > 0 {
+		record.Format = replaysFormat
+	}
+	return json.Marshal(record)
 }
 
-func decodeCursors(value []byte) (cursors, error) {
-	var record cursorsRecord
-	if err := json.Unmarshal(value, &record); err != nil {
-		return nil, err
+func decodeCursors(value []byte) (record cursorsRecord, err error) {
+	if err = json.Unmarshal(value, &record); err == nil && record.Format != cursorsFormat && record.Format != replaysFormat {
+		err = fmt.Errorf("format %d is of a later release", record.Format)
 	}
-	if record.Format != cursorsFormat {
-		return nil, fmt.Errorf("format %d is of a later release", record.Format)
-	}
-	return record.Cursors, nil
+	return record, err
 }
 
 func (w *worker) saveCursors(ctx context.Context, changed []*partition) error {
 	var records []*kafka.Record
 	var saving []*partition
 	for _, p := range changed {
-		if !p.saved.outdated(p.cursors) {
+		if !p.saved.outdated(p.state) {
 			continue
 		}
-		if len(p.cursors) == 0 {
+		if p.nothingToSave() {
 			p.saved = savedCursors{}
 			continue
 		}
-		value, err := encodeCursors(p.cursors)
+		value, err := encodeCursors(p.state)
 		if err != nil {
 			return err
 		}
@@ -95,7 +100,7 @@ func (w *worker) saveCursors(ctx context.Context, changed []*partition) error {
 	}
 	for i, p := range saving {
 		pointer := fmt.Sprintf(pointerFormat, records[i].Offset, crc32.ChecksumIEEE(records[i].Value))
-		p.saved = savedCursors{cursors: p.cursors.clone(), pointer: pointer, at: time.Now()}
+		p.saved = savedCursors{cursors: p.cursors.clone(), replays: p.replays, pointer: pointer, at: time.Now()}
 	}
 	return nil
 }
@@ -107,7 +112,7 @@ func (w *worker) loadCursors(ctx context.Context, partition int32, metadata *str
 	saved, err := readCursors(ctx, w.group.cluster, w.group.cfg.Holding.Topic, *metadata)
 	if errors.Is(err, errCursorsGone) {
 		w.group.log.Error("the cursors of suspended clients are lost, and with them the events held", "partition", partition, "error", err)
-		return savedCursors{pointer: *metadata}, nil
+		return savedCursors{pointer: *metadata}, w.noteLoss(ctx, "", Gap{Topic: w.group.topic, Partition: partition})
 	}
 	return saved, err
 }
@@ -134,11 +139,11 @@ func readCursors(ctx context.Context, c *kafka.Cluster, topic, metadata string) 
 	case len(got.Records) == 0 || crc32.ChecksumIEEE(got.Records[0].Value) != checksum:
 		return savedCursors{}, fmt.Errorf("%s at offset %d: %w", topic, offset, errCursorsGone)
 	}
-	h, err := decodeCursors(got.Records[0].Value)
+	record, err := decodeCursors(got.Records[0].Value)
 	if err != nil {
 		return savedCursors{}, fmt.Errorf("%s at offset %d: %w", topic, offset, err)
 	}
-	return savedCursors{cursors: h, pointer: metadata, at: got.Records[0].Timestamp}, nil
+	return savedCursors{cursors: record.Cursors, replays: record.Replays, pointer: metadata, at: got.Records[0].Timestamp}, nil
 }
 
 // endsBy reports whether a partition surely has no record at offset. A fetch from a new leader may

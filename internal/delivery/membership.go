@@ -87,7 +87,7 @@ func (w *worker) offsetsFetched(ctx context.Context, _ *kgo.Client, resp *kmsg.O
 			w.mu.Lock()
 			if p := w.partitions[fetched.Partition]; p != nil && !p.loaded() {
 				p.loadedAt, p.saved = time.Now(), saved
-				p.committed = state{next: fetched.Offset, cursors: saved.cursors}
+				p.committed = state{next: fetched.Offset, cursors: saved.cursors, replays: saved.replays}
 				p.fetched = fetched.Offset
 				p.rewind()
 				w.group.progress.publish(p)

@@ -39,6 +39,9 @@ type outgoing struct {
 	sent     bool
 	// refused is set when the topic has refused this copy alone. It waits for the verdict on the copies after it.
 	refused bool
+	// notice is set for a record that tells of a refused copy. notices are those that this copy is yet to be followed by.
+	notice  bool
+	notices *[]*kafka.Record
 }
 
 // destination is what a worker knows of one topic that it writes to.
@@ -154,8 +157,24 @@ func (o *outbox) nextRound() []*outgoing {
 	return o.round
 }
 
+// addNotices puts a refused copy's notices right after it, so that they are in order with the other copies.
+func (o *outbox) addNotices(i int) {
+	refused := o.queue[i]
+	o.queue[i].notices = nil
+	for _, record := range slices.Backward(*refused.notices) {
+		out := outgoing{source: refused.source, content: record, value: record.Value, hash: refused.hash, number: refused.number, holdable: true, notice: true}
+		o.address(&out, refused.to.topic)
+		o.queue = slices.Insert(o.queue, i+1, out)
+	}
+}
+
 // sweep drops what needs no more sending.
 func (o *outbox) sweep() {
+	for i := len(o.queue) - 1; i >= 0; i-- {
+		if o.queue[i].notices != nil && !o.queue[i].sent {
+			o.addNotices(i)
+		}
+	}
 	o.queue = slices.DeleteFunc(o.queue, func(out outgoing) bool { return out.sent })
 	if len(o.queue) == 0 {
 		o.bytes, o.admitted, o.rowStage, o.measured = 0, 0, 0, nil

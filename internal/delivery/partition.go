@@ -42,6 +42,7 @@ type state struct {
 	next    int64
 	read    Volume
 	cursors cursors
+	replays replays
 	// refused has the offsets of the latest records with a refused copy. It is replaced, never changed.
 	refused []int64
 }
@@ -68,7 +69,7 @@ func (p *partition) advance(n int) {
 }
 
 func (p *partition) changed() bool {
-	return p.next != p.committed.next || p.saved.outdated(p.cursors)
+	return p.next != p.committed.next || p.next >= 0 && p.saved.outdated(p.state)
 }
 
 func (p *partition) commit() {

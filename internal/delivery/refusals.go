@@ -44,12 +44,17 @@ func (w *worker) refused(out *outgoing) error {
 		to.budget = int(to.round.Bytes / 2)
 	case !out.holdable:
 		return w.substitute(out)
+	case out.notice:
+		out.sent = true // Its copy is a dead letter, and there is no other way to tell the topic.
 	case to.topic == w.group.cfg.Holding.Complete:
 		return w.suspendRefusing(to)
 	default:
 		out.refused = true
 		to.refusals++
 		to.undecided++
+		if notices := w.group.cfg.Holding.Notices; notices != nil && to.refusals < maxRefusals {
+			out.notices = new(notices(out.rejection()))
+		}
 	}
 	return nil
 }
@@ -60,7 +65,7 @@ func (w *worker) decideRefusals(last bool) (err error) {
 	for i := 0; i < len(w.outbox.queue) && err == nil; i++ {
 		out := &w.outbox.queue[i]
 		switch to := out.to; {
-		case !out.refused || out.sent:
+		case !out.refused || out.sent || out.notices != nil && len(*out.notices) > 0:
 		case to.undecided >= maxRefusals && to.refusals > 0, last && to.refusals >= maxRefusals:
 			err = w.suspendRefusing(to)
 		case last, to.refusals == 0:
@@ -82,18 +87,19 @@ func (w *worker) suspendRefusing(to *destination) error {
 	return nil
 }
 
+func (out *outgoing) rejection() Rejection {
+	refused := kafka.Record{Topic: out.to.topic, Key: out.content.Key, Headers: out.content.Headers, Value: out.value}
+	return Rejection{Source: out.source, Refused: refused, TooLarge: kafka.TooLarge(out.err), Err: out.err}
+}
+
 // substitute replaces a refused record by the one that the Rejected hook names.
 func (w *worker) substitute(out *outgoing) error {
 	var substitute *kafka.Record
 	if w.group.cfg.Rejected != nil {
-		substitute = w.group.cfg.Rejected(Rejection{
-			Source:      out.source,
-			Refused:     kafka.Record{Topic: out.to.topic, Key: out.content.Key, Headers: out.content.Headers, Value: out.value},
-			TooLarge:    kafka.TooLarge(out.err),
-			Err:         out.err,
-			Again:       out.holdable && w.partitions[out.source.Partition].noteRefusal(out.source.Offset),
-			AfterCommit: func(f func()) { w.afterCommit = append(w.afterCommit, f) },
-		})
+		r := out.rejection()
+		r.Again = out.holdable && w.partitions[out.source.Partition].noteRefusal(out.source.Offset)
+		r.AfterCommit = func(f func()) { w.afterCommit = append(w.afterCommit, f) }
+		substitute = w.group.cfg.Rejected(r)
 	}
 	switch {
 	case substitute == nil && kafka.TooLarge(out.err):

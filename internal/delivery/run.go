@@ -68,7 +68,7 @@ func (r *Run) Admit(topic string, size int) bool {
 		if h == nil || offset < h.Offset {
 			return false
 		}
-		if !fits {
+		if !fits || w.group.cfg.Holding.paused(topic) {
 			h.Offset = offset
 			delete(r.resumed, topic)
 			return false

@@ -180,7 +180,7 @@ func (w *worker) turn() error {
 func (w *worker) prepare() (bool, error) {
 	w.mu.Lock()
 	w.prepared = time.Now()
-	busy, limit := false, kafka.RequestTimeout
+	busy, limit := w.replaysDue(), kafka.RequestTimeout
 	for _, p := range w.partitions {
 		busy = busy || len(p.waiting()) > 0 || len(w.resumable(p)) > 0 || (len(p.cursors) > 0 && w.reviewDue())
 	}
@@ -241,6 +241,9 @@ func (w *worker) batch() error {
 		w.opened = start
 	}
 	w.faulty, w.outbox.limit = w.group.faults.current(), w.past.batchLimit
+	if err := w.startReplays(); err != nil {
+		return err
+	}
 	room := w.group.cfg.MaxPollRecords
 	for _, p := range w.partitions {
 		for len(p.waiting()) > 0 && room > 0 && !w.outbox.full() {

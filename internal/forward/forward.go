@@ -6,6 +6,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -21,6 +22,10 @@ type Copier struct {
 	topics  map[string]string // by client
 	copies  []Copy
 	admit   func(topic string, size int) bool
+	// These are of the event at hand. withOrigin is made when a client first needs it.
+	source, withOrigin *kafka.Record
+	handle             []byte
+	hash               int32
 }
 
 // NewCopier makes a Copier for one goroutine.
@@ -30,20 +35,25 @@ func NewCopier(subscriptions *tables.Subscriptions, names topics.Names, rule key
 	return c
 }
 
-// Copy is the value that one client gets. Its key and headers are the event's.
+// Copy is a record for one client.
 type Copy struct {
 	Topic string
-	Value []byte
+	// Content has its key and headers, and Hash picks its partition.
+	Content *kafka.Record
+	Value   []byte
+	Hash    int32
 }
 
 // Result is what comes of one event.
 type Result struct {
 	// Handle is the device's cm-handle id, even if the event has its alternate id.
 	Handle []byte
-	// Hash picks each copy's partition.
+	// Hash picks the event's partition.
 	Hash int32
 	// Copies is valid until the next event, and the values in it until Release.
 	Copies []Copy
+	// Gaps are the notices of what clients miss of the event. They are yet to be admitted.
+	Gaps []Copy
 	// Subscribed is set if any client gets a copy, now or later.
 	Subscribed bool
 	// Unreadable says why no client gets an event whose device has subscribers.
@@ -56,6 +66,8 @@ func (c *Copier) Copies(event *kafka.Record, admit func(topic string, size int) 
 	key := c.rule.Find(event)
 	handle, device := c.subscriptions.Resolve(key)
 	c.copies, c.admit = c.copies[:0], admit
+	c.source, c.withOrigin, c.handle, c.hash = event, nil, handle, PartitionHash(event, key)
+	withheld := c.matcher.Counts.Withheld
 	matched, err := c.matcher.Copies(device, &c.event, event.Value)
 	made := 0
 	for _, one := range matched {
@@ -64,17 +76,33 @@ func (c *Copier) Copies(event *kafka.Record, admit func(topic string, size int) 
 			made++
 		}
 	}
-	return Result{Handle: handle, Hash: PartitionHash(event, key), Copies: c.copies, Subscribed: len(matched) > 0, Unreadable: err}
+	result := Result{Handle: handle, Hash: c.hash, Copies: c.copies, Subscribed: len(matched) > 0, Unreadable: err}
+	if c.subscriptions.Streams().Active() && !device.Unsubscribed() {
+		result.Gaps = c.gaps(device, err != nil, c.matcher.Counts.Withheld > withheld)
+	}
+	return result
 }
 
 // wanted adds a copy without its value, if it is admitted.
 func (c *Copier) wanted(client string, size int) bool {
-	topic := c.topic(client)
-	admitted := c.admit(topic, size)
-	if admitted {
-		c.copies = append(c.copies, Copy{Topic: topic})
+	one := Copy{Topic: c.topic(client), Content: c.source, Hash: c.hash}
+	var state stream.State
+	if streams := c.subscriptions.Streams(); streams.Active() {
+		if state = streams.State(client); state.Skips && streams.Skips(client, c.handle, stream.OriginOf(c.source)) {
+			return false
+		}
 	}
-	return admitted
+	if !c.admit(one.Topic, size) {
+		return false
+	}
+	if state.Notices { // Its copies must be in one partition with the device's snapshots and notices, whatever their key.
+		if c.withOrigin == nil {
+			c.withOrigin = stream.WithOrigin(c.source, c.handle)
+		}
+		one.Content, one.Hash = c.withOrigin, PartitionHash(c.source, c.handle)
+	}
+	c.copies = append(c.copies, one)
+	return true
 }
 
 // Release lets the copier reuse the memory of all the values that it has returned.

@@ -23,6 +23,10 @@ func (l Loss) Describe(names topics.Names) string {
 		return fmt.Sprintf("%s was deleted, so no region or property takes the devices from before (%s)", l.Topic, when)
 	case l.Kind == TableLost:
 		return fmt.Sprintf("%s was deleted, so no subscription or data sync from before takes effect (%s)", l.Topic, when)
+	case l.Kind == HeldExpired && l.HeldFor == "":
+		return fmt.Sprintf("the cursors of %s/%d were lost, and with them the events that it held (%s)", l.Topic, l.Partition, when)
+	case l.Kind == HeldExpired:
+		return fmt.Sprintf("events held for %s expired: some of offsets %d to %d of %s/%d (%s)", l.HeldFor, l.From, l.To-1, l.Topic, l.Partition, when)
 	case l.Kind == SourceExpired:
 		step := "forwarded"
 		if l.Topic == names.CacheInput() {

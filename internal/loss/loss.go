@@ -17,6 +17,8 @@ type Kind string
 const (
 	// SourceExpired means that retention took events from a stage's input before the stage had read them.
 	SourceExpired Kind = "source-expired"
+	// HeldExpired means that events were lost while they were held for a suspended topic.
+	HeldExpired Kind = "held-expired"
 	// TableLost means that the topic of a table was deleted.
 	TableLost Kind = "table-lost"
 )
@@ -31,6 +33,8 @@ type Loss struct {
 	// From is the first offset that was lost, and To is the offset after the last.
 	From int64 `json:"from"`
 	To   int64 `json:"to"`
+	// HeldFor is that topic. It is empty if the cursors themselves were lost, and then the offsets are unknown.
+	HeldFor string `json:"heldFor,omitempty"`
 	// TopicID is that of the topic which replaced a lost table. It is empty while there is none.
 	TopicID string `json:"topicId,omitempty"`
 }
@@ -42,6 +46,9 @@ func (Loss) Format() versioned.Format { return versioned.Format{Version: 1, Late
 func (l Loss) key() string {
 	if l.Kind == TableLost {
 		return fmt.Sprintf("%s/%s/%s", l.Kind, l.Topic, l.TopicID)
+	}
+	if l.Kind == HeldExpired {
+		return fmt.Sprintf("%s/%s/%s/%d/%d", l.Kind, l.HeldFor, l.Topic, l.Partition, l.From)
 	}
 	return fmt.Sprintf("%s/%s/%d/%d", l.Kind, l.Topic, l.Partition, l.From)
 }

@@ -99,6 +99,7 @@ func (r *Replica) runCacheOnce(ctx context.Context, now *running) (err error) {
 	if r.ncmp != nil {
 		group.Go(func() error { r.loadFromNCMP(ctx, now, &c); return nil })
 	}
+	group.Go(func() error { r.writeSnapshots(ctx, now, &c); return nil })
 	return group.Wait()
 }
 

@@ -28,6 +28,7 @@ func (now *running) tidy(ctx context.Context) {
 			continue
 		}
 		ids, devices := client.StaleRows(names.RegistryTable()), client.StaleRows(names.DevicesTable())
+		ids = append(ids, now.env.Subscriptions.Streams().Stop(at)...)
 		if at.Sub(start) > forgetAfter {
 			ids = append(ids, now.env.Subscriptions.Untidy(at)...)
 			devices = append(devices, now.env.Subscriptions.ForgottenDevices(at)...)

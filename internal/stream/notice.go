@@ -70,6 +70,14 @@ func (n Notice) Record() *kafka.Record {
 	return &kafka.Record{Key: []byte(key), Headers: Headers("cmrelay", NoticeType), Value: value}
 }
 
+// Gaps makes a gap notice about a device for each of some subscriptions.
+func Gaps(subscriptions []string, handle string, reason Reason) (records []*kafka.Record) {
+	for _, id := range subscriptions {
+		records = append(records, Notice{Notice: Gap, Subscription: id, Handle: handle, Reason: reason}.Record())
+	}
+	return records
+}
+
 // ReadNotice reports whether a record is a notice, and reads it if so.
 func ReadNotice(record *kafka.Record) (notice Notice, is bool, err error) {
 	// A copy keeps its event's headers. Without this, whoever writes to the source could speak for cmrelay.

@@ -26,6 +26,12 @@ func RootEdit(operation string, value []byte) []byte {
 	return EventBody("snapshot", fmt.Appendf(nil, `[{"edit-id":"1","operation":%q,"target":"/","value":%s}]`, operation, value))
 }
 
+// RootValue is the value in a RootEdit that replaces, or in a copy of one. A cut changes nothing around it.
+func RootValue(body []byte) []byte {
+	before, after, _ := bytes.Cut(RootEdit("replace", []byte{0}), []byte{0})
+	return bytes.TrimSuffix(bytes.TrimPrefix(body, before), after)
+}
+
 // SnapshotRecord makes record number n, from 1, of a snapshot whose tree is in so many parts.
 func SnapshotRecord(handle string, part []byte, n, parts int) *kafka.Record {
 	operation := "merge"

@@ -55,19 +55,19 @@ func (r *Replayer) missed(ctx context.Context, letter Letter) (copies []*kafka.R
 	}
 	r.copier.Release()
 	result := r.copier.Copies(event, func(topic string, _ int) bool { return letter.Topic == "" || letter.Topic == topic })
-	add := func(topic string, value []byte) {
+	add := func(c forward.Copy) {
 		// Partition holds the hash until the topic's number of partitions is known.
-		copies = append(copies, &kafka.Record{Topic: topic, Partition: result.Hash, Key: event.Key, Headers: event.Headers, Value: value})
+		copies = append(copies, &kafka.Record{Topic: c.Topic, Partition: c.Hash, Key: c.Content.Key, Headers: c.Content.Headers, Value: c.Value})
 	}
 	if letter.Topic != "" && letter.Topic == names.Common {
-		add(names.Common, event.Value)
+		add(forward.Copy{Topic: names.Common, Content: event, Value: event.Value, Hash: result.Hash})
 		return copies, "", nil
 	}
 	if result.Unreadable != nil {
 		return nil, fmt.Sprint("it is still unreadable: ", result.Unreadable), nil //nolint:nilerr // only this letter is skipped
 	}
 	for _, c := range result.Copies {
-		add(c.Topic, c.Value)
+		add(c)
 	}
 	return copies, "nobody who missed it subscribes to it now", nil
 }

@@ -70,6 +70,12 @@ func (n Names) DevicesInput() string { return n.DevicesGroup() + "-input" }
 // DevicesTable is the inventory. It holds one row for each cm-handle.
 func (n Names) DevicesTable() string { return n.DevicesGroup() + "-table" }
 
+// StreamsTable holds what the forwarder must know of the snapshots and replays of each client.
+func (n Names) StreamsTable() string { return n.Group + "-streams-table" }
+
+// SnapshotsTable holds what each client has been told in snapshots and notices.
+func (n Names) SnapshotsTable() string { return n.Group + "-snapshots-table" }
+
 // DeadLetters holds records that could not be read or delivered.
 func (n Names) DeadLetters() string { return n.Group + "-dead-letters" }
 
@@ -108,6 +114,7 @@ func (n Names) Given() []string {
 func (n Names) ownNames() []string {
 	return []string{
 		n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.CacheInput(), n.CacheTable(), n.NCMPReads(),
+		n.StreamsTable(), n.SnapshotsTable(),
 		n.DeadLetters(), n.Held(), n.Split(), n.Replayed(), n.Losses(), n.SchemasTable(), n.DevicesInput(), n.DevicesTable(),
 		n.PluginsInput(), n.PluginsTable(),
 	}
@@ -120,13 +127,20 @@ func (n Names) ClientTopic(client string) string {
 
 // ClientOf is the client whose topic this is, if it is a client's topic.
 func (n Names) ClientOf(topic string) (string, bool) {
+	if client := n.ClientIn(topic); client != "" && n.CheckClient(client) == nil {
+		return client, true
+	}
+	return "", false
+}
+
+// ClientIn is the part of a topic's name where a client's would be, or "". It is quicker than ClientOf, and checks nothing.
+func (n Names) ClientIn(topic string) string {
 	prefix, suffix, _ := strings.Cut(n.Client, placeholder)
 	rest, hasPrefix := strings.CutPrefix(topic, prefix)
-	client, hasSuffix := strings.CutSuffix(rest, suffix)
-	if !hasPrefix || !hasSuffix || client == "" || n.CheckClient(client) != nil {
-		return "", false
+	if client, hasSuffix := strings.CutSuffix(rest, suffix); hasPrefix && hasSuffix {
+		return client
 	}
-	return client, true
+	return ""
 }
 
 // Label stands for a topic in a list of clients. No client's name has brackets.

@@ -37,20 +37,24 @@ func NewCompiler(keys path.ListKeys) *Compiler {
 
 // Scope is a compiled list of filters.
 type Scope struct {
-	trie    trie
-	id      uint64
-	filters []string // sorted and distinct
+	trie     trie
+	id       uint64
+	filters  []string // sorted and distinct
+	excluded Operations
 }
 
 // Scope compiles filters. An empty list stands for every path. Lists of the same filters share one Scope.
-func (c *Compiler) Scope(filters []string) (*Scope, error) {
+func (c *Compiler) Scope(filters []string) (*Scope, error) { return c.ScopeWithout(filters, 0) }
+
+// ScopeWithout is Scope for a subscription that excludes some operations.
+func (c *Compiler) ScopeWithout(filters []string, excluded Operations) (*Scope, error) {
 	filters = slices.Compact(slices.Sorted(slices.Values(filters)))
-	hash := hashAll(c.seed, filters)
-	same := func(s *Scope) bool { return slices.Equal(s.filters, filters) }
+	hash := hashAll(c.seed, filters) + uint64(excluded)
+	same := func(s *Scope) bool { return s.excluded == excluded && slices.Equal(s.filters, filters) }
 	if scope := c.scopes.get(hash); scope != nil && same(scope) {
 		return scope, nil
 	}
-	scope := &Scope{id: c.lastID.Add(1), filters: filters}
+	scope := &Scope{id: c.lastID.Add(1), filters: filters, excluded: excluded}
 	if err := scope.trie.add(filters, c.keys); err != nil {
 		return nil, err
 	}

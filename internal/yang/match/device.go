@@ -24,7 +24,7 @@ type Device struct {
 // Copies is the one way from a device and an event's value to the clients' copies. It scans the value
 // into event, unless the device has no subscriber. An error says why the value is unreadable.
 func (m *Matcher) Copies(device Device, event *notification.Event, value []byte) ([]Copy, error) {
-	if device.unsubscribed() {
+	if device.Unsubscribed() {
 		return nil, nil
 	}
 	if err := event.Scan(value); err != nil {
@@ -55,10 +55,11 @@ func (m *Matcher) targetsOf(event *notification.Event, device Device) fdn.Target
 	return fdn.AnyTargets
 }
 
-func (d Device) unsubscribed() bool { return d.Named == nil && d.Any == nil }
+// Unsubscribed reports whether no client gets any of its events.
+func (d Device) Unsubscribed() bool { return d.Named == nil && d.Any == nil }
 
-// only is the device without the subscriptions of other clients.
-func (d Device) only(client string) Device {
+// Only is the device without the subscriptions of other clients.
+func (d Device) Only(client string) Device {
 	d.Named, d.Any = d.Named.only(client), d.Any.only(client)
 	if exact := d.Exact; exact != nil {
 		d.Exact = func(targets fdn.Targets) *Route { return exact(targets).only(client) }

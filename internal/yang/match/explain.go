@@ -75,14 +75,14 @@ func Explain(device Device, value []byte, subscribers []Subscriber) Explanation 
 		slices.Sort(ids)
 		v := Verdict{Client: client, Subscriptions: slices.Compact(ids), Outcome: Nothing}
 		switch {
-		case len(ids) == 0 || device.only(client).unsubscribed():
+		case len(ids) == 0 || device.Only(client).Unsubscribed():
 			v.Reason = "none of its subscriptions covers this cm-handle"
 		case x.Unreadable != "":
 			v.Reason = "the event is unreadable, and becomes a dead letter"
 		case len(x.Edits) == 0:
 			v.Reason = "the event has no edits"
 		default:
-			m.explain(&v, device.only(client), value)
+			m.explain(&v, device.Only(client), value)
 		}
 		x.Clients = append(x.Clients, v)
 	}

@@ -102,11 +102,14 @@ func (m *Matcher) walkScope(scope *Scope) int32 {
 	for id := firstHit; id < len(m.walker.hits); id++ {
 		m.hitIDs = append(m.hitIDs, int32(id))
 	}
-	return m.addScopeHits(firstID)
+	return m.addScopeHits(firstID, scope)
 }
 
 // addScopeHits records m.hitIDs[firstID:] as the hits of one scope, and returns their index in m.byScope, or noHits.
-func (m *Matcher) addScopeHits(firstID int) int32 {
+func (m *Matcher) addScopeHits(firstID int, scope *Scope) int32 {
+	if scope.excluded != 0 && !m.AllOperations {
+		m.dropExcluded(firstID, scope.excluded)
+	}
 	if firstID == len(m.hitIDs) {
 		return noHits
 	}
@@ -146,7 +149,7 @@ func (m *Matcher) walkMerged(c *largeRoute, merged *trie) {
 		for ; len(pairs) > 0 && pairs[0].first() == scopeNum; pairs = pairs[1:] {
 			m.hitIDs = append(m.hitIDs, pairs[0].second())
 		}
-		m.addClients(c, scopeNum, m.addScopeHits(firstID))
+		m.addClients(c, scopeNum, m.addScopeHits(firstID, c.scope(scopeNum)))
 	}
 }
 

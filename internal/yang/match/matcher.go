@@ -30,6 +30,8 @@ type Matcher struct {
 	Counts Counts // added to by Match; the caller reads and resets it
 	// Wanted, if set, is asked before each copy is made, with about its size. Copies can be far larger in all than their event.
 	Wanted func(client string, size int) bool
+	// AllOperations gives clients the operations that they have excluded too, as a snapshot needs.
+	AllOperations bool
 
 	walker walker
 	parser path.Parser
@@ -56,7 +58,7 @@ func (m *Matcher) Match(e *notification.Event, handle, anyHandle *Route) []Copy 
 
 func (m *Matcher) match(e *notification.Event, device Device) []Copy {
 	m.copies = m.copies[:0]
-	if device.unsubscribed() {
+	if device.Unsubscribed() {
 		return nil
 	}
 	m.cuts.reset()

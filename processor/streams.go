@@ -1,0 +1,42 @@
+package processor
+
+import (
+	"time"
+
+	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/loss"
+	"github.com/cmrelay/cmrelay/internal/stream"
+)
+
+// These are the forwarder's answers to the delivery loop about snapshots, replays and gaps. See delivery.Holding.
+
+func (f *forwarder) paused(topic string) bool {
+	streams := f.subscriptions.Streams()
+	return streams.AnyPaused() && streams.State(f.names.ClientIn(topic)).Paused
+}
+
+func (f *forwarder) replays() (replays []delivery.Replay) {
+	f.subscriptions.Streams().EachReplay(func(client, id string, r stream.Replay) {
+		replays = append(replays, delivery.Replay{Name: id, Number: r.Number, Topic: f.names.ClientTopic(client), From: r.From})
+	})
+	return replays
+}
+
+func (f *forwarder) heldLoss(topic string, lost delivery.Gap) *kafka.Record {
+	return loss.Loss{
+		Kind: loss.HeldExpired, At: time.Now(), HeldFor: topic, Topic: lost.Topic, Partition: lost.Partition, From: lost.From, To: lost.To,
+	}.Record(f.names)
+}
+
+func (f *forwarder) refusalNotices(r delivery.Rejection) []*kafka.Record {
+	_, handle, notified := stream.ReadOrigin(&r.Refused)
+	if !notified {
+		return nil
+	}
+	reason := stream.Rejected
+	if r.TooLarge {
+		reason = stream.TooLarge
+	}
+	return stream.Gaps(f.subscriptions.Streams().Notified(handle)[f.names.ClientIn(r.Refused.Topic)], handle, reason)
+}
