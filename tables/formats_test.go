@@ -35,6 +35,15 @@ func TestStoredFormats(t *testing.T) {
 	golden.Check(t, "registry-input.v1.json", RegistryInput{Position: at, Request: &subscription.Request{
 		Kind: subscription.Create, ID: "A-10", EventID: "e1", Terms: subscription.Terms{{Targets: []string{"CH-1"}}},
 	}})
+	options := subscription.Options{SyncOnStart: true, Notices: true, StopTime: day.AddDate(1, 0, 0), ExcludedOperations: []string{"move"}}
+	golden.Check(t, "registration-options.v2.json", Registration{
+		Live: true, Serial: 17, Changed: day, Applied: []Position{at}, Terms: subscription.Terms{{Targets: []string{"CH-1"}}}, Options: options, Modified: 20,
+		Sync: stream.Sync{Number: 8, RequestID: "e2", Snapshots: &stream.Snapshots{Number: 7, Targets: []string{"CH-1"}}, Replay: &stream.Replay{Number: 8, From: day}},
+	})
+	golden.Check(t, "registry-input-resync.v2.json", RegistryInput{Position: at, Request: &subscription.Request{Kind: subscription.Resync, ID: "A-10", From: day}})
+	golden.Check(t, "stream.v1.json", stream.Row{
+		Paused: true, Served: map[string]stream.Served{"A-10": {Snapshots: 7, Replay: 8}}, Skip: stream.Origins{{Partition: 1, Offset: 2, Time: 3}},
+	})
 	golden.Check(t, "route-update.v2.json", RouteChange{Reply: &subscription.Reply{Kind: subscription.Create, ID: "A-10", Update: true, AsOf: 17}})
 	golden.Check(t, "route-change.v1.json", RouteChange{Add: "A-10#17#0", Remove: "A-10#3#0", Reply: &subscription.Reply{
 		Kind: subscription.Delete, ID: "A-10", EventID: "e1", Targets: []string{"CH-1"},

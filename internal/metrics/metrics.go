@@ -22,7 +22,7 @@ type Metrics struct {
 	cacheApplied, cacheSetAside                    prometheus.Counter
 	sourceExpired, throttled                       prometheus.Counter
 	lifecycleEvents, inventoryLate                 prometheus.Counter
-	snapshots, snapshotBytes prometheus.Counter
+	snapshots, snapshotBytes                       prometheus.Counter
 	deadLetters, replies, expired                  *prometheus.CounterVec
 	tableLost                                      *prometheus.GaugeVec
 	batches, delay                                 prometheus.Histogram
@@ -56,8 +56,8 @@ func New(registry prometheus.Registerer, names topics.Names, state func() State)
 		throttled:       counter("cmrelay_throttled_seconds_total", "Time for which brokers made requests wait, for a quota."),
 		lifecycleEvents: counter("cmrelay_lifecycle_events_total", "Records read from the lifecycle topic."),
 		inventoryLate:   counter("cmrelay_inventory_late_total", "Times that forwarding went on without lifecycle events that were not yet in the inventory."),
-		snapshots: counter("cmrelay_snapshots_total", "Snapshots of a device written to a client's topic."),
-		snapshotBytes: counter("cmrelay_snapshot_bytes_total", "Bytes of those snapshots, before compression."),
+		snapshots:       counter("cmrelay_snapshots_total", "Snapshots of a device written to a client's topic."),
+		snapshotBytes:   counter("cmrelay_snapshot_bytes_total", "Bytes of those snapshots, before compression."),
 		deadLetters:     counters("cmrelay_dead_letters_total", "Dead letters written.", "cause"),
 		replies:         counters("cmrelay_replies_total", "Replies to subscription requests.", "request", "result"),
 		expired:         counters("cmrelay_held_expired_total", "Held events that the source's retention took; an estimate.", "client"),

@@ -1,9 +1,12 @@
 package snapshots
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 

@@ -3,12 +3,12 @@ package snapshots
 import (
 	"context"
 	"encoding/hex"
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
 	"time"
 
-	"github.com/cmrelay/cmrelay/internal/cache"
 	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/loss"

@@ -3,6 +3,7 @@ package snapshots
 import (
 	"context"
 	"reflect"
+	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/cache"

@@ -70,7 +70,9 @@ func (s *splitter) entries(list jsontree.Node, info schema.Info) {
 }
 
 // fits reports whether something is worth writing whole, in this part or the next.
-func (s *splitter) fits(size int) bool { return size <= s.limit/8 || s.sizeWith(size+len(`"":`)) <= s.limit }
+func (s *splitter) fits(size int) bool {
+	return size <= s.limit/8 || s.sizeWith(size+len(`"":`)) <= s.limit
+}
 
 func (s *splitter) sizeWith(more int) int {
 	size := len(s.part) + more + 1 + len(s.levels)
