@@ -124,8 +124,8 @@ func changeOf(inner mirror.Change) Change {
 
 // Run subscribes, asks for snapshots, and keeps the mirror up to date. Call it once.
 //
-// It returns when ctx ends, with [ErrEnded], or if it can't subscribe. It outlasts any later fault, and asks for a
-// resync after each gap. The subscriptions stay when it returns, and so do the trees.
+// It returns when ctx ends, with [ErrEnded], if it can't subscribe, or if [Client.Modify] takes SyncOnStart away. It
+// outlasts any other fault, and asks for a resync after each gap. The subscriptions stay when it returns, and so do the trees.
 func (m *Mirror) Run(ctx context.Context) error { return public(m.mirror.Run(ctx)) }
 
 // Synced waits until the mirror has all the snapshots that it asked for, and all that its Client's Modify, Resync and

@@ -74,7 +74,7 @@ func New(cfg Config) *Mirror {
 func (m *Mirror) Synced(ctx context.Context) error {
 	for {
 		m.mu.Lock()
-		synced := !m.busy && m.state.answered() && !m.state.sweeping && !m.state.resyncs.anyDue(time.Now())
+		synced := !m.busy && m.state.broken == nil && m.state.answered() && !m.state.sweeping && !m.state.resyncs.anyDue(time.Now())
 		turned, err := m.turned, m.err
 		m.mu.Unlock()
 		if err != nil || synced {

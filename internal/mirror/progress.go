@@ -39,9 +39,14 @@ func (p *progress) replied(reply subscription.Reply, own *subscription.Request) 
 		p.await()
 	}
 	if _, repeat := p.numbers[reply.EventID]; !repeat && reply.EventID != "" {
-		p.replies++
-		p.numbers[reply.EventID] = p.replies
+		p.number(reply.EventID)
 	}
+}
+
+// number makes a request the latest.
+func (p *progress) number(requestID string) {
+	p.replies++
+	p.numbers[requestID] = p.replies
 	if len(p.numbers) > 2*keptReplies {
 		maps.DeleteFunc(p.numbers, func(_ string, number int) bool { return number <= p.replies-keptReplies })
 	}
@@ -61,13 +66,14 @@ func (p *progress) earlier(requestID string) bool { return p.numbers[requestID] 
 type broadcasts map[broadcast]map[int32]bool
 
 type broadcast struct {
-	kind         stream.Kind
-	subscription string
+	kind                    stream.Kind
+	reason                  stream.Reason
+	subscription, requestID string
 }
 
 // whole notes a notice, and reports whether the last partition has now had it.
 func (b broadcasts) whole(notice stream.Notice, partition int32, partitions int) bool {
-	key := broadcast{notice.Notice, notice.Subscription}
+	key := broadcast{notice.Notice, notice.Reason, notice.Subscription, notice.RequestID}
 	if b[key] == nil {
 		b[key] = map[int32]bool{}
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // longestWait is the most that a resync is put off. A device that needs none for twice as long starts afresh.
-const longestWait = 5 * time.Minute
+const longestWait = time.Minute
 
 // everything stands for all devices. No cm-handle id is empty.
 const everything = ""

@@ -106,6 +106,7 @@ func poll(ctx context.Context, follower *records.Follower, polls chan<- polled) 
 
 // catchUp applies what the topic holds, and wants a resync unless that answers the latest requests.
 func (m *Mirror) catchUp(ctx context.Context, polls <-chan polled) error {
+	m.locked(func(s *state) { s.history = true })
 	for caughtUp := false; !caughtUp; {
 		select {
 		case got := <-polls:
@@ -116,10 +117,10 @@ func (m *Mirror) catchUp(ctx context.Context, polls <-chan polled) error {
 		}
 	}
 	m.locked(func(s *state) {
+		s.history = false
 		for id, p := range s.subscriptions {
 			p.await()
-			p.replies++
-			p.numbers[m.cfg.Latest[id]] = p.replies
+			p.number(m.cfg.Latest[id])
 		}
 		if !s.answered() && !m.cfg.ReadOnly {
 			s.resyncs.want(everything)
@@ -163,7 +164,9 @@ func unknown(reply subscription.Reply) bool {
 func (m *Mirror) replied(reply subscription.Reply, own *subscription.Request) {
 	m.locked(func(s *state) {
 		if p := s.subscriptions[reply.ID]; p != nil {
-			p.replied(reply, own)
+			if p.replied(reply, own); own != nil && own.Kind == subscription.Modify && !own.Options.SyncOnStart && reply.Refusal == nil {
+				s.broken = fmt.Errorf("%s was modified without SyncOnStart, which a mirror needs", reply.ID)
+			}
 			select {
 			case m.wake <- struct{}{}:
 			default:
@@ -196,8 +199,10 @@ func (m *Mirror) apply(got polled) {
 func (m *Mirror) decide() (requests []subscription.Request, handles []string, err error) {
 	var removed []Change
 	m.locked(func(s *state) {
-		if m.busy = true; len(s.subscriptions) == 0 {
+		if m.busy, err = true, s.broken; len(s.subscriptions) == 0 {
 			err = ErrEnded
+		}
+		if err != nil {
 			return
 		}
 		removed = s.sweep()

@@ -27,6 +27,10 @@ type state struct {
 	missing, stale map[string]bool
 	// sweeping is set while a resync of all devices is under way. Those that it doesn't bring are then removed.
 	sweeping bool
+	// history is set while records from before the mirror's start are applied.
+	history bool
+	// broken says why the mirror can't go on.
+	broken error
 }
 
 func newState(ids []string, models func(string) schema.Model, log *slog.Logger) *state {
@@ -81,8 +85,8 @@ func (s *state) notice(notice stream.Notice, partition int32) (*Change, *stream.
 		}
 	case stream.Ended:
 		// The notice may be about an earlier subscription with this id. The reply to a resync tells, and its
-		// snapshots leave only what the other subscriptions take.
-		if p != nil {
+		// snapshots leave only what the other subscriptions take. One that ended long ago may have left trees too.
+		if p != nil || s.history {
 			s.resyncs.want(everything)
 		}
 	case stream.Synced:

@@ -251,7 +251,7 @@ func TestALastingFaultIsAskedAboutLessAndLessOften(t *testing.T) {
 		}
 		f.now = f.now.Add(time.Second)
 	}
-	if requests != 20 { // nine that double from 1 s, and then one in five minutes
+	if requests != 65 { // seven whose waits double from 1 s, and then one a minute
 		t.Fatalf("asked %d times in an hour", requests)
 	}
 	gap("other")
