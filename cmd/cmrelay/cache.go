@@ -1,10 +1,8 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -109,16 +107,7 @@ func getCached(ctx context.Context, c *cli.Context, s *settings.Settings) error 
 	if err != nil {
 		return cacheFault(q.Handle, err)
 	}
-	return output(c, json.RawMessage(node), func(w io.Writer) error {
-		var indented bytes.Buffer
-		err := json.Indent(&indented, node, "", "  ")
-		for text := range bytes.Lines(indented.Bytes()) {
-			if err == nil {
-				err = line(w, "%s", bytes.TrimSuffix(text, []byte("\n")))
-			}
-		}
-		return err
-	})
+	return outputJSON(c, node)
 }
 
 func loadCache(ctx context.Context, c *cli.Context, s *settings.Settings) error {

@@ -21,6 +21,7 @@ func commands() []*cli.Command {
 		subscriptionCommand(),
 		clientCommand(),
 		tailCommand(),
+		mirrorCommand(),
 		publishCommand(),
 		explainCommand(),
 		deadLettersCommand(),

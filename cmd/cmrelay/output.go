@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -36,6 +37,20 @@ func outputList[T any](c *cli.Context, items []T, headings []any, row func(T) []
 			table.Row(row(item)...)
 		}
 		return table.Flush()
+	})
+}
+
+// outputJSON prints JSON in both formats. As text it is indented.
+func outputJSON(c *cli.Context, value json.RawMessage) error {
+	return output(c, value, func(w io.Writer) error {
+		var indented bytes.Buffer
+		err := json.Indent(&indented, value, "", "  ")
+		for text := range bytes.Lines(indented.Bytes()) {
+			if err == nil {
+				err = line(w, "%s", bytes.TrimSuffix(text, []byte("\n")))
+			}
+		}
+		return err
 	})
 }
 

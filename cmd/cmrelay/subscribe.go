@@ -3,6 +3,8 @@ package main
 import (
 	"io"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -13,64 +15,168 @@ import (
 )
 
 func createCommand() *cli.Command {
+	return termsCommand(subscription.Create, "The id names the client: A-10 and A:cells are both A's.\n\n"+examples(
+		"cmrelay subscription create A-10 --target CH-1 --filter /p/c1 --filter /p/c2",
+		"cmrelay subscription create A:west --target /SubNetwork=Europe/SubNetwork=West --sync-on-start",
+		"cmrelay subscription create audit:all --target '*' --exclude-operation move --stop-time 8h",
+		"cmrelay subscription create fault-app:cells --targets-from handles.txt --filter //cell",
+		"cmrelay subscription create -f subscriptions.yaml",
+	))
+}
+
+func modifyCommand() *cli.Command {
+	return termsCommand(subscription.Modify, "It replaces all the terms at one instant, so repeat those that are to stay, --sync-on-start included.\n\n"+examples(
+		"cmrelay subscription modify A-10 --target CH-1 --target CH-2 --filter /p/c1",
+		"cmrelay subscription get A-10 -o json > A-10.json",
+		"cmrelay subscription modify -f A-10.json",
+	))
+}
+
+func targetFlags() []cli.Flag {
+	return []cli.Flag{
+		&cli.StringSliceFlag{Name: "target", Aliases: []string{"t"}, Usage: "A `TARGET`: a cm-handle id, a region such as /SubNetwork=West, a property such as @site=west, or * for all"},
+		&cli.StringFlag{Name: "targets-from", TakesFile: true, Usage: "`FILE` of cm-handle ids; - is standard input"},
+	}
+}
+
+// termsFlags are those that a file of subscriptions takes the place of.
+func termsFlags() []cli.Flag {
+	return append(targetFlags(),
+		&cli.StringSliceFlag{Name: "filter", Usage: "A `PATH` to subscribe to. Without any, every path"},
+		&cli.StringFlag{Name: "datastore", Usage: "The `DATASTORE` to record; it doesn't filter"},
+		&cli.BoolFlag{Name: "sync-on-start", Usage: "Deliver a snapshot of each device before its changes. It implies --notices"},
+		&cli.BoolFlag{Name: "notices", Usage: "Tell the client of gaps, removed devices, finished syncs and the subscription's end"},
+		&cli.StringFlag{Name: "stop-time", Usage: "`WHEN` the subscription ends: an RFC 3339 time, or a time from now such as 8h"},
+		&cli.StringSliceFlag{Name: "exclude-operation", Usage: "An `OPERATION` to leave out: " + strings.Join(subscription.Operations(), ", ")},
+	)
+}
+
+// termsCommand sends requests that set subscriptions' terms.
+func termsCommand(kind subscription.Kind, description string) *cli.Command {
 	return &cli.Command{
-		Name:      "create",
-		Usage:     "Send a create request, and wait for the reply",
-		ArgsUsage: "[ID]",
-		Description: "The id names the client: A-10 and A:cells are both A's.\n\n" + examples(
-			"cmrelay subscription create A-10 --target CH-1 --filter /p/c1 --filter /p/c2",
-			"cmrelay subscription create A:west --target /SubNetwork=Europe/SubNetwork=West",
-			"cmrelay subscription create audit:all --target '*'",
-			"cmrelay subscription create fault-app:cells --targets-from handles.txt --filter //cell",
-			"cmrelay subscription create -f subscriptions.yaml",
-		),
-		Flags: clusterFlags(
-			&cli.StringSliceFlag{Name: "target", Aliases: []string{"t"}, Usage: "A `TARGET`: a cm-handle id, a region such as /SubNetwork=West, a property such as @site=west, or * for all"},
-			&cli.StringFlag{Name: "targets-from", TakesFile: true, Usage: "`FILE` of cm-handle ids; - is standard input"},
-			&cli.StringSliceFlag{Name: "filter", Usage: "A `PATH` to subscribe to. Without any, every path"},
-			&cli.StringFlag{Name: "datastore", Usage: "The `DATASTORE` to record; it doesn't filter"},
+		Name:        string(kind),
+		Usage:       "Send a " + string(kind) + " request, and wait for the reply",
+		ArgsUsage:   "[ID]",
+		Description: description,
+		Flags: clusterFlags(append(termsFlags(),
 			&cli.StringFlag{Name: "file", Aliases: []string{"f"}, TakesFile: true, Usage: "YAML or JSON `FILE` of one subscription or many; - is standard input"},
 			timeoutFlag(), outputFlag(),
-		),
+		)...),
 		Before: arguments(0, 1),
 		Action: func(c *cli.Context) error {
-			requests, err := createRequests(c)
+			requests, err := termsRequests(c)
 			if err != nil {
 				return usage("%w", err)
+			}
+			for i := range requests {
+				requests[i].Kind = kind
 			}
 			return ask(c, requests)
 		},
 	}
 }
 
-func createRequests(c *cli.Context) ([]subscription.Request, error) {
+func termsRequests(c *cli.Context) ([]subscription.Request, error) {
 	if c.IsSet("file") {
-		if c.Args().Present() || slices.ContainsFunc([]string{"target", "targets-from", "filter", "datastore"}, c.IsSet) {
-			return nil, usage("--file holds whole subscriptions: give no id, --target, --targets-from, --filter or --datastore with it")
+		if c.Args().Present() {
+			return nil, usage("--file holds whole subscriptions: give no id with it")
+		}
+		for _, flag := range termsFlags() {
+			if name := flag.Names()[0]; c.IsSet(name) {
+				return nil, usage("--file holds whole subscriptions: give no --%s with it", name)
+			}
 		}
 		return subfile.Load(c.String("file"))
 	}
 	if !c.Args().Present() || !c.IsSet("target") && !c.IsSet("targets-from") {
 		return nil, usage("give an id and --target or --targets-from, or else --file: see %s --help", c.Command.HelpName)
 	}
-	predicate := subscription.Predicate{Targets: c.StringSlice("target"), Datastore: c.String("datastore"), Filters: c.StringSlice("filter")}
-	for _, target := range predicate.Targets {
-		if subfile.Doubtful(target) {
-			return nil, usage("--target %q doesn't look like one cm-handle id: repeat --target for each, or give this one in --file", target)
-		}
-	}
 	// An unset shell variable would otherwise subscribe to everything.
-	if slices.Contains(predicate.Filters, "") {
+	if slices.Contains(c.StringSlice("filter"), "") {
 		return nil, usage("--filter is empty: leave it out to subscribe to every path")
 	}
-	if c.IsSet("targets-from") {
-		listed, err := subfile.Targets(c.String("targets-from"))
-		if err != nil {
-			return nil, err
-		}
-		predicate.Targets = append(predicate.Targets, listed...)
+	targets, err := targetsOf(c)
+	if err != nil {
+		return nil, err
 	}
-	return []subscription.Request{{Kind: subscription.Create, ID: c.Args().First(), Terms: subscription.Terms{predicate}}}, nil
+	options, err := optionsOf(c)
+	terms := subscription.Terms{{Targets: targets, Datastore: c.String("datastore"), Filters: c.StringSlice("filter")}}
+	return []subscription.Request{{ID: c.Args().First(), Terms: terms, Options: options}}, err
+}
+
+// targetsOf reads targetFlags.
+func targetsOf(c *cli.Context) ([]string, error) {
+	targets := c.StringSlice("target")
+	for _, target := range targets {
+		if subfile.Doubtful(target) {
+			return nil, usage("--target %q doesn't look like one cm-handle id: repeat --target for each, or give this one in a JSON file", target)
+		}
+	}
+	if !c.IsSet("targets-from") {
+		return targets, nil
+	}
+	listed, err := subfile.Targets(c.String("targets-from"))
+	return append(targets, listed...), err
+}
+
+func optionsOf(c *cli.Context) (subscription.Options, error) {
+	options := subscription.Options{SyncOnStart: c.Bool("sync-on-start"), Notices: c.Bool("notices"), ExcludedOperations: c.StringSlice("exclude-operation")}
+	for _, name := range options.ExcludedOperations {
+		if err := oneOf("exclude-operation", subscription.Operations()...)(c, name); err != nil {
+			return options, err
+		}
+	}
+	if !c.IsSet("stop-time") {
+		return options, nil
+	}
+	when := c.String("stop-time")
+	if left, err := time.ParseDuration(when); err == nil {
+		options.StopTime = time.Now().Add(left).UTC()
+	} else if options.StopTime, err = time.Parse(time.RFC3339, when); err != nil || options.StopTime.IsZero() {
+		return options, usage("--stop-time %q is not valid: use a time from now such as 8h, or a time such as 2026-01-31T08:00:00Z", when)
+	}
+	return options, nil
+}
+
+func resyncCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "resync",
+		Usage:     "Ask for a subscription's snapshots again or, with --from, for its client's changes since a time",
+		ArgsUsage: "ID",
+		Description: "It returns with the reply. A client with notices gets a synced notice when all is delivered.\n\n" + examples(
+			"cmrelay subscription resync A-10",
+			"cmrelay subscription resync A-10 --target CH-1 --target /SubNetwork=West",
+			"cmrelay subscription resync A-10 --from 24h",
+		),
+		Flags: clusterFlags(append(targetFlags(),
+			&cli.StringFlag{Name: "from", Usage: "Deliver the source again from this `TIME`: start, an age such as 24h, or an RFC 3339 time"},
+			timeoutFlag(), outputFlag(),
+		)...),
+		Before: arguments(1, 1),
+		Action: resync,
+	}
+}
+
+func resync(c *cli.Context) error {
+	request := subscription.Request{Kind: subscription.Resync, ID: c.Args().First()}
+	targets, err := targetsOf(c)
+	if err != nil {
+		return usage("%w", err)
+	} else if len(targets) > 0 {
+		request.Terms = subscription.Terms{{Targets: targets}}
+	}
+	if c.IsSet("from") {
+		part, err := rangeFrom(c, "")
+		switch request.From = part.Since.UTC(); {
+		case err != nil || part.OnlyNew:
+			return usage("--from %q is not valid: use start, an age such as 24h, or a time such as 2026-01-31T08:00:00Z", c.String("from"))
+		case request.Terms != nil:
+			return usage("a replay is of all the client's devices: leave out the targets, or leave out --from to get snapshots")
+		case part.Since.IsZero():
+			request.From = time.Unix(0, 0).UTC()
+		}
+	}
+	return ask(c, []subscription.Request{request})
 }
 
 func deleteCommand() *cli.Command {
@@ -108,7 +214,7 @@ func ask(c *cli.Context, requests []subscription.Request) error {
 		reply, err := requester.Ask(ctx, request)
 		cancel()
 		if err == nil {
-			err = printReply(c, reply, s.Names.ClientTopic)
+			err = printReply(c, request, reply, s.Names.ClientTopic)
 		}
 		if err != nil {
 			return err
@@ -123,7 +229,7 @@ func ask(c *cli.Context, requests []subscription.Request) error {
 	return nil
 }
 
-func printReply(c *cli.Context, reply subscription.Reply, topicOf func(client string) string) error {
+func printReply(c *cli.Context, request subscription.Request, reply subscription.Reply, topicOf func(client string) string) error {
 	view := struct {
 		ID       string   `json:"subscriptionId"`
 		Accepted bool     `json:"accepted"`
@@ -141,7 +247,7 @@ func printReply(c *cli.Context, reply subscription.Reply, topicOf func(client st
 			return line(w, "%s deleted", reply.ID)
 		}
 		name, _ := subscription.ClientOf(reply.ID) // an accepted id has one
-		err := line(w, "%s accepted: changes on %s go to %s", reply.ID, terminal.Count(len(reply.Targets), "target"), topicOf(name))
+		err := line(w, "%s accepted: %s go to %s", reply.ID, delivered(request, terminal.Count(len(reply.Targets), "target")), topicOf(name))
 		if err == nil && len(reply.Pending) > 0 {
 			err = line(w, "%s has %s pending: a plugin has yet to accept, and `cmrelay status` shows which", reply.ID, terminal.Count(len(reply.Pending), "target"))
 		}
@@ -153,4 +259,17 @@ func printReply(c *cli.Context, reply subscription.Reply, topicOf func(client st
 		}
 		return line(w, "%s has a warning: %s", reply.ID, reply.Warning)
 	})
+}
+
+// delivered says what an accepted request brings to the client's topic.
+func delivered(request subscription.Request, targets string) string {
+	switch {
+	case !request.From.IsZero():
+		return "the client's changes since " + timestamp(request.From)
+	case request.Kind == subscription.Resync:
+		return "snapshots of " + targets
+	case request.Options.SyncOnStart:
+		return "snapshots and changes of " + targets
+	}
+	return "changes on " + targets
 }

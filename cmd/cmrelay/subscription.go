@@ -23,9 +23,9 @@ func subscriptionCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "subscription",
 		Aliases:     []string{"subscriptions"},
-		Usage:       "Create, delete and inspect subscriptions",
+		Usage:       "Create, change, delete and inspect subscriptions",
 		Description: examples("cmrelay subscription create A-10 --target CH-1 --filter /p/c1", "cmrelay subscription list"),
-		Subcommands: []*cli.Command{createCommand(), deleteCommand(), {
+		Subcommands: []*cli.Command{createCommand(), modifyCommand(), resyncCommand(), deleteCommand(), {
 			Name:        "list",
 			Usage:       "List the subscriptions",
 			Description: examples("cmrelay subscription list", "cmrelay subscription list --target CH-1 -o json"),
@@ -37,7 +37,7 @@ func subscriptionCommand() *cli.Command {
 			Action: onCluster(listSubscriptions),
 		}, {
 			Name:        "get",
-			Usage:       "Print one subscription. As JSON, it is what create --file takes",
+			Usage:       "Print one subscription. As JSON, it is what --file takes",
 			ArgsUsage:   "ID",
 			Description: examples("cmrelay subscription get A-10", "cmrelay subscription get A-10 -o json > A-10.json"),
 			Flags:       clusterFlags(timeoutFlag(), outputFlag()),
@@ -100,7 +100,8 @@ func getSubscription(ctx context.Context, c *cli.Context, s *settings.Settings) 
 	if !found {
 		return refused("there is no subscription %q: see cmrelay subscription list", id)
 	}
-	body, err := request.EncodeBody(subscription.Request{ID: id, Terms: terms})
+	options := all.Options(id)
+	body, err := request.EncodeBody(subscription.Request{ID: id, Terms: terms, Options: options})
 	if err != nil {
 		return err
 	}
@@ -112,12 +113,13 @@ func getSubscription(ctx context.Context, c *cli.Context, s *settings.Settings) 
 		table.Row("CLIENT", sub.Client)
 		table.Row("TOPIC", topicOf(sub, s))
 		table.Row("DEVICES", all.DeviceCounts()[id])
+		printOptions(table, options)
 		for _, p := range terms {
 			if sub.Job != nil {
-				table.Row("SELECTOR", someOf(p.Targets))
+				table.Row("SELECTOR", someOf(p.Targets, len(p.Targets), "target"))
 				continue
 			}
-			table.Row("TARGETS", someOf(p.Targets))
+			table.Row("TARGETS", someOf(p.Targets, len(p.Targets), "target"))
 			if p.Datastore != "" {
 				table.Row("  DATASTORE", p.Datastore)
 			}
@@ -132,10 +134,31 @@ func getSubscription(ctx context.Context, c *cli.Context, s *settings.Settings) 
 	})
 }
 
-func someOf(targets []string) string {
-	const most = 20
-	if len(targets) <= most {
-		return strings.Join(targets, " ")
+// printOptions adds a row for each option that is set.
+func printOptions(table terminal.Table, options subscription.Options) {
+	if options.SyncOnStart {
+		table.Row("SYNC ON START", "yes")
 	}
-	return strings.Join(targets[:most], " ") + " ... (" + terminal.Count(len(targets), "target") + "; -o json lists all)"
+	if options.Notified() {
+		table.Row("NOTICES", "yes")
+	}
+	if !options.StopTime.IsZero() {
+		table.Row("STOP TIME", timestamp(options.StopTime))
+	}
+	if len(options.ExcludedOperations) > 0 {
+		table.Row("EXCLUDED", strings.Join(options.ExcludedOperations, " "))
+	}
+}
+
+// someOf lists the first few of so many names.
+func someOf(names []string, count int, noun string) string {
+	const most = 20
+	if count <= min(most, len(names)) {
+		return strings.Join(names, " ")
+	}
+	text := strings.Join(names[:min(most, len(names))], " ") + " ... (" + terminal.Count(count, noun)
+	if count == len(names) {
+		text += "; -o json lists all"
+	}
+	return text + ")"
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"time"
 
@@ -9,12 +10,13 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
+	"github.com/cmrelay/cmrelay/internal/stream"
 )
 
 func tailCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "tail",
-		Usage:     "Print a client's events as they arrive. It joins no group, and commits nothing",
+		Usage:     "Print a client's events, snapshots and notices as they arrive. It joins no group, and commits nothing",
 		ArgsUsage: "CLIENT",
 		Description: examples(
 			"cmrelay tail A",
@@ -24,8 +26,8 @@ func tailCommand() *cli.Command {
 		Flags: clusterFlags(
 			&cli.StringFlag{Name: "from", DefaultText: "end; with --exit, start", Usage: "`WHEN` to begin: start, end, an age such as 10m, or an RFC 3339 time"},
 			&cli.BoolFlag{Name: "exit", Aliases: []string{"e"}, Usage: "Exit at the topic's present end"},
-			&cli.UintFlag{Name: "count", Aliases: []string{"c", "n"}, Usage: "Exit after this `NUMBER` of events"},
-			&cli.StringFlag{Name: "target", Aliases: []string{"t"}, Usage: "Only events whose key is this `CM-HANDLE`"},
+			&cli.UintFlag{Name: "count", Aliases: []string{"c", "n"}, Usage: "Exit after this `NUMBER` of records"},
+			&cli.StringFlag{Name: "target", Aliases: []string{"t"}, Usage: "Only records whose key is this `CM-HANDLE`"},
 			outputFlag(),
 		),
 		Before: arguments(1, 1),
@@ -51,11 +53,12 @@ func tail(c *cli.Context) error {
 	var printed uint
 	var printErr error
 	err = records.Each(c.Context, s.Connection, s.Names.ClientTopic(c.Args().First()), part, func(record *kgo.Record) bool {
-		if c.IsSet("target") && string(record.Key) != c.String("target") {
+		_, handle, hasOrigin := stream.ReadOrigin(record) // The key may be the device's alternate id.
+		if target := c.String("target"); c.IsSet("target") && string(record.Key) != target && (!hasOrigin || handle != target) {
 			return true
 		}
 		printed++
-		printErr = output(c, records.ViewOf(record), func(w io.Writer) error { return printEdits(w, record, &event) })
+		printErr = output(c, records.ViewOf(record), func(w io.Writer) error { return printRecord(w, record, &event) })
 		return printErr == nil && printed != c.Uint("count")
 	})
 	if err != nil && c.Err() == nil { // Ctrl-C is the usual way to end
@@ -83,8 +86,14 @@ func rangeFrom(c *cli.Context, fallback string) (records.Range, error) {
 	return records.Range{Since: since}, nil
 }
 
-func printEdits(w io.Writer, record *kgo.Record, event *notification.Event) error {
+func printRecord(w io.Writer, record *kgo.Record, event *notification.Event) error {
 	at := record.Timestamp.UTC().Format("2006-01-02T15:04:05.000Z")
+	if notice, is, err := stream.ReadNotice(record); is && err == nil {
+		return line(w, "%s  %s  notice   %s", at, record.Key, describeNotice(notice, record.Partition))
+	}
+	if n, parts := stream.ReadSnapshot(record); n > 0 {
+		return line(w, "%s  %s  snapshot %d/%d, %d bytes", at, record.Key, n, parts, len(record.Value))
+	}
 	if err := event.Scan(record.Value); err != nil {
 		return line(w, "%s  %s  unreadable: %v", at, record.Key, err)
 	}
@@ -94,4 +103,19 @@ func printEdits(w io.Writer, record *kgo.Record, event *notification.Event) erro
 		}
 	}
 	return nil
+}
+
+func describeNotice(notice stream.Notice, partition int32) string {
+	text := string(notice.Notice)
+	if notice.Reason != "" {
+		text += " (" + string(notice.Reason) + ")"
+	}
+	if notice.Handle != "" {
+		return text + " for " + notice.Subscription
+	}
+	text += fmt.Sprint(" on partition ", partition) // Each partition has one.
+	if missing := max(notice.MissingCount, len(notice.Missing)); missing > 0 {
+		text += ", without a snapshot of " + someOf(notice.Missing, missing, "device")
+	}
+	return text
 }

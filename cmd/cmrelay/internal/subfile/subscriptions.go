@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -121,7 +122,9 @@ func yamlDocuments(text []byte) (documents []json.RawMessage, err error) {
 	}
 }
 
-// appendJSON keeps every scalar as the text that was written, because 007, 1e3 and no are all cm-handle ids.
+func isSwitch(member string) bool { return member == "syncOnStart" || member == "notices" }
+
+// appendJSON keeps every scalar but a switch as the text that was written, because 007, 1e3 and no are all cm-handle ids.
 func appendJSON(out []byte, node *yaml.Node, room, depth int) (_ []byte, err error) {
 	switch {
 	case len(out) > room || depth > maxDepth:
@@ -143,7 +146,10 @@ func appendJSON(out []byte, node *yaml.Node, room, depth int) (_ []byte, err err
 		if i > 0 {
 			out = append(out, separators[i%2])
 		}
-		if out, err = appendJSON(out, child, room, depth+1); err != nil {
+		var on bool
+		if node.Kind == yaml.MappingNode && i%2 == 1 && isSwitch(node.Content[i-1].Value) && child.Decode(&on) == nil {
+			out = strconv.AppendBool(out, on)
+		} else if out, err = appendJSON(out, child, room, depth+1); err != nil {
 			return nil, err
 		}
 	}

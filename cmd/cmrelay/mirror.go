@@ -1,0 +1,115 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
+	"github.com/cmrelay/cmrelay/internal/client"
+	"github.com/cmrelay/cmrelay/internal/mirror"
+	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+func mirrorCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "mirror",
+		Usage:     "Print, as JSON, the tree of each device that a client's topic adds up to, once it is synced",
+		ArgsUsage: "CLIENT",
+		Description: "The client needs a subscription with --sync-on-start. If its topic doesn't hold the whole state, a resync is asked for.\n\n" +
+			examples("cmrelay mirror A", "cmrelay mirror A --read-only -o json"),
+		Flags: clusterFlags(
+			&cli.BoolFlag{Name: "read-only", Usage: "Send no resync request, and exit with 3 if one is needed"},
+			timeoutFlagOf(5*time.Minute), outputFlag(),
+		),
+		Before: arguments(1, 1),
+		Action: onCluster(mirrorClient),
+	}
+}
+
+func mirrorClient(ctx context.Context, c *cli.Context, s *settings.Settings) error {
+	all, err := readSubscriptions(ctx, s)
+	if err != nil {
+		return err
+	}
+	name := c.Args().First()
+	cfg := mirror.Config{
+		Connection: s.Connection, Topic: s.Names.ClientTopic(name), ReadOnly: c.Bool("read-only"),
+		Models: func(handle string) schema.Model { return all.Model([]byte(handle)) },
+		Log:    slog.New(slog.NewTextHandler(c.App.ErrWriter, nil)),
+	}
+	if cfg.Subscriptions, cfg.Latest = syncing(all, name); cfg.Subscriptions == nil {
+		return refused("the client %q has no subscription with syncOnStart: create or modify one with --sync-on-start", name)
+	}
+	if cfg.Requests, err = client.New(s.Connection, s.Names); err != nil {
+		return err
+	}
+	defer cfg.Requests.Close()
+	m := mirror.New(cfg)
+	switch err := runUntilSynced(ctx, m); {
+	case errors.Is(err, mirror.ErrNeedsResync):
+		return refused("%w: leave out --read-only to ask for a resync", err)
+	case errors.Is(err, mirror.ErrEnded):
+		return refused("%w", err)
+	case err != nil:
+		return fmt.Errorf("the client's copy was not synced: %w", err)
+	}
+	return printMirror(c, m)
+}
+
+// syncing lists a client's subscriptions with syncOnStart, and the ce_id of each one's latest request for snapshots or a replay.
+func syncing(all *tables.Subscriptions, name string) (subscriptions []subscription.Request, latest map[string]string) {
+	latest = map[string]string{}
+	if known := all.Streams().Clients()[name]; known != nil {
+		for _, sub := range known.Subscriptions {
+			if sub.Options.SyncOnStart && sub.Ended == "" {
+				subscriptions, latest[sub.ID] = append(subscriptions, subscription.Request{ID: sub.ID}), sub.Sync.RequestID
+			}
+		}
+	}
+	return subscriptions, latest
+}
+
+// runUntilSynced leaves the mirror stopped, so that its trees stay as they are.
+func runUntilSynced(ctx context.Context, m *mirror.Mirror) error {
+	running, stop := context.WithCancel(ctx)
+	var done sync.WaitGroup
+	defer done.Wait()
+	defer stop()
+	done.Go(func() { _ = m.Run(running) }) // Synced has the same error.
+	return m.Synced(ctx)
+}
+
+func printMirror(c *cli.Context, m *mirror.Mirror) (err error) {
+	trees := map[string]json.RawMessage{}
+	for _, handle := range m.Devices() {
+		if trees[handle], err = m.Read(handle, "/"); err != nil {
+			return fmt.Errorf("%s: %w", handle, err)
+		}
+	}
+	warn := func(handles []string, what string) {
+		if count := len(handles); count > 0 {
+			_ = line(c.App.ErrWriter, "%s %s: %s", terminal.Count(count, "device"), what, strings.Join(handles, " "))
+		}
+	}
+	warn(m.Missing(), "without a snapshot")
+	warn(m.Stale(), "that may have missed a change")
+	var state bytes.Buffer
+	encoder := json.NewEncoder(&state)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(trees); err != nil {
+		return err
+	}
+	return outputJSON(c, state.Bytes())
+}
