@@ -20,6 +20,7 @@ const explainedSubscriptions = `
 - {subscriptionId: B-1, predicates: [{targetFilter: ["*"]}]}
 - {subscriptionId: C-1, predicates: [{targetFilter: [CH-1], scopeFilter: {xpathFilter: [/q]}}]}
 - {subscriptionId: D-1, predicates: [{targetFilter: [CH-2]}]}
+- {subscriptionId: E-1, predicates: [{targetFilter: [CH-1]}], excludedOperations: [replace]}
 `
 
 func explainFile(t *testing.T) string {
@@ -29,13 +30,14 @@ func explainFile(t *testing.T) string {
 }
 
 func TestExplainAgreesWithTheForwarder(t *testing.T) {
-	d := deploy(t, "A", "B", "C", "D")
+	d := deploy(t, "A", "B", "C", "D", "E")
 	d.Env = append(d.Env, "CMRELAY_LIST_KEYS=acl=set,type")
 	d.Start()
 	d.Subscribe("A-1", []string{"CH-1"}, "/p/acl=x,v6")
 	d.Subscribe("B-1", []string{"*"})
 	d.Subscribe("C-1", []string{"CH-1"}, "/q")
 	d.Subscribe("D-1", []string{"CH-2"})
+	commandSays(t, d, 0, "subscription create E-1 --target CH-1 --exclude-operation replace")
 	event := harness.Event("CH-1", 1, explainedEdits...)
 	d.Publish(event)
 	d.Drain()
@@ -61,7 +63,7 @@ func TestExplainAgreesWithTheForwarder(t *testing.T) {
 		}
 		outcomes = append(outcomes, v.Client+" "+v.Outcome)
 	}
-	if got, want := strings.Join(outcomes, ", "), "A cut, B whole, C none, D none"; got != want {
+	if got, want := strings.Join(outcomes, ", "), "A cut, B whole, C none, D none, E none"; got != want {
 		t.Errorf("the outcomes are %s, want %s", got, want)
 	}
 	if offline := d.Run(string(event.Value), "explain", "CH-1", "-o", "json", "--subscriptions", explainFile(t)); offline != online {
@@ -84,6 +86,7 @@ func TestExplainOffline(t *testing.T) {
 		{event, []string{"--list-keys", "acl=set,type"}, 0, `{"p":{"acl":[{"set":"x","type":"v6","rule":2}]}}`},
 		{"\ufeff" + event + "\r\n", nil, 0, "B B-1 1 whole"},
 		{event, []string{"--client", "D"}, 0, "WHY D - - none none of its subscriptions covers this cm-handle"},
+		{event, []string{"--client", "E"}, 0, "E E-1 2 none the operation is one of the subscription's excludedOperations"},
 		{event, []string{"--client", "Z"}, 3, `"Z" has no subscription`},
 		{harness.Body(`{"operation":"merge","target":"/\u001b[2J"}`), nil, 0, `/\x1b[2J`},
 		{event[:30], nil, 3, "unreadable: the value is not valid JSON"},

@@ -83,6 +83,7 @@ func Explain(device Device, value []byte, subscribers []Subscriber) Explanation 
 			v.Reason = "the event has no edits"
 		default:
 			m.explain(&v, device.Only(client), value)
+			explainExcluded(&v, device.Only(client), value)
 		}
 		x.Clients = append(x.Clients, v)
 	}
@@ -112,6 +113,17 @@ func (m *Matcher) explain(v *Verdict, device Device, value []byte) {
 			verdict.Reason += "; this rests on a guess, as no schema says " + strings.Join(guesses, ", or ")
 		}
 		v.Edits = append(v.Edits, verdict)
+	}
+}
+
+// explainExcluded gives the reason for each edit that the client would get if it had excluded no operation.
+func explainExcluded(v *Verdict, device Device, value []byte) {
+	var unlimited Verdict
+	(&Matcher{AllOperations: true}).explain(&unlimited, device, value)
+	for i, edit := range unlimited.Edits {
+		if v.Edits[i].Outcome == Nothing && edit.Outcome != Nothing {
+			v.Edits[i] = EditVerdict{Outcome: Nothing, Reason: "the operation is one of the subscription's excludedOperations"}
+		}
 	}
 }
 
