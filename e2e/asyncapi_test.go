@@ -43,30 +43,66 @@ func checkMessage(t *testing.T, message string, record *kgo.Record) error {
 	return nil
 }
 
+// messageOf names the AsyncAPI document's message for a record of a request topic or a client's topic.
+func messageOf(record *kgo.Record, otherwise string) string {
+	switch ceType := harness.Header(record, "ce_type"); {
+	case ceType == "subscriptionResyncRequest":
+		return "resync"
+	case ceType == "org.cmrelay.notice":
+		return "notice"
+	case harness.Header(record, "cmrelay-snapshot") != "":
+		return "snapshot"
+	}
+	return otherwise
+}
+
 func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
-	d := deploy(t, "A")
+	d := deploy(t, "A", "S")
 	d.Start()
 	commandSays(t, d, 0, "subscription create A-1 --target CH-1 --filter /p/c1")
 	commandSays(t, d, 3, "subscription create B-1 --target CH-1")
 	commandSays(t, d, 3, "subscription delete A-2")
+	commandSays(t, d, 0, "subscription create S-1 -t CH-1 -t CH-2 --sync-on-start --stop-time 1h --exclude-operation move")
+	harness.Check(t, resultSays(d.Run(`{"p":{"c1":0}}`, "cache", "load", "CH-1"), 0))
+	awaitCommand(t, d, 0, "tail S --exit", "snapshot", "synced")
 	commandSays(t, d, 0, `publish CH-1 --path /p --value {"c1":1,"c2":2}`)
 	enveloped := harness.Event("CH-1", 1, harness.Change("/p/c1"), harness.Change("/p/c2"))
 	enveloped.Value = []byte(strings.Replace(string(enveloped.Value), `"data"`, `"ietf-restconf:notification"`, 1))
 	unreadable := harness.Event("CH-1", 2, `{"operation":"merge"}`)
 	d.Publish(enveloped, unreadable)
 	d.Drain()
+	commandSays(t, d, 0, "subscription modify S-1 -t CH-1 --sync-on-start")
+	commandSays(t, d, 0, "subscription resync S-1 -t CH-1")
+	awaitCommand(t, d, 0, "tail S --exit", "gap", "device-removed")
+	commandSays(t, d, 0, "subscription resync S-1 --from 1ms")
+	commandSays(t, d, 0, "subscription delete S-1")
+	awaitCommand(t, d, 0, "tail S --exit", "ended")
 
+	checked := map[string]bool{}
 	for topic, want := range map[string]struct {
 		message string
 		records int
-	}{d.Requests: {"request", 3}, d.Responses: {"reply", 3}, d.Topic("A"): {"notification", 2}, d.DeadLetters(): {"deadLetter", 1}} {
+	}{
+		d.Source: {"notification", 3}, d.Requests: {"request", 8}, d.Responses: {"reply", 8},
+		d.Topic("A"): {"copy", 2}, d.Topic("S"): {"copy", 9}, d.DeadLetters(): {"deadLetter", 1},
+	} {
 		for _, record := range d.Await(topic, want.records) {
-			if err := checkMessage(t, want.message, record); err != nil {
+			if topic == d.Source && harness.ID(record) == harness.ID(unreadable) {
+				continue
+			}
+			message := messageOf(record, want.message)
+			checked[message] = true
+			if err := checkMessage(t, message, record); err != nil {
 				t.Errorf("%s %q %s: %v", topic, record.Headers, record.Value, err)
 			}
 		}
-		if checkMessage(t, want.message, unreadable) == nil {
-			t.Errorf("an unreadable event passes for a %s", want.message)
+	}
+	for _, message := range []string{"notification", "request", "resync", "reply", "copy", "snapshot", "notice", "deadLetter"} {
+		if !checked[message] {
+			t.Errorf("there was no %s", message)
+		}
+		if checkMessage(t, message, unreadable) == nil {
+			t.Errorf("an unreadable event passes for a %s", message)
 		}
 	}
 }

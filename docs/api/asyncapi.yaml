@@ -19,15 +19,18 @@ channels:
       notification: {$ref: "#/components/messages/notification"}
   client:
     address: cm-events-{client}
-    description: One copy of each event that has an edit for this client, with other edits cut out.
+    description: One copy of each event that has an edit for this client, with other edits cut out. Snapshots and notices come only if asked for.
     parameters:
       client: {description: "The subscription id's part before its first colon, or else before its last dash."}
     messages:
-      notification: {$ref: "#/components/messages/notification"}
+      copy: {$ref: "#/components/messages/copy"}
+      snapshot: {$ref: "#/components/messages/snapshot"}
+      notice: {$ref: "#/components/messages/notice"}
   subscription:
     address: subscription
     messages:
       request: {$ref: "#/components/messages/request"}
+      resync: {$ref: "#/components/messages/resync"}
       dataJob: {$ref: "#/components/messages/dataJob"}
   lifecycle:
     address: ncmp-events
@@ -79,12 +82,28 @@ operations:
 components:
   messages:
     notification:
-      summary: A CloudEvent with a YANG push. Its key is the cm-handle id or the alternate id. Copies keep the key and headers.
+      summary: A CloudEvent with a YANG push. Its key is the cm-handle id or the alternate id.
       payload: {$ref: notification.schema.json}
+    copy:
+      summary: What one client gets of a notification. It keeps the key and headers.
+      headers: {$ref: copy-headers.schema.json}
+      payload: {$ref: notification.schema.json}
+    snapshot:
+      summary: A notification with a device's tree, or a part of it, as one edit of the root. Its key is the cm-handle id.
+      headers: {$ref: snapshot-headers.schema.json}
+      payload: {$ref: notification.schema.json}
+    notice:
+      summary: A binary CloudEvent. One about a device is keyed by its cm-handle id. Any other is keyed by the subscription id, and goes to every partition.
+      headers: {$ref: notice-headers.schema.json}
+      payload: {$ref: notice.schema.json}
     request:
-      summary: A CloudEvent that creates or deletes a subscription, with any key. Structured mode is read too.
+      summary: A CloudEvent that creates, modifies or deletes a subscription, with any key. Structured mode is read too.
       headers: {$ref: request-headers.schema.json}
       payload: {$ref: request.schema.json}
+    resync:
+      summary: A CloudEvent that asks for snapshots again, or for a replay, with any key. Structured mode is read too.
+      headers: {$ref: resync-headers.schema.json}
+      payload: {$ref: resync.schema.json}
     dataJob:
       summary: NCMP's request to create or delete a data job. It is plain JSON, with any key and headers.
       payload: {$ref: data-job.schema.json}
