@@ -133,7 +133,7 @@ linters:
             - pkg: github.com/cmrelay/cmrelay/processor
         client:
           list-mode: lax
-          files: ["${config-path}/client/**", "${config-path}/internal/mirror/**"]
+          files: ["${config-path}/client/**", "${config-path}/internal/mirror/**", "!${config-path}/client/main_test.go"]
           allow:
             - github.com/cmrelay/cmrelay/client
             - github.com/cmrelay/cmrelay/codecs

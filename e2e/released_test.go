@@ -12,18 +12,24 @@ import (
 // The program is built in a module of its own, so it can reach only what a user's program can.
 func TestTheReleasedGoNamesStillCompile(t *testing.T) {
 	needsNoBroker(t)
+	dir := t.TempDir()
+	harness.Check(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", "released", "names"))))
+	goAsAUser(t, dir, "run", "-buildvcs=false", ".")
+}
+
+// goAsAUser makes a folder a module that requires cmrelay, and runs a go command there, offline.
+func goAsAUser(t *testing.T, dir string, command ...string) {
+	t.Helper()
 	const module = "github.com/cmrelay/cmrelay"
 	root, err := harness.Root()
 	harness.Check(t, err)
-	dir := t.TempDir()
-	harness.Check(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", "released", "names"))))
 	// With cmrelay's own requirements and checksums, all that it needs is in the module cache.
 	for _, name := range []string{"go.mod", "go.sum"} {
 		harness.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(repositoryFile(t, name)), 0o600))
 	}
 	for _, args := range [][]string{
 		{"mod", "edit", "-module=example.com/user", "-require=" + module + "@v0.0.0", "-replace=" + module + "=" + root},
-		{"run", "-buildvcs=false", "."},
+		command,
 	} {
 		cmd := exec.CommandContext(t.Context(), "go", args...)
 		cmd.Dir = dir
