@@ -26,6 +26,8 @@ type Config struct {
 	// TLS is nil for plain text, and SASL for no login.
 	TLS  *tls.Config
 	SASL sasl.Mechanism
+	// Credentials is another way to give TLS or SASL: from files that may change, and with OAuth.
+	Credentials Credentials
 	// KafkaClientID is the name by which the brokers' logs and quotas know the program.
 	KafkaClientID string
 
@@ -57,7 +59,7 @@ func New(cfg Config) (*Client, error) {
 		}
 	}
 	c := &Client{
-		conn: kafka.Connection{Brokers: cfg.Brokers, ClientID: cfg.KafkaClientID, TLS: cfg.TLS, SASL: cfg.SASL},
+		conn: kafka.Connection{Brokers: cfg.Brokers, ClientID: cfg.KafkaClientID},
 		names: topics.Names{
 			Subscription: cmp.Or(cfg.RequestTopic, "subscription"),
 			Response:     cmp.Or(cfg.ResponseTopic, "subscription-response"),
@@ -65,7 +67,10 @@ func New(cfg Config) (*Client, error) {
 		},
 		log: cmp.Or(cfg.Logger, slog.Default()),
 	}
-	var err error
+	err := secure(&c.conn, cfg, c.log)
+	if err != nil {
+		return nil, err
+	}
 	if c.requests, err = requests.New(c.conn, c.names); err != nil {
 		return nil, err
 	}

@@ -33,13 +33,18 @@ const (
 	forSplitting = "--split-partitions"
 	forPlugins   = "--tell-plugins"
 	forSharing   = "shared group"
+	forTenants   = "--client-request-topic"
 )
 
-// documentedRights leaves out the rights for splitting, for plugins and for a shared group.
+func (r right) isFor(purposes ...string) bool {
+	return slices.ContainsFunc(purposes, func(purpose string) bool { return strings.Contains(r.purpose, purpose) })
+}
+
+// documentedRights leaves out the rights for splitting, for plugins, for tenants and for a shared group.
 func documentedRights(t *testing.T) []right {
 	t.Helper()
 	return slices.DeleteFunc(rightsIn(t, "docs/security.md"), func(r right) bool {
-		return strings.Contains(r.purpose, forSplitting) || strings.Contains(r.purpose, forPlugins) || strings.Contains(r.purpose, forSharing)
+		return r.isFor(forSplitting, forPlugins, forSharing, forTenants)
 	})
 }
 
@@ -47,7 +52,7 @@ func documentedRights(t *testing.T) []right {
 func grant(t *testing.T, d *harness.Deployment, purpose string) {
 	t.Helper()
 	for _, r := range rightsIn(t, "docs/security.md") {
-		if strings.Contains(r.purpose, purpose) {
+		if r.isFor(purpose) {
 			harness.Check(t, d.Cluster.AddACLs(harness.Context(t), r.acl(t, d)))
 		}
 	}
@@ -61,7 +66,7 @@ func rightsIn(t *testing.T, name string) []right {
 	page, err := os.ReadFile(filepath.Join(root, name))
 	harness.Check(t, err)
 	var rights []right
-	row := regexp.MustCompile("(?m)^[|] (cmrelay|client|NCMP) [|] (\\w+) [|] (\\w+) [|] `(.+?)` [|] (.+?) [|](.*)")
+	row := regexp.MustCompile("(?m)^[|] (cmrelay|client|tenant|NCMP) [|] (\\w+) [|] (\\w+) [|] `(.+?)` [|] (.+?) [|](.*)")
 	for _, cells := range row.FindAllStringSubmatch(string(page), -1) {
 		for operation := range strings.SplitSeq(cells[5], ", ") {
 			rights = append(rights, right{cells[1], cells[2], cells[3], cells[4], operation, cells[6]})

@@ -37,6 +37,7 @@ func runCommand() *cli.Command {
 				return fmt.Errorf("%w: choose another address with --http", err)
 			}
 			log := s.Logger(c.App.ErrWriter)
+			s.Secrets.Log = log
 			log.Info("starting", "version", version().Version, "brokers", s.Connection.Brokers, "group", s.Names.Group, "exactlyOnce", s.ExactlyOnce)
 			for _, warning := range s.Warnings {
 				log.Warn("a setting is ignored", "detail", warning)

@@ -212,7 +212,7 @@ func (c *Cluster) RestartBroker(ctx context.Context, i int) error {
 		return conn.Close()
 	})
 	if err != nil {
-		return err
+		return fmt.Errorf("restart a broker: %w\n%s", err, c.nodes[i].process.Log())
 	}
 	return c.awaitBrokers(ctx)
 }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -40,6 +41,8 @@ type Cluster struct {
 	nodes []*node
 	dir   string
 	brief bool // it ends with one test, so that test needn't delete its topics
+
+	accepted sync.Map // the connections of a secured kfake
 }
 
 // Start starts a cluster and waits until it answers.

@@ -2,8 +2,10 @@ package harness
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -21,6 +23,9 @@ func (c *Cluster) startEmbedded(_ context.Context, opts Options) error {
 		}
 		advertised, err := net.ResolveTCPAddr(network, opts.Advertise(node, listener.Addr().String()))
 		node++
+		if opts.Security != nil {
+			listener = recordingListener{listener, &c.accepted}
+		}
 		return advertisedListener{listener, advertised}, err
 	}
 	settings := []kfake.Opt{
@@ -35,8 +40,8 @@ func (c *Cluster) startEmbedded(_ context.Context, opts Options) error {
 		kfake.User("PLAIN", "ANONYMOUS", randomName(), allRights()...),
 	}
 	if s := opts.Security; s != nil {
-		settings = append(settings, kfake.TLS(s.serverTLS()))
-		c.login = []kgo.Opt{kgo.DialTLSConfig(s.ClientTLS())}
+		settings = append(settings, kfake.TLS(&tls.Config{GetConfigForClient: s.serverTLS}))
+		c.login = []kgo.Opt{kgo.Dialer(s.dial)}
 		if s.Mechanism != "" {
 			admin := plain.Auth{User: "harness", Pass: randomName()}
 			settings = append(settings, kfake.EnableSASL(), kfake.Superuser("PLAIN", admin.User, admin.Pass))
@@ -73,3 +78,16 @@ type advertisedListener struct {
 }
 
 func (l advertisedListener) Addr() net.Addr { return l.advertised }
+
+type recordingListener struct {
+	net.Listener
+	accepted *sync.Map
+}
+
+func (l recordingListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err == nil {
+		l.accepted.Store(conn, nil)
+	}
+	return conn, err
+}

@@ -2,20 +2,24 @@
 package kafka
 
 import (
+	"context"
 	"crypto/tls"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
 )
 
+const dialTimeout = 5 * time.Second
+
 // Connection says how to reach a cluster. Every client of every command is made from one.
 type Connection struct {
 	Brokers  []string
 	ClientID string
-	TLS      *tls.Config    // nil for plain text
-	SASL     sasl.Mechanism // nil for none
+	TLS      func() *tls.Config // nil for plain text; it is asked for each connection
+	SASL     sasl.Mechanism     // nil for none
 	// Throttled, if set, is told of each delay that a broker imposes for a quota.
 	Throttled ThrottleHook
 }
@@ -30,7 +34,7 @@ func (h ThrottleHook) OnBrokerThrottle(_ kgo.BrokerMetadata, delay time.Duration
 func (c Connection) Client(opts ...kgo.Opt) (*kgo.Client, error) {
 	base := []kgo.Opt{
 		kgo.SeedBrokers(c.Brokers...),
-		kgo.DialTimeout(5 * time.Second),
+		kgo.DialTimeout(dialTimeout),
 		// New partitions and new leaders are noticed in seconds, not in franz-go's minutes.
 		kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.MetadataMaxAge(5 * time.Second),
@@ -43,7 +47,10 @@ func (c Connection) Client(opts ...kgo.Opt) (*kgo.Client, error) {
 		base = append(base, kgo.WithHooks(c.Throttled))
 	}
 	if c.TLS != nil {
-		base = append(base, kgo.DialTLSConfig(c.TLS))
+		base = append(base, kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+			dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: c.TLS()}
+			return dialer.DialContext(ctx, network, address)
+		}))
 	}
 	if c.SASL != nil {
 		base = append(base, kgo.SASL(c.SASL))

@@ -31,14 +31,15 @@ type Client struct {
 	// Private has Search bring private properties, which only the plugins need.
 	Private bool
 
-	base               string
-	username, password string
-	http               *http.Client
-	silence, whole     time.Duration
+	base, username string
+	password       func() string
+	http           *http.Client
+	silence, whole time.Duration
 }
 
 // NewClient takes the URL below which NCMP has /ncmp and /ncmpInventory. Without a user name, it doesn't log in.
-func NewClient(base, username, password string) *Client {
+// The password is asked for at each request, so that it can change.
+func NewClient(base, username string, password func() string) *Client {
 	return &Client{
 		base: strings.TrimRight(base, "/"), username: username, password: password,
 		http: &http.Client{CheckRedirect: staysHere}, silence: maxSilence, whole: maxAnswerTime,
@@ -107,7 +108,7 @@ func (c *Client) ask(ctx context.Context, route, query string, limit int64, read
 		request.Header.Set("Content-Type", "application/json")
 	}
 	if c.username != "" {
-		request.SetBasicAuth(c.username, c.password)
+		request.SetBasicAuth(c.username, c.password())
 	}
 	silence := time.AfterFunc(c.silence, func() { stop(fmt.Errorf("NCMP has sent nothing for %v", c.silence)) })
 	defer silence.Stop()

@@ -17,7 +17,7 @@ import (
 func start(t *testing.T) (*ncmptest.Server, *Client) {
 	t.Parallel()
 	server := ncmptest.Start(t)
-	return server, NewClient(server.URL+"/", ncmptest.Username, ncmptest.Password)
+	return server, NewClient(server.URL+"/", ncmptest.Username, fixed(ncmptest.Password))
 }
 
 func wantError(t *testing.T, err error, part string) {
@@ -116,10 +116,10 @@ func TestARedirectIsFollowedOnlyToTheSameHost(t *testing.T) {
 
 func TestTheProbeTellsAWrongLoginFromAWrongURL(t *testing.T) {
 	server, _ := start(t)
-	if err := NewClient(server.URL, ncmptest.Username, "secret").Probe(t.Context()); !errors.Is(err, ErrLogin) {
+	if err := NewClient(server.URL, ncmptest.Username, fixed("secret")).Probe(t.Context()); !errors.Is(err, ErrLogin) {
 		t.Error(err)
 	}
-	wantError(t, NewClient(server.URL+"/cps", ncmptest.Username, ncmptest.Password).Probe(t.Context()), "404")
+	wantError(t, NewClient(server.URL+"/cps", ncmptest.Username, fixed(ncmptest.Password)).Probe(t.Context()), "404")
 }
 
 func TestStoredReport(t *testing.T) {
@@ -130,3 +130,5 @@ func TestStoredReport(t *testing.T) {
 		t.Errorf("a failure leaves %+v", next)
 	}
 }
+
+func fixed(password string) func() string { return func() string { return password } }

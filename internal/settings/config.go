@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"crypto/tls"
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -44,7 +45,15 @@ func (c Config) TellsPlugins() bool { return c.Roles.Subscriptions && c.TellPlug
 
 // HTTP says where to listen, and who may see the pages on any address but loopback.
 type HTTP struct {
-	Address            string
-	Username, Password string
-	Pprof              bool
+	Address string
+	TLS     func() *tls.Config // nil for plain HTTP
+	// Admin may do everything, and ReadOnly can change nothing.
+	Admin, ReadOnly Login
+	Pprof           bool
+}
+
+// Login is a user of HTTP basic authentication. Without a name there is none.
+type Login struct {
+	Username string
+	Password func() string // gives the present one
 }

@@ -10,9 +10,7 @@ import (
 	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/kafka/security"
 	"github.com/cmrelay/cmrelay/internal/settings/spring"
-	"github.com/cmrelay/cmrelay/internal/settings/textfile"
 )
 
 const (
@@ -59,6 +57,7 @@ func Load(from Sources) (*Settings, error) {
 	if err := errors.Join(faults...); err != nil {
 		return nil, err
 	}
+	s.showPasswordFiles()
 	s.Connection.ClientID, s.Warnings = kafka.ClientID, properties.Warnings()
 	return s, nil
 }
@@ -165,58 +164,6 @@ func (s *Settings) apply(setting Setting, value *spring.Value) error {
 
 func (s *Settings) effective(name string) *Effective {
 	return &s.Effective[slices.IndexFunc(s.Effective, func(e Effective) bool { return e.Name == name })]
-}
-
-func (s *Settings) secureWithTLS() (err error) {
-	if !s.tls {
-		if !s.ca.IsSet() && !s.cert.IsSet() && !s.key.IsSet() {
-			return nil
-		}
-		tls := s.effective("tls")
-		if tls.Source != defaultSource {
-			return fmt.Errorf("%s turns TLS off, but a certificate is given: remove one of them", tls.Source)
-		}
-		tls.Value, tls.Source = "true", "a certificate is given"
-	}
-	s.Connection.TLS, err = security.TLS(s.ca, s.cert, s.key)
-	return err
-}
-
-func (s *Settings) secureWithSASL() (err error) {
-	if s.mechanism == "" {
-		if s.username != "" || s.saslPasswordFile != "" {
-			return errors.New("--sasl-username and --sasl-password-file need --sasl-mechanism")
-		}
-		return nil
-	}
-	if err := s.readPassword("sasl-password", s.saslPasswordFile, &s.password); err != nil {
-		return err
-	}
-	s.Connection.SASL, err = security.SASL(s.mechanism, s.username, s.password)
-	return err
-}
-
-func (s *Settings) secureHTTP() error {
-	if err := s.readPassword("http-password", s.httpPasswordFile, &s.HTTP.Password); err != nil {
-		return err
-	}
-	if (s.HTTP.Username == "") != (s.HTTP.Password == "") {
-		return errors.New("--http-username and a password in --http-password-file or CMRELAY_HTTP_PASSWORD go together: give both or neither")
-	}
-	return nil
-}
-
-func (s *Settings) readPassword(name, path string, into *string) error {
-	if path == "" {
-		return nil
-	}
-	text, err := textfile.Read(path, 4096)
-	if err != nil {
-		return fmt.Errorf("--%s-file: %w", name, err)
-	}
-	*into = strings.TrimRight(string(text), "\r\n")
-	*s.effective(name) = Effective{name, "(hidden)", path}
-	return nil
 }
 
 // Logger logs to w at the set level, in the set format.

@@ -9,9 +9,9 @@ import (
 
 // NCMP says where NCMP's REST API is. Without a URL, nothing is read from it.
 type NCMP struct {
-	URL                string
-	Username, Password string
-	SyncInterval       time.Duration
+	URL string
+	Login
+	SyncInterval time.Duration
 }
 
 func (s *Settings) ncmp() []Setting {
@@ -20,9 +20,8 @@ func (s *Settings) ncmp() []Setting {
 			Usage: "`URL` of NCMP, from which to read the inventory, schemas and devices' data"},
 		{Name: "ncmp-username", set: text(&s.NCMP.Username),
 			Usage: "User `NAME` for NCMP"},
-		{Name: "ncmp-password-file", set: text(&s.ncmpPasswordFile),
-			Usage: "`FILE` that holds that user's password. It overrides CMRELAY_NCMP_PASSWORD"},
-		{Name: "ncmp-password", NoFlag: true, secret: true, set: text(&s.NCMP.Password),
+		passwordFile("ncmp-password", &s.ncmpPassword, "that user's password"),
+		{Name: "ncmp-password", NoFlag: true, secret: true, set: text(&s.ncmpPassword.Text),
 			Usage: "That user's password"},
 		{Name: "ncmp-sync-interval", Default: "10m", set: durationUpTo(&s.NCMP.SyncInterval, 24),
 			Usage: "`TIME` between reads of NCMP's inventory"},
@@ -42,11 +41,5 @@ func (s *Settings) checkNCMP() error {
 	case base.User != nil:
 		return errors.New(source + " has a login in it: use --ncmp-username and CMRELAY_NCMP_PASSWORD")
 	}
-	if err := s.readPassword("ncmp-password", s.ncmpPasswordFile, &s.NCMP.Password); err != nil {
-		return err
-	}
-	if (s.NCMP.Username == "") != (s.NCMP.Password == "") {
-		return errors.New("--ncmp-username and a password in --ncmp-password-file or CMRELAY_NCMP_PASSWORD go together: give both or neither")
-	}
-	return nil
+	return s.completeLogin("ncmp", &s.NCMP.Login, s.ncmpPassword)
 }

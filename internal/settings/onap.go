@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -88,34 +89,71 @@ func saslMechanism() onap {
 		}
 		mechanism, err := kafkaProperty("sasl.mechanism")(p)
 		if mechanism == nil && err == nil {
-			err = fmt.Errorf("%s: without sasl.mechanism, %s means Kerberos, which is not supported: set it to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512", protocol.Source, protocol.Text)
+			err = fmt.Errorf("%s: without sasl.mechanism, %s means Kerberos, which is not supported: set it to %s", protocol.Source, protocol.Text, security.Mechanisms)
 		}
 		return mechanism, err
 	}}
 }
 
-// jaasOption reads an option from the JAAS line. Like Kafka's Java client, it ignores the line while SASL is off.
-func (s *Settings) jaasOption(option string) onap {
-	usual := property("spring.kafka.properties.sasl.jaas.config", "SASL_JAAS_CONFIG")
-	return onap{usual.names, func(p *spring.Properties) (*spring.Value, error) {
-		if s.mechanism == "" || option == "password" && s.saslPasswordFile != "" {
+// unless ignores NCMP's properties while a condition holds.
+func unless(ignored func() bool, o onap) onap {
+	return onap{o.names, func(p *spring.Properties) (*spring.Value, error) {
+		if ignored() {
 			return nil, nil
 		}
-		return kafkaProperty("sasl.jaas.config", usual).then(func(line string) (string, error) {
+		return o.find(p)
+	}}
+}
+
+// jaas picks a value from the JAAS line. Like Kafka's Java client, it ignores the line while SASL is off.
+func (s *Settings) jaas(pick func(options map[string]string) string) onap {
+	usual := property("spring.kafka.properties.sasl.jaas.config", "SASL_JAAS_CONFIG")
+	return unless(func() bool { return s.sasl.Mechanism == "" }, onap{usual.names,
+		kafkaProperty("sasl.jaas.config", usual).then(func(line string) (string, error) {
 			options, err := security.JAASOptions(line)
-			return options[option], err
-		})(p)
+			return pick(options), err
+		})})
+}
+
+// jaasOption takes an option under any of its names, because Kafka's login handler and Strimzi's have different ones.
+func (s *Settings) jaasOption(names ...string) onap {
+	return s.jaas(func(options map[string]string) (value string) {
+		for _, name := range names {
+			value = cmp.Or(value, options[name])
+		}
+		return value
+	})
+}
+
+func extensionsIn(options map[string]string) string {
+	var extensions []string
+	for option, value := range options {
+		for _, prefix := range []string{"extension_", "oauth.sasl.extension."} {
+			if name, found := strings.CutPrefix(option, prefix); found {
+				extensions = append(extensions, name+"="+value)
+			}
+		}
+	}
+	slices.Sort(extensions)
+	return strings.Join(extensions, " ")
+}
+
+// oauthProperty reads a property of Kafka's OAUTHBEARER, which comes before the JAAS line's option.
+func (s *Settings) oauthProperty(name string, option onap) onap {
+	name = "sasl.oauthbearer." + name
+	return onap{append([]string{"spring.kafka.properties." + name}, option.names...), func(p *spring.Properties) (*spring.Value, error) {
+		if s.sasl.UsesOAuth() {
+			if value, err := kafkaProperty(name)(p); value != nil || err != nil {
+				return value, err
+			}
+		}
+		return option.find(p)
 	}}
 }
 
 // tlsProperty reads a TLS property. Like Kafka's Java client, it ignores the property while TLS is off.
 func (s *Settings) tlsProperty(name string) onap {
-	return onap{[]string{"spring.kafka.properties." + name}, func(p *spring.Properties) (*spring.Value, error) {
-		if !s.tls {
-			return nil, nil
-		}
-		return kafkaProperty(name)(p)
-	}}
+	return unless(func() bool { return !s.tls }, onap{[]string{"spring.kafka.properties." + name}, kafkaProperty(name)})
 }
 
 func (s *Settings) storeLocation(name string) onap {

@@ -20,13 +20,15 @@ type Settings struct {
 	// Warnings name what NCMP would act on and cmrelay doesn't. They hold no values.
 	Warnings []string
 
-	tls                 bool
-	ca, cert, key       security.Store
-	mechanism, username string
-	password            string
-	saslPasswordFile    string
-	httpPasswordFile    string
-	ncmpPasswordFile    string
+	// Secrets follows the files of certificates and passwords.
+	Secrets security.Files
+
+	tls               bool
+	ca, cert, key     security.Store
+	sasl              security.Login
+	httpCert, httpKey security.Store
+
+	httpPassword, readOnlyPassword, ncmpPassword security.Password
 }
 
 // Section groups settings. Every command takes those of Connection and Topics.
@@ -79,6 +81,7 @@ func (s *Settings) table() (rows []Setting) {
 		}
 	}
 	add(Connection, s.connection()...)
+	add(Connection, s.oauth()...)
 	add(Topics, s.topics()...)
 	add(Processing, s.processing()...)
 	add(Plugins, s.plugins()...)
@@ -103,10 +106,12 @@ func (s *Settings) connection() []Setting {
 			onap:  s.storeLocation("ssl.keystore.location")},
 		{Name: "tls-key-file", set: text(&s.key.File),
 			Usage: "PEM `FILE` of the certificate's key, if it is not in the certificate's file"},
-		{Name: "tls-ca-password", NoFlag: true, secret: true, set: text(&s.ca.Password),
+		passwordFile("tls-ca-password", &s.ca.Password, "the password of a PKCS12 file of authorities"),
+		{Name: "tls-ca-password", NoFlag: true, secret: true, set: text(&s.ca.Password.Text),
 			Usage: "Password of a PKCS12 file of authorities",
 			onap:  s.tlsProperty("ssl.truststore.password")},
-		{Name: "tls-cert-password", NoFlag: true, secret: true, set: text(&s.cert.Password),
+		passwordFile("tls-cert-password", &s.cert.Password, "the password of a PKCS12 client certificate"),
+		{Name: "tls-cert-password", NoFlag: true, secret: true, set: text(&s.cert.Password.Text),
 			Usage: "Password of a PKCS12 client certificate",
 			onap:  s.tlsProperty("ssl.keystore.password")},
 		{Name: "tls-ca", NoFlag: true, secret: true, set: text(&s.ca.PEM),
@@ -118,17 +123,19 @@ func (s *Settings) connection() []Setting {
 		{Name: "tls-key", NoFlag: true, secret: true, set: text(&s.key.PEM),
 			Usage: "The key as PEM text, in place of a file",
 			onap:  s.tlsProperty("ssl.keystore.key")},
-		{Name: "sasl-mechanism", set: text(&s.mechanism),
-			Usage: "SASL `MECHANISM`: PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512",
+		{Name: "sasl-mechanism", set: text(&s.sasl.Mechanism),
+			Usage: "SASL `MECHANISM`: " + security.Mechanisms,
 			onap:  saslMechanism()},
-		{Name: "sasl-username", set: text(&s.username),
-			Usage: "SASL user `NAME`",
-			onap:  s.jaasOption("username")},
-		{Name: "sasl-password-file", set: text(&s.saslPasswordFile),
-			Usage: "`FILE` that holds the SASL password. It overrides CMRELAY_SASL_PASSWORD"},
-		{Name: "sasl-password", NoFlag: true, secret: true, set: text(&s.password),
-			Usage: "SASL password",
-			onap:  s.jaasOption("password")},
+		{Name: "sasl-username", set: text(&s.sasl.Username),
+			Usage: "SASL user `NAME`, or the client id for OAUTHBEARER",
+			onap:  s.oauthProperty("client.credentials.client.id", s.jaasOption("username", "clientId", "oauth.client.id"))},
+		{Name: "sasl-password-file", set: text(&s.sasl.Password.File),
+			Usage: "`FILE` that holds the SASL password. It overrides CMRELAY_SASL_PASSWORD",
+			onap:  unless(func() bool { return !s.sasl.UsesOAuth() }, s.jaasOption("oauth.client.secret.location"))},
+		{Name: "sasl-password", NoFlag: true, secret: true, set: text(&s.sasl.Password.Text),
+			Usage: "SASL password, or the client secret for OAUTHBEARER",
+			onap: unless(func() bool { return s.sasl.Password.File != "" },
+				s.oauthProperty("client.credentials.client.secret", s.jaasOption("password", "clientSecret", "oauth.client.secret")))},
 	}
 }
 
@@ -197,14 +204,25 @@ func (s *Settings) operation() []Setting {
 	return []Setting{
 		{Name: "http", Default: "127.0.0.1:8080", set: address(&s.HTTP.Address),
 			Usage: "`ADDRESS` of health, metrics and the web pages. Port 0 takes a free one"},
-		{Name: "http-username", set: text(&s.HTTP.Username),
+		{Name: "http-username", set: text(&s.HTTP.Admin.Username),
 			Usage: "User `NAME` for the pages, on any address but loopback",
 			onap:  optional(property("security.auth.username", "CPS_USERNAME"))},
-		{Name: "http-password-file", set: text(&s.httpPasswordFile),
-			Usage: "`FILE` that holds that user's password. It overrides CMRELAY_HTTP_PASSWORD"},
-		{Name: "http-password", NoFlag: true, secret: true, set: text(&s.HTTP.Password),
+		passwordFile("http-password", &s.httpPassword, "that user's password"),
+		{Name: "http-password", NoFlag: true, secret: true, set: text(&s.httpPassword.Text),
 			Usage: "That user's password",
 			onap:  optional(property("security.auth.password", "CPS_PASSWORD"))},
+		{Name: "http-read-only-username", set: text(&s.HTTP.ReadOnly.Username),
+			Usage: "`NAME` of a second user, who sees the pages and can change nothing"},
+		passwordFile("http-read-only-password", &s.readOnlyPassword, "the read-only user's password"),
+		{Name: "http-read-only-password", NoFlag: true, secret: true, set: text(&s.readOnlyPassword.Text),
+			Usage: "The read-only user's password"},
+		{Name: "http-tls-cert-file", set: text(&s.httpCert.File),
+			Usage: "PEM or PKCS12 `FILE` of the server's certificate. With it, --http speaks only HTTPS"},
+		{Name: "http-tls-key-file", set: text(&s.httpKey.File),
+			Usage: "PEM `FILE` of that certificate's key, if it is not in the certificate's file"},
+		passwordFile("http-tls-cert-password", &s.httpCert.Password, "the password of a PKCS12 server certificate"),
+		{Name: "http-tls-cert-password", NoFlag: true, secret: true, set: text(&s.httpCert.Password.Text),
+			Usage: "Password of a PKCS12 server certificate"},
 		{Name: "pprof", Default: "false", Switch: true, set: boolean(&s.HTTP.Pprof),
 			Usage: "Serve Go's profiles at /debug/pprof/"},
 		{Name: "log-level", Default: "info", set: logLevel(&s.LogLevel),

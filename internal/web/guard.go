@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"net"
 	"net/http"
+	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
@@ -17,17 +18,38 @@ func guard(address net.Addr, cfg settings.HTTP, next http.Handler) http.Handler 
 		return next
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		username, password, _ := r.BasicAuth()
 		switch {
-		case cfg.Username == "" || cfg.Password == "":
+		case !hasLogins(cfg):
 			http.Error(w, "This page needs credentials, and none are configured: set --http-username and --http-password-file.", http.StatusForbidden)
-		case same(username, cfg.Username)&same(password, cfg.Password) == 0:
+		case isFrom(r, cfg.Admin):
+			next.ServeHTTP(w, r)
+		case !isFrom(r, cfg.ReadOnly):
 			w.Header().Set("WWW-Authenticate", `Basic realm="cmrelay", charset="UTF-8"`)
 			http.Error(w, "This page needs a user name and password.", http.StatusUnauthorized)
-		default:
+		case onlyReads(r):
 			next.ServeHTTP(w, r)
+		default:
+			http.Error(w, "This user may only read.", http.StatusForbidden)
 		}
 	})
+}
+
+func hasLogins(cfg settings.HTTP) bool {
+	return cfg.Admin.Username != "" || cfg.ReadOnly.Username != ""
+}
+
+func isFrom(r *http.Request, login settings.Login) bool {
+	username, password, _ := r.BasicAuth()
+	return login.Username != "" && same(username, login.Username)&same(password, login.Password()) == 1
+}
+
+// onlyReads allows the form at /, which explains an event and stores nothing. It refuses the profiles, because
+// taking one slows the replica.
+func onlyReads(r *http.Request) bool {
+	if r.Method == http.MethodPost {
+		return r.URL.Path == "/"
+	}
+	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && !strings.HasPrefix(r.URL.Path, "/debug/")
 }
 
 func isLoopback(address net.Addr) bool {

@@ -3,6 +3,7 @@ package web
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -21,8 +22,8 @@ import (
 
 // Serve answers requests on the listener until ctx ends.
 func Serve(ctx context.Context, listener net.Listener, cfg settings.HTTP, replica *replica.Replica, metrics prometheus.Gatherer, log *slog.Logger) error {
-	log.Info("listening", "address", listener.Addr().String())
-	if !isLoopback(listener.Addr()) && cfg.Username == "" {
+	log.Info("listening", "address", listener.Addr().String(), "https", cfg.TLS != nil)
+	if !isLoopback(listener.Addr()) && !hasLogins(cfg) {
 		log.Warn("only health and metrics are served: the pages need --http-username and a password on any address but loopback")
 	}
 	if !hasLibraries() {
@@ -33,6 +34,9 @@ func Serve(ctx context.Context, listener net.Listener, cfg settings.HTTP, replic
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	if cfg.TLS != nil {
+		listener = tls.NewListener(listener, &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return cfg.TLS(), nil }})
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

@@ -18,7 +18,11 @@ func TestRoutes(t *testing.T) {
 	// It has no brokers, and is never run.
 	starting := replica.New(settings.Config{}, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
 	loopback, anywhere := net.IPv4(127, 0, 0, 1), net.IPv4zero
-	credentials := settings.HTTP{Username: "u", Password: "p", Pprof: true}
+	login := func(name, password string) settings.Login {
+		return settings.Login{Username: name, Password: func() string { return password }}
+	}
+	credentials := settings.HTTP{Admin: login("u", "p"), ReadOnly: login("r", "q"), Pprof: true}
+	const dataSync = "@cmrelay/ncmp/v1/ch/CH-1/data-sync"
 	for _, c := range []struct {
 		listening net.IP
 		cfg       settings.HTTP
@@ -44,8 +48,23 @@ func TestRoutes(t *testing.T) {
 		{anywhere, credentials, "http://u:wrong@cmrelay/", http.StatusUnauthorized, ""},
 		{anywhere, credentials, "http://wrong:p@cmrelay/", http.StatusUnauthorized, ""},
 		{anywhere, credentials, "http://u:p@cmrelay/debug/pprof/", http.StatusOK, "heap"},
+		{anywhere, credentials, "PUT http://u:p" + dataSync, http.StatusBadRequest, "dataSyncEnabled"},
+		{anywhere, credentials, "PUT http://r:q" + dataSync, http.StatusForbidden, "only read"},
+		{anywhere, credentials, "POST http://r:q" + dataSync, http.StatusForbidden, "only read"},
+		{anywhere, credentials, "PUT http://u:q" + dataSync, http.StatusUnauthorized, ""},
+		{anywhere, credentials, "PUT http://r:p" + dataSync, http.StatusUnauthorized, ""},
+		{anywhere, credentials, "http://r:q@cmrelay/debug/pprof/", http.StatusForbidden, "only read"},
+		{anywhere, credentials, "http://r:q@cmrelay/%64ebug/pprof/", http.StatusForbidden, "only read"},
+		{anywhere, credentials, "http://r:q@cmrelay/goka/monitor/", http.StatusOK, "Monitor"},
+		{anywhere, credentials, "POST http://r:q@cmrelay/", http.StatusOK, "not ready"},
+		{anywhere, settings.HTTP{ReadOnly: login("r", "q")}, "http://r:q@cmrelay/", http.StatusOK, "not ready"},
+		{anywhere, settings.HTTP{ReadOnly: login("r", "q")}, "PUT http://:" + dataSync, http.StatusUnauthorized, ""},
 	} {
-		request, response := httptest.NewRequest(http.MethodGet, c.url, nil), httptest.NewRecorder()
+		method, url, found := strings.Cut(c.url, " ")
+		if !found {
+			method, url = http.MethodGet, c.url
+		}
+		request, response := httptest.NewRequest(method, url, nil), httptest.NewRecorder()
 		if password, given := request.URL.User.Password(); given {
 			request.SetBasicAuth(request.URL.User.Username(), password)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/security"
 )
 
 // Reach makes sure that a broker answers and takes the credentials. Its error says which settings to look at.
@@ -30,13 +31,18 @@ func Reach(ctx context.Context, conn kafka.Connection) error {
 func connectionAdvice(conn kafka.Connection, err error) string {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	network, _ := errors.AsType[*net.OpError](err)
+	token, _ := errors.AsType[security.TokenError](err)
 	switch {
+	case token != "":
+		return "check --sasl-oauth-token-url and --sasl-oauth-ca-file, the client's id and secret in --sasl-username and the password, and --sasl-oauth-scope"
 	case network != nil && network.Op == "dial":
 		return "check --brokers, and that a broker is running there"
 	case untrusted:
 		return "give the broker's authority in --tls-ca-file, and use a host name that its certificate lists"
 	case network != nil && network.Op == "remote error":
 		return "the broker ended the TLS handshake: check --tls-cert-file and --tls-key-file"
+	case errors.Is(err, kerr.SaslAuthenticationFailed) && conn.SASL != nil && conn.SASL.Name() == "OAUTHBEARER":
+		return "the broker refuses the token: check --sasl-oauth-scope, --sasl-oauth-audience and --sasl-oauth-extension against its listener"
 	case errors.Is(err, kerr.SaslAuthenticationFailed):
 		return "check --sasl-username and the password"
 	case errors.Is(err, kerr.UnsupportedSaslMechanism), errors.Is(err, kerr.IllegalSaslState):

@@ -13,20 +13,46 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// SASL returns the mechanism of this name, in any case.
-func SASL(mechanism, username, password string) (sasl.Mechanism, error) {
-	var chosen sasl.Mechanism
-	switch strings.ToUpper(mechanism) {
-	case "PLAIN":
-		chosen = plain.Auth{User: username, Pass: password}.AsMechanism()
-	case "SCRAM-SHA-256":
-		chosen = scram.Auth{User: username, Pass: password}.AsSha256Mechanism()
-	case "SCRAM-SHA-512":
-		chosen = scram.Auth{User: username, Pass: password}.AsSha512Mechanism()
-	default:
-		return nil, fmt.Errorf("the SASL mechanism %q is not supported: set --sasl-mechanism to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512", mechanism)
+// Mechanisms names the SASL mechanisms, for people.
+const Mechanisms = "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER"
+
+// Login is who logs in to the brokers, and how. With OAUTHBEARER, the user is the client id and the password its secret.
+type Login struct {
+	Mechanism, Username string
+	Password            Password
+	OAuth               OAuth
+}
+
+// UsesOAuth reports whether the mechanism is OAUTHBEARER.
+func (l Login) UsesOAuth() bool { return strings.EqualFold(l.Mechanism, "OAUTHBEARER") }
+
+// SASL returns the login's mechanism, whose name may be in any case. Each login uses the present password.
+func (f *Files) SASL(login Login) (sasl.Mechanism, error) {
+	password, err := f.Password(login.Password)
+	if err != nil {
+		return nil, fmt.Errorf("--sasl-password-file: %w", err)
 	}
-	if username == "" || password == "" {
+	scramAuth := func(context.Context) (scram.Auth, error) {
+		return scram.Auth{User: login.Username, Pass: password()}, nil
+	}
+	var chosen sasl.Mechanism
+	switch strings.ToUpper(login.Mechanism) {
+	case "PLAIN":
+		chosen = plain.Plain(func(context.Context) (plain.Auth, error) {
+			return plain.Auth{User: login.Username, Pass: password()}, nil
+		})
+	case "SCRAM-SHA-256":
+		chosen = scram.Sha256(scramAuth)
+	case "SCRAM-SHA-512":
+		chosen = scram.Sha512(scramAuth)
+	case "OAUTHBEARER":
+		if chosen, err = f.oauth(login.OAuth, login.Username, password); err != nil {
+			return nil, err
+		}
+	default:
+		return nil, fmt.Errorf("the SASL mechanism %q is not supported: set --sasl-mechanism to %s", login.Mechanism, Mechanisms)
+	}
+	if login.Username == "" || !login.Password.IsSet() {
 		return nil, errors.New("SASL needs --sasl-username, and a password in --sasl-password-file or CMRELAY_SASL_PASSWORD")
 	}
 	return paced{chosen, rate.NewLimiter(loginsPerSecond, loginBurst)}, nil
@@ -55,6 +81,7 @@ const jaasOption = `([\w.-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|(
 
 var (
 	jaasLine    = regexp.MustCompile(`^\s*([\w.$]+)\s+(?i:required|requisite|sufficient|optional)((?:\s+` + jaasOption + `)*)\s*;?\s*$`)
+	jaasModule  = regexp.MustCompile(`\.(Plain|Scram|OAuthBearer)LoginModule$`)
 	jaasOptions = regexp.MustCompile(jaasOption)
 	jaasEscape  = regexp.MustCompile(`\\(.)`)
 )
@@ -65,8 +92,8 @@ func JAASOptions(line string) (map[string]string, error) {
 	if parts == nil {
 		return nil, errors.New(`expected a JAAS line: MODULE required username="..." password="...";`)
 	}
-	if module := parts[1]; !strings.HasSuffix(module, ".PlainLoginModule") && !strings.HasSuffix(module, ".ScramLoginModule") {
-		return nil, fmt.Errorf("the login module %s is not supported: use PlainLoginModule or ScramLoginModule", module)
+	if module := parts[1]; !jaasModule.MatchString(module) {
+		return nil, fmt.Errorf("the login module %s is not supported: use PlainLoginModule, ScramLoginModule or OAuthBearerLoginModule", module)
 	}
 	options := map[string]string{}
 	for _, option := range jaasOptions.FindAllStringSubmatch(parts[2], -1) {
@@ -74,6 +101,11 @@ func JAASOptions(line string) (map[string]string, error) {
 	}
 	if strings.EqualFold(options["tokenauth"], "true") {
 		return nil, errors.New("delegation tokens are not supported: use a SCRAM user")
+	}
+	for _, option := range []string{"oauth.access.token", "oauth.refresh.token", "oauth.password.grant.username", "oauth.client.assertion"} {
+		if options[option] != "" || options[option+".location"] != "" {
+			return nil, fmt.Errorf("%s is not supported: use a client id and its secret", option)
+		}
 	}
 	return options, nil
 }

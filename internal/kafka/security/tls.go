@@ -1,4 +1,3 @@
-// Package security turns certificates and passwords into the TLS and SASL settings of a Kafka connection.
 package security
 
 import (
@@ -7,56 +6,66 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"os"
 
 	"software.sslmate.com/src/go-pkcs12"
 )
 
 // Store is PEM text, or a PEM or PKCS12 file. The zero value is none.
 type Store struct {
-	File, PEM, Password string
+	File, PEM string
+	Password  Password
 }
 
 // IsSet reports whether there is a store.
 func (s Store) IsSet() bool { return s.File != "" || s.PEM != "" }
 
-func (s Store) read() (data []byte, isPEM bool, err error) {
+func (s Store) in(files contents) (data []byte, isPEM bool, err error) {
 	if s.File == "" {
 		return []byte(s.PEM), true, nil
 	}
-	if data, err = os.ReadFile(s.File); err != nil {
-		return nil, false, err
-	}
+	data = decoded(files[s.File])
 	if bytes.HasPrefix(data, []byte{0xfe, 0xed, 0xfe, 0xed}) {
 		return nil, false, fmt.Errorf("%s is a JKS store, which is not supported: convert it with keytool -importkeystore -deststoretype PKCS12", s.File)
 	}
-	return bytes.TrimPrefix(data, []byte("\ufeff")), bytes.Contains(data, []byte("-----BEGIN ")), nil
+	// Go skips a block without an end, and would use a half-written chain or list of authorities.
+	blocks := bytes.Count(data, []byte("-----BEGIN "))
+	if blocks > bytes.Count(data, []byte("-----END ")) {
+		return nil, false, fmt.Errorf("%s is cut short", s.File)
+	}
+	return data, blocks > 0, nil
 }
 
-// TLS trusts the authorities in ca, or else the system's. With cert it is mutual; the key may be in cert itself.
-func TLS(ca, cert, key Store) (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if ca.IsSet() {
-		var err error
-		if config.RootCAs, err = authorities(ca); err != nil {
-			return nil, fmt.Errorf("read the certificate authorities (--tls-ca-file): %w", err)
-		}
-	}
+// TLS returns a function that gives the settings for a new connection, which the caller may change. They trust the
+// authorities in ca, or else the system's, and present cert if it is set. The key may be in cert itself. Errors name
+// the flags that start with prefix.
+func (f *Files) TLS(ca, cert, key Store, prefix string) (func() *tls.Config, error) {
 	if key.IsSet() && !cert.IsSet() {
-		return nil, errors.New("--tls-key-file needs --tls-cert-file")
+		return nil, fmt.Errorf("%s-key-file needs %[1]s-cert-file", prefix)
 	}
-	if cert.IsSet() {
-		pair, err := identity(cert, key)
-		if err != nil {
-			return nil, fmt.Errorf("read the client certificate and key (--tls-cert-file, --tls-key-file): %w", err)
+	roots, err := follow(f, func(files contents) (*x509.CertPool, error) { return authorities(files, ca) }, ca.File, ca.Password.File)
+	if err != nil {
+		return nil, fmt.Errorf("read the certificate authorities (%s-ca-file): %w", prefix, err)
+	}
+	own, err := follow(f, func(files contents) ([]tls.Certificate, error) {
+		if !cert.IsSet() {
+			return nil, nil
 		}
-		config.Certificates = []tls.Certificate{pair}
+		pair, err := identity(files, cert, key)
+		return []tls.Certificate{pair}, err
+	}, cert.File, cert.Password.File, key.File)
+	if err != nil {
+		return nil, fmt.Errorf("read the certificate and key (%s-cert-file, %[1]s-key-file): %w", prefix, err)
 	}
-	return config, nil
+	return func() *tls.Config {
+		return &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots(), Certificates: own()}
+	}, nil
 }
 
-func authorities(store Store) (*x509.CertPool, error) {
-	data, isPEM, err := store.read()
+func authorities(files contents, store Store) (*x509.CertPool, error) {
+	if !store.IsSet() {
+		return nil, nil
+	}
+	data, isPEM, err := store.in(files)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +76,11 @@ func authorities(store Store) (*x509.CertPool, error) {
 		}
 		return pool, nil
 	}
-	certificates, err := pkcs12.DecodeTrustStore(data, store.Password)
+	password, err := store.Password.in(files)
+	if err != nil {
+		return nil, err
+	}
+	certificates, err := pkcs12.DecodeTrustStore(data, password)
 	if err != nil {
 		return nil, fmt.Errorf("%s is not PEM, nor a PKCS12 trust store that the password opens: %w", store.File, err)
 	}
@@ -77,13 +90,17 @@ func authorities(store Store) (*x509.CertPool, error) {
 	return pool, nil
 }
 
-func identity(cert, key Store) (tls.Certificate, error) {
-	data, isPEM, err := cert.read()
+func identity(files contents, cert, key Store) (tls.Certificate, error) {
+	data, isPEM, err := cert.in(files)
 	if err != nil {
 		return tls.Certificate{}, err
 	}
 	if !isPEM {
-		private, leaf, chain, err := pkcs12.DecodeChain(data, cert.Password)
+		password, err := cert.Password.in(files)
+		if err != nil {
+			return tls.Certificate{}, err
+		}
+		private, leaf, chain, err := pkcs12.DecodeChain(data, password)
 		if err != nil {
 			return tls.Certificate{}, fmt.Errorf("%s is not PEM, nor a PKCS12 key store that the password opens: %w", cert.File, err)
 		}
@@ -95,7 +112,7 @@ func identity(cert, key Store) (tls.Certificate, error) {
 	}
 	keyData := data
 	if key.IsSet() {
-		if keyData, _, err = key.read(); err != nil {
+		if keyData, _, err = key.in(files); err != nil {
 			return tls.Certificate{}, err
 		}
 	}

@@ -31,7 +31,7 @@ func TestStores(t *testing.T) {
 		if err := os.WriteFile(path, []byte(data), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		return Store{File: path, Password: password}
+		return Store{File: path, Password: Password{Text: password}}
 	}
 	certPEM := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw}))
 	keyPEM := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(key))}))
@@ -44,9 +44,9 @@ func TestStores(t *testing.T) {
 		"PEM text":     {{PEM: certPEM}, {PEM: certPEM}, {PEM: keyPEM}},
 		"PKCS12":       {file(trustStore, "pw"), file(keyStore, "pw")},
 	} {
-		config, err := TLS(stores[0], stores[1], stores[2])
-		if err != nil || !config.RootCAs.Equal(trusted) || !config.Certificates[0].Leaf.Equal(cert) || !key.Equal(config.Certificates[0].PrivateKey) {
-			t.Errorf("%s: not read as written: %v", name, err)
+		config := must(new(Files).TLS(stores[0], stores[1], stores[2], "--tls"))()
+		if !config.RootCAs.Equal(trusted) || !config.Certificates[0].Leaf.Equal(cert) || !key.Equal(config.Certificates[0].PrivateKey) {
+			t.Errorf("%s: not read as written", name)
 		}
 	}
 	for want, stores := range map[string][3]Store{
@@ -56,7 +56,7 @@ func TestStores(t *testing.T) {
 		"needs --tls-cert-file": {2: file(keyPEM, "")},
 		"encrypted":             {1: file(certPEM, ""), 2: file(strings.ReplaceAll(keyPEM, "PRIVATE", "ENCRYPTED PRIVATE"), "")},
 	} {
-		if _, err := TLS(stores[0], stores[1], stores[2]); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := new(Files).TLS(stores[0], stores[1], stores[2], "--tls"); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error about %q", err, want)
 		}
 	}
