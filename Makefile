@@ -7,7 +7,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 KAFKA_VERSION ?= $(E2E_KAFKA_VERSION)
 export E2E_KAFKA_VERSION := $(KAFKA_VERSION)
 
-.PHONY: build libraries demo test test-race test-kafka kafka lint vulncheck bench chaos dist
+.PHONY: build libraries demo test test-race test-kafka kafka lint vulncheck bench chaos manifest dist
 
 build: libraries ## Build bin/cmrelay
 	$(BUILD) -o bin/cmrelay ./cmd/cmrelay
@@ -49,6 +49,13 @@ bench: ## Run the benchmarks on Apache Kafka
 
 chaos: ## Run a seeded fault run on three Apache Kafka brokers
 	$(GO) run ./e2e/chaos $(ARGS)
+
+manifest: ## Write deploy/kubernetes/cmrelay.yaml from the Helm chart; needs helm
+	helm template cmrelay deploy/helm/cmrelay > deploy/kubernetes/cmrelay.tmp
+	{ echo '# Written from the Helm chart by make manifest. In a copy, set the image and the brokers, then: kubectl apply -f cmrelay.yaml'; \
+		echo '# For the pages: kubectl create secret generic cmrelay --from-literal=CMRELAY_HTTP_USERNAME=admin --from-literal=CMRELAY_HTTP_PASSWORD=…'; \
+		cat deploy/kubernetes/cmrelay.tmp; } > deploy/kubernetes/cmrelay.yaml
+	rm deploy/kubernetes/cmrelay.tmp
 
 dist: libraries ## Pack static binaries with the manual into dist/, with checksums
 	rm -rf dist

@@ -1,13 +1,40 @@
-# Set the image and the brokers, then: kubectl apply -f cmrelay.yaml
+# Written from the Helm chart by make manifest. In a copy, set the image and the brokers, then: kubectl apply -f cmrelay.yaml
 # For the pages: kubectl create secret generic cmrelay --from-literal=CMRELAY_HTTP_USERNAME=admin --from-literal=CMRELAY_HTTP_PASSWORD=…
+---
+# Source: cmrelay/templates/deployments.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: cmrelay
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: cmrelay}
+---
+# Source: cmrelay/templates/configmap.yaml
 apiVersion: v1
 kind: ConfigMap
 metadata:
   name: cmrelay
 data:
-  CMRELAY_BROKERS: kafka:9092
-  CMRELAY_EXACTLY_ONCE: "true"
+  cmrelay.yml: |
+    brokers: kafka:9092
+    exactly-once: true
+
 ---
+# Source: cmrelay/templates/deployments.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: cmrelay
+  labels: {app.kubernetes.io/instance: cmrelay}
+spec:
+  selector: {app.kubernetes.io/name: cmrelay}
+  ports:
+    - {name: http, port: 8080, targetPort: http, appProtocol: http}
+
+---
+# Source: cmrelay/templates/deployments.yaml
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -17,13 +44,18 @@ spec:
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
-    matchLabels: &labels {app.kubernetes.io/name: cmrelay}
+    matchLabels: {app.kubernetes.io/name: cmrelay}
   template:
     metadata:
-      labels: *labels
+      labels:
+        app.kubernetes.io/name: cmrelay
+        app.kubernetes.io/instance: cmrelay
       annotations:
+        # Settings are read at start, so a change must replace the pods.
+        checksum/settings: "2ccdef9bac813bdb5ac5218884af4df710de5dcb1b3e671678facfbc4d655c46"
         prometheus.io/scrape: "true"
         prometheus.io/port: "8080"
+        prometheus.io/scheme: http
     spec:
       automountServiceAccountToken: false
       # A Service named cmrelay would add CMRELAY_PORT and its like to the environment.
@@ -39,52 +71,41 @@ spec:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
-          labelSelector: {matchLabels: *labels}
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: cmrelay}
       containers:
         - name: cmrelay
-          image: cmrelay:local # built from the Dockerfile
+          image: "cmrelay:local"
           envFrom:
-            - configMapRef: {name: cmrelay}
             - secretRef: {name: cmrelay, optional: true}
           env:
-            - {name: GOMEMLIMIT, value: 850MiB} # under the limit below
+            - {name: CMRELAY_CONFIG, value: /etc/cmrelay/settings/cmrelay.yml}
+            - {name: CMRELAY_ROLES, value: "subscriptions,forward,cache"}
+            - {name: GOMEMLIMIT, value: "850MiB"}
           ports:
             - {name: http, containerPort: 8080}
           # /healthz doesn't depend on Kafka: a restart mends none of its faults.
           livenessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: http, scheme: HTTP}
             periodSeconds: 10
             timeoutSeconds: 5
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: /readyz, port: http, scheme: HTTP}
             periodSeconds: 5
             timeoutSeconds: 3
           resources:
-            requests: {cpu: 500m, memory: 512Mi}
-            limits: {memory: 1Gi}
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 500m
+              memory: 512Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: state, mountPath: /var/cache/cmrelay}
+            - {name: settings, mountPath: /etc/cmrelay/settings, readOnly: true}
       volumes:
         - {name: state, emptyDir: {}}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: cmrelay
-spec:
-  selector: {app.kubernetes.io/name: cmrelay}
-  ports:
-    - {name: http, port: 8080, targetPort: http}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: cmrelay
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels: {app.kubernetes.io/name: cmrelay}
+        - {name: settings, configMap: {name: cmrelay}}
