@@ -43,7 +43,7 @@ func Visit(ctx context.Context, cfg settings.Config, use func(Deployment) error)
 // read fills copies of tables up to their present ends.
 func (d Deployment) read(ctx context.Context, followed follow.Tables) error {
 	// A deployment that an earlier release runs lacks the newer tables.
-	found, err := d.Cluster.Describe(ctx, d.Names.SchemasTable(), d.Names.DevicesTable())
+	found, err := d.Cluster.Describe(ctx, d.Names.SchemasTable(), d.Names.DevicesTable(), d.Names.StreamsTable())
 	if err != nil {
 		return err
 	}
