@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -109,6 +108,7 @@ func TestTheCacheAgreesWithANaiveTreeAfterKills(t *testing.T) {
 	inBothModes(t, nil, func(t *testing.T, d *harness.Deployment, _ bool) {
 		d.ShortSessions()
 		d.Flags = append(d.Flags, "--list-keys="+naive.ListKeys, "--max-poll-records=20")
+		d.Flags = append(d.Flags, "--state-dir="+t.TempDir()) // Each replica goes on from a folder that another left.
 		replicas := []*harness.Replica{d.Start(), d.Start()}
 		devices := map[string]*naive.Device{}
 		for seed, handle := range numbered("CH-", 8) {
@@ -132,12 +132,16 @@ func TestTheCacheAgreesWithANaiveTreeAfterKills(t *testing.T) {
 				return err == nil && metrics.Sum(cacheEdits) > 0
 			})
 			send(30)
+			if kill == 1 { // A stop leaves rows in the folder for the later kills.
+				harness.Check(t, victim.Stop(harness.Context(t)))
+			}
 			victim.Kill()
-			replicas[kill%2] = d.Launch() // with an empty state folder
+			replicas[kill%2] = d.Launch()
 		}
 		drainCache(t, d)
 		for _, r := range replicas {
 			harness.Check(t, r.AwaitReady(harness.Context(t)))
+			awaitLog(t, r, folderKept)
 			for handle, device := range devices {
 				harness.Eventually(t, func() error {
 					status, body, err := r.Get(harness.Context(t), cachedPath(handle, "/"))
@@ -175,16 +179,21 @@ func TestCacheCommandsAndALargeDevice(t *testing.T) {
 		t.Fatalf("the device has only %d bytes", len(device))
 	}
 
-	harness.Check(t, os.RemoveAll(stateDir))
+	harness.Eventually(t, func() error { return os.RemoveAll(stateDir) }) // A file may come meanwhile.
 	d.Publish(harness.Event("CH-1", 1, harness.Edit("merge", "/site/cell=77", `{"pci":-1}`)))
 	drainCache(t, d)
 	commandSays(t, d, 0, "cache get CH-1 /site/cell[@id='77']/pci -o json", `{"lab:pci":-1}`)
 	commandSays(t, d, 3, "cache get CH-1 /old", "no such node")
-	_, body, err := r.Get(harness.Context(t), cachedPath("CH-1", "/"))
+	var body string
+	harness.EventuallyTrue(t, "the whole device can be read without the old folder", func() bool {
+		status, page, err := r.Get(harness.Context(t), cachedPath("CH-1", "/"))
+		body = page
+		return err == nil && status == http.StatusOK
+	})
 	var read struct {
 		Site struct{ Cell []json.RawMessage } `json:"lab:site"`
 	}
-	if harness.Check(t, errors.Join(err, json.Unmarshal([]byte(body), &read))); len(read.Site.Cell) != cells || len(body) != len(device) {
+	if harness.Check(t, json.Unmarshal([]byte(body), &read)); len(read.Site.Cell) != cells || len(body) != len(device) {
 		t.Errorf("%d cells in %d bytes came back, of %d in %d", len(read.Site.Cell), len(body), cells, len(device))
 	}
 	commandSays(t, d, 0, "cache disable CH-1 -o json", `{"cmHandle":"CH-1","dataSyncEnabled":false}`)

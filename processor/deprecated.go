@@ -10,16 +10,16 @@ import (
 
 // The names in this file were released, and their code has moved to internal packages since.
 
-// CachePartition is a cm-handle's partition in the cache's topics.
+// CachePartition is a cm-handle's partition in the cache's topics, if they have the default number.
 //
 // Deprecated: the cache is internal.
-func CachePartition(handle string) int32 { return cache.PartitionOf(handle) }
+func CachePartition(handle string) int32 { return cache.PartitionOf(handle, cache.DefaultPartitions) }
 
 // CacheRecord makes a record for the cache's input.
 //
 // Deprecated: the cache is internal.
 func CacheRecord(topic string, input cache.Input, value []byte) *kafka.Record {
-	return cache.Encode(topic, input, value)
+	return cache.Encode(topic, cache.DefaultPartitions, input, value)
 }
 
 // AwaitSubscriptions returns when this replica has every change that was replied to before the call.
@@ -47,5 +47,5 @@ func (e Env) AwaitCache(ctx context.Context, table *cache.Store) error {
 //
 // Deprecated: the cache is internal.
 func (e Env) CacheEnds(ctx context.Context) (follow.Offsets, error) {
-	return follow.Tables{cache.NewStore("", "").Table(e.Names)}.Ends(ctx, e.Cluster)
+	return follow.Tables{cache.NewStore("", "", cache.DefaultPartitions).Table(e.Names)}.Ends(ctx, e.Cluster)
 }

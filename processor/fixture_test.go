@@ -37,7 +37,7 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	names := topics.Names{Group: "g", Source: "source", Common: "common", Subscription: "requests", Response: "replies", Client: "to-{client}"}
-	f := &fixture{t: t, store: cache.NewStore(t.TempDir(), ""), registry: prometheus.NewRegistry(), topics: map[string][]*kafka.Record{}, read: map[string]int{}}
+	f := &fixture{t: t, store: cache.NewStore(t.TempDir(), "", cache.DefaultPartitions), registry: prometheus.NewRegistry(), topics: map[string][]*kafka.Record{}, read: map[string]int{}}
 	t.Cleanup(f.store.Close)
 	f.env = Env{
 		Names: names, Subscriptions: tables.NewSubscriptions(path.ListKeys{}), Log: slog.New(slog.DiscardHandler),

@@ -155,7 +155,7 @@ func (f *forwarder) feedCache(run run, event *kafka.Record, handle []byte) {
 	}
 	cached := cache.Tree{Handle: string(handle), Epoch: epoch}
 	origin := cache.Origin{Topic: event.Topic, Partition: event.Partition, Offset: event.Offset, Time: event.Timestamp.UnixMilli()}
-	record := cache.Encode(f.names.CacheInput(), cache.Input{Tree: cached, Event: &origin}, event.Value)
-	record.Key, record.Headers = event.Key, slices.Concat(event.Headers, record.Headers)
-	run.Copy(record.Topic, record, record.Value, record.Partition)
+	header := cache.Input{Tree: cached, Event: &origin}.Header()
+	record := &kafka.Record{Key: event.Key, Headers: append(slices.Clip(event.Headers), header)}
+	run.Copy(f.names.CacheInput(), record, event.Value, kafka.Hash(handle))
 }

@@ -14,10 +14,10 @@ import (
 
 // The names in this file were released, and their code has moved to internal packages since.
 
-// CachePartitions is the number of partitions of the cache's topics.
+// CachePartitions is the default number of partitions of the cache's topics.
 //
 // Deprecated: the cache is internal.
-const CachePartitions = cache.Partitions
+const CachePartitions = cache.DefaultPartitions
 
 // Cache is a replica's copy of the cache table.
 //
@@ -62,7 +62,7 @@ type Offsets = follow.Offsets
 // NewCache makes an empty copy of the cache table.
 //
 // Deprecated: the cache is internal.
-func NewCache(dir, handle string) *Cache { return cache.NewStore(dir, handle) }
+func NewCache(dir, handle string) *Cache { return cache.NewStore(dir, handle, CachePartitions) }
 
 // NewCacheBatch begins a batch of changes to the cache.
 //

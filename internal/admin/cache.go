@@ -93,7 +93,11 @@ func (d Deployment) LoadCache(ctx context.Context, handle string, data []byte, s
 // BeginLoad is the half of LoadCache that settles from where events go on top. The data may be read after it.
 func (d Deployment) BeginLoad(ctx context.Context, cached cache.Tree, since time.Duration) (load cache.Input, err error) {
 	load = cache.Input{Tree: cached, Load: true}
-	partition := kafka.Partition{Topic: d.Names.CacheInput(), Number: cache.PartitionOf(cached.Handle)}
+	partitions, err := cache.Partitions(ctx, d.Cluster, d.Names, 0)
+	if err != nil {
+		return load, err
+	}
+	partition := kafka.Partition{Topic: d.Names.CacheInput(), Number: cache.PartitionOf(cached.Handle, partitions)}
 	if load.Since, err = d.Cluster.Committed(ctx, d.Names.CacheGroup(), partition); err != nil || since <= 0 {
 		return load, err
 	}
@@ -107,7 +111,11 @@ func (d Deployment) BeginLoad(ctx context.Context, cached cache.Tree, since time
 // FinishLoad is the half of LoadCache that sends the data.
 func (d Deployment) FinishLoad(ctx context.Context, load cache.Input, data []byte) (*kafka.Record, error) {
 	cluster, group, topic := d.Cluster, d.Names.CacheGroup(), d.Names.CacheInput()
-	record := cache.Encode(topic, load, data)
+	partitions, err := cache.Partitions(ctx, cluster, d.Names, 0)
+	if err != nil {
+		return nil, err
+	}
+	record := cache.Encode(topic, partitions, load, data)
 	if err := cluster.WriteLarge(ctx, record); err != nil {
 		return nil, err
 	}
@@ -127,7 +135,11 @@ func (d Deployment) ReadCache(ctx context.Context, q cache.Query) ([]byte, error
 	if epoch == 0 {
 		return nil, cache.ErrOff
 	}
-	store := cache.NewStore(os.TempDir(), q.Handle)
+	partitions, err := cache.Partitions(ctx, d.Cluster, d.Names, 0)
+	if err != nil {
+		return nil, err
+	}
+	store := cache.NewStore(os.TempDir(), q.Handle, partitions)
 	defer store.Close()
 	if err := d.read(ctx, follow.Tables{store.Table(d.Names)}); err != nil {
 		return nil, err

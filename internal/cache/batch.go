@@ -72,10 +72,10 @@ func NewBatch(rows tree.Rows, keys path.ListKeys) *Batch {
 	return &Batch{rows: tree.NewDraft(rows, nil), models: func([]byte) schema.Model { return schema.Model{ListKeys: keys} }}
 }
 
-// inBatch calls use with a batch that keeps large changes in files in dir.
-func inBatch(rows tree.Rows, models Models, dir string, use func(*Batch) error) error {
+// inBatch calls use with a batch that keeps large changes in files.
+func inBatch(rows tree.Rows, models Models, files place, use func(*Batch) error) error {
 	b := &Batch{models: models}
-	b.scratch.overflowTo(dir)
+	b.scratch.overflowTo(files)
 	b.rows = tree.NewDraft(rows, b.scratch.overflow)
 	defer b.rows.Close()
 	return use(b)
@@ -306,7 +306,7 @@ func CheckLoad(data []byte, keys path.ListKeys) error {
 		return err
 	}
 	var files scratch
-	files.overflowTo(os.TempDir())
+	files.overflowTo(placeAt(os.TempDir()))
 	draft := tree.NewDraft(nil, files.overflow)
 	defer draft.Close()
 	model := schema.Model{ListKeys: keys}

@@ -27,7 +27,7 @@ type fixture struct {
 func newFixture(t testing.TB, listKeys ...string) *fixture {
 	keys, err := path.ParseListKeys(listKeys)
 	check(t, err)
-	r := &fixture{t: t, store: NewStore(t.TempDir(), ""), model: schema.Model{ListKeys: keys}, tree: Tree{"CH/1", 7}}
+	r := &fixture{t: t, store: NewStore(t.TempDir(), "", 1), model: schema.Model{ListKeys: keys}, tree: Tree{"CH/1", 7}}
 	t.Cleanup(r.store.Close)
 	return r
 }

@@ -48,7 +48,7 @@ func (c *Store) read(cached Tree, steps path.Path, descendants bool, model schem
 	err = c.View(func(rows tree.Rows) (err error) {
 		version = cached.version(rows)
 		var files scratch
-		files.overflowTo(c.dir)
+		files.overflowTo(c.place)
 		draft := tree.NewDraft(rows, files.overflow)
 		defer draft.Close()
 		if node, err = cached.read(draft, steps, descendants, model); files.err != nil {

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"fmt"
 
-	"go.etcd.io/bbolt"
+	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
@@ -16,12 +16,12 @@ type scratch struct {
 	err error
 }
 
-func (s *scratch) overflowTo(dir string) {
+func (s *scratch) overflowTo(at place) {
 	s.overflow = func() tree.Sorted {
 		f := &scratchFile{scratch: s}
 		var err error
-		if f.db, err = openUnnamed(dir); f.ok(err) {
-			f.begin()
+		if f.db, err = at.create(temporaryKind); f.ok(err) {
+			f.batch = f.db.pebble.NewIndexedBatch()
 		}
 		return f
 	}
@@ -30,85 +30,89 @@ func (s *scratch) overflowTo(dir string) {
 // ok records a fault, and reports whether there has been none.
 func (s *scratch) ok(err error) bool {
 	if s.err == nil && err != nil {
-		s.err = fmt.Errorf("keep a large edit in a file: check --state-dir: %w", err)
+		s.err = fmt.Errorf("keep a large edit on disk: %w", err)
 	}
 	return s.err == nil
 }
 
-// scratchFile holds one draft's changes. It always has a transaction open, and commits only to free memory.
-// A dropped row has an empty value, which no other row has.
+// scratchFile holds one draft's changes. A dropped row has an empty value, which no other row has.
 type scratchFile struct {
 	*scratch
-	db         *bbolt.DB
-	tx         *bbolt.Tx
-	bucket     *bbolt.Bucket
-	mapped     mapping
-	rows, size int // in this transaction
-}
-
-func (f *scratchFile) begin() {
-	var err error
-	if f.tx, err = f.db.Begin(true); f.ok(err) {
-		f.bucket, err = f.tx.CreateBucketIfNotExists([]byte(cacheBucket))
-		f.ok(err)
-	}
-	f.rows, f.size = 0, 0
+	db    *database
+	batch *pebble.Batch // has the latest changes
+	// idle is kept from one look to the next, which is mostly close by. Making an iterator costs more than using it.
+	idle *pebble.Iterator
 }
 
 func (f *scratchFile) Set(key string, value []byte) {
-	if value == nil {
-		value = []byte{}
-	}
-	if f.err != nil || !f.ok(f.bucket.Put([]byte(key), value)) {
-		return
-	}
-	f.mapped.touch(f.tx, len(key)+len(value))
-	f.rows, f.size = f.rows+1, f.size+len(key)+len(value)
-	if (f.rows >= pendingRows || f.size >= pendingBytes) && f.ok(f.tx.Commit()) {
-		f.begin()
+	if f.err == nil && f.ok(f.batch.Set([]byte(key), value, nil)) && full(f.batch) {
+		f.closeIdle()
+		f.ok(f.db.write(f.batch))
 	}
 }
 
-// read copies a value, as it must outlive the transaction.
-func (f *scratchFile) read(key, value []byte) []byte {
-	if f.mapped.touch(f.tx, len(key)+len(value)); len(value) == 0 {
+func (f *scratchFile) closeIdle() {
+	if f.idle != nil {
+		f.ok(f.db.check(f.idle.Close()))
+		f.idle = nil
+	}
+}
+
+func (f *scratchFile) Get(key string) (value []byte, found bool) {
+	f.look(func(at *pebble.Iterator) {
+		if found = at.SeekGE([]byte(key)) && string(at.Key()) == key; found {
+			value = rowOf(at.Value())
+		}
+	})
+	return value, found
+}
+
+func rowOf(stored []byte) []byte {
+	if len(stored) == 0 {
 		return nil
 	}
-	return bytes.Clone(value)
-}
-
-func (f *scratchFile) Get(key string) ([]byte, bool) {
-	if f.err != nil {
-		return nil, false
-	}
-	value := f.bucket.Get([]byte(key))
-	return f.read(nil, value), value != nil
+	return bytes.Clone(stored)
 }
 
 func (f *scratchFile) Ascend(from string, visit func(string, []byte) bool) {
-	if f.err == nil {
-		at := f.bucket.Cursor()
-		for key, value := at.Seek([]byte(from)); key != nil && visit(string(key), f.read(key, value)); {
-			key, value = at.Next()
+	f.look(func(at *pebble.Iterator) {
+		for found := at.SeekGE([]byte(from)); found && visit(string(at.Key()), rowOf(at.Value())); {
+			found = at.Next()
 		}
-	}
+	})
 }
 
 func (f *scratchFile) Reverse(visit func(string, []byte) bool) {
-	if f.err == nil {
-		at := f.bucket.Cursor()
-		for key, value := at.Last(); key != nil && visit(string(key), f.read(key, value)); {
-			key, value = at.Prev()
+	f.look(func(at *pebble.Iterator) {
+		for found := at.Last(); found && visit(string(at.Key()), rowOf(at.Value())); {
+			found = at.Prev()
 		}
-	}
+	})
 }
 
-// Close frees the file. Nothing in it is wanted any more, so no error matters.
-func (f *scratchFile) Close() {
-	if f.tx != nil {
-		_ = f.tx.Rollback()
+// look gives use an iterator of its own, which has all changes so far. use must make none.
+func (f *scratchFile) look(use func(*pebble.Iterator)) {
+	if f.err != nil {
+		return
 	}
+	at, err := f.idle, error(nil)
+	if f.idle = nil; at != nil {
+		at.SetOptions(&pebble.IterOptions{}) // This shows it the batch's new rows.
+	} else if at, err = f.batch.NewIter(nil); !f.ok(err) {
+		return
+	}
+	defer func() {
+		f.closeIdle()
+		f.idle = at
+		f.ok(f.db.check(at.Error()))
+	}()
+	use(at)
+}
+
+// Close deletes the files.
+func (f *scratchFile) Close() {
 	if f.db != nil {
-		_ = f.db.Close()
+		f.closeIdle()
+		f.db.close(false)
 	}
 }

@@ -32,7 +32,8 @@ func (r *fixture) stream(record Record, offset int64) (out steps, err error) {
 func TestLargeEditsGiveTheSameRowsFromAFileAsFromMemory(t *testing.T) {
 	r := newFixture(t)
 	for i, edits := range [][]string{
-		{edit("merge", "/top", wideList(0, 900)), edit("delete", "/top/entry[@name='n7']", ""), edit("merge", "/top/entry[@name='n8']", `{"x":1}`)},
+		{edit("merge", "/top", wideList(0, 900)), edit("delete", "/top/entry[@name='n7']", ""), edit("merge", "/top/entry[@name='n8']", `{"x":1}`),
+			edit("merge", "/top/entry[@name='n9']", `{"large":"`+strings.Repeat("x", 3<<20)+`"}`), edit("merge", "/top/entry[@name='n9']", `{"x":1}`)},
 		{edit("replace", "/top", strings.ReplaceAll(wideList(500, 1400), `"name"`, `"label"`)), edit("delete", "/top", "")},
 	} {
 		offset := int64(i + 1)
@@ -58,7 +59,7 @@ func TestLargeEditsGiveTheSameRowsFromAFileAsFromMemory(t *testing.T) {
 
 func TestAFileThatFailsIsNotTheEditsFault(t *testing.T) {
 	r := newFixture(t)
-	r.store.dir = os.DevNull + "/state"
+	r.store.place.dir = os.DevNull + "/state"
 	out, err := r.stream(Record{CacheInput: Input{Tree: r.tree, Load: true}, Value: []byte(wideList(0, 900))}, 1)
 	if len(out) > 0 || err == nil || !strings.Contains(err.Error(), "--state-dir") {
 		t.Errorf("it gives %d steps and the error %v", len(out), err)

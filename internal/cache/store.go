@@ -1,14 +1,12 @@
 package cache
 
 import (
-	"bytes"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
 
-	"go.etcd.io/bbolt"
+	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/follow"
@@ -16,31 +14,29 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
-// Partitions is fixed, as moving a cm-handle to another partition would break its order.
-const Partitions = 4
-
 // Store is a replica's copy of the cache table. Only a view writes it, so it is never ahead of the topic.
-//
-// The rows are in a file, as they may not fit in memory. The file has no name, and goes with the
-// process: nothing on disk can outlive a topic, be shared by two replicas, or be deleted too early.
+// The rows are on disk, as they may not fit in memory.
 type Store struct {
 	*follow.Copy
-	dir, prefix string
+	place      place
+	prefix     string
+	partitions int32
 
-	mapped mapping
-	loads  atomic.Int64
+	loads atomic.Int64
+	views sync.WaitGroup
 
 	mu      sync.Mutex
-	db      *bbolt.DB // nil until there is a row
+	db      *database // In a temporary store, it is nil until there is a row.
 	closed  bool
-	pending []tree.Change
-	size    int
+	pending pebble.Batch
+	roots   roots
+	kept    *kept // nil in a temporary store
 }
 
-// NewStore makes an empty table, with its file in dir. With a handle, it keeps the rows of that cm-handle alone.
-func NewStore(dir, handle string) *Store {
-	c := &Store{dir: dir}
-	c.Copy = follow.NewCopy(storeRows{c}, Partitions)
+// NewStore makes an empty table in dir, which ends with Close. With a handle, it has the rows of that cm-handle alone.
+func NewStore(dir, handle string, partitions int32) *Store {
+	c := &Store{place: placeAt(dir), partitions: partitions}
+	c.Copy = follow.NewCopy(storeRows{c}, int(partitions))
 	if handle != "" {
 		c.prefix = handlePrefix(handle)
 	}
@@ -52,20 +48,30 @@ func (c *Store) Table(names topics.Names) follow.Table {
 	return follow.Table{Topic: names.CacheTable(), Copy: c.Copy}
 }
 
-// Close frees the file.
+// Partitions is the number that the cache's input and table have.
+func (c *Store) Partitions() int32 { return c.partitions }
+
+// Close waits for the reads under way. It leaves a kept store's folder for the next start, and deletes any other.
 func (c *Store) Close() {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed = true; c.db != nil {
-		_ = c.db.Close() // nothing in it is wanted any more
+	open := !c.closed && c.db != nil
+	keep := c.kept != nil && c.write() == nil
+	c.closed = true
+	c.mu.Unlock()
+	if c.views.Wait(); open {
+		c.db.close(keep)
 	}
 }
 
 // View calls read with the rows as they are now. Values are valid until it returns.
 func (c *Store) View(read func(tree.Rows) error) error {
 	c.mu.Lock()
-	err := c.flush()
+	err := c.write()
 	db := c.db
+	if err == nil {
+		c.views.Add(1)
+		defer c.views.Done()
+	}
 	c.mu.Unlock()
 	switch {
 	case err != nil:
@@ -73,72 +79,31 @@ func (c *Store) View(read func(tree.Rows) error) error {
 	case db == nil:
 		return read(new(tree.Draft))
 	}
-	return db.View(func(tx *bbolt.Tx) error { return read(cursor{tx.Bucket([]byte(cacheBucket)).Cursor(), &c.mapped}) })
+	return db.view(func(rows cursor) error { return read(rows) })
 }
 
 // InBatch calls use with a batch on the rows as they are now. It keeps large changes in files beside the store's.
 func (c *Store) InBatch(models Models, use func(*Batch) error) error {
-	return c.View(func(rows tree.Rows) error { return inBatch(rows, models, c.dir, use) })
+	return c.View(func(rows tree.Rows) error { return inBatch(rows, models, c.place, use) })
 }
 
-func (c *Store) flush() (err error) {
+// write gives the pending rows to the database, in one batch with the checkpoint that says how far they reach.
+func (c *Store) write() (err error) {
 	if c.closed {
 		return errors.New("the cache is closed")
 	}
-	if len(c.pending) == 0 {
+	if c.pending.Empty() && (c.kept == nil || !c.kept.moved) {
 		return nil
 	}
-	db := c.db
-	if db == nil {
-		if db, err = openUnnamed(c.dir); err != nil {
-			return fmt.Errorf("make the cache's file: check --state-dir: %w", err)
+	if c.db == nil {
+		if c.db, err = c.place.create(temporaryKind); err != nil {
+			return err
 		}
 	}
-	err = db.Update(func(tx *bbolt.Tx) error {
-		bucket, err := tx.CreateBucketIfNotExists([]byte(cacheBucket))
-		for i := 0; i < len(c.pending) && err == nil; i++ {
-			row := c.pending[i]
-			if c.mapped.touch(tx, len(row.Key)+len(row.Value)); row.Value == nil {
-				err = bucket.Delete([]byte(row.Key))
-			} else {
-				err = bucket.Put([]byte(row.Key), row.Value)
-			}
-		}
-		return err
-	})
-	if err != nil {
-		if c.db == nil {
-			_ = db.Close()
-		}
-		return fmt.Errorf("write the cache's file in %s: %w", c.dir, err)
+	if c.kept != nil {
+		c.kept.addTo(&c.pending)
 	}
-	c.db, c.pending, c.size = db, nil, 0
-	return nil
-}
-
-type cursor struct {
-	at     *bbolt.Cursor
-	mapped *mapping
-}
-
-func (c cursor) seek(from string) (key, value []byte) {
-	key, value = c.at.Seek([]byte(from))
-	c.mapped.touch(c.at.Bucket().Tx(), len(key)+len(value))
-	return key, value
-}
-
-func (c cursor) Get(key string) []byte {
-	if found, value := c.seek(key); string(found) == key {
-		return value
-	}
-	return nil
-}
-
-func (c cursor) Seek(from, prefix string) (string, []byte) {
-	if key, value := c.seek(from); bytes.HasPrefix(key, []byte(prefix)) {
-		return string(key), value
-	}
-	return "", nil
+	return c.db.write(&c.pending)
 }
 
 // storeRows is how the view writes to a Store.
@@ -148,34 +113,56 @@ type storeRows struct{ *Store }
 func (c storeRows) Get(string) []byte { return nil }
 
 func (c storeRows) Set(key string, value []byte) error {
-	if err := checkRow(key, value); errors.Is(err, versioned.ErrLaterFormat) {
+	value, err := readable(key, value)
+	if err != nil {
 		return err
-	} else if err != nil {
-		value = nil
-	}
-	if key == "" || len(key) > bbolt.MaxKeySize || !strings.HasPrefix(key, c.prefix) {
-		return nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// The value is copied, or else it would keep its whole fetch in memory.
-	c.pending = append(c.pending, tree.Change{Key: key, Value: bytes.Clone(value)})
+	return c.set(key, value)
+}
+
+func (c *Store) set(key string, value []byte) (err error) {
+	if key < firstRowKey || !strings.HasPrefix(key, c.prefix) {
+		return nil
+	}
+	if c.roots.note(key, value == nil); value == nil {
+		err = c.pending.Delete([]byte(key), nil)
+	} else {
+		err = c.pending.Set([]byte(key), value, nil)
+	}
 	if endsLoad(key, value) {
 		c.loads.Add(1)
 	}
-	if c.size += len(key) + len(value); c.size >= pendingBytes || len(c.pending) >= pendingRows {
-		return c.flush()
+	if err == nil && full(&c.pending) {
+		return c.write()
 	}
-	return nil
+	return err
+}
+
+// readable takes junk for a tombstone. Only a row of a later release is an error.
+func readable(key string, value []byte) ([]byte, error) {
+	if err := checkRow(key, value); errors.Is(err, versioned.ErrLaterFormat) {
+		return nil, err
+	} else if err != nil {
+		value = nil
+	}
+	return value, nil
 }
 
 // checkRow looks at a row's version. A tree's progress row has only its cm-handle and epoch in its key.
 func checkRow(key string, value []byte) error {
-	_, rest, _ := strings.Cut(key, "/")
-	if _, rest, _ = strings.Cut(rest, "/"); rest == "" {
+	if _, rest := cutTree(key); rest == "" {
 		return versioned.CheckAs[treeProgress](value)
 	} else if strings.HasPrefix(rest, journalsSegment+"/") {
 		return versioned.CheckAs[page](value)
 	}
 	return tree.CheckRow(value)
+}
+
+// cutTree splits a row's key after that of its tree.
+func cutTree(key string) (treeKey, rest string) {
+	_, rest, _ = strings.Cut(key, "/")
+	_, rest, _ = strings.Cut(rest, "/")
+	return key[:len(key)-len(rest)], rest
 }

@@ -2,9 +2,6 @@ package cache
 
 import (
 	"slices"
-
-	"github.com/cmrelay/cmrelay/internal/yang/schema"
-	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
 // maxConversions is how many trees one call asks to convert, so that a new schema doesn't hold up every device's edits.
@@ -26,26 +23,14 @@ func (c *Store) Untidy(staleRows []string, epochOf func(handle []byte) int64, mo
 			inputs = append(inputs, Input{Tree: cached, Rewrite: rows})
 		}
 	}
-	_ = c.View(func(rows tree.Rows) error { // The processor reports a file that fails.
-		conversions := 0
-		for _, cached := range Trees(rows) {
-			if cached.Epoch != epochOf([]byte(cached.Handle)) {
-				inputs = append(inputs, Input{Tree: cached})
-			} else if conversions < maxConversions && !cached.settled(rows, models([]byte(cached.Handle))) {
-				inputs, conversions = append(inputs, Input{Tree: cached, Convert: true}), conversions+1
-			}
-		}
-		return nil
-	})
-	return inputs
-}
-
-// settled reports whether a tree has no rows but those of the model's root.
-func (t Tree) settled(rows tree.Rows, model schema.Model) bool {
-	for key := range tree.Children(rows, t.key()) {
-		if key != t.root(model) {
-			return false
+	conversions := 0
+	for cached, root := range c.soleRoots() {
+		handle := []byte(cached.Handle)
+		if cached.Epoch != epochOf(handle) {
+			inputs = append(inputs, Input{Tree: cached})
+		} else if conversions < maxConversions && root != noRoot && root != cached.root(models(handle)) {
+			inputs, conversions = append(inputs, Input{Tree: cached, Convert: true}), conversions+1
 		}
 	}
-	return true
+	return inputs
 }

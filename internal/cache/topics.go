@@ -1,7 +1,10 @@
 package cache
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
@@ -20,11 +23,27 @@ const (
 	purgeWithin = 6 * time.Hour
 )
 
+// DefaultPartitions is what a new deployment's cache gets unless it chooses.
+const DefaultPartitions = 4
+
+// Partitions is the number that the cache's topics have, or else the one to make them with. It never changes while
+// either topic exists, as moving a cm-handle to another partition would break its order.
+func Partitions(ctx context.Context, cluster *kafka.Cluster, names topics.Names, chosen int) (int32, error) {
+	found, err := cluster.Describe(ctx, names.CacheTable(), names.CacheInput())
+	return int32(cmp.Or(found[names.CacheTable()].Partitions(), found[names.CacheInput()].Partitions(), chosen, DefaultPartitions)), err
+}
+
+// OtherPartitions explains why a chosen number of partitions has no effect, and what would give it one.
+func OtherPartitions(names topics.Names, has int32, chosen int) (detail, remedy string) {
+	return fmt.Sprintf("the cache keeps its %d partitions: --cache-partitions=%d counts only when its topics are made", has, chosen),
+		fmt.Sprintf("unset it; or stop all replicas, delete %s and %s, and load the devices again", names.CacheInput(), names.CacheTable())
+}
+
 // Topics are the cache's own.
-func Topics(names topics.Names) []kafka.OwnTopic {
+func Topics(names topics.Names, partitions int32) []kafka.OwnTopic {
 	return []kafka.OwnTopic{
-		{Name: names.CacheInput(), Partitions: Partitions, Exact: true, Retention: inputRetention, PurgeWithin: purgeWithin, MaxBytes: MaxLoadBytes + 1<<20},
-		{Name: names.CacheTable(), Partitions: Partitions, Exact: true, Compacted: true, PurgeWithin: purgeWithin},
+		{Name: names.CacheInput(), Partitions: partitions, Exact: true, Retention: inputRetention, PurgeWithin: purgeWithin, MaxBytes: MaxLoadBytes + 1<<20},
+		{Name: names.CacheTable(), Partitions: partitions, Exact: true, Compacted: true, PurgeWithin: purgeWithin},
 	}
 }
 
@@ -32,14 +51,21 @@ func Topics(names topics.Names) []kafka.OwnTopic {
 const inputHeader = "cmrelay-cache"
 
 // PartitionOf is a cm-handle's, in the cache's input and table.
-func PartitionOf(handle string) int32 { return kafka.Hash([]byte(handle)) % Partitions }
+func PartitionOf(handle string, partitions int32) int32 {
+	return kafka.Hash([]byte(handle)) % partitions
+}
 
-// Encode makes a record for the cache's input, and names its partition.
-func Encode(topic string, input Input, value []byte) *kafka.Record {
-	header, _ := versioned.Marshal(input) // of numbers and strings
+// Header is the input as its record's last header.
+func (i Input) Header() kafka.Header {
+	value, _ := versioned.Marshal(i) // of numbers and strings
+	return kafka.Header{Key: inputHeader, Value: value}
+}
+
+// Encode makes a record for the cache's input, which has so many partitions.
+func Encode(topic string, partitions int32, input Input, value []byte) *kafka.Record {
 	return &kafka.Record{
-		Topic: topic, Partition: PartitionOf(input.Handle),
-		Key: []byte(input.Handle), Headers: []kafka.Header{{Key: inputHeader, Value: header}}, Value: value,
+		Topic: topic, Partition: PartitionOf(input.Handle, partitions),
+		Key: []byte(input.Handle), Headers: []kafka.Header{input.Header()}, Value: value,
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"time"
 
@@ -105,7 +106,20 @@ func (c *Cluster) config(ctx context.Context, topic, key string) (string, error)
 
 // Retention is how long a topic keeps records. Less than zero is for ever.
 func (c *Cluster) Retention(ctx context.Context, topic string) (time.Duration, error) {
-	text, err := c.config(ctx, topic, "retention.ms")
+	return c.duration(ctx, topic, "retention.ms")
+}
+
+// TombstoneRetention is how long a compacted topic keeps a tombstone, at least.
+func (c *Cluster) TombstoneRetention(ctx context.Context, topic string) (time.Duration, error) {
+	retention, err := c.duration(ctx, topic, "delete.retention.ms")
+	if retention < 0 {
+		retention = math.MaxInt64
+	}
+	return retention, err
+}
+
+func (c *Cluster) duration(ctx context.Context, topic, key string) (time.Duration, error) {
+	text, err := c.config(ctx, topic, key)
 	if err != nil {
 		return 0, err
 	}

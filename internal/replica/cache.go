@@ -50,14 +50,14 @@ func (r *Replica) runCache(ctx context.Context, now *running) {
 
 func (r *Replica) runCacheOnce(ctx context.Context, now *running) (err error) {
 	env, names := now.env, r.cfg.Names
-	if err := env.Cluster.Ensure(ctx, cache.Topics(names)...); err != nil {
-		return err
-	}
-	watched, err := env.Cluster.Describe(ctx, names.CacheInput(), names.CacheTable())
+	watched, err := r.prepareCacheTopics(ctx, env.Cluster)
 	if err != nil {
 		return err
 	}
-	c := runningCache{store: cache.NewStore(r.cfg.StateDir, "")}
+	var c runningCache
+	if c.store, err = r.openStore(ctx, env, watched[names.CacheTable()]); err != nil {
+		return err
+	}
 	defer c.store.Close()
 	table := follow.Tables{c.store.Table(names)}
 	if c.tableEnds, err = table.Ends(ctx, env.Cluster); err != nil {
@@ -77,6 +77,8 @@ func (r *Replica) runCacheOnce(ctx context.Context, now *running) (err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.view.Run(ctx) })
 	group.Go(func() error { return watchTopics(ctx, env.Cluster, watched) })
+	group.Go(func() error { return c.store.AwaitFault(ctx) })
+	group.Go(func() error { return checkpoints(ctx, env, c.store) })
 	group.Go(func() error {
 		// A replica that is still loading would take partitions from one that can work on them.
 		if c.store.Await(ctx, c.tableEnds) != nil {
@@ -89,7 +91,7 @@ func (r *Replica) runCacheOnce(ctx context.Context, now *running) (err error) {
 			if now.ready() == nil {
 				var records []*kafka.Record
 				for _, input := range c.store.Untidy(env.Goka.StaleRows(names.CacheTable()), env.Subscriptions.DataSync, env.Subscriptions.Model) {
-					records = append(records, cache.Encode(names.CacheInput(), input, nil))
+					records = append(records, cache.Encode(names.CacheInput(), c.store.Partitions(), input, nil))
 				}
 				now.askToTidy(ctx, records)
 			}

@@ -37,7 +37,7 @@ func (l *loader) wanted() (trees []cache.Tree) {
 	}
 	for handle, epoch := range subscriptions.Epochs() {
 		cached := cache.Tree{Handle: handle, Epoch: epoch}
-		if l.loaded[cached] || !slices.Contains(own, kafka.Partition{Topic: l.cfg.Names.CacheInput(), Number: cache.PartitionOf(handle)}) {
+		if l.loaded[cached] || !slices.Contains(own, kafka.Partition{Topic: l.cfg.Names.CacheInput(), Number: cache.PartitionOf(handle, l.cache.store.Partitions())}) {
 			continue
 		}
 		if load, err := l.cache.store.LoadOf(cached); load != 0 {

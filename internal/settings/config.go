@@ -31,6 +31,7 @@ type Config struct {
 	ListKeys                    path.ListKeys
 	KeyRule                     keyrule.Rule
 	SplitPartitions             int
+	CachePartitions             int
 }
 
 // Roles says which processors a replica runs.

@@ -130,9 +130,11 @@ func (d *doctor) brokerNumber(ctx context.Context, name string) int {
 	return 0
 }
 
-func (d *doctor) exists(ctx context.Context, topic string) bool {
+func (d *doctor) exists(ctx context.Context, topic string) bool { return d.partitions(ctx, topic) > 0 }
+
+func (d *doctor) partitions(ctx context.Context, topic string) int {
 	found, _ := d.admin.ListTopicsWithInternal(ctx, topic)
-	return len(found[topic].Partitions) > 0
+	return len(found[topic].Partitions)
 }
 
 func setting(resource kadm.ResourceConfig, name string) string {

@@ -38,7 +38,12 @@ func (d *doctor) checkTopics(ctx context.Context) error {
 	if names.Common != "" {
 		needs = append(needs, given(names.Common, "--common-topic", kadm.OpWrite))
 	}
-	own := append(names.Own(), cache.Topics(names)...)
+	partitions := int32(cmp.Or(d.partitions(ctx, names.CacheTable()), d.partitions(ctx, names.CacheInput()), d.cfg.CachePartitions, cache.DefaultPartitions))
+	if chosen := d.cfg.CachePartitions; chosen > 0 && chosen != int(partitions) {
+		detail, remedy := cache.OtherPartitions(names, partitions, chosen)
+		d.report("cache", Warning, detail, remedy)
+	}
+	own := append(names.Own(), cache.Topics(names, partitions)...)
 	if d.cfg.TellPlugins != "" {
 		needs = append(needs, given(names.PluginRequest, "--plugin-request-topic", kadm.OpWrite), given(names.PluginResponse, "--plugin-response-topic", kadm.OpRead))
 		own = append(own, names.OwnPlugins()...)
