@@ -14,6 +14,8 @@ import (
 	"github.com/cmrelay/cmrelay/e2e/harness"
 )
 
+const cacheEdits = "cmrelay_cache_edits_total"
+
 // cacheCost is the cost of one edit of one leaf.
 type cacheCost struct {
 	time  time.Duration
@@ -64,7 +66,6 @@ func (s *trialRun) command(ctx context.Context, input string, args ...string) er
 }
 
 func (s *trialRun) editCells(ctx context.Context, handle string, cells, edits int) (cacheCost, error) {
-	const applied = "cmrelay_cache_edits_total"
 	names := s.fixture.Names
 	producer, err := s.cluster.Client(kgo.DefaultProduceTopic(names.Source))
 	if err != nil {
@@ -73,17 +74,26 @@ func (s *trialRun) editCells(ctx context.Context, handle string, cells, edits in
 	defer producer.Close()
 	events := make([]*kgo.Record, edits)
 	for i := range events {
-		events[i] = harness.Event(handle, i, harness.Edit("merge", fmt.Sprintf("/site/cell=%d", rand.IntN(cells)), fmt.Sprintf(`{"pci":%d}`, rand.Uint32())))
+		events[i] = cellEdit(handle, i, cells)
 	}
 	before, err := s.bytesIn(ctx, names.CacheGroup())
-	want, start := s.running[0].metric(ctx, applied)+float64(edits), time.Now()
-	err = errors.Join(err, producer.ProduceSync(ctx, events...).FirstErr(), harness.Until(ctx, func() error {
-		if s.running[0].metric(ctx, applied) < want {
-			return errors.New("the cache has not applied every edit")
-		}
-		return nil
-	}))
+	want, start := s.running[0].metric(ctx, cacheEdits)+float64(edits), time.Now()
+	err = errors.Join(err, producer.ProduceSync(ctx, events...).FirstErr(), s.awaitEdits(ctx, want))
 	took := time.Since(start)
 	after, sizeErr := s.bytesIn(ctx, names.CacheGroup())
 	return cacheCost{took / time.Duration(edits), (after - before) / float64(edits)}, errors.Join(err, sizeErr)
+}
+
+func cellEdit(handle string, id, cells int) *kgo.Record {
+	return harness.Event(handle, id, harness.Edit("merge", fmt.Sprintf("/site/cell=%d", rand.IntN(cells)), fmt.Sprintf(`{"pci":%d}`, rand.Uint32())))
+}
+
+// awaitEdits waits until the replica has applied so many since its start.
+func (s *trialRun) awaitEdits(ctx context.Context, want float64) error {
+	return harness.Until(ctx, func() error {
+		if applied := s.running[0].metric(ctx, cacheEdits); applied < want {
+			return errors.Join(fmt.Errorf("the cache has applied %.0f of %.0f edits", applied, want), s.running[0].Alive())
+		}
+		return nil
+	})
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"strings"
 	"syscall"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
@@ -38,10 +39,11 @@ func main() {
 		return
 	}
 	b := &bench{results: map[string][]*result{}}
-	only := flag.String("only", "", "run only the trials whose name or step matches this `regexp`; the steps are "+releaseStep+" and "+regionsStep)
+	only := flag.String("only", "", "run only the trials whose name or step matches this `regexp`; the steps are "+
+		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, networkStep, regionsStep}, ", "))
 	brokers := flag.String("brokers", "", "use the broker of `make kafka` at this address")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of events and the times by this")
-	flag.IntVar(&b.rounds, "rounds", 1, "run the trials this many times, in turn, and compare their medians")
+	flag.IntVar(&b.rounds, "rounds", 3, "run each step's trials this many times, in turn, and give the median with the spread")
 	flag.StringVar(&b.profile, "profile", "", "add a CPU profile of each cmrelay backlog to this `folder`")
 	flag.Parse()
 	var err error
@@ -56,6 +58,11 @@ func main() {
 func (b *bench) run(brokers string) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	if b.profile != "" {
+		if err := os.MkdirAll(b.profile, 0o755); err != nil {
+			return err
+		}
+	}
 	if b.scratch, err = os.MkdirTemp("", "cmrelay-bench"); err != nil {
 		return err
 	}
@@ -83,25 +90,38 @@ func (b *bench) allSeries() []series {
 	}
 	// The common topic is off, because a copy that costs both sides the same would bring their ratio nearer to 1.
 	regions := func(name string) []trial {
-		return []trial{{name: name, step: regionsStep, launcher: cmrelay("--common-topic="), events: overlapEvents, noCommon: true}}
+		return []trial{{name: name, steps: in(regionsStep), launcher: cmrelay("--common-topic="), events: overlapEvents, noCommon: true}}
 	}
 	devices := min(500_000, int(500_000*b.scale))
 	return []series{
 		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: overlapTrials()},
-		{name: "overlap", build: of(workload.Overlap), handles: 500_000, trials: []trial{{name: manyHandles, launcher: cmrelay(), events: overlapEvents}}},
+		{name: "overlap", build: of(workload.Overlap), handles: 500_000, trials: []trial{{name: manyHandles, steps: in(handlesStep), launcher: cmrelay(), events: overlapEvents}}},
 		{name: "regions", build: workload.NewRegions, handles: devices, trials: regions(byRegion), inventory: true},
 		{name: "regions", build: workload.NewRegions, handles: devices, trials: regions(byID)},
 		{name: "profile", build: of(workload.Profile), handles: 50_000, trials: []trial{
 			{name: profileCmrelay, launcher: cmrelay(), events: profileEvents},
 			{name: profileStreams, launcher: streams(false), events: profileEvents},
 		}},
+		{name: "overlap", build: of(workload.Overlap), handles: 1000, trials: []trial{
+			{name: networkLoad, steps: in(networkStep), once: true, launcher: inNetworkFolder(cmrelay, false), noCommon: true, then: loadNetwork},
+			{name: coldStart, steps: in(networkStep), launcher: inNetworkFolder(cmrelay, false), noCommon: true, then: useNetwork},
+			{name: keptStart, steps: in(networkStep), launcher: inNetworkFolder(cmrelay, true), noCommon: true, then: useNetwork},
+			{name: releaseStart, steps: in(networkStep), launcher: inNetworkFolder(released, false), noCommon: true, then: useNetwork},
+		}},
 	}
 }
 
+func in(steps ...string) []string { return steps }
+
 // A step is the trials that one comparison needs.
 const (
-	releaseStep = "release"
-	regionsStep = "regions"
+	meanRateStep = "mean-rate"
+	releaseStep  = "against-release"
+	streamsStep  = "against-streams"
+	copyLoopStep = "against-copy-loop"
+	handlesStep  = "many-handles"
+	networkStep  = "whole-network"
+	regionsStep  = "by-region"
 )
 
 // The trials' names.
@@ -125,6 +145,10 @@ const (
 	rollingStreams  = "Streams, rolling restart"
 	suspensionTrial = "cmrelay, one client suspended"
 	cacheTrial      = "cmrelay, data cache"
+	networkLoad     = "cmrelay, loading a network"
+	coldStart       = "cmrelay, cold start"
+	keptStart       = "cmrelay, kept folder"
+	releaseStart    = "last release, cold start"
 )
 
 // Two thirds of a backlog warm the forwarder up, and the last third is measured.
@@ -137,15 +161,16 @@ const (
 func overlapTrials() []trial {
 	return []trial{
 		// This trial is not reported. It warms up the broker's JIT compiler, which would otherwise slow the first real trial.
-		{name: "warming the broker up", step: releaseStep, launcher: cmrelay("--exactly-once"), events: overlapEvents / 5, then: steadyRates, exactlyOnce: true},
-		{name: copyLoopTrial, launcher: startCopyLoop, events: overlapEvents, noCommon: true},
-		{name: largeBatches, launcher: cmrelay("--common-topic=", "--max-poll-records=5000"), events: overlapEvents, noCommon: true},
-		{name: cmrelayALO, step: releaseStep, launcher: cmrelay(), events: overlapEvents, then: steadyRates},
-		{name: releaseALO, step: releaseStep, launcher: released(), events: overlapEvents, then: steadyRates},
-		{name: cmrelayEOS, step: releaseStep, launcher: cmrelay("--exactly-once"), events: overlapEvents, then: steadyRates, exactlyOnce: true},
-		{name: releaseEOS, step: releaseStep, launcher: released("--exactly-once"), events: overlapEvents, then: steadyRates, exactlyOnce: true},
-		{name: streamsALO, launcher: streams(false), events: overlapEvents, then: steadyRates},
-		{name: streamsEOS, launcher: streams(true), events: overlapEvents, then: steadyRates, exactlyOnce: true},
+		{name: "warming the broker up", steps: in(meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep), once: true,
+			launcher: cmrelay("--exactly-once"), events: overlapEvents / 5, then: steadyRates, exactlyOnce: true},
+		{name: copyLoopTrial, steps: in(copyLoopStep), launcher: startCopyLoop, events: overlapEvents, noCommon: true},
+		{name: largeBatches, steps: in(copyLoopStep), launcher: cmrelay("--common-topic=", "--max-poll-records=5000"), events: overlapEvents, noCommon: true},
+		{name: cmrelayALO, steps: in(meanRateStep, releaseStep, streamsStep, handlesStep), launcher: cmrelay(), events: overlapEvents, then: steadyRates},
+		{name: releaseALO, steps: in(meanRateStep, releaseStep), launcher: released(), events: overlapEvents, then: steadyRates},
+		{name: cmrelayEOS, steps: in(meanRateStep, releaseStep, streamsStep), launcher: cmrelay("--exactly-once"), events: overlapEvents, then: steadyRates, exactlyOnce: true},
+		{name: releaseEOS, steps: in(meanRateStep, releaseStep), launcher: released("--exactly-once"), events: overlapEvents, then: steadyRates, exactlyOnce: true},
+		{name: streamsALO, steps: in(meanRateStep, streamsStep), launcher: streams(false), events: overlapEvents, then: steadyRates},
+		{name: streamsEOS, steps: in(meanRateStep, streamsStep), launcher: streams(true), events: overlapEvents, then: steadyRates, exactlyOnce: true},
 		{name: twoReplicas, launcher: cmrelay(), replicas: 2, events: overlapEvents, then: spread},
 		{name: fourReplicas, launcher: cmrelay(), replicas: 4, events: overlapEvents, then: spread},
 		{name: rollingCmrelay, launcher: cmrelay(), replicas: 2, then: rollingRestart},

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 )
@@ -26,16 +25,6 @@ func (r *result) row(name string) string {
 	return fmt.Sprintf("| %s | %s | %s | %.0f | %.1f |%s", name, rate, cpu, r.memory, r.coldStart.Seconds(), delays)
 }
 
-// median is a figure of a trial that ran, over its rounds.
-func (b *bench) median(trial string, figure func(*result) float64) float64 {
-	var figures []float64
-	for _, r := range b.results[trial] {
-		figures = append(figures, figure(r))
-	}
-	slices.Sort(figures)
-	return (figures[len(figures)/2] + figures[(len(figures)-1)/2]) / 2
-}
-
 // report gives Markdown tables of the figures, and of the targets whose trials ran.
 func (b *bench) report() string {
 	var out strings.Builder
@@ -48,30 +37,27 @@ func (b *bench) report() string {
 	}
 
 	out.WriteString("\n| Measure | Measured | Target | |\n|---|--:|--:|---|\n")
-	compare := func(measure, format string, got, limit float64) {
-		if limit == noTarget {
-			fmt.Fprintf(&out, "| %s | "+format+" | | |\n", measure, got)
-			return
+	compare := func(measure, unit string, got figures, limit float64) {
+		decimals := map[string]int{"×": 2, " s": 1}[unit]
+		switch {
+		case len(got) == 0:
+		case limit == noTarget:
+			fmt.Fprintf(&out, "| %s | %s | | |\n", measure, got.text(decimals, unit))
+		case got.median() <= limit:
+			fmt.Fprintf(&out, "| %s | %s | ≤ %.*f%s | met |\n", measure, got.text(decimals, unit), decimals, limit, unit)
+		default: // also when it is not a number
+			fmt.Fprintf(&out, "| %s | %s | ≤ %.*f%s | **missed** |\n", measure, got.text(decimals, unit), decimals, limit, unit)
 		}
-		verdict := "met"
-		if !(got <= limit) { // also when it is not a number
-			verdict = "**missed**"
-		}
-		fmt.Fprintf(&out, "| %s | "+format+" | ≤ "+format+" | %s |\n", measure, got, limit, verdict)
 	}
 	ratio := func(measure, of, to string, figure func(*result) float64, limit float64) {
-		if b.results[of] != nil && b.results[to] != nil {
-			compare(measure, "%.2f×", b.median(of, figure)/b.median(to, figure), limit)
-		}
+		compare(measure, "×", b.figures(of, figure).against(b.figures(to, figure)), limit)
 	}
-	absolute := func(measure, of, format string, figure func(*result) float64, limit float64) {
-		if b.results[of] != nil {
-			compare(measure, format, b.median(of, figure), limit)
-		}
+	absolute := func(measure, of, unit string, figure func(*result) float64, limit float64) {
+		compare(measure, unit, b.figures(of, figure), limit)
 	}
 	cpu := func(r *result) float64 { return r.window.CPUPerEvent() }
 	memory := func(r *result) float64 { return r.memory }
-	coldStart := func(r *result) float64 { return r.coldStart.Seconds() }
+	toReady := func(r *result) float64 { return r.coldStart.Seconds() }
 	p99 := func(rate int) func(*result) float64 {
 		return func(r *result) float64 { return millis(r.paced[rate].P99) }
 	}
@@ -81,39 +67,69 @@ func (b *bench) report() string {
 		ratio("CPU per event against the last release, "+name, ours, release, cpu, 0.8)
 		ratio(fmt.Sprintf("CPU at %d events/s against the last release, %s", meanRate, name), ours, release, func(r *result) float64 { return r.cores[meanRate] }, 0.5)
 		ratio(fmt.Sprintf("p99 delay at %d events/s against the last release, %s", meanRate, name), ours, release, p99(meanRate), noTarget)
-		absolute("The peak rate against one replica's flat-out rate, "+name, ours, "%.2f×", func(r *result) float64 { return peakRate / r.window.Rate() }, 1)
-		absolute("Peak memory, "+name, ours, "%.0f MB", memory, 256)
-		ratio("CPU per event against Streams, "+name, ours, theirs, cpu, 1.0/3)
+		absolute("The peak rate against one replica's flat-out rate, "+name, ours, "×", func(r *result) float64 { return peakRate / r.window.Rate() }, 1)
+		absolute("Peak memory, "+name, ours, " MB", memory, 256)
+		ratio("CPU per event against Streams, "+name, ours, theirs, cpu, map[string]float64{cmrelayALO: 0.28, cmrelayEOS: 0.45}[ours])
 		ratio("Peak memory against Streams, "+name, ours, theirs, memory, 1.0/3)
 		for _, rate := range []int{meanRate, peakRate} {
 			ratio(fmt.Sprintf("p99 delay at %d events/s against Streams, %s", rate, name), ours, theirs, p99(rate), 1)
 		}
 	}
 	ratio("CPU per event against Streams, profile", profileCmrelay, profileStreams, cpu, 1)
-	absolute("Peak memory, profile", profileCmrelay, "%.0f MB", memory, 512)
-	ratio("Cold start against Streams, profile", profileCmrelay, profileStreams, coldStart, 1)
-	ratio("CPU per event against the copy loop", largeBatches, copyLoopTrial, cpu, 2)
+	absolute("Peak memory, profile", profileCmrelay, " MB", memory, 512)
+	ratio("Cold start against Streams, profile", profileCmrelay, profileStreams, toReady, 1)
+	ratio("CPU per event against the copy loop", largeBatches, copyLoopTrial, cpu, 1.7)
 	ratio("CPU per event, exactly once against at least once", cmrelayEOS, cmrelayALO, cpu, 1.2)
-	ratio("CPU per event, ten times the cm-handles", manyHandles, cmrelayALO, cpu, 1.3)
+	ratio("CPU per event, ten times the cm-handles", manyHandles, cmrelayALO, cpu, 1.15)
 	ratio("Peak memory, ten times the cm-handles", manyHandles, cmrelayALO, memory, 10)
-	ratio("Cold start, ten times the cm-handles", manyHandles, cmrelayALO, coldStart, 10)
+	ratio("Cold start, ten times the cm-handles", manyHandles, cmrelayALO, toReady, 10)
 	ratio("CPU per event, 100 regions against the same by id", byRegion, byID, cpu, 1.2)
 	if b.inventory != nil {
-		compare("The slowest reply to a region", "%.0f ms", millis(b.inventory.slowestRegion), 1000)
-		compare("The inventory's live heap for each device", "%.0f bytes", b.inventory.heapPerDevice, 500)
+		compare("The slowest reply to a region", " ms", figures{millis(b.inventory.slowestRegion)}, 1000)
+		compare("The inventory's live heap for each device", " bytes", figures{b.inventory.heapPerDevice}, 500)
 	}
 	for _, name := range []string{twoReplicas, fourReplicas} {
 		count := strings.TrimPrefix(name, "cmrelay, ")
 		ratio("Total CPU per event against one replica, "+count, name, cmrelayALO, cpu, 1.15)
-		absolute("The busiest replica's events against the mean, "+count, name, "%.2f×", func(r *result) float64 { return r.spread }, 1.1)
+		absolute("The busiest replica's events against the mean, "+count, name, "×", func(r *result) float64 { return r.spread }, 1.1)
 	}
 	if b.results[rollingStreams] != nil {
 		pause := func(r *result) float64 { return millis(r.pause) }
-		absolute("Longest pause in a rolling restart, against Streams'", rollingCmrelay, "%.0f ms", pause, b.median(rollingStreams, pause))
+		absolute("Longest pause in a rolling restart, against Streams'", rollingCmrelay, " ms", pause, b.figures(rollingStreams, pause).median())
 	}
-	absolute("The others' p99 delay with one of ten clients suspended", suspensionTrial, "%.2f×", func(r *result) float64 { return millis(r.suspended) / millis(r.healthy) }, 1.5)
-	absolute("Time to notice that client's fault", suspensionTrial, "%.1f s", func(r *result) float64 { return r.noticed.Seconds() }, 5)
-	absolute("A cache edit on 20 MB against one on 2 kB, time", cacheTrial, "%.2f×", func(r *result) float64 { return millis(r.cacheEdit[1].time) / millis(r.cacheEdit[0].time) }, 2)
-	absolute("The same, bytes written", cacheTrial, "%.2f×", func(r *result) float64 { return r.cacheEdit[1].bytes / r.cacheEdit[0].bytes }, 2)
-	return out.String() + "\n" + strings.Join(b.notes, "\n") + "\n"
+	absolute("The others' p99 delay with one of ten clients suspended", suspensionTrial, "×", func(r *result) float64 { return millis(r.suspended) / millis(r.healthy) }, 1.5)
+	absolute("Time to notice that client's fault", suspensionTrial, " s", func(r *result) float64 { return r.noticed.Seconds() }, 5)
+	absolute("A cache edit on 20 MB against one on 2 kB, time", cacheTrial, "×", func(r *result) float64 { return millis(r.cacheEdit[1].time) / millis(r.cacheEdit[0].time) }, 2)
+	absolute("The same, bytes written", cacheTrial, "×", func(r *result) float64 { return r.cacheEdit[1].bytes / r.cacheEdit[0].bytes }, 2)
+	ratio("A start with the cache's folder kept against a cold one, CPU", keptStart, coldStart, func(r *result) float64 { return r.network.start.Seconds() }, 0.3)
+	absolute("The same, until ready", keptStart, " s", toReady, 5)
+	absolute("The cache on disk against its JSON", keptStart, "×", func(r *result) float64 { return r.network.diskPerJSON }, 2)
+	absolute("Peak memory while loading a network", networkLoad, " MB", memory, 512)
+	absolute("Peak memory in a cold start with that network", coldStart, " MB", memory, 512)
+	return out.String() + b.networkTable() + "\n" + strings.Join(b.notes, "\n") + "\n"
+}
+
+func (b *bench) networkTable() (table string) {
+	for _, name := range []string{keptStart, coldStart, releaseStart} {
+		if b.results[name] == nil {
+			continue
+		}
+		column := func(decimals int, figure func(*result) float64) string {
+			return b.figures(name, figure).text(decimals, "")
+		}
+		table += "| " + strings.Join([]string{
+			name,
+			column(1, func(r *result) float64 { return r.coldStart.Seconds() }),
+			column(1, func(r *result) float64 { return r.network.start.Seconds() }),
+			column(0, func(r *result) float64 { return r.memory }),
+			column(2, func(r *result) float64 { return r.network.diskPerJSON }),
+			column(1, func(r *result) float64 { return millis(r.network.read) }),
+			column(0, func(r *result) float64 { return 1000 * millis(r.network.edit) }),
+		}, " | ") + " |\n"
+	}
+	if table == "" {
+		return ""
+	}
+	return "\n| A whole network | Start to ready, s | Its CPU, s | Peak memory, MB | Disk against JSON | Reading a device, CPU ms | An edit, CPU µs |\n" +
+		"|---|--:|--:|--:|--:|--:|--:|\n" + table
 }

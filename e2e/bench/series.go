@@ -28,9 +28,13 @@ type series struct {
 	trials    []trial
 }
 
+func (b *bench) wants(t trial) bool {
+	return b.only.MatchString(t.name) || slices.ContainsFunc(t.steps, b.only.MatchString)
+}
+
 // runSeries subscribes once, and runs the trials that were asked for.
 func (b *bench) runSeries(ctx context.Context, s series) (failures error) {
-	s.trials = slices.DeleteFunc(s.trials, func(t trial) bool { return !b.only.MatchString(t.name) && !b.only.MatchString(t.step) })
+	s.trials = slices.DeleteFunc(s.trials, func(t trial) bool { return !b.wants(t) })
 	if len(s.trials) == 0 || ctx.Err() != nil {
 		return nil
 	}
@@ -49,7 +53,8 @@ func (b *bench) runSeries(ctx context.Context, s series) (failures error) {
 	if err := b.subscribe(ctx, s, fixture); err != nil {
 		return err
 	}
-	for _, t := range slices.Repeat(s.trials, max(1, b.rounds)) {
+	repeated := slices.DeleteFunc(slices.Clone(s.trials), func(t trial) bool { return t.once || t.steps == nil })
+	for _, t := range slices.Concat(s.trials, slices.Repeat(repeated, max(0, b.rounds-1))) {
 		run := &trialRun{bench: b, result: &result{paced: map[int]loadtest.Paced{}, cores: map[int]float64{}}, fixture: fixture, trial: t}
 		if err := run.perform(ctx); err != nil {
 			log.Printf("%s FAILED: %v", t.name, err)
@@ -67,7 +72,7 @@ func (b *bench) preparePeers(ctx context.Context, s series, fixture *loadtest.Fi
 	has := func(names ...string) bool {
 		return slices.ContainsFunc(s.trials, func(t trial) bool { return slices.Contains(names, t.name) })
 	}
-	if has(releaseALO, releaseEOS) {
+	if has(releaseALO, releaseEOS, releaseStart) {
 		_, err = harness.Released()
 	}
 	if has(streamsALO, streamsEOS, profileStreams, rollingStreams) {

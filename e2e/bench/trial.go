@@ -14,7 +14,10 @@ const sourcePartitions = 8
 
 // trial is one forwarder on empty topics: it starts, works through a backlog if there is one, and then goes on to its own step.
 type trial struct {
-	name, step            string
+	name string
+	// steps names the comparisons that need it. A trial that none needs runs in the first round only, as does one with once.
+	steps                 []string
+	once                  bool
 	launcher              launcher
 	replicas              int // 1 if zero
 	events                int
@@ -33,6 +36,7 @@ type result struct {
 	pause                       time.Duration
 	noticed, healthy, suspended time.Duration
 	cacheEdit                   [2]cacheCost // on a small device and a large one
+	network                     networkCost
 }
 
 // trialRun is a trial under way.
