@@ -43,7 +43,7 @@ linters:
             - pkg: github.com/cmrelay/cmrelay
         inventory:
           list-mode: lax
-          files: ["${config-path}/internal/inventory/**"]
+          files: ["${config-path}/internal/inventory/**", "${config-path}/internal/tenant/**"]
           allow:
             - github.com/cmrelay/cmrelay/codecs/versioned
             - github.com/cmrelay/cmrelay/internal/follow/golden
@@ -102,13 +102,14 @@ linters:
             - pkg: github.com/cmrelay/cmrelay
         state:
           list-mode: lax
-          files: ["${config-path}/tables/**", "${config-path}/internal/cache/**", "${config-path}/internal/follow/**", "${config-path}/internal/forward/**", "${config-path}/internal/loss/**", "${config-path}/internal/plugins/**", "${config-path}/internal/stream/**"]
+          files: ["${config-path}/tables/**", "${config-path}/internal/cache/**", "${config-path}/internal/follow/**", "${config-path}/internal/forward/**", "${config-path}/internal/loss/**", "${config-path}/internal/plugins/**", "${config-path}/internal/stream/**", "${config-path}/internal/audit/**"]
           allow:
             - github.com/cmrelay/cmrelay/codecs
             - github.com/cmrelay/cmrelay/tables
             - github.com/cmrelay/cmrelay/internal/cache
             - github.com/cmrelay/cmrelay/internal/inventory
             - github.com/cmrelay/cmrelay/internal/plugins
+            - github.com/cmrelay/cmrelay/internal/tenant
             - github.com/cmrelay/cmrelay/internal/follow
             - github.com/cmrelay/cmrelay/internal/kafka
             - github.com/cmrelay/cmrelay/internal/stream

@@ -87,8 +87,11 @@ func (r right) acl(t *testing.T, d *harness.Deployment) *kadm.ACLBuilder {
 		"dmi-cm-events": d.Source, "cm-events": d.Common, "subscription": d.Requests, "subscription-response": d.Responses,
 		"cm-events-": d.Topic(""), "cm-events-A": d.Topic("A"), "ncmp-group": d.Group, "ncmp-group-": d.Group + "-", "tx-": d.Prefix + "tx-",
 		"ncmp-dmi-cm-avc-subscription": d.PluginRequests(), "dmi-ncmp-cm-avc-subscription": d.PluginAnswers(),
-		"N": otherTopic(d), "ncmp-events": d.Lifecycle,
+		"N": otherTopic(d), "ncmp-events": d.Lifecycle, "cm-requests-": requestTopic(d, ""), "cm-responses-": responseTopic(d, ""),
 	}[r.name]
+	if tenant, is := strings.CutPrefix(r.who, "tenant"); is { // The table's are A's, and a test may add a client's name to the user's.
+		name = map[string]string{"cm-requests-A": requestTopic(d, tenant), "cm-responses-A": responseTopic(d, tenant), "cm-events-A": d.Topic(tenant)}[r.name]
+	}
 	pattern, patternErr := kmsg.ParseACLResourcePatternType(r.pattern)
 	operation, operationErr := kmsg.ParseACLOperation(r.operation)
 	acl := kadm.NewACLs().Allow("User:" + d.Prefix + r.who).AllowHosts("*").ResourcePatternType(pattern).Operations(operation)

@@ -57,7 +57,7 @@ func (d deadLetters) rejected(r delivery.Rejection) *kafka.Record {
 		return d.smallerLetter(r.Refused)
 	}
 	// What cmrelay reads itself waits until its topic is mended, unless no setting could make room for it.
-	if d.names.Internal(r.Refused.Topic) && recordBytes(r.Refused) < kafka.LargestRecordBytes-framing {
+	if d.names.Internal(r.Refused.Topic) && kafka.SizeOf(&r.Refused) < kafka.LargestRecordBytes-framing {
 		return nil
 	}
 	letter := deadletter.Letter{

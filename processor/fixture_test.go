@@ -94,7 +94,8 @@ func (f *fixture) settle() error {
 	for run := range f.runs(env.Names.RegistryInput()) {
 		input, err := versioned.Unmarshal[tables.RegistryInput](run.record.Value)
 		f.check(err)
-		if err := (registry{env.Names, env.Subscriptions, describe, readers, limit}).register(fakeTable[tables.Registration]{run, env.Names.RegistryTable()}, run, input); err != nil {
+		r := &registry{env.Names, env.Subscriptions, false, env.Subscriptions.NewAdmission(), describe, readers, limit}
+		if err := r.register(fakeTable[tables.Registration]{run, env.Names.RegistryTable()}, run, input); err != nil {
 			return err
 		}
 	}

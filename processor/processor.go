@@ -33,6 +33,7 @@ type Env struct {
 
 	SessionTimeout time.Duration
 	InstanceID     string
+	RegisteredOnly bool
 }
 
 // Processor is a goka processor and the delivery group that it runs on.
@@ -100,7 +101,8 @@ func subscriptionsGroup(maxPollRecords int, sequence ...string) delivery.GroupCo
 	return delivery.GroupConfig{Workers: 1, MaxPollRecords: maxPollRecords, Compression: "zstd", Sequence: sequence}
 }
 
-func positionOf(run run) tables.Position {
-	record, topicID := run.Record(), run.Info().TopicID
+func positionOf(run run) tables.Position { return position(run.Record(), run.Info().TopicID) }
+
+func position(record *kafka.Record, topicID [16]byte) tables.Position {
 	return tables.Position{TopicID: hex.EncodeToString(topicID[:]), Partition: record.Partition, Offset: record.Offset}
 }

@@ -5,12 +5,11 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/lovoo/goka"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/audit"
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
@@ -18,20 +17,21 @@ import (
 	"github.com/cmrelay/cmrelay/tables"
 )
 
-// topicDelay is how long a topic that a client has just made may take to reach every broker.
-const topicDelay = 300 * time.Millisecond
-
 // NewRegistry decides each request, and keeps the subscriptions by id.
 func NewRegistry(env Env) (Processor, error) {
 	routes := env.Names.RoutesInput()
-	r := registry{names: env.Names, subscriptions: env.Subscriptions, describe: env.Cluster.Describe, maxMessageBytes: env.Cluster.MaxMessageBytes, readers: env.Cluster.Readers}
-	cfg := subscriptionsGroup(100, routes, env.Names.RegistryTable(), routes)
-	// Warnings must know of a schema or a device that was added just before the request.
-	followed := slices.DeleteFunc(env.Subscriptions.Tables(env.Names), func(t follow.Table) bool {
-		return t.Topic == env.Names.RegistryTable() || t.Topic == env.Names.RoutesTable()
-	})
-	cfg.BeforeBatch = func(ctx context.Context) error { return followed.CatchUp(ctx, env.Cluster) }
-	cfg.Rejected = r.rejected(env.deadLetters())
+	r := &registry{
+		names: env.Names, subscriptions: env.Subscriptions, registeredOnly: env.RegisteredOnly,
+		describe: env.Cluster.Describe, maxMessageBytes: env.Cluster.MaxMessageBytes, readers: env.Cluster.Readers,
+	}
+	cfg := subscriptionsGroup(100, routes, env.Names.RegistryTable(), routes, env.Names.Audit())
+	// A verdict must know of the grants and of the earlier verdicts, and a warning of a schema or a device that was just added.
+	followed := slices.DeleteFunc(env.Subscriptions.Tables(env.Names), func(t follow.Table) bool { return t.Topic == env.Names.RoutesTable() })
+	cfg.BeforeBatch = func(ctx context.Context) error {
+		r.admission = env.Subscriptions.NewAdmission()
+		return followed.CatchUp(ctx, env.Cluster)
+	}
+	cfg.Rejected = env.deadLetters().rejectedReply
 	return env.build(goka.DefineGroup(goka.Group(env.Names.RegistryGroup()),
 		goka.Input(goka.Stream(env.Names.RegistryInput()), versioned.Codec[tables.RegistryInput]{}, onMessage(env.deadLetters(), r.register)),
 		goka.Persist(versioned.Codec[tables.Registration]{}),
@@ -42,17 +42,23 @@ func NewRegistry(env Env) (Processor, error) {
 type registry struct {
 	names           topics.Names
 	subscriptions   *tables.Subscriptions
+	registeredOnly  bool
+	admission       *tables.Admission // of the batch
 	describe        func(context.Context, ...string) (map[string]kafka.Topic, error)
 	readers         func(ctx context.Context, group, topic string) (int, error)
 	maxMessageBytes func(ctx context.Context, topic string) (int, error)
 }
 
-func (r registry) register(ctx table, run run, input tables.RegistryInput) error {
+func (r *registry) register(ctx table, run run, input tables.RegistryInput) error {
 	record := run.Record()
 	row, _ := ctx.Value().(tables.Registration)
 	routes, streams := goka.Stream(r.names.RoutesInput()), r.subscriptions.Streams()
 	if input.Request == nil {
 		sendChanges(ctx, routes, row.Stop(string(record.Key), record.Timestamp.UTC()))
+		client, _ := subscription.ClientOf(string(record.Key))
+		if _, registered := r.subscriptions.Registered(client); registered && row.Live && !row.Job.Clientless() {
+			row.Granted = true
+		}
 		if row.Tidy(record.Timestamp) {
 			ctx.SetValue(row)
 		} else {
@@ -61,8 +67,19 @@ func (r registry) register(ctx table, run run, input tables.RegistryInput) error
 		return nil
 	}
 
-	row.Sync = row.Sync.Without(streams.Served(input.Request.ID))
-	checks := &checks{registry: r, run: run, request: input.Request}
+	if input.Position == (tables.Position{}) {
+		input.Position = positionOf(run)
+	}
+	request := input.Request
+	client, _ := subscription.ClientOf(request.ID)
+	if refusal := r.checkSender(input, client); refusal != nil {
+		// The id may be another client's, so its row is neither read nor written.
+		r.reply(ctx, run, input, &subscription.Reply{Kind: request.Kind, ID: request.ID, EventID: request.EventID, Targets: request.Terms.Targets(), Refusal: refusal})
+		return nil
+	}
+	r.admission.Prepare(&input)
+	row.Sync = row.Sync.Without(streams.Served(request.ID))
+	checks := &checks{registry: r, run: run, input: input}
 	outcome := row.Apply(input, record.Offset, record.Timestamp.UTC(), checks)
 	if outcome.Write {
 		row = checks.trim(row)
@@ -73,21 +90,54 @@ func (r registry) register(ctx table, run run, input tables.RegistryInput) error
 	sendChanges(ctx, routes, outcome)
 	if outcome.Write && row.Refusal == nil && row.Live && row.Options.SyncOnStart {
 		// A client may load a device's data as soon as it has the reply.
-		for _, handle := range streams.Unsynced(row.Terms.Targets()) {
+		for _, handle := range streams.Unsynced(client, row.Terms.Targets()) {
 			ctx.Emit(routes, handle, tables.RouteChange{DataSync: new(true)})
 		}
 	}
 	if outcome.Write {
 		ctx.SetValue(row)
+		r.admission.Wrote(request.ID, row)
 	}
 	if outcome.Reply != nil {
 		if outcome.Reply.Refusal == nil {
-			outcome.Reply.Warning = r.warning(run.Context(), input.Request, row)
+			outcome.Reply.Warning = r.warning(run.Context(), client, request, row)
 		}
-		// A refusal takes the same way, so that it can't overtake an earlier reply. No cm-handle has the empty key.
-		ctx.Emit(routes, "", tables.RouteChange{Reply: outcome.Reply})
+		r.reply(ctx, run, input, outcome.Reply)
 	}
 	return nil
+}
+
+// checkSender refuses a request from a client's own topic that is not that client's to make.
+func (r *registry) checkSender(input tables.RegistryInput, client string) *subscription.Refusal {
+	switch row, registered := r.subscriptions.Registered(input.Client); {
+	case input.Client == "":
+	case !registered || row.Revoked:
+		return subscription.Refuse(subscription.Forbidden, "The client %s is not registered any more.", input.Client)
+	case client == "":
+		return subscription.Refuse(subscription.InvalidID, "The id must hold the client and a name: write %s:NAME.", input.Client)
+	case client != input.Client:
+		return subscription.Refuse(subscription.Forbidden, "This topic takes only the requests of the client %[1]s: write the id as %[1]s:NAME.", input.Client)
+	}
+	return nil
+}
+
+// reply sends a verdict on, and notes it in the audit trail.
+func (r *registry) reply(ctx table, run run, input tables.RegistryInput, reply *subscription.Reply) {
+	reply.Client = input.Client
+	// A refusal takes the same way, so that it can't overtake an earlier reply. No cm-handle has the empty key.
+	ctx.Emit(goka.Stream(r.names.RoutesInput()), "", tables.RouteChange{Reply: reply})
+	client, _ := subscription.ClientOf(reply.ID)
+	run.Write(audit.Entry{
+		At: run.Record().Timestamp.UTC(), Source: input.Source, Sender: input.Sender, Action: strings.TrimSpace("subscription " + string(reply.Kind)),
+		Subject: reply.ID, Client: cmp.Or(input.Client, client), Verdict: verdictOf(*reply), Detail: audit.Terms(input.Request.Terms),
+	}.Record(r.names), 0)
+}
+
+func verdictOf(reply subscription.Reply) string {
+	if reply.Refusal != nil {
+		return string(reply.Refusal.Reason)
+	}
+	return "accepted"
 }
 
 func sendChanges(ctx table, routes goka.Stream, outcome tables.Outcome) {
@@ -98,10 +148,10 @@ func sendChanges(ctx table, routes goka.Stream, outcome tables.Outcome) {
 	}
 }
 
-func (r registry) warning(ctx context.Context, request *subscription.Request, row tables.Registration) string {
+func (r *registry) warning(ctx context.Context, client string, request *subscription.Request, row tables.Registration) string {
 	var warnings []string
 	if request.Kind.HasTerms() {
-		warnings = append(warnings, r.subscriptions.Warning(row.Terms, row.Job))
+		warnings = append(warnings, r.subscriptions.WarningFor(client, row.Terms, row.Job))
 	}
 	if request.Options.SyncOnStart && len(request.Options.ExcludedOperations) > 0 {
 		warnings = append(warnings, "With excludedOperations, the changes won't keep the snapshots up to date.")
@@ -112,91 +162,4 @@ func (r registry) warning(ctx context.Context, request *subscription.Request, ro
 		}
 	}
 	return strings.TrimSpace(strings.Join(warnings, " "))
-}
-
-// rejected still passes a verdict on when its list of targets is too large for the routes' input.
-func (r registry) rejected(letters deadLetters) func(delivery.Rejection) *kafka.Record {
-	return func(refusal delivery.Rejection) *kafka.Record {
-		if record := refusal.Refused; record.Topic == r.names.RoutesInput() {
-			if change, _ := versioned.Unmarshal[tables.RouteChange](record.Value); change.Reply != nil && len(change.Reply.Targets) > 0 {
-				letters.log.Warn("a reply goes without its targets", "subscription", change.Reply.ID, "topic", record.Topic, "error", refusal.Err)
-				change.Reply.Targets = nil
-				record.Value, _ = versioned.Marshal(change) // It was decoded a moment ago.
-				return &record
-			}
-		}
-		return letters.rejected(refusal)
-	}
-}
-
-// checks answers what a verdict needs to know. If the brokers can't be asked, err is set and the verdict is void.
-type checks struct {
-	registry
-	run     run
-	request *subscription.Request
-	err     error
-}
-
-func (c *checks) Client(id string) *subscription.Refusal {
-	if c.request.Job != nil && (c.request.Kind == subscription.Delete || c.names.Common != "") {
-		return nil // Create finds out whether the job has a client.
-	}
-	return c.client(id)
-}
-
-func (c *checks) client(id string) *subscription.Refusal {
-	client, err := subscription.ClientOf(id)
-	if err == nil {
-		err = c.names.CheckClient(client)
-	}
-	if err != nil {
-		return subscription.Refuse(subscription.InvalidID, "No client topic follows from the id: %v.", err)
-	}
-	return nil
-}
-
-func (c *checks) Create(request subscription.Request) *subscription.Refusal {
-	refusal := c.topic(request.ID)
-	switch job := request.Job; {
-	case job == nil:
-	case refusal == nil:
-		refusal = request.Terms.CheckFilters()
-	case c.names.Common != "" && refusal.Reason != subscription.TopicForbidden:
-		// Such a job's owner reads the common topic, as with NCMP. The row gets this job, and so the mark.
-		job.NoClient, refusal = true, nil
-	}
-	if refusal == nil {
-		refusal = c.subscriptions.CheckRoom(request.Terms)
-	}
-	if refusal != nil {
-		return refusal
-	}
-	return c.room(request)
-}
-
-// topic refuses an id whose client has no topic that takes copies.
-func (c *checks) topic(id string) *subscription.Refusal {
-	if refusal := c.client(id); refusal != nil {
-		return refusal
-	}
-	client, _ := subscription.ClientOf(id)
-	topic := c.names.ClientTopic(client)
-	fault := c.fault(topic)
-	if young := min(topicDelay, topicDelay-time.Since(c.run.Record().Timestamp)); fault != "" && young > 0 {
-		time.Sleep(young)
-		fault = c.fault(topic)
-	}
-	switch fault {
-	case kafka.ReasonMissing:
-		return subscription.Refuse(subscription.TopicMissing, "The topic %s does not exist: create it, then ask again.", topic)
-	case kafka.ReasonForbidden:
-		return subscription.Refuse(subscription.TopicForbidden, "cmrelay may not write to %s: allow it Write on that topic, then ask again.", topic)
-	}
-	return nil
-}
-
-func (c *checks) fault(topic string) string {
-	found, err := c.describe(c.run.Context(), topic)
-	c.err = cmp.Or(c.err, err)
-	return found[topic].Fault()
 }

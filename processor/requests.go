@@ -1,6 +1,9 @@
 package processor
 
 import (
+	"fmt"
+	"strings"
+
 	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/codec"
 
@@ -10,6 +13,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/gokaclient"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -31,13 +35,32 @@ type requests struct {
 }
 
 func (r requests) rekey(ctx table, run run) {
-	record := run.Record()
-	req, err := request.Decode(record.Headers, record.Value)
+	input, err := registryInput(run.Record(), run.Info().TopicID)
 	if err != nil {
 		r.letters.write(run, deadletter.UnreadableRequest, err)
 		return
 	}
-	ctx.Emit(r.registry, req.ID, tables.RegistryInput{Request: &req, Position: positionOf(run)})
+	ctx.Emit(r.registry, input.Request.ID, input)
+}
+
+// registryInput reads a request. An error means that it has no id to reply to.
+func registryInput(record *kafka.Record, topicID [16]byte) (tables.RegistryInput, error) {
+	const senderLength = 100
+	req, err := request.Decode(record.Headers, record.Value)
+	return tables.RegistryInput{
+		Request: &req, Position: position(record, topicID),
+		Source: deadletter.Source(record.Topic, record.Partition, record.Offset),
+		Sender: strings.ToValidUTF8(fmt.Sprintf("%.*s", senderLength, stream.Header(record, "ce_source")), ""),
+	}, err
+}
+
+// withoutTerms stands in for a request that is too large for the registry's input.
+func withoutTerms(input tables.RegistryInput, topic string) []byte {
+	input.Request.Terms, input.Request.Job, input.Request.Options = nil, nil, subscription.Options{}
+	input.Request.Refusal = subscription.Refuse(subscription.TooLarge,
+		"The request does not fit the max.message.bytes of %s: split it, or have that setting raised.", topic)
+	value, _ := versioned.Marshal(input) // Strings always encode.
+	return value
 }
 
 // rejected passes on a refusal in place of a request that is too large for the registry's input,
@@ -51,10 +74,7 @@ func (r requests) rejected(refusal delivery.Rejection) *kafka.Record {
 	if err != nil || len(record.Value) <= smallRecord {
 		return nil
 	}
-	input.Request.Terms, input.Request.Job = nil, nil
-	input.Request.Refusal = subscription.Refuse(subscription.TooLarge,
-		"The request does not fit the max.message.bytes of %s: split it, or have that setting raised.", record.Topic)
-	if record.Value, _ = versioned.Marshal(input); len(record.Value) < len(refusal.Refused.Value) {
+	if record.Value = withoutTerms(input, record.Topic); len(record.Value) < len(refusal.Refused.Value) {
 		return &record
 	}
 	// Only an id that is far past its limit is left, and no reply can do without it.

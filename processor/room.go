@@ -7,7 +7,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
@@ -52,6 +51,9 @@ func (c *checks) room(request subscription.Request) *subscription.Refusal {
 	if limit, ok := c.fits(c.names.RegistryTable(), row, func(int) int { return laterRequests }); !ok {
 		return tooLargeFor(c.names.RegistryTable(), limit)
 	}
+	if c.input.Unrouted() {
+		return nil
+	}
 	change, routes := c.subscriptions.LargestRoutes(request)
 	if limit, ok := c.fits(c.names.RoutesInput(), change, func(int) int { return 0 }); !ok {
 		return tooLargeFor(c.names.RoutesInput(), limit)
@@ -88,13 +90,4 @@ func (c *checks) trim(row tables.Registration) tables.Registration {
 		row.Refusal = subscription.Refuse(row.Refusal.Reason, "%.*s", shortDetail, row.Refusal.Detail)
 	}
 	return row
-}
-
-func recordBytes(record kafka.Record) int {
-	const headerFraming = 10
-	size := len(record.Key) + len(record.Value)
-	for _, header := range record.Headers {
-		size += len(header.Key) + len(header.Value) + headerFraming
-	}
-	return size
 }

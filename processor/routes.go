@@ -7,9 +7,7 @@ import (
 	"github.com/lovoo/goka/codec"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
-	"github.com/cmrelay/cmrelay/codecs/request"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/metrics"
@@ -20,9 +18,9 @@ import (
 
 // NewRoutes keeps each cm-handle's subscriptions, and sends a reply once the rows before it are written.
 func NewRoutes(env Env) (Processor, error) {
-	cfg := subscriptionsGroup(5000, env.Names.RoutesTable(), env.Names.Response)
+	cfg := subscriptionsGroup(5000, env.Names.RoutesTable(), env.Names.Response, env.Names.RepliesInput())
 	r := routes{names: env.Names, letters: env.deadLetters(), metrics: env.Metrics, log: env.Log, plugins: env.Plugins}
-	cfg.Rejected = r.rejected
+	cfg.Rejected = r.letters.rejectedReply
 	if env.Plugins != nil {
 		cfg.BeforeBatch = env.catchUpForPlugins
 	}
@@ -67,7 +65,11 @@ func (r routes) reply(run run, reply subscription.Reply) {
 	if reply.Update && !live { // It must not follow the reply to a delete.
 		return
 	}
-	record, err := r.replyRecord(reply)
+	record, err := replyRecord(r.names.Response, reply)
+	if reply.Client != "" {
+		record = &kafka.Record{Topic: r.names.RepliesInput(), Key: []byte(reply.Client)}
+		record.Value, err = versioned.Marshal(tables.RouteChange{Reply: &reply})
+	}
 	if err != nil {
 		r.letters.write(run, deadletter.UnreadableRequest, err)
 		return
@@ -76,31 +78,9 @@ func (r routes) reply(run run, reply subscription.Reply) {
 	if reply.Update {
 		return
 	}
-	result := "accepted"
-	if reply.Refusal != nil {
-		result = string(reply.Refusal.Reason)
-	}
+	result := verdictOf(reply)
 	run.AfterCommit(func() {
 		r.metrics.Reply(string(reply.Kind), result)
 		r.log.Info("replied", "request", reply.Kind, "subscription", reply.ID, "result", result, "targets", len(reply.Targets))
 	})
-}
-
-func (r routes) replyRecord(reply subscription.Reply) (*kafka.Record, error) {
-	headers, value, err := request.EncodeReply(reply)
-	return &kafka.Record{Topic: r.names.Response, Key: []byte(reply.ID), Headers: headers, Value: value}, err
-}
-
-// rejected still gives a client its verdict when the list of targets is too large for the response topic.
-func (r routes) rejected(refusal delivery.Rejection) *kafka.Record {
-	if refusal.Refused.Topic == r.names.Response {
-		if reply, err := request.DecodeReply(refusal.Refused.Headers, refusal.Refused.Value); err == nil && len(reply.Targets) > 0 {
-			r.log.Warn("a reply goes without its targets", "subscription", reply.ID, "error", refusal.Err)
-			reply.Targets, reply.Pending, reply.Rejected = nil, nil, nil
-			if record, err := r.replyRecord(reply); err == nil {
-				return record
-			}
-		}
-	}
-	return r.letters.rejected(refusal)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/follow/golden"
 	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/tenant"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
@@ -42,6 +43,14 @@ func TestStoredFormats(t *testing.T) {
 		Sync: stream.Sync{Number: 8, RequestID: "e2", Snapshots: &stream.Snapshots{Number: 7, Targets: []string{"CH-1"}}, Replay: &stream.Replay{Number: 8, From: day}},
 	})
 	golden.Check(t, "registry-input-resync.v2.json", RegistryInput{Position: at, Request: &subscription.Request{Kind: subscription.Resync, ID: "A-10", From: day}})
+	golden.Check(t, "client.v1.json", tenant.Client{Granted: day, Revoked: true, Settings: tenant.Settings{
+		Grant: tenant.Grant{Targets: []string{"@site=west"}, Filters: []string{"/p"}}, Quotas: tenant.Quotas{Subscriptions: new(0), Targets: new(2), Filters: new(3)},
+	}})
+	golden.Check(t, "registration-granted.v2.json", Registration{Live: true, Changed: day, Applied: []Position{at}, Granted: true, OwnTopics: true, Unrouted: true})
+	golden.Check(t, "registry-input-client.v2.json", RegistryInput{
+		Request: &subscription.Request{Kind: subscription.Delete, ID: "A-10"}, Source: "t/2/40", Sender: "app", Client: "A", Forced: true, Revoked: true,
+	})
+	golden.Check(t, "route-reply-client.v2.json", RouteChange{Reply: &subscription.Reply{Kind: subscription.Create, ID: "A-10", Client: "A"}})
 	golden.Check(t, "stream.v1.json", stream.Row{
 		Paused: true, Served: map[string]stream.Served{"A-10": {Snapshots: 7, Replay: 8}}, Skip: stream.Origins{{Partition: 1, Offset: 2, Time: 3}},
 	})

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/subscription"
@@ -19,6 +20,8 @@ const sharedJoins = 4096
 type joined struct {
 	route   *match.Route
 	depends dependence
+	// grantChanges is as of when it was compiled.
+	grantChanges uint64
 }
 
 // use is one scope of a subscription, on a cm-handle that one of its targets takes.
@@ -43,7 +46,8 @@ func (s *Subscriptions) Resolve(key []byte) (handle []byte, device match.Device)
 		device.Exact = func(targets fdn.Targets) *match.Route {
 			s.mu.RLock()
 			defer s.mu.RUnlock()
-			return s.compile(s.uses(d.handle, d), fdn.Parse(d.AlternateID), targets).route
+			steps := fdn.Parse(d.AlternateID)
+			return s.compile(s.withGrants(s.usesAt(d.handle, d, steps), steps), steps, targets).route
 		}
 	}
 	if d != nil && d.handle != string(key) {
@@ -74,17 +78,25 @@ func (s *Subscriptions) lookUp(id string) (d *device, named, everywhere *joined)
 }
 
 // compiledFor returns nil if the route has yet to be compiled.
-func (s *Subscriptions) compiledFor(id string, d *device) *joined {
+func (s *Subscriptions) compiledFor(id string, d *device) (known *joined) {
 	if d != nil {
-		if d.generation != s.generation {
-			return nil
+		if d.generation == s.generation {
+			known = d.joined
 		}
-		return d.joined
+	} else if row, found := s.routes[id]; found || s.namedDirectly(id) {
+		known = row.joined
+	} else {
+		return &s.nobody
 	}
-	if row, found := s.routes[id]; found || s.selections[place{byTarget, id}] != nil {
-		return row.joined
+	if known != nil && known.grantChanges != s.grants.changes {
+		return nil
 	}
-	return &s.nobody
+	return known
+}
+
+// namedDirectly reports whether more than its row in the routes table names a cm-handle.
+func (s *Subscriptions) namedDirectly(id string) bool {
+	return s.selections[place{byTarget, id}] != nil || s.grants.selections[place{byTarget, id}] != nil
 }
 
 func (s *Subscriptions) compileFor(id string, d *device) *joined {
@@ -94,17 +106,17 @@ func (s *Subscriptions) compileFor(id string, d *device) *joined {
 	if d != nil {
 		s.parser.Reset()
 		steps := fdn.ParseWith(&s.parser, d.AlternateID)
-		uses := s.usesAt(d.handle, d, steps)
+		uses := s.withGrants(s.usesAt(d.handle, d, steps), steps)
 		d.joined, d.generation = s.share(signature(uses, steps), func() *joined { return s.compile(uses, steps, fdn.PlainTargets) }), s.generation
 		return d.joined
 	}
 	// Without a device, the row alone decides, and needs no decoding if another cm-handle has the same.
 	row := s.routes[id]
-	key := jsontree.View(row.stored)
-	if s.selections[place{byTarget, id}] != nil {
-		key = signature(s.uses(id, nil), nil)
+	key, uses := jsontree.View(row.stored), sync.OnceValue(func() []use { return s.withGrants(s.uses(id, nil), nil) })
+	if s.namedDirectly(id) {
+		key = signature(uses(), nil)
 	}
-	row.joined = s.share(key, func() *joined { return s.compile(s.uses(id, nil), nil, fdn.PlainTargets) })
+	row.joined = s.share(key, func() *joined { return s.compile(uses(), nil, fdn.PlainTargets) })
 	s.routes[strings.Clone(id)] = row
 	return row.joined
 }
@@ -136,7 +148,7 @@ func signature(uses []use, steps fdn.FDN) string {
 }
 
 func (s *Subscriptions) compile(uses []use, steps fdn.FDN, targets fdn.Targets) *joined {
-	var result joined
+	result := joined{grantChanges: s.grants.changes}
 	var entries []match.Entry
 	for _, u := range uses {
 		if u.Client == "" {
@@ -144,14 +156,14 @@ func (s *Subscriptions) compile(uses []use, steps fdn.FDN, targets fdn.Targets) 
 		}
 		// For a device, "*" is here only for its paths in the network, and a job has no others.
 		if steps == nil || u.Job == nil && u.target != subscription.AnyTarget {
-			entries = append(entries, match.Entry{Client: u.Client, Subscription: u.ID, Scope: u.scopes[u.scope]})
+			entries = append(entries, match.Entry{Client: u.Client, Subscription: u.ID, Scope: u.scopes[u.scope], Role: s.roleOf(u)})
 		}
 		filters, depends := u.networkFilters(u.scope, steps, targets)
 		if len(filters) == 0 {
 			continue
 		}
 		if scope, err := s.compiler.ScopeWithout(filters, u.excluded); err == nil { // They are made of steps that were read before.
-			entries = append(entries, match.Entry{Client: u.Client, Subscription: u.ID, Scope: scope})
+			entries = append(entries, match.Entry{Client: u.Client, Subscription: u.ID, Scope: scope, Role: s.roleOf(u)})
 			result.depends.add(depends)
 		}
 	}
@@ -162,7 +174,7 @@ func (s *Subscriptions) compile(uses []use, steps fdn.FDN, targets fdn.Targets) 
 // uses lists what takes a cm-handle, whose device may be nil. Of the target "*", it has only what may depend on the device.
 func (s *Subscriptions) uses(handle string, d *device) []use {
 	if d == nil {
-		return s.named(handle, nil)
+		return s.withinGrants(s.named(handle, nil), handle, nil, nil)
 	}
 	return s.usesAt(handle, d, fdn.Parse(d.AlternateID))
 }
@@ -177,7 +189,7 @@ func (s *Subscriptions) usesAt(handle string, d *device, steps fdn.FDN) []use {
 			uses = append(uses, use{one.registered, one.target, scope})
 		}
 	})
-	return uses
+	return s.withinGrants(uses, handle, d, steps)
 }
 
 // named adds each scope in a target's row whose subscription is live in the registry.
@@ -195,7 +207,7 @@ func (s *Subscriptions) named(target string, uses []use) []use {
 	for _, route := range routes {
 		id, serial, scopes := parseRoute(route)
 		r := s.registry[id]
-		if r == nil || !r.live || r.serial != serial || r.modified != 0 {
+		if r == nil || !r.live || r.serial != serial || r.direct {
 			continue
 		}
 		for digits := range strings.SplitSeq(scopes, ",") {
@@ -210,7 +222,7 @@ func (s *Subscriptions) named(target string, uses []use) []use {
 // invalidate voids what was compiled for a target's row.
 func (s *Subscriptions) invalidate(target string) {
 	if row, found := s.routes[target]; found && row.stored == nil {
-		delete(s.routes, target) // It was only there for a modified subscription.
+		delete(s.routes, target) // It was only there because it was named directly.
 	} else if row.joined != nil {
 		s.routes[target] = routed{stored: row.stored}
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 )
 
-// The limits of one cm-handle's row. They are checked against this replica's copy, so requests
-// that are under way can pass them a little; a record has room for twice as much.
+// The limits of one cm-handle's row. They are checked against this replica's copy, so requests that are under way can
+// pass them a little; a record has room for twice as much. maxSubscribers is also one client's limit on a cm-handle.
 const (
 	maxSubscribers = 10_000
 	maxRowBytes    = 4 << 20
@@ -72,11 +72,27 @@ func (s *Subscriptions) List() []Subscription {
 
 // Terms gives a live subscription's terms.
 func (s *Subscriptions) Terms(id string) (subscription.Terms, bool) {
-	row, err := versioned.Unmarshal[Registration](registryRows{s}.Get(id))
-	if err != nil || !row.Live {
-		return nil, false
+	if row := s.Registration(id); row.Live {
+		return row.Terms, true
 	}
-	return row.Terms, true
+	return nil, false
+}
+
+// Registration gives an id's row in the registry, or an empty one.
+func (s *Subscriptions) Registration(id string) Registration {
+	row, _ := versioned.Unmarshal[Registration](registryRows{s}.Get(id))
+	return row
+}
+
+// Routed reports whether the routes table has all of a subscription's entries, as it does unless it was lost.
+func (s *Subscriptions) Routed(id string) bool {
+	row := s.Registration(id)
+	for target, route := range row.routes(id) {
+		if entry, _ := versioned.Marshal(Routes{route}); !bytes.Contains(routesRows{s}.Get(target), entry[bytes.IndexByte(entry, '[')+1:len(entry)-len("]}")]) {
+			return false
+		}
+	}
+	return true
 }
 
 // Filters gives a live subscription's filters, of all its predicates.
@@ -93,7 +109,7 @@ func (s *Subscriptions) Filters(id string) []string {
 func (s *Subscriptions) Candidates(handle string) []match.Subscriber {
 	var subscribers []match.Subscriber
 	for _, client := range s.Clients() {
-		subscribers = append(subscribers, match.Subscriber{Client: client, Elsewhere: true})
+		subscribers = append(subscribers, match.Subscriber{Client: client, Elsewhere: true, Denied: !s.Allows(client, handle)})
 	}
 	for _, row := range slices.Concat(s.Subscribers(handle), s.Subscribers(subscription.AnyTarget)) {
 		if row.Client != "" {
@@ -107,7 +123,7 @@ func (s *Subscriptions) Candidates(handle string) []match.Subscriber {
 func (s *Subscriptions) Clients() []string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return slices.Collect(maps.Keys(s.clients))
+	return slices.Collect(maps.Keys(s.byClient))
 }
 
 // Handles counts the rows of the routes table.
@@ -173,7 +189,16 @@ func (s *Subscriptions) taken() iter.Seq2[string, []use] {
 	return func(yield func(string, []use) bool) {
 		s.mu.RLock()
 		handles := slices.Collect(maps.Keys(s.devices.byHandle))
-		for target := range s.routes {
+		named := slices.Collect(maps.Keys(s.routes))
+		for _, filed := range [...]selections{s.selections, s.grants.selections} {
+			for at := range filed {
+				if _, routed := s.routes[at.text]; at.kind == byTarget && !routed {
+					named = append(named, at.text)
+				}
+			}
+		}
+		slices.Sort(named[len(s.routes):])
+		for _, target := range slices.Compact(named) {
 			if namesHandle(target) && s.devices.find(target) == nil {
 				handles = append(handles, target)
 			}
@@ -201,9 +226,11 @@ func namesHandle(target string) bool {
 func (s *Subscriptions) FollowsInventory() bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	for at := range s.selections {
-		if at.kind != byTarget && at.kind != inNetwork || at.kind == inNetwork && s.devices.anyIn(firstName(at.text)) {
-			return true
+	for _, filed := range [...]selections{s.selections, s.grants.selections} {
+		for at := range filed {
+			if at.kind != byTarget && at.kind != inNetwork || at.kind == inNetwork && s.devices.anyIn(firstName(at.text)) {
+				return true
+			}
 		}
 	}
 	return false
@@ -230,7 +257,7 @@ func (s *Subscriptions) Synced() int {
 	return len(s.synced)
 }
 
-// CheckRoom refuses terms that name a cm-handle whose row is full.
+// CheckRoom refuses terms that name a cm-handle whose row is full. The registry then serves them without that row.
 func (s *Subscriptions) CheckRoom(terms subscription.Terms) *subscription.Refusal {
 	for _, target := range terms.Targets() {
 		row := routesRows{s}.Get(target)

@@ -24,14 +24,26 @@ type Position = follow.Position
 
 // RegistryInput is a message to the registry. Without a request, it has the row tidied and written again.
 type RegistryInput struct {
-	Request  *subscription.Request `json:"request,omitempty"`
-	Position Position              `json:"position,omitzero"`
+	Request *subscription.Request `json:"request,omitempty"`
+	// Position is empty for a request that a command has written here itself.
+	Position Position `json:"position,omitzero"`
+	// Source and Sender are for the audit trail.
+	Source string `json:"source,omitempty"`
+	Sender string `json:"sender,omitempty"`
+	// Client is set if the request comes from that client's own topic.
+	Client string `json:"client,omitempty"`
+	// Forced is set for an import, which no grant, quota or missing topic refuses. Revoked marks a delete for `client delete`.
+	Forced  bool `json:"forced,omitempty"`
+	Revoked bool `json:"revoked,omitempty"`
+
+	granted, unrouted bool // See Admission.Prepare.
 }
 
 // Format gives the versions in which it is stored.
 func (i RegistryInput) Format() versioned.Format {
 	r := i.Request
-	return secondFormatIf(r != nil && (r.Job != nil || !r.Options.IsZero() || r.Kind == subscription.Modify || r.Kind == subscription.Resync))
+	return secondFormatIf(r != nil && (r.Job != nil || !r.Options.IsZero() || r.Kind == subscription.Modify || r.Kind == subscription.Resync ||
+		i.Client != "" || i.Position == Position{}))
 }
 
 // secondFormatIf gives version 2 only to a record that the last release would misread.
@@ -56,6 +68,11 @@ type Registration struct {
 	Sync     stream.Sync `json:"sync,omitzero"`
 	// Ended says why a subscription with notices is over.
 	Ended stream.Reason `json:"ended,omitempty"`
+	// Granted is set once the client is registered, and OwnTopics if the terms came from its own topic.
+	Granted   bool `json:"granted,omitempty"`
+	OwnTopics bool `json:"ownTopics,omitempty"`
+	// Unrouted is set if the routes table has no entries for these terms.
+	Unrouted bool `json:"unrouted,omitempty"`
 
 	// Applied has the last request from each partition. The last one of all is at the end, and Refusal is its verdict.
 	Applied []Position            `json:"applied"`
@@ -65,7 +82,7 @@ type Registration struct {
 
 // Format gives the versions in which it is stored.
 func (r Registration) Format() versioned.Format {
-	return secondFormatIf(r.Job != nil || !r.Options.IsZero() || r.Modified != 0 || r.Sync.Number != 0)
+	return secondFormatIf(r.Job != nil || !r.Options.IsZero() || r.Modified != 0 || r.Sync.Number != 0 || r.Granted || r.Unrouted)
 }
 
 // Checks are what a verdict needs to know of the world.
@@ -103,7 +120,7 @@ func (r *Registration) Apply(input RegistryInput, serial int64, now time.Time, c
 	before := *r
 	stopped := r.stop(now)
 	if r.Refusal = r.judge(request, now, checks); r.Refusal == nil {
-		r.accept(request, serial, now)
+		r.accept(input, serial, now)
 	}
 	outcome := Outcome{Write: true, Reply: r.reply(request)}
 	// The same terms again send their changes again, which mends a routes table that was lost.
@@ -113,8 +130,11 @@ func (r *Registration) Apply(input RegistryInput, serial int64, now time.Time, c
 	return outcome
 }
 
-func (r *Registration) accept(request subscription.Request, serial int64, now time.Time) {
+func (r *Registration) accept(input RegistryInput, serial int64, now time.Time) {
+	request := *input.Request
 	switch kind := request.Kind; {
+	case kind == subscription.Delete && input.Revoked:
+		r.end(stream.Revoked)
 	case kind == subscription.Delete:
 		r.end(stream.Deleted)
 	case kind == subscription.Resync && !request.From.IsZero():
@@ -128,6 +148,7 @@ func (r *Registration) accept(request subscription.Request, serial int64, now ti
 			r.Serial, r.Created, r.Modified, r.Sync, r.Ended = serial, now, 0, stream.Sync{}, ""
 		}
 		r.Live, r.Terms, r.Job, r.Options = true, request.Terms, request.Job, request.Options
+		r.Granted, r.OwnTopics, r.Unrouted = input.granted && !r.Job.Clientless(), input.Client != "", input.unrouted
 		if r.Options.SyncOnStart {
 			r.Sync.AskSnapshots(request, serial, now, all, nil)
 		}
@@ -200,7 +221,7 @@ func (r *Registration) reply(request subscription.Request) *subscription.Reply {
 
 // routes yields a live subscription's entry in the row of each of its targets.
 func (r *Registration) routes(id string) iter.Seq2[string, string] {
-	terms, serial, live := r.Terms, r.Serial, r.Live
+	terms, serial, live := r.Terms, r.Serial, r.Live && !r.Unrouted
 	return func(yield func(string, string) bool) {
 		if !live {
 			return
@@ -253,5 +274,6 @@ func (r *Registration) Tidy(now time.Time) bool {
 	}
 	keep := r.Terms != nil
 	r.Terms, r.Job, r.Options, r.Modified, r.Ended = nil, nil, subscription.Options{}, 0, ""
+	r.Granted, r.OwnTopics, r.Unrouted = false, false, false
 	return keep
 }

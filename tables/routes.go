@@ -37,7 +37,7 @@ type RouteChange struct {
 
 // Format gives the versions in which it is stored.
 func (c RouteChange) Format() versioned.Format {
-	return secondFormatIf(c.Reply != nil && c.Reply.Update)
+	return secondFormatIf(c.Reply != nil && (c.Reply.Update || c.Reply.Client != ""))
 }
 
 // Apply returns the row after a change, and whether to write it. Applying a change twice does no harm.

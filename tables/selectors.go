@@ -33,7 +33,7 @@ const (
 	atFDN                         // for the one device inside which a job's selector goes on
 	withProperty                  // by the target's text
 	inNetwork                     // for the devices whose FDN starts with a name, as a filter of the target "*" does
-	byTarget                      // by the target's text, for a subscription that was modified
+	byTarget                      // by the target's text, for a subscription or a grant that the routes table doesn't serve
 )
 
 type selections map[place][]*selection
@@ -45,7 +45,7 @@ func selectionsOf(r *registered, targets map[string][]int) selections {
 		file := func(kind placeKind, text string, selector fdn.Selector) {
 			filed[place{kind, text}] = append(filed[place{kind, text}], &selection{r, target, scopes, selector})
 		}
-		if r.modified != 0 {
+		if r.direct {
 			file(byTarget, target, nil)
 		}
 		switch {
@@ -89,6 +89,29 @@ func (s selections) remove(r *registered) {
 		if s[at] = slices.DeleteFunc(s[at], func(one *selection) bool { return one.registered == r }); len(s[at]) == 0 {
 			delete(s, at)
 		}
+	}
+}
+
+// followInventory reports whether any of them depends on what the inventory knows.
+func (s selections) followInventory() bool {
+	for at := range s {
+		if at.kind != byTarget {
+			return true
+		}
+	}
+	return false
+}
+
+// eachOf is each for a cm-handle whose device may be nil. It also visits the selections that name it.
+func (s selections) eachOf(handle string, d *device, steps fdn.FDN, visit func(*selection)) {
+	named := s[place{byTarget, handle}]
+	if d != nil {
+		if s.each(d, steps, visit); steps == nil && d.AlternateID != "" {
+			named = slices.Concat(named, s[place{byTarget, d.AlternateID}])
+		}
+	}
+	for _, one := range named {
+		visit(one)
 	}
 }
 

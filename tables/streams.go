@@ -69,6 +69,14 @@ func (s *Streams) replace(old, next *registered) {
 	}
 }
 
+// touch has the snapshotter look again at a client whose grant has changed.
+func (s *Streams) touch(client string) {
+	if c := s.clients[client]; c != nil && len(c.subscriptions) > 0 {
+		s.revision++
+		c.revision = s.revision
+	}
+}
+
 // change changes what is known of a client, and works out its state anew.
 func (s *Streams) change(client string, change func(*clientStream)) {
 	c := s.clients[client]
@@ -201,7 +209,7 @@ func (s *Streams) Notified(handle string) map[string][]string {
 	s.all.mu.RLock()
 	defer s.all.mu.RUnlock()
 	byClient := map[string][]string{}
-	for _, u := range s.all.named(subscription.AnyTarget, s.all.uses(handle, s.all.devices.byHandle[handle])) {
+	for _, u := range append(s.all.uses(handle, s.all.devices.byHandle[handle]), s.all.uses(subscription.AnyTarget, nil)...) {
 		if u.options.Notified() && !slices.Contains(byClient[u.Client], u.ID) {
 			byClient[u.Client] = append(byClient[u.Client], u.ID)
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
@@ -14,6 +15,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/tenant"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -22,14 +24,14 @@ import (
 // Subscriptions is a replica's copy of the followed tables, joined and compiled.
 // goka's views write it, and any goroutine may read it.
 type Subscriptions struct {
-	registryCopy, routesCopy, schemasCopy, devicesCopy *follow.Copy
-	schemas                                            schema.Table
-	keys                                               path.ListKeys
-	compiler                                           *match.Compiler
-	compiledSubscriptions                              int             // Only the registry's view uses it.
-	deviceChanged                                      func(id string) // may be nil
-	nobody                                             joined
-	streams                                            Streams
+	registryCopy, routesCopy, schemasCopy, devicesCopy, clientsCopy *follow.Copy
+	schemas                                                         schema.Table
+	keys                                                            path.ListKeys
+	compiler                                                        *match.Compiler
+	compiled                                                        atomic.Int64    // numbers the subscriptions and the grants
+	deviceChanged                                                   func(id string) // may be nil
+	nobody                                                          joined
+	streams                                                         Streams
 
 	mu         sync.RWMutex
 	registry   map[string]*registered
@@ -40,7 +42,11 @@ type Subscriptions struct {
 	generation uint64
 	parser     path.Parser // for compiling, which each device needs again in a new generation
 	shared     map[string]*joined
-	clients    map[string]int   // live subscriptions, by client
+	grants     grants
+	// These have the live subscriptions by client: all of them by id, those to "*", and their sums.
+	byClient   map[string]map[string]*registered
+	everywhere map[string][]*registered
+	usage      map[string]tenant.Usage
 	synced     map[string]int64 // epochs, by cm-handle
 }
 
@@ -56,8 +62,13 @@ type registered struct {
 	excluded   match.Operations
 	sync       stream.Sync
 	ended      stream.Reason
-	// modified is not 0 if the terms were replaced. They are then found among the selections alone, so that they all change at one instant.
-	modified int64
+	modified   int64
+	// direct is set if its targets are found among the selections alone. Then they all change at one instant, and need no room in a row.
+	direct bool
+	// granted is set once its client is registered. isGrant is set if it is no subscription, but a grant.
+	granted, isGrant bool
+	targets          []uint64 // hashed
+	everywhereScopes []int
 	// These have one item for each list of filters. A job without a client has no scopes.
 	filters [][]string
 	scopes  []*match.Scope
@@ -74,10 +85,13 @@ type routed struct {
 func NewSubscriptions(keys path.ListKeys) *Subscriptions {
 	s := &Subscriptions{
 		keys: keys, compiler: match.NewCompiler(keys), synced: map[string]int64{}, devices: newDevices(), selections: selections{},
-		registry: map[string]*registered{}, routes: map[string]routed{}, shared: map[string]*joined{}, clients: map[string]int{},
+		registry: map[string]*registered{}, routes: map[string]routed{}, shared: map[string]*joined{},
+		byClient: map[string]map[string]*registered{}, everywhere: map[string][]*registered{}, usage: map[string]tenant.Usage{},
+		grants: grants{byClient: map[string]*grant{}, none: noGrant(), selections: selections{}},
 	}
 	s.registryCopy, s.routesCopy = follow.NewCopy(registryRows{s}, 1), follow.NewCopy(routesRows{s}, 1)
 	s.schemasCopy, s.devicesCopy = follow.NewCopy(&s.schemas, 1), follow.NewCopy(devicesRows{s}, 1)
+	s.clientsCopy = follow.NewCopy(clientsRows{s}, 1)
 	s.streams.init(s)
 	return s
 }
@@ -89,6 +103,7 @@ func (s *Subscriptions) Tables(names topics.Names) follow.Tables {
 		{Topic: names.RoutesTable(), Copy: s.routesCopy},
 		{Topic: names.SchemasTable(), Copy: s.schemasCopy},
 		{Topic: names.DevicesTable(), Copy: s.devicesCopy},
+		{Topic: names.ClientsTable(), Copy: s.clientsCopy},
 		{Topic: names.StreamsTable(), Copy: s.streams.table},
 	}
 }
@@ -175,10 +190,10 @@ func (s registryRows) count(r *registered, by int) {
 	if r == nil || !r.live {
 		return
 	}
-	if s.clients[r.Client] += by; s.clients[r.Client] == 0 || r.Client == "" {
-		delete(s.clients, r.Client)
+	if r.Client != "" {
+		s.countForClient(r, by)
 	}
-	if len(r.selections) > 0 {
+	if r.selections.followInventory() {
 		s.generation++
 	}
 	if by > 0 {
@@ -188,9 +203,33 @@ func (s registryRows) count(r *registered, by int) {
 	}
 }
 
+func (s registryRows) countForClient(r *registered, by int) {
+	client := r.Client
+	if s.byClient[client] == nil {
+		s.byClient[client] = map[string]*registered{}
+	}
+	s.byClient[client][r.ID], s.usage[client] = r, s.usage[client].Add(r.usage(), by)
+	if r.Everywhere {
+		if s.everywhere[client] = append(s.everywhere[client], r); by < 0 {
+			s.everywhere[client] = slices.DeleteFunc(s.everywhere[client], func(other *registered) bool { return other == r })
+		}
+		if s.grants.byClient[client] != nil {
+			s.grants.changes++
+		}
+	}
+	if by < 0 {
+		delete(s.byClient[client], r.ID)
+	}
+	if len(s.byClient[client]) == 0 {
+		delete(s.byClient, client)
+		delete(s.everywhere, client)
+		delete(s.usage, client)
+	}
+}
+
 func (s registryRows) register(id string, row Registration, stored []byte) (_ *registered, err error) {
-	s.compiledSubscriptions++
-	r := &registered{stored: stored, live: row.Live, serial: strconv.FormatInt(row.Serial, 10), tidyAt: row.tidyAt(), number: s.compiledSubscriptions}
+	r := &registered{stored: stored, live: row.Live, serial: strconv.FormatInt(row.Serial, 10), tidyAt: row.tidyAt(), number: int(s.compiled.Add(1))}
+	r.direct, r.granted = row.Modified != 0 || row.Unrouted, row.Granted
 	r.options, r.excluded = row.Options, match.OperationsOf(row.Options.ExcludedOperations...)
 	r.sync, r.ended, r.modified = row.Sync, row.Ended, row.Modified
 	if stopped := row.Live && row.Options.Stopped(time.Now()); stopped || !row.Live {
@@ -200,26 +239,34 @@ func (s registryRows) register(id string, row Registration, stored []byte) (_ *r
 		}
 		return r, nil
 	}
-	filters, targets := row.Terms.Scopes()
-	r.Subscription, r.filters = Subscription{ID: id, Created: row.Created, TargetCount: len(targets), Job: row.Job}, filters
+	r.Subscription = Subscription{ID: id, Created: row.Created, Job: row.Job}
+	filters, targets := r.measure(row.Terms)
 	if !row.Job.Clientless() {
 		if r.Client, err = subscription.ClientOf(id); err != nil {
 			return nil, err
 		}
 	}
-	_, r.Everywhere = targets[subscription.AnyTarget]
-	for _, list := range filters {
-		r.EveryPath, r.FilterCount = r.EveryPath || len(list) == 0, r.FilterCount+len(list)
+	r.filters = filters
+	r.everywhereScopes, r.Everywhere = targets[subscription.AnyTarget]
+	if err := r.compile(s.compiler); err != nil {
+		return nil, err
+	}
+	r.selections = selectionsOf(r, targets)
+	return r, nil
+}
+
+// compile makes a scope of each list of filters.
+func (r *registered) compile(compiler *match.Compiler) error {
+	for _, list := range r.filters {
 		r.paths = append(r.paths, sync.OnceValue(func() map[string][]path.Path { return pathsByFirstName(list, r.Job != nil) }))
 		if r.Client == "" {
 			continue
 		}
-		scope, err := s.compiler.ScopeWithout(list, r.excluded)
+		scope, err := compiler.ScopeWithout(list, r.excluded)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		r.scopes = append(r.scopes, scope)
 	}
-	r.selections = selectionsOf(r, targets)
-	return r, nil
+	return nil
 }

@@ -101,6 +101,9 @@ func (s *Streams) cut(handle string, uses []use) uint64 {
 	row, _ := s.all.DeviceRow([]byte(handle))
 	sum := fnv.New64a()
 	fmt.Fprint(sum, row.Input, s.all.Model([]byte(handle)).ID())
+	if registered, found := s.all.Registered(uses[0].Client); found {
+		fmt.Fprint(sum, registered.Granted.UnixNano())
+	}
 	for _, u := range slices.CompactFunc(slices.Clone(uses), func(a, b use) bool { return a.ID == b.ID && a.scope == b.scope }) {
 		if fmt.Fprintf(sum, "%q%s%q", u.ID, u.serial, u.filters[u.scope]); !u.options.SyncOnStart {
 			fmt.Fprint(sum, u.modified)
@@ -131,8 +134,10 @@ func (s *Subscriptions) taking(targets []string) func(handle string) bool {
 	}
 }
 
-// Unsynced lists the cm-handles that some targets take now, and whose data sync is off.
-func (s *Streams) Unsynced(targets []string) (handles []string) {
+// Unsynced lists the cm-handles that some targets of a client take now, and whose data sync is off. It gives up on a
+// large inventory, which the snapshotter goes through in its own time.
+func (s *Streams) Unsynced(client string, targets []string) (handles []string) {
+	targets = targets[:min(len(targets), quickLook)]
 	takes, all := s.all.taking(targets), false
 	for _, target := range targets {
 		if handle := s.all.Handle(target); namesHandle(handle) || handle != target {
@@ -141,7 +146,7 @@ func (s *Streams) Unsynced(targets []string) (handles []string) {
 			all = true
 		}
 	}
-	if all {
+	if all && s.all.DeviceCount() <= quickLook {
 		for handle := range s.all.Devices() {
 			if takes(handle) {
 				handles = append(handles, handle)
@@ -149,5 +154,7 @@ func (s *Streams) Unsynced(targets []string) (handles []string) {
 		}
 	}
 	slices.Sort(handles)
-	return slices.DeleteFunc(slices.Compact(handles), func(handle string) bool { return s.all.DataSync([]byte(handle)) != 0 })
+	return slices.DeleteFunc(slices.Compact(handles), func(handle string) bool {
+		return s.all.DataSync([]byte(handle)) != 0 || !s.all.Allows(client, handle)
+	})
 }

@@ -49,8 +49,10 @@ func (s *Subscriptions) touch(handle string, next *device) {
 	}
 }
 
-// RegistryOffset is how far the registry has been read. It tells at no cost whether a subscription may have changed.
-func (p *Plugins) RegistryOffset() int64 { return p.subscriptions.registryCopy.Loaded()[0] }
+// RegistryOffset is how far the registry and the clients have been read. It tells at no cost whether a subscription may have changed.
+func (p *Plugins) RegistryOffset() int64 {
+	return p.subscriptions.registryCopy.Loaded()[0] + p.subscriptions.clientsCopy.Loaded()[0]
+}
 
 // Reconciler makes one that works on these tables.
 func (p *Plugins) Reconciler() *plugins.Reconciler {
@@ -133,6 +135,8 @@ type wanting struct {
 	dataSelector string
 	requested    int64
 	kind         subscription.Kind // of the request that set the terms
+	replyTo      string
+	grant        *grant
 }
 
 func (w *wanting) followsInventory() bool { return w.Everywhere || len(w.selections) > 0 }
@@ -153,6 +157,9 @@ func (p *Plugins) newWants() *wants {
 func (w *wants) add(r *registered) *wanting {
 	row, _ := versioned.Unmarshal[Registration](r.stored) // It was decoded when it came.
 	one := &wanting{registered: r, targets: row.Terms.Targets(), requested: row.Changed.UnixMilli(), kind: subscription.Create}
+	if one.grant = w.grantOf(r); row.OwnTopics {
+		one.replyTo = r.Client
+	}
 	if row.Modified != 0 {
 		one.kind = subscription.Modify
 	}
@@ -183,6 +190,12 @@ func (w *wants) add(r *registered) *wanting {
 	return one
 }
 
+func (w *wants) grantOf(r *registered) *grant {
+	w.subscriptions.mu.RLock()
+	defer w.subscriptions.mu.RUnlock()
+	return w.subscriptions.grants.of(r)
+}
+
 func (w *wants) remove(one *wanting) {
 	for _, target := range one.targets {
 		if w.byTarget[target] = slices.DeleteFunc(w.byTarget[target], func(s *wantedScope) bool { return s.wanting == one }); len(w.byTarget[target]) == 0 {
@@ -205,7 +218,7 @@ func (w *wants) Update(id string) (reply subscription.Reply, work int) {
 	if work = len(one.targets); one.followsInventory() {
 		work += w.Table.UnsettledCount() / devicesPerTarget
 	}
-	return subscription.Reply{Kind: one.kind, ID: id, Update: true, AsOf: one.requested}, work
+	return subscription.Reply{Kind: one.kind, ID: id, Update: true, AsOf: one.requested, Client: one.replyTo}, work
 }
 
 func (w *wants) Private(handle string) inventory.Properties {
@@ -221,7 +234,7 @@ func (w *wants) Changed(all bool) []string {
 		registry := maps.Clone(w.subscriptions.registry)
 		w.subscriptions.mu.RUnlock()
 		for id, one := range w.byID {
-			if registry[id] != one.registered {
+			if registry[id] != one.registered || w.grantOf(one.registered) != one.grant {
 				w.remove(one)
 				changed = append(changed, one)
 			}
@@ -316,7 +329,7 @@ func (w *wants) Wants(handle string) (all []plugins.Want) {
 	want := plugins.Want{Flow: plugins.Flow{Handle: handle, Plugin: cmp.Or(facts.Plugin, w.lone)}, Private: crc32.ChecksumIEEE([]byte(facts.Private))}
 	for t := range targets {
 		for _, scope := range w.byTarget[t.target] {
-			if t.job != (scope.Job != nil) {
+			if t.job != (scope.Job != nil) || !scope.grant.takes(handle, d) {
 				continue
 			}
 			want.Subscription, want.Target, want.Datastore = scope.ID, t.target, scope.datastore

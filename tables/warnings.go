@@ -35,6 +35,58 @@ func (s *Subscriptions) Warning(terms subscription.Terms, job *subscription.Job)
 	return strings.Join(warnings, " ")
 }
 
+// WarningFor is Warning for a client. It says what the client's grant narrows, and nothing of the devices outside it.
+func (s *Subscriptions) WarningFor(client string, terms subscription.Terms, job *subscription.Job) string {
+	s.mu.RLock()
+	g := s.grants.byClient[client]
+	s.mu.RUnlock()
+	if g == nil {
+		return s.Warning(terms, job)
+	}
+	var targets, filters, warnings []string
+	terms = slices.Clone(terms)
+	for i, p := range terms {
+		terms[i].Targets = slices.Clone(p.Targets)
+		for j, target := range p.Targets {
+			if !s.Allows(client, target) && !g.hasRegion(target, job != nil) {
+				targets, terms[i].Targets[j] = append(targets, target), subscription.AnyTarget
+			}
+		}
+		if len(p.Filters) == 0 {
+			p.Filters = []string{"/"}
+		}
+		filters = append(filters, slices.DeleteFunc(slices.Clone(p.Filters), g.hasFilter)...)
+	}
+	if len(targets) > 0 {
+		warnings = append(warnings, fmt.Sprintf("The target %.200q%s takes only the devices in the client's grant.", targets[0], andMore(targets)))
+	}
+	if len(filters) > 0 {
+		warnings = append(warnings, fmt.Sprintf("The filter %.200q%s takes only the paths in the client's grant.", filters[0], andMore(filters)))
+	}
+	return strings.TrimSpace(strings.Join(append(warnings, s.Warning(terms, job)), " "))
+}
+
+// hasRegion reports whether a target is a region inside one of the grant's.
+func (g *grant) hasRegion(target string, job bool) bool {
+	selectors := fdn.ParseSelectors(target, job)
+	return len(selectors) > 0 && !slices.ContainsFunc(selectors, func(selector fdn.Selector) bool {
+		for above := range fdn.Prefixes(selector.Region().String()) {
+			if slices.ContainsFunc(g.terms.selections[place{inRegion, above}], func(one *selection) bool { return one.selector == nil }) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// hasFilter reports whether a filter's text shows that it is inside the grant. A wrong no only costs a warning.
+func (g *grant) hasFilter(filter string) bool {
+	return !g.cuts || slices.ContainsFunc(g.Grant.Filters, func(granted string) bool {
+		rest, found := strings.CutPrefix(filter, strings.TrimSuffix(granted, "/"))
+		return found && (rest == "" || rest[0] == '/' || rest[0] == '[') && !strings.Contains(rest, "|")
+	})
+}
+
 func (s *Subscriptions) doubtfulTargets(targets []string, job bool) (patterns, unmatched []string) {
 	// A search holds the tables' lock, and a request must not take longer for a larger inventory.
 	looksLeft := 20_000

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"maps"
 	"slices"
-	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -67,22 +65,9 @@ func importDevices(c *cli.Context) error {
 	})(c)
 }
 
-// changeDevices gives each part of the changes its own --timeout, so that a large import needs no longer one.
 func changeDevices(c *cli.Context, d admin.Deployment, changes map[string]inventory.Change, done string) error {
-	const partSize = 10_000
-	for part := range slices.Chunk(slices.Sorted(maps.Keys(changes)), partSize) {
-		ctx, cancel := bounded(c)
-		err := d.ChangeDevices(ctx, func(yield func(string, inventory.Change) bool) {
-			for _, handle := range part {
-				change := changes[handle]
-				if change.Written = time.Now().UnixMilli(); !yield(handle, change) {
-					return
-				}
-			}
-		})
-		if cancel(); err != nil {
-			return err
-		}
+	if err := d.SetDevices(c.Context, "device "+c.Command.Name, changes, c.Duration("timeout")); err != nil {
+		return err
 	}
 	return output(c, map[string]int{done: len(changes)}, func(w io.Writer) error {
 		return line(w, "%s %s", done, terminal.Count(len(changes), "device"))

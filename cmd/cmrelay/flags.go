@@ -130,3 +130,21 @@ func onCluster(job func(ctx context.Context, c *cli.Context, s *settings.Setting
 		return job(ctx, c, s)
 	}
 }
+
+// parsePast reads an age, or a time in RFC 3339.
+func parsePast(text string) (at time.Time, ok bool) {
+	if age, err := time.ParseDuration(text); err == nil {
+		return time.Now().Add(-age.Abs()).UTC(), true
+	}
+	at, err := time.Parse(time.RFC3339, text)
+	return at, err == nil
+}
+
+// pastTime reads such a flag. It is the zero time if the flag is not set.
+func pastTime(c *cli.Context, name string) (time.Time, error) {
+	at, ok := parsePast(c.String(name))
+	if !ok && c.IsSet(name) {
+		return at, usage("--%s %q is not valid: use an age such as 24h, or a time such as 2026-01-31T08:00:00Z", name, c.String(name))
+	}
+	return at, nil
+}

@@ -89,7 +89,7 @@ func addSchema(c *cli.Context) error {
 		return err
 	}
 	return onCluster(func(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-		if err := admin.SetSchema(ctx, s.Config, tag, &outline); err != nil {
+		if err := admin.Open(s.Config, func(d admin.Deployment) error { return d.SetSchema(ctx, tag, &outline) }); err != nil {
 			return err
 		}
 		row := schemaRowOf(schema.Tagged{Tag: tag, Schema: compiled})
@@ -129,7 +129,7 @@ func findSchema(ctx context.Context, s *settings.Settings, tag string) (schema.T
 func deleteSchema(ctx context.Context, c *cli.Context, s *settings.Settings) error {
 	found, err := findSchema(ctx, s, c.Args().First())
 	if err == nil {
-		err = admin.SetSchema(ctx, s.Config, found.Tag, nil)
+		err = admin.Open(s.Config, func(d admin.Deployment) error { return d.SetSchema(ctx, found.Tag, nil) })
 	}
 	if err != nil {
 		return err

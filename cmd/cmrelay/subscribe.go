@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"io"
 	"slices"
 	"strings"
@@ -10,7 +11,9 @@ import (
 
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/subfile"
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
+	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/client"
+	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 
@@ -184,10 +187,21 @@ func deleteCommand() *cli.Command {
 		Name:        "delete",
 		Usage:       "Send a delete request, and wait for the reply",
 		ArgsUsage:   "ID...",
-		Description: examples("cmrelay subscription delete A-10"),
-		Flags:       clusterFlags(timeoutFlag(), outputFlag()),
-		Before:      arguments(1, -1),
+		Description: examples("cmrelay subscription delete A-10", "cmrelay subscription delete --client A"),
+		Flags: clusterFlags(
+			&cli.StringFlag{Name: "client", Usage: "Delete all the subscriptions of this `CLIENT`. It needs cmrelay's own rights"},
+			timeoutFlag(), outputFlag(),
+		),
+		Before: func(c *cli.Context) error {
+			if c.String("client") != "" {
+				return arguments(0, 0)(c)
+			}
+			return arguments(1, -1)(c)
+		},
 		Action: func(c *cli.Context) error {
+			if c.NArg() == 0 {
+				return onCluster(deleteOfClient)(c)
+			}
 			var requests []subscription.Request
 			for _, id := range c.Args().Slice() {
 				requests = append(requests, subscription.Request{Kind: subscription.Delete, ID: id})
@@ -195,6 +209,16 @@ func deleteCommand() *cli.Command {
 			return ask(c, requests)
 		},
 	}
+}
+
+func deleteOfClient(ctx context.Context, c *cli.Context, s *settings.Settings) error {
+	return admin.Connect(ctx, s.Config, func(d admin.Deployment) error {
+		ids, err := d.DeleteSubscriptions(ctx, c.String("client"), false)
+		if err != nil {
+			return err
+		}
+		return printDeleted(c, "", ids)
+	})
 }
 
 // ask sends requests in turn, each within --timeout, and prints each reply.

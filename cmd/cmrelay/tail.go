@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/urfave/cli/v2"
@@ -76,11 +75,8 @@ func rangeFrom(c *cli.Context, fallback string) (records.Range, error) {
 	if from == "start" || from == "beginning" || from == "end" {
 		return records.Range{OnlyNew: from == "end"}, nil
 	}
-	if age, err := time.ParseDuration(from); err == nil {
-		return records.Range{Since: time.Now().Add(-age.Abs())}, nil
-	}
-	since, err := time.Parse(time.RFC3339, from)
-	if err != nil {
+	since, ok := parsePast(from)
+	if !ok {
 		return records.Range{}, usage("--from %q is not valid: use start, end, an age such as 10m, or a time such as 2026-01-31T08:00:00Z", from)
 	}
 	return records.Range{Since: since}, nil

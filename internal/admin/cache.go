@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/audit"
 	"github.com/cmrelay/cmrelay/internal/cache"
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -35,14 +36,16 @@ func (d Deployment) SetDataSync(ctx context.Context, handle string, on bool) (er
 func (d Deployment) SetDataSyncOfAll(ctx context.Context, handles []string, on bool, report func(handle string, err error)) {
 	change, _ := versioned.Marshal(tables.RouteChange{DataSync: &on}) // of one boolean
 	var records, sent []*kafka.Record
+	var entries []audit.Entry
 	for _, id := range handles {
 		if handle := d.Subscriptions.Handle(id); handle == "" || handle == subscription.AnyTarget || len(handle) > maxHandleBytes || !utf8.ValidString(handle) {
 			report(handle, fmt.Errorf("the cm-handle id %.60q is %w: name one device, in at most %d bytes of UTF-8", handle, cache.ErrInvalid, maxHandleBytes))
 		} else {
 			records = append(records, &kafka.Record{Topic: d.Names.RoutesInput(), Key: []byte(handle), Value: change})
+			entries = append(entries, audit.Entry{Action: map[bool]string{true: "cache enable", false: "cache disable"}[on], Subject: handle})
 		}
 	}
-	var err error
+	err := d.Note(ctx, entries...)
 	for some := range slices.Chunk(records, switchesPerWrite) {
 		if err == nil {
 			err = d.Cluster.Write(ctx, some...)
@@ -82,6 +85,9 @@ func (d Deployment) LoadCache(ctx context.Context, handle string, data []byte, s
 	cached := cache.Tree{Handle: handle, Epoch: d.Subscriptions.DataSync([]byte(handle))}
 	if cached.Epoch == 0 {
 		return nil, cache.ErrOff
+	}
+	if err := d.Note(ctx, audit.Entry{Action: "cache load", Subject: handle, Detail: fmt.Sprint(len(data), " bytes")}); err != nil {
+		return nil, err
 	}
 	load, err := d.BeginLoad(ctx, cached, since)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
@@ -24,26 +26,41 @@ type Deployment struct {
 	Cluster       *kafka.Cluster
 	Names         topics.Names
 	Subscriptions *tables.Subscriptions
+	// Source says in the audit trail who makes the changes.
+	Source string
 }
 
-// Visit reads the followed tables to their ends, and calls use with them. It joins no group.
-func Visit(ctx context.Context, cfg settings.Config, use func(Deployment) error) error {
-	cluster, err := connect(ctx, cfg.Connection, cfg.Names)
+// Open is Connect for a job that also works before the first replica has run.
+func Open(cfg settings.Config, use func(Deployment) error) error {
+	cluster, err := kafka.Open(cfg.Connection)
 	if err != nil {
 		return err
 	}
 	defer cluster.Close()
-	d := Deployment{Cluster: cluster, Names: cfg.Names, Subscriptions: tables.NewSubscriptions(cfg.ListKeys)}
-	if err := d.read(ctx, d.Subscriptions.Tables(d.Names)); err != nil {
-		return err
-	}
-	return use(d)
+	return use(Deployment{Cluster: cluster, Names: cfg.Names, Source: commandSource()})
+}
+
+// Visit reads the followed tables to their ends, and calls use with them. It joins no group.
+func Visit(ctx context.Context, cfg settings.Config, use func(Deployment) error) error {
+	return Connect(ctx, cfg, func(d Deployment) error {
+		d.Subscriptions = tables.NewSubscriptions(cfg.ListKeys)
+		if err := d.read(ctx, d.Subscriptions.Tables(d.Names)); err != nil {
+			return err
+		}
+		return use(d)
+	})
+}
+
+// ReadTables gives a copy of some of the followed tables, as they are now.
+func (d Deployment) ReadTables(ctx context.Context, topics ...string) (*tables.Subscriptions, error) {
+	read := tables.NewSubscriptions(path.ListKeys{})
+	return read, d.read(ctx, read.Tables(d.Names).Only(topics...))
 }
 
 // read fills copies of tables up to their present ends.
 func (d Deployment) read(ctx context.Context, followed follow.Tables) error {
 	// A deployment that an earlier release runs lacks the newer tables.
-	found, err := d.Cluster.Describe(ctx, d.Names.SchemasTable(), d.Names.DevicesTable(), d.Names.StreamsTable())
+	found, err := d.Cluster.Describe(ctx, d.Names.SchemasTable(), d.Names.DevicesTable(), d.Names.StreamsTable(), d.Names.ClientsTable(), d.Names.RegistryTable())
 	if err != nil {
 		return err
 	}
@@ -76,11 +93,12 @@ func ReadSubscriptions(ctx context.Context, cfg settings.Config) (read *tables.S
 }
 
 // ReadRegistry is ReadSubscriptions for a job that needs no device or route, which may take long to read.
-func ReadRegistry(ctx context.Context, cfg settings.Config) (*tables.Subscriptions, error) {
-	read := tables.NewSubscriptions(cfg.ListKeys)
-	return read, Connect(ctx, cfg, func(d Deployment) error {
-		return d.read(ctx, slices.DeleteFunc(read.Tables(d.Names), func(t follow.Table) bool { return t.Topic != d.Names.RegistryTable() }))
+func ReadRegistry(ctx context.Context, cfg settings.Config) (read *tables.Subscriptions, err error) {
+	err = Connect(ctx, cfg, func(d Deployment) error {
+		read, err = d.ReadTables(ctx, d.Names.RegistryTable(), d.Names.ClientsTable())
+		return err
 	})
+	return read, err
 }
 
 // ReadSuspensions lists what all replicas hold, as of their last commits.
@@ -113,4 +131,22 @@ func connect(ctx context.Context, conn kafka.Connection, names topics.Names) (*k
 		return nil, err
 	}
 	return cluster, nil
+}
+
+// within does a job with a timeout of its own.
+func within(ctx context.Context, timeout time.Duration, job func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return job(ctx)
+}
+
+// inParts does a job for some items at a time, each time within the timeout.
+func inParts[T any](ctx context.Context, items []T, timeout time.Duration, job func(context.Context, []T) error) error {
+	const partSize = 10_000
+	for part := range slices.Chunk(items, partSize) {
+		if err := within(ctx, timeout, func(ctx context.Context) error { return job(ctx, part) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -4,8 +4,12 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/audit"
 	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/settings"
@@ -18,7 +22,24 @@ func Connect(ctx context.Context, cfg settings.Config, use func(Deployment) erro
 		return err
 	}
 	defer cluster.Close()
-	return use(Deployment{Cluster: cluster, Names: cfg.Names})
+	return use(Deployment{Cluster: cluster, Names: cfg.Names, Source: commandSource()})
+}
+
+// SetDevices is ChangeDevices for a command. Each part of the changes has its own timeout, so that a large import needs no longer one.
+func (d Deployment) SetDevices(ctx context.Context, action string, changes map[string]inventory.Change, timeout time.Duration) error {
+	return inParts(ctx, slices.Sorted(maps.Keys(changes)), timeout, func(ctx context.Context, part []string) error {
+		if err := d.Note(ctx, audit.Entry{Action: action, Subject: audit.Some(part)}); err != nil {
+			return err
+		}
+		return d.ChangeDevices(ctx, func(yield func(string, inventory.Change) bool) {
+			for _, handle := range part {
+				change := changes[handle]
+				if change.Written = time.Now().UnixMilli(); !yield(handle, change) {
+					return
+				}
+			}
+		})
+	})
 }
 
 // ChangeDevices sends changes to the inventory, by cm-handle id, and returns once they count for every later event.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/audit"
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/settings"
@@ -15,22 +16,21 @@ import (
 // SetSchema stores a tag's schema, or deletes it if the outline is nil. The change counts for every later
 // event once this returns, because every replica reads the table to its end before it works on a batch.
 // The table needs no processor, since no row depends on an earlier one.
-func SetSchema(ctx context.Context, cfg settings.Config, tag string, outline *schema.Outline) error {
-	cluster, err := kafka.Open(cfg.Connection)
-	if err != nil {
-		return err
-	}
-	defer cluster.Close()
-	record := &kafka.Record{Topic: cfg.Names.SchemasTable(), Key: []byte(tag)}
+func (d Deployment) SetSchema(ctx context.Context, tag string, outline *schema.Outline) (err error) {
+	record, entry := &kafka.Record{Topic: d.Names.SchemasTable(), Key: []byte(tag)}, audit.Entry{Action: "schema delete", Subject: tag}
 	if outline != nil {
+		entry.Action, entry.Detail = "schema add", fmt.Sprint(len(outline.Modules), " modules")
 		if record.Value, err = versioned.Marshal(schema.Stored{Added: time.Now().UTC(), Outline: *outline}); err != nil {
 			return err
 		}
 	}
-	if err := cluster.Ensure(ctx, cfg.Names.OwnSchemas()); err != nil {
+	if err := d.Cluster.Ensure(ctx, d.Names.OwnSchemas()); err != nil {
 		return err
 	}
-	if err = cluster.WriteLarge(ctx, record); kafka.TooLarge(err) {
+	if err := d.Note(ctx, entry); err != nil {
+		return err
+	}
+	if err = d.Cluster.WriteLarge(ctx, record); kafka.TooLarge(err) {
 		return fmt.Errorf("the schema takes %d bytes: add fewer modules, or raise the topic's max.message.bytes: %w", len(record.Value), err)
 	}
 	return err

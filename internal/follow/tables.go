@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/lovoo/goka/storage"
 
@@ -19,6 +20,11 @@ type Table struct {
 
 // Tables are followed together. Their Offsets have each table's partitions in turn.
 type Tables []Table
+
+// Only gives the tables with these topics.
+func (t Tables) Only(topics ...string) Tables {
+	return slices.DeleteFunc(slices.Clone(t), func(table Table) bool { return !slices.Contains(topics, table.Topic) })
+}
 
 // Brokers tells where partitions end.
 type Brokers interface {

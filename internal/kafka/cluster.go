@@ -18,6 +18,8 @@ const (
 	MaxRecordBytes = 8 << 20
 	// RequestTimeout bounds one request to a broker.
 	RequestTimeout = 10 * time.Second
+	// SafeBatchBytes is under Kafka's default limit for a batch.
+	SafeBatchBytes = 1_000_000
 )
 
 // Record is a Kafka record, with its key and headers as they were written.
@@ -66,6 +68,38 @@ func (c *Cluster) Write(ctx context.Context, records ...*Record) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	return write(ctx, c.client, records...)
+}
+
+// WriteAll is Write for any number of records, in batches of at most limit bytes or of one record.
+func (c *Cluster) WriteAll(ctx context.Context, limit int, records []*Record) error {
+	for len(records) > 0 {
+		n := Fitting(records, limit)
+		if err := c.Write(ctx, records[:n]...); err != nil {
+			return err
+		}
+		records = records[n:]
+	}
+	return nil
+}
+
+// Fitting counts the first records that fit a batch of so many bytes. The very first always does.
+func Fitting(records []*Record, limit int) int {
+	for i, record := range records {
+		if limit -= SizeOf(record); limit < 0 {
+			return max(i, 1)
+		}
+	}
+	return len(records)
+}
+
+// SizeOf is at least what a record takes in a batch.
+func SizeOf(record *Record) int {
+	const recordFraming, headerFraming = 64, 10
+	size := recordFraming + len(record.Key) + len(record.Value)
+	for _, h := range record.Headers {
+		size += len(h.Key) + len(h.Value) + headerFraming
+	}
+	return size
 }
 
 // WriteLarge is Write for one record of any size that its topic takes.

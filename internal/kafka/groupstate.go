@@ -62,6 +62,29 @@ func (c *Cluster) AwaitCommitted(ctx context.Context, group string, record *Reco
 	}
 }
 
+// AwaitEnd returns when a group has committed all that a partition has now. The partition must have no transactions.
+func (c *Cluster) AwaitEnd(ctx context.Context, group string, partition Partition) error {
+	ends, err := c.EndOffsets(ctx, partition)
+	if err != nil || ends[partition] == 0 {
+		return err
+	}
+	return c.AwaitCommitted(ctx, group, &Record{Topic: partition.Topic, Partition: partition.Number, Offset: ends[partition] - 1})
+}
+
+// CommitAll is Commit for a group that never has members. It leaves out those of topics that are gone or forbidden.
+func (c *Cluster) CommitAll(ctx context.Context, group string, offsets kadm.Offsets) error {
+	committed, err := c.admin.CommitOffsets(ctx, group, offsets)
+	committed.Each(func(one kadm.OffsetResponse) {
+		if ReasonFor(one.Err) == "" {
+			err = cmp.Or(err, one.Err)
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("commit for the group %s: %w", group, err)
+	}
+	return nil
+}
+
 // CommittedOffsets gives all that a group has committed. A group that doesn't exist has committed nothing.
 func (c *Cluster) CommittedOffsets(ctx context.Context, group string) (kadm.OffsetResponses, error) {
 	offsets, err := c.admin.FetchOffsets(ctx, group)

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,14 @@ func (c *Cluster) EndOffsets(ctx context.Context, partitions ...Partition) (map[
 	return c.offsets(ctx, atEnd, partitions...)
 }
 
+// SomeEndOffsets is EndOffsets, and leaves out the partitions that have a fault.
+func (c *Cluster) SomeEndOffsets(ctx context.Context, partitions ...Partition) map[Partition]int64 {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	offsets, _ := c.offsets(ctx, atEnd, partitions...)
+	return offsets
+}
+
 // StartOffsets gives, for each partition, the offset of the first record that it still has.
 func (c *Cluster) StartOffsets(ctx context.Context, partitions ...Partition) (map[Partition]int64, error) {
 	return c.offsets(ctx, atStart, partitions...)
@@ -66,18 +75,19 @@ func (c *Cluster) offsets(ctx context.Context, at int64, partitions ...Partition
 	defer cancel()
 	resp, err := req.RequestWith(ctx, c.client)
 	if err != nil {
-		return nil, fmt.Errorf("list the offsets of %s: %w", partitions[0].Topic, err)
+		err = fmt.Errorf("list the offsets of %s: %w", partitions[0].Topic, err)
 	}
-	for _, t := range resp.Topics {
+	for _, t := range cmp.Or(resp, &kmsg.ListOffsetsResponse{}).Topics {
 		for _, p := range t.Partitions {
-			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
-				return nil, fmt.Errorf("list the offsets of %s/%d: %w", t.Topic, p.Partition, err)
+			if fault := kerr.ErrorForCode(p.ErrorCode); fault == nil {
+				offsets[Partition{t.Topic, p.Partition}] = p.Offset
+			} else if err == nil {
+				err = fmt.Errorf("list the offsets of %s/%d: %w", t.Topic, p.Partition, fault)
 			}
-			offsets[Partition{t.Topic, p.Partition}] = p.Offset
 		}
 	}
-	if len(offsets) != len(partitions) {
-		return nil, errors.New("list offsets: the broker left a partition out")
+	if err == nil && len(offsets) != len(partitions) {
+		err = errors.New("list offsets: the broker left a partition out")
 	}
-	return offsets, nil
+	return offsets, err
 }

@@ -37,6 +37,12 @@ func TableReader(client *kgo.Client, partition Partition) *Reader {
 	return &Reader{client: client, partition: partition, decompressor: NewDecompressor(), table: true}
 }
 
+// BoundedReader reads one partition over a client of the caller's, whose kgo.MaxDecompressBatchBytes it keeps to.
+func BoundedReader(client *kgo.Client, partition Partition) *Reader {
+	codecs, _ := client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
+	return &Reader{client: client, partition: partition, decompressor: &Decompressor{codecs: codecs}}
+}
+
 // Chunk is the result of one fetch.
 type Chunk struct {
 	Records []*Record
@@ -100,7 +106,8 @@ func (r *Reader) fetch(ctx context.Context, offset int64, wait time.Duration) (C
 	got, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
 		Offset: offset, IsolationLevel: kgo.ReadCommitted(), Topic: r.partition.Topic, Partition: r.partition.Number,
 	}, raw, r.decompressor, nil)
-	if got.Err != nil && !errors.Is(got.Err, ErrFetchFull) {
+	// A batch that is too large is reported when it comes first.
+	if got.Err != nil && !errors.Is(got.Err, ErrFetchFull) && (next == offset || !errors.Is(got.Err, kgo.ErrMaxDecompress)) {
 		return Chunk{}, got.Err
 	}
 	if r.table && len(raw.RecordBatches) == 0 {

@@ -21,6 +21,8 @@ func (l Loss) Describe(names topics.Names) string {
 		return fmt.Sprintf("%s was deleted, and with it every subscription from before (%s)", l.Topic, when)
 	case l.Kind == TableLost && l.Topic == names.DevicesTable():
 		return fmt.Sprintf("%s was deleted, so no region or property takes the devices from before (%s)", l.Topic, when)
+	case l.Kind == TableLost && l.Topic == names.ClientsTable():
+		return fmt.Sprintf("%s was deleted, so the clients that were registered get nothing (%s)", l.Topic, when)
 	case l.Kind == TableLost:
 		return fmt.Sprintf("%s was deleted, so no subscription or data sync from before takes effect (%s)", l.Topic, when)
 	case l.Kind == HeldExpired && l.HeldFor == "":
@@ -46,7 +48,10 @@ func (l Loss) Remedy(names topics.Names) string {
 	if l.Topic == names.DevicesTable() {
 		return "import the devices again, or let --ncmp-url read them"
 	}
-	return "send the create requests again"
+	if l.Topic == names.ClientsTable() {
+		return "register the clients again, as `cmrelay import` does"
+	}
+	return "send the create requests again, as `cmrelay import` does"
 }
 
 // Summary describes every lost table and the first few other losses, and counts the rest.

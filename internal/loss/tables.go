@@ -27,7 +27,7 @@ func (identity) Format() versioned.Format { return versioned.Format{Version: 1, 
 
 // Tables lists the topics whose loss is noted.
 func Tables(names topics.Names) []string {
-	return []string{names.RegistryTable(), names.RoutesTable(), names.DevicesTable()}
+	return []string{names.RegistryTable(), names.RoutesTable(), names.DevicesTable(), names.ClientsTable()}
 }
 
 func idOf(topic kafka.Topic) string {

@@ -114,7 +114,9 @@ func (r *Replica) SetDataSync(ctx context.Context, handle string, on bool) error
 	if err := now.catchUp(ctx); err != nil { // It may be the alternate id of a new device.
 		return err
 	}
-	return now.deployment().SetDataSync(ctx, handle, on)
+	d := now.deployment()
+	d.Source = "a replica's HTTP route"
+	return d.SetDataSync(ctx, handle, on)
 }
 
 // freshCache gives the tables and the store, with all that was applied before the call if Kafka answers within a moment.

@@ -15,7 +15,6 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/ncmp"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
-	"github.com/cmrelay/cmrelay/processor"
 )
 
 const (
@@ -39,29 +38,16 @@ func (r *Replica) readNCMP(ctx context.Context, now *running) {
 	n := &ncmpReader{Replica: r, now: now}
 	n.inventory = ncmp.Inventory{Client: r.ncmp, Known: now.env.Subscriptions, Write: n.writeDevices, Log: r.log}
 	n.schemas = ncmp.Schemas{Client: r.ncmp, Known: now.env.Subscriptions, Store: n.storeSchema, Log: r.log}
-	for range every(ctx, ncmpLookInterval) {
-		if now.loaded() != nil || !now.keepsInventory() {
-			continue
-		}
-		turn, end := context.WithCancel(ctx)
+	now.whileOwning(ctx, now.env.Names.DevicesGroup(), func(ctx context.Context) {
 		var work sync.WaitGroup
-		work.Go(func() { n.readInventory(turn) })
-		work.Go(func() { n.fetchSchemas(turn) })
-		for kafka.Sleep(ctx, ncmpLookInterval) && now.keepsInventory() { //nolint:revive // It only waits.
-		}
-		end()
+		work.Go(func() { n.readInventory(ctx) })
+		work.Go(func() { n.fetchSchemas(ctx) })
 		work.Wait()
-	}
-}
-
-func (now *running) keepsInventory() bool {
-	return slices.ContainsFunc(now.processors, func(p processor.Processor) bool {
-		return p.Group.Name() == now.env.Names.DevicesGroup() && len(p.Group.Partitions()) > 0
 	})
 }
 
 func (now *running) deployment() admin.Deployment {
-	return admin.Deployment{Cluster: now.env.Cluster, Names: now.env.Names, Subscriptions: now.env.Subscriptions}
+	return admin.Deployment{Cluster: now.env.Cluster, Names: now.env.Names, Subscriptions: now.env.Subscriptions, Source: "a replica"}
 }
 
 func (now *running) catchUp(ctx context.Context) error {
@@ -176,7 +162,7 @@ func (n *ncmpReader) storeSchema(ctx context.Context, tag string, outline schema
 	if err := n.now.catchUp(ctx); err != nil || !slices.Contains(n.now.env.Subscriptions.TagsWithoutSchema(), tag) {
 		return err
 	}
-	err := admin.SetSchema(ctx, n.cfg, tag, &outline)
+	err := n.now.deployment().SetSchema(ctx, tag, &outline)
 	if kafka.TooLarge(err) {
 		return fmt.Errorf("%w: %w", ncmp.ErrUnusable, err)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -73,6 +74,12 @@ func (r *Replica) runOnce(ctx context.Context) error {
 	if r.cfg.Roles.Subscriptions {
 		group.Go(func() error { now.tidy(runCtx); return nil })
 	}
+	if r.cfg.Roles.Subscriptions && r.cfg.Names.ClientRequest != "" {
+		group.Go(func() error {
+			now.whileOwning(runCtx, r.cfg.Names.RegistryGroup(), func(ctx context.Context) { processor.ReadClientRequests(ctx, now.env) })
+			return nil
+		})
+	}
 	if now.env.Lifecycle != nil {
 		group.Go(func() error { r.followLifecycle(runCtx, now); return nil })
 	}
@@ -95,7 +102,7 @@ func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, 
 	cfg := r.cfg
 	now := &running{env: processor.Env{
 		Cluster: cluster, Goka: gokaclient.New(cluster, r.log), Names: cfg.Names, Subscriptions: tables.NewSubscriptions(cfg.ListKeys), Metrics: r.metrics, Log: r.log,
-		SessionTimeout: cfg.SessionTimeout, InstanceID: cfg.InstanceID,
+		SessionTimeout: cfg.SessionTimeout, InstanceID: cfg.InstanceID, RegisteredOnly: cfg.RegisteredOnly,
 	}}
 	now.followed = now.env.Subscriptions.Tables(cfg.Names)
 	if cfg.Names.Lifecycle != "" {
@@ -127,6 +134,9 @@ func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, 
 		add(processor.NewRegistry(now.env))
 		add(processor.NewRoutes(now.env))
 		add(processor.NewDevices(now.env))
+		if cfg.Names.ClientRequest != "" {
+			add(processor.NewReplies(now.env))
+		}
 	}
 	if cfg.Roles.Cache {
 		now.cache.Store(&runningCache{problem: errors.New("starting")})
@@ -196,6 +206,26 @@ func (now *running) logWhenReady(ctx context.Context) {
 				"subscriptions", len(now.env.Subscriptions.List()), "cm_handles", now.env.Subscriptions.Handles())
 			return
 		}
+	}
+}
+
+// whileOwning runs work whenever this replica has the one partition of a group's input. So the brokers choose who does.
+func (now *running) whileOwning(ctx context.Context, group string, work func(context.Context)) {
+	const lookInterval = 250 * time.Millisecond
+	owns := func() bool {
+		return slices.ContainsFunc(now.processors, func(p processor.Processor) bool { return p.Group.Name() == group && len(p.Group.Partitions()) > 0 })
+	}
+	for range every(ctx, lookInterval) {
+		if now.loaded() != nil || !owns() {
+			continue
+		}
+		turn, end := context.WithCancel(ctx)
+		var working sync.WaitGroup
+		working.Go(func() { work(turn) })
+		for kafka.Sleep(ctx, lookInterval) && owns() { //nolint:revive // It only waits.
+		}
+		end()
+		working.Wait()
 	}
 }
 

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
@@ -28,7 +29,7 @@ func (now *running) tidy(ctx context.Context) {
 			continue
 		}
 		ids, devices := client.StaleRows(names.RegistryTable()), client.StaleRows(names.DevicesTable())
-		ids = append(ids, now.env.Subscriptions.Streams().Stop(at)...)
+		ids = slices.Concat(ids, now.env.Subscriptions.Streams().Stop(at), now.env.Subscriptions.Ungranted())
 		if at.Sub(start) > forgetAfter {
 			ids = append(ids, now.env.Subscriptions.Untidy(at)...)
 			devices = append(devices, now.env.Subscriptions.ForgottenDevices(at)...)
@@ -48,7 +49,7 @@ func (now *running) tidy(ctx context.Context) {
 }
 
 func (now *running) askToTidy(ctx context.Context, records []*kafka.Record) {
-	if err := now.env.Cluster.Write(ctx, records...); err != nil && ctx.Err() == nil {
+	if err := now.env.Cluster.WriteAll(ctx, kafka.SafeBatchBytes, records); err != nil && ctx.Err() == nil {
 		now.env.Log.Warn("tidying the tables", "error", err)
 	}
 }

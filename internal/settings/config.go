@@ -21,6 +21,8 @@ type Config struct {
 	TellPlugins string
 	Plugins     []string
 
+	RegisteredOnly bool
+
 	Notifications, ExactlyOnce  bool
 	Concurrency, MaxPollRecords int
 	TransactionIDPrefix         string

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// firstLimit is the bytes of a batch, under Kafka's default limit. It is halved while the client's topic refuses that.
-	firstLimit = 1_000_000
+	// firstLimit is the bytes of a batch. It is halved while the client's topic refuses that.
+	firstLimit = kafka.SafeBatchBytes
 	leastLimit = 1_000
 	// longestWait is how long a client waits for the forwarder before it looks whether it has other work.
 	longestWait = 30 * time.Second
@@ -158,21 +158,10 @@ func (c *client) writeStreams(ctx context.Context, rows ...*kafka.Record) error 
 	if !c.Leading() {
 		return errNotLeading
 	}
-	if err := c.writeAll(ctx, rows); err != nil {
+	if err := c.Cluster.WriteAll(ctx, firstLimit, rows); err != nil {
 		return err
 	}
 	return c.followed.CatchUp(ctx, c.Cluster)
-}
-
-// writeAll writes small records of our own, outside any transaction.
-func (c *client) writeAll(ctx context.Context, records []*kafka.Record) error {
-	const perWrite = 500 // Even with the longest ids, so many fit Kafka's default limit for a batch.
-	for some := range slices.Chunk(records, perWrite) {
-		if err := c.Cluster.Write(ctx, some...); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // setRow changes the client's row in the streams table. It keeps only what concerns a subscription that is wanted.

@@ -168,7 +168,15 @@ func (c *client) turnOnDataSync(ctx context.Context, handles []string) error {
 	for _, handle := range handles {
 		records = append(records, &kafka.Record{Topic: c.Names.RoutesInput(), Key: []byte(handle), Value: on})
 	}
-	return c.writeAll(ctx, records)
+	for some := range slices.Chunk(records, unitRows) { // Other clients' replies wait behind these.
+		if err := c.Cluster.WriteAll(ctx, firstLimit, some); err != nil {
+			return err
+		}
+		if err := c.Cluster.AwaitCommitted(ctx, c.Names.RoutesGroup(), some[len(some)-1]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *client) writeChanges(ctx context.Context, changes []change) (err error) {
@@ -185,6 +193,9 @@ func (c *client) writeChanges(ctx context.Context, changes []change) (err error)
 func (c *client) writeSome(ctx context.Context, changes []change) ([]change, error) {
 	c.writer.turn.Lock()
 	defer c.writer.turn.Unlock()
+	if err := c.followed.CatchUp(ctx, c.Cluster); err != nil { // A grant that has narrowed counts at once.
+		return nil, err
+	}
 	var u unit
 	var skips []*kafka.Record
 	var snapshots []string

@@ -154,7 +154,7 @@ func (c *client) synced(s stream.Subscription) stream.Notice {
 		}
 	}
 	slices.Sort(notice.Missing)
-	for all := len(notice.Missing); len(notice.Missing) > 0 && sizeOf(notice.Record()) > c.limit; {
+	for all := len(notice.Missing); len(notice.Missing) > 0 && kafka.SizeOf(notice.Record()) > c.limit; {
 		notice.Missing, notice.MissingCount = notice.Missing[:len(notice.Missing)/2], all
 	}
 	return notice

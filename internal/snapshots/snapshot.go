@@ -34,7 +34,7 @@ func (c *client) snapshot(ctx context.Context, handle string, next *deviceRow) (
 			next.Epoch, next.Load = 0, 0 // The tables have changed since the plan.
 			return nil, nil, nil
 		}
-		parts, ordered, err := cut(data, device, model, c.limit-sizeOf(stream.SnapshotRecord(handle, nil, 1e6, 1e6)))
+		parts, ordered, err := cut(data, device, model, c.limit-kafka.SizeOf(stream.SnapshotRecord(handle, nil, 1e6, 1e6)))
 		if next.TooLarge = err != nil || c.tooLarge[handle]; next.TooLarge {
 			c.Log.Error("a snapshot is too large for its topic, even in parts", "client", c.name, "cm_handle", handle, "bytes", len(data))
 			return stream.Gaps(next.Notified, handle, stream.TooLarge), nil, nil

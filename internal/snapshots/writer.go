@@ -16,8 +16,6 @@ const (
 	// writeTimeout bounds one batch, for which the other clients' snapshots wait.
 	writeTimeout       = 5 * time.Second
 	transactionTimeout = time.Minute
-	// recordOverhead is at least what framing adds to a record.
-	recordOverhead = 64
 )
 
 var (
@@ -42,15 +40,7 @@ type unit struct {
 
 func (u *unit) add(topic string, partition int, record *kafka.Record) {
 	record.Topic, record.Partition = topic, int32(partition)
-	u.records, u.bytes = append(u.records, record), u.bytes+sizeOf(record)
-}
-
-func sizeOf(record *kafka.Record) int {
-	size := recordOverhead + len(record.Key) + len(record.Value)
-	for _, h := range record.Headers {
-		size += len(h.Key) + len(h.Value) + 4
-	}
-	return size
+	u.records, u.bytes = append(u.records, record), u.bytes+kafka.SizeOf(record)
 }
 
 // refusal is a batch that was too large for its topic.
@@ -132,10 +122,7 @@ func (w *writer) write(ctx context.Context, u unit, limit int) error {
 // send has one batch under way at a time, so that a refused record is never overtaken.
 func (w *writer) send(ctx context.Context, records []*kafka.Record, limit int) error {
 	for len(records) > 0 {
-		n, size := 1, sizeOf(records[0])
-		for ; n < len(records) && size+sizeOf(records[n]) <= limit; n++ {
-			size += sizeOf(records[n])
-		}
+		n := kafka.Fitting(records, limit)
 		if err := ctx.Err(); err != nil || !w.Leading() {
 			return errors.Join(err, errNotLeading)
 		}
@@ -153,7 +140,7 @@ func (w *writer) send(ctx context.Context, records []*kafka.Record, limit int) e
 			err = fmt.Errorf("write to %s: %w", records[0].Topic, err)
 		}
 		switch {
-		case kafka.TooLarge(err) && size > limit:
+		case kafka.TooLarge(err) && kafka.SizeOf(records[0]) > limit:
 			return refusal{err, records[0]}
 		case kafka.TooLarge(err):
 			return refusal{error: err}

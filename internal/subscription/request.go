@@ -64,6 +64,8 @@ type Reply struct {
 	Warning string `json:"warning,omitempty"`
 	// EventID is the request's, so that a client can tell this reply from an older one for the same id.
 	EventID string `json:"eventId,omitempty"`
+	// Client is set if the reply goes to that client's own response topic.
+	Client string `json:"client,omitempty"`
 }
 
 // Reason is the code in a refusal's ce_reason.
@@ -79,6 +81,8 @@ const (
 	DuplicateID    Reason = "duplicate-id"
 	UnknownID      Reason = "unknown-id"
 	TooLarge       Reason = "too-large"
+	Forbidden      Reason = "forbidden"
+	OverQuota      Reason = "over-quota"
 )
 
 // Refusal says why a request was not taken. Detail is a sentence that says what to change.

@@ -19,7 +19,7 @@ const (
 	Suspended = "suspended"
 )
 
-// Client is a client that has subscriptions or held events.
+// Client is a client that is registered, or has subscriptions or held events.
 type Client struct {
 	Name          string    `json:"client"`
 	Topic         string    `json:"topic"`
@@ -45,6 +45,9 @@ func clientsOf(ctx context.Context, cfg settings.Config, subscriptions *tables.S
 		return nil, err
 	}
 	byTopic := map[string]Client{}
+	for _, name := range subscriptions.RegisteredClients() {
+		byTopic[cfg.Names.ClientTopic(name)] = Client{Name: name, Topic: cfg.Names.ClientTopic(name), State: Active}
+	}
 	for _, s := range subscriptions.List() {
 		if s.Job.Clientless() {
 			continue
@@ -59,7 +62,7 @@ func clientsOf(ctx context.Context, cfg settings.Config, subscriptions *tables.S
 		return nil, err
 	}
 	for topic, client := range byTopic {
-		if found[topic].Fault() == kafka.ReasonMissing {
+		if found[topic].Fault() == kafka.ReasonMissing && client.Subscriptions > 0 {
 			client.State, client.Reason = Suspended, kafka.ReasonMissing
 			byTopic[topic] = client
 		}

@@ -23,6 +23,8 @@ type Names struct {
 	Lifecycle    string // empty when it is off
 
 	PluginRequest, PluginResponse string
+	// ClientRequest and ClientResponse are templates too. ClientRequest is empty when clients have no such topics.
+	ClientRequest, ClientResponse string
 }
 
 // RequestsGroup is the consumer group that reads the subscription topic.
@@ -76,6 +78,21 @@ func (n Names) StreamsTable() string { return n.Group + "-streams-table" }
 // SnapshotsTable holds what each client has been told in snapshots and notices.
 func (n Names) SnapshotsTable() string { return n.Group + "-snapshots-table" }
 
+// ClientsTable holds one row for each registered client.
+func (n Names) ClientsTable() string { return n.Group + "-clients-table" }
+
+// ClientRequestsGroup has the offsets of the clients' own request topics.
+func (n Names) ClientRequestsGroup() string { return n.Group + "-client-requests" }
+
+// RepliesGroup is the consumer group that writes to the clients' own response topics.
+func (n Names) RepliesGroup() string { return n.Group + "-replies" }
+
+// RepliesInput holds the replies for the clients' own response topics.
+func (n Names) RepliesInput() string { return n.RepliesGroup() + "-input" }
+
+// Audit holds the audit trail.
+func (n Names) Audit() string { return n.Group + "-audit" }
+
 // DeadLetters holds records that could not be read or delivered.
 func (n Names) DeadLetters() string { return n.Group + "-dead-letters" }
 
@@ -114,15 +131,29 @@ func (n Names) Given() []string {
 func (n Names) ownNames() []string {
 	return []string{
 		n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.CacheInput(), n.CacheTable(), n.NCMPReads(),
-		n.StreamsTable(), n.SnapshotsTable(),
+		n.StreamsTable(), n.SnapshotsTable(), n.ClientsTable(), n.RepliesInput(), n.Audit(),
 		n.DeadLetters(), n.Held(), n.Split(), n.Replayed(), n.Losses(), n.SchemasTable(), n.DevicesInput(), n.DevicesTable(),
 		n.PluginsInput(), n.PluginsTable(),
 	}
 }
 
 // ClientTopic is the topic of a client.
-func (n Names) ClientTopic(client string) string {
-	return strings.Replace(n.Client, placeholder, client, 1)
+func (n Names) ClientTopic(client string) string { return fill(n.Client, client) }
+
+// ClientRequestTopic is a registered client's own topic for requests.
+func (n Names) ClientRequestTopic(client string) string { return fill(n.ClientRequest, client) }
+
+// ClientResponseTopic is where the replies to those go.
+func (n Names) ClientResponseTopic(client string) string { return fill(n.ClientResponse, client) }
+
+func fill(template, client string) string { return strings.Replace(template, placeholder, client, 1) }
+
+// templates lists those that are in use.
+func (n Names) templates() []string {
+	if n.ClientRequest == "" {
+		return []string{n.Client}
+	}
+	return []string{n.Client, n.ClientRequest, n.ClientResponse}
 }
 
 // ClientOf is the client whose topic this is, if it is a client's topic.
@@ -134,8 +165,13 @@ func (n Names) ClientOf(topic string) (string, bool) {
 }
 
 // ClientIn is the part of a topic's name where a client's would be, or "". It is quicker than ClientOf, and checks nothing.
-func (n Names) ClientIn(topic string) string {
-	prefix, suffix, _ := strings.Cut(n.Client, placeholder)
+func (n Names) ClientIn(topic string) string { return clientIn(n.Client, topic) }
+
+// ClientInRequestTopic is ClientIn for a client's own request topic.
+func (n Names) ClientInRequestTopic(topic string) string { return clientIn(n.ClientRequest, topic) }
+
+func clientIn(template, topic string) string {
+	prefix, suffix, _ := strings.Cut(template, placeholder)
 	rest, hasPrefix := strings.CutPrefix(topic, prefix)
 	if client, hasSuffix := strings.CutSuffix(rest, suffix); hasPrefix && hasSuffix {
 		return client
@@ -157,15 +193,27 @@ func (n Names) Label(topic string) string {
 	return "(" + topic + ")"
 }
 
-// CheckClient says why a client can't have a topic, or returns nil.
+// CheckClient says why a client can't have its topics, or returns nil.
 func (n Names) CheckClient(client string) error {
-	topic := n.ClientTopic(client)
+	for _, template := range n.templates() {
+		if err := n.checkClientTopic(template, fill(template, client)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n Names) checkClientTopic(template, topic string) error {
 	// All of "<group>-" is kept for later releases, unless the operator put the clients there.
-	ours := strings.HasPrefix(topic, n.Group+"-") && !strings.HasPrefix(n.Client, n.Group+"-")
+	ours := strings.HasPrefix(topic, n.Group+"-") && !strings.HasPrefix(template, n.Group+"-")
+	// Where two templates give one name, the longer has it.
+	anothers := slices.ContainsFunc(n.templates(), func(other string) bool {
+		return other != template && len(other) >= len(template) && clientIn(other, topic) != ""
+	})
 	switch {
 	case !legal(topic):
 		return fmt.Errorf("%q is not a legal topic name: use at most 249 letters, digits, '.', '_' and '-'", topic)
-	case ours, strings.HasPrefix(topic, "__"), slices.Contains(n.ownNames(), topic), slices.Contains(n.Given(), topic), topic == n.Lifecycle,
+	case ours, anothers, strings.HasPrefix(topic, "__"), slices.Contains(n.ownNames(), topic), slices.Contains(n.Given(), topic), topic == n.Lifecycle,
 		topic == n.PluginRequest, topic == n.PluginResponse:
 		return fmt.Errorf("the topic %q is reserved: choose another client name", topic)
 	}
@@ -177,8 +225,15 @@ func (n Names) Check() error {
 	if n.Group == "" {
 		return fmt.Errorf("--group is empty")
 	}
-	if strings.Count(n.Client, placeholder) != 1 || !legal(n.ClientTopic("a")) {
-		return fmt.Errorf("--client-topic %q must be a topic name with %s in it once", n.Client, placeholder)
+	templates := n.templates()
+	for i, template := range templates {
+		flag := [...]string{"--client-topic", "--client-request-topic", "--client-response-topic"}[i]
+		if strings.Count(template, placeholder) != 1 || !legal(fill(template, "a")) {
+			return fmt.Errorf("%s %q must be a topic name with %s in it once", flag, template, placeholder)
+		}
+		if slices.Contains(templates[:i], template) {
+			return fmt.Errorf("%s %q is set for another purpose too: give each its own", flag, template)
+		}
 	}
 	all := append(n.Given(), n.ownNames()...)
 	for i, topic := range all {

@@ -21,7 +21,8 @@ func (n Names) Own() []kafka.OwnTopic {
 		{Name: n.RegistryTable(), Partitions: 1, Compacted: true},
 		{Name: n.RoutesInput(), Partitions: 1, Exact: true, Retention: week},
 		{Name: n.RoutesTable(), Partitions: 1, Compacted: true},
-		n.OwnSchemas(),
+		n.OwnSchemas(), n.OwnClients(), n.OwnAudit(),
+		{Name: n.RepliesInput(), Partitions: 1, Retention: week},
 		{Name: n.DevicesInput(), Partitions: 1, Exact: true, Retention: week},
 		{Name: n.DevicesTable(), Partitions: 1, Compacted: true},
 		{Name: n.StreamsTable(), Partitions: 1, Compacted: true},
@@ -35,6 +36,16 @@ func (n Names) Own() []kafka.OwnTopic {
 // OwnSchemas is the schemas table, which a command may have to make before any replica has.
 func (n Names) OwnSchemas() kafka.OwnTopic {
 	return kafka.OwnTopic{Name: n.SchemasTable(), Partitions: 1, Compacted: true}
+}
+
+// OwnClients is the clients table, which a command may have to make too.
+func (n Names) OwnClients() kafka.OwnTopic {
+	return kafka.OwnTopic{Name: n.ClientsTable(), Partitions: 1, Compacted: true}
+}
+
+// OwnAudit is the audit trail, which a command may have to make too.
+func (n Names) OwnAudit() kafka.OwnTopic {
+	return kafka.OwnTopic{Name: n.Audit(), Partitions: 1, Retention: 53 * week}
 }
 
 // OwnNCMPReads is made only by a replica that reads NCMP.

@@ -65,12 +65,14 @@ func (c *Compiler) ScopeWithout(filters []string, excluded Operations) (*Scope, 
 type Entry struct {
 	Client, Subscription string
 	Scope                *Scope
+	Role                 Role
 }
 
 // clientScope is the part of an Entry that matching needs. It is interned, so that it takes one word in a route.
 type clientScope struct {
 	client string
 	scope  *Scope
+	role   Role
 }
 
 // Route is the subscribers of one cm-handle.
@@ -92,13 +94,13 @@ func (c *Compiler) Route(entries []Entry) *Route {
 	}
 	clientScopes := make([]unique.Handle[clientScope], len(entries))
 	for i, entry := range entries {
-		clientScopes[i] = unique.Make(clientScope{entry.Client, entry.Scope})
+		clientScopes[i] = unique.Make(clientScope{entry.Client, entry.Scope, entry.Role})
 	}
 	slices.SortFunc(clientScopes, func(a, b unique.Handle[clientScope]) int {
 		if order := strings.Compare(a.Value().client, b.Value().client); order != 0 {
 			return order
 		}
-		return cmp.Compare(a.Value().scope.id, b.Value().scope.id)
+		return cmp.Or(cmp.Compare(a.Value().scope.id, b.Value().scope.id), cmp.Compare(a.Value().role, b.Value().role))
 	})
 	if clientScopes = slices.Compact(clientScopes); len(clientScopes) <= maxSmallRoute {
 		return &Route{compiler: c, clientScopes: clientScopes}

@@ -78,7 +78,7 @@ func (r *Route) only(client string) *Route {
 	var entries []Entry
 	for _, one := range all {
 		if one.Value().client == client {
-			entries = append(entries, Entry{Client: client, Scope: one.Value().scope})
+			entries = append(entries, Entry{Client: client, Scope: one.Value().scope, Role: one.Value().role})
 		}
 	}
 	return r.compiler.Route(entries)

@@ -15,6 +15,8 @@ type Subscriber struct {
 	Filters              []string // none is every path
 	// Elsewhere is set if the subscription does not cover the cm-handle. Its client is still listed.
 	Elsewhere bool
+	// Denied is set if the client's grant does not cover the cm-handle.
+	Denied bool
 }
 
 // Explanation tells what the forwarder does with one event. Its strings hold users' text, unescaped.
@@ -61,13 +63,13 @@ func Explain(device Device, value []byte, subscribers []Subscriber) Explanation 
 	for _, edit := range event.Edits() {
 		x.Edits = append(x.Edits, ExplainedEdit{edit.Operation, edit.Target})
 	}
-	byClient := map[string][]string{}
+	byClient, denied := map[string][]string{}, map[string]bool{}
 	for _, s := range subscribers {
 		ids := byClient[s.Client]
 		if !s.Elsewhere {
 			ids = append(ids, s.Subscription)
 		}
-		byClient[s.Client] = ids
+		byClient[s.Client], denied[s.Client] = ids, denied[s.Client] || s.Denied
 	}
 	var m Matcher
 	for _, client := range slices.Sorted(maps.Keys(byClient)) {
@@ -75,6 +77,8 @@ func Explain(device Device, value []byte, subscribers []Subscriber) Explanation 
 		slices.Sort(ids)
 		v := Verdict{Client: client, Subscriptions: slices.Compact(ids), Outcome: Nothing}
 		switch {
+		case denied[client]:
+			v.Reason = "its grant does not cover this cm-handle"
 		case len(ids) == 0 || device.Only(client).Unsubscribed():
 			v.Reason = "none of its subscriptions covers this cm-handle"
 		case x.Unreadable != "":
@@ -100,7 +104,12 @@ func (m *Matcher) explain(v *Verdict, device Device, value []byte) {
 			v.Outcome, v.Copy = CutValue, c.Value
 		}
 	}
-	hitIDs := m.hitIDsOf(m.byClient)
+	var hitIDs []int32
+	var narrowed bool
+	if subscribed := m.byClient; len(subscribed) > 0 {
+		subscribed, narrowed = m.applyGrant(subscribed)
+		hitIDs = m.hitIDsOf(nil, subscribed)
+	}
 	for i := range int32(len(event.Edits())) {
 		var own []int32
 		own, hitIDs = m.splitHitIDs(hitIDs, i)
@@ -111,6 +120,14 @@ func (m *Matcher) explain(v *Verdict, device Device, value []byte) {
 		if guesses := m.guesses(e, outcome, own); len(guesses) > 0 {
 			verdict.Guess = true
 			verdict.Reason += "; this rests on a guess, as no schema says " + strings.Join(guesses, ", or ")
+		}
+		if narrowed && outcome != Nothing {
+			granted, _ := m.splitHitIDs(m.skipTo(m.grantedIDs, i), i)
+			if allowed := m.decide(i, granted); allowed == Nothing || len(copies) == 0 {
+				verdict = EditVerdict{Outcome: Nothing, Reason: "it is subscribed, but outside the client's grant"}
+			} else if allowed != Whole {
+				verdict.Outcome, verdict.Reason = allowed, verdict.Reason+"; the client's grant cuts the value"
+			}
 		}
 		v.Edits = append(v.Edits, verdict)
 	}

@@ -72,7 +72,7 @@ func explain(t *testing.T, value []byte, subscribers []Subscriber) Explanation {
 			t.Fatal(err)
 		}
 		if !s.Elsewhere {
-			entries = append(entries, Entry{s.Client, s.Subscription, scope})
+			entries = append(entries, Entry{Client: s.Client, Subscription: s.Subscription, Scope: scope})
 		}
 	}
 	return Explain(Device{Named: compiler.Route(entries)}, value, subscribers)

@@ -12,6 +12,7 @@ import (
 type scopeHits struct {
 	// hitIDs are indexes into walker.hits, in the order of their edits.
 	hitIDs []int32
+	scope  *Scope
 	// value is the copy for the clients that have hits in this scope only. It is written once for all of them.
 	value   []byte
 	written bool
@@ -22,6 +23,7 @@ type clientHits struct {
 	client string
 	// scopeHits is an index into grouping.byScope.
 	scopeHits int32
+	role      Role
 }
 
 // grouping is the reusable memory in which hits are grouped by scope, and then by client.
@@ -91,7 +93,7 @@ func (m *Matcher) matchRoute(r *Route) {
 			scopes[i], byScope[i] = cs.scope, m.walkScope(cs.scope)
 		}
 		if byScope[i] != noHits {
-			m.byClient = append(m.byClient, clientHits{cs.client, byScope[i]})
+			m.byClient = append(m.byClient, clientHits{cs.client, byScope[i], cs.role})
 		}
 	}
 }
@@ -113,7 +115,7 @@ func (m *Matcher) addScopeHits(firstID int, scope *Scope) int32 {
 	if firstID == len(m.hitIDs) {
 		return noHits
 	}
-	m.byScope = append(m.byScope, scopeHits{hitIDs: m.hitIDs[firstID:]})
+	m.byScope = append(m.byScope, scopeHits{hitIDs: m.hitIDs[firstID:], scope: scope})
 	return int32(len(m.byScope) - 1)
 }
 
@@ -128,7 +130,8 @@ func (m *Matcher) matchLargeRoute(c *largeRoute, merged *trie) {
 	}
 	slices.Sort(m.matchedClients)
 	for _, h := range m.matchedClients {
-		m.byClient = append(m.byClient, clientHits{c.clientScopes[h.first()].Value().client, h.second()})
+		cs := c.clientScopes[h.first()].Value()
+		m.byClient = append(m.byClient, clientHits{cs.client, h.second(), cs.role})
 	}
 }
 

@@ -39,6 +39,7 @@ type Matcher struct {
 	cutter cutter
 	spans  []jsontree.Span
 	joined []int32
+	granting
 
 	copies  []Copy
 	cuts    orderedMap[[]byte] // this event's cut values, by their spans
@@ -96,9 +97,17 @@ func (m *Matcher) Release() {
 // copyFor adds the copy for one client's hits, if the client gets any. Clients with the same single scope share the work.
 func (m *Matcher) copyFor(byClient []clientHits) {
 	client, whole := byClient[0].client, m.walker.event.Bytes()
-	shared := &m.byScope[byClient[0].scopeHits]
-	if len(byClient) > 1 {
-		shared = &scopeHits{hitIDs: m.hitIDsOf(byClient)}
+	subscribed, narrowed := m.applyGrant(byClient)
+	if len(subscribed) == 0 {
+		return
+	}
+	shared := &m.byScope[subscribed[0].scopeHits]
+	if len(subscribed) > 1 || narrowed {
+		m.joined = m.hitIDsOf(m.joined, subscribed)
+		shared = &scopeHits{hitIDs: m.joined}
+	}
+	if narrowed && !m.narrow(shared) {
+		shared.value, shared.written = m.cutTwice(subscribed), true
 	}
 	size := len(shared.value)
 	if !shared.written {
@@ -139,15 +148,16 @@ func (m *Matcher) cutSize() int {
 	return len(event.Bytes()) - cut
 }
 
-// hitIDsOf joins the hits of one client's scopes, in the order of their edits.
-func (m *Matcher) hitIDsOf(byClient []clientHits) []int32 {
-	m.joined = m.joined[:0]
-	for _, c := range byClient {
-		m.joined = append(m.joined, m.byScope[c.scopeHits].hitIDs...)
+// hitIDsOf joins the hits of some scopes, in the order of their edits. It reuses the memory of joined.
+func (m *Matcher) hitIDsOf(joined []int32, scopes []clientHits) []int32 {
+	joined = joined[:0]
+	for _, c := range scopes {
+		joined = append(joined, m.byScope[c.scopeHits].hitIDs...)
 	}
-	hits := m.walker.hits
-	slices.SortFunc(m.joined, func(a, b int32) int { return cmp.Compare(hits[a].edit, hits[b].edit) })
-	return m.joined
+	if hits := m.walker.hits; len(scopes) > 1 {
+		slices.SortFunc(joined, func(a, b int32) int { return cmp.Compare(hits[a].edit, hits[b].edit) })
+	}
+	return joined
 }
 
 // write returns the event without m.spans, which has at most size bytes. Equal cuts of one event share their bytes.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
@@ -271,13 +272,67 @@ func checkModel(t *testing.T, c *Compiler, layouts ...shape) {
 		if !maps.Equal(merged, copies) {
 			t.Fatalf("seed %d: merged indexes give\n%v\nand not\n%v", seed, merged, copies)
 		}
+		checkGrant(t, &m, g, event, edits, filters, Device{Schema: s}, c, entries, outcomes)
 		m.Release()
 	}
-	if min(outcomes[none], outcomes[whole], outcomes["cut"]) < 1000 {
+	if min(outcomes[none], outcomes[whole], outcomes["cut"]) < 1000 || outcomes["narrowed"] < 500 || outcomes["cut twice"] < 50 {
 		t.Errorf("the generator is lopsided: %v", outcomes)
 	}
 	if m.Counts.UnknownNodes > 0 {
 		t.Errorf("%d edits had nodes that the schemas lack", m.Counts.UnknownNodes)
 	}
 	t.Log(outcomes)
+}
+
+// checkGrant gives all clients one grant. Each must then get what its filters take of the leaves that the grant takes.
+func checkGrant(t *testing.T, m *Matcher, g *generator, event *notification.Event, edits []modelEdit, filters map[string][][]modelStep,
+	device Device, c *Compiler, entries [2][]Entry, outcomes map[string]int,
+) {
+	grant := [][]modelStep{g.filter(), g.filter(), g.filter()}
+	texts := []string{g.spell(grant[0]), g.spell(grant[1]), g.spell(grant[2])}
+	device.Named = c.Route([]Entry{entryOf(t, c, "grant", texts...)})
+	allowed := editsIn(t, byClient(m.match(event, device))["grant"])
+	device.Named, device.Any = c.Route(entries[0]), c.Route(entries[1])
+	free := byClient(m.match(event, device))
+
+	for _, route := range entries {
+		for i := range route {
+			route[i].Role = Limited
+		}
+	}
+	for _, client := range slices.Sorted(maps.Keys(filters)) {
+		for _, some := range [][]string{texts[:1], texts[1:]} {
+			entry, route := entryOf(t, c, client, some...), g.IntN(2)
+			entry.Role = Granted
+			entries[route] = append(entries[route], entry)
+		}
+	}
+	device.Named, device.Any, m.second = c.Route(entries[0]), c.Route(entries[1]), nil
+	copies := byClient(m.match(event, device))
+	if m.second != nil {
+		outcomes["cut twice"]++
+	}
+	for client := range filters {
+		if copies[client] != free[client] {
+			outcomes["narrowed"]++
+		}
+		got := editsIn(t, copies[client])
+		for i, e := range edits {
+			fault := e.judge(grant, g.layout, allowed[i])
+			if allowed[i] == nil && got[i] != nil {
+				fault = "the edit is outside the grant"
+			} else if allowed[i] != nil {
+				e.leaves = e.leavesOf(allowed[i].Value)
+				fault += e.judge(filters[client], g.layout, got[i])
+			}
+			if fault != "" {
+				t.Fatalf("%s\ngrant %q\nfilters %v\nedit %s\ncopy %s", fault, texts, filters[client], e.text, copies[client])
+			}
+		}
+	}
+	device.Named, device.Any = mergedRoute(t, c, entries[0]...), mergedRoute(t, c, entries[1]...)
+	merged := byClient(m.match(event, device))
+	if maps.DeleteFunc(merged, func(client, _ string) bool { return strings.HasPrefix(client, bystander) }); !maps.Equal(merged, copies) {
+		t.Fatalf("with a grant, merged indexes give\n%v\nand not\n%v", merged, copies)
+	}
 }

@@ -1,0 +1,94 @@
+package processor
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+// topicDelay is how long a topic that a client has just made may take to reach every broker.
+const topicDelay = 300 * time.Millisecond
+
+// checks answers what a verdict needs to know. If the brokers can't be asked, err is set and the verdict is void.
+type checks struct {
+	*registry
+	run   run
+	input tables.RegistryInput
+	err   error
+}
+
+func (c *checks) Client(id string) *subscription.Refusal {
+	if request := c.input.Request; request.Job != nil && (request.Kind == subscription.Delete || c.names.Common != "") {
+		return nil // Create finds out whether the job has a client.
+	}
+	return c.client(id)
+}
+
+func (c *checks) client(id string) *subscription.Refusal {
+	client, err := subscription.ClientOf(id)
+	if err == nil {
+		err = c.names.CheckClient(client)
+	}
+	if err != nil {
+		return subscription.Refuse(subscription.InvalidID, "No client topic follows from the id: %v.", err)
+	}
+	return nil
+}
+
+func (c *checks) Create(request subscription.Request) *subscription.Refusal {
+	client, _ := subscription.ClientOf(request.ID)
+	row, registered := c.subscriptions.Registered(client)
+	var refusal *subscription.Refusal
+	if !c.input.Forced {
+		refusal = c.topic(request.ID)
+	}
+	switch job := request.Job; {
+	case job.Clientless():
+		return c.room(request)
+	case job != nil && refusal != nil && refusal.Reason != subscription.TopicForbidden && c.names.Common != "" && !registered:
+		// Such a job's owner reads the common topic, as with NCMP. The row gets this job, and so the mark.
+		job.NoClient = true
+		return c.room(request)
+	case row.Revoked || !registered && c.registeredOnly && !c.input.Forced:
+		return subscription.Refuse(subscription.Forbidden, "The client %.80s is not registered: ask for `cmrelay client set`.", client)
+	case job != nil && refusal == nil:
+		refusal = request.Terms.CheckFilters()
+	}
+	if refusal == nil && !c.input.Forced {
+		refusal = c.admission.Check(client, request)
+	}
+	if refusal != nil {
+		return refusal
+	}
+	return c.room(request)
+}
+
+// topic refuses an id whose client has no topic that takes copies.
+func (c *checks) topic(id string) *subscription.Refusal {
+	if refusal := c.client(id); refusal != nil {
+		return refusal
+	}
+	client, _ := subscription.ClientOf(id)
+	topic := c.names.ClientTopic(client)
+	fault := c.fault(topic)
+	if young := min(topicDelay, topicDelay-time.Since(c.run.Record().Timestamp)); fault != "" && young > 0 {
+		time.Sleep(young)
+		fault = c.fault(topic)
+	}
+	switch fault {
+	case kafka.ReasonMissing:
+		return subscription.Refuse(subscription.TopicMissing, "The topic %s does not exist: create it, then ask again.", topic)
+	case kafka.ReasonForbidden:
+		return subscription.Refuse(subscription.TopicForbidden, "cmrelay may not write to %s: allow it Write on that topic, then ask again.", topic)
+	}
+	return nil
+}
+
+func (c *checks) fault(topic string) string {
+	found, err := c.describe(c.run.Context(), topic)
+	c.err = cmp.Or(c.err, err)
+	return found[topic].Fault()
+}
