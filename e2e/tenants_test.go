@@ -272,7 +272,7 @@ func TestAGrantThatNarrowsHoldsForHeldEventsAndSnapshots(t *testing.T) {
 
 	commandSays(t, d, 0, "client delete A", "1 subscription")
 	a.next("ch-1", "ended A-1 revoked")
-	commandSays(t, d, 1, "client get A", "no registered client")
+	commandSays(t, d, 3, "client get A", "no registered client")
 	d.Publish(harness.Event("ch-3", 5, harness.Change("/p")))
 	d.Drain()
 	if ids := slices.Compact(harness.IDs(d.Read(d.Topic("A")))); !slices.Equal(ids, []int{-1, 2}) {

@@ -139,7 +139,7 @@ func TestANewSubscriptionTopicIsNotARepeat(t *testing.T) {
 	var row Registration
 	create := subscription.Request{Kind: subscription.Create, ID: "A-1", Terms: subscription.Terms{{Targets: []string{"CH-1"}}}}
 	row.Apply(RegistryInput{Request: &create, Position: Position{TopicID: "old", Offset: 900}}, 0, time.Now(), allowAll{})
-	row.Apply(RegistryInput{&subscription.Request{Kind: subscription.Delete, ID: "A-1"}, Position{TopicID: "new"}}, 1, time.Now(), allowAll{})
+	row.Apply(RegistryInput{Request: &subscription.Request{Kind: subscription.Delete, ID: "A-1"}, Position: Position{TopicID: "new"}}, 1, time.Now(), allowAll{})
 	if row.Live {
 		t.Error("the delete was taken for a repeat")
 	}

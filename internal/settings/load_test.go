@@ -37,7 +37,7 @@ func TestDefaults(t *testing.T) {
 	s := load(t, Sources{})
 	names := topics.Names{Group: "ncmp-group", Source: "dmi-cm-events", Common: "cm-events",
 		Subscription: "subscription", Response: "subscription-response", Client: "cm-events-{client}", Lifecycle: "ncmp-events",
-		PluginRequest: "ncmp-dmi-cm-avc-subscription", PluginResponse: "dmi-ncmp-cm-avc-subscription"}
+		PluginRequest: "ncmp-dmi-cm-avc-subscription", PluginResponse: "dmi-ncmp-cm-avc-subscription", ClientResponse: "cm-responses-{client}"}
 	if s.Names != names || s.Connection.Brokers[0] != "localhost:9092" || s.Connection.TLS != nil || s.Connection.SASL != nil ||
 		!s.Notifications || s.ExactlyOnce || s.Concurrency != 2 || s.MaxPollRecords != 500 || s.TransactionIDPrefix != "tx-" ||
 		s.SessionTimeout != 10*time.Second || s.Roles != (Roles{Subscriptions: true, Forward: true, Cache: true}) ||
@@ -80,7 +80,7 @@ func TestEmptyTurnsTheCommonTopicOff(t *testing.T) {
 func TestNCMPFile(t *testing.T) {
 	s := load(t, Sources{File: ncmpFile, Environ: []string{"notification_enabled=false", "DMI_CM_EVENTS_TOPIC=in"}})
 	got := fmt.Sprint(s.Connection.Brokers, s.Names, s.Notifications, s.ExactlyOnce, s.Concurrency, s.ListKeys.Of("", "acl-set"), s.Connection.SASL)
-	if want := "[kafka:29092] {lab-group in all-in subscription subscription-response cm-events-{client} ncmp-events ncmp-dmi-cm-avc-subscription dmi-ncmp-cm-avc-subscription} false true 4 [name type] <nil>"; got != want {
+	if want := "[kafka:29092] {lab-group in all-in subscription subscription-response cm-events-{client} ncmp-events ncmp-dmi-cm-avc-subscription dmi-ncmp-cm-avc-subscription  cm-responses-{client}} false true 4 [name type] <nil>"; got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 	if want := (Effective{"concurrency", "4", ncmpFile + ":32 ncmp.notifications.avc-event-consumer.concurrency"}); !slices.Contains(s.Effective, want) {

@@ -176,3 +176,25 @@ func (w *weakCache[V]) size() int {
 	defer w.mu.Unlock()
 	return len(w.byHash)
 }
+
+func TestAPredicateTellsNothingOfALeafOutsideTheGrant(t *testing.T) {
+	c := compilerWith(t)
+	var m Matcher
+	for _, operation := range []string{"merge", "replace"} {
+		event := scanned(t, eventOf(editOf(operation, "/p", `{"user":[{"id":1,"mail":"m","secret":"right"}]}`)))
+		copyFor := func(filter string) string {
+			subscribed, granted := entryOf(t, c, "A", filter), entryOf(t, c, "A", "/p/user/mail")
+			subscribed.Role, granted.Role = Limited, Granted
+			return byClient(m.match(event, Device{Named: c.Route([]Entry{subscribed, granted})}))["A"]
+		}
+		if right, wrong := copyFor("/p/user[secret='right']/mail"), copyFor("/p/user[secret='wrong']/mail"); right != wrong {
+			t.Errorf("the right guess gets %s, and a wrong one %s", right, wrong)
+		}
+		if got := copyFor("/p/user[secret=*]/mail"); strings.Contains(got, "right") {
+			t.Errorf("a wildcard gets %s", got)
+		}
+		if got := copyFor("/p/user[id=1]"); !strings.Contains(got, `{"user":[{"id":1,"mail":"m"}]}`) {
+			t.Errorf("a key gets %s", got)
+		}
+	}
+}

@@ -321,7 +321,7 @@ func checkGrant(t *testing.T, m *Matcher, g *generator, event *notification.Even
 			fault := e.judge(grant, g.layout, allowed[i])
 			if allowed[i] == nil && got[i] != nil {
 				fault = "the edit is outside the grant"
-			} else if allowed[i] != nil {
+			} else if allowed[i] != nil && !e.seemsWrapped(allowed[i].Value) {
 				e.leaves = e.leavesOf(allowed[i].Value)
 				fault += e.judge(filters[client], g.layout, got[i])
 			}
@@ -335,4 +335,18 @@ func checkGrant(t *testing.T, m *Matcher, g *generator, event *notification.Even
 	if maps.DeleteFunc(merged, func(client, _ string) bool { return strings.HasPrefix(client, bystander) }); !maps.Equal(merged, copies) {
 		t.Fatalf("with a grant, merged indexes give\n%v\nand not\n%v", merged, copies)
 	}
+}
+
+// seemsWrapped reports whether a cut has left only a child with the name of the target, which no reader can tell from a wrapper.
+func (e *modelEdit) seemsWrapped(value json.RawMessage) bool {
+	var inner string
+	if json.Unmarshal(value, &inner) == nil {
+		value = []byte(inner)
+	}
+	var members map[string]any
+	_ = json.Unmarshal(value, &members)
+	for member := range members {
+		return len(members) == 1 && !e.wrapped && len(e.target) > 0 && member[strings.Index(member, ":")+1:] == lastName(e.target)
+	}
+	return false
 }
