@@ -300,6 +300,7 @@ func TestATenantsBrokenTopicsHarmNobodyElse(t *testing.T) {
 	for _, name := range []string{"A", "B", "C"} { // C has no topics for requests or replies yet.
 		mustRun(t, d, "client", "set", name)
 	}
+	commandSays(t, d, 1, "doctor", requestTopic(d, "C"), responseTopic(d, "C"))
 	a, b := newTenant(t, d, "A"), newTenant(t, d, "B")
 	mend := breakTopic(t, d, "forbidden", responseTopic(d, "B"))
 	b.send(&kgo.Record{Value: []byte("junk")})

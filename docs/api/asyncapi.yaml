@@ -32,6 +32,21 @@ channels:
       request: {$ref: "#/components/messages/request"}
       resync: {$ref: "#/components/messages/resync"}
       dataJob: {$ref: "#/components/messages/dataJob"}
+  clientRequests:
+    address: cm-requests-{client}
+    description: A registered client's own topic for requests, if --client-request-topic is set.
+    parameters:
+      client: {description: The client's name.}
+    messages:
+      request: {$ref: "#/components/messages/request"}
+      resync: {$ref: "#/components/messages/resync"}
+      dataJob: {$ref: "#/components/messages/dataJob"}
+  clientResponses:
+    address: cm-responses-{client}
+    parameters:
+      client: {description: The client's name.}
+    messages:
+      reply: {$ref: "#/components/messages/reply"}
   lifecycle:
     address: ncmp-events
     messages:
@@ -71,6 +86,11 @@ operations:
     channel: {$ref: "#/channels/subscription"}
     reply:
       channel: {$ref: "#/channels/response"}
+  answerClientRequests:
+    action: receive
+    channel: {$ref: "#/channels/clientRequests"}
+    reply:
+      channel: {$ref: "#/channels/clientResponses"}
   tellPlugins:
     action: send
     channel: {$ref: "#/channels/pluginRequests"}

@@ -110,6 +110,9 @@ func StagesOf(names topics.Names, split bool) (stages []Stage) {
 		Stage{Name: "registry", Group: names.RegistryGroup(), Topic: names.RegistryInput()},
 		Stage{Name: "routes", Group: names.RoutesGroup(), Topic: names.RoutesInput()},
 	)
+	if names.ClientRequest != "" {
+		stages = append(stages, Stage{Name: "replies", Group: names.RepliesGroup(), Topic: names.RepliesInput()})
+	}
 	if names.Lifecycle != "" {
 		stages = append(stages, Stage{Name: "lifecycle", Group: names.LifecycleGroup(), Topic: names.Lifecycle})
 	}

@@ -86,10 +86,19 @@ func (d *doctor) checkClients(ctx context.Context) error {
 			remedy: "create it, and the events held for " + client + " will follow; or delete that client's subscriptions",
 		})
 	}
+	written := len(needs)
+	if names.ClientRequest != "" {
+		for _, client := range subscriptions.RegisteredClients() {
+			remedy := "create it, so that " + client + " can make its own requests"
+			needs = append(needs, need{topic: names.ClientRequestTopic(client), operations: []kadm.ACLOperation{kadm.OpRead}, remedy: remedy},
+				need{topic: names.ClientResponseTopic(client), operations: []kadm.ACLOperation{kadm.OpWrite}, remedy: remedy})
+			written++
+		}
+	}
 	findings, err := d.judge(ctx, needs)
 	findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Verdict == OK })
 	if d.findings = append(d.findings, findings...); len(findings) == 0 && err == nil {
-		d.report("clients", OK, count(len(needs), "topic")+" can be written to", "")
+		d.report("clients", OK, count(written, "topic")+" can be written to", "")
 	}
 	return err
 }
