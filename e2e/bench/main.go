@@ -40,7 +40,7 @@ func main() {
 	}
 	b := &bench{results: map[string][]*result{}}
 	only := flag.String("only", "", "run only the trials whose name or step matches this `regexp`; the steps are "+
-		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, networkStep, regionsStep}, ", "))
+		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, networkStep, regionsStep, tenantsStep}, ", "))
 	brokers := flag.String("brokers", "", "use the broker of `make kafka` at this address")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of events and the times by this")
 	flag.IntVar(&b.rounds, "rounds", 3, "run each step's trials this many times, in turn, and give the median with the spread")
@@ -101,6 +101,17 @@ func (b *bench) allSeries() []series {
 		{name: "profile", build: of(workload.Profile), handles: 50_000, trials: []trial{
 			{name: profileCmrelay, launcher: cmrelay(), events: profileEvents},
 			{name: profileStreams, launcher: streams(false), events: profileEvents},
+		}},
+		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: []trial{
+			{name: withoutGrant, steps: in(tenantsStep), launcher: granting(false), events: overlapEvents, noCommon: true},
+			{name: withGrant, steps: in(tenantsStep), launcher: granting(true), events: overlapEvents, noCommon: true},
+		}},
+		{name: "profile", build: of(workload.Profile), handles: 5_000, trials: []trial{
+			{name: profileWithoutGrant, steps: in(tenantsStep), launcher: granting(false), events: profileEvents, noCommon: true},
+			{name: profileWithGrant, steps: in(tenantsStep), launcher: granting(true), events: profileEvents, noCommon: true},
+		}},
+		{name: "overlap", build: of(workload.Overlap), handles: 1000, trials: []trial{
+			{name: floodTrial, steps: in(tenantsStep), once: true, launcher: withTenants, noCommon: true, then: flood},
 		}},
 		{name: "overlap", build: of(workload.Overlap), handles: 1000, trials: []trial{
 			{name: networkLoad, steps: in(networkStep), once: true, launcher: inNetworkFolder(cmrelay, false), noCommon: true, then: loadNetwork},

@@ -84,6 +84,11 @@ func (b *bench) report() string {
 	ratio("Peak memory, ten times the cm-handles", manyHandles, cmrelayALO, memory, 10)
 	ratio("Cold start, ten times the cm-handles", manyHandles, cmrelayALO, toReady, 10)
 	ratio("CPU per event, 100 regions against the same by id", byRegion, byID, cpu, 1.2)
+	ratio("CPU per copy with a grant against without", withGrant, withoutGrant, cpu, 1.2)
+	ratio("CPU per copy with a grant against without, profile", profileWithGrant, profileWithoutGrant, cpu, 1.2)
+	absolute("A tenant's slowest reply while one of 1,000 sends 10,000 requests", floodTrial, " ms", func(r *result) float64 { return millis(r.flood.slowestReply) }, 2000)
+	absolute("Until all of those are answered", floodTrial, " s", func(r *result) float64 { return r.flood.flood.Seconds() }, noTarget)
+	absolute("An idle replica with 1,000 tenants, against one core", floodTrial, "×", func(r *result) float64 { return r.flood.idleCores }, noTarget)
 	if b.inventory != nil {
 		compare("The slowest reply to a region", " ms", figures{millis(b.inventory.slowestRegion)}, 1000)
 		compare("The inventory's live heap for each device", " bytes", figures{b.inventory.heapPerDevice}, 500)

@@ -37,6 +37,7 @@ type result struct {
 	noticed, healthy, suspended time.Duration
 	cacheEdit                   [2]cacheCost // on a small device and a large one
 	network                     networkCost
+	flood                       floodCost
 }
 
 // trialRun is a trial under way.
