@@ -271,7 +271,7 @@ func TestAGrantThatNarrowsHoldsForHeldEventsAndSnapshots(t *testing.T) {
 	commandSays(t, d, 0, "client get A", "ch-1", "/p", "1, no limit")
 
 	commandSays(t, d, 0, "client delete A", "1 subscription")
-	a.next("ch-1", "ended A-1 revoked")
+	a.next("", "synced A-1", "ended A-1 revoked")
 	commandSays(t, d, 3, "client get A", "no registered client")
 	d.Publish(harness.Event("ch-3", 5, harness.Change("/p")))
 	d.Drain()

@@ -88,7 +88,10 @@ func (c *checks) topic(id string) *subscription.Refusal {
 }
 
 func (c *checks) fault(topic string) string {
+	if c.working[topic] {
+		return ""
+	}
 	found, err := c.describe(c.run.Context(), topic)
-	c.err = cmp.Or(c.err, err)
+	c.working[topic], c.err = err == nil && found[topic].Fault() == "", cmp.Or(c.err, err)
 	return found[topic].Fault()
 }

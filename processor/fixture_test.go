@@ -94,7 +94,8 @@ func (f *fixture) settle() error {
 	for run := range f.runs(env.Names.RegistryInput()) {
 		input, err := versioned.Unmarshal[tables.RegistryInput](run.record.Value)
 		f.check(err)
-		r := &registry{env.Names, env.Subscriptions, false, env.Subscriptions.NewAdmission(), describe, readers, limit}
+		r := &registry{names: env.Names, subscriptions: env.Subscriptions, describe: describe, readers: readers, maxMessageBytes: limit}
+		r.startBatch()
 		if err := r.register(fakeTable[tables.Registration]{run, env.Names.RegistryTable()}, run, input); err != nil {
 			return err
 		}

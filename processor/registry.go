@@ -28,7 +28,7 @@ func NewRegistry(env Env) (Processor, error) {
 	// A verdict must know of the grants and of the earlier verdicts, and a warning of a schema or a device that was just added.
 	followed := slices.DeleteFunc(env.Subscriptions.Tables(env.Names), func(t follow.Table) bool { return t.Topic == env.Names.RoutesTable() })
 	cfg.BeforeBatch = func(ctx context.Context) error {
-		r.admission = env.Subscriptions.NewAdmission()
+		r.startBatch()
 		return followed.CatchUp(ctx, env.Cluster)
 	}
 	cfg.Rejected = env.deadLetters().rejectedReply
@@ -43,10 +43,18 @@ type registry struct {
 	names           topics.Names
 	subscriptions   *tables.Subscriptions
 	registeredOnly  bool
-	admission       *tables.Admission // of the batch
 	describe        func(context.Context, ...string) (map[string]kafka.Topic, error)
 	readers         func(ctx context.Context, group, topic string) (int, error)
 	maxMessageBytes func(ctx context.Context, topic string) (int, error)
+
+	// These are of the batch. Its requests were all written before it began, so the brokers need to be asked only once.
+	admission *tables.Admission
+	limits    map[string]int  // max.message.bytes, by topic
+	working   map[string]bool // the clients' topics that take copies
+}
+
+func (r *registry) startBatch() {
+	r.admission, r.limits, r.working = r.subscriptions.NewAdmission(), map[string]int{}, map[string]bool{}
 }
 
 func (r *registry) register(ctx table, run run, input tables.RegistryInput) error {

@@ -31,8 +31,11 @@ func (c *checks) fits(topic string, value []byte, spare func(size int) int) (lim
 	if len(value) <= smallRecord {
 		return 0, true
 	}
-	limit, err := c.maxMessageBytes(c.run.Context(), topic)
-	c.err = cmp.Or(c.err, err)
+	var err error
+	if limit = c.limits[topic]; limit == 0 {
+		limit, err = c.maxMessageBytes(c.run.Context(), topic)
+		c.limits[topic], c.err = limit, cmp.Or(c.err, err)
+	}
 	within := func(size int) bool { return size+spare(size)+framing <= limit }
 	return limit, err != nil || within(len(value)) || within(compressedSize(value))
 }

@@ -41,7 +41,7 @@ func (c *Cluster) EndOffsets(ctx context.Context, partitions ...Partition) (map[
 func (c *Cluster) SomeEndOffsets(ctx context.Context, partitions ...Partition) map[Partition]int64 {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	offsets, _ := c.offsets(ctx, atEnd, partitions...)
+	offsets, _ := c.someOffsets(ctx, atEnd, partitions...)
 	return offsets
 }
 
@@ -56,7 +56,16 @@ func (c *Cluster) OffsetAt(ctx context.Context, partition Partition, at time.Tim
 	return offsets[partition], err
 }
 
+// offsets gives all or none.
 func (c *Cluster) offsets(ctx context.Context, at int64, partitions ...Partition) (map[Partition]int64, error) {
+	offsets, err := c.someOffsets(ctx, at, partitions...)
+	if err != nil {
+		return nil, err
+	}
+	return offsets, nil
+}
+
+func (c *Cluster) someOffsets(ctx context.Context, at int64, partitions ...Partition) (map[Partition]int64, error) {
 	offsets := make(map[Partition]int64, len(partitions))
 	if len(partitions) == 0 {
 		return offsets, nil

@@ -75,8 +75,8 @@ func (l *Ledger) lostTables(ctx context.Context, cluster *kafka.Cluster, before,
 	for _, name := range Tables(l.names) {
 		missing, known := now[name].Fault() == kafka.ReasonMissing, cmp.Or(l.known[name], idOf(before[name]))
 		gone := known != "" && (missing || now[name].Err == nil && known != idOf(now[name]))
-		// The release had no devices table, so its siblings prove nothing about it.
-		if known == "" && before[name].Fault() == kafka.ReasonMissing && name != l.names.DevicesTable() {
+		// The release had only these two, so its siblings prove nothing about any other table.
+		if known == "" && before[name].Fault() == kafka.ReasonMissing && (name == l.names.RegistryTable() || name == l.names.RoutesTable()) {
 			if gone, err = l.missedBySibling(ctx, cluster, name, now); err != nil {
 				return nil, err
 			}
