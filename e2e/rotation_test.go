@@ -3,7 +3,6 @@ package e2e
 import (
 	"crypto/tls"
 	"errors"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -98,9 +97,8 @@ func TestThePagesOverHTTPSForTwoUsers(t *testing.T) {
 	d.Env = []string{"CMRELAY_HTTP_USERNAME=admin", "CMRELAY_HTTP_PASSWORD=admins"}
 	r := d.Launch("--http=0.0.0.0:0", "--http-tls-cert-file="+secrets+"/now/cert", "--http-tls-key-file="+secrets+"/now/key",
 		"--http-read-only-username=viewer", "--http-read-only-password-file="+secrets+"/now/password")
-	_, port, _ := net.SplitHostPort(r.Address)
 	ask := func(trust *tls.Config, method, login, path string) int {
-		request, err := http.NewRequestWithContext(harness.Context(t), method, "https://"+login+"127.0.0.1:"+port+path, nil)
+		request, err := http.NewRequestWithContext(harness.Context(t), method, "https://"+login+r.Address+path, nil)
 		harness.Check(t, err)
 		response, err := (&http.Client{Transport: &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true}}).Do(request)
 		if err != nil {

@@ -3,11 +3,13 @@ package harness
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/go-rod/rod"
@@ -21,13 +23,15 @@ type Browser struct {
 	*rod.Page
 	t      testing.TB
 	origin string
+	// Troubled is set by a test that has requests fail on purpose.
+	Troubled atomic.Bool
 }
 
 // Browse opens a browser for a replica's pages.
 func Browse(t testing.TB, r *Replica) *Browser {
 	t.Helper()
 	program := Tool(t, "chromium", "chromium-browser", "google-chrome")
-	if status, _, _ := r.Get(Context(t), "/goka/libraries/d3.min.js"); status != http.StatusOK {
+	if status, _, _ := r.Get(Context(t), "/goka/libraries/d3.min.js"); status == http.StatusNotFound {
 		Lacks(t, "the binary has no libraries for goka's pages: run make libraries")
 	}
 	chromium := launcher.New().Bin(program).Leakless(false).NoSandbox(os.Geteuid() == 0).
@@ -38,7 +42,7 @@ func Browse(t testing.TB, r *Replica) *Browser {
 	t.Cleanup(func() { chromium.Kill(); chromium.Cleanup() })
 	browser := rod.New().ControlURL(address).WithPanic(func(err any) { t.Fatal(err) })
 	Check(t, browser.Connect())
-	b := &Browser{Page: browser.MustPage().MustSetViewport(1280, 900, 1, false).Timeout(2 * Patience), t: t, origin: "http://" + r.Address}
+	b := &Browser{Page: browser.MustPage().MustSetViewport(Desktop, 900, 1, false).Timeout(2 * Patience), t: t, origin: "http://" + r.Address}
 	b.watch()
 	return b
 }
@@ -55,19 +59,24 @@ func (b *Browser) watch() {
 	}
 	go b.EachEvent(
 		func(e *proto.NetworkRequestWillBeSent) {
-			note(!strings.HasPrefix(e.Request.URL, b.origin+"/"), "a request to", e.Request.URL)
+			to, err := url.Parse(e.Request.URL)
+			note(err != nil || "http://"+to.Host != b.origin, "a request to", e.Request.URL)
 		},
 		func(e *proto.NetworkResponseReceived) {
-			note(e.Response.Status >= http.StatusBadRequest, e.Response.URL, "answered", e.Response.Status)
+			note(e.Response.Status >= http.StatusBadRequest && !b.Troubled.Load(), e.Response.URL, "answered", e.Response.Status)
 		},
-		func(e *proto.NetworkLoadingFailed) { note(!e.Canceled, "a request failed:", e.ErrorText) },
+		func(e *proto.NetworkLoadingFailed) {
+			note(!e.Canceled && !b.Troubled.Load(), "a request failed:", e.ErrorText)
+		},
 		func(e *proto.RuntimeExceptionThrown) {
 			note(true, "an exception:", e.ExceptionDetails.Exception.Description)
 		},
 		func(e *proto.RuntimeConsoleAPICalled) {
 			note(e.Type == proto.RuntimeConsoleAPICalledTypeError, "a console error")
 		},
-		func(e *proto.LogEntryAdded) { note(e.Entry.Level == proto.LogLogEntryLevelError, e.Entry.Text) },
+		func(e *proto.LogEntryAdded) { // Those of the network repeat the above.
+			note(e.Entry.Level == proto.LogLogEntryLevelError && e.Entry.Source != proto.LogLogEntrySourceNetwork, e.Entry.Text)
+		},
 	)()
 	b.t.Cleanup(func() {
 		mu.Lock()
@@ -81,11 +90,26 @@ func (b *Browser) watch() {
 // Open loads a page.
 func (b *Browser) Open(path string) { b.MustNavigate(b.origin + path).MustWaitLoad() }
 
+// SignIn loads a page with a login, which the browser then keeps.
+func (b *Browser) SignIn(user, password, path string) {
+	b.MustNavigate(strings.Replace(b.origin, "//", "//"+url.UserPassword(user, password).String()+"@", 1) + path).MustWaitLoad()
+}
+
+// Follow clicks the first link or button under a selector whose text matches a pattern, and waits for the next page.
+func (b *Browser) Follow(selector, pattern string) {
+	link := b.MustElementR(selector+" :is(a, button)", pattern)
+	loaded := b.WaitNavigation(proto.PageLifecycleEventNameLoad)
+	link.MustEval(`() => this.click()`)
+	loaded()
+}
+
+// Resize sets the window's width.
+func (b *Browser) Resize(width int) { b.MustSetViewport(width, 900, 1, false) }
+
 // Await waits until an element's text, with white space folded, matches a pattern. It returns that text.
 func (b *Browser) Await(selector, pattern string) (text string) {
 	b.t.Helper()
 	Eventually(b.t, func() error {
-		// In one step, as the page replaces its live parts.
 		found, err := b.Eval(`s => document.querySelector(s)?.innerText ?? ""`, selector)
 		if err != nil {
 			return err
@@ -101,16 +125,25 @@ func (b *Browser) Await(selector, pattern string) (text string) {
 // Submit fills a form from selectors and values in turn, sends it, and waits for the next page.
 func (b *Browser) Submit(form string, fields ...string) {
 	for i := 0; i < len(fields); i += 2 {
-		b.MustElement(form + " " + fields[i]).MustSelectAllText().MustInput(fields[i+1])
+		b.MustElement(form+" "+fields[i]).MustEval(`text => this.value = text`, fields[i+1])
 	}
 	loaded := b.WaitNavigation(proto.PageLifecycleEventNameLoad)
 	b.MustEval(`form => document.querySelector(form).requestSubmit()`, form)
 	loaded()
 }
 
-// Shoot saves the whole page in the folder that E2E_SCREENSHOTS names, if any.
+// The widths of the screens that the pages are made for.
+const (
+	Desktop = 1280
+	Phone   = 390
+)
+
+// Shoot saves the whole page, at both widths, in the folder that E2E_SCREENSHOTS names, if any.
 func (b *Browser) Shoot(name string) {
 	if dir := os.Getenv("E2E_SCREENSHOTS"); dir != "" {
-		b.MustScreenshotFullPage(filepath.Join(dir, name+".png"))
+		for _, width := range []int{Phone, Desktop} {
+			b.Resize(width)
+			b.MustScreenshotFullPage(filepath.Join(dir, fmt.Sprintf("%s-%d.png", name, width)))
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -59,8 +60,9 @@ func StartReplicaOf(ctx context.Context, binary string, env []string, flags ...s
 		for line := range strings.Lines(r.Log()) {
 			var entry struct{ Msg, Address string }
 			if json.Unmarshal([]byte(line), &entry) == nil && entry.Msg == "listening" {
-				r.Address = entry.Address
-				return nil
+				_, port, err := net.SplitHostPort(entry.Address)
+				r.Address = "127.0.0.1:" + port // It may listen on every address.
+				return err
 			}
 		}
 		return errors.Join(errors.New("cmrelay is not listening"), r.Alive())

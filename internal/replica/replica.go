@@ -19,7 +19,7 @@ import (
 	"github.com/cmrelay/cmrelay/tables"
 )
 
-// Replica is one replica. Its methods may be called at any time, and never wait for Kafka.
+// Replica is one replica. Its methods may be called at any time, and only those that take a context wait for Kafka.
 type Replica struct {
 	cfg     settings.Config
 	log     *slog.Logger

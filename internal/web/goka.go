@@ -4,11 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/http"
+	"net/http/httptest"
 	"path"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/gorilla/mux"
 	"github.com/lovoo/goka"
@@ -20,7 +21,6 @@ import (
 	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
-	"github.com/cmrelay/cmrelay/processor"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
@@ -36,14 +36,20 @@ func (g gokaPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			http.NotFound(w, r)
 			return
 		}
-		if path.Dir(r.URL.Path) == "/goka/monitor/data/processor" {
-			_ = json.NewEncoder(w).Encode(trueStats(r.Context(), processors[number]))
+		switch path.Dir(r.URL.Path) {
+		case "/goka/monitor/data/processor":
+			_ = json.NewEncoder(w).Encode(g.processorStats(r.Context(), processors[number]))
+			return
+		case "/goka/monitor/data/view":
+			_ = json.NewEncoder(w).Encode(g.viewStats(r.Context(), views[number]))
 			return
 		}
 	}
 	router := mux.NewRouter().SkipClean(true) // a key may hold slashes
 	router.Handle("/goka/monitor", http.RedirectHandler("/goka/monitor/", http.StatusFound))
-	router.Handle("/goka/query", http.RedirectHandler("/goka/query/", http.StatusFound))
+	for _, start := range []string{"/goka/query", "/goka/query/"} { // goka would choose the first source by name.
+		router.Handle(start, http.RedirectHandler("/goka/query/routes", http.StatusFound))
+	}
 
 	monitors := monitor.NewServer("/goka/monitor", router)
 	for _, p := range processors {
@@ -65,32 +71,24 @@ func (g gokaPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	router.ServeHTTP(w, r)
 }
 
-// trueStats puts the delivery loop's figures in place of goka's, which sees one message for a run of
-// records, none of the forwarder's copies, and no partition's end.
-func trueStats(ctx context.Context, p processor.Processor) *goka.ProcessorStats {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
-	stats, written := p.Goka.StatsWithContext(ctx), p.Group.Written()
-	seen := stats.Group
-	stats.Group = map[int32]*goka.PartitionProcStats{}
-	for number, progress := range p.Group.Progress() {
-		partition := &goka.PartitionProcStats{Now: time.Now(), Output: map[string]*goka.OutputStats{}}
-		if seen[number] != nil {
-			partition.TableStats = seen[number].TableStats
+// amended changes the output of goka's templates, since they can't be replaced. Its pages get a link back, a notice of
+// stale figures, a query box that takes any key, and our copies of their libraries.
+func amended(pages http.Handler) http.Handler {
+	changes := strings.NewReplacer(
+		`<a class="navbar-brand" href="#" onClick="history.back()">Back</a>`, `<a class="navbar-brand" href="/">← cmrelay</a>`,
+		`+ search.value;`, `+ encodeURIComponent(search.value);`,
+		`</body>`, `<script src="/overview/overview.js" defer></script></body>`)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		page := httptest.NewRecorder()
+		pages.ServeHTTP(page, r)
+		maps.Copy(w.Header(), page.Header())
+		w.WriteHeader(page.Code)
+		text := page.Body.String()
+		if hasLibraries() {
+			text = stockLinks.ReplaceAllLiteralString(text, ownLinks)
 		}
-		partition.Input = map[string]*goka.InputStats{p.Group.Topic(): {
-			Count: uint(progress.Read.Records), Bytes: int(progress.Read.Bytes),
-			OffsetLag: progress.Lag, LastOffset: max(0, progress.Committed-1), Delay: progress.Delay,
-		}}
-		// Output isn't counted by input partition. The page shows only sums and means, so one partition carries it all.
-		for topic, volume := range written {
-			if partition.Output[topic] = new(goka.OutputStats); len(stats.Group) == 0 {
-				*partition.Output[topic] = goka.OutputStats{Count: uint(volume.Records), Bytes: int(volume.Bytes)}
-			}
-		}
-		stats.Group[number] = partition
-	}
-	return stats
+		_, _ = changes.WriteString(w, text)
+	})
 }
 
 // readable leaves escaping to goka's template, so that a filter shows as it was written.

@@ -43,11 +43,11 @@ func isFrom(r *http.Request, login settings.Login) bool {
 	return login.Username != "" && same(username, login.Username)&same(password, login.Password()) == 1
 }
 
-// onlyReads allows the form at /, which explains an event and stores nothing. It refuses the profiles, because
+// onlyReads allows the form that explains an event and stores nothing. It refuses the profiles, because
 // taking one slows the replica.
 func onlyReads(r *http.Request) bool {
 	if r.Method == http.MethodPost {
-		return r.URL.Path == "/"
+		return r.URL.Path == "/explain" || r.URL.Path == "/"
 	}
 	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && !strings.HasPrefix(r.URL.Path, "/debug/")
 }

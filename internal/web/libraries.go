@@ -4,7 +4,6 @@ import (
 	"embed"
 	"io/fs"
 	"net/http"
-	"net/http/httptest"
 	"regexp"
 )
 
@@ -33,20 +32,4 @@ func hasLibraries() bool {
 func serveLibrary(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "max-age=3600")
 	http.ServeFileFS(w, r, embedded, "libraries/embedded/"+r.PathValue("file"))
-}
-
-// offline points goka's pages at our copies of their libraries. Its templates can't be replaced, so their output is.
-func offline(pages http.Handler) http.Handler {
-	if !hasLibraries() {
-		return pages
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		page := httptest.NewRecorder()
-		pages.ServeHTTP(page, r)
-		for name, values := range page.Header() {
-			w.Header()[name] = values
-		}
-		w.WriteHeader(page.Code)
-		_, _ = w.Write(stockLinks.ReplaceAllLiteral(page.Body.Bytes(), []byte(ownLinks)))
-	})
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/settings"
-	"github.com/cmrelay/cmrelay/internal/web/overview"
+	"github.com/cmrelay/cmrelay/internal/web/pages"
 )
 
 // Serve answers requests on the listener until ctx ends.
@@ -46,18 +46,18 @@ func Serve(ctx context.Context, listener net.Listener, cfg settings.HTTP, replic
 }
 
 func routes(ctx context.Context, address net.Addr, cfg settings.HTTP, replica *replica.Replica, metrics prometheus.Gatherer) http.Handler {
-	pages := http.NewServeMux()
-	overview.New(ctx, replica).Mount(pages)
-	pages.Handle("GET /goka/", offline(gokaPages{replica}))
-	pages.HandleFunc("GET /goka/libraries/{file}", serveLibrary)
-	pages.HandleFunc("PUT /ncmp/v1/ch/{id}/data-sync", ncmp{replica}.setDataSync)
-	pages.HandleFunc("GET /ncmp/v1/ch/{id}/data/ds/{datastore}", ncmp{replica}.read)
-	pages.HandleFunc("GET /ncmp/v1/ch/{id}/state", ncmp{replica}.state)
+	guarded := http.NewServeMux()
+	pages.New(ctx, replica).Mount(guarded)
+	guarded.Handle("GET /goka/", amended(gokaPages{replica}))
+	guarded.HandleFunc("GET /goka/libraries/{file}", serveLibrary)
+	guarded.HandleFunc("PUT /ncmp/v1/ch/{id}/data-sync", ncmp{replica}.setDataSync)
+	guarded.HandleFunc("GET /ncmp/v1/ch/{id}/data/ds/{datastore}", ncmp{replica}.read)
+	guarded.HandleFunc("GET /ncmp/v1/ch/{id}/state", ncmp{replica}.state)
 	if cfg.Pprof {
-		pages.HandleFunc("/debug/pprof/", pprof.Index)
-		pages.HandleFunc("/debug/pprof/profile", pprof.Profile)
-		pages.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
-		pages.HandleFunc("/debug/pprof/trace", pprof.Trace)
+		guarded.HandleFunc("/debug/pprof/", pprof.Index)
+		guarded.HandleFunc("/debug/pprof/profile", pprof.Profile)
+		guarded.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+		guarded.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	}
 
 	all := http.NewServeMux()
@@ -66,7 +66,7 @@ func routes(ctx context.Context, address net.Addr, cfg settings.HTTP, replica *r
 	scrape := promhttp.HandlerFor(metrics, promhttp.HandlerOpts{})
 	all.Handle("GET /metrics", scrape)
 	all.Handle("GET /actuator/prometheus", scrape)
-	all.Handle("/", guard(address, cfg, pages))
+	all.Handle("/", guard(address, cfg, guarded))
 	return all
 }
 

@@ -17,10 +17,11 @@ import (
 
 // Range is a part of a topic. The zero value is all that it holds now.
 type Range struct {
-	Since   time.Time // leaves out older records
-	Last    int64     // leaves out all but so many offsets of each partition
-	OnlyNew bool      // leaves out all that the topic holds now
-	Follow  bool      // goes on past the present end
+	Since   time.Time       // leaves out older records
+	Last    int64           // leaves out all but so many offsets of each partition
+	From    map[int32]int64 // leaves out the offsets before these, by partition
+	OnlyNew bool            // leaves out all that the topic holds now
+	Follow  bool            // goes on past the present end
 	only    *place
 }
 
@@ -56,6 +57,7 @@ func Open(ctx context.Context, conn kafka.Connection, topic string, part Range) 
 	}
 	starts.Each(func(start kadm.ListedOffset) {
 		end, _ := ends.Lookup(topic, start.Partition)
+		start.Offset = max(start.Offset, part.From[start.Partition])
 		if part.Last > 0 {
 			start.Offset = max(start.Offset, end.Offset-part.Last)
 		}

@@ -1,0 +1,113 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/lovoo/goka"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
+)
+
+func TestGokasPagesInABrowser(t *testing.T) {
+	d, r, b := showroom(t)
+	b.Open("/goka/")
+	b.Await("body", "Monitor Query")
+	b.Open("/goka/monitor/")
+	b.Await("body", d.Group+"-requests .*-registry .*-routes .*-cache .*Views .*-cache-table")
+	b.Shoot("goka-monitor")
+
+	b.Open("/goka/monitor/processor/0")
+	b.Await("#inputStatistics", d.Source+` \d+/\d+/\d+ [1-9]`)
+	b.Await("#outputStatistics", d.Topic("A")+` [1-9]`)
+	b.Await("#joinStats", d.Group+`-routes-table 0 running`)
+	b.Shoot("goka-forwarder")
+	for number := 1; number <= 4; number++ {
+		b.Open(fmt.Sprint("/goka/monitor/processor/", number))
+		b.Await("#inputStatistics", d.Prefix)
+	}
+	b.Open("/goka/monitor/view/0")
+	b.Await("#viewStatistics", "3 running")
+
+	b.Open("/goka/query/")
+	b.Submit("form", "#search", "device-1")
+	b.Await("pre", `"client": "html".*`+regexp.QuoteMeta(markup)+`.*"dataSyncEnabled": true`)
+	b.Shoot("goka-query")
+	b.MustElement(".dropdown-toggle").MustClick()
+	b.Await(".dropdown-menu", "routes subscriptions tree")
+	b.Open("/goka/query/subscriptions/barred-1")
+	b.Await("pre", "/p/c1")
+	b.Open("/goka/query/tree/device-1")
+	b.Await("pre", `"note": "`+regexp.QuoteMeta(markup))
+
+	oddKeys := []string{"50%", "x?y#z", "a//b"}
+	d.Subscribe("A-odd", oddKeys)
+	b.Open("/goka/query/routes")
+	for _, key := range oddKeys {
+		b.Submit("form", "#search", key)
+		b.Await(".panel", "^"+regexp.QuoteMeta(key)+" .*A-odd")
+	}
+	b.Follow("nav", "cmrelay")
+	b.Await("#path", "forward")
+
+	b.Open("/goka/monitor/processor/0")
+	b.Troubled.Store(true)
+	r.Kill()
+	b.Await("#stale:not([hidden])", "does not answer")
+}
+
+func TestGokasFiguresAreTheTransports(t *testing.T) {
+	d := deploy(t, "A", "B")
+	proxy := d.Proxy()
+	r := proxy.Start()
+	tr := newTraffic(t, d)
+	tr.send(300)
+	d.Drain()
+	proxy.Intercept(holding(endOfBatch(d)))
+	tr.send(70)
+	harness.Eventually(t, func() error {
+		var stats goka.ProcessorStats
+		_, body, err := r.Get(harness.Context(t), "/goka/monitor/data/processor/0")
+		if err != nil || json.Unmarshal([]byte(body), &stats) != nil {
+			return fmt.Errorf("%s: %w", body, err)
+		}
+		var in, out, lag int
+		for _, p := range stats.Group {
+			if p.Output[d.Common] != nil {
+				in, lag, out = in+int(p.Input[d.Source].Count), lag+int(p.Input[d.Source].OffsetLag), out+int(p.Output[d.Common].Count)
+			}
+		}
+		if in != 300 || out != 300 || lag != 70 {
+			return fmt.Errorf("in %d, out %d, lag %d", in, out, lag)
+		}
+		return nil
+	})
+	// The brokers' trouble is no reason for the overview to hang.
+	proxy.Intercept(holding(func(harness.Call) bool { return true }))
+	awaitPage(t, r, "/", http.StatusOK, "figures are missing", "Subscriptions")
+}
+
+// goka calls a table stalled at its first look, every 30 seconds, after two quiet minutes.
+func TestQuietTablesAreNotStalled(t *testing.T) {
+	if harness.Real() {
+		t.Skip("make test runs it")
+	}
+	d := harness.Deploy(t, suite.Cluster(t), "A")
+	r := d.Start()
+	d.Subscribe("A-1", []string{"CH-1"})
+	// Here the time is the fault itself, not a wait for something. It passes while the other tests run.
+	end := time.Now().Add(155 * time.Second)
+	t.Parallel()
+	time.Sleep(time.Until(end))
+	b := harness.Browse(t, r)
+	for page, table := range map[string]string{"processor/0": "#joinStats", "processor/2": "#tableStatistics", "view/0": "#viewStatistics"} {
+		b.Open("/goka/monitor/" + page)
+		if text := b.Await(table, "running|stalled"); regexp.MustCompile(`stalled| -1 `).MatchString(text) {
+			t.Errorf("%s shows %s", page, text)
+		}
+	}
+}

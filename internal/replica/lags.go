@@ -1,0 +1,32 @@
+package replica
+
+import (
+	"context"
+	"slices"
+
+	"github.com/cmrelay/cmrelay/internal/follow"
+)
+
+// TableLags asks the brokers how many offsets of each partition this replica's copies of tables have yet to read,
+// by topic. It gives nothing if they don't answer.
+func (r *Replica) TableLags(ctx context.Context) map[string]follow.Offsets {
+	now := r.running.Load()
+	if now == nil {
+		return nil
+	}
+	all := slices.Clip(now.followed)
+	if c := now.cache.Load(); c != nil && c.problem == nil {
+		all = append(all, c.store.Table(r.cfg.Names))
+	}
+	ends, err := all.Ends(ctx, now.env.Cluster)
+	if err != nil {
+		return nil
+	}
+	lags := map[string]follow.Offsets{}
+	for _, table := range all {
+		for _, loaded := range table.Loaded() {
+			lags[table.Topic], ends = append(lags[table.Topic], max(0, ends[0]-loaded)), ends[1:]
+		}
+	}
+	return lags
+}

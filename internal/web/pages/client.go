@@ -1,0 +1,74 @@
+package pages
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"github.com/cmrelay/cmrelay/internal/admin"
+	"github.com/cmrelay/cmrelay/internal/audit"
+	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/internal/tenant"
+)
+
+const (
+	// searchedChanges is how many of the audit trail's newest entries are read.
+	searchedChanges = 10_000
+	shownChanges    = 20
+)
+
+type clientPage struct {
+	client
+	Set    tenant.Client
+	Quotas []quota
+	// RequestTopic is set for a tenant. Replies has the state of its response topic.
+	RequestTopic, ResponseTopic string
+	Replies                     client
+
+	Listing    listing
+	Changes    []audit.Entry // newest first
+	ChangesErr error
+}
+
+type quota struct {
+	Of   string
+	Used int
+	Most *int
+}
+
+func (s *Site) client(v *visit) {
+	s.changes.refresh()
+	name, clients, names := v.field("name"), s.roster(v), s.cfg.Names
+	p := clientPage{client: clients[name], Listing: list(v, name, "")}
+	var changes []audit.Entry
+	changes, p.ChangesErr = s.changes.latest()
+	for _, entry := range slices.Backward(changes) {
+		if name != "" && entry.Client == name && len(p.Changes) < shownChanges {
+			p.Changes = append(p.Changes, entry)
+		}
+	}
+	// One whose requests were all refused, or that was deleted, still has a page for its changes.
+	if p.Name == "" {
+		if names.CheckClient(name) != nil || name == "" {
+			v.refuse(http.StatusNotFound, "clients", "There is no client "+brief(name)+".")
+			return
+		}
+		p.Name, p.Topic = name, names.ClientTopic(name)
+	}
+	p.Set, _ = v.tables.Registered(name)
+	used, most := v.tables.Usage(name), p.Set.Quotas
+	p.Quotas = []quota{{"Subscriptions", used.Subscriptions, most.Subscriptions}, {"Targets", used.Targets, most.Targets}, {"Filters", used.Filters, most.Filters}}
+	if p.Registered && names.ClientRequest != "" {
+		p.RequestTopic, p.ResponseTopic = names.ClientRequestTopic(name), names.ClientResponseTopic(name)
+		p.Replies = clients[names.Label(p.ResponseTopic)]
+	}
+	v.show("clients", "Client "+name, "client", p)
+}
+
+func readChanges(ctx context.Context, cfg settings.Config) (entries []audit.Entry, err error) {
+	err = admin.Open(cfg, func(d admin.Deployment) error {
+		entries, err = d.Audit(ctx, admin.AuditQuery{Within: searchedChanges})
+		return err
+	})
+	return entries, err
+}

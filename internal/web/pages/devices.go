@@ -1,0 +1,170 @@
+package pages
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/internal/cache"
+	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/plugins"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/fdn"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+// region is a node of the network's tree.
+type region struct {
+	Path, Step string
+	Devices    int
+}
+
+// device is what the lists show of one.
+type device struct {
+	inventory.Public
+	Known, DataSync bool
+}
+
+type devicesPage struct {
+	Region, Search string
+	// Above leads from the top of the network to the region, and Below has the regions in it.
+	Above, Below             []region
+	Rows                     []device
+	Found, All               int
+	MoreRegions, MoreDevices steps
+	Schemas                  []schema.Tagged
+	Plugins                  []plugins.Summary
+}
+
+// devices looks at every device once. An index by region would cost each replica memory, whether anybody looks or not.
+func (s *Site) devices(v *visit) {
+	p := devicesPage{Region: v.id("region"), Search: v.field("q"), All: v.tables.DeviceCount(), Schemas: v.tables.Schemas(), Plugins: s.replica.State().Plugins}
+	if steps := fdn.Parse(p.Region); steps != nil {
+		p.Region = steps.String()
+	}
+	regions, handles, matches := newWindow(v.id("regions-after")), newWindow(v.id("after")), searchFor(p.Search)
+	for place := range v.tables.Places() {
+		rest, inside := strings.CutPrefix(place.Spelled, p.Region)
+		if p.Region != "" && (!inside || rest != "" && rest[0] != '/') || !matches(place) {
+			continue
+		}
+		p.Found++
+		handles.add(place.Handle)
+		if below, isPath := strings.CutPrefix(rest, "/"); isPath {
+			if step, _, deeper := strings.Cut(below, "/"); deeper {
+				regions.add(step)
+			}
+		}
+	}
+	p.Above = regionsOf(p.Region)
+	var names []string
+	names, p.MoreRegions = regions.page(v, "regions-after")
+	for _, step := range names {
+		p.Below = append(p.Below, region{p.Region + "/" + step, step, *regions.counts[step]})
+	}
+	names, p.MoreDevices = handles.page(v, "after")
+	for _, handle := range names {
+		p.Rows = append(p.Rows, s.deviceOf(v.tables, handle))
+	}
+	v.show("devices", "Devices", "devices", p)
+}
+
+// searchFor takes a property as a subscription's target has it, or a part of an id.
+func searchFor(search string) func(tables.Place) bool {
+	property, isProperty := strings.CutPrefix(search, "@")
+	wantName, wantValue, hasValue := strings.Cut(property, "=")
+	if !isProperty || !hasValue {
+		return func(p tables.Place) bool { return contains(p.Handle, search) || contains(p.Spelled, search) }
+	}
+	return func(p tables.Place) bool {
+		for name, value := range p.Properties.All() {
+			if name == wantName {
+				return value == wantValue
+			}
+		}
+		return false
+	}
+}
+
+// regionsOf lists the regions that lead to an FDN, and then the FDN.
+func regionsOf(spelled string) (regions []region) {
+	for path := range fdn.Prefixes(spelled) {
+		if path != "" {
+			regions = append(regions, region{Path: path, Step: path[strings.LastIndexByte(path, '/')+1:]})
+		}
+	}
+	return regions
+}
+
+// devicesLink leads to the devices that a target takes. It is empty for a path that stands for several regions.
+func devicesLink(target string) string {
+	switch selectors := fdn.ParseSelectors(target, false); {
+	case target == subscription.AnyTarget:
+		return "/devices"
+	case strings.HasPrefix(target, "@") && strings.Contains(target, "="):
+		return "/devices?q=" + url.QueryEscape(target)
+	case len(selectors) == 0:
+		return "/device?handle=" + url.QueryEscape(target)
+	case len(selectors) == 1 && len(selectors[0].Region()) == len(selectors[0]):
+		return "/devices?region=" + url.QueryEscape(selectors[0].Region().String())
+	}
+	return ""
+}
+
+func (s *Site) deviceOf(all *tables.Subscriptions, id string) device {
+	handle, facts, known := all.Facts(id)
+	if facts.Plugin == "" && len(s.cfg.Plugins) == 1 {
+		facts.Plugin = s.cfg.Plugins[0]
+	}
+	return device{facts.Public(handle), known, all.DataSync([]byte(handle)) != 0}
+}
+
+type devicePage struct {
+	device
+	Regions     []region
+	Schema      *schema.Tagged
+	Subscribers []subscriber
+	Paging      paging
+	Path        string
+	Tree        []byte
+	TreeErr     error
+}
+
+type subscriber struct {
+	tables.Taker
+	Owner client
+}
+
+func (s *Site) device(v *visit) {
+	id := v.id("handle")
+	if _, _, known := v.tables.Facts(id); !known {
+		id = strings.TrimSpace(id) // It was typed or pasted.
+	}
+	if id == "" {
+		v.refuse(http.StatusBadRequest, "devices", "Name a cm-handle or an alternate id.")
+		return
+	}
+	p := devicePage{device: s.deviceOf(v.tables, id), Path: v.field("path")}
+	p.Regions = regionsOf(fdn.Parse(p.AlternateID).String())
+	schemas := v.tables.Schemas()
+	for _, tag := range []string{schema.DefaultTag, p.ModuleSetTag} { // The device's own wins.
+		if i := slices.IndexFunc(schemas, func(t schema.Tagged) bool { return t.Tag == tag }); i >= 0 {
+			p.Schema = &schemas[i]
+		}
+	}
+	all, clients := takers(v.tables, p.Handle), s.roster(v)
+	slices.SortStableFunc(all, func(a, b tables.Taker) int {
+		return cmp.Or(natural(a.Subscription, b.Subscription), strings.Compare(a.Target, b.Target))
+	})
+	all, p.Paging = pageOf(v, all, pageSize)
+	for _, taker := range all {
+		p.Subscribers = append(p.Subscribers, subscriber{taker, clients[taker.Client]})
+	}
+	if p.TreeErr = cache.ErrOff; p.DataSync {
+		p.Tree, p.TreeErr = s.replica.ReadCache(v.request.Context(), cache.Query{Handle: p.Handle, Path: p.Path, Descendants: true})
+	}
+	v.show("devices", "Device "+brief(p.Handle), "device", p)
+}

@@ -1,0 +1,116 @@
+package pages
+
+import (
+	"cmp"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+const pageSize = 25
+
+// paging is one page's place in a list. Previous and Next are links, or empty.
+type paging struct {
+	Found, Page, Pages int
+	Previous, Next     string
+}
+
+// pageOf gives the page of a list that the visit asks for, or else the nearest one.
+func pageOf[T any](v *visit, all []T, size int) ([]T, paging) {
+	p := paging{Found: len(all), Pages: max(1, (len(all)+size-1)/size)}
+	asked, _ := strconv.Atoi(v.field("page"))
+	if p.Page = min(max(asked, 1), p.Pages); p.Page > 1 {
+		p.Previous = v.link("page", strconv.Itoa(p.Page-1))
+	}
+	if p.Page < p.Pages {
+		p.Next = v.link("page", strconv.Itoa(p.Page+1))
+	}
+	return all[(p.Page-1)*size : min(p.Page*size, len(all))], p
+}
+
+// link is the visit's address with one parameter changed.
+func (v *visit) link(name, value string) string {
+	query := v.request.URL.Query()
+	if query.Set(name, value); value == "" {
+		query.Del(name)
+	}
+	return (&url.URL{Path: v.request.URL.Path, RawQuery: query.Encode()}).String()
+}
+
+// window keeps the first names after a given one, in natural order, and counts how often each is added.
+// It pages through a list that is too long to sort for each visit.
+type window struct {
+	after  string
+	names  []string // one more than a page, if there are more
+	counts map[string]*int
+}
+
+func newWindow(after string) *window { return &window{after: after, counts: map[string]*int{}} }
+
+func (w *window) add(name string) {
+	if len(w.names) > pageSize && natural(name, w.names[pageSize]) > 0 {
+		return
+	}
+	if count := w.counts[name]; count != nil {
+		*count++
+		return
+	}
+	if natural(name, w.after) <= 0 {
+		return
+	}
+	i, _ := slices.BinarySearchFunc(w.names, name, natural)
+	if w.names, w.counts[name] = slices.Insert(w.names, i, name), new(1); len(w.names) > pageSize+1 {
+		delete(w.counts, w.names[pageSize+1])
+		w.names = w.names[:pageSize+1]
+	}
+}
+
+// steps has the links of a window's page, or empty ones.
+type steps struct{ First, Next string }
+
+// page takes the name of the parameter that holds w.after.
+func (w *window) page(v *visit, parameter string) (names []string, links steps) {
+	if w.after != "" {
+		links.First = v.link(parameter, "")
+	}
+	if len(w.names) > pageSize {
+		links.Next = v.link(parameter, w.names[pageSize-1])
+	}
+	return w.names[:min(pageSize, len(w.names))], links
+}
+
+// natural compares texts so that C-2 comes before C-10.
+func natural(a, b string) int {
+	i := 0
+	for i < len(a) && i < len(b) && a[i] == b[i] {
+		i++
+	}
+	moreA, moreB := digits(a[i:]), digits(b[i:])
+	if inNumber := i > 0 && digits(a[i-1:i]) > 0 || moreA > 0 && moreB > 0; inNumber && moreA != moreB {
+		return cmp.Compare(moreA, moreB)
+	}
+	return strings.Compare(a[i:], b[i:])
+}
+
+func digits(text string) (n int) {
+	for n < len(text) && text[n]-'0' < 10 {
+		n++
+	}
+	return n
+}
+
+// contains ignores case. It allocates nothing, since a search asks it of every device.
+func contains(text, part string) bool {
+	if part == "" {
+		return true
+	}
+	first := part[0] | 0x20
+	for i := range max(0, len(text)-len(part)+1) {
+		if (text[i]|0x20 == first || first >= utf8.RuneSelf) && strings.EqualFold(text[i:i+len(part)], part) {
+			return true
+		}
+	}
+	return false
+}

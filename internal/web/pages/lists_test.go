@@ -1,0 +1,57 @@
+package pages
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"testing"
+)
+
+func TestNaturalOrder(t *testing.T) {
+	sorted := []string{"", "9", "10", "C", "C-", "C-1", "C-1-2", "C-1-10", "C-1x", "C-2", "C-10", "C-19", "C-100", "C-x", "D"}
+	for i, a := range sorted {
+		for j, b := range sorted {
+			if got := natural(a, b); (got < 0) != (i < j) || (got == 0) != (i == j) {
+				t.Errorf("%q against %q gives %d", a, b, got)
+			}
+		}
+	}
+}
+
+func TestWindowsCoverAListOnceWithTrueCounts(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	var added []string
+	counts := map[string]int{}
+	for range 1000 {
+		name := fmt.Sprint("n", random.IntN(4*pageSize))
+		added, counts[name] = append(added, name), counts[name]+1
+	}
+	var got []string
+	for next := "/"; next != ""; {
+		v := &visit{request: httptest.NewRequest(http.MethodGet, next, nil)}
+		w := newWindow(v.id("after"))
+		for _, name := range added {
+			w.add(name)
+		}
+		names, links := w.page(v, "after")
+		for _, name := range names {
+			if *w.counts[name] != counts[name] {
+				t.Errorf("%s is counted %d times, want %d", name, *w.counts[name], counts[name])
+			}
+		}
+		got, next = append(got, names...), links.Next
+	}
+	if slices.SortFunc(added, natural); !slices.Equal(got, slices.Compact(added)) {
+		t.Errorf("the pages have %v", got)
+	}
+}
+
+func TestContainsIgnoresCase(t *testing.T) {
+	for part, want := range map[string]bool{"": true, "gnb": true, "ÖSTER": true, "РФ": true, "gnb-77": false, "\rgnb": false} {
+		if contains("рф/öster-GNB-7", part) != want {
+			t.Errorf("%q should give %t", part, want)
+		}
+	}
+}

@@ -1,0 +1,142 @@
+// Package pages is what an operator sees in a browser: is it keeping up, and why didn't a client get a change?
+package pages
+
+import (
+	"bytes"
+	"context"
+	"embed"
+	"html/template"
+	"net/http"
+	"strings"
+
+	"github.com/cmrelay/cmrelay/internal/admin"
+	"github.com/cmrelay/cmrelay/internal/admin/deadletters"
+	"github.com/cmrelay/cmrelay/internal/audit"
+	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/replica"
+	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+//go:embed templates assets
+var files embed.FS
+
+// The pages show other people's text, so nothing but our own files may run or load.
+const contentPolicy = "default-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+
+// Site serves the pages of one replica.
+type Site struct {
+	replica     *replica.Replica
+	cfg         settings.Config
+	templates   *template.Template
+	pulse       pulse
+	survey      asked[survey]
+	suspensions asked[[]delivery.Suspension]
+	letters     asked[deadletters.Recent]
+	changes     asked[[]audit.Entry]
+}
+
+// New makes the pages. It samples the replica's figures until ctx ends.
+func New(ctx context.Context, replica *replica.Replica) *Site {
+	s := &Site{replica: replica, cfg: replica.Config()}
+	s.templates = template.Must(template.New("").Funcs(formats()).ParseFS(files, "templates/*.html"))
+	s.survey.ask = func(ctx context.Context, _ survey) (survey, error) { return takeSurvey(ctx, s.cfg) }
+	s.letters.ask = func(ctx context.Context, known deadletters.Recent) (deadletters.Recent, error) {
+		return known.Update(ctx, s.cfg, listedLetters)
+	}
+	s.suspensions.ask = func(ctx context.Context, _ []delivery.Suspension) ([]delivery.Suspension, error) {
+		return admin.ReadSuspensions(ctx, s.cfg)
+	}
+	s.changes.ask = func(ctx context.Context, _ []audit.Entry) ([]audit.Entry, error) { return readChanges(ctx, s.cfg) }
+	go s.pulse.run(ctx, replica.State)
+	return s
+}
+
+// Mount adds the pages' routes. Ids are parameters, since a path can't hold every id.
+func (s *Site) Mount(mux *http.ServeMux) {
+	for route, show := range map[string]func(*visit){
+		"GET /{$}": s.home, "GET /overview/live": s.overview,
+		"GET /clients": s.clients, "GET /client": s.client,
+		"GET /subscriptions": s.subscriptions, "GET /subscription": s.subscription,
+		"GET /devices": s.devices, "GET /device": s.device,
+		"GET /dead-letters": s.deadLetters, "GET /dead-letter": s.deadLetter,
+		"GET /explain": s.explain, "POST /explain": s.explain, "POST /{$}": s.explain,
+	} {
+		mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, show) })
+	}
+	mux.HandleFunc("GET /dead-letter/value", s.deadLetterValue)
+	for route, file := range map[string]string{"/overview/overview.css": "pages.css", "/overview/overview.js": "refresh.js", "/favicon.ico": "icon.svg"} {
+		mux.HandleFunc("GET "+route, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "assets/"+file) })
+	}
+}
+
+// visit is one request, and the page that answers it.
+type visit struct {
+	request *http.Request
+	tables  *tables.Subscriptions // empty while the replica has none
+	status  int
+
+	Config   settings.Config
+	NotReady error
+	// Section is the entry of the menu under which the page stands.
+	Section, Title string
+	// Still is set for a page that doesn't refresh itself.
+	Still   bool
+	Content template.HTML
+
+	template string
+	data     any
+}
+
+func (v *visit) field(name string) string { return strings.TrimSpace(v.request.FormValue(name)) }
+
+// id is a field that may start or end with a space.
+func (v *visit) id(name string) string { return v.request.FormValue(name) }
+
+func (v *visit) show(section, title, template string, data any) {
+	v.Section, v.Title, v.template, v.data = section, title, template, data
+}
+
+// refuse shows a page that has only a notice.
+func (v *visit) refuse(status int, section, notice string) {
+	v.status = status
+	v.show(section, http.StatusText(status), "refusal", notice)
+}
+
+func (s *Site) serve(w http.ResponseWriter, r *http.Request, show func(*visit)) {
+	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
+	v := &visit{request: r, tables: s.replica.Subscriptions(), status: http.StatusOK, Config: s.cfg, NotReady: s.replica.Ready()}
+	if v.tables == nil {
+		v.tables = tables.NewSubscriptions(s.cfg.ListKeys)
+	}
+	show(v)
+	var content, page bytes.Buffer
+	err := s.templates.ExecuteTemplate(&content, v.template, v.data)
+	if v.Content = template.HTML(content.String()); err == nil { //nolint:gosec // A template has escaped it.
+		err = s.templates.ExecuteTemplate(&page, "frame", v)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	w.Header().Set("Content-Security-Policy", contentPolicy)
+	// A browser can go back to the answer to a form only if it may keep it.
+	if w.Header().Set("Cache-Control", "no-store"); r.Method == http.MethodPost {
+		w.Header().Set("Cache-Control", "private, max-age=0")
+	}
+	w.WriteHeader(v.status)
+	_, _ = page.WriteTo(w)
+}
+
+// home also answers the addresses from the time when there was only one page.
+func (s *Site) home(v *visit) {
+	switch query := v.request.URL.Query(); {
+	case query.Get("handle") != "":
+		s.device(v)
+	case query.Has("q") || query.Has("page"):
+		s.subscriptions(v)
+	default:
+		s.overview(v)
+	}
+}

@@ -1,0 +1,90 @@
+package pages
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+const shownPredicates = 50
+
+// listing is one page of the subscriptions that a search finds.
+type listing struct {
+	Client, Search string
+	// Handles has the cm-handles that the search was taken for.
+	Handles []string
+	Rows    []listed
+	Paging  paging
+}
+
+type listed struct {
+	tables.Subscription
+	Filters []string
+}
+
+func (s *Site) subscriptions(v *visit) {
+	v.show("subscriptions", "Subscriptions", "subscriptions", list(v, v.field("client"), v.field("q")))
+}
+
+// list finds subscriptions by a part of their id or of a filter, or by a device that they take, all in any case.
+func list(v *visit, client, search string) listing {
+	l, all := listing{Client: client, Search: search}, v.tables.List()
+	if client != "" {
+		all = slices.DeleteFunc(all, func(s tables.Subscription) bool { return s.Client != client })
+	}
+	if search != "" {
+		found := map[string]bool{}
+		for _, s := range all {
+			if contains(s.ID, search) || slices.ContainsFunc(v.tables.Filters(s.ID), func(f string) bool { return contains(f, search) }) {
+				found[s.ID] = true
+			}
+		}
+		// A text that is found nowhere may still be a cm-handle, which "*" takes.
+		if l.Handles = v.tables.IDsLike(search); len(l.Handles)+len(found) == 0 {
+			l.Handles = []string{search}
+		}
+		for _, handle := range l.Handles {
+			for _, taker := range takers(v.tables, handle) {
+				found[taker.Subscription] = true
+			}
+		}
+		all = slices.DeleteFunc(all, func(s tables.Subscription) bool { return !found[s.ID] })
+	}
+	slices.SortFunc(all, func(a, b tables.Subscription) int { return natural(a.ID, b.ID) })
+	all, l.Paging = pageOf(v, all, pageSize)
+	for _, s := range all {
+		l.Rows = append(l.Rows, listed{s, v.tables.Filters(s.ID)})
+	}
+	return l
+}
+
+// takers lists all that take a cm-handle, with those that take every one.
+func takers(all *tables.Subscriptions, handle string) []tables.Taker {
+	everywhere := all.Takers(subscription.AnyTarget)
+	for i := range everywhere {
+		everywhere[i].Target = subscription.AnyTarget
+	}
+	if handle == subscription.AnyTarget {
+		return everywhere
+	}
+	return append(all.Takers(handle), everywhere...)
+}
+
+func (s *Site) subscription(v *visit) {
+	id, all := v.id("id"), v.tables.List()
+	i := slices.IndexFunc(all, func(s tables.Subscription) bool { return s.ID == id })
+	terms, live := v.tables.Terms(id)
+	if i < 0 || !live {
+		v.refuse(http.StatusNotFound, "subscriptions", "No live subscription has the id "+brief(id)+".")
+		return
+	}
+	v.show("subscriptions", "Subscription "+brief(id), "subscription", struct {
+		tables.Subscription
+		Owner          client
+		Options        subscription.Options
+		Terms          subscription.Terms
+		MorePredicates int
+	}{all[i], s.roster(v)[all[i].Client], v.tables.Options(id), terms[:min(shownPredicates, len(terms))], max(0, len(terms)-shownPredicates)})
+}
