@@ -170,14 +170,14 @@ func TestBashCompletion(t *testing.T) {
 	}
 }
 
-func TestBreakAndMendInTheDemo(t *testing.T) {
+func TestTheDemosFaultAndItsNetwork(t *testing.T) {
 	d := deploy(t, "A")
 	commandSays(t, d, 1, "demo break A", "not a demo's broker")
 	d.Read(d.Topic("A"))
 
 	// The test's own broker has this port, so the demo must take another.
 	_, taken, _ := strings.Cut(d.Brokers[0], ":")
-	cmd, err := harness.Command(harness.Context(t), "demo", "--rate=0", "--broker-port="+taken, "--http-port=0")
+	cmd, err := harness.Command(harness.Context(t), "demo", "--broker-port="+taken, "--http-port=0")
 	harness.Check(t, err)
 	demo, err := harness.StartProcess(cmd)
 	harness.Check(t, err)
@@ -193,5 +193,14 @@ func TestBreakAndMendInTheDemo(t *testing.T) {
 	awaitCommand(t, d, 0, "client list -o json", `"reason":"topic-missing"`, `"held":1}`)
 	commandSays(t, d, 0, "demo mend A")
 	awaitCommand(t, d, 0, "tail A --exit", "/p/c1/held")
+
+	// The network's traffic fits its schema, and reaches its two clients.
+	if states := commandSays(t, d, 0, "tail assurance --from start --count 1 -o json", `"operationalState":"DISABLED"`); strings.Contains(states.Stdout, "administrativeState") {
+		t.Errorf("the copy is not cut: %s", states.Stdout)
+	}
+	if trees := commandSays(t, d, 0, "mirror planner", "gnb-sligo-2", "nRPCI"); strings.Contains(trees.Stdout, "cork") || !strings.Contains(demo.Log(), "planner mirrors the 4 nodes") {
+		t.Errorf("the demo printed %s, and the mirror has %s", demo.Log(), trees.Stdout)
+	}
+	commandSays(t, d, 0, "dead-letters list -o json", "[]")
 	harness.Check(t, demo.Stop(harness.Context(t)))
 }

@@ -21,9 +21,9 @@ import (
 func demoCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "demo",
-		Usage: "Run an example and steady traffic on an embedded broker. It needs nothing else",
+		Usage: "Run an example, and then a small radio network, on an embedded broker. It needs nothing else",
 		Description: "It listens on loopback only, keeps nothing, and ignores the environment's settings.\n\n" +
-			examples("cmrelay demo", "cmrelay demo --once", "cmrelay demo break A"),
+			examples("cmrelay demo", "cmrelay demo --once", "cmrelay demo break planner"),
 		Flags: []cli.Flag{
 			&cli.BoolFlag{Name: "once", Usage: "Exit after the example's table"},
 			&cli.BoolFlag{Name: "exactly-once", Usage: "Forward in transactions"},
@@ -102,6 +102,15 @@ func showDemo(ctx context.Context, c *cli.Context, s *settings.Settings, running
 	if err != nil {
 		return err
 	}
+	var network string
+	if !c.Bool("once") {
+		if err := demo.BuildNetwork(starting, s.Config); err != nil {
+			return err
+		}
+		if network, err = demo.StartClients(ctx, s.Connection.Brokers, s.Logger(c.App.ErrWriter)); err != nil {
+			return err
+		}
+	}
 	view := struct {
 		demo.Example
 		Broker string `json:"broker"`
@@ -111,7 +120,7 @@ func showDemo(ctx context.Context, c *cli.Context, s *settings.Settings, running
 		if err := example.Print(w); err != nil || c.Bool("once") {
 			return err
 		}
-		_, err := fmt.Fprintf(w, demoInvitation, c.Int("rate"), view.Broker, view.Web, os.Args[0])
+		_, err := fmt.Fprintf(w, demoInvitation, c.Int("rate"), view.Broker, view.Web, os.Args[0], network)
 		return err
 	})
 	if err != nil || c.Bool("once") {
@@ -125,6 +134,7 @@ func showDemo(ctx context.Context, c *cli.Context, s *settings.Settings, running
 }
 
 const demoInvitation = `
+%[5]s
 Now sending %[1]d events a second, until Ctrl-C.
 
 Broker  %[2]s
@@ -133,11 +143,12 @@ Web UI  %[3]s
 Try, in another terminal:
 
   export CMRELAY_BROKERS=%[2]s
-  %[4]s tail A
-  %[4]s subscription create C-1 --target '*' --filter /p/c4
-  %[4]s demo break A    # delete A's topic: its events are held
+  %[4]s tail assurance
+  %[4]s cache get gnb-cork-1 -r
+  %[4]s mirror planner
+  %[4]s demo break planner    # delete its topic: its events are held
   %[4]s client list
-  %[4]s demo mend A     # and now they arrive
+  %[4]s demo mend planner     # and now they arrive
 `
 
 func demoTopicCommand(name, summary, done string, change func(context.Context, kafka.Connection, string) error) *cli.Command {

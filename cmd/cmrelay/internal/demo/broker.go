@@ -41,7 +41,8 @@ func StartBroker(listener net.Listener, names topics.Names) (*kfake.Cluster, err
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
 	}
 	// C has a topic and no subscription, for the user to try.
-	for _, topic := range append(names.Given(), names.Lifecycle, names.ClientTopic("A"), names.ClientTopic("B"), names.ClientTopic("C")) {
+	for _, topic := range append(names.Given(), names.Lifecycle, names.ClientTopic("A"), names.ClientTopic("B"), names.ClientTopic("C"),
+		names.ClientTopic(planner), names.ClientTopic(assurance)) {
 		count := int32(partitions)
 		if topic == names.Subscription || topic == names.Response {
 			count = 1 // so that requests sent without a key keep their order

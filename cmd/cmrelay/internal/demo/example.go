@@ -69,7 +69,7 @@ func RunExample(ctx context.Context, cfg settings.Config, sender *client.Client)
 		}
 	}
 	for i, event := range example.Events {
-		if err := publish(ctx, sender, event.Handle, i+1, event.Path); err != nil {
+		if err := publish(ctx, sender, event.Handle, "replace", event.Path, fmt.Sprintf(`{"serial":%d}`, i+1)); err != nil {
 			return example, err
 		}
 	}
