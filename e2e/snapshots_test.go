@@ -142,6 +142,34 @@ func TestASnapshotComesBeforeTheChanges(t *testing.T) {
 	})
 }
 
+func TestEventsThatWouldSpoilASnapshotAreSkipped(t *testing.T) {
+	d := deploy(t, "A")
+	d.Start()
+	mustRun(t, d, "schema", "add", "../internal/yang/testdata/lab")
+	const site = `{"lab:site":{"filter":{"rule":[%s]}}}`
+	loadDevice(t, d, "ordered", fmt.Sprintf(site, `{"name":"a"}`))
+	loadDevice(t, d, "loaded", `{"p":1}`)
+	a := followStreams(t, d, "A")
+	accept(t, d, "A-1", harness.CreateType, withMembers(harness.CreateBody("A-1", []string{"ordered", "loaded"}), `"syncOnStart":true`))
+	a.next("ordered", "snapshot 1/1 "+fmt.Sprintf(site, `{"name":"a"}`), "synced A-1")
+	a.next("loaded", `snapshot 1/1 {"p":1}`, "synced A-1")
+
+	// Applied on top of the next snapshots, the first would put b before c again, and the last would undo the load.
+	first := func(id int, name string) *kgo.Record {
+		return harness.Event("ordered", id, fmt.Sprintf(`{"operation":"insert","where":"first","target":"/site/filter/rule=%[1]s","value":{"rule":[{"name":%[1]q}]}}`, name))
+	}
+	mend := breakTopic(t, d, "forbidden", d.Topic("A"))
+	d.Publish(first(1, "b"), first(2, "c"), harness.Event("loaded", 3, harness.Edit("merge", "/", `{"p":2}`)))
+	drainCache(t, d)
+	loadDevice(t, d, "loaded", `{"p":3}`)
+	accept(t, d, "A-1", resyncType, resyncBody("A-1", ""))
+	mend()
+	a.next("ordered", "snapshot 1/1 "+fmt.Sprintf(site, `{"name":"c"},{"name":"b"},{"name":"a"}`), "synced A-1")
+	a.next("loaded", `snapshot 1/1 {"p":3}`, "synced A-1")
+	d.Publish(first(4, "d"))
+	a.next("ordered", "event 4")
+}
+
 func TestARegionsSnapshotsFollowItsDevices(t *testing.T) {
 	d := deploy(t, "A")
 	d.CreateTopics(1, d.Lifecycle)

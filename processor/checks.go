@@ -41,9 +41,9 @@ func (c *checks) client(id string) *subscription.Refusal {
 func (c *checks) Create(request subscription.Request) *subscription.Refusal {
 	client, _ := subscription.ClientOf(request.ID)
 	row, registered := c.subscriptions.Registered(client)
-	var refusal *subscription.Refusal
-	if !c.input.Forced {
-		refusal = c.topic(request.ID)
+	refusal := c.client(request.ID)
+	if refusal == nil && !c.input.Forced {
+		refusal = c.topic(client)
 	}
 	switch job := request.Job; {
 	case job.Clientless():
@@ -66,12 +66,8 @@ func (c *checks) Create(request subscription.Request) *subscription.Refusal {
 	return c.room(request)
 }
 
-// topic refuses an id whose client has no topic that takes copies.
-func (c *checks) topic(id string) *subscription.Refusal {
-	if refusal := c.client(id); refusal != nil {
-		return refusal
-	}
-	client, _ := subscription.ClientOf(id)
+// topic refuses a client that has no topic that takes copies.
+func (c *checks) topic(client string) *subscription.Refusal {
 	topic := c.names.ClientTopic(client)
 	fault := c.fault(topic)
 	if young := min(topicDelay, topicDelay-time.Since(c.run.Record().Timestamp)); fault != "" && young > 0 {
