@@ -28,7 +28,7 @@ func TestTheReadmeAndTheTutorialWorkAsWritten(t *testing.T) {
 			if len(blocks) < 3 {
 				t.Fatalf("only %d blocks of commands were found", len(blocks))
 			}
-			if strings.Contains(blocks[0][1], "kcat") {
+			if strings.Contains(string(text), "\nkcat ") {
 				harness.Tool(t, "kcat")
 			}
 			prelude, dir := startDemoForTheManual(t), t.TempDir()
