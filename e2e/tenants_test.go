@@ -167,8 +167,8 @@ func TestTenantsKeepToTheirOwn(t *testing.T) {
 		for i, reason := range []string{"forbidden", ""} {
 			absent := outside[i] + "9"
 			real := c.ask(d.Request(modifyType, harness.CreateBody(id(3), []string{outside[i]})), reason)
-			if unreal := c.ask(d.Request(modifyType, harness.CreateBody(id(3), []string{absent})), reason); strings.ReplaceAll(unreal, absent, outside[i]) != real {
-				t.Errorf("%s can tell that %s exists: %q, but %q", name, outside[i], real, unreal)
+			if otherwise := c.ask(d.Request(modifyType, harness.CreateBody(id(3), []string{absent})), reason); strings.ReplaceAll(otherwise, absent, outside[i]) != said {
+				t.Errorf("%s can tell that %s exists: %q, but %q", name, outside[i], said, otherwise)
 			}
 		}
 		c.ask(d.Request(modifyType, harness.CreateBody(id(3), []string{"*"}, "/Net=East/Node/radio", "/Net")), "")
