@@ -28,6 +28,7 @@ type fixture struct {
 	t        *testing.T
 	env      Env
 	store    *cache.Store
+	routes   tables.OwnRoutes
 	registry *prometheus.Registry
 	topics   map[string][]*kafka.Record
 	read     map[string]int
@@ -101,9 +102,7 @@ func (f *fixture) settle() error {
 		}
 	}
 	for run := range f.runs(env.Names.RoutesInput()) {
-		change, err := versioned.Unmarshal[tables.RouteChange](run.record.Value)
-		f.check(err)
-		f.check(routes{env.Names, env.deadLetters(), env.Metrics, env.Log, nil}.route(fakeTable[tables.Routes]{run, env.Names.RoutesTable()}, run, change))
+		f.check(routes{env.Names, env.deadLetters(), env.Metrics, env.Log, nil}.route(&f.routes, run))
 	}
 	return nil
 }
@@ -146,6 +145,7 @@ type fakeRun struct {
 func (r *fakeRun) Info() delivery.RunInfo           { return delivery.RunInfo{Again: r.again} }
 func (r *fakeRun) Context() context.Context         { return r.t.Context() }
 func (r *fakeRun) Records() iter.Seq[*kafka.Record] { return slices.Values([]*kafka.Record{r.record}) }
+func (r *fakeRun) Ahead() []*kafka.Record           { return []*kafka.Record{r.record} }
 func (r *fakeRun) Record() *kafka.Record            { return r.record }
 func (r *fakeRun) Admit(string, int) bool           { return true }
 func (r *fakeRun) Flush() error                     { return nil }

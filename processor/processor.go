@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lovoo/goka"
+	"github.com/lovoo/goka/storage"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/internal/delivery"
@@ -47,6 +48,7 @@ type run interface {
 	Info() delivery.RunInfo
 	Context() context.Context
 	Records() iter.Seq[*kafka.Record]
+	Ahead() []*kafka.Record
 	Record() *kafka.Record
 	Admit(topic string, size int) bool
 	Copy(topic string, content *kafka.Record, value []byte, hash int32)
@@ -86,11 +88,15 @@ func onMessage[T any](letters deadLetters, callback func(table, run, T) error) g
 }
 
 func (e Env) build(graph *goka.GroupGraph, cfg delivery.GroupConfig, lookups ...follow.Table) (Processor, error) {
+	return e.buildOn(graph, cfg, follow.Tables(lookups).Storage)
+}
+
+func (e Env) buildOn(graph *goka.GroupGraph, cfg delivery.GroupConfig, stores storage.Builder) (Processor, error) {
 	cfg.SessionTimeout, cfg.InstanceID = e.SessionTimeout, e.InstanceID
 	if cfg.Rejected == nil {
 		cfg.Rejected = e.deadLetters().rejected
 	}
-	processor, group, err := e.Goka.NewProcessor(graph, cfg, follow.Tables(lookups).Storage)
+	processor, group, err := e.Goka.NewProcessor(graph, cfg, stores)
 	return Processor{Goka: processor, Group: group}, err
 }
 

@@ -62,7 +62,7 @@ func (r *registry) register(ctx table, run run, input tables.RegistryInput) erro
 	row, _ := ctx.Value().(tables.Registration)
 	routes, streams := goka.Stream(r.names.RoutesInput()), r.subscriptions.Streams()
 	if input.Request == nil {
-		sendChanges(ctx, routes, row.Stop(string(record.Key), record.Timestamp.UTC()))
+		sendChanges(run, routes, row.Stop(string(record.Key), record.Timestamp.UTC()))
 		client, _ := subscription.ClientOf(string(record.Key))
 		if _, registered := r.subscriptions.Registered(client); registered && row.Live && !row.Job.Clientless() {
 			row.Granted = true
@@ -95,7 +95,7 @@ func (r *registry) register(ctx table, run run, input tables.RegistryInput) erro
 	if checks.err != nil {
 		return checks.err
 	}
-	sendChanges(ctx, routes, outcome)
+	sendChanges(run, routes, outcome)
 	if outcome.Write && row.Refusal == nil && row.Live && row.Options.SyncOnStart {
 		// A client may load a device's data as soon as it has the reply.
 		for _, handle := range streams.Unsynced(client, row.Terms.Targets()) {
@@ -148,11 +148,20 @@ func verdictOf(reply subscription.Reply) string {
 	return "accepted"
 }
 
-func sendChanges(ctx table, routes goka.Stream, outcome tables.Outcome) {
-	if outcome.Changes != nil {
-		for handle, change := range outcome.Changes {
-			ctx.Emit(routes, handle, change)
+// sendChanges is like Emit, and encodes a change once for all the cm-handles in a row that get the same.
+func sendChanges(run run, routes goka.Stream, outcome tables.Outcome) {
+	if outcome.Changes == nil {
+		return
+	}
+	var last tables.RouteChange
+	var value []byte
+	for handle, change := range outcome.Changes {
+		if value == nil || change != last {
+			value, _ = versioned.Marshal(change) // Strings always encode.
+			last = change
 		}
+		key := []byte(handle)
+		run.Write(&kafka.Record{Topic: string(routes), Key: key, Value: value}, kafka.Hash(key))
 	}
 }
 

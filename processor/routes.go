@@ -1,13 +1,19 @@
 package processor
 
 import (
+	"bytes"
+	"errors"
+	"fmt"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/codec"
+	"github.com/lovoo/goka/storage"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/metrics"
@@ -24,11 +30,21 @@ func NewRoutes(env Env) (Processor, error) {
 	if env.Plugins != nil {
 		cfg.BeforeBatch = env.catchUpForPlugins
 	}
-	return env.build(goka.DefineGroup(goka.Group(env.Names.RoutesGroup()),
-		goka.Input(goka.Stream(env.Names.RoutesInput()), versioned.Codec[tables.RouteChange]{}, onMessage(r.letters, r.route)),
+	// One subscription may change 50,000 rows, so goka hands over whole runs, and the callback works on the storage that
+	// goka has recovered the table into. The topics have one partition.
+	cfg.WholeRuns = true
+	var rows atomic.Pointer[tables.OwnRoutes]
+	return env.buildOn(goka.DefineGroup(goka.Group(env.Names.RoutesGroup()),
+		goka.Input(goka.Stream(env.Names.RoutesInput()), new(codec.Bytes), onRecords(func(run run) error { return r.route(rows.Load(), run) })),
 		goka.Persist(versioned.Codec[tables.Routes]{}),
 		goka.Output(goka.Stream(env.Names.Response), new(codec.Bytes)),
-	), cfg)
+	), cfg, func(topic string, partition int32) (storage.Storage, error) {
+		if partition > 0 {
+			return nil, fmt.Errorf("%s must have one partition", topic)
+		}
+		rows.Store(new(tables.OwnRoutes))
+		return follow.StorageOf(rows.Load()), nil
+	})
 }
 
 type routes struct {
@@ -39,16 +55,33 @@ type routes struct {
 	plugins *tables.Plugins // may be nil
 }
 
-func (r routes) route(ctx table, run run, change tables.RouteChange) error {
-	if change.Reply != nil {
-		r.reply(run, *change.Reply)
-		return nil
-	}
-	row, _ := ctx.Value().(tables.Routes)
-	if row, write := row.Apply(change, run.Record().Offset+1); write && len(row) == 0 {
-		ctx.Delete()
-	} else if write {
-		ctx.SetValue(row)
+func (r routes) route(rows *tables.OwnRoutes, run run) error {
+	var (
+		change tables.RouteChange
+		value  []byte // of that change
+	)
+	topic := r.names.RoutesTable()
+	for record := range run.Records() {
+		if value == nil || !bytes.Equal(record.Value, value) { // A subscription's changes are mostly the same.
+			next, err := versioned.Unmarshal[tables.RouteChange](record.Value)
+			if errors.Is(err, versioned.ErrLaterFormat) {
+				return err
+			} else if err != nil {
+				r.letters.write(run, deadletter.UnreadableRequest, errNotOurs)
+				continue
+			}
+			if next.Reply != nil {
+				r.reply(run, *next.Reply)
+				continue
+			}
+			change, value = next, record.Value
+		}
+		if row, write, err := rows.Apply(record.Key, change, record.Offset+1); err != nil {
+			return err
+		} else if write {
+			key := append([]byte{}, record.Key...) // A compacted topic takes no null key.
+			run.WriteRow(&kafka.Record{Topic: topic, Key: key, Value: row}, 0)
+		}
 	}
 	return nil
 }

@@ -104,7 +104,7 @@ func (s *Subscriptions) doubtfulTargets(targets []string, job bool) (patterns, u
 
 // looksLikePattern finds a "*" that counts as text. As a whole step of a region, or as [id=*], it is a wildcard.
 func looksLikePattern(target string) bool {
-	return strings.Contains(strings.NewReplacer("/*", "", "=*]", "").Replace(target), "*")
+	return strings.Contains(target, "*") && strings.Contains(strings.NewReplacer("/*", "", "=*]", "").Replace(target), "*")
 }
 
 // matchesDevice needs no pass over the inventory for an id, a property or a plain region. For any other selector it

@@ -2,7 +2,7 @@ package delivery
 
 import (
 	"bytes"
-	"fmt"
+	"encoding/hex"
 	"slices"
 	"strconv"
 	"sync"
@@ -24,7 +24,8 @@ const (
 
 // position stamps a row. The topic's id keeps a new input topic, whose offsets start again, from looking old.
 func position(topicID [16]byte, offset int64) kafka.Header {
-	return kafka.Header{Key: positionHeader, Value: fmt.Appendf(nil, "%x/%d", topicID[:8], offset)}
+	value := append(hex.AppendEncode(make([]byte, 0, 32), topicID[:8]), '/')
+	return kafka.Header{Key: positionHeader, Value: strconv.AppendInt(value, offset, 10)}
 }
 
 // admitted is a row that a Fence has let through.

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
@@ -73,6 +74,7 @@ type outbox struct {
 	sequence []string
 	stages   map[string]int // by input key
 	rowStage int
+	lastRow  int // one more than its index in the queue, or 0
 
 	// The copies of one event share their key and headers, so those are measured once.
 	measured     *kafka.Record
@@ -92,8 +94,24 @@ func (o *outbox) add(topic string, out outgoing) {
 	if slices.Contains(o.sequence, topic) {
 		o.schedule(&out)
 	}
-	o.queue = append(o.queue, out)
-	o.bytes += out.size
+	if o.bytes += out.size; out.row && o.supersedes(&out) {
+		o.bytes -= o.queue[o.lastRow-1].size
+		o.queue[o.lastRow-1] = out
+		return
+	}
+	if o.queue = append(o.queue, out); out.row {
+		o.lastRow = len(o.queue)
+	}
+}
+
+// supersedes reports whether a row may take the place of the row before it. No other row lies between the two, so
+// whatever part of the rows a crash leaves is still the table as it was after some input record.
+func (o *outbox) supersedes(row *outgoing) bool {
+	if o.lastRow == 0 {
+		return false
+	}
+	last := &o.queue[o.lastRow-1]
+	return last.stage == row.stage && last.to == row.to && last.hash == row.hash && bytes.Equal(last.content.Key, row.content.Key)
 }
 
 // schedule gives a record the first stage for its topic that is not before its input key's last write.
@@ -176,7 +194,7 @@ func (o *outbox) sweep() {
 		}
 	}
 	o.queue = slices.DeleteFunc(o.queue, func(out outgoing) bool { return out.sent })
-	if len(o.queue) == 0 {
+	if o.lastRow = 0; len(o.queue) == 0 {
 		o.bytes, o.admitted, o.rowStage, o.measured = 0, 0, 0, nil
 		clear(o.stages)
 	}

@@ -49,3 +49,18 @@ func TestALargeRecordGoesAloneAndIsNotOvertaken(t *testing.T) {
 		t.Errorf("rounds %q, want %q", got, want)
 	}
 }
+
+func TestOnlyTheNextRowTakesARowsPlace(t *testing.T) {
+	var o outbox
+	o.init([]string{"table", "replies"})
+	for i, key := range []string{"a", "", "a", "b", "a", "a", ""} {
+		source, topic := &kafka.Record{Key: []byte(key)}, "table"
+		if key == "" {
+			topic = "replies"
+		}
+		o.add(topic, outgoing{source: source, content: source, value: fmt.Append(nil, key, i), row: key != ""})
+	}
+	if got, want := rounds(&o), []string{"a2 b3 a5", "1 6"}; !slices.Equal(got, want) || o.bytes != 0 {
+		t.Errorf("rounds %q, want %q", got, want)
+	}
+}

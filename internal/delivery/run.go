@@ -35,6 +35,9 @@ func (r *Run) Records() iter.Seq[*kafka.Record] {
 	}
 }
 
+// Ahead has all records that Records may yield, to prepare for them.
+func (r *Run) Ahead() []*kafka.Record { return r.records }
+
 // Context ends when the replica stops, or this worker leaves the group.
 func (r *Run) Context() context.Context { return r.worker.ctx }
 

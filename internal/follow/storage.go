@@ -57,9 +57,12 @@ func (a *adapter) SetOffset(offset int64) error {
 	return nil
 }
 
+// StorageOf is goka's storage over some rows.
+func StorageOf(rows Rows) storage.Storage { return &adapter{rows: rows} }
+
 // Memory builds a group table's storage. Unlike goka's own, it doesn't sort its keys on each insert.
 func Memory(string, int32) (storage.Storage, error) {
-	return &adapter{rows: &plainRows{values: map[string][]byte{}}}, nil
+	return StorageOf(&plainRows{values: map[string][]byte{}}), nil
 }
 
 type plainRows struct {

@@ -21,6 +21,7 @@ type Copier struct {
 	matcher match.Matcher
 	topics  map[string]string // by client
 	copies  []Copy
+	keys    [][]byte
 	admit   func(topic string, size int) bool
 	// These are of the event at hand. withOrigin is made when a client first needs it.
 	source, withOrigin *kafka.Record
@@ -137,4 +138,14 @@ func PartitionHash(event *kafka.Record, handle []byte) int32 {
 		return kafka.Hash(event.Key)
 	}
 	return int32((event.Offset>>6 + int64(event.Partition)) & 0xffffff)
+}
+
+// Expect makes the Copies of some events quicker, if they follow soon.
+func (c *Copier) Expect(events []*kafka.Record) {
+	for _, event := range events {
+		c.keys = append(c.keys, event.Key)
+	}
+	c.subscriptions.Expect(c.keys)
+	clear(c.keys)
+	c.keys = c.keys[:0]
 }

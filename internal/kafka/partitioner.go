@@ -1,17 +1,22 @@
 package kafka
 
-import (
-	"math"
+import "encoding/binary"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-)
-
-var javaPartitioner = kgo.StickyKeyPartitioner(nil).ForTopic("") // stateless for a record with a key
-
-// Hash is the number from which Java's default partitioner takes a key's partition, modulo their count.
+// Hash is the number from which Java's default partitioner takes a key's partition, modulo their count. It is murmur2
+// without its sign. franz-go has that only for a whole record, which would be garbage for each event.
 func Hash(key []byte) int32 {
-	if key == nil {
-		key = []byte{}
+	const seed, m = 0x9747b28c, 0x5bd1e995
+	h := seed ^ uint32(len(key))
+	for ; len(key) >= 4; key = key[4:] {
+		k := binary.LittleEndian.Uint32(key) * m
+		h = h*m ^ (k^k>>24)*m
 	}
-	return int32(javaPartitioner.Partition(&Record{Key: key}, math.MaxInt32+1))
+	if len(key) > 0 {
+		for i, b := range key {
+			h ^= uint32(b) << (8 * i)
+		}
+		h *= m
+	}
+	h = (h ^ h>>13) * m
+	return int32((h ^ h>>15) & 0x7fffffff)
 }

@@ -9,7 +9,7 @@ import (
 // Targets lists the distinct targets, in written order.
 func (t Terms) Targets() []string {
 	var targets []string
-	seen := map[string]bool{}
+	seen := make(map[string]bool, t.longest())
 	for _, p := range t {
 		for _, target := range p.Targets {
 			if !seen[target] {
@@ -19,6 +19,14 @@ func (t Terms) Targets() []string {
 		}
 	}
 	return targets
+}
+
+// longest is the most targets that a predicate has. A map that starts with room for them need not grow.
+func (t Terms) longest() (n int) {
+	for _, p := range t {
+		n = max(n, len(p.Targets))
+	}
+	return n
 }
 
 // Scopes returns the distinct filter lists, sorted, and for each target the ascending indexes of its lists.
@@ -49,7 +57,7 @@ func (t Terms) group(label func(Predicate) []string) (labels [][]string, byTarge
 	}
 	slices.SortFunc(all, func(a, b labelled) int { return slices.Compare(a.label, b.label) })
 
-	byTarget = map[string][]int{}
+	byTarget = make(map[string][]int, t.longest())
 	for i, p := range all {
 		if i == 0 || !slices.Equal(p.label, all[i-1].label) {
 			labels = append(labels, p.label)
