@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -30,11 +31,20 @@ type Forwarding struct {
 	KeyRule             keyrule.Rule
 	// Split makes the forwarder read the splitter's topic instead of the source.
 	Split bool
+	// BatchInterval is how long events gather while there is no backlog. Zero is the default.
+	BatchInterval time.Duration
+}
+
+func (f Forwarding) batchInterval() time.Duration {
+	if f.ExactlyOnce { // Each batch has a transaction's round trips too.
+		return cmp.Or(f.BatchInterval, 25*time.Millisecond)
+	}
+	return cmp.Or(f.BatchInterval, 8*time.Millisecond)
 }
 
 func (f Forwarding) group(env Env) delivery.GroupConfig {
 	return delivery.GroupConfig{
-		Workers: f.Concurrency, MaxPollRecords: f.MaxPollRecords, Compression: f.Compression,
+		Workers: f.Concurrency, MaxPollRecords: f.MaxPollRecords, Compression: f.Compression, BatchInterval: f.batchInterval(),
 		Transactional: f.ExactlyOnce, TransactionIDPrefix: f.TransactionIDPrefix, WholeRuns: true,
 		Expired: func(gap delivery.Gap, afterCommit func(func())) *kafka.Record {
 			afterCommit(func() { env.Metrics.SourceExpired(gap.To - gap.From) })
@@ -108,6 +118,7 @@ func (f *forwarder) forward(run run) error {
 	}
 	caching := f.subscriptions.Synced() > 0
 	admit := run.Admit
+	copier.Expect(run.Ahead())
 	var counts metrics.Events
 	for record := range run.Records() {
 		event := unsplit(f.names, record)

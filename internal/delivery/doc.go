@@ -26,6 +26,6 @@
 // worker polls or runs BeforeBatch, which may wait for long.
 //
 // While holding worker.mu, a worker may take the handler's locks, and then any one of assignment.mu,
-// faults.mu, progress.mu and producer.mu. None of those four is held while taking another, or while
+// faults.mu, progress.mu and producer.mu. None of those four, nor beat.mu, is held while taking another, or while
 // waiting for a broker, so metrics and pages never wait for Kafka.
 package delivery

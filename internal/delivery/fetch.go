@@ -38,32 +38,57 @@ func (w *worker) poll() error {
 	if waiting.Records >= int64(w.group.cfg.MaxPollRecords) || waiting.Bytes >= batchBytes {
 		return nil
 	}
-	// The consumer fetched ahead before the worker paused, so that fetch lacks the records that came during
-	// the pause. Taking it now starts the next one, and both go into this batch.
+	due := 0
 	if w.paused {
-		w.paused, wait = false, time.Millisecond
-		if err := w.fetch(0); err != nil {
-			return err
-		}
+		w.consumer.ResumeFetchTopics(w.group.topic)
+		w.paused, due = false, 1
 	}
-	return w.fetch(wait)
+	if w.woken {
+		return w.fetchOnBeat(due)
+	}
+	return w.take(w.answers(wait))
 }
 
-func (w *worker) fetch(wait time.Duration) error {
+// fetchOnBeat gets all that has come up to now. due is the number of brokers that have just been asked.
+//
+// The consumer asks a broker again as soon as its answer is taken. That fetch returns with the first record, long before
+// the next beat, and so needs another after it. A worker that reads from one broker saves it by pausing in time.
+func (w *worker) fetchOnBeat(due int) error {
+	deadline := time.Now().Add(w.group.beat.patience())
+	early := w.consumer.PollFetches(nil) //nolint:staticcheck // without a context it doesn't wait
+	err := w.take(early)
+	due += len(early)
+	for alone := due == 1; due > 0 && err == nil; {
+		answers := w.answers(time.Until(deadline))
+		if w.paused = alone && len(answers) > 0; w.paused {
+			w.consumer.PauseFetchTopics(w.group.topic)
+		}
+		if err, due = w.take(answers), due-len(answers); len(answers) == 0 {
+			break
+		}
+	}
+	return err
+}
+
+// answers gives those that the consumer has, or waits for one. take must follow.
+func (w *worker) answers(wait time.Duration) kgo.Fetches {
 	ctx, cancel := context.WithTimeout(w.ctx, max(wait, 100*time.Microsecond))
 	defer cancel()
 	fetches := w.consumer.PollFetches(ctx)
-	defer w.consumer.AllowRebalance()
 	if err := ctx.Err(); err != nil && errors.Is(fetches.Err0(), err) {
-		fetches = nil
+		return nil
 	}
+	return fetches
+}
 
+// take gives the partitions their records, and only then lets them move to another member.
+func (w *worker) take(fetches kgo.Fetches) (failure error) {
+	defer w.consumer.AllowRebalance()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(fetches) > 0 {
 		w.fitFetches()
 	}
-	var failure error
 	fetches.EachTopic(func(topic kgo.FetchTopic) {
 		for _, fetched := range topic.Partitions {
 			p := w.partitions[fetched.Partition]

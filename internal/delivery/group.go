@@ -17,6 +17,8 @@ type GroupConfig struct {
 	// Workers is the number of batches in work at once. Each worker is a member of the group.
 	Workers        int
 	MaxPollRecords int
+	// BatchInterval lets records gather when there is no backlog, as each batch costs round trips. Zero is 5 ms.
+	BatchInterval  time.Duration
 	SessionTimeout time.Duration
 	// InstanceID makes the workers static members.
 	InstanceID string
@@ -31,7 +33,7 @@ type GroupConfig struct {
 	// It is a cycle: a write to an earlier topic waits until the later ones are durable.
 	Sequence []string
 
-	// BeforeBatch, if set, runs after a batch is fetched and before it is handed over.
+	// BeforeBatch, if set, runs after a batch is fetched and before it is handed over. One call may serve several workers.
 	BeforeBatch func(ctx context.Context) error
 	// Rejected, if set, names the record to write instead of one that a broker will never take.
 	// Without a substitute the batch is tried again, and the group is not ready meanwhile.
@@ -78,6 +80,7 @@ type Group struct {
 	// replica is in the transactional ids, so that no two replicas fence each other.
 	replica    string
 	assignment assignment
+	beat       beat
 	faults     *faults
 	progress   progress
 }
@@ -85,6 +88,7 @@ type Group struct {
 // NewGroup prepares to read a topic in the consumer group of this name.
 func NewGroup(cluster *kafka.Cluster, name, topic string, cfg GroupConfig, log *slog.Logger) *Group {
 	g := &Group{cluster: cluster, cfg: cfg, name: name, topic: topic, log: log.With("group", name), replica: cmp.Or(cfg.InstanceID, rand.Text()[:12])}
+	g.beat.first, g.beat.interval = time.Now(), cmp.Or(cfg.BatchInterval, defaultBatchInterval)
 	g.progress.init(cfg.Workers)
 	if cfg.Holding != nil {
 		g.faults = newFaults(cluster, cfg.Holding.Topics, g.log, cfg.SessionTimeout+time.Second)

@@ -15,8 +15,6 @@ import (
 )
 
 const (
-	// batchInterval lets records gather when there is no backlog: each batch costs round trips.
-	batchInterval = 5 * time.Millisecond
 	// commitInterval is how long one commit may gather batches.
 	commitInterval    = 100 * time.Millisecond
 	idleInterval      = 200 * time.Millisecond
@@ -40,7 +38,8 @@ type worker struct {
 	consumer *kgo.Client
 	// disconnect cuts the consumer's requests short, so that closing it never waits for a broker.
 	disconnect   context.CancelFunc
-	paused       bool // for the batch interval, since the last poll
+	paused       bool // its fetches, until the next poll
+	woken        bool // on a beat, since the last batch
 	decompressor *kafka.Decompressor
 	throttle     throttle
 
@@ -94,6 +93,7 @@ func runWorker(ctx context.Context, g *Group, number int, past *history) error {
 	for err == nil && ctx.Err() == nil {
 		err = w.turn()
 	}
+	_ = g.beat.prepare(ctx, w.woken, nil) // The others must not wait for this worker.
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if ctx.Err() != nil && w.err == nil {
@@ -169,8 +169,7 @@ func (w *worker) turn() error {
 		// Waiting here, with nothing open, keeps the throttle out of the next batch's time.
 		kafka.Sleep(w.ctx, w.throttle.left())
 	case busy && !backlog:
-		w.paused = time.Since(start) < batchInterval
-		time.Sleep(batchInterval - time.Since(start))
+		w.woken = w.group.beat.await(w.ctx, start)
 	}
 	return nil
 }
@@ -188,12 +187,13 @@ func (w *worker) prepare() (bool, error) {
 		limit = w.group.cfg.SessionTimeout / 5 // there is a transaction to commit
 	}
 	w.mu.Unlock()
-	if !busy || w.group.cfg.BeforeBatch == nil {
-		return busy, nil
+	woken := w.woken
+	if w.woken = false; !busy || w.group.cfg.BeforeBatch == nil {
+		return busy, w.group.beat.prepare(w.ctx, woken, nil)
 	}
 	ctx, cancel := context.WithTimeout(w.ctx, limit)
 	defer cancel()
-	return true, w.group.cfg.BeforeBatch(ctx)
+	return true, w.group.beat.prepare(ctx, woken, w.group.cfg.BeforeBatch)
 }
 
 // backlog reports whether a full batch, or held events, could be read at once.

@@ -115,7 +115,7 @@ func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, 
 		return p.Group
 	}
 	how := processor.Forwarding{
-		ExactlyOnce: cfg.ExactlyOnce, Concurrency: cfg.Concurrency, MaxPollRecords: cfg.MaxPollRecords,
+		ExactlyOnce: cfg.ExactlyOnce, Concurrency: cfg.Concurrency, MaxPollRecords: cfg.MaxPollRecords, BatchInterval: cfg.BatchInterval,
 		TransactionIDPrefix: cfg.TransactionIDPrefix, Compression: cfg.Compression, KeyRule: cfg.KeyRule, Split: cfg.SplitPartitions > 0,
 	}
 	if cfg.Forwards() {

@@ -33,6 +33,7 @@ type Config struct {
 	ListKeys                    path.ListKeys
 	KeyRule                     keyrule.Rule
 	SplitPartitions             int
+	BatchInterval               time.Duration
 	CachePartitions             int
 }
 

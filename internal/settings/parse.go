@@ -64,6 +64,19 @@ func durationUpTo(into *time.Duration, hours int) func(string) error {
 	}
 }
 
+// batchInterval leaves zero for the default, which depends on the mode.
+func batchInterval(into *time.Duration) func(string) error {
+	return func(text string) (err error) {
+		if *into = 0; text == "" {
+			return nil
+		}
+		if *into, err = time.ParseDuration(text); err != nil || *into < time.Millisecond || *into > time.Second {
+			return errors.New("use a time from 1ms to 1s, with its unit, as in 20ms")
+		}
+		return nil
+	}
+}
+
 func choice(into *string, choices ...string) func(string) error {
 	return func(text string) error {
 		if *into = strings.ToLower(text); !slices.Contains(choices, *into) {
