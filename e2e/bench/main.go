@@ -40,7 +40,7 @@ func main() {
 	}
 	b := &bench{results: map[string][]*result{}}
 	only := flag.String("only", "", "run only the trials whose name or step matches this `regexp`; the steps are "+
-		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, networkStep, regionsStep, tenantsStep}, ", "))
+		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, acceptStep, doublingStep, networkStep, curveStep, regionsStep, tenantsStep}, ", "))
 	brokers := flag.String("brokers", "", "use the broker of `make kafka` at this address")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of events and the times by this")
 	flag.IntVar(&b.rounds, "rounds", 3, "run each step's trials this many times, in turn, and give the median with the spread")
@@ -80,6 +80,7 @@ func (b *bench) run(brokers string) (err error) {
 	for _, s := range b.allSeries() {
 		b.failures = errors.Join(b.failures, b.runSeries(ctx, s))
 	}
+	b.failures = errors.Join(b.failures, b.runAccepting(ctx))
 	fmt.Print(b.report())
 	return b.failures
 }
@@ -94,7 +95,7 @@ func (b *bench) allSeries() []series {
 	}
 	devices := min(500_000, int(500_000*b.scale))
 	return []series{
-		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: overlapTrials()},
+		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: append(overlapTrials(), curveTrials()...)},
 		{name: "overlap", build: of(workload.Overlap), handles: 500_000, trials: []trial{{name: manyHandles, steps: in(handlesStep), launcher: cmrelay(), events: overlapEvents}}},
 		{name: "regions", build: workload.NewRegions, handles: devices, trials: regions(byRegion), inventory: true},
 		{name: "regions", build: workload.NewRegions, handles: devices, trials: regions(byID)},
@@ -132,6 +133,9 @@ const (
 	copyLoopStep = "against-copy-loop"
 	handlesStep  = "many-handles"
 	networkStep  = "whole-network"
+	curveStep    = "batch-interval"
+	acceptStep   = "accepting"
+	doublingStep = "doubling"
 	regionsStep  = "by-region"
 )
 
@@ -170,9 +174,10 @@ const (
 )
 
 func overlapTrials() []trial {
+	steadyRates := steady(meanRate, peakRate)
 	return []trial{
 		// This trial is not reported. It warms up the broker's JIT compiler, which would otherwise slow the first real trial.
-		{name: "warming the broker up", steps: in(meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep), once: true,
+		{name: "warming the broker up", steps: in(meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, curveStep), once: true,
 			launcher: cmrelay("--exactly-once"), events: overlapEvents / 5, then: steadyRates, exactlyOnce: true},
 		{name: copyLoopTrial, steps: in(copyLoopStep), launcher: startCopyLoop, events: overlapEvents, noCommon: true},
 		{name: largeBatches, steps: in(copyLoopStep), launcher: cmrelay("--common-topic=", "--max-poll-records=5000"), events: overlapEvents, noCommon: true},
@@ -189,4 +194,17 @@ func overlapTrials() []trial {
 		{name: suspensionTrial, launcher: cmrelay(), then: suspension},
 		{name: cacheTrial, launcher: cmrelay("--common-topic="), noCommon: true, then: cachedEdits},
 	}
+}
+
+// curveTrials show how --batch-interval trades delay for CPU.
+func curveTrials() (trials []trial) {
+	for _, exactlyOnce := range []bool{false, true} {
+		for _, interval := range []string{"2ms", "4ms", "8ms", "25ms", "50ms", "100ms"} {
+			trials = append(trials, trial{
+				name: "cmrelay, " + map[bool]string{false: "at least once", true: "exactly once"}[exactlyOnce] + ", every " + interval, steps: in(curveStep), once: true,
+				launcher: cmrelay("--batch-interval="+interval, fmt.Sprint("--exactly-once=", exactlyOnce)), exactlyOnce: exactlyOnce, then: steady(meanRate),
+			})
+		}
+	}
+	return trials
 }

@@ -30,7 +30,11 @@ func (b *bench) report() string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "\n| Trial | Events/s | CPU per event, µs | Peak memory, MB | Start to ready, s | At %d/s: p50 / p99, CPU | At %d/s |\n|---|--:|--:|--:|--:|--:|--:|\n",
 		meanRate, peakRate)
-	for _, name := range []string{cmrelayALO, cmrelayEOS, releaseALO, releaseEOS, streamsALO, streamsEOS, largeBatches, copyLoopTrial, twoReplicas, fourReplicas, manyHandles, byRegion, byID, profileCmrelay, profileStreams} {
+	names := []string{cmrelayALO, cmrelayEOS, releaseALO, releaseEOS, streamsALO, streamsEOS, largeBatches, copyLoopTrial, twoReplicas, fourReplicas, manyHandles, byRegion, byID, profileCmrelay, profileStreams}
+	for _, t := range curveTrials() {
+		names = append(names, t.name)
+	}
+	for _, name := range names {
 		for _, r := range b.results[name] {
 			fmt.Fprintln(&out, r.row(name))
 		}
@@ -106,6 +110,14 @@ func (b *bench) report() string {
 	absolute("Time to notice that client's fault", suspensionTrial, " s", func(r *result) float64 { return r.noticed.Seconds() }, 5)
 	absolute("A cache edit on 20 MB against one on 2 kB, time", cacheTrial, "×", func(r *result) float64 { return millis(r.cacheEdit[1].time) / millis(r.cacheEdit[0].time) }, 2)
 	absolute("The same, bytes written", cacheTrial, "×", func(r *result) float64 { return r.cacheEdit[1].bytes / r.cacheEdit[0].bytes }, 2)
+	acceptCPU := func(r *result) float64 { return r.accepted.cpu.Seconds() }
+	ratio("Accepting the profile workload against the last release, time", acceptProfile, acceptProfileRelease, func(r *result) float64 { return r.accepted.time.Seconds() }, 1.0/3)
+	ratio("The same, CPU", acceptProfile, acceptProfileRelease, acceptCPU, noTarget)
+	for _, target := range crowdedTargets {
+		many, few := crowdTrial(2*crowd, target), crowdTrial(crowd, target)
+		ratio("Twice the subscriptions on `"+target+"`, CPU", many, few, acceptCPU, 2.2)
+		ratio("The same, bytes written", many, few, func(r *result) float64 { return r.accepted.bytes }, 2.2)
+	}
 	ratio("A start with the cache's folder kept against a cold one, CPU", keptStart, coldStart, func(r *result) float64 { return r.network.start.Seconds() }, 0.3)
 	absolute("The same, until ready", keptStart, " s", toReady, 5)
 	absolute("The cache on disk against its JSON", keptStart, "×", func(r *result) float64 { return r.network.diskPerJSON }, 2)

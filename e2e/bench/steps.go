@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -16,19 +17,23 @@ const (
 	peakRate = 27_778
 )
 
-func steadyRates(ctx context.Context, s *trialRun) (err error) {
-	for _, rate := range []int{meanRate, peakRate} {
-		// The first seconds let the JVMs, the broker's too, adapt to the new pattern.
-		if _, err = s.pace(ctx, rate, 3); err != nil {
-			return err
+// steady measures the delay and the CPU at each of some rates.
+func steady(rates ...int) func(context.Context, *trialRun) error {
+	return func(ctx context.Context, s *trialRun) (err error) {
+		for _, rate := range rates {
+			// The first seconds let the JVMs, the broker's too, adapt to the new pattern.
+			if _, err = s.pace(ctx, rate, 3); err != nil {
+				return err
+			}
+			profiled, before := s.running[0].record(ctx, s.profile, fmt.Sprint(s.trial.name, " at ", rate)), s.cpu()
+			s.paced[rate], err = s.pace(ctx, rate, 10)
+			s.cores[rate] = (s.cpu() - before).Seconds() / (10 * s.scale)
+			if profiled(); err != nil {
+				return err
+			}
 		}
-		before := s.cpu()
-		if s.paced[rate], err = s.pace(ctx, rate, 10); err != nil {
-			return err
-		}
-		s.cores[rate] = (s.cpu() - before).Seconds() / (10 * s.scale)
+		return nil
 	}
-	return nil
 }
 
 // spread compares the busiest replica's events with the mean, under steady traffic.

@@ -36,6 +36,7 @@ type result struct {
 	pause                       time.Duration
 	noticed, healthy, suspended time.Duration
 	cacheEdit                   [2]cacheCost // on a small device and a large one
+	accepted                    acceptCost
 	network                     networkCost
 	flood                       floodCost
 }

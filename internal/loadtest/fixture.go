@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/cmrelay/cmrelay/internal/client"
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -114,20 +115,38 @@ func (f *Fixture) Subscribe(ctx context.Context, subscriptions []workload.Subscr
 	defer requester.Close()
 	for _, s := range subscriptions {
 		start := time.Now()
-		asking, cancel := context.WithTimeout(ctx, 5*time.Minute)
-		reply, err := requester.Ask(asking, subscription.Request{
-			Kind: subscription.Create, ID: s.ID, Terms: subscription.Terms{{Targets: s.Targets, Filters: s.Filters}},
-		})
-		cancel()
-		if err != nil {
+		if err := subscribe(ctx, requester, s); err != nil {
 			return nil, err
-		}
-		if reply.Refusal != nil {
-			return nil, fmt.Errorf("%s was refused: %s", s.ID, reply.Refusal.Detail)
 		}
 		took = append(took, time.Since(start))
 	}
 	return took, nil
+}
+
+// SubscribeAtOnce sends all requests together, and waits for their replies.
+func (f *Fixture) SubscribeAtOnce(ctx context.Context, subscriptions []workload.Subscription) error {
+	requester, err := client.New(f.conn, f.Names)
+	if err != nil {
+		return err
+	}
+	defer requester.Close()
+	group, ctx := errgroup.WithContext(ctx)
+	for _, s := range subscriptions {
+		group.Go(func() error { return subscribe(ctx, requester, s) })
+	}
+	return group.Wait()
+}
+
+func subscribe(ctx context.Context, requester *client.Client, s workload.Subscription) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	reply, err := requester.Ask(ctx, subscription.Request{
+		Kind: subscription.Create, ID: s.ID, Terms: subscription.Terms{{Targets: s.Targets, Filters: s.Filters}},
+	})
+	if err == nil && reply.Refusal != nil {
+		return fmt.Errorf("%s was refused: %s", s.ID, reply.Refusal.Detail)
+	}
+	return err
 }
 
 // Close deletes every topic and group that has the fixture's prefix, the forwarder's own included.
