@@ -31,6 +31,8 @@ func New(conn kafka.Connection, names topics.Names) (*Client, error) {
 		kgo.ProducerBatchCompression(kgo.ZstdCompression()),
 		kgo.ProducerBatchMaxBytes(request.MaxBytes+1<<20),
 		kgo.ProducerLinger(0),
+		// Wrong TLS settings show before the first write, so a connection that closes at once is a passing fault.
+		kgo.AlwaysRetryEOF(),
 		kgo.AllowIdempotentProduceCancellation(),
 	)
 	if err != nil {
