@@ -40,7 +40,7 @@ func main() {
 	}
 	b := &bench{results: map[string][]*result{}}
 	only := flag.String("only", "", "run only the trials whose name or step matches this `regexp`; the steps are "+
-		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, acceptStep, doublingStep, networkStep, curveStep, regionsStep, tenantsStep}, ", "))
+		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, acceptStep, doublingStep, networkStep, curveStep, regionsStep, snapshotsStep, tenantsStep}, ", "))
 	brokers := flag.String("brokers", "", "use the broker of `make kafka` at this address")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of events and the times by this")
 	flag.IntVar(&b.rounds, "rounds", 3, "run each step's trials this many times, in turn, and give the median with the spread")
@@ -99,6 +99,7 @@ func (b *bench) allSeries() []series {
 		{name: "overlap", build: of(workload.Overlap), handles: 500_000, trials: []trial{{name: manyHandles, steps: in(handlesStep), launcher: cmrelay(), events: overlapEvents}}},
 		{name: "regions", build: workload.NewRegions, handles: devices, trials: regions(byRegion), inventory: true},
 		{name: "regions", build: workload.NewRegions, handles: devices, trials: regions(byID)},
+		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: snapshotTrials()},
 		{name: "profile", build: of(workload.Profile), handles: 50_000, trials: []trial{
 			{name: profileCmrelay, launcher: cmrelay(), events: profileEvents},
 			{name: profileStreams, launcher: streams(false), events: profileEvents},
@@ -127,16 +128,17 @@ func in(steps ...string) []string { return steps }
 
 // A step is the trials that one comparison needs.
 const (
-	meanRateStep = "mean-rate"
-	releaseStep  = "against-release"
-	streamsStep  = "against-streams"
-	copyLoopStep = "against-copy-loop"
-	handlesStep  = "many-handles"
-	networkStep  = "whole-network"
-	curveStep    = "batch-interval"
-	acceptStep   = "accepting"
-	doublingStep = "doubling"
-	regionsStep  = "by-region"
+	meanRateStep  = "mean-rate"
+	releaseStep   = "against-release"
+	streamsStep   = "against-streams"
+	copyLoopStep  = "against-copy-loop"
+	handlesStep   = "many-handles"
+	networkStep   = "whole-network"
+	curveStep     = "batch-interval"
+	acceptStep    = "accepting"
+	doublingStep  = "doubling"
+	regionsStep   = "by-region"
+	snapshotsStep = "snapshots"
 )
 
 // The trials' names.
@@ -160,6 +162,9 @@ const (
 	rollingStreams  = "Streams, rolling restart"
 	suspensionTrial = "cmrelay, one client suspended"
 	cacheTrial      = "cmrelay, data cache"
+	snapshotsLoad   = "cmrelay, loading devices for snapshots"
+	snapshotsALO    = "Snapshots, at least once"
+	snapshotsEOS    = "Snapshots, exactly once"
 	networkLoad     = "cmrelay, loading a network"
 	coldStart       = "cmrelay, cold start"
 	keptStart       = "cmrelay, kept folder"

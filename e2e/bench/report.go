@@ -123,6 +123,11 @@ func (b *bench) report() string {
 	absolute("The cache on disk against its JSON", keptStart, "×", func(r *result) float64 { return r.network.diskPerJSON }, 2)
 	absolute("Peak memory while loading a network", networkLoad, " MB", memory, 512)
 	absolute("Peak memory in a cold start with that network", coldStart, " MB", memory, 512)
+	for _, name := range []string{snapshotsALO, snapshotsEOS} {
+		absolute(fmt.Sprintf("%s: %d devices of 50 kB", name, len(b.snapshotHandles())), name, " s", func(r *result) float64 { return r.snapshots.took.Seconds() }, 30)
+		absolute(name+": the others' p99 delay", name, "×", func(r *result) float64 { return millis(r.snapshots.while) / millis(r.snapshots.before) }, 1.5)
+		absolute(name+": peak memory, four times the devices", name, "×", func(r *result) float64 { return r.snapshots.memory[1] / r.snapshots.memory[0] }, 1.1)
+	}
 	return out.String() + b.networkTable() + "\n" + strings.Join(b.notes, "\n") + "\n"
 }
 

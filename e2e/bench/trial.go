@@ -39,6 +39,7 @@ type result struct {
 	accepted                    acceptCost
 	network                     networkCost
 	flood                       floodCost
+	snapshots                   snapshotCost
 }
 
 // trialRun is a trial under way.

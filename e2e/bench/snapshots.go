@@ -1,0 +1,195 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/cmrelay/cmrelay/client"
+	"github.com/cmrelay/cmrelay/e2e/harness"
+	"github.com/cmrelay/cmrelay/e2e/preload"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+)
+
+const (
+	snapshotDevices    = 2_000
+	largeDevice        = "large"
+	largeDeviceCells   = 20_000
+	snapshotPartitions = 3
+)
+
+// snapshotCost is what one client's snapshots take, and what they cost the replica and its other clients.
+type snapshotCost struct {
+	took          time.Duration
+	before, while time.Duration // the others' p99 delay
+	memory        [2]float64    // the replica's peak in MB, after a quarter of the devices and after all
+}
+
+func snapshotTrials() []trial {
+	return []trial{
+		{name: snapshotsLoad, steps: in(snapshotsStep), once: true, launcher: cmrelay(), then: loadForSnapshots},
+		{name: snapshotsALO, steps: in(snapshotsStep), launcher: cmrelay(), then: snapshots},
+		{name: snapshotsEOS, steps: in(snapshotsStep), launcher: cmrelay("--exactly-once"), then: snapshots, exactlyOnce: true},
+	}
+}
+
+func (b *bench) snapshotHandles() []string {
+	handles := make([]string, max(4, int(snapshotDevices*b.scale)))
+	for i := range handles {
+		handles[i] = fmt.Sprint("cached-", i)
+	}
+	return handles
+}
+
+func loadForSnapshots(ctx context.Context, s *trialRun) error {
+	return errors.Join(preload.Devices(ctx, s.cluster.Direct, s.fixture.Names.Group, s.snapshotHandles(), []byte(harness.Device(deviceCells))),
+		s.command(ctx, "", "enable", largeDevice), s.command(ctx, harness.Device(largeDeviceCells), "load", largeDevice))
+}
+
+// snapshots has new clients subscribe to many cached devices, and another to a very large one.
+func snapshots(ctx context.Context, s *trialRun) error {
+	names, handles, replica, cost := s.fixture.Names, s.snapshotHandles(), s.running[0], &s.snapshots
+	relay, err := client.New(client.Config{Brokers: s.cluster.Direct, RequestTopic: names.Subscription, ResponseTopic: names.Response, ClientTopic: names.Client})
+	if err != nil {
+		return err
+	}
+	defer relay.Close()
+	// Memory is measured first and without traffic, whose own peak could hide a growth.
+	started, stopProfile := replica.peakMemory(), replica.record(ctx, s.profile, s.trial.name)
+	var alone, cpu time.Duration
+	for i, some := range [][]string{handles[:len(handles)/4], handles} {
+		before := replica.cpu()
+		if alone, err = s.receiveSnapshots(ctx, relay, some); err != nil {
+			return err
+		}
+		cost.memory[i], cpu = replica.peakMemory(), replica.cpu()-before
+	}
+	stopProfile()
+	s.note("without traffic, %d snapshots took %.1f s, and %.1f s of CPU. The replica's peak was %.0f MB after its start, %.0f MB after a quarter as many, and then %.0f MB.",
+		len(handles), alone.Seconds(), cpu.Seconds(), started, cost.memory[0], cost.memory[1])
+	if err := s.snapshotsUnderTraffic(ctx, relay, handles); err != nil {
+		return err
+	}
+	return s.mirrorLargeDevice(ctx, relay, harness.Device(largeDeviceCells))
+}
+
+func (s *trialRun) note(format string, args ...any) {
+	s.notes = append(s.notes, s.trial.name+": "+fmt.Sprintf(format, args...))
+	log.Print(s.notes[len(s.notes)-1])
+}
+
+func (s *trialRun) snapshotsUnderTraffic(ctx context.Context, relay *client.Client, handles []string) error {
+	if _, err := s.pace(ctx, meanRate, 3); err != nil {
+		return err
+	}
+	quiet, err := s.pace(ctx, meanRate, 10)
+	if err != nil {
+		return err
+	}
+	received := make(chan error, 1)
+	go func() {
+		var err error
+		s.snapshots.took, err = s.receiveSnapshots(ctx, relay, handles)
+		received <- err
+	}()
+	busy, err := s.run.Pace(ctx, meanRate, func(time.Duration) bool { return len(received) > 0 })
+	if err = errors.Join(err, <-received); err != nil {
+		return err
+	}
+	s.snapshots.before, s.snapshots.while = quiet.P99, busy.P99
+	s.note("under traffic they took %.1f s. The others' p99 delay was %.0f ms before, and %.0f ms meanwhile.", s.snapshots.took.Seconds(), millis(quiet.P99), millis(busy.P99))
+	return nil
+}
+
+// newSnapshotClient makes a topic with the broker's default limits, and gives a subscription for it.
+func (s *trialRun) newSnapshotClient(ctx context.Context, handles []string) (name string, sub client.Subscription, err error) {
+	name = "new" + rand.Text()[:8]
+	sub = client.Subscription{ID: name + ":all", SyncOnStart: true, Predicates: []client.Predicate{{Targets: handles}}}
+	return name, sub, s.cluster.CreateTopics(ctx, snapshotPartitions, nil, s.fixture.Names.ClientTopic(name))
+}
+
+// receiveSnapshots times a new client from its request until it has read synced on every partition.
+func (s *trialRun) receiveSnapshots(ctx context.Context, relay *client.Client, handles []string) (time.Duration, error) {
+	name, sub, err := s.newSnapshotClient(ctx, handles)
+	if err != nil {
+		return 0, err
+	}
+	reader, err := relay.Read(ctx, name, time.Time{})
+	if err != nil {
+		return 0, err
+	}
+	defer reader.Close()
+	bytes := len(harness.Device(deviceCells))
+	start, whole := time.Now(), map[string]bool{}
+	if _, err := relay.Create(ctx, sub); err != nil {
+		return 0, err
+	}
+	for synced := 0; synced < snapshotPartitions; {
+		switch m, err := reader.Next(ctx); {
+		case err != nil:
+			return 0, err
+		case m.Notice != nil && m.Notice.Kind == client.Synced:
+			synced++
+		case m.Parts == 1 && m.Err == nil && len(m.Edits[0].Value) == bytes:
+			whole[m.CmHandle] = true
+		default:
+			return 0, fmt.Errorf("offset %d/%d of %s is no whole snapshot", m.Partition, m.Offset, name)
+		}
+	}
+	took := time.Since(start)
+	if len(whole) != len(handles) {
+		return 0, fmt.Errorf("%s was synced with %d of %d snapshots", name, len(whole), len(handles))
+	}
+	_, err = relay.Delete(ctx, sub.ID)
+	return took, err
+}
+
+// mirrorLargeDevice fails unless a mirror gets every cell of a device that no record can hold.
+func (s *trialRun) mirrorLargeDevice(ctx context.Context, relay *client.Client, data string) error {
+	name, sub, err := s.newSnapshotClient(ctx, []string{largeDevice})
+	if err != nil {
+		return err
+	}
+	mirror, err := relay.Mirror(client.MirrorConfig{Subscriptions: []client.Subscription{sub}})
+	if err != nil {
+		return err
+	}
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	start := time.Now()
+	go func() { _ = mirror.Run(running) }() // Synced gives its error too.
+	if err := mirror.Synced(ctx); err != nil {
+		return err
+	}
+	took := time.Since(start)
+	if got, err := mirror.Get(largeDevice, "/"); err != nil || len(got) != len(data) || !maps.Equal(cellsOf(got), cellsOf([]byte(data))) {
+		return errors.Join(errors.New("the mirror of the large device differs from its data"), err)
+	}
+	records, err := s.cluster.Read(ctx, s.fixture.Names.ClientTopic(name))
+	if err != nil {
+		return err
+	}
+	records = slices.DeleteFunc(records, func(r *kafka.Record) bool { return harness.Header(r, "cmrelay-snapshot") == "" })
+	s.note("a device of %d kB reached a mirror whole in %.1f s, in %d records. The replica peaked at %.0f MB.",
+		len(data)/1000, took.Seconds(), len(records), s.running[0].peakMemory())
+	stop()
+	_, err = relay.Delete(ctx, sub.ID)
+	return err
+}
+
+// cellsOf is the set of a device's cells, since the cache gives them in another order.
+func cellsOf(device []byte) map[string]bool {
+	var root map[string]struct{ Cell []json.RawMessage }
+	_ = json.Unmarshal(device, &root) // Junk has no cells.
+	cells := map[string]bool{}
+	for _, cell := range root["lab:site"].Cell {
+		cells[string(cell)] = true
+	}
+	return cells
+}
