@@ -29,23 +29,24 @@ const (
 	deadLettered finding = "dead letters"
 	wrongLetter  finding = "wrong dead letters"
 
+	wrongCopy      finding = "wrong in a mirror"
+	outsideFilters finding = "outside a mirror's filters"
+
 	notAsked    finding = "plugin not asked"
 	notStopped  finding = "plugin not told to stop"
 	leftPending finding = "targets left pending"
 
-	expired     finding = "expired"
-	expiredHeld finding = "expired while held"
-	// expiredHeldUnlogged is tolerated, because the log line follows the commit: a kill or a lost response takes it.
-	expiredHeldUnlogged finding = "expired while held, not logged"
-	expiredUnreported   finding = "expired, not reported"
-	wrongExpiry         finding = "wrong expiry reports"
+	expired           finding = "expired"
+	expiredHeld       finding = "expired while held"
+	expiredUnreported finding = "expired, not reported"
+	wrongExpiry       finding = "wrong expiry reports"
 )
 
 func findings() []finding {
 	return []finding{
 		lost, repeated, reordered, reorderedNotOwed, leaked, aborted, altered, unanswered, wrongReply, wrongLetter, expiredUnreported, wrongExpiry,
-		notAsked, notStopped, leftPending,
-		deletedUnread, deadLettered, expired, expiredHeld, expiredHeldUnlogged,
+		wrongCopy, outsideFilters, notAsked, notStopped, leftPending,
+		deletedUnread, deadLettered, expired, expiredHeld,
 	}
 }
 
@@ -62,6 +63,7 @@ type result struct {
 	reportedExpired, reportedButForwarded int // events
 	requests, refusals                    int
 	late, pluginRequests, flows           int
+	views, syncedViews, leaves            int // of mirrors
 	slowestReply                          time.Duration
 	delays                                []time.Duration // of first arrivals in topics that were never broken, ascending
 }
@@ -71,7 +73,7 @@ func (res *result) breaks(f finding) bool {
 	if f == repeated || f == reorderedNotOwed {
 		return res.exactlyOnce
 	}
-	return !slices.Contains([]finding{deletedUnread, deadLettered, expired, expiredHeld, expiredHeldUnlogged}, f)
+	return !slices.Contains([]finding{deletedUnread, deadLettered, expired, expiredHeld}, f)
 }
 
 func (res *result) failed() bool {
@@ -99,6 +101,10 @@ func check(h *history) *result {
 		}
 	}
 	res.checkStrayLetters(h)
+	res.checkViews(h, h.views...)
+	for _, line := range h.outside {
+		res.note(outsideFilters, "%s", line)
+	}
 	res.late = len(h.late)
 	if h.plugin {
 		res.checkPlugin(h)

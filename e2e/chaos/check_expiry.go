@@ -3,11 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
-	"time"
 )
-
-// catchingUp is how long after its repair a topic may still have cursors.
-const catchingUp = time.Minute
 
 // retentionOf finds the deletion that took an offset of a source partition.
 func (h *history) retentionOf(partition int32, offset int64) (int, bool) {
@@ -22,7 +18,6 @@ func (h *history) expiry(c *client, p expectation, e event) (finding, bool) {
 	if !deleted || p.beforeRetention[i].passed(e) {
 		return "", false
 	}
-	at := h.retentions[i].at
 	switch {
 	case slices.ContainsFunc(h.expiries, func(x expiry) bool { return x.covers(e) }):
 		return expired, true
@@ -30,8 +25,6 @@ func (h *history) expiry(c *client, p expectation, e event) (finding, bool) {
 		return expiredHeld, true
 	case p.maybeDeleted(e):
 		return deletedUnread, true
-	case !h.split && slices.ContainsFunc(c.outages, func(o *outage) bool { return o.from.Before(at) && at.Before(o.to.Add(catchingUp)) }):
-		return expiredHeldUnlogged, true
 	default:
 		return expiredUnreported, true
 	}

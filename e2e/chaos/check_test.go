@@ -185,7 +185,7 @@ func checkBothModes(t *testing.T, play func(*scenario), wantAtLeastOnce, wantExa
 			t.Errorf("exactly-once %t: found %v, want %v", exactlyOnce, v.found, want)
 		}
 		fatal := maps.Clone(want)
-		for _, f := range []finding{deletedUnread, deadLettered, expired, expiredHeld, expiredHeldUnlogged} {
+		for _, f := range []finding{deletedUnread, deadLettered, expired, expiredHeld} {
 			delete(fatal, f)
 		}
 		if !exactlyOnce {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
+	"github.com/cmrelay/cmrelay/e2e/preload"
 )
 
 const (
@@ -23,12 +24,13 @@ const (
 
 // role is how a client behaves.
 type role struct {
-	name      string
-	permanent []terms // the subscriptions that it keeps
-	temporary int     // how many more subscriptions it keeps creating and deleting
-	refuses   bool    // its topic is one of those that refuse every copy for a while
-	faultName string
-	inject    func(*clientTopic, context.Context, random) error
+	name         string
+	permanent    []terms // the subscriptions that it keeps
+	temporary    int     // how many more subscriptions it keeps creating and deleting
+	refuses      bool    // its topic is one of those that refuse every copy for a while
+	losesRecords bool    // its fault deletes records that it has not read
+	faultName    string
+	inject       func(*clientTopic, context.Context, random) error
 }
 
 func roles() []role {
@@ -58,6 +60,7 @@ type deployment struct {
 	faultLog faultLog
 	replicas replicas
 	topics   []*clientTopic // in the order of roles
+	mirrors  []*mirrorClient
 	producer *kgo.Client
 	deleting sync.Mutex  // held while source records are deleted
 	repaired atomic.Bool // set once the faults are over
@@ -71,19 +74,21 @@ type deployment struct {
 
 func newDeployment(s settings, b *brokers, mode string, seed uint64) *deployment {
 	d := &deployment{settings: s, name: fmt.Sprintf("%s-%d", mode, seed), seed: seed, brokers: b}
+	d.faultLog.only = s.faults
 	d.recorder.exactlyOnce = mode == exactlyOnce
-	d.recorder.source, d.recorder.split = d.source(), s.split > 0
+	d.recorder.source, d.recorder.cacheInput, d.recorder.split = d.source(), d.group()+"-cache-input", s.split > 0
 	d.recorder.requests, d.recorder.received = map[string]*request{}, map[receipt]bool{}
 	d.recorder.plugin, d.recorder.pending = true, map[string]bool{}
 	for _, r := range roles() {
-		c := &clientTopic{
-			client: &client{name: r.name, topic: d.name + "-to-" + r.name}, brokers: b, recorder: &d.recorder, deleteSourceRecords: d.deleteRecords,
-		}
+		c := d.newTopic(r.name)
 		if r.name == commonClient {
 			c.topic = d.common()
 			c.subscriptions = []*subscription{{terms: terms{targets{handles: allHandles}, allBranches}, create: request{replies: []reply{{}}}}}
 		}
 		d.topics, d.recorder.clients = append(d.topics, c), append(d.recorder.clients, c.client)
+	}
+	for _, r := range mirrorRoles() {
+		d.mirrors = append(d.mirrors, d.newMirrorClient(r))
 	}
 	d.replicas = replicas{name: d.name, logs: b.logs, faultLog: &d.faultLog, flags: []string{
 		"--brokers=" + strings.Join(b.Brokers, ","),
@@ -105,6 +110,12 @@ func newDeployment(s settings, b *brokers, mode string, seed uint64) *deployment
 	return d
 }
 
+func (d *deployment) newTopic(name string) *clientTopic {
+	return &clientTopic{
+		client: &client{name: name, topic: d.name + "-to-" + name}, brokers: d.brokers, recorder: &d.recorder, deleteSourceRecords: d.deleteRecords,
+	}
+}
+
 func (d *deployment) group() string     { return d.name + "-relay" }
 func (d *deployment) source() string    { return d.name + "-source" }
 func (d *deployment) lifecycle() string { return d.name + "-lifecycle" }
@@ -115,7 +126,7 @@ func (d *deployment) responses() string { return d.name + "-response" }
 func (d *deployment) pluginRequests() string { return d.name + "-plugin-requests" }
 func (d *deployment) pluginAnswers() string  { return d.name + "-plugin-answers" }
 
-// prepare makes the topics, starts the replicas, and creates the permanent subscriptions.
+// prepare makes the topics, starts the replicas, loads the devices' data, and creates the permanent subscriptions.
 func (d *deployment) prepare(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, harness.Patience)
 	defer cancel()
@@ -127,6 +138,9 @@ func (d *deployment) prepare(ctx context.Context) (err error) {
 	}
 	for _, c := range d.topics {
 		making.Go(func() error { return c.open(ctx) })
+	}
+	for _, m := range d.mirrors {
+		making.Go(func() error { return m.connect(ctx) })
 	}
 	if err := making.Wait(); err != nil {
 		return err
@@ -156,6 +170,12 @@ func (d *deployment) prepare(ctx context.Context) (err error) {
 	}
 	if err := d.followNotices(); err != nil {
 		return err
+	}
+	if err := preload.Devices(ctx, d.brokers.Brokers, d.group(), allHandles.names("CH-%d"), []byte(firstTree())); err != nil {
+		return err
+	}
+	for _, m := range d.mirrors {
+		making.Go(func() error { return m.start(ctx, newRandom(d.seed, m.name+"'s first terms")) })
 	}
 	for i, r := range roles() {
 		for n, t := range r.permanent {
@@ -207,25 +227,36 @@ func (d *deployment) runLoad(load, deadline context.Context) error {
 	act("refusal", func(rng random) error {
 		return d.faultLog.injectFaults(load, rng, 30*time.Second, d.flowing, fault{"topics refusing", d.refuseCopies})
 	})
+	act("cache", func(rng random) error {
+		return d.faultLog.injectFaults(load, rng, 25*time.Second, d.flowing, fault{"cache's input forbidden", d.holdCacheBack})
+	})
 	for i, r := range roles() {
 		c := d.topics[i]
 		for n := range r.temporary {
 			act(fmt.Sprint(r.name, n), func(rng random) error { d.churn(load, deadline, rng, c.client, fmt.Sprint(n)); return nil })
 		}
-		if r.inject != nil {
-			topicFault := fault{r.faultName, func(ctx context.Context, rng random) error {
-				d.faultLog.note("%s: %s", r.faultName, r.name)
-				return r.inject(c, ctx, rng)
-			}}
-			act(r.name, func(rng random) error {
-				return d.faultLog.injectFaults(load, rng, 30*time.Second, d.flowing, topicFault)
-			})
-		}
+		act(r.name, func(rng random) error { return d.breakTopic(load, rng, r, c) })
+	}
+	for _, m := range d.mirrors {
+		act(m.name, func(rng random) error { return d.breakTopic(load, rng, m.role, m.clientTopic) })
+		act(m.name+"'s requests", func(rng random) error { return m.run(load, deadline, rng) })
 	}
 	return workers.Wait()
 }
 
-// drain sends a last event for each cm-handle, and waits until every client has them all and the plugin is set right.
+// breakTopic injects a role's fault, if it has one, until ctx ends.
+func (d *deployment) breakTopic(ctx context.Context, rng random, r role, c *clientTopic) error {
+	if r.inject == nil {
+		return nil
+	}
+	return d.faultLog.injectFaults(ctx, rng, 30*time.Second, d.flowing, fault{r.faultName, func(ctx context.Context, rng random) error {
+		d.faultLog.note("%s: %s", r.faultName, r.name)
+		return r.inject(c, ctx, rng)
+	}})
+}
+
+// drain sends a last event for each cm-handle, and waits until every client has them all, the mirrors are equal to the
+// devices, and the plugin is set right.
 func (d *deployment) drain(ctx context.Context) error {
 	d.repaired.Store(true)
 	var subscribing errgroup.Group
@@ -251,9 +282,20 @@ func (d *deployment) drain(ctx context.Context) error {
 		}
 		return nil
 	})
-	err = errors.Join(err, d.awaitReady(ctx))
+	err = errors.Join(err, d.awaitReady(ctx), d.sourceReader.catchUp(ctx), d.losses.catchUp(ctx), d.finishMirrors(ctx))
 	d.awaitPlugin(ctx)
 	return err
+}
+
+// finishMirrors takes each mirror's final view, and ends its subscriptions, so that the plugin is left with the others'.
+func (d *deployment) finishMirrors(ctx context.Context) error {
+	catchingUp, cancel := context.WithTimeout(ctx, recovery/2)
+	defer cancel()
+	var finishing errgroup.Group
+	for _, m := range d.mirrors {
+		finishing.Go(func() error { return errors.Join(m.finish(catchingUp), m.unsubscribe(ctx)) })
+	}
+	return finishing.Wait()
 }
 
 // verify stops the replicas, reads every topic to its end, and checks the history.
@@ -265,7 +307,7 @@ func (d *deployment) verify(ctx context.Context) error {
 	}
 	d.recorder.locked(func() {
 		if err = errors.Join(err, d.sourceErr); err == nil {
-			d.recorder.heldExpiries, d.recorder.late = d.replicas.heldExpiries, d.replicas.late
+			d.recorder.late = d.replicas.late
 			d.result = check(&d.recorder.history)
 		}
 	})
@@ -284,6 +326,9 @@ func (d *deployment) close(ctx context.Context) {
 	d.err = errors.Join(d.err, d.replicas.endAll(ctx, syscall.SIGKILL))
 	for _, c := range d.consumers() {
 		c.close()
+	}
+	for _, m := range d.mirrors {
+		m.close()
 	}
 	if d.producer != nil {
 		d.producer.Close()

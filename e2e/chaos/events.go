@@ -15,7 +15,7 @@ import (
 )
 
 // The network has the cm-handles CH-0, CH-1 and so on, each with the branches /p/c0, /p/c1 and so on.
-// Events and subscriptions are sets of those, so the checker needs no path matching and no JSON parser.
+// Events and subscriptions are sets of those, so the checker needs no path matching.
 const (
 	handleCount = 24
 	branchCount = 10
@@ -73,17 +73,24 @@ type event struct {
 	committed bool
 	partition int32
 	offset    int64
+	read      time.Time
 }
 
 // record is the event as a client of these branches must get it.
 func (e event) record(wanted set) *kgo.Record {
 	var edits, nested []string
 	for b := range (e.branches & wanted).members() {
-		value := fmt.Sprintf(`{"b%d":%d}`, b, e.id)
-		if e.nested.has(b) {
+		target, value := fmt.Sprint("/p/c", b), fmt.Sprintf(`{%q:%d,%q:%d}`, leafName(b, ownLeaf), e.id, leafName(b, e.setSlot()), e.id)
+		if slot, deletes := e.deletedSlot(); deletes {
+			edits = append(edits, harness.Edit("delete", target+"/"+leafName(b, slot), ""))
+		}
+		switch {
+		case e.nested.has(b):
 			nested = append(nested, fmt.Sprintf(`"c%d":%s`, b, value))
-		} else {
-			edits = append(edits, harness.Edit("merge", fmt.Sprintf("/p/c%d", b), value))
+		case e.replaces(b):
+			edits = append(edits, harness.Edit("replace", target, value))
+		default:
+			edits = append(edits, harness.Edit("merge", target, value))
 		}
 	}
 	if len(nested) > 0 {

@@ -9,17 +9,20 @@ import (
 // monotonic clock, read before each send and after each receipt. So if a receipt has an earlier
 // time than a send, it really happened first.
 type history struct {
-	exactlyOnce bool
-	split       bool // cursors are then in the split topic, where nothing expires
-	source      string
-	events      []event // by id
-	clients     []*client
-	placements  [handleCount][]placement // each device's lifecycle events, in the order sent
-	retentions  []retention              // in the order made
+	exactlyOnce        bool
+	split              bool // cursors are then in the split topic, where nothing expires
+	source, cacheInput string
+	events             []event // by id
+	clients            []*client
+	placements         [handleCount][]placement // each device's lifecycle events, in the order sent
+	retentions         []retention              // in the order made
 
 	plugin  bool            // whether there is one
 	told    []pluginRequest // in the order read
 	pending map[string]bool // whether a subscription id's last reply had pending targets
+
+	views   []view
+	outside []string // what mirrors were seen to hold outside their filters
 
 	// What cmrelay said of the copies that it did not deliver.
 	expiries, heldExpiries []expiry

@@ -86,6 +86,6 @@ func (d *deployment) takeSourceRecord(record *kgo.Record) {
 		if e.committed {
 			d.sourceErr = fmt.Errorf("the source has %s twice, so the run proves nothing", e)
 		}
-		e.committed, e.partition, e.offset = true, record.Partition, record.Offset
+		e.committed, e.partition, e.offset, e.read = true, record.Partition, record.Offset, time.Now()
 	})
 }

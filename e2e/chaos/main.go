@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,10 +38,12 @@ type settings struct {
 	rate     int
 	split    int
 	keep     bool
+	faults   *regexp.Regexp
 }
 
 func main() {
-	s := settings{seeds: []uint64{rand.Uint64N(1_000_000)}}
+	s := settings{seeds: []uint64{rand.Uint64N(1_000_000)}, faults: new(regexp.Regexp)}
+	flag.TextVar(s.faults, "faults", regexp.MustCompile("."), "inject only the faults whose names match this `regexp`")
 	flag.Func("seed", "seeds, with commas between; each gets a deployment in each mode (default: a random one)", s.setSeeds)
 	flag.StringVar(&s.mode, "mode", bothModes, atLeastOnce+", "+exactlyOnce+" or "+bothModes)
 	flag.DurationVar(&s.duration, "duration", time.Minute, "how long the load and the faults last")
@@ -76,7 +79,8 @@ func (s settings) modes() []string {
 
 func (s settings) command() string {
 	seeds := strings.ReplaceAll(strings.Trim(fmt.Sprint(s.seeds), "[]"), " ", ",")
-	return fmt.Sprintf("make chaos ARGS='-seed %s -mode %s -duration %s -rate %d -split-partitions %d'", seeds, s.mode, s.duration, s.rate, s.split)
+	return fmt.Sprintf("make chaos ARGS='-seed %s -mode %s -duration %s -rate %d -split-partitions %d -faults %q'",
+		seeds, s.mode, s.duration, s.rate, s.split, s.faults)
 }
 
 func (s settings) run() error {
@@ -110,6 +114,7 @@ func (s settings) runOnBrokers(ctx context.Context, logs logFolder) error {
 		return err
 	}
 	defer b.close()
+	b.faultLog.only = s.faults
 	var deployments []*deployment
 	for _, mode := range s.modes() {
 		for _, seed := range s.seeds {

@@ -23,23 +23,21 @@ func (x expiry) covers(e event) bool {
 	return e.partition == x.Partition && x.From <= e.offset && e.offset < x.To
 }
 
-// lossOf reads a record of <group>-losses. One that can't be read gives an empty range, which the checker reports.
-func lossOf(record *kgo.Record) expiry {
-	var note struct{ Data expiry }
-	_ = json.Unmarshal(record.Value, &note)
-	return note.Data
-}
-
-// heldExpiries finds a replica's reports of held events that expired.
-func heldExpiries(log string) []expiry {
-	var found []expiry
-	for line := range strings.Lines(log) {
-		var x expiry
-		if strings.Contains(line, `"msg":"held events expired"`) && json.Unmarshal([]byte(line), &x) == nil {
-			found = append(found, x)
+// takeLoss reads a record of <group>-losses. One that can't be read gives an empty range, which the checker reports.
+func (h *history) takeLoss(value []byte) {
+	var note struct {
+		Data struct {
+			expiry
+			HeldFor string
 		}
 	}
-	return found
+	_ = json.Unmarshal(value, &note)
+	if x := note.Data.expiry; note.Data.HeldFor == "" {
+		h.expiries = append(h.expiries, x)
+	} else {
+		x.Topic = note.Data.HeldFor
+		h.heldExpiries = append(h.heldExpiries, x)
+	}
 }
 
 // deadLetter is one committed record of <group>-dead-letters.
@@ -68,7 +66,7 @@ func deadLetterOf(record *kgo.Record, seen time.Time) deadLetter {
 func (d *deployment) followNotices() (err error) {
 	d.losses, err = d.brokers.consume(d.group()+"-losses", func(record *kgo.Record) {
 		if !bytes.HasPrefix(record.Key, []byte("identity/")) { // Those only remember the ids of the tables' topics.
-			d.recorder.locked(func() { d.recorder.expiries = append(d.recorder.expiries, lossOf(record)) })
+			d.recorder.locked(func() { d.recorder.takeLoss(record.Value) })
 		}
 	}, largeFetches()...)
 	if err != nil {

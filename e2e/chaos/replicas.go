@@ -29,9 +29,7 @@ type replicas struct {
 
 	faulting sync.Mutex // held during each fault of the replicas
 
-	// From the logs of those that have ended.
-	heldExpiries []expiry
-	late         []lateInventory
+	late []lateInventory // from the logs of those that have ended
 }
 
 func (r *replicas) start(ctx context.Context, n int) (err error) {
@@ -62,7 +60,6 @@ func (r *replicas) end(ctx context.Context, n int, signal syscall.Signal) error 
 	replica.Kill()
 	log := replica.Log()
 	r.logs.add(fmt.Sprintf("%s-replica-%d.log", r.name, n), log)
-	r.heldExpiries = append(r.heldExpiries, heldExpiries(log)...)
 	r.late = append(r.late, lateInventories(log, time.Now())...)
 	if strings.Contains(log, "the brokers throttle cmrelay") {
 		r.faultLog.count("producer quota, replicas throttled")

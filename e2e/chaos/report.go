@@ -26,6 +26,17 @@ func (l logFolder) add(name, text string) {
 	}
 }
 
+// logFile is one file of the folder.
+type logFile struct {
+	folder logFolder
+	name   string
+}
+
+func (f logFile) Write(text []byte) (int, error) {
+	f.folder.add(f.name, string(text))
+	return len(text), nil
+}
+
 func (d *deployment) saveLogs() {
 	logs := d.brokers.logs
 	logs.add(d.name+"-faults.log", d.faultLog.lines.String())
@@ -124,6 +135,9 @@ func report(out io.Writer, cluster *faultLog, deployments []*deployment) {
 	figure("requests refused", func(res *result) any { return res.refusals })
 	figure("requests that the plugin took", func(res *result) any { return res.pluginRequests })
 	figure("filters that it is left with", func(res *result) any { return res.flows })
+	figure("mirrors compared when synced", func(res *result) any { return res.syncedViews })
+	figure("trees compared after an event", func(res *result) any { return res.views - res.syncedViews })
+	figure("leaves compared", func(res *result) any { return res.leaves })
 	figure("slowest reply", func(res *result) any { return seconds(res.slowestReply) })
 	figure("delay to healthy topics, median", func(res *result) any { return seconds(res.delay(0.5)) })
 	figure("delay to healthy topics, longest", func(res *result) any { return seconds(res.delay(1)) })

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"hash/fnv"
 	"math/rand/v2"
+	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -55,6 +57,8 @@ type fault struct {
 
 // faultLog records the faults that were injected.
 type faultLog struct {
+	only *regexp.Regexp // the faults that are wanted
+
 	mu     sync.Mutex
 	lines  strings.Builder
 	counts map[string]int
@@ -75,10 +79,18 @@ func (j *faultLog) count(name string) {
 	j.counts[name]++
 }
 
-// injectFaults injects faults one after another until ctx ends, about one interval apart.
+// injectFaults goes through those of the faults that are wanted.
+func (j *faultLog) injectFaults(ctx context.Context, rng random, interval time.Duration, flowing func() bool, faults ...fault) error {
+	if faults = slices.DeleteFunc(faults, func(f fault) bool { return !j.only.MatchString(f.name) }); len(faults) == 0 {
+		return nil
+	}
+	return j.cycle(ctx, rng, interval, flowing, faults...)
+}
+
+// cycle injects faults one after another until ctx ends, about one interval apart.
 // It shuffles the list and goes through all of it, so that even a short run has every kind.
 // A fault tests nothing while a deployment is stalled, so each waits a while for events to flow.
-func (j *faultLog) injectFaults(ctx context.Context, rng random, interval time.Duration, flowing func() bool, faults ...fault) error {
+func (j *faultLog) cycle(ctx context.Context, rng random, interval time.Duration, flowing func() bool, faults ...fault) error {
 	for wait := rng.between(interval/5, interval/2); ; {
 		for _, i := range rng.Perm(len(faults)) {
 			running := pause(ctx, wait)
