@@ -166,7 +166,7 @@ func TestTenantsKeepToTheirOwn(t *testing.T) {
 		outside := map[string][2]string{"A": {"east-1", "/Net=East/Node=1"}, "B": {"west-2", "/Net=West/Node=2"}, "C": {"east-1", "/Net=East/Node=1"}}[name]
 		for i, reason := range []string{"forbidden", ""} {
 			absent := outside[i] + "9"
-			real := c.ask(d.Request(modifyType, harness.CreateBody(id(3), []string{outside[i]})), reason)
+			said := c.ask(d.Request(modifyType, harness.CreateBody(id(3), []string{outside[i]})), reason)
 			if otherwise := c.ask(d.Request(modifyType, harness.CreateBody(id(3), []string{absent})), reason); strings.ReplaceAll(otherwise, absent, outside[i]) != said {
 				t.Errorf("%s can tell that %s exists: %q, but %q", name, outside[i], said, otherwise)
 			}
