@@ -25,6 +25,8 @@ type devices struct {
 	byAlternateID map[string]*device
 	// displaced has the devices whose alternate id another has taken, as while a replaced device's delete is late.
 	displaced map[string]map[*device]bool
+	// listed has the devices of byHandle in about the order of their memory, which is several times quicker to go through.
+	listed []placed
 	// sizes counts the devices below each region and with each property. A hash stands for the text, to save memory.
 	// Only warnings rely on it, so a collision does no harm.
 	sizes map[uint64]int32
@@ -35,6 +37,7 @@ type devices struct {
 type device struct {
 	inventory.Device
 	handle string
+	index  int // in listed
 	// joined is made when an event first needs it. It is void once the tables' generation has moved on.
 	joined     *joined
 	generation uint64
@@ -80,6 +83,7 @@ func (d *devices) set(handle string, next *device) {
 		key := spelling(old.AlternateID)
 		d.count(old, key, -1)
 		d.release(key, old)
+		d.unlist(old)
 	}
 	delete(d.byHandle, handle)
 	delete(d.deleted, handle)
@@ -93,6 +97,7 @@ func (d *devices) set(handle string, next *device) {
 			d.claim(key, next)
 		}
 		d.count(next, key, +1)
+		next.index, d.listed = len(d.listed), append(d.listed, placed{next, key})
 	}
 }
 

@@ -16,34 +16,32 @@ type Place struct {
 	Properties inventory.Properties
 }
 
-// Places yields the inventory as it was at the call, in no order, and parses nothing. No lock is held meanwhile.
+type placed struct {
+	*device
+	spelled string
+}
+
+// unlist gives a device's place to the last one.
+func (d *devices) unlist(old *device) {
+	last := len(d.listed) - 1
+	d.listed[old.index] = d.listed[last]
+	d.listed[old.index].index = old.index
+	d.listed = slices.Delete(d.listed, last, last+1)
+}
+
+// Places yields the inventory in no order, for showing it. It makes no copy and holds the lock only for moments, so
+// each change that comes meanwhile may have it miss or repeat a device.
 func (s *Subscriptions) Places() iter.Seq[Place] {
-	type placed struct {
-		*device
-		spelled string
-	}
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	all := make([]placed, 0, len(s.devices.byHandle))
-	for spelled, d := range s.devices.byAlternateID {
-		all = append(all, placed{d, spelled})
-	}
-	for spelled, displaced := range s.devices.displaced {
-		for d := range displaced {
-			all = append(all, placed{d, spelled})
-		}
-	}
-	if len(all) < len(s.devices.byHandle) {
-		for _, d := range s.devices.byHandle {
-			if d.AlternateID == "" {
-				all = append(all, placed{device: d})
-			}
-		}
-	}
 	return func(yield func(Place) bool) {
-		for _, d := range all {
-			if !yield(Place{d.handle, d.spelled, d.Properties}) {
-				return
+		var some [1024]placed
+		for from, n := 0, len(some); n == len(some); from += n {
+			s.mu.RLock()
+			n = copy(some[:], s.devices.listed[min(from, len(s.devices.listed)):])
+			s.mu.RUnlock()
+			for _, d := range some[:n] {
+				if !yield(Place{d.handle, d.spelled, d.Properties}) {
+					return
+				}
 			}
 		}
 	}

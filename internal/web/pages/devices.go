@@ -39,7 +39,7 @@ type devicesPage struct {
 	Plugins                  []plugins.Summary
 }
 
-// devices looks at every device once. An index by region would cost each replica memory, whether anybody looks or not.
+// devices looks at every device once. A sorted index would cost each replica time and memory, whether anybody looks or not.
 func (s *Site) devices(v *visit) {
 	p := devicesPage{Region: v.id("region"), Search: v.field("q"), All: v.tables.DeviceCount(), Schemas: v.tables.Schemas(), Plugins: s.replica.State().Plugins}
 	if steps := fdn.Parse(p.Region); steps != nil {

@@ -106,9 +106,10 @@ func contains(text, part string) bool {
 	if part == "" {
 		return true
 	}
-	first := part[0] | 0x20
-	for i := range max(0, len(text)-len(part)+1) {
-		if (text[i]|0x20 == first || first >= utf8.RuneSelf) && strings.EqualFold(text[i:i+len(part)], part) {
+	// Most places are ruled out by one byte. The last tells ids apart best.
+	end := len(part) - 1
+	for i := range max(0, len(text)-end) {
+		if (text[i+end]|0x20 == part[end]|0x20 || part[end] >= utf8.RuneSelf) && strings.EqualFold(text[i:i+len(part)], part) {
 			return true
 		}
 	}
