@@ -14,13 +14,6 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 )
 
-// The limits of one cm-handle's row. They are checked against this replica's copy, so requests that are under way can
-// pass them a little; a record has room for twice as much. maxSubscribers is also one client's limit on a cm-handle.
-const (
-	maxSubscribers = 10_000
-	maxRowBytes    = 4 << 20
-)
-
 // Subscription sums up a live subscription.
 type Subscription struct {
 	ID, Client               string
@@ -255,36 +248,6 @@ func (s *Subscriptions) Synced() int {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return len(s.synced)
-}
-
-// CheckRoom refuses terms that name a cm-handle whose row is full. The registry then serves them without that row.
-func (s *Subscriptions) CheckRoom(terms subscription.Terms) *subscription.Refusal {
-	for _, target := range terms.Targets() {
-		row := routesRows{s}.Get(target)
-		if len(row) >= maxRowBytes || bytes.Count(row, []byte(`","`))+1 >= maxSubscribers {
-			return subscription.Refuse(subscription.TooLarge,
-				"The cm-handle %q has the most subscriptions that one can have, %d or %d MiB of ids: delete or merge some.",
-				target, maxSubscribers, maxRowBytes>>20)
-		}
-	}
-	return nil
-}
-
-// LargestRoutes gives the bytes of the largest change that a new subscription sends, and of the largest
-// row that comes of its changes, each with its key.
-func (s *Subscriptions) LargestRoutes(request subscription.Request) (change, row []byte) {
-	var before []byte
-	var most int
-	for handle, added := range (&Registration{Live: true, Terms: request.Terms}).routes(request.ID) {
-		stored := routesRows{s}.Get(handle)
-		if len(handle)+len(added) > len(change) {
-			change = []byte(handle + added)
-		}
-		if size := len(handle) + len(added) + len(stored); size > most {
-			most, before, row = size, stored, []byte(handle+added)
-		}
-	}
-	return change, append(row, before...)
 }
 
 // Untidy lists the ids whose rows hold something that is no longer needed.
