@@ -105,7 +105,7 @@ func TestBlockedOutput(t *testing.T) {
 		t.Errorf("with a backlog of 300 MB the replica has taken %.0f MB", held/(1<<20))
 	}
 	proxy.Intercept(nil)
-	d.Drain()
+	d.DrainHeld()
 	if found := audit(d.Read(d.Topic("A")), idRange(0, events), `"/b"`); len(found.lost)+len(found.reordered)+len(found.leaked) > 0 {
 		t.Error(found)
 	}

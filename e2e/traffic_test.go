@@ -130,7 +130,7 @@ func (tr *traffic) audit(topic string) findings {
 // verify waits for the forwarder, then holds the clients' topics and the common topic to the guarantee.
 func (tr *traffic) verify(exactlyOnce bool) {
 	tr.t.Helper()
-	tr.d.Drain()
+	tr.d.DrainHeld()
 	for _, topic := range []string{tr.d.Topic("A"), tr.d.Topic("B"), tr.d.Common} {
 		found := tr.audit(topic)
 		if !exactlyOnce {

@@ -218,6 +218,22 @@ func (d *Deployment) Drain() {
 	}))
 }
 
+// DrainHeld is Drain, and then waits until no event is held. A fault may suspend a healthy topic for a while, and its
+// events are then committed before they are delivered.
+func (d *Deployment) DrainHeld() {
+	d.t.Helper()
+	d.Drain()
+	Eventually(d.t, func() error {
+		committed, err := d.Cluster.Admin.FetchOffsets(Context(d.t), d.Group)
+		for partition, offset := range committed[d.Source] {
+			if strings.HasPrefix(offset.Metadata, "cmrelay-held/") {
+				return fmt.Errorf("events of partition %d are held", partition)
+			}
+		}
+		return errors.Join(err, committed.Error())
+	})
+}
+
 // Metrics scrapes the replicas that are alive, and adds their series up.
 func (d *Deployment) Metrics() Metrics {
 	d.t.Helper()
