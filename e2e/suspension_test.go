@@ -264,7 +264,8 @@ func TestAHundredMissingTopicsDelayNobody(t *testing.T) {
 		if n, elapsed := asked.Load(), time.Since(start); float64(n) > 5+2*elapsed.Seconds() {
 			t.Errorf("in %d batches and %v, %d requests have named a missing topic", batches, elapsed, n)
 		}
-		tr.verify(exactlyOnce)
+		d.Drain()
+		tr.verifyNow(exactlyOnce)
 		if slices.ContainsFunc(d.Topics(), func(topic string) bool { return slices.Contains(topics, topic) }) {
 			t.Error("a deleted topic is back")
 		}
@@ -281,16 +282,27 @@ func TestATopicWithTooFewReplicasInSync(t *testing.T) {
 	harness.Check(t, d.Cluster.CreateTopics(harness.Context(t), 2, map[string]string{"min.insync.replicas": "3"}, d.Topic("A")))
 	r := d.Start("--exactly-once", "--session-timeout=10s", "--log-level=debug")
 	tr := newTraffic(t, d)
+	d.AddClients("S")
+	loadDevice(t, d, "CH-S", `{"p":{"x":1}}`)
 	verifyHealthy := watchHealthy(t, d)
 	_ = d.Cluster.Broker(2).Stop(harness.Context(t)) // Java exits with 143 on SIGTERM.
 	tr.send(100)
 	d.AwaitMetric(1, suspendedGauge, "topic-unavailable")
 	awaitLog(t, r, "NOT_ENOUGH_REPLICAS")
+	// A's snapshot must not keep S from getting one.
+	for _, client := range []string{"A", "S"} {
+		accept(t, d, client+"-2", harness.CreateType, withMembers(harness.CreateBody(client+"-2", []string{"CH-S"}), `"syncOnStart":true`))
+		if client == "A" {
+			awaitLog(t, r, "snapshots or notices wait")
+		}
+	}
+	d.Await(d.Topic("S"), 1)
 	verifyHealthy()
 
 	harness.Check(t, d.Cluster.RestartBroker(harness.Context(t), 2))
 	tr.awaitResumed(d.Topic("A"))
-	if found := tr.audit(d.Topic("A")); !found.clean() {
+	changes := slices.DeleteFunc(d.Read(d.Topic("A")), func(record *kgo.Record) bool { return !strings.HasPrefix(string(record.Key), "CH-") || string(record.Key) == "CH-S" })
+	if found := audit(changes, idRange(0, tr.count()), `"/b/x"`); !found.clean() {
 		t.Error(found)
 	}
 }

@@ -131,6 +131,12 @@ func (tr *traffic) audit(topic string) findings {
 func (tr *traffic) verify(exactlyOnce bool) {
 	tr.t.Helper()
 	tr.d.DrainHeld()
+	tr.verifyNow(exactlyOnce)
+}
+
+// verifyNow is verify without the wait, for a test in which other topics stay suspended.
+func (tr *traffic) verifyNow(exactlyOnce bool) {
+	tr.t.Helper()
 	for _, topic := range []string{tr.d.Topic("A"), tr.d.Topic("B"), tr.d.Common} {
 		found := tr.audit(topic)
 		if !exactlyOnce {

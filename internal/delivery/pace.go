@@ -21,6 +21,8 @@ type history struct {
 	batchLimit int
 	// refusal is set while the worker can't get past a record that a topic refuses.
 	refusal error
+	// abandonedIDs counts the transactional ids that the worker has left to a transaction that would not end.
+	abandonedIDs int
 }
 
 // throttle is until when the brokers make this worker's writes wait, for a quota.

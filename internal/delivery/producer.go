@@ -63,7 +63,9 @@ func (w *worker) openProducer(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
 	if cfg.Transactional {
-		p.transactionID = cfg.TransactionIDPrefix + w.group.name + "-" + w.instanceID()
+		if p.transactionID, err = w.freeTransactionID(ctx); err != nil {
+			return err
+		}
 		if p.implicit, err = w.group.cluster.HasImplicitTransactions(ctx); err != nil {
 			return err
 		}
@@ -85,18 +87,6 @@ func (w *worker) openProducer(ctx context.Context) error {
 	}
 	w.producer = p
 	return nil
-}
-
-func explainTransactions(id string, err error) error {
-	switch {
-	case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
-		return fmt.Errorf("start transactions as %s: allow Write on transactional ids with the --transaction-id-prefix: %w", id, err)
-	case errors.Is(err, kerr.CoordinatorNotAvailable), errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("start transactions: no broker coordinates them. If the cluster has fewer brokers than "+
-			"transaction.state.log.replication.factor, lower that broker setting and transaction.state.log.min.isr, "+
-			"or run without --exactly-once: %w", err)
-	}
-	return fmt.Errorf("start transactions as %s: %w", id, err)
 }
 
 func (p *producer) close() {

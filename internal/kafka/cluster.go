@@ -144,6 +144,17 @@ func Compression(name string) (kgo.CompressionCodec, error) {
 	return kgo.CompressionCodec{}, fmt.Errorf("unknown compression %q", name)
 }
 
+// AbortTransaction fences the producer of a transactional id. It gives kerr.ConcurrentTransactions until its transaction has ended.
+func (c *Cluster) AbortTransaction(ctx context.Context, id string, timeout time.Duration) error {
+	req := kmsg.NewPtrInitProducerIDRequest()
+	req.TransactionalID, req.TransactionTimeoutMillis = &id, int32(timeout.Milliseconds())
+	resp, err := req.RequestWith(ctx, c.client)
+	if err != nil {
+		return err
+	}
+	return kerr.ErrorForCode(resp.ErrorCode)
+}
+
 // HasImplicitTransactions reports whether the brokers add offsets to a transaction by themselves (KIP-890).
 func (c *Cluster) HasImplicitTransactions(ctx context.Context) (bool, error) {
 	req := kmsg.NewPtrApiVersionsRequest()

@@ -89,6 +89,9 @@ func (w *writer) write(ctx context.Context, u unit, limit int) error {
 	if !w.Leading() {
 		return errNotLeading
 	}
+	if err := w.checkReplicas(ctx, u); err != nil {
+		return err
+	}
 	if err := w.open(ctx); err != nil {
 		return err
 	}
@@ -117,6 +120,20 @@ func (w *writer) write(ctx context.Context, u unit, limit int) error {
 		}
 	}
 	return err
+}
+
+// checkReplicas keeps a topic with too few replicas in sync out of a transaction. The brokers could not
+// even abort that transaction, and the other clients would wait for it.
+func (w *writer) checkReplicas(ctx context.Context, u unit) error {
+	if w.TransactionID == "" || len(u.records) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	if err := w.Cluster.CheckReplicas(ctx, u.records[0].Topic); err != nil {
+		return fmt.Errorf("write to %s: %w", u.records[0].Topic, err)
+	}
+	return nil
 }
 
 // send has one batch under way at a time, so that a refused record is never overtaken.
