@@ -160,9 +160,12 @@ type cursor struct {
 	at *pebble.Iterator
 }
 
+// seekKey is where a seek starts. No row has the empty key, and Pebble's own checks refuse to seek to it.
+func seekKey(from string) []byte { return []byte(cmp.Or(from, "\x00")) }
+
 // seek has a limit, so that it doesn't pass all the dropped rows that follow what it looks for.
 func (c cursor) seek(from string, limit []byte) (key, value []byte) {
-	if c.at.SeekGEWithLimit([]byte(from), limit) == pebble.IterValid {
+	if c.at.SeekGEWithLimit(seekKey(from), limit) == pebble.IterValid {
 		key, value = c.at.Key(), c.at.Value()
 	}
 	if err := c.at.Error(); err != nil {

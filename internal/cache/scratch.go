@@ -76,7 +76,7 @@ func rowOf(stored []byte) []byte {
 
 func (f *scratchFile) Ascend(from string, visit func(string, []byte) bool) {
 	f.look(func(at *pebble.Iterator) {
-		for found := at.SeekGE([]byte(from)); found && visit(string(at.Key()), rowOf(at.Value())); {
+		for found := at.SeekGE(seekKey(from)); found && visit(string(at.Key()), rowOf(at.Value())); {
 			found = at.Next()
 		}
 	})

@@ -30,6 +30,7 @@ func (r *fixture) stream(record Record, offset int64) (out steps, err error) {
 }
 
 func TestLargeEditsGiveTheSameRowsFromAFileAsFromMemory(t *testing.T) {
+	skipIfShort(t)
 	r := newFixture(t)
 	for i, edits := range [][]string{
 		{edit("merge", "/top", wideList(0, 900)), edit("delete", "/top/entry[@name='n7']", ""), edit("merge", "/top/entry[@name='n8']", `{"x":1}`),
@@ -54,6 +55,12 @@ func TestLargeEditsGiveTheSameRowsFromAFileAsFromMemory(t *testing.T) {
 	}
 	if got := r.read("", true); got != "" {
 		t.Errorf("the tree still has %.80s", got)
+	}
+}
+
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this takes most of a minute with the race detector")
 	}
 }
 
@@ -85,6 +92,7 @@ func TestALoadStopsReadingEventsAtItsLimit(t *testing.T) {
 }
 
 func TestALargeTreeIsConvertedAndJournaledThroughFiles(t *testing.T) {
+	skipIfShort(t)
 	rules := func(from, to int) string {
 		var entries []string
 		for i := from; i < to; i++ {

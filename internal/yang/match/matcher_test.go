@@ -70,6 +70,9 @@ func TestCutValuesLastUntilRelease(t *testing.T) {
 }
 
 func TestTheSteadyStateDoesNotAllocate(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the short run has the race detector, under which a sync.Pool drops what it is given")
+	}
 	c := compilerWith(t, "acl=a,b")
 	value := []byte(eventOf(c1, c3, editOf("replace", "/p/acl=x%20y,2", quote(`{"acl":[{"a":"x y","b":2,"x":"\n","y":1}]}`))))
 	handle := c.Route([]Entry{entryOf(t, c, "A", "//x", "/p/c1"), entryOf(t, c, "B", "/p/acl[b=2][a='x y']/y")})

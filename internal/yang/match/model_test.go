@@ -224,7 +224,11 @@ func checkModel(t *testing.T, c *Compiler, layouts ...shape) {
 	}
 	var m Matcher
 	outcomes := map[string]int{}
-	for seed := range 1500 {
+	seeds := 1500
+	if testing.Short() {
+		seeds = 100
+	}
+	for seed := range seeds {
 		g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 3)), layout: layouts[seed%len(layouts)]}
 		s := schemas[seed%len(layouts)]
 		var entries [2][]Entry
@@ -275,7 +279,7 @@ func checkModel(t *testing.T, c *Compiler, layouts ...shape) {
 		checkGrant(t, &m, g, event, edits, filters, Device{Schema: s}, c, entries, outcomes)
 		m.Release()
 	}
-	if min(outcomes[none], outcomes[whole], outcomes["cut"]) < 1000 || outcomes["narrowed"] < 500 || outcomes["cut twice"] < 50 {
+	if min(outcomes[none], outcomes[whole], outcomes["cut"]) < seeds*2/3 || outcomes["narrowed"] < seeds/3 || outcomes["cut twice"] < seeds/30 {
 		t.Errorf("the generator is lopsided: %v", outcomes)
 	}
 	if m.Counts.UnknownNodes > 0 {
