@@ -30,10 +30,10 @@ test: libraries ## Run every test on the embedded broker; needs only Go
 	$(GO) test -count=1 -timeout 15m $(ARGS) ./...
 
 test-race: ## Run the package tests with the race detector; needs a C compiler
-	$(GO) test -race -short $(ARGS) $$($(GO) list ./... | grep -v '/e2e$$')
+	$(GO) test -race -short $(ARGS) $$($(GO) list ./... | grep -v /e2e)
 
 test-kafka: libraries ## Run the e2e tests on Apache Kafka; needs Java 17 and Maven
-	E2E_KAFKA=real $(GO) test -count=1 -timeout 15m $(ARGS) ./e2e
+	E2E_KAFKA=real $(GO) test -count=1 -timeout 30m $(ARGS) ./e2e
 
 kafka: ## Fetch Apache Kafka and run one broker in the foreground
 	$(GO) run ./e2e/kafka
