@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/cache"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 )
 
@@ -21,8 +22,11 @@ const (
 	// shownVerdicts is the number of edits times clients on one page. One client always gets all its edits.
 	shownVerdicts = 500
 
+	// maxExampleBytes is the largest cached tree that the form starts with.
+	maxExampleBytes = 64 << 10
+
 	exampleEvent = `{"data":{"push-change-update":{"datastore-changes":{"ietf-yang-patch:yang-patch":{"edit":[
-  {"operation":"replace","target":"/p","value":{"c1":{"speed":100},"c3":{"speed":10}}}
+  {"operation":"replace","target":%q,"value":%s}
 ]}}}}}`
 )
 
@@ -45,11 +49,12 @@ type verdict struct {
 
 func (s *Site) explain(v *visit) {
 	v.Still = true
-	p := &explainPage{Event: exampleEvent}
+	p := &explainPage{}
 	v.show("explain", "Explain", "explain", p)
 	err := v.request.ParseForm()
 	p.Handle, p.Client = v.field("handle"), v.field("client")
 	if v.request.Method != http.MethodPost {
+		p.Event = s.example(v, p.Handle)
 		return
 	}
 	p.Event = strings.ReplaceAll(strings.TrimPrefix(v.field("event"), "\ufeff"), "\r\n", "\n")
@@ -62,6 +67,17 @@ func (s *Site) explain(v *visit) {
 	default:
 		s.judge(v, p)
 	}
+}
+
+// example is the event that the form starts with. For a cached device it replaces the whole tree, which shows what each client gets of it.
+func (s *Site) example(v *visit, id string) string {
+	if d := s.deviceOf(v.tables, id); d.DataSync {
+		tree, err := s.replica.ReadCache(v.request.Context(), cache.Query{Handle: d.Handle, Descendants: true})
+		if err == nil && len(tree) <= maxExampleBytes {
+			return fmt.Sprintf(exampleEvent, "/", tree)
+		}
+	}
+	return fmt.Sprintf(exampleEvent, "/p", `{"c1":{"speed":100},"c3":{"speed":10}}`)
 }
 
 // judge explains for one page of clients, since each verdict may hold a copy of the event, in the process that forwards.
