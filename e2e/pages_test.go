@@ -99,7 +99,9 @@ func TestEveryPageIsReachedByLinks(t *testing.T) {
 	inspect(t, b, "device")
 
 	b.Follow("#facts", "Explain")
-	b.Await("#event", `"target":"/","value":\{"p":\{"c1":\{"note"`)
+	if event := b.MustElement("[name=event]").MustText(); !strings.Contains(event, `"target":"/","value":{"p":{"c1":{"note"`) {
+		t.Errorf("the form starts with %s, and not with the device's data", event)
+	}
 	b.Submit("#event", "[name=event]", harness.Body(harness.Edit("merge", "/p", `{"c1":1,"other":2}`), harness.Change(markup)))
 	b.Await("#verdicts", `^barred suspended .*Its copy is held.* topic-forbidden .* 1\. merge /p cut .* html \w+ .* 1\. merge /p none .*the edit holds no subscribed branch`)
 	inspect(t, b, "explain")
