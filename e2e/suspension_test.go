@@ -301,7 +301,9 @@ func TestATopicWithTooFewReplicasInSync(t *testing.T) {
 
 	harness.Check(t, d.Cluster.RestartBroker(harness.Context(t), 2))
 	tr.awaitResumed(d.Topic("A"))
-	changes := slices.DeleteFunc(d.Read(d.Topic("A")), func(record *kgo.Record) bool { return !strings.HasPrefix(string(record.Key), "CH-") || string(record.Key) == "CH-S" })
+	changes := slices.DeleteFunc(d.Read(d.Topic("A")), func(record *kgo.Record) bool {
+		return !strings.HasPrefix(string(record.Key), "CH-") || string(record.Key) == "CH-S"
+	})
 	if found := audit(changes, idRange(0, tr.count()), `"/b/x"`); !found.clean() {
 		t.Error(found)
 	}
