@@ -38,9 +38,10 @@ func TableReader(client *kgo.Client, partition Partition) *Reader {
 }
 
 // BoundedReader reads one partition over a client of the caller's, whose kgo.MaxDecompressBatchBytes it keeps to.
-func BoundedReader(client *kgo.Client, partition Partition) *Reader {
+// It reads only the topic that was described, and gives ErrRecreated for a later one of that name.
+func BoundedReader(client *kgo.Client, topic Topic, partition Partition) *Reader {
 	codecs, _ := client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
-	return &Reader{client: client, partition: partition, decompressor: &Decompressor{codecs: codecs}}
+	return &Reader{client: client, partition: partition, decompressor: &Decompressor{codecs: codecs}, topic: topic}
 }
 
 // Chunk is the result of one fetch.

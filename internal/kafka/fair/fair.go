@@ -123,7 +123,7 @@ func (r *reader) describe(ctx context.Context) error {
 		}
 		in := r.inputs[name]
 		for _, p := range kafka.PartitionsOf(name, max(topic.Partitions(), len(in.partitions)))[len(in.partitions):] {
-			next := &partition{Partition: p, reader: kafka.BoundedReader(r.client, p)}
+			next := &partition{Partition: p, reader: kafka.BoundedReader(r.client, topic, p)}
 			if offset, _ := r.committed.Lookup(name, p.Number); offset.Metadata == hex.EncodeToString(in.id[:]) {
 				next.next = offset.At
 			}
