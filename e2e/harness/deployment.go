@@ -63,6 +63,7 @@ func DeployBare(t testing.TB, cluster *Cluster) *Deployment {
 		Group: prefix + "relay", Source: prefix + "source", Common: prefix + "common",
 		Requests: prefix + "subscription", Responses: prefix + "response", Lifecycle: prefix + "lifecycle",
 	}
+	t.TempDir() // Cleanups run in reverse, so the test's folders now outlive the replicas that write to them.
 	t.Cleanup(d.close)
 	d.client = d.Client()
 	return d
