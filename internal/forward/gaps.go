@@ -29,7 +29,7 @@ func (c *Copier) gaps(device match.Device, unreadable, withheld bool) (gaps []Co
 
 // withholds matches the event again for one client, because the counts don't say whose filter needed the unreadable edit.
 func (c *Copier) withholds(device match.Device) bool {
-	again := match.Matcher{Wanted: func(string, int) bool { return false }}
+	again := match.Matcher{OnlyClients: true}
 	_, _ = again.Copies(device, &c.event, c.source.Value) // It was read a moment ago.
 	return again.Counts.Withheld > 0
 }

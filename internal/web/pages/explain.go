@@ -97,8 +97,8 @@ func (s *Site) judge(v *visit, p *explainPage) {
 	}
 	var event notification.Event
 	device, value := v.tables.Device([]byte(p.Handle)), []byte(p.Event)
-	onlyNames := match.Matcher{Wanted: func(string, int) bool { return false }}
-	copies, _ := onlyNames.Copies(device, &event, value) // Explain gives the reason for an error.
+	matcher := match.Matcher{OnlyClients: true}
+	copies, _ := matcher.Copies(device, &event, value) // Explain gives the reason for an error.
 	for _, c := range copies {
 		if _, listed := ranks[c.Client]; listed {
 			ranks[c.Client], p.Getting = gets, p.Getting+1

@@ -32,6 +32,8 @@ type Matcher struct {
 	Wanted func(client string, size int) bool
 	// AllOperations gives clients the operations that they have excluded too, as a snapshot needs.
 	AllOperations bool
+	// OnlyClients leaves every copy without its value, which is much faster for an event of many edits. Counts.Cut stays as it is.
+	OnlyClients bool
 
 	walker walker
 	parser path.Parser
@@ -110,6 +112,12 @@ func (m *Matcher) copyFor(byClient []clientHits) {
 		shared.value, shared.written = m.cutTwice(subscribed), true
 	}
 	size := len(shared.value)
+	if m.OnlyClients {
+		if size > 0 || !shared.written && m.selectsAny(shared.hitIDs) {
+			m.copies = append(m.copies, Copy{Client: client})
+		}
+		return
+	}
 	if !shared.written {
 		switch {
 		case !m.selectFor(shared.hitIDs):

@@ -298,6 +298,7 @@ func checkGrant(t *testing.T, m *Matcher, g *generator, event *notification.Even
 	allowed := editsIn(t, byClient(m.match(event, device))["grant"])
 	device.Named, device.Any = c.Route(entries[0]), c.Route(entries[1])
 	free := byClient(m.match(event, device))
+	checkOnlyClients(t, event, device, free)
 
 	for _, route := range entries {
 		for i := range route {
@@ -316,6 +317,7 @@ func checkGrant(t *testing.T, m *Matcher, g *generator, event *notification.Even
 	if m.second != nil {
 		outcomes["cut twice"]++
 	}
+	checkOnlyClients(t, event, device, copies)
 	for client := range filters {
 		if copies[client] != free[client] {
 			outcomes["narrowed"]++
@@ -338,6 +340,13 @@ func checkGrant(t *testing.T, m *Matcher, g *generator, event *notification.Even
 	merged := byClient(m.match(event, device))
 	if maps.DeleteFunc(merged, func(client, _ string) bool { return strings.HasPrefix(client, bystander) }); !maps.Equal(merged, copies) {
 		t.Fatalf("with a grant, merged indexes give\n%v\nand not\n%v", merged, copies)
+	}
+}
+
+func checkOnlyClients(t *testing.T, event *notification.Event, device Device, copies map[string]string) {
+	m := Matcher{OnlyClients: true}
+	if got := byClient(m.match(event, device)); !maps.EqualFunc(got, copies, func(value, _ string) bool { return value == "" }) {
+		t.Fatalf("OnlyClients gives %v, where the copies are %v", got, copies)
 	}
 }
 

@@ -36,6 +36,18 @@ func (m *Matcher) selectFor(hitIDs []int32) (some bool) {
 	return some
 }
 
+// selectsAny gives the result of selectFor, but stops at the first edit that is left.
+func (m *Matcher) selectsAny(hitIDs []int32) bool {
+	for m.spans = m.spans[:0]; len(hitIDs) > 0; {
+		var own []int32
+		edit := m.walker.hits[hitIDs[0]].edit
+		if own, hitIDs = m.splitHitIDs(hitIDs, edit); m.decide(edit, own) != Nothing {
+			return true
+		}
+	}
+	return false
+}
+
 // splitHitIDs takes the hits of edit i off the front of hitIDs.
 func (m *Matcher) splitHitIDs(hitIDs []int32, i int32) (own, rest []int32) {
 	n := 0
