@@ -41,7 +41,7 @@ func TestALostTableIsToldOfUntilItIsCleared(t *testing.T) {
 			d := deploy(t, "A")
 			table, binary := d.Group+"-"+c.table, d.Binary
 			if c.when == "released" {
-				d.Binary = releasedBinary(t)
+				d.Binary = releasedBinary(t, harness.FirstRelease)
 			}
 			if c.table == "schemas-table" { // Rows from before the first start must not make the other tables look lost.
 				module := filepath.Join(t.TempDir(), "m.yang")
@@ -148,9 +148,9 @@ func deleteBefore(t *testing.T, d *harness.Deployment, topic string, partition i
 	harness.Check(t, deleted.Error())
 }
 
-func releasedBinary(t *testing.T) string {
+func releasedBinary(t *testing.T, commit string) string {
 	t.Helper()
-	released, err := harness.Released()
+	released, err := harness.Released(commit)
 	if errors.Is(err, harness.ErrNoHistory) {
 		t.Skip(err)
 	}

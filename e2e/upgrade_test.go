@@ -51,7 +51,7 @@ type upgrade struct {
 
 func TestAnUpgradeFromTheRelease(t *testing.T) {
 	t.Parallel()
-	released := releasedBinary(t) // Without a history this skips even in CI, which can't install one.
+	released := releasedBinary(t, harness.FirstRelease) // Without a history this skips even in CI, which can't install one.
 	cluster, security := securedCluster(t, harness.Options{Real: harness.Real()}, withSCRAM)
 	rights := rightsIn(t, "e2e/testdata/released/acls.md")
 

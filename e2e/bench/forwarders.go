@@ -32,8 +32,10 @@ func cmrelay(flags ...string) launcher {
 	}
 }
 
-// released starts the release that users upgrade from.
-func released(flags ...string) launcher { return replicaOf(harness.Released, flags) }
+// released starts the release that the targets are set against.
+func released(flags ...string) launcher { return replicaOf(releasedBinary, flags) }
+
+func releasedBinary() (string, error) { return harness.Released(harness.FirstRelease) }
 
 func replicaOf(build func() (string, error), flags []string) launcher {
 	return func(ctx context.Context, b *bench, fixture *loadtest.Fixture) (*instance, error) {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/cmrelay/cmrelay/e2e/harness"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/loadtest"
 	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
@@ -73,7 +72,7 @@ func (b *bench) preparePeers(ctx context.Context, s series, fixture *loadtest.Fi
 		return slices.ContainsFunc(s.trials, func(t trial) bool { return slices.Contains(names, t.name) })
 	}
 	if has(releaseALO, releaseEOS, releaseStart) {
-		_, err = harness.Released()
+		_, err = releasedBinary()
 	}
 	if has(streamsALO, streamsEOS, profileStreams, rollingStreams) {
 		err = errors.Join(err, writeStreamsTables(ctx, b.cluster, fixture))

@@ -12,26 +12,32 @@ import (
 	"sync"
 )
 
-// releasedCommit is the release that users upgrade from.
-const releasedCommit = "4f25d535cbb157e56f7d723603e1c3dbac1eaedd"
+// The commits that were released. Users upgrade from the last, and may still have what the first has stored.
+const (
+	FirstRelease = "4f25d535cbb157e56f7d723603e1c3dbac1eaedd"
+	LastRelease  = "ecf11e53f0f4be6f102edce0b47ff3c390052271"
+)
 
 // ErrNoHistory says that the released commit is out of reach, as it is in a source archive or a shallow clone.
 var ErrNoHistory = errors.New("there is no git history with the released commit")
 
-// Released returns the path of the released binary. It builds that from git history the first time, and keeps it in .cache/.
-func Released() (string, error) { return released() }
+// buildingRelease keeps parallel tests from each building the same binary.
+var buildingRelease sync.Mutex
 
-var released = sync.OnceValues(func() (string, error) {
+// Released returns the path of a released commit's binary. It builds that from git history the first time, and keeps it in .cache/.
+func Released(commit string) (string, error) {
+	buildingRelease.Lock()
+	defer buildingRelease.Unlock()
 	dir, err := Root()
 	if err != nil {
 		return "", err
 	}
-	cache := filepath.Join(dir, ".cache", "released", releasedCommit)
+	cache := filepath.Join(dir, ".cache", "released", commit)
 	path := filepath.Join(cache, "cmrelay")
 	if _, err := os.Stat(path); err == nil {
 		return path, nil
 	}
-	source, err := sourceAt(dir, releasedCommit)
+	source, err := SourceAt(commit)
 	if err != nil {
 		return "", err
 	}
@@ -53,16 +59,20 @@ var released = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	return path, os.Rename(built, path)
-})
+}
 
-// sourceAt returns the files of a commit of the repository in dir.
-func sourceAt(dir, commit string) (fs.FS, error) {
+// SourceAt returns the files of one of the repository's commits.
+func SourceAt(commit string) (fs.FS, error) {
+	dir, err := Root()
+	if err != nil {
+		return nil, err
+	}
 	if _, err := os.Stat(filepath.Join(dir, ".git")); errors.Is(err, fs.ErrNotExist) {
 		return nil, ErrNoHistory
 	}
 	// Git exits with 1 for an unknown commit. Its other faults must not pass for a missing history.
 	var exit *exec.ExitError
-	err := exec.Command("git", "-C", dir, "rev-parse", "--verify", "--quiet", commit+"^{commit}").Run()
+	err = exec.Command("git", "-C", dir, "rev-parse", "--verify", "--quiet", commit+"^{commit}").Run()
 	if errors.Is(err, exec.ErrNotFound) || errors.As(err, &exit) && exit.ExitCode() == 1 {
 		return nil, ErrNoHistory
 	}
