@@ -16,6 +16,8 @@ type Subscription struct {
 	Predicates []Predicate
 	// SyncOnStart asks for a snapshot of each device before its changes. It implies Notices.
 	SyncOnStart bool
+	// OldValues has each [Edit] say what the client held before. It needs SyncOnStart.
+	OldValues bool
 	// Notices asks to be told of gaps, removed devices, finished syncs and the subscription's end.
 	Notices bool
 	// StopTime, if set, is when the subscription ends.
@@ -101,7 +103,7 @@ func (c *Client) Delete(ctx context.Context, id string) (Reply, error) {
 
 func (s Subscription) request(kind subscription.Kind) subscription.Request {
 	request := subscription.Request{Kind: kind, ID: s.ID, Options: subscription.Options{
-		SyncOnStart: s.SyncOnStart, Notices: s.Notices, StopTime: s.StopTime, ExcludedOperations: s.ExcludedOperations,
+		SyncOnStart: s.SyncOnStart, OldValues: s.OldValues, Notices: s.Notices, StopTime: s.StopTime, ExcludedOperations: s.ExcludedOperations,
 	}}
 	for _, p := range s.Predicates {
 		request.Terms = append(request.Terms, subscription.Predicate{Targets: p.Targets, Datastore: p.Datastore, Filters: p.Filters})

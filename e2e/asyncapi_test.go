@@ -62,7 +62,7 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 	commandSays(t, d, 0, "subscription create A-1 --target CH-1 --filter /p/c1")
 	commandSays(t, d, 3, "subscription create B-1 --target CH-1")
 	commandSays(t, d, 3, "subscription delete A-2")
-	commandSays(t, d, 0, "subscription create S-1 -t CH-1 -t CH-2 --sync-on-start --stop-time 1h --exclude-operation move")
+	commandSays(t, d, 0, "subscription create S-1 -t CH-1 -t CH-2 --sync-on-start --old-values --stop-time 1h --exclude-operation move")
 	harness.Check(t, resultSays(d.Run(`{"p":{"c1":0}}`, "cache", "load", "CH-1"), 0))
 	awaitCommand(t, d, 0, "tail S --exit", "snapshot", "synced")
 	commandSays(t, d, 0, `publish CH-1 --path /p --value {"c1":1,"c2":2}`)

@@ -139,6 +139,9 @@ func printOptions(table terminal.Table, options subscription.Options) {
 	if options.SyncOnStart {
 		table.Row("SYNC ON START", "yes")
 	}
+	if options.OldValues {
+		table.Row("OLD VALUES", "yes")
+	}
 	if options.Notified() {
 		table.Row("NOTICES", "yes")
 	}

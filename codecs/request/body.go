@@ -60,13 +60,14 @@ func (r *reader) request(kind subscription.Kind, body object) (subscription.Requ
 		}
 		return r.checked(request), nil
 	}
-	r.only(body, "the request", "subscriptionId", "predicates", "syncOnStart", "notices", "stopTime", "excludedOperations")
+	r.only(body, "the request", "subscriptionId", "predicates", "syncOnStart", "oldValues", "notices", "stopTime", "excludedOperations")
 	// ONAP's clients repeat the predicates in a delete, where they mean nothing.
 	if kind.HasTerms() {
 		request.Terms = r.terms(body["predicates"])
 		request.Options = subscription.Options{
-			SyncOnStart: r.flag(body["syncOnStart"], "syncOnStart"), Notices: r.flag(body["notices"], "notices"),
-			StopTime: r.time(body["stopTime"], "stopTime"), ExcludedOperations: r.texts(body["excludedOperations"], "excludedOperations"),
+			SyncOnStart: r.flag(body["syncOnStart"], "syncOnStart"), OldValues: r.flag(body["oldValues"], "oldValues"),
+			Notices: r.flag(body["notices"], "notices"), StopTime: r.time(body["stopTime"], "stopTime"),
+			ExcludedOperations: r.texts(body["excludedOperations"], "excludedOperations"),
 		}
 	}
 	return r.checked(request), nil

@@ -123,6 +123,7 @@ type wireRequest struct {
 	ID          string          `json:"subscriptionId"`
 	Predicates  []wirePredicate `json:"predicates,omitempty"`
 	SyncOnStart bool            `json:"syncOnStart,omitempty"`
+	OldValues   bool            `json:"oldValues,omitempty"`
 	Notices     bool            `json:"notices,omitempty"`
 	StopTime    time.Time       `json:"stopTime,omitzero"`
 	Excluded    []string        `json:"excludedOperations,omitempty"`
@@ -145,7 +146,9 @@ func toWire(request subscription.Request) wireRequest {
 		return wireRequest{ID: request.ID, Targets: request.Terms.Targets(), From: request.From}
 	}
 	o := request.Options
-	body := wireRequest{ID: request.ID, SyncOnStart: o.SyncOnStart, Notices: o.Notices, StopTime: o.StopTime, Excluded: o.ExcludedOperations}
+	body := wireRequest{
+		ID: request.ID, SyncOnStart: o.SyncOnStart, OldValues: o.OldValues, Notices: o.Notices, StopTime: o.StopTime, Excluded: o.ExcludedOperations,
+	}
 	for _, p := range request.Terms {
 		predicate := wirePredicate{Targets: p.Targets}
 		if p.Datastore != "" || len(p.Filters) > 0 {

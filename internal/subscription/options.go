@@ -8,9 +8,11 @@ import (
 
 // Options is what a subscription asks for beside its predicates.
 type Options struct {
-	SyncOnStart bool      `json:"syncOnStart,omitempty"`
-	Notices     bool      `json:"notices,omitempty"`
-	StopTime    time.Time `json:"stopTime,omitzero"`
+	SyncOnStart bool `json:"syncOnStart,omitempty"`
+	// OldValues has each edit say what the client held before. It needs SyncOnStart, since only the cache knows that.
+	OldValues bool      `json:"oldValues,omitempty"`
+	Notices   bool      `json:"notices,omitempty"`
+	StopTime  time.Time `json:"stopTime,omitzero"`
 	// ExcludedOperations has names from Operations.
 	ExcludedOperations []string `json:"excludedOperations,omitempty"`
 }
@@ -30,11 +32,14 @@ func (o Options) IsZero() bool { return o.Equal(Options{}) }
 // Equal reports whether both ask for the same.
 func (o Options) Equal(other Options) bool {
 	excluded := func(of Options) []string { return slices.Compact(slices.Sorted(slices.Values(of.ExcludedOperations))) }
-	return o.SyncOnStart == other.SyncOnStart && o.Notified() == other.Notified() && o.StopTime.Equal(other.StopTime) &&
-		slices.Equal(excluded(o), excluded(other))
+	return o.SyncOnStart == other.SyncOnStart && o.OldValues == other.OldValues && o.Notified() == other.Notified() &&
+		o.StopTime.Equal(other.StopTime) && slices.Equal(excluded(o), excluded(other))
 }
 
 func (o Options) check() *Refusal {
+	if o.OldValues && !o.SyncOnStart {
+		return Refuse(InvalidRequest, "oldValues needs syncOnStart, because a device's own events don't say what was there before: set both")
+	}
 	for i, name := range o.ExcludedOperations {
 		if !slices.Contains(Operations(), name) {
 			return Refuse(InvalidRequest, "excludedOperations[%d] is %.80q: use any of %s", i, name, strings.Join(Operations(), ", "))

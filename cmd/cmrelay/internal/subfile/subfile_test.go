@@ -56,15 +56,18 @@ func TestLoad(t *testing.T) {
 
 func TestOptionsInAFile(t *testing.T) {
 	const head = "subscriptionId: A-1\npredicates: [{targetFilter: [true, notices]}]\n"
-	want := subscription.Options{SyncOnStart: true, StopTime: time.Date(2031, 1, 5, 8, 0, 0, 0, time.UTC), ExcludedOperations: []string{"move"}}
+	want := subscription.Options{SyncOnStart: true, OldValues: true, StopTime: time.Date(2031, 1, 5, 8, 0, 0, 0, time.UTC), ExcludedOperations: []string{"move"}}
 	for _, text := range []string{
-		head + "syncOnStart: true\nnotices: false\nstopTime: 2031-01-05T09:00:00+01:00\nexcludedOperations: [move]",
-		head + "syncOnStart: yes\nnotices:\nstopTime: '2031-01-05T08:00:00Z'\nexcludedOperations:\n- move",
+		head + "syncOnStart: true\noldValues: true\nnotices: false\nstopTime: 2031-01-05T09:00:00+01:00\nexcludedOperations: [move]",
+		head + "syncOnStart: yes\noldValues: on\nnotices:\nstopTime: '2031-01-05T08:00:00Z'\nexcludedOperations:\n- move",
 	} {
 		got, err := Load(file(t, text))
 		if err != nil || !reflect.DeepEqual(got[0].Options, want) || !slices.Equal(got[0].Terms.Targets(), []string{"true", "notices"}) {
 			t.Errorf("%s: got %+v, %v", text, got, err)
 		}
+	}
+	if _, err := Load(file(t, head+"oldValues: true")); err == nil || !strings.Contains(err.Error(), "invalid-request: oldValues needs syncOnStart") {
+		t.Errorf("got %v for old values without snapshots", err)
 	}
 	if _, err := Load(file(t, head+"notices: perhaps")); err == nil || !strings.Contains(err.Error(), "true or false") {
 		t.Errorf("got %v for a switch that is neither on nor off", err)

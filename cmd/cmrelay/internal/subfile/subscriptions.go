@@ -122,7 +122,9 @@ func yamlDocuments(text []byte) (documents []json.RawMessage, err error) {
 	}
 }
 
-func isSwitch(member string) bool { return member == "syncOnStart" || member == "notices" }
+func isSwitch(member string) bool {
+	return member == "syncOnStart" || member == "oldValues" || member == "notices"
+}
 
 // appendJSON keeps every scalar but a switch as the text that was written, because 007, 1e3 and no are all cm-handle ids.
 func appendJSON(out []byte, node *yaml.Node, room, depth int) (_ []byte, err error) {
