@@ -327,3 +327,30 @@ func TestEveryLossGivesAGapNotice(t *testing.T) {
 		followStreams(t, d, "A").next("", "gap A-1 topic-recreated")
 	})
 }
+
+func TestATreeEndsWithItsDevice(t *testing.T) {
+	d := deploy(t, "A")
+	d.CreateTopics(1, d.Lifecycle)
+	d.Start()
+	mustRun(t, d, "client", "set", "A", "--allow-target", "/Net=West")
+	register := func(alternateID string) {
+		d.Publish(harness.LifecycleEvent(d.Lifecycle, "create", "CH-1", alternateID))
+		harness.Eventually(t, func() error { return resultSays(d.Run("", "device", "get", "CH-1"), 0, alternateID) })
+	}
+	register("/Net=East/Node=1")
+	loadDevice(t, d, "CH-1", `{"secret":"east"}`)
+	d.Publish(harness.LifecycleEvent(d.Lifecycle, "delete", "CH-1", ""))
+	register("/Net=West/Node=1")
+
+	a := followStreams(t, d, "A")
+	accept(t, d, "A-1", harness.CreateType, withMembers(harness.CreateBody("A-1", []string{"/Net=West"}), `"syncOnStart":true`))
+	a.next("CH-1", "synced A-1 CH-1")
+	harness.Check(t, resultSays(d.Run("", "cache", "get", "CH-1"), 3, "no such node"))
+	loadDevice(t, d, "CH-1", `{"p":"west"}`)
+	harness.Eventually(t, func() error {
+		if lines := deviceStream(d.Read(d.Topic("A")), "CH-1"); !slices.Equal(lines, []string{"synced A-1 CH-1", `snapshot 1/1 {"p":"west"}`}) {
+			return fmt.Errorf("the tenant has got %q", lines)
+		}
+		return nil
+	})
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 )
 
@@ -229,18 +230,37 @@ func (s *Subscriptions) FollowsInventory() bool {
 	return false
 }
 
-// DataSync is a cm-handle's epoch, or 0 while its data sync is off.
+// DataSync is a cm-handle's epoch, or 0 while its data sync is off or its device is deleted.
 func (s *Subscriptions) DataSync(handle []byte) int64 {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.synced[string(handle)]
+	return s.epoch(jsontree.View(handle))
+}
+
+// epoch grows each time that data sync is turned on, and each time that the cm-handle is registered again. So a tree
+// ends with its device.
+func (s *Subscriptions) epoch(handle string) int64 {
+	epoch := s.synced[handle]
+	if epoch == 0 || s.devices.deleted[handle] != nil {
+		return 0
+	}
+	if d := s.devices.byHandle[handle]; d != nil {
+		epoch += d.Reregistered
+	}
+	return epoch
 }
 
 // Epochs gives the DataSync of each cm-handle that has it on.
 func (s *Subscriptions) Epochs() map[string]int64 {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return maps.Clone(s.synced)
+	epochs := map[string]int64{}
+	for handle := range s.synced {
+		if epoch := s.epoch(handle); epoch != 0 {
+			epochs[handle] = epoch
+		}
+	}
+	return epochs
 }
 
 // Synced counts the cm-handles whose data sync is on.

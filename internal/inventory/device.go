@@ -57,6 +57,8 @@ type Device struct {
 	PropertiesAt   int64 `json:"propertiesAt,omitempty"`
 	// Imported is when an operator last set or deleted it.
 	Imported int64 `json:"imported,omitempty"`
+	// Reregistered is when the cm-handle last came back after a delete. It is another device from then on.
+	Reregistered int64 `json:"reregistered,omitempty"`
 	// Event is the last one applied, which tells a repeat from another event of the same millisecond.
 	Event uint32 `json:"event,omitempty"`
 
@@ -65,8 +67,14 @@ type Device struct {
 	Input      int64  `json:"input"`
 }
 
-// Format gives the versions in which it is stored.
-func (Device) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
+// Format gives the versions in which it is stored. A release that reads only version 1 would give a device the tree of
+// an earlier one.
+func (d Device) Format() versioned.Format {
+	if d.Reregistered != 0 {
+		return versioned.Format{Version: 2, Latest: 2}
+	}
+	return versioned.Format{Version: 1, Latest: 2}
+}
 
 // Change is a message to the devices processor. A fact that is nil stays as it is. An empty change has the row written
 // again, or dropped if its device was deleted long ago.
@@ -126,6 +134,9 @@ func (d Device) Apply(c Change) Device {
 	}
 	if latest {
 		d.Event = cmp.Or(c.Event, d.Event)
+	}
+	if d.Deleted && !c.Deleted {
+		d.Reregistered = max(c.Written, d.Reregistered+1)
 	}
 	if d.Deleted = c.Deleted; d.Deleted {
 		at := max(c.At, newest)

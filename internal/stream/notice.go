@@ -37,6 +37,7 @@ const (
 	Rejected         Reason = "rejected"
 	IncompleteUpdate Reason = "incomplete-update"
 	TopicRecreated   Reason = "topic-recreated"
+	NotSynced        Reason = "not-synced"
 )
 
 // The reasons for an end.

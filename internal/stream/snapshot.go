@@ -14,6 +14,12 @@ const (
 	EventSchema = "urn:cps:" + EventType + ":1.0.0"
 	// SnapshotHeader numbers the records of a snapshot, as "1/3".
 	SnapshotHeader = "cmrelay-snapshot"
+	// StaleHeader says why a snapshot may differ from its device.
+	StaleHeader = "cmrelay-stale"
+	// RepairHeader marks the difference that a load has made to a device's tree.
+	RepairHeader = "cmrelay-repair"
+	// AlternateIDHeader is on each of cmrelay's own records about a device that has an alternate id.
+	AlternateIDHeader = "cmrelay-alternate-id"
 )
 
 // EventBody is the value of an event with a JSON array of edits, in the form of ONAP's DMI plugin.
