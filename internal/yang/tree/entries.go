@@ -25,6 +25,8 @@ const (
 	byContent = "#"
 	// weakGuess follows a guess other than the likeliest that is not the entry's first leaf, and so may not be its key.
 	weakGuess = "?"
+	// strayKeys is no way to address an entry. It notes that some entry's key leaves may differ from its segment.
+	strayKeys = "!"
 )
 
 // keyScheme returns the key scheme of an edit that uses these keys.
@@ -142,8 +144,8 @@ func (t *tree) inListOrder(list *nodeRef, keys []path.Key) []path.Key {
 // entry finds the entry with these keys. If there is none, it makes one if create is set, and otherwise returns nil.
 func (t *tree) entry(list *nodeRef, keys []path.Key, create bool) *nodeRef {
 	keys = t.inListOrder(list, keys)
-	scheme, key := keyScheme(keys), list.key+entryID(keys)
-	at := t.load(key+"/", list.name, list.module)
+	scheme, id := keyScheme(keys), entryID(keys)
+	at := t.entryAt(list, id)
 	// An entry that was made for a target with positional keys may have no leaves for those keys.
 	unnamed := at.node != nil && (at.Key != nil || len(keys) > 1) && !at.Leaves.contradict(keys)
 	if unnamed || at.node != nil && (scheme == byUnnamedKeys || at.Leaves.keys(keys) != nil) {
@@ -152,7 +154,7 @@ func (t *tree) entry(list *nodeRef, keys []path.Key, create bool) *nodeRef {
 	if found := t.search(list, keys); found != nil {
 		at = found
 	} else if at.node != nil { // the row key is taken by an entry with another key scheme
-		at = t.load(key+";"+url.QueryEscape(scheme)+"/", list.name, list.module)
+		at = t.entryAt(list, id+";"+url.QueryEscape(scheme))
 	}
 	if !create {
 		return existing(at)
@@ -183,8 +185,7 @@ func existing(at *nodeRef) *nodeRef {
 
 func (t *tree) recordKeyScheme(list *nodeRef, scheme string) {
 	if !slices.Contains(list.KeySchemes, scheme) {
-		list.KeySchemes = append(list.KeySchemes, scheme)
-		t.save(list)
+		t.learnKeys(list, func() { list.KeySchemes = append(list.KeySchemes, scheme) })
 	}
 }
 
@@ -193,7 +194,8 @@ func (t *tree) recordKeyScheme(list *nodeRef, scheme string) {
 func (t *tree) search(list *nodeRef, keys []path.Key) *nodeRef {
 	scheme := keyScheme(keys)
 	compatible := func(other string) bool {
-		return other == scheme || other == scheme+weakGuess || scheme == byUnnamedKeys && len(keys) == 1 && isLikelyKey(other)
+		return other == scheme || other == scheme+weakGuess || other == strayKeys ||
+			scheme == byUnnamedKeys && len(keys) == 1 && isLikelyKey(other)
 	}
 	if !slices.ContainsFunc(list.KeySchemes, func(other string) bool { return !compatible(other) }) {
 		return nil
@@ -208,7 +210,7 @@ func (t *tree) search(list *nodeRef, keys []path.Key) *nodeRef {
 					own = entry.Leaves.firstNames(len(keys))
 				}
 				if found := entry.Leaves.named(own); found != nil {
-					segment := key[len(list.key):]
+					segment := key[len(list.key) : len(key)-1]
 					t.searched.Set(indexPrefix(index, found)+segment, []byte(segment))
 				}
 			}
@@ -216,7 +218,7 @@ func (t *tree) search(list *nodeRef, keys []path.Key) *nodeRef {
 	}
 	prefix, count, found := indexPrefix(index, keys), 0, ""
 	for key, segment := t.searched.Seek(prefix, prefix); segment != nil; key, segment = t.searched.Seek(key+"\x00", prefix) {
-		count, found = count+1, list.key+string(segment)
+		count, found = count+1, string(segment)
 	}
 	if count > 1 {
 		t.fail("%d entries of the list %q have these keys: --list-keys can name all of them", count, list.name)
@@ -224,7 +226,7 @@ func (t *tree) search(list *nodeRef, keys []path.Key) *nodeRef {
 	if count != 1 {
 		return nil
 	}
-	return existing(t.load(found, list.name, list.module))
+	return existing(t.entryAt(list, found))
 }
 
 func digest(text string) string {

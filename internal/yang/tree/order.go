@@ -71,7 +71,7 @@ func (t *tree) entryAt(list *nodeRef, segment string) *nodeRef {
 		return list
 	}
 	at := t.load(list.key+segment+"/", list.name, list.module)
-	at.info = list.info
+	at.info, at.list = list.info, list
 	return at
 }
 
@@ -81,7 +81,7 @@ func (t *tree) entries(list *nodeRef) iter.Seq[*nodeRef] {
 		if !list.Ordered {
 			for key, value := range Children(t.rows, list.key) {
 				at := t.decode(key, value, list.name, list.module)
-				if at.info = list.info; at.node != nil && !yield(at) {
+				if at.info, at.list = list.info, list; at.node != nil && !yield(at) {
 					return
 				}
 			}

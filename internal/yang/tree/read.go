@@ -21,7 +21,7 @@ func Read(draft *Draft, root string, steps path.Path, descendants bool, model sc
 	defer r.searched.Close()
 	if len(steps) == 0 {
 		rootRef := r.walk(root, nil, false)
-		r.leaves(rootRef)
+		r.leaves(rootRef, nil)
 		r.members(rootRef)
 	} else if parent := r.walk(root, steps[:len(steps)-1], false); parent != nil {
 		r.target(parent, steps[len(steps)-1])
@@ -71,8 +71,8 @@ func (r *reader) leaf(one leaf, module string) {
 	}
 }
 
-func (r *reader) leaves(at *nodeRef) {
-	for _, one := range at.Leaves {
+func (r *reader) leaves(at, list *nodeRef) {
+	for _, one := range r.leavesAsRead(at, list) {
 		r.leaf(one, ownModule(one.module, at))
 	}
 }
@@ -115,17 +115,7 @@ func (r *reader) array(list *nodeRef, entries iter.Seq[*nodeRef]) (some bool) {
 
 func (r *reader) object(at, list *nodeRef) {
 	r.out = append(r.out, '{')
-	// An entry that was made for a positional key may have no leaf for it, so one is added under the likeliest name.
-	if at.Key != nil && at.Leaves.keys([]path.Key{{Value: *at.Key}}) == nil {
-		name := cmp.Or(schema.GuessKey(func(name string) bool { return slices.Contains(list.KeySchemes, name) }), likeliestKey())
-		if own := r.listKeys(list); len(own) == 1 {
-			name = own[0]
-		}
-		if at.Leaves.index("", name) < 0 {
-			r.out = appendString(appendName(r.out, "", name), *at.Key)
-		}
-	}
-	r.leaves(at)
+	r.leaves(at, list)
 	if r.descendants {
 		r.members(at)
 	}

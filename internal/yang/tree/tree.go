@@ -60,6 +60,8 @@ type nodeRef struct {
 	module string
 	info   schema.Info // for an entry, its list's
 	*node              // nil if absent
+	// list is set for an entry.
+	list *nodeRef
 	// counted is set once the key is in the tree's keyBytes.
 	counted bool
 	// made is set for an entry that this look-up has made.
@@ -112,6 +114,7 @@ func (t *tree) save(at *nodeRef) {
 		t.failAsTooLarge(at)
 	default:
 		t.rows.Set(at.key, value)
+		t.noteStrayKeys(at)
 	}
 }
 
@@ -192,8 +195,7 @@ func (t *tree) step(parent *nodeRef, step path.Step, create bool) *nodeRef {
 		return at
 	}
 	if create && at.Keys == nil && !step.Positional() {
-		at.Keys = path.KeyNames(step.Keys)
-		t.save(at)
+		t.learnKeys(at, func() { at.Keys = path.KeyNames(step.Keys) })
 	}
 	return t.entry(at, step.Keys, create)
 }
