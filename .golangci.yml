@@ -102,11 +102,11 @@ linters:
             - pkg: github.com/cmrelay/cmrelay
         state:
           list-mode: lax
-          files: ["${config-path}/tables/**", "${config-path}/internal/cache/**", "${config-path}/internal/follow/**", "${config-path}/internal/forward/**", "${config-path}/internal/loss/**", "${config-path}/internal/plugins/**", "${config-path}/internal/stream/**", "${config-path}/internal/audit/**"]
+          files: ["${config-path}/tables/**", "${config-path}/internal/device/**", "${config-path}/internal/follow/**", "${config-path}/internal/forward/**", "${config-path}/internal/loss/**", "${config-path}/internal/plugins/**", "${config-path}/internal/stream/**", "${config-path}/internal/audit/**"]
           allow:
             - github.com/cmrelay/cmrelay/codecs
             - github.com/cmrelay/cmrelay/tables
-            - github.com/cmrelay/cmrelay/internal/cache
+            - github.com/cmrelay/cmrelay/internal/device
             - github.com/cmrelay/cmrelay/internal/inventory
             - github.com/cmrelay/cmrelay/internal/plugins
             - github.com/cmrelay/cmrelay/internal/tenant

@@ -76,7 +76,7 @@ func TestTheChartGrantsTheDocumentedRights(t *testing.T) {
 		{
 			"settings: {exactly-once: false}\nstrimzi: {cluster: k, clients: [A]}",
 			"client", "cm-events cm-events-A dmi-cm-events subscription subscription-response",
-			[]string{"--exactly-once", forSplitting, forPlugins, forSharing, forTenants},
+			[]string{forSplitting, forPlugins, forSharing, forTenants},
 		},
 		{
 			"settings: {split-partitions: 4, tell-plugins: data-job, client-request-topic: 'cm-requests-{client}', common-topic: ''}\n" +

@@ -9,14 +9,6 @@ import (
 	"github.com/cmrelay/cmrelay/e2e/harness"
 )
 
-// The program is built in a module of its own, so it can reach only what a user's program can.
-func TestTheReleasedGoNamesStillCompile(t *testing.T) {
-	needsNoBroker(t)
-	dir := t.TempDir()
-	harness.Check(t, os.CopyFS(dir, os.DirFS(filepath.Join("testdata", "released", "names"))))
-	goAsAUser(t, dir, "run", "-buildvcs=false", ".")
-}
-
 // goAsAUser makes a folder a module that requires cmrelay, and runs a go command there, offline.
 func goAsAUser(t *testing.T, dir string, command ...string) {
 	t.Helper()

@@ -135,7 +135,7 @@ func TestTheDocumentedACLs(t *testing.T) {
 
 	for _, exactlyOnce := range []bool{false, true} {
 		t.Run(fmt.Sprintf("suffice/exactly-once=%t", exactlyOnce), func(t *testing.T) {
-			d := deploySecured(t, cluster, security, rightsForMode(rights, exactlyOnce))
+			d := deploySecured(t, cluster, security, rights)
 			r := d.Start(fmt.Sprintf("--exactly-once=%t", exactlyOnce))
 			result := d.Run(harness.CreateBody("A-10", []string{"CH-1"}, "/p/c1", "/p/c2"),
 				"subscription", "create", "--sasl-username="+d.Prefix+"client", "-f", "-")

@@ -47,6 +47,10 @@ func describe(record *kgo.Record) (handle, text string) {
 		_, value, _ := strings.Cut(string(record.Value), `"value":`)
 		return string(record.Key), "snapshot " + part + " " + strings.TrimSuffix(value, "}]}}}}}")
 	}
+	if harness.Header(record, "cmrelay-repair") != "" {
+		_, edits, _ := strings.Cut(string(record.Value), `"edit":`)
+		return string(record.Key), "repair " + strings.TrimSuffix(edits, "}}}}}")
+	}
 	if harness.Header(record, "ce_type") != "org.cmrelay.notice" {
 		return string(record.Key), fmt.Sprint("event ", harness.ID(record))
 	}
@@ -182,7 +186,7 @@ func TestARegionsSnapshotsFollowItsDevices(t *testing.T) {
 	harness.Eventually(t, func() error { return resultSays(d.Run(`{"p":1}`, "cache", "load", "CH-1", "-f", "-"), 0) })
 	a.next("CH-1", "synced A-1", `snapshot 1/1 {"p":1}`)
 	harness.Check(t, resultSays(d.Run(`{"p":2}`, "cache", "load", "CH-1", "-f", "-"), 0))
-	a.next("CH-1", `snapshot 1/1 {"p":2}`)
+	a.next("CH-1", `repair [{"edit-id":"1","operation":"replace","target":"/p","path":["p"],"value":{"p":2}}]`)
 	d.Publish(harness.LifecycleEvent(d.Lifecycle, "update", "CH-1", "/Net=East/Node=1"))
 	a.next("CH-1", "device-removed A-1")
 }

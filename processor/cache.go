@@ -1,138 +1,75 @@
 package processor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/codec"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/cache"
 	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/kafka/topics"
-	"github.com/cmrelay/cmrelay/internal/metrics"
-	"github.com/cmrelay/cmrelay/internal/yang/path"
-	"github.com/cmrelay/cmrelay/internal/yang/tree"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
-type cacher struct {
-	names         topics.Names
-	subscriptions *tables.Subscriptions
-	letters       deadLetters
-	metrics       *metrics.Metrics
-	store         *cache.Store
-	readRange     func(ctx context.Context, partition kafka.Partition, from, to int64, visit func(*kafka.Record)) error
-}
+// cacheInterval is how long events gather for the owner while there is no backlog. Each batch is a transaction.
+const cacheInterval = 20 * time.Millisecond
 
-// NewCache applies events to the cache table. It reads the rows from the replica's view of the whole
-// table, which serves HTTP too, so a rebalance has nothing to recover. The list keys are those of env.Subscriptions,
-// which the matcher uses too.
-func NewCache(env Env, store *cache.Store, _ path.ListKeys) (Processor, error) {
-	c := cacher{env.Names, env.Subscriptions, env.deadLetters(), env.Metrics, store, env.Cluster.ReadRange}
-	followed := append(env.Subscriptions.Tables(env.Names), store.Table(env.Names))
+// NewCache runs the owner of this replica's partitions of the cache. It uses transactions in both modes.
+//
+// The owner restores its table itself, because goka would stop all of a replica's partitions while it recovers one.
+func NewCache(env Env, how Forwarding, owner *device.Owner) (Processor, error) {
+	c, followed := cacher{owner, env.deadLetters()}, env.Subscriptions.Tables(env.Names)
 	return env.build(goka.DefineGroup(goka.Group(env.Names.CacheGroup()),
-		goka.Input(goka.Stream(env.Names.CacheInput()), new(codec.Bytes), onRecords(c.apply)),
+		goka.Input(goka.Stream(env.Names.CacheInput()), new(codec.Bytes), onRun(c.take)),
 	), delivery.GroupConfig{
-		Workers: 1, MaxPollRecords: 500, Compression: "lz4", WholeRuns: true,
-		Sequence:    []string{env.Names.DeadLetters(), env.Names.CacheTable()},
+		Workers: 1, MaxPollRecords: 2000, WholeRuns: true, BatchInterval: cmp.Or(how.BatchInterval, cacheInterval),
+		Transactional: true, TransactionIDPrefix: how.TransactionIDPrefix, State: c, ClientID: kafka.OwnerClientID,
+		Compression: how.Compression, Own: []string{env.Names.CacheTable(), env.Names.DeadLetters(), env.Names.Losses()},
 		Expired:     func(gap delivery.Gap, _ func(func())) *kafka.Record { return expiryNote(env.Names, gap) },
 		BeforeBatch: func(ctx context.Context) error { return followed.CatchUp(ctx, env.Cluster) },
 	})
 }
 
-func (c cacher) apply(run run) error {
-	return c.store.InBatch(c.subscriptions.Model, func(batch *cache.Batch) error {
-		out := &cacheOutput{cacher: c, run: run}
-		for record := range run.Records() {
-			input, original, err := cache.Decode(record)
-			if errors.Is(err, versioned.ErrLaterFormat) {
-				return err
-			} else if err != nil {
-				c.letters.write(run, deadletter.Uncached, errNotOurs)
-				continue
-			}
-			out.input, out.unlettered = input, original
-			one, epoch := cache.Record{CacheInput: input, Value: record.Value}, c.subscriptions.DataSync([]byte(input.Handle))
-			if err := batch.Stream(one, c.eventsSince(run, input), positionOf(run), epoch, out); err != nil {
-				return err
-			}
+// cacher is an owner as the delivery loop's state.
+type cacher struct {
+	*device.Owner
+	letters deadLetters
+}
+
+func (c cacher) take(run *delivery.Run) error {
+	for record := range run.Records() {
+		input, original, err := device.Decode(record)
+		if errors.Is(err, versioned.ErrLaterFormat) {
+			return err
+		} else if err != nil {
+			c.letters.write(run, deadletter.Uncached, errNotOurs)
+			continue
 		}
-		applied, setAside := out.applied, out.setAside
-		run.AfterCommit(func() { c.metrics.CacheEdits(applied, setAside) })
-		return nil
-	})
-}
-
-// eventsSince reads the input again, for the events that a load must go under.
-func (c cacher) eventsSince(run run, load cache.Input) cache.Events {
-	return func(visit func(cache.Record) bool) error {
-		ctx, stop := context.WithCancel(run.Context())
-		defer stop()
-		at, more := run.Record(), true
-		err := c.readRange(ctx, kafka.Partition{Topic: at.Topic, Number: at.Partition}, load.Since, at.Offset, func(record *kafka.Record) {
-			if input, _, err := cache.Decode(record); more && err == nil && input.Event != nil && input.Tree == load.Tree {
-				if more = visit(cache.Record{CacheInput: input, Value: record.Value}); !more {
-					stop()
-				}
-			}
-		})
-		if !more {
-			return nil
+		fault, err := c.Take(run, input, original, positionOf(run))
+		if err != nil {
+			return err
+		} else if fault != nil {
+			c.setAside(run, input, original, fault)
 		}
-		return err
 	}
+	return nil
 }
 
-const (
-	// flushBytes is how much of a run's rows may wait in the outbox.
-	flushBytes = 8 << 20
-	// waitingRowBytes is about what a row takes there besides its key and value.
-	waitingRowBytes = 500
-)
-
-// cacheOutput writes what comes of a run's records.
-type cacheOutput struct {
-	cacher
-	run   run
-	input cache.Input // of the current record
-	// unlettered is the current record's original, until it is a dead letter. Its other faults are only counted,
-	// because the letter holds all of it.
-	unlettered        *kafka.Record
-	edit, waiting     int
-	applied, setAside int
+// setAside writes one dead letter for a record, however many of its edits have a fault, because that holds all of it.
+func (c cacher) setAside(run run, input device.Input, original *kafka.Record, fault error) {
+	about := deadletter.Letter{Cause: deadletter.Uncached, Detail: fault.Error()}
+	if input.TooLarge {
+		about.Detail = fmt.Sprintf("an event of %s does not fit the limit of %d MiB", input.Handle, kafka.LargestRecordBytes>>20)
+		about.Omitted = deadletter.OmittedAll
+	}
+	letter := c.letters.letterFor(original, about, run.AfterCommit)
+	run.Write(letter, kafka.Hash(letter.Key))
 }
 
-func (o *cacheOutput) Step(edit int, fault error) {
-	if o.edit = edit; fault == nil {
-		if edit > 0 {
-			o.applied++
-		}
-		return
-	}
-	if o.setAside++; o.unlettered != nil {
-		about := deadletter.Letter{Cause: deadletter.Uncached, Detail: fault.Error()}
-		if o.input.TooLarge {
-			about.Detail = fmt.Sprintf("an event of %s does not fit the limit of %d MiB", o.input.Handle, kafka.LargestRecordBytes>>20)
-			about.Omitted = deadletter.OmittedAll
-		}
-		letter := o.letters.letterFor(o.unlettered, about, o.run.AfterCommit)
-		o.run.Write(letter, kafka.Hash(letter.Key))
-		o.unlettered = nil
-	}
-}
-
-func (o *cacheOutput) Prepare(edit int) { o.edit = edit }
-
-func (o *cacheOutput) Row(row tree.Change) error {
-	o.run.WriteRow(&kafka.Record{Topic: o.names.CacheTable(), Key: []byte(row.Key), Value: row.Value}, o.edit)
-	if o.waiting += len(row.Key) + len(row.Value) + waitingRowBytes; o.waiting < flushBytes {
-		return nil
-	}
-	o.waiting = 0
-	return o.run.Flush()
-}
+func (c cacher) Refused(r delivery.Rejection) bool { return c.Owner.Refused(&r.Refused, r.TooLarge) }

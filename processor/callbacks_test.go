@@ -11,7 +11,7 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/codecs/request"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/cache"
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
 	"github.com/cmrelay/cmrelay/internal/subscription"
@@ -107,21 +107,29 @@ func TestAnUnreadableEventIsSetAsideOnceAndOnlyIfItHasSubscribers(t *testing.T) 
 	f.want("to-A")
 }
 
-func TestTheCacheTakesOnlyDevicesWithDataSyncAndSetsBadEditsAside(t *testing.T) {
+func TestTheCacheGetsOnlyDevicesWithDataSync(t *testing.T) {
 	f := newFixture(t)
 	on, err := versioned.Marshal(tables.RouteChange{DataSync: new(true)})
 	f.check(err)
 	f.produce(kafka.Record{Topic: f.env.Names.RoutesInput(), Key: []byte("CH-1"), Value: on})
 	f.check(f.settle())
 	f.forward("CH-2", event("/b"))
-	f.forward("CH-1", event("/[", "/a"))
+	f.forward("CH-1", event("/a"))
+	f.want(f.env.Names.CacheInput(), event("/a"))
+}
 
-	got, err := f.store.Read(cache.Query{Handle: "CH-1", Descendants: true}, f.env.Subscriptions.DataSync([]byte("CH-1")), f.env.Subscriptions.Model([]byte("CH-1")))
-	if string(got) != `{"a":{"x":1}}` {
-		t.Errorf("the tree is %s, %v", got, err)
+// Data sync is not on yet for a device that the inventory lacks.
+func TestASyncedClientIsLeftToTheOwnerEvenBeforeDataSyncIsOn(t *testing.T) {
+	f := newFixture(t)
+	f.check(f.subscribe("B-1", "CH-1", "/a"))
+	f.check(f.request("subscriptionCreateRequest", `{"subscriptionId":"A-1","syncOnStart":true,"predicates":[{"targetFilter":["*"]}]}`))
+	f.forward("CH-1", event("/a"))
+	f.want("to-A")
+	f.want("to-B", event("/a"))
+	f.want(f.env.Names.CacheInput(), event("/a"))
+	if input, _, err := device.Decode(f.topics[f.env.Names.CacheInput()][0]); err != nil || !slices.Equal(input.Synced, []string{"A"}) {
+		t.Errorf("the owner is told %+v, %v", input, err)
 	}
-	f.want(f.env.Names.CacheInput(), event("/[", "/a"))
-	f.wantDeadLetters(deadletter.Uncached)
 }
 
 func TestTheSplitterPlacesEventsByTheKeyRule(t *testing.T) {

@@ -61,7 +61,7 @@ func (d devices) apply(run run) error {
 			row.Value, _ = versioned.Marshal(next) // Strings and numbers always encode.
 		}
 		written[string(record.Key)] = next
-		run.WriteRow(row, 0)
+		run.WriteRow(row)
 	}
 	return nil
 }

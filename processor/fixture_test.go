@@ -14,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/cache"
 	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
@@ -27,7 +26,6 @@ import (
 type fixture struct {
 	t        *testing.T
 	env      Env
-	store    *cache.Store
 	routes   tables.OwnRoutes
 	registry *prometheus.Registry
 	topics   map[string][]*kafka.Record
@@ -38,8 +36,7 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	names := topics.Names{Group: "g", Source: "source", Common: "common", Subscription: "requests", Response: "replies", Client: "to-{client}"}
-	f := &fixture{t: t, store: cache.NewStore(t.TempDir(), "", cache.DefaultPartitions), registry: prometheus.NewRegistry(), topics: map[string][]*kafka.Record{}, read: map[string]int{}}
-	t.Cleanup(f.store.Close)
+	f := &fixture{t: t, registry: prometheus.NewRegistry(), topics: map[string][]*kafka.Record{}, read: map[string]int{}}
 	f.env = Env{
 		Names: names, Subscriptions: tables.NewSubscriptions(path.ListKeys{}), Log: slog.New(slog.DiscardHandler),
 		Metrics: metrics.New(f.registry, names, func() metrics.State { return metrics.State{} }),
@@ -55,7 +52,7 @@ func (f *fixture) check(err error) {
 }
 
 func (f *fixture) storage(topic string) storage.Storage {
-	store, err := append(f.env.Subscriptions.Tables(f.env.Names), f.store.Table(f.env.Names)).Storage(topic, 0)
+	store, err := f.env.Subscriptions.Tables(f.env.Names).Storage(topic, 0)
 	f.check(err)
 	return store
 }
@@ -112,15 +109,12 @@ func (f *fixture) subscribe(id, handle, filter string) error {
 		`{"subscriptionId":%q,"predicates":[{"targetFilter":[%q],"scopeFilter":{"xpathFilter":[%q]}}]}`, id, handle, filter))
 }
 
-// forward passes an event through the forwarder and the cache.
+// forward passes an event through the forwarder.
 func (f *fixture) forward(handle, value string) {
 	env := f.env
 	f.produce(kafka.Record{Topic: env.Names.Source, Key: []byte(handle), Value: []byte(value)})
 	for run := range f.runs(env.Names.Source) {
 		f.check(newForwarder(env, Forwarding{Concurrency: 1}).forward(run))
-	}
-	for run := range f.runs(env.Names.CacheInput()) {
-		f.check(cacher{names: env.Names, subscriptions: env.Subscriptions, letters: env.deadLetters(), metrics: env.Metrics, store: f.store}.apply(run))
 	}
 }
 
@@ -153,7 +147,7 @@ func (r *fakeRun) AfterCommit(f func())             { f() }
 func (r *fakeRun) Write(record *kafka.Record, hash int32) {
 	r.Copy(record.Topic, record, record.Value, hash)
 }
-func (r *fakeRun) WriteRow(row *kafka.Record, _ int) {
+func (r *fakeRun) WriteRow(row *kafka.Record) {
 	r.check(r.storage(row.Topic).Set(string(row.Key), row.Value))
 }
 
@@ -176,11 +170,11 @@ func (c fakeTable[T]) Value() any {
 func (c fakeTable[T]) SetValue(value any, _ ...goka.ContextOption) {
 	stored, err := versioned.Marshal(value)
 	c.run.check(err)
-	c.run.WriteRow(&kafka.Record{Topic: c.topic, Key: c.run.record.Key, Value: stored}, 0)
+	c.run.WriteRow(&kafka.Record{Topic: c.topic, Key: c.run.record.Key, Value: stored})
 }
 
 func (c fakeTable[T]) Delete(...goka.ContextOption) {
-	c.run.WriteRow(&kafka.Record{Topic: c.topic, Key: c.run.record.Key}, 0)
+	c.run.WriteRow(&kafka.Record{Topic: c.topic, Key: c.run.record.Key})
 }
 
 func (c fakeTable[T]) Emit(topic goka.Stream, key string, value any, _ ...goka.ContextOption) {

@@ -10,8 +10,8 @@ import (
 	"github.com/lovoo/goka/codec"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
-	"github.com/cmrelay/cmrelay/internal/cache"
 	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/forward"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
@@ -84,9 +84,9 @@ func NewForwarder(env Env, how Forwarding) (Processor, error) {
 	}
 	cfg.Holding = &delivery.Holding{
 		Topic: env.Names.Held(), Topics: f.wantedTopics, Expired: env.Metrics.Expired,
-		Complete: env.Names.CacheInput(), Own: []string{env.Names.DeadLetters(), env.Names.Losses()},
-		Note: f.heldLoss, Paused: f.paused, Replays: f.replays, Notices: f.refusalNotices,
+		Complete: env.Names.CacheInput(), Note: f.heldLoss, Replays: f.replays, Notices: f.refusalNotices,
 	}
+	cfg.Own = []string{env.Names.DeadLetters(), env.Names.Losses()}
 	cfg.Committed = func(s delivery.Summary) { env.Metrics.Committed(s.Batches, s.Oldest) }
 	group, input := env.Names.Forwarder(how.Split)
 	edges := []goka.Edge{goka.Input(goka.Stream(input), new(codec.Bytes), onRecords(f.forward))}
@@ -104,7 +104,7 @@ func (f *forwarder) wantedTopics() []string {
 	if f.names.Common != "" {
 		wanted = append(wanted, f.names.Common)
 	}
-	if f.subscriptions.Synced() > 0 {
+	if f.subscriptions.Synced() > 0 || f.subscriptions.Streams().AnySynced() {
 		wanted = append(wanted, f.names.CacheInput())
 	}
 	return wanted
@@ -116,7 +116,6 @@ func (f *forwarder) forward(run run) error {
 	if info.Flushed {
 		copier.Release()
 	}
-	caching := f.subscriptions.Synced() > 0
 	admit := run.Admit
 	copier.Expect(run.Ahead())
 	var counts metrics.Events
@@ -127,8 +126,8 @@ func (f *forwarder) forward(run run) error {
 		if common {
 			run.Copy(f.names.Common, event, event.Value, result.Hash)
 		}
-		if caching {
-			f.feedCache(run, event, result.Handle)
+		if result.Epoch != 0 {
+			f.feedCache(run, event, result.Resolved)
 		}
 		for _, c := range result.Copies {
 			run.Copy(c.Topic, c.Content, c.Value, c.Hash)
@@ -159,19 +158,18 @@ func (f *forwarder) forward(run run) error {
 }
 
 // feedCache passes an event on like a client's copy, so that a broken input topic is suspended and delays nobody.
-func (f *forwarder) feedCache(run run, event *kafka.Record, handle []byte) {
-	epoch := f.subscriptions.DataSync(handle)
-	if epoch == 0 || !run.Admit(f.names.CacheInput(), len(event.Value)) {
+func (f *forwarder) feedCache(run run, event *kafka.Record, to tables.Resolved) {
+	if !run.Admit(f.names.CacheInput(), len(event.Value)) {
 		return
 	}
-	cached := cache.Tree{Handle: string(handle), Epoch: epoch}
-	origin := cache.Origin{Topic: event.Topic, Partition: event.Partition, Offset: event.Offset, Time: event.Timestamp.UnixMilli()}
-	input := cache.Input{Tree: cached, Event: &origin}
+	cached := device.Tree{Handle: string(to.Handle), Epoch: to.Epoch}
+	origin := device.Origin{Topic: event.Topic, Partition: event.Partition, Offset: event.Offset, Time: event.Timestamp.UnixMilli()}
+	input := device.Input{Tree: cached, Event: &origin, Synced: to.Synced}
 	record := &kafka.Record{Key: event.Key, Value: event.Value, Headers: append(slices.Clip(event.Headers), input.Header())}
 	// An event that no setting makes room for would suspend the input for ever, so the cache only hears of it.
 	if beyondAnyTopic(record) {
 		input.TooLarge = true
 		record = &kafka.Record{Headers: []kafka.Header{input.Header()}}
 	}
-	run.Copy(f.names.CacheInput(), record, record.Value, kafka.Hash(handle))
+	run.Copy(f.names.CacheInput(), record, record.Value, kafka.Hash(to.Handle))
 }

@@ -53,13 +53,17 @@ type run interface {
 	Admit(topic string, size int) bool
 	Copy(topic string, content *kafka.Record, value []byte, hash int32)
 	Write(record *kafka.Record, hash int32)
-	WriteRow(row *kafka.Record, step int)
+	WriteRow(row *kafka.Record)
 	Flush() error
 	AfterCommit(f func())
 }
 
 // onRecords makes a goka callback of one that reads the run's records itself. After an error, the batch is read again.
 func onRecords(callback func(run) error) goka.ProcessCallback {
+	return onRun(func(r *delivery.Run) error { return callback(r) })
+}
+
+func onRun(callback func(*delivery.Run) error) goka.ProcessCallback {
 	return func(ctx goka.Context, _ any) {
 		if err := callback(gokaclient.RunOf(ctx)); err != nil {
 			ctx.Fail(err)

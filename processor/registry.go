@@ -13,6 +13,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -61,6 +62,7 @@ func (r *registry) register(ctx table, run run, input tables.RegistryInput) erro
 	record := run.Record()
 	row, _ := ctx.Value().(tables.Registration)
 	routes, streams := goka.Stream(r.names.RoutesInput()), r.subscriptions.Streams()
+	row.Sync = streams.Unserved(string(record.Key), row.Sync).Without(stream.Served{Snapshots: input.Served, Replay: input.Served})
 	if input.Request == nil {
 		sendChanges(run, routes, row.Stop(string(record.Key), record.Timestamp.UTC()))
 		client, _ := subscription.ClientOf(string(record.Key))
@@ -86,7 +88,6 @@ func (r *registry) register(ctx table, run run, input tables.RegistryInput) erro
 		return nil
 	}
 	r.admission.Prepare(&input)
-	row.Sync = row.Sync.Without(streams.Served(request.ID))
 	checks := &checks{registry: r, run: run, input: input}
 	outcome := row.Apply(input, record.Offset, record.Timestamp.UTC(), checks)
 	if outcome.Write {
@@ -175,7 +176,7 @@ func (r *registry) warning(ctx context.Context, client string, request *subscrip
 	}
 	if request.Options.Notified() || request.Kind == subscription.Resync {
 		if n, err := r.readers(ctx, r.names.CacheGroup(), r.names.CacheInput()); err == nil && n == 0 {
-			warnings = append(warnings, "No replica has the cache role now. Snapshots and most notices wait for one, and so do the changes after a snapshot.")
+			warnings = append(warnings, "No replica has the cache role now. Snapshots, most notices and a synced client's changes wait for one.")
 		}
 	}
 	return strings.TrimSpace(strings.Join(warnings, " "))

@@ -80,7 +80,7 @@ func (r routes) route(rows *tables.OwnRoutes, run run) error {
 			return err
 		} else if write {
 			key := append([]byte{}, record.Key...) // A compacted topic takes no null key.
-			run.WriteRow(&kafka.Record{Topic: topic, Key: key, Value: row}, 0)
+			run.WriteRow(&kafka.Record{Topic: topic, Key: key, Value: row})
 		}
 	}
 	return nil

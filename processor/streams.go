@@ -9,12 +9,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/stream"
 )
 
-// These are the forwarder's answers to the delivery loop about snapshots, replays and gaps. See delivery.Holding.
-
-func (f *forwarder) paused(topic string) bool {
-	streams := f.subscriptions.Streams()
-	return streams.AnyPaused() && streams.State(f.names.ClientIn(topic)).Paused
-}
+// These are the forwarder's answers to the delivery loop about replays and gaps. See delivery.Holding.
 
 func (f *forwarder) replays() (replays []delivery.Replay) {
 	f.subscriptions.Streams().EachReplay(func(client, id string, r stream.Replay) {
@@ -38,5 +33,10 @@ func (f *forwarder) refusalNotices(r delivery.Rejection) []*kafka.Record {
 	if r.TooLarge {
 		reason = stream.TooLarge
 	}
-	return stream.Gaps(f.subscriptions.Streams().Notified(handle)[f.names.ClientIn(r.Refused.Topic)], handle, reason)
+	device := f.subscriptions.Streams().Device(handle)
+	recipient := device.Recipient(f.names.ClientIn(r.Refused.Topic))
+	if recipient == nil {
+		return nil
+	}
+	return stream.Device{Handle: handle, AlternateID: device.AlternateID}.Notice(stream.Gap, reason, recipient.Notified)
 }

@@ -71,7 +71,7 @@ func (s clientsRows) Set(name string, value []byte) error {
 	}
 	s.grants.changes++
 	clear(s.shared)
-	s.streams.touch(name)
+	s.streams.grantChanged(name)
 	return nil
 }
 

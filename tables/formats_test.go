@@ -51,9 +51,6 @@ func TestStoredFormats(t *testing.T) {
 		Request: &subscription.Request{Kind: subscription.Delete, ID: "A-10"}, Source: "t/2/40", Sender: "app", Client: "A", Forced: true, Revoked: true,
 	})
 	golden.Check(t, "route-reply-client.v2.json", RouteChange{Reply: &subscription.Reply{Kind: subscription.Create, ID: "A-10", Client: "A"}})
-	golden.Check(t, "stream.v1.json", stream.Row{
-		Paused: true, Served: map[string]stream.Served{"A-10": {Snapshots: 7, Replay: 8}}, Skip: stream.Origins{{Partition: 1, Offset: 2, Time: 3}},
-	})
 	golden.Check(t, "route-update.v2.json", RouteChange{Reply: &subscription.Reply{Kind: subscription.Create, ID: "A-10", Update: true, AsOf: 17}})
 	golden.Check(t, "route-change.v1.json", RouteChange{Add: "A-10#17#0", Remove: "A-10#3#0", Reply: &subscription.Reply{
 		Kind: subscription.Delete, ID: "A-10", EventID: "e1", Targets: []string{"CH-1"},

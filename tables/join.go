@@ -2,9 +2,11 @@ package tables
 
 import (
 	"encoding/binary"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/subscription"
@@ -16,12 +18,16 @@ import (
 // sharedJoins bounds how many results of joining are remembered for other cm-handles to share.
 const sharedJoins = 4096
 
-// joined is a cm-handle's subscribers, compiled. It is never changed, and many cm-handles may have the same one.
+// joined is a cm-handle's subscribers, compiled. Many cm-handles may have the same one.
 type joined struct {
 	route   *match.Route
 	depends dependence
 	// grantChanges is as of when it was compiled.
 	grantChanges uint64
+	// synced lists the clients that have syncOnStart here, sorted.
+	synced []string
+	// recipients is set when a device's owner first needs it.
+	recipients atomic.Pointer[sharedRecipients]
 }
 
 // use is one scope of a subscription, on a cm-handle that one of its targets takes.
@@ -31,50 +37,76 @@ type use struct {
 	scope  int
 }
 
-// Device is what matching needs to know of an event's key, which is a cm-handle id or an alternate id.
-func (s *Subscriptions) Device(key []byte) match.Device {
-	_, device := s.Resolve(key)
-	return device
+// startsAtDevice reports whether its filters count as they are written. For a device with an FDN, "*" is among the uses
+// only for its paths in the network, and a job has no others.
+func (u use) startsAtDevice(steps fdn.FDN) bool {
+	return steps == nil || u.Job == nil && u.target != subscription.AnyTarget
 }
 
-// Resolve is Device, and also gives the cm-handle id, which must not be changed.
-func (s *Subscriptions) Resolve(key []byte) (handle []byte, device match.Device) {
-	d, named, everywhere := s.lookUp(jsontree.View(key))
-	device = match.Device{Named: named.route, Any: everywhere.route, Schema: s.schemaOf(d)}
-	if named.depends.onKeys {
-		device.AlternateID, device.ExactIfRepeated = d.AlternateID, named.depends.onRepeats
-		device.Exact = func(targets fdn.Targets) *match.Route {
-			s.mu.RLock()
-			defer s.mu.RUnlock()
-			steps := fdn.Parse(d.AlternateID)
-			return s.compile(s.withGrants(s.usesAt(d.handle, d, steps), steps), steps, targets).route
+// Device is what matching needs to know of an event's key, which is a cm-handle id or an alternate id.
+func (s *Subscriptions) Device(key []byte) match.Device {
+	return s.Resolve(key).Device
+}
+
+// Resolved is what forwarding needs to know of an event's key.
+type Resolved struct {
+	match.Device
+	// Handle is the cm-handle id, which must not be changed.
+	Handle []byte
+	// Epoch is 0 unless the device has a tree. Synced lists the clients that get its changes from its owner, sorted.
+	Epoch  int64
+	Synced []string
+}
+
+// Resolve looks up an event's key.
+func (s *Subscriptions) Resolve(key []byte) (resolved Resolved) {
+	s.withRoutes(jsontree.View(key), func(d *device, named, everywhere *joined) {
+		resolved = Resolved{Device: match.Device{Named: named.route, Any: everywhere.route, Schema: s.schemaOf(d)}, Handle: key}
+		if named.depends.onKeys {
+			resolved.AlternateID, resolved.ExactIfRepeated, resolved.Exact = d.AlternateID, named.depends.onRepeats, s.exactRoute(d)
 		}
+		if d != nil && d.handle != string(key) {
+			resolved.Handle = []byte(d.handle)
+		}
+		synced := named.synced
+		if len(everywhere.synced) > 0 {
+			synced = slices.Compact(slices.Sorted(slices.Values(slices.Concat(synced, everywhere.synced))))
+		}
+		if handle := jsontree.View(resolved.Handle); len(synced)+len(s.synced) > 0 && Cacheable(handle) {
+			resolved.Epoch, resolved.Synced = s.epochs(handle, d, len(synced) > 0).Epoch, synced
+		}
+	})
+	return resolved
+}
+
+func (s *Subscriptions) exactRoute(d *device) func(fdn.Targets) *match.Route {
+	return func(targets fdn.Targets) *match.Route {
+		s.mu.RLock()
+		defer s.mu.RUnlock()
+		steps := fdn.Parse(d.AlternateID)
+		return s.compile(s.withGrants(s.usesAt(d.handle, d, steps), steps), steps, targets).route
 	}
-	if d != nil && d.handle != string(key) {
-		key = []byte(d.handle)
-	}
-	return key, device
 }
 
 // Route is a cm-handle's subscribers, or nil. Those to every cm-handle are under subscription.AnyTarget.
 func (s *Subscriptions) Route(handle []byte) *match.Route {
-	_, named, _ := s.lookUp(jsontree.View(handle))
-	return named.route
+	return s.Resolve(handle).Named
 }
 
-// lookUp gives both of an id's routes as of one instant, and compiles them if no event has needed them yet.
-func (s *Subscriptions) lookUp(id string) (d *device, named, everywhere *joined) {
+// withRoutes calls use with both of an id's routes, and with s.mu held. It compiles them if no event has needed them yet.
+func (s *Subscriptions) withRoutes(id string, use func(d *device, named, everywhere *joined)) {
 	s.mu.RLock()
-	d = s.devices.find(id)
-	named, everywhere = s.compiledFor(id, d), s.compiledFor(subscription.AnyTarget, nil)
-	s.mu.RUnlock()
-	if named != nil && everywhere != nil {
-		return d, named, everywhere
+	d := s.devices.find(id)
+	if named, everywhere := s.compiledFor(id, d), s.compiledFor(subscription.AnyTarget, nil); named != nil && everywhere != nil {
+		defer s.mu.RUnlock()
+		use(d, named, everywhere)
+		return
 	}
+	s.mu.RUnlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	d = s.devices.find(id)
-	return d, s.compileFor(id, d), s.compileFor(subscription.AnyTarget, nil)
+	use(d, s.compileFor(id, d), s.compileFor(subscription.AnyTarget, nil))
 }
 
 // compiledFor returns nil if the route has yet to be compiled.
@@ -154,8 +186,10 @@ func (s *Subscriptions) compile(uses []use, steps fdn.FDN, targets fdn.Targets) 
 		if u.Client == "" {
 			continue
 		}
-		// For a device, "*" is here only for its paths in the network, and a job has no others.
-		if steps == nil || u.Job == nil && u.target != subscription.AnyTarget {
+		if u.options.SyncOnStart {
+			result.synced = append(result.synced, u.Client)
+		}
+		if u.startsAtDevice(steps) {
 			entries = append(entries, match.Entry{Client: u.Client, Subscription: u.ID, Scope: u.scopes[u.scope], Role: s.roleOf(u)})
 		}
 		filters, depends := u.networkFilters(u.scope, steps, targets)
@@ -167,7 +201,8 @@ func (s *Subscriptions) compile(uses []use, steps fdn.FDN, targets fdn.Targets) 
 			result.depends.add(depends)
 		}
 	}
-	result.route = s.compiler.Route(entries)
+	slices.Sort(result.synced)
+	result.route, result.synced = s.compiler.Route(entries), slices.Compact(result.synced)
 	return &result
 }
 

@@ -29,13 +29,15 @@ func (s *Subscriptions) TellPlugins(format plugins.Format, names []string) *Plug
 
 // touch tells of a device's change under each id that a subscription may have named it by. s.mu is held.
 func (s *Subscriptions) touch(handle string, next *device) {
-	if s.deviceChanged == nil {
-		return
-	}
-	s.deviceChanged(handle)
+	ids := []string{handle}
 	for _, d := range [...]*device{s.devices.byHandle[handle], next} {
 		if d != nil && d.AlternateID != "" && namesHandle(d.AlternateID) {
-			s.deviceChanged(d.AlternateID)
+			ids = append(ids, d.AlternateID)
+		}
+	}
+	for _, id := range ids {
+		if s.streams.deviceChanged(id); s.deviceChanged != nil {
+			s.deviceChanged(id)
 		}
 	}
 }

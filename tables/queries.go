@@ -182,21 +182,7 @@ func (s *Subscriptions) DeviceCounts() map[string]int {
 func (s *Subscriptions) taken() iter.Seq2[string, []use] {
 	return func(yield func(string, []use) bool) {
 		s.mu.RLock()
-		handles := slices.Collect(maps.Keys(s.devices.byHandle))
-		named := slices.Collect(maps.Keys(s.routes))
-		for _, filed := range [...]selections{s.selections, s.grants.selections} {
-			for at := range filed {
-				if _, routed := s.routes[at.text]; at.kind == byTarget && !routed {
-					named = append(named, at.text)
-				}
-			}
-		}
-		slices.Sort(named[len(s.routes):])
-		for _, target := range slices.Compact(named) {
-			if namesHandle(target) && s.devices.find(target) == nil {
-				handles = append(handles, target)
-			}
-		}
+		handles := s.handles()
 		everywhere := s.uses(subscription.AnyTarget, nil)
 		s.mu.RUnlock()
 		for _, handle := range handles {
@@ -209,6 +195,26 @@ func (s *Subscriptions) taken() iter.Seq2[string, []use] {
 			}
 		}
 	}
+}
+
+// handles lists the devices of the inventory, and each other cm-handle that is named.
+func (s *Subscriptions) handles() []string {
+	handles := slices.Collect(maps.Keys(s.devices.byHandle))
+	named := slices.Collect(maps.Keys(s.routes))
+	for _, filed := range [...]selections{s.selections, s.grants.selections} {
+		for at := range filed {
+			if _, routed := s.routes[at.text]; at.kind == byTarget && !routed {
+				named = append(named, at.text)
+			}
+		}
+	}
+	slices.Sort(named[len(s.routes):])
+	for _, target := range slices.Compact(named) {
+		if namesHandle(target) && s.devices.find(target) == nil {
+			handles = append(handles, target)
+		}
+	}
+	return handles
 }
 
 // namesHandle tells a plain id from the targets that stand for many devices.
@@ -230,37 +236,21 @@ func (s *Subscriptions) FollowsInventory() bool {
 	return false
 }
 
+// Compiler compiles filters with the replica's list keys.
+func (s *Subscriptions) Compiler() *match.Compiler { return s.compiler }
+
 // DataSync is a cm-handle's epoch, or 0 while its data sync is off or its device is deleted.
 func (s *Subscriptions) DataSync(handle []byte) int64 {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.epoch(jsontree.View(handle))
+	return s.epochs(jsontree.View(handle), s.devices.byHandle[jsontree.View(handle)], false).Epoch
 }
 
-// epoch grows each time that data sync is turned on, and each time that the cm-handle is registered again. So a tree
-// ends with its device.
-func (s *Subscriptions) epoch(handle string) int64 {
-	epoch := s.synced[handle]
-	if epoch == 0 || s.devices.deleted[handle] != nil {
-		return 0
-	}
-	if d := s.devices.byHandle[handle]; d != nil {
-		epoch += d.Reregistered
-	}
-	return epoch
-}
-
-// Epochs gives the DataSync of each cm-handle that has it on.
-func (s *Subscriptions) Epochs() map[string]int64 {
+// SyncedHandles lists the cm-handles whose data sync is on, sorted.
+func (s *Subscriptions) SyncedHandles() []string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	epochs := map[string]int64{}
-	for handle := range s.synced {
-		if epoch := s.epoch(handle); epoch != 0 {
-			epochs[handle] = epoch
-		}
-	}
-	return epochs
+	return slices.Sorted(maps.Keys(s.synced))
 }
 
 // Synced counts the cm-handles whose data sync is on.
@@ -268,6 +258,13 @@ func (s *Subscriptions) Synced() int {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return len(s.synced)
+}
+
+// NeedsCache reports whether any device has data sync on, or any client is to get snapshots or notices.
+func (s *Subscriptions) NeedsCache() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.synced)+len(s.streams.clients) > 0
 }
 
 // Untidy lists the ids whose rows hold something that is no longer needed.

@@ -36,14 +36,28 @@ type RegistryInput struct {
 	Forced  bool `json:"forced,omitempty"`
 	Revoked bool `json:"revoked,omitempty"`
 
+	// Served comes without a request. It is the number up to which the subscription's snapshots and replays are written.
+	Served int64 `json:"served,omitempty"`
+
 	granted, unrouted bool // See Admission.Prepare.
 }
 
 // Format gives the versions in which it is stored.
 func (i RegistryInput) Format() versioned.Format {
 	r := i.Request
-	return secondFormatIf(r != nil && (r.Job != nil || !r.Options.IsZero() || r.Kind == subscription.Modify || r.Kind == subscription.Resync ||
-		i.Client != "" || i.Position == Position{}))
+	if r == nil {
+		return registryFormat(subscription.Options{}, false)
+	}
+	return registryFormat(r.Options, r.Job != nil || r.Kind == subscription.Modify || r.Kind == subscription.Resync || i.Client != "" || i.Position == Position{})
+}
+
+// registryFormat gives a later version only to a record that an earlier release would misread.
+func registryFormat(options subscription.Options, second bool) versioned.Format {
+	format := secondFormatIf(second || !options.IsZero())
+	if format.Latest = 3; options.OldValues {
+		format.Version = 3
+	}
+	return format
 }
 
 // secondFormatIf gives version 2 only to a record that the first release would misread.
@@ -82,7 +96,7 @@ type Registration struct {
 
 // Format gives the versions in which it is stored.
 func (r Registration) Format() versioned.Format {
-	return secondFormatIf(r.Job != nil || !r.Options.IsZero() || r.Modified != 0 || r.Sync.Number != 0 || r.Granted || r.Unrouted)
+	return registryFormat(r.Options, r.Job != nil || r.Modified != 0 || r.Sync.Number != 0 || r.Granted || r.Unrouted)
 }
 
 // Checks are what a verdict needs to know of the world.
@@ -142,8 +156,8 @@ func (r *Registration) accept(input RegistryInput, serial int64, now time.Time) 
 	case kind == subscription.Resync:
 		r.Sync.AskSnapshots(request, serial, now, request.Terms == nil, request.Terms.Targets())
 	case kind == subscription.Modify || !r.Live:
-		// A client that has all its snapshots needs new ones only where the new terms make a difference.
-		all := kind == subscription.Create || !r.Options.SyncOnStart || r.Sync.Snapshots != nil
+		// A client that was synced already needs new snapshots only where the new terms make a difference.
+		all := kind == subscription.Create || !r.Options.SyncOnStart
 		if r.Modified = serial + 1; kind == subscription.Create {
 			r.Serial, r.Created, r.Modified, r.Sync, r.Ended = serial, now, 0, stream.Sync{}, ""
 		}

@@ -40,3 +40,15 @@ func (s *Subscriptions) TagsWithoutSchema() []string {
 		return tag == "" || tag == schema.DefaultTag || s.schemas.Of(tag) != nil
 	})
 }
+
+type schemasRows struct{ *Subscriptions }
+
+func (s schemasRows) Get(tag string) []byte { return s.schemas.Get(tag) }
+
+func (s schemasRows) Set(tag string, value []byte) error {
+	err := s.schemas.Set(tag, value)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.streams.schemasChanged()
+	return err
+}

@@ -63,6 +63,9 @@ type registered struct {
 	sync       stream.Sync
 	ended      stream.Reason
 	modified   int64
+	// asked has the numbers of its requests for snapshots by target, and askedPlaces has those targets filed.
+	asked       map[string]int64
+	askedPlaces selections
 	// direct is set if its targets are found among the selections alone. Then they all change at one instant, and need no room in a row.
 	direct bool
 	// granted is set once its client is registered. isGrant is set if it is no subscription, but a grant.
@@ -90,7 +93,7 @@ func NewSubscriptions(keys path.ListKeys) *Subscriptions {
 		grants: grants{byClient: map[string]*grant{}, none: noGrant(), selections: selections{}},
 	}
 	s.registryCopy, s.routesCopy = follow.NewCopy(registryRows{s}, 1), follow.NewCopy(routesRows{s}, 1)
-	s.schemasCopy, s.devicesCopy = follow.NewCopy(&s.schemas, 1), follow.NewCopy(devicesRows{s}, 1)
+	s.schemasCopy, s.devicesCopy = follow.NewCopy(schemasRows{s}, 1), follow.NewCopy(devicesRows{s}, 1)
 	s.clientsCopy = follow.NewCopy(clientsRows{s}, 1)
 	s.streams.init(s)
 	return s
@@ -104,7 +107,6 @@ func (s *Subscriptions) Tables(names topics.Names) follow.Tables {
 		{Topic: names.SchemasTable(), Copy: s.schemasCopy},
 		{Topic: names.DevicesTable(), Copy: s.devicesCopy},
 		{Topic: names.ClientsTable(), Copy: s.clientsCopy},
-		{Topic: names.StreamsTable(), Copy: s.streams.table},
 	}
 }
 
@@ -123,11 +125,19 @@ func (s routesRows) Set(handle string, value []byte) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	everywhere := func() []use {
+		if handle != subscription.AnyTarget {
+			return nil
+		}
+		return s.named(handle, nil)
+	}
+	before := everywhere()
 	if err == nil {
 		s.routes[handle] = routed{stored: value}
 	} else {
 		delete(s.routes, handle)
 	}
+	s.streams.routesChanged(handle, before, everywhere())
 	s.invalidate(handle)
 	if epoch := storedEpoch(value); epoch != 0 {
 		s.synced[handle] = epoch
@@ -177,6 +187,7 @@ func (s registryRows) replace(id string, next *registered, terms ...subscription
 	}
 	s.count(next, +1)
 	s.streams.replace(old, next)
+	s.streams.subscriptionChanged(old, next)
 	clear(s.shared)
 	for _, predicate := range slices.Concat(terms...) {
 		for _, target := range predicate.Targets {
@@ -231,7 +242,10 @@ func (s registryRows) register(id string, row Registration, stored []byte) (_ *r
 	r := &registered{stored: stored, live: row.Live, serial: strconv.FormatInt(row.Serial, 10), tidyAt: row.tidyAt(), number: int(s.compiled.Add(1))}
 	r.direct, r.granted = row.Modified != 0 || row.Unrouted, row.Granted
 	r.options, r.excluded = row.Options, match.OperationsOf(row.Options.ExcludedOperations...)
-	r.sync, r.ended, r.modified = row.Sync, row.Ended, row.Modified
+	r.sync, r.ended, r.modified = s.streams.Unserved(id, row.Sync), row.Ended, row.Modified
+	if r.asked = r.sync.Snapshots.Numbers(); len(r.asked) > 0 {
+		r.askedPlaces = placesOf(r.sync.Snapshots.Targets)
+	}
 	if stopped := row.Live && row.Options.Stopped(time.Now()); stopped || !row.Live {
 		r.ID, r.Created = id, row.Created
 		if r.Client, _ = subscription.ClientOf(id); stopped {
@@ -253,6 +267,12 @@ func (s registryRows) register(id string, row Registration, stored []byte) (_ *r
 	}
 	r.selections = selectionsOf(r, targets)
 	return r, nil
+}
+
+// terms decodes the row again, because few subscriptions ever need their targets as text.
+func (r *registered) terms() subscription.Terms {
+	row, _ := versioned.Unmarshal[Registration](r.stored) // It was decoded when it came.
+	return row.Terms
 }
 
 // compile makes a scope of each list of filters.

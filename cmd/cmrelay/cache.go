@@ -14,7 +14,7 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/admin/deadletters"
-	"github.com/cmrelay/cmrelay/internal/cache"
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
 	"github.com/cmrelay/cmrelay/internal/settings"
@@ -32,7 +32,7 @@ func cacheCommand() *cli.Command {
 			{
 				Name: "get", Usage: "Print a cached node, as NCMP's route gives it", ArgsUsage: "CM-HANDLE [PATH]",
 				Description: examples("cmrelay cache get CH-1 --include-descendants", `cmrelay cache get CH-1 "/site/cell[@id='4']"`) +
-					"\n\nIt reads the whole cache table from Kafka; a replica's HTTP route is quicker.",
+					"\n\nThe replica that owns the device answers, through Kafka.",
 				Flags: clusterFlags(
 					&cli.BoolFlag{Name: "include-descendants", Aliases: []string{"r"}, Usage: "Give the whole subtree, not just the node's leaves"},
 					timeoutFlagOf(5*time.Minute), outputFlag(),
@@ -98,24 +98,24 @@ func setDataSync(ctx context.Context, c *cli.Context, d admin.Deployment, verb s
 }
 
 func getCached(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-	q := cache.Query{Handle: c.Args().First(), Path: c.Args().Get(1), Descendants: c.Bool("include-descendants")}
-	var node []byte
+	q := device.Query{Handle: c.Args().First(), Path: c.Args().Get(1), Descendants: c.Bool("include-descendants")}
+	var reading device.Reading
 	err := admin.Visit(ctx, s.Config, func(d admin.Deployment) (err error) {
-		node, err = d.ReadCache(ctx, q)
+		reading, err = d.Reader().Read(ctx, q)
 		return err
 	})
 	if err != nil {
 		return cacheFault(q.Handle, err)
 	}
-	return outputJSON(c, node)
+	return outputJSON(c, reading.Node)
 }
 
 func loadCache(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-	data, err := textfile.Read(c.String("file"), cache.MaxLoadBytes)
+	data, err := textfile.Read(c.String("file"), device.MaxLoadBytes)
 	if err != nil {
 		return usage("%w", err)
 	}
-	if err := cache.CheckLoad(data, s.ListKeys); err != nil {
+	if err := device.CheckLoad(data, s.ListKeys); err != nil {
 		return usage("%s is not a device's data: %w", c.String("file"), err)
 	}
 	handle := c.Args().First()
@@ -148,9 +148,9 @@ func setAside(ctx context.Context, s *settings.Settings, record *kafka.Record) e
 
 func cacheFault(handle string, err error) error {
 	switch {
-	case errors.Is(err, cache.ErrInvalid):
+	case errors.Is(err, device.ErrInvalid):
 		return usage("%w", err)
-	case errors.Is(err, cache.ErrOff):
+	case errors.Is(err, device.ErrOff):
 		return refused("%s: %w: turn it on with cmrelay cache enable", handle, err)
 	case errors.Is(err, tree.ErrNotFound):
 		return refused("%s: %w", handle, err)

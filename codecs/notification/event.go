@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
@@ -143,6 +144,21 @@ func (e *Event) Incomplete() bool {
 		}
 	}
 	return false
+}
+
+// Attributes yields those of a structured CloudEvent, and nothing for any other value.
+func (e *Event) Attributes() iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		outer, structured := &e.outer, false
+		for n := outer.First(jsontree.Root); n != jsontree.None; n = outer.Next(n) {
+			structured = structured || outer.Name(n) == "specversion"
+		}
+		for n := outer.First(jsontree.Root); structured && n != jsontree.None; n = outer.Next(n) {
+			if name := outer.Name(n); name != "data_base64" && !outer.Nests(n) && outer.Kind(n) != jsontree.Null && !yield(name, outer.Text(n)) {
+				return
+			}
+		}
+	}
 }
 
 // Bytes returns the scanned value.

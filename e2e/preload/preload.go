@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/cmrelay/cmrelay/internal/admin"
-	"github.com/cmrelay/cmrelay/internal/cache"
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/settings"
@@ -26,7 +26,7 @@ func Devices(ctx context.Context, brokers []string, group string, handles []stri
 		return err
 	}
 	return admin.Visit(ctx, cfg, func(d admin.Deployment) error {
-		partitions, err := cache.Partitions(ctx, d.Cluster, d.Names, 0)
+		partitions, err := device.Partitions(ctx, d.Cluster, d.Names, 0)
 		if err != nil {
 			return err
 		}
@@ -34,8 +34,8 @@ func Devices(ctx context.Context, brokers []string, group string, handles []stri
 		for some := range slices.Chunk(handles, loadsPerWrite) {
 			var loads []*kafka.Record
 			for _, handle := range some {
-				load := cache.Input{Tree: cache.Tree{Handle: handle, Epoch: d.Subscriptions.DataSync([]byte(handle))}, Load: true, Since: math.MaxInt64}
-				record := cache.Encode(d.Names.CacheInput(), partitions, load, data)
+				load := device.Input{Tree: device.Tree{Handle: handle, Epoch: d.Subscriptions.DataSync([]byte(handle))}, Load: true, Since: math.MaxInt64}
+				record := device.Encode(d.Names.CacheInput(), partitions, load, data)
 				loads, last[record.Partition] = append(loads, record), record
 			}
 			if err := d.Cluster.Write(ctx, loads...); err != nil {

@@ -3,15 +3,13 @@ package admin
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 	"unicode/utf8"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/audit"
-	"github.com/cmrelay/cmrelay/internal/cache"
-	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
@@ -39,7 +37,7 @@ func (d Deployment) SetDataSyncOfAll(ctx context.Context, handles []string, on b
 	var entries []audit.Entry
 	for _, id := range handles {
 		if handle := d.Subscriptions.Handle(id); handle == "" || handle == subscription.AnyTarget || len(handle) > maxHandleBytes || !utf8.ValidString(handle) {
-			report(handle, fmt.Errorf("the cm-handle id %.60q is %w: name one device, in at most %d bytes of UTF-8", handle, cache.ErrInvalid, maxHandleBytes))
+			report(handle, fmt.Errorf("the cm-handle id %.60q is %w: name one device, in at most %d bytes of UTF-8", handle, device.ErrInvalid, maxHandleBytes))
 		} else {
 			records = append(records, &kafka.Record{Topic: d.Names.RoutesInput(), Key: []byte(handle), Value: change})
 			entries = append(entries, audit.Entry{Action: map[bool]string{true: "cache enable", false: "cache disable"}[on], Subject: handle})
@@ -82,9 +80,9 @@ func (d Deployment) awaitSwitches(ctx context.Context, sent []*kafka.Record, rep
 // or nil, at once, if no replica runs the cache.
 func (d Deployment) LoadCache(ctx context.Context, handle string, data []byte, since time.Duration) (*kafka.Record, error) {
 	handle = d.Subscriptions.Handle(handle)
-	cached := cache.Tree{Handle: handle, Epoch: d.Subscriptions.DataSync([]byte(handle))}
+	cached := device.Tree{Handle: handle, Epoch: d.Subscriptions.DataSync([]byte(handle))}
 	if cached.Epoch == 0 {
-		return nil, cache.ErrOff
+		return nil, device.ErrOff
 	}
 	if err := d.note(ctx, audit.Entry{Action: "cache load", Subject: handle, Detail: fmt.Sprint(len(data), " bytes")}); err != nil {
 		return nil, err
@@ -97,13 +95,13 @@ func (d Deployment) LoadCache(ctx context.Context, handle string, data []byte, s
 }
 
 // BeginLoad is the half of LoadCache that settles from where events go on top. The data may be read after it.
-func (d Deployment) BeginLoad(ctx context.Context, cached cache.Tree, since time.Duration) (load cache.Input, err error) {
-	load = cache.Input{Tree: cached, Load: true}
-	partitions, err := cache.Partitions(ctx, d.Cluster, d.Names, 0)
+func (d Deployment) BeginLoad(ctx context.Context, cached device.Tree, since time.Duration) (load device.Input, err error) {
+	load = device.Input{Tree: cached, Load: true}
+	partitions, err := device.Partitions(ctx, d.Cluster, d.Names, 0)
 	if err != nil {
 		return load, err
 	}
-	partition := kafka.Partition{Topic: d.Names.CacheInput(), Number: cache.PartitionOf(cached.Handle, partitions)}
+	partition := kafka.Partition{Topic: d.Names.CacheInput(), Number: device.PartitionOf(cached.Handle, partitions)}
 	if load.Since, err = d.Cluster.Committed(ctx, d.Names.CacheGroup(), partition); err != nil || since <= 0 {
 		return load, err
 	}
@@ -115,13 +113,13 @@ func (d Deployment) BeginLoad(ctx context.Context, cached cache.Tree, since time
 }
 
 // FinishLoad is the half of LoadCache that sends the data.
-func (d Deployment) FinishLoad(ctx context.Context, load cache.Input, data []byte) (*kafka.Record, error) {
+func (d Deployment) FinishLoad(ctx context.Context, load device.Input, data []byte) (*kafka.Record, error) {
 	cluster, group, topic := d.Cluster, d.Names.CacheGroup(), d.Names.CacheInput()
-	partitions, err := cache.Partitions(ctx, cluster, d.Names, 0)
+	partitions, err := device.Partitions(ctx, cluster, d.Names, 0)
 	if err != nil {
 		return nil, err
 	}
-	record := cache.Encode(topic, partitions, load, data)
+	record := device.Encode(topic, partitions, load, data)
 	if err := cluster.WriteLarge(ctx, record); err != nil {
 		return nil, err
 	}
@@ -134,21 +132,7 @@ func (d Deployment) FinishLoad(ctx context.Context, load cache.Input, data []byt
 	return record, nil
 }
 
-// ReadCache gives a cached node from the cache table itself, with no replica's help.
-func (d Deployment) ReadCache(ctx context.Context, q cache.Query) ([]byte, error) {
-	q.Handle = d.Subscriptions.Handle(q.Handle)
-	epoch := d.Subscriptions.DataSync([]byte(q.Handle))
-	if epoch == 0 {
-		return nil, cache.ErrOff
-	}
-	partitions, err := cache.Partitions(ctx, d.Cluster, d.Names, 0)
-	if err != nil {
-		return nil, err
-	}
-	store := cache.NewStore(os.TempDir(), q.Handle, partitions)
-	defer store.Close()
-	if err := d.read(ctx, follow.Tables{store.Table(d.Names)}); err != nil {
-		return nil, err
-	}
-	return store.Read(q, epoch, d.Subscriptions.Model([]byte(q.Handle)))
+// Reader reads cached trees, by asking their owners.
+func (d Deployment) Reader() device.Reader {
+	return device.Reader{Cluster: d.Cluster, Names: d.Names, Subscriptions: d.Subscriptions}
 }

@@ -74,7 +74,7 @@ func (d Deployment) ReadTables(ctx context.Context, topics ...string) (*tables.S
 // read fills copies of tables up to their present ends.
 func (d Deployment) read(ctx context.Context, followed follow.Tables) error {
 	// A deployment that an earlier release runs lacks the newer tables.
-	found, err := d.Cluster.Describe(ctx, d.Names.SchemasTable(), d.Names.DevicesTable(), d.Names.StreamsTable(), d.Names.ClientsTable(), d.Names.RegistryTable())
+	found, err := d.Cluster.Describe(ctx, d.Names.SchemasTable(), d.Names.DevicesTable(), d.Names.ClientsTable(), d.Names.RegistryTable())
 	if err != nil {
 		return err
 	}

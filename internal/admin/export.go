@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -55,7 +54,7 @@ func (d Deployment) Export(ctx context.Context) (Export, error) {
 	all := d.Subscriptions
 	x := Export{
 		Format: exportFormat, Clients: map[string]tenant.Settings{}, Schemas: map[string]schema.Outline{}, Devices: []inventory.Public{},
-		DataSync: append([]string{}, slices.Sorted(maps.Keys(all.Epochs()))...), Subscriptions: []ExportedSubscription{},
+		DataSync: append([]string{}, all.SyncedHandles()...), Subscriptions: []ExportedSubscription{},
 	}
 	for _, name := range all.RegisteredClients() {
 		if row, _ := all.Registered(name); !row.Revoked {

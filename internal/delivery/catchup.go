@@ -21,7 +21,7 @@ func (w *worker) resumable(p *partition) cursors {
 	var resumable cursors
 	faulty := w.group.faults.current()
 	for topic, h := range p.cursors {
-		if _, broken := faulty[topic]; !broken && !w.group.cfg.Holding.paused(topic) {
+		if _, broken := faulty[topic]; !broken {
 			if resumable == nil {
 				resumable = cursors{}
 			}

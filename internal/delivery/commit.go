@@ -32,7 +32,14 @@ func (w *worker) commit() error {
 	if err := w.saveCursors(ctx, changed); err != nil {
 		return err
 	}
-	if err := w.commitOffsets(ctx, changed); err != nil {
+	commit := func() error { return w.commitOffsets(ctx, changed) }
+	var err error
+	if state := w.group.cfg.State; state != nil {
+		err = state.Commit(commit)
+	} else {
+		err = commit()
+	}
+	if err != nil {
 		return fmt.Errorf("commit: %w", err)
 	}
 
@@ -42,7 +49,7 @@ func (w *worker) commit() error {
 		p.commit()
 		w.group.progress.publish(p)
 	}
-	w.progressed, w.wroteRows, w.past.refusal = true, false, nil
+	w.progressed, w.wroteRows, w.past.refusal, w.past.transactionTimeout = true, false, nil, 0
 	w.summary.Written = w.outbox.settle()
 	w.group.progress.addWritten(w.summary.Written)
 	if w.group.cfg.Committed != nil {

@@ -17,31 +17,26 @@ type Holding struct {
 	Topic string
 	// Topics lists the topics that are wanted now. What is held for any other is dropped.
 	Topics func() []string
-	// Own lists the other topics that the group writes to, whose figures are kept for good.
-	Own []string
 	// Complete is a topic that must miss no copy, so that one refused copy suspends it.
 	Complete string
 	// Expired is told how many held events the input's retention has taken.
 	Expired func(topic string, events int64)
 	// Note, if set, names the record that notes held events that are lost. Without a topic, they may be those of any.
 	Note func(topic string, lost Gap) *kafka.Record
-	// Paused, if set, reports whether a topic must get no copy now, because a snapshot is being written to it.
-	Paused func(topic string) bool
 	// Replays, if set, lists the replays that are not done.
 	Replays func() []Replay
 	// Notices, if set, names the records that tell a topic of a copy that it has refused.
 	Notices func(Rejection) []*kafka.Record
 }
 
-func (h *Holding) wanted() map[string]bool {
+// wanted has the topics that may be suspended.
+func (g *Group) wanted() map[string]bool {
 	wanted := map[string]bool{}
-	for _, topic := range h.Topics() {
+	for _, topic := range g.faults.topics() {
 		wanted[topic] = true
 	}
 	return wanted
 }
-
-func (h *Holding) paused(topic string) bool { return h != nil && h.Paused != nil && h.Paused(topic) }
 
 // noteLoss writes at once and outside the batch, so that the note is never later than the commit that gives the events up.
 func (w *worker) noteLoss(ctx context.Context, topic string, lost Gap) error {
@@ -95,12 +90,9 @@ func (p *partition) hold(topic string, offset int64, f fault) {
 	h.Events++
 }
 
-// held keeps back a live copy if its topic is broken, paused or still catching up.
+// held keeps back a live copy if its topic is broken or still catching up.
 func (w *worker) held(p *partition, topic string, offset int64) bool {
 	f, broken := w.faulty[topic]
-	if !broken && w.group.cfg.Holding.paused(topic) {
-		f, broken = fault{reasonSnapshot, time.Now()}, true
-	}
 	if !broken && p.cursors[topic] == nil {
 		return false
 	}
@@ -124,7 +116,7 @@ func (w *worker) review() {
 	if len(holding) == 0 {
 		return
 	}
-	wanted := w.group.cfg.Holding.wanted()
+	wanted := w.group.wanted()
 	ctx, cancel := context.WithTimeout(w.ctx, w.group.cfg.SessionTimeout/5)
 	defer cancel()
 	starts, _ := w.group.cluster.StartOffsets(ctx, holding...) // without an answer, nothing has expired yet

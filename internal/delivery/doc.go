@@ -7,6 +7,8 @@
 // again (cursors.go, catchup.go). The same goes for copies that would make a batch too large or too
 // slow (pace.go), and for those of a topic that refuses them all (refusals.go).
 //
+// A group may instead have a State, whose rows it writes in each batch's transaction (state.go).
+//
 // # Invariants
 //
 //   - An offset is committed only when all output of the records before it is acknowledged or held.

@@ -19,7 +19,6 @@ import (
 // The reasons for a suspension that a topic's metadata doesn't show.
 const (
 	reasonRefusing   = "topic-refusing" // it refuses copy after copy
-	reasonSnapshot   = "snapshot"       // it works, and waits for snapshots
 	reasonCatchingUp = "catching-up"    // it works, and is getting what was held
 )
 
@@ -51,14 +50,16 @@ type faults struct {
 	// probation is how long a topic must work for its next backoff to be the shortest again.
 	probation time.Duration
 
-	known    atomic.Pointer[map[string]fault] // replaced, never changed
-	mu       sync.Mutex
-	backoffs map[string]*topicBackoff
+	known     atomic.Pointer[map[string]fault]       // replaced, never changed
+	described atomic.Pointer[map[string]kafka.Topic] // likewise
+	mu        sync.Mutex
+	backoffs  map[string]*topicBackoff
 }
 
 func newFaults(cluster *kafka.Cluster, topics func() []string, log *slog.Logger, probation time.Duration) *faults {
 	f := &faults{cluster: cluster, topics: topics, log: log, probation: probation, backoffs: map[string]*topicBackoff{}}
 	f.known.Store(&map[string]fault{})
+	f.described.Store(&map[string]kafka.Topic{})
 	return f
 }
 
@@ -68,6 +69,8 @@ func (f *faults) current() map[string]fault {
 	}
 	return *f.known.Load()
 }
+
+func (f *faults) descriptions() map[string]kafka.Topic { return *f.described.Load() }
 
 // probe asks about all topics at once, so a hundred broken ones cost no more than one.
 func (f *faults) probe(ctx context.Context) error {
@@ -110,6 +113,7 @@ func (f *faults) update(ctx context.Context, extra []string, judge func(map[stri
 		}
 	}
 	f.known.Store(&after)
+	f.described.Store(&found)
 	return after, nil
 }
 

@@ -16,8 +16,8 @@ import (
 
 const (
 	positionHeader = "cmrelay-position"
-	// maxSteps is how many steps one input record may be applied in. A position counts in steps.
-	maxSteps = 1_000_000
+	// positionsPerOffset is the scale of the positions that tables have stored.
+	positionsPerOffset = 1_000_000
 	// MaxRewind is how many admitted rows a reader may throw away and read again.
 	MaxRewind = 256
 )

@@ -23,7 +23,11 @@ const (
 func (w *worker) poll() error {
 	w.mu.Lock()
 	waiting, wait := Volume{}, idleInterval
-	if !w.opened.IsZero() {
+	if state := w.group.cfg.State; state != nil {
+		if wait = stateInterval; state.Due() {
+			wait = 0
+		}
+	} else if !w.opened.IsZero() {
 		wait = commitInterval - time.Since(w.opened)
 	}
 	for _, p := range w.partitions {

@@ -76,6 +76,7 @@ func (w *worker) sendRound() error {
 func (w *worker) cutShort(took time.Duration) error {
 	overdue := w.group.cfg.Transactional && w.overdue()
 	switch {
+	case w.group.cfg.State != nil: // It has no cursors.
 	case overdue && w.throttle.left() > 0 && w.past.batchLimit > smallBatch:
 		return errRedo // A quota is no topic's fault, and a smaller batch will fit.
 	case overdue || took > w.group.cfg.SessionTimeout/20:

@@ -44,6 +44,12 @@ type GroupConfig struct {
 	Committed func(Summary)
 	// Holding, if set, lets topics be suspended.
 	Holding *Holding
+	// State, if set, is kept in the group's transactions. It excludes Holding.
+	State State
+	// Own lists the topics that a group with either writes to and never suspends, whose figures are kept for good.
+	Own []string
+	// ClientID, if set, tells the group's members from those of an earlier release.
+	ClientID string
 }
 
 // Summary describes what one commit covered.
@@ -92,6 +98,8 @@ func NewGroup(cluster *kafka.Cluster, name, topic string, cfg GroupConfig, log *
 	g.progress.init(cfg.Workers)
 	if cfg.Holding != nil {
 		g.faults = newFaults(cluster, cfg.Holding.Topics, g.log, cfg.SessionTimeout+time.Second)
+	} else if cfg.State != nil {
+		g.faults = newFaults(cluster, cfg.State.Topics, g.log, cfg.SessionTimeout+time.Second)
 	}
 	return g
 }
@@ -124,8 +132,8 @@ func (g *Group) watch(ctx context.Context) {
 		g.progress.setOffsets(g.progress.starts, starts)
 		if g.faults != nil {
 			_ = g.faults.probe(ctx) // the workers report a broker that is away
-			wanted := g.cfg.Holding.wanted()
-			g.progress.forgetWritten(func(topic string) bool { return !wanted[topic] && !slices.Contains(g.cfg.Holding.Own, topic) })
+			wanted := g.wanted()
+			g.progress.forgetWritten(func(topic string) bool { return !wanted[topic] && !slices.Contains(g.cfg.Own, topic) })
 		}
 	}
 }

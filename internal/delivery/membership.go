@@ -49,6 +49,9 @@ func (w *worker) join() (*kgo.Client, error) {
 	if cfg.InstanceID != "" {
 		opts = append(opts, kgo.InstanceID(w.instanceID()))
 	}
+	if cfg.ClientID != "" {
+		opts = append(opts, kgo.ClientID(cfg.ClientID))
+	}
 	return w.group.cluster.Client(opts...)
 }
 
@@ -80,6 +83,9 @@ func (w *worker) offsetsFetched(ctx context.Context, _ *kgo.Client, resp *kmsg.O
 			if fetched.ErrorCode != 0 {
 				continue
 			}
+			if err := w.restore(ctx, fetched.Partition, fetched.Offset); err != nil {
+				return err
+			}
 			saved, err := w.loadCursors(ctx, fetched.Partition, fetched.Metadata)
 			if err != nil {
 				return err
@@ -91,6 +97,9 @@ func (w *worker) offsetsFetched(ctx context.Context, _ *kgo.Client, resp *kmsg.O
 				p.fetched = fetched.Offset
 				p.rewind()
 				w.group.progress.publish(p)
+				if state := w.group.cfg.State; state != nil {
+					state.Assign(p.number)
+				}
 			}
 			w.mu.Unlock()
 		}
@@ -123,6 +132,9 @@ func (w *worker) lost(_ context.Context, _ *kgo.Client, removed map[string][]int
 func (w *worker) release(numbers []int32) {
 	for _, number := range numbers {
 		if w.partitions[number] != nil {
+			if state := w.group.cfg.State; state != nil {
+				state.Revoke(number)
+			}
 			delete(w.partitions, number)
 			w.group.assignment.change(number, -1)
 			w.group.progress.forget(number)

@@ -23,6 +23,8 @@ type history struct {
 	refusal error
 	// abandonedIDs counts the transactional ids that the worker has left to a transaction that would not end.
 	abandonedIDs int
+	// transactionTimeout is set while a batch needs more time than a session.
+	transactionTimeout time.Duration
 }
 
 // throttle is until when the brokers make this worker's writes wait, for a quota.
@@ -68,6 +70,6 @@ func (w *worker) commitDue() bool {
 		bytes += p.read.Bytes - p.committed.read.Bytes
 	}
 	// Clients see a transaction's copies only after its commit, so it is put off only while there is a backlog.
-	return time.Since(w.opened) >= commitInterval || w.group.cfg.Transactional && !w.backlog() ||
+	return w.group.cfg.State != nil || time.Since(w.opened) >= commitInterval || w.group.cfg.Transactional && !w.backlog() ||
 		bytes >= uncommittedBytes || w.throttle.left() > 0
 }

@@ -31,6 +31,9 @@ type partition struct {
 	state     // with all that was handed over
 	committed state
 	delay     time.Duration
+	// wrote is set while it has output that is not committed. Its offset is then committed even if that hasn't moved,
+	// because that is what fences a worker which has lost the partition.
+	wrote bool
 
 	saved savedCursors
 	// reader fetches held events, and has done so fetches times.
@@ -72,7 +75,7 @@ func (p *partition) advance(n int) {
 }
 
 func (p *partition) changed() bool {
-	return p.next != p.committed.next || p.next >= 0 && p.saved.outdated(p.state)
+	return p.wrote || p.next != p.committed.next || p.next >= 0 && p.saved.outdated(p.state)
 }
 
 func (p *partition) commit() {
@@ -82,10 +85,10 @@ func (p *partition) commit() {
 	clear(p.records[:p.done])
 	p.records, p.done = p.records[p.done:], 0
 	p.gaps = slices.DeleteFunc(p.gaps, func(gap Gap) bool { return gap.To <= p.next })
-	p.committed = p.clone()
+	p.committed, p.wrote = p.clone(), false
 }
 
 func (p *partition) rewind() {
-	p.done = 0
+	p.done, p.wrote = 0, false
 	p.state = p.committed.clone()
 }

@@ -62,6 +62,13 @@ func (w *worker) openProducer(ctx context.Context) error {
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(time.Duration(tries)*25*time.Millisecond, time.Second) }),
 		kgo.ConcurrentTransactionsBackoff(2 * time.Millisecond),
 	}
+	if cfg.State != nil {
+		compressor, err := newRowCompressor(codec)
+		if err != nil {
+			return err
+		}
+		opts = append(opts, kgo.WithCompressor(compressor))
+	}
 	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
 	if cfg.Transactional {
@@ -76,7 +83,7 @@ func (w *worker) openProducer(ctx context.Context) error {
 		if p.implicit {
 			versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 5)
 		}
-		opts = append(opts, kgo.MaxVersions(versions), kgo.TransactionalID(p.transactionID), kgo.TransactionTimeout(cfg.SessionTimeout), kgo.WithLogger(&p.resends))
+		opts = append(opts, kgo.MaxVersions(versions), kgo.TransactionalID(p.transactionID), kgo.TransactionTimeout(w.transactionTimeout()), kgo.WithLogger(&p.resends))
 	}
 	if p.client, err = w.group.cluster.Client(opts...); err != nil {
 		return err
@@ -142,6 +149,9 @@ func (p *producer) send(round []*outgoing) error {
 	for i, out := range round {
 		if out.err = nil; len(p.failed) > 0 {
 			out.err = p.failed[&p.records[i]]
+		}
+		if !out.holdable {
+			out.content.Offset = p.records[i].Offset
 		}
 	}
 	clear(p.failed)

@@ -48,6 +48,11 @@ func (w *worker) refused(out *outgoing) error {
 		to.budget = int(to.round.Bytes / 2)
 	case !out.holdable:
 		return w.substitute(out)
+	case w.group.cfg.State != nil:
+		if !w.group.cfg.State.Refused(out.rejection()) {
+			w.group.faults.refusing(to.topic)
+		}
+		return errRedo
 	case out.notice:
 		out.sent = true // Its copy is a dead letter, and there is no other way to tell the topic.
 	case to.topic == w.group.cfg.Holding.Complete:

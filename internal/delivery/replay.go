@@ -74,37 +74,3 @@ func (w *worker) startReplay(p *partition, r Replay) error {
 	}
 	return err
 }
-
-// Reached reports whether a group has committed its input up to ends. With a topic, that one must also have got all its
-// copies from before them, and those of its replays.
-func Reached(ctx context.Context, c *kafka.Cluster, group, heldTopic string, ends map[kafka.Partition]int64, topic string, asked []Replay) (bool, error) {
-	committed, err := c.CommittedOffsets(ctx, group)
-	if err != nil {
-		return false, err
-	}
-	for p, end := range ends {
-		offset, found := committed.Lookup(p.Topic, p.Number)
-		if !found || offset.At < 0 { // A partition that has never had a record has no commit.
-			if starts, err := c.StartOffsets(ctx, p); err != nil || starts[p] < end {
-				return false, err
-			}
-			continue
-		}
-		if offset.At < end {
-			return false, nil
-		}
-		if topic == "" {
-			continue
-		}
-		saved, err := readCursors(ctx, c, heldTopic, offset.Metadata)
-		if h := saved.cursors[topic]; err != nil || h != nil && h.Offset < end {
-			return false, err
-		}
-		for _, r := range asked {
-			if saved.replays[r.Name] != r.Number {
-				return false, nil
-			}
-		}
-	}
-	return true, nil
-}

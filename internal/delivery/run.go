@@ -24,7 +24,7 @@ type Run struct {
 func (r *Run) Records() iter.Seq[*kafka.Record] {
 	return func(yield func(*kafka.Record) bool) {
 		for i, record := range r.records {
-			if i > 0 && r.worker.outbox.full() {
+			if i > 0 && r.worker.full() {
 				return
 			}
 			r.taken = i + 1
@@ -71,7 +71,7 @@ func (r *Run) Admit(topic string, size int) bool {
 		if h == nil || offset < h.Offset {
 			return false
 		}
-		if !fits || w.group.cfg.Holding.paused(topic) {
+		if !fits {
 			h.Offset = offset
 			delete(r.resumed, topic)
 			return false
@@ -87,10 +87,10 @@ func (r *Run) Admit(topic string, size int) bool {
 	return true
 }
 
-// Copy writes the key and headers of content, with this value, to a topic that Admit has allowed.
+// Copy writes the key and headers of content, with this value, to a topic that Admit or Topic has allowed.
 // The hash, from kafka.Hash, picks the partition.
 func (r *Run) Copy(topic string, content *kafka.Record, value []byte, hash int32) {
-	r.worker.outbox.add(topic, outgoing{source: r.Record(), content: content, value: value, hash: hash, holdable: true})
+	r.add(topic, outgoing{content: content, value: value, hash: hash, holdable: true})
 }
 
 // Flush writes what the outbox holds, so that a handler can stream more output than fits in memory.
@@ -103,16 +103,21 @@ func (r *Run) Flush() error {
 }
 
 // Write writes a record to a topic that cmrelay can't do without. The hash picks the partition.
+// The record has its offset once it is written.
 func (r *Run) Write(record *kafka.Record, hash int32) {
-	r.worker.outbox.add(record.Topic, outgoing{source: r.Record(), content: record, value: record.Value, hash: hash})
+	r.add(record.Topic, outgoing{content: record, value: record.Value, hash: hash})
 }
 
-// WriteRow writes a row of the group's table, under any key, to the partition of the current record.
-// A record that is applied in steps numbers them, so that a stale replica can't take the table back to an earlier one.
-func (r *Run) WriteRow(row *kafka.Record, step int) {
+// WriteRow writes a row of a table that has no transactions, under any key, to the partition of the current record.
+func (r *Run) WriteRow(row *kafka.Record) {
 	source := r.Record()
-	row.Headers = append(row.Headers, position(r.partition.topicID, source.Offset*maxSteps+int64(step)))
-	r.worker.outbox.add(row.Topic, outgoing{source: source, content: row, value: row.Value, hash: source.Partition, row: true})
+	row.Headers = append(row.Headers, position(r.partition.topicID, source.Offset*positionsPerOffset))
+	r.add(row.Topic, outgoing{content: row, value: row.Value, hash: source.Partition, row: true})
+}
+
+func (r *Run) add(topic string, out outgoing) {
+	out.source, r.partition.wrote = r.Record(), true
+	r.worker.outbox.add(topic, out)
 }
 
 // Record is the record that the callback has now, as it was written.

@@ -37,18 +37,20 @@ func (s suspensions) sorted() []Suspension {
 	return slices.SortedFunc(maps.Values(s), func(a, b Suspension) int { return strings.Compare(a.Topic, b.Topic) })
 }
 
-// Suspensions lists the topics that this replica knows to be broken, with what its own partitions hold.
-func (g *Group) Suspensions() []Suspension {
+// Suspensions lists the topics that some groups on this replica know to be broken, with what their own partitions hold.
+func Suspensions(groups ...*Group) []Suspension {
 	all := suspensions{}
-	for topic, f := range g.faults.current() {
-		all.add(topic, cursor{Reason: f.reason, Since: f.since})
-	}
-	g.progress.mu.Lock()
-	defer g.progress.mu.Unlock()
-	for _, partition := range g.progress.cursors {
-		for topic, h := range partition {
-			all.add(topic, *h)
+	for _, g := range groups {
+		for topic, f := range g.faults.current() {
+			all.add(topic, cursor{Reason: f.reason, Since: f.since})
 		}
+		g.progress.mu.Lock()
+		for _, partition := range g.progress.cursors {
+			for topic, h := range partition {
+				all.add(topic, *h)
+			}
+		}
+		g.progress.mu.Unlock()
 	}
 	return all.sorted()
 }

@@ -37,16 +37,19 @@ func (w *worker) freeTransactionID(ctx context.Context) (string, error) {
 	}
 }
 
+// ErrNoTransactions is for a worker that the brokers give no transactional producer.
+var ErrNoTransactions = errors.New("start transactions")
+
 func explainTransactions(id string, err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
-		return fmt.Errorf("start transactions as %s: allow Write on transactional ids with the --transaction-id-prefix: %w", id, err)
+		return fmt.Errorf("%w as %s: allow Write on transactional ids with the --transaction-id-prefix: %w", ErrNoTransactions, id, err)
 	case errors.Is(err, kerr.CoordinatorNotAvailable), errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("start transactions: no broker coordinates them. If the cluster has fewer brokers than "+
-			"transaction.state.log.replication.factor, lower that broker setting and transaction.state.log.min.isr, "+
-			"or run without --exactly-once: %w", err)
+		return fmt.Errorf("%w: no broker coordinates them. If the cluster has fewer brokers than "+
+			"transaction.state.log.replication.factor, lower that broker setting and transaction.state.log.min.isr. "+
+			"The cache needs them, and so does --exactly-once: %w", ErrNoTransactions, err)
 	}
-	return fmt.Errorf("start transactions as %s: %w", id, err)
+	return fmt.Errorf("%w as %s: %w", ErrNoTransactions, id, err)
 }

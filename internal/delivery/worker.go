@@ -50,9 +50,10 @@ type worker struct {
 	partitions  map[int32]*partition
 	producer    *producer
 	outbox      outbox
-	wroteRows   bool             // in the last round
-	faulty      map[string]fault // as known when the batch began
-	opened      time.Time        // of the first uncommitted batch
+	wroteRows   bool                   // in the last round
+	faulty      map[string]fault       // as known when the batch began
+	described   map[string]kafka.Topic // likewise
+	opened      time.Time              // of the first uncommitted batch
 	summary     Summary
 	afterCommit []func()
 	prepared    time.Time // when the BeforeBatch hook last began
@@ -105,9 +106,7 @@ func runWorker(ctx context.Context, g *Group, number int, past *history) error {
 	if errors.Is(err, errRefused) {
 		past.refusal = err
 	}
-	if w.overdue() {
-		w.adjustBatchLimit(false)
-	}
+	w.abandon()
 	if err != nil && w.progressed {
 		return kafka.AfterProgress(err)
 	}
@@ -147,6 +146,8 @@ func (w *worker) turn() error {
 	problem := err
 	if !w.joined {
 		problem = errJoining
+	} else if w.restoring() {
+		problem = errRecovering
 	}
 	// The refused record is about to be tried again, unless another replica has been given its partition.
 	if w.past.refusal != nil && time.Since(w.started) < kafka.RequestTimeout {
@@ -179,7 +180,8 @@ func (w *worker) turn() error {
 func (w *worker) prepare() (bool, error) {
 	w.mu.Lock()
 	w.prepared = time.Now()
-	busy, limit := w.replaysDue(), kafka.RequestTimeout
+	state := w.group.cfg.State
+	busy, limit := w.replaysDue() || state != nil && state.Due(), kafka.RequestTimeout
 	for _, p := range w.partitions {
 		busy = busy || len(p.waiting()) > 0 || len(w.resumable(p)) > 0 || (len(p.cursors) > 0 && w.reviewDue())
 	}
@@ -193,7 +195,11 @@ func (w *worker) prepare() (bool, error) {
 	}
 	ctx, cancel := context.WithTimeout(w.ctx, limit)
 	defer cancel()
-	return true, w.group.beat.prepare(ctx, woken, w.group.cfg.BeforeBatch)
+	err := w.group.beat.prepare(ctx, woken, w.group.cfg.BeforeBatch)
+	if err == nil && state != nil {
+		err = w.group.describeNewTopics(ctx)
+	}
+	return true, err
 }
 
 // backlog reports whether a full batch, or held events, could be read at once.
@@ -234,6 +240,11 @@ func (w *worker) work(batch bool) error {
 // batch hands over up to MaxPollRecords, and some held events, and writes what comes of them.
 func (w *worker) batch() error {
 	start := time.Now()
+	if w.group.cfg.State != nil {
+		if err := w.followTopics(); err != nil {
+			return err
+		}
+	}
 	if w.opened.IsZero() {
 		if err := w.producer.begin(); err != nil {
 			return err
@@ -246,7 +257,7 @@ func (w *worker) batch() error {
 	}
 	room := w.group.cfg.MaxPollRecords
 	for _, p := range w.partitions {
-		for len(p.waiting()) > 0 && room > 0 && !w.outbox.full() {
+		for len(p.waiting()) > 0 && room > 0 && !w.full() {
 			records := p.waiting()[:min(room, len(p.waiting()))]
 			taken, err := w.hand(p, records, nil)
 			if err != nil {
@@ -261,6 +272,9 @@ func (w *worker) batch() error {
 			room -= taken
 		}
 	}
+	if err := w.finish(); err != nil {
+		return err
+	}
 	if err := w.flush(); err != nil {
 		return err
 	}
@@ -268,6 +282,12 @@ func (w *worker) batch() error {
 		w.summary.Batches = append(w.summary.Batches, time.Since(start))
 	}
 	return w.serveCursors()
+}
+
+// full reports whether the batch must take no more records. A state's rows reach the outbox only at the batch's end,
+// so its batches go by time too.
+func (w *worker) full() bool {
+	return w.outbox.full() || w.group.cfg.State != nil && time.Since(w.opened) > commitInterval
 }
 
 // hand gives the handler the first of some records, or all as one run, and returns how many it took.
@@ -285,13 +305,22 @@ func (w *worker) hand(p *partition, records []*kafka.Record, resumed cursors) (i
 
 // rewind goes back to the last commit. The new producer aborts the old one's transaction.
 func (w *worker) rewind() error {
-	if w.overdue() {
-		w.adjustBatchLimit(false)
-	}
+	w.abandon()
 	for _, p := range w.partitions {
 		p.rewind()
 	}
 	w.outbox.discard()
 	w.opened, w.summary, w.afterCommit = time.Time{}, Summary{}, nil
 	return w.openProducer(w.ctx)
+}
+
+// abandon gives up what is not committed, and learns from how long that took.
+func (w *worker) abandon() {
+	if w.overdue() {
+		w.adjustBatchLimit(false)
+	}
+	if state := w.group.cfg.State; state != nil {
+		w.allowLongerTransaction()
+		state.Abort()
+	}
 }

@@ -2,6 +2,8 @@
 package forward
 
 import (
+	"slices"
+
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
@@ -25,7 +27,7 @@ type Copier struct {
 	admit   func(topic string, size int) bool
 	// These are of the event at hand. withOrigin is made when a client first needs it.
 	source, withOrigin *kafka.Record
-	handle             []byte
+	resolved           tables.Resolved
 	hash               int32
 }
 
@@ -47,8 +49,7 @@ type Copy struct {
 
 // Result is what comes of one event.
 type Result struct {
-	// Handle is the device's cm-handle id, even if the event has its alternate id.
-	Handle []byte
+	tables.Resolved
 	// Hash picks the event's partition.
 	Hash int32
 	// Copies is valid until the next event, and the values in it until Release.
@@ -65,11 +66,11 @@ type Result struct {
 // It makes only the copies that admit allows, given their topic and about their size.
 func (c *Copier) Copies(event *kafka.Record, admit func(topic string, size int) bool) Result {
 	key := c.rule.Find(event)
-	handle, device := c.subscriptions.Resolve(key)
+	resolved := c.subscriptions.Resolve(key)
 	c.copies, c.admit = c.copies[:0], admit
-	c.source, c.withOrigin, c.handle, c.hash = event, nil, handle, PartitionHash(event, key)
+	c.source, c.withOrigin, c.resolved, c.hash = event, nil, resolved, PartitionHash(event, key)
 	withheld := c.matcher.Counts.Withheld
-	matched, err := c.matcher.Copies(device, &c.event, event.Value)
+	matched, err := c.matcher.Copies(resolved.Device, &c.event, event.Value)
 	made := 0
 	for _, one := range matched {
 		if one.Value != nil {
@@ -77,30 +78,28 @@ func (c *Copier) Copies(event *kafka.Record, admit func(topic string, size int) 
 			made++
 		}
 	}
-	result := Result{Handle: handle, Hash: c.hash, Copies: c.copies, Subscribed: len(matched) > 0, Unreadable: err}
-	if c.subscriptions.Streams().Active() && !device.Unsubscribed() {
-		result.Gaps = c.gaps(device, err != nil, c.matcher.Counts.Withheld > withheld)
+	result := Result{Resolved: resolved, Hash: c.hash, Copies: c.copies, Subscribed: len(matched) > 0, Unreadable: err}
+	if c.subscriptions.Streams().Active() && !resolved.Unsubscribed() {
+		result.Gaps = c.gaps(err != nil, c.matcher.Counts.Withheld > withheld)
 	}
 	return result
 }
 
-// wanted adds a copy without its value, if it is admitted.
+// wanted adds a copy without its value, if it is admitted. A synced client is left to the device's owner.
 func (c *Copier) wanted(client string, size int) bool {
-	one := Copy{Topic: c.topic(client), Content: c.source, Hash: c.hash}
-	var state stream.State
-	if streams := c.subscriptions.Streams(); streams.Active() {
-		if state = streams.State(client); state.Skips && streams.Skips(client, c.handle, stream.OriginOf(c.source)) {
-			return false
-		}
+	if _, synced := slices.BinarySearch(c.resolved.Synced, client); synced {
+		return false
 	}
+	one := Copy{Topic: c.topic(client), Content: c.source, Hash: c.hash}
 	if !c.admit(one.Topic, size) {
 		return false
 	}
-	if state.Notices { // Its copies must be in one partition with the device's snapshots and notices, whatever their key.
+	// The copies of a client with notices must be in one partition with those about the device, whatever their key.
+	if streams := c.subscriptions.Streams(); streams.Active() && streams.Notices(client) {
 		if c.withOrigin == nil {
-			c.withOrigin = stream.WithOrigin(c.source, c.handle)
+			c.withOrigin = stream.WithOrigin(c.source, c.resolved.Handle)
 		}
-		one.Content, one.Hash = c.withOrigin, PartitionHash(c.source, c.handle)
+		one.Content, one.Hash = c.withOrigin, PartitionHash(c.source, c.resolved.Handle)
 	}
 	c.copies = append(c.copies, one)
 	return true

@@ -1,27 +1,33 @@
 package forward
 
 import (
+	"slices"
+
 	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 )
 
-// gaps tells the clients with notices what they miss of the event at hand.
-func (c *Copier) gaps(device match.Device, unreadable, withheld bool) (gaps []Copy) {
+// gaps tells the plain clients with notices what they miss of the event at hand.
+func (c *Copier) gaps(unreadable, withheld bool) (gaps []Copy) {
 	incomplete := !unreadable && c.event.Incomplete()
 	if !unreadable && !withheld && !incomplete {
 		return nil
 	}
-	for client, ids := range c.subscriptions.Streams().Notified(string(c.handle)) {
+	handle := c.resolved.Handle
+	device := c.subscriptions.Streams().Device(string(handle))
+	for _, r := range device.Recipients {
 		reason := stream.Unreadable
 		switch {
-		case unreadable, withheld && c.withholds(device.Only(client)):
+		case r.Notified == nil || slices.Contains(c.resolved.Synced, r.Client):
+			continue
+		case unreadable, withheld && c.withholds(c.resolved.Only(r.Client)):
 		case incomplete:
 			reason = stream.IncompleteUpdate
 		default:
 			continue
 		}
-		for _, record := range stream.Gaps(ids, string(c.handle), reason) {
-			gaps = append(gaps, Copy{Topic: c.topic(client), Content: record, Value: record.Value, Hash: PartitionHash(c.source, c.handle)})
+		for _, record := range (stream.Device{Handle: string(handle), AlternateID: device.AlternateID}).Notice(stream.Gap, reason, r.Notified) {
+			gaps = append(gaps, Copy{Topic: c.topic(r.Client), Content: record, Value: record.Value, Hash: PartitionHash(c.source, handle)})
 		}
 	}
 	return gaps

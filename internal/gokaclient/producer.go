@@ -25,7 +25,7 @@ func (p gokaProducer) EmitWithHeaders(topic, key string, value []byte, headers g
 		record.Headers = append(record.Headers, kafka.Header{Key: name, Value: value})
 	}
 	if run := p.sessions.emitting.Load(); topic == p.table {
-		run.WriteRow(record, 0)
+		run.WriteRow(record)
 	} else {
 		run.Write(record, kafka.Hash(record.Key))
 	}

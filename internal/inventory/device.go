@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	maxHandleBytes = 1024
+	// MaxHandleBytes is the length of the longest cm-handle id.
+	MaxHandleBytes = 1024
 	// maxFactsBytes keeps a row, with its JSON escapes, far below any topic's limit.
 	maxFactsBytes = 64 << 10
 	// deletedMemory is how long a deleted device is remembered, so that a late event can't bring it back.
@@ -106,8 +107,8 @@ func (c Change) Check(handle string) error {
 	switch {
 	case handle == "":
 		return errors.New("the cm-handle id is empty")
-	case handle == subscription.AnyTarget || len(handle) > maxHandleBytes || !utf8.ValidString(handle):
-		return fmt.Errorf("the cm-handle id %.60q must name one device, in at most %d bytes of UTF-8", handle, maxHandleBytes)
+	case handle == subscription.AnyTarget || len(handle) > MaxHandleBytes || !utf8.ValidString(handle):
+		return fmt.Errorf("the cm-handle id %.60q must name one device, in at most %d bytes of UTF-8", handle, MaxHandleBytes)
 	case size > maxFactsBytes:
 		return fmt.Errorf("the ids and properties of %.60q have %d bytes, and the limit is %d", handle, size, maxFactsBytes)
 	}

@@ -16,6 +16,9 @@ import (
 // ClientID is the client id of every release. It tells cmrelay's members of a group from others.
 const ClientID = "cmrelay"
 
+// OwnerClientID is that of the members of the cache's group. An earlier release, whose cache had no owners, used ClientID there.
+const OwnerClientID = ClientID + "-cache"
+
 // Group is what a broker says of a consumer group. One that doesn't exist has no members.
 type Group struct {
 	State   string
@@ -75,6 +78,11 @@ func describeConsumerGroup(ctx context.Context, admin *kadm.Client, name string,
 // Settled is false in a rebalance of the classic protocol, when the broker doesn't tell what members read.
 func (g Group) Settled() bool { return !strings.HasSuffix(g.State, "Rebalance") }
 
+// Has reports whether any member has a client id.
+func (g Group) Has(clientID string) bool {
+	return slices.ContainsFunc(g.Members, func(m Member) bool { return m.clientID == clientID })
+}
+
 // Readers lists the members that have subscribed to a topic.
 func (g Group) Readers(topic string) []Member {
 	return slices.DeleteFunc(slices.Clone(g.Members), func(m Member) bool { return !slices.Contains(m.topics, topic) })
@@ -83,7 +91,7 @@ func (g Group) Readers(topic string) []Member {
 // Foreign names the readers of a topic that are not cmrelay.
 func (g Group) Foreign(topic string) (names []string) {
 	for _, m := range g.Readers(topic) {
-		if m.clientID != ClientID {
+		if m.clientID != ClientID && m.clientID != OwnerClientID {
 			names = append(names, fmt.Sprintf("%s at %s", cmp.Or(m.clientID, "a consumer"), strings.TrimPrefix(m.host, "/")))
 		}
 	}
@@ -107,7 +115,7 @@ func (g Group) Owners(topic string) map[int32]string {
 func (g Group) ForbiddenTopics(ctx context.Context, client *kgo.Client) ([]string, error) {
 	var names []string
 	for _, m := range g.Members {
-		if m.clientID != ClientID {
+		if m.clientID != ClientID && m.clientID != OwnerClientID {
 			names = append(names, m.topics...)
 		}
 	}

@@ -64,3 +64,15 @@ func Until(ctx context.Context, limit time.Duration, check func() error) error {
 		}
 	}
 }
+
+// Poll asks until the answer is yes: at first often, and in the end once a second.
+func Poll(ctx context.Context, done func() (bool, error)) error {
+	for wait := 5 * time.Millisecond; ; wait = min(wait+wait/4, time.Second) {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if !Sleep(ctx, wait) {
+			return context.Cause(ctx)
+		}
+	}
+}

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,13 +15,32 @@ import (
 type State struct {
 	Ready, ExactlyOnce     bool
 	Groups                 []*delivery.Group
-	Forwarder              *delivery.Group // nil without that role
+	Forwarder, Cache       *delivery.Group // nil without that role
 	Clients                []string
 	Subscriptions, Handles int
 	Synced, Devices        int
 	Plugins                []plugins.Summary
 	ForeignMembers         int
 }
+
+// delivering lists the groups that write to the clients' topics.
+func (s State) delivering() []*delivery.Group {
+	return slices.DeleteFunc([]*delivery.Group{s.Forwarder, s.Cache}, func(g *delivery.Group) bool { return g == nil })
+}
+
+// Written is what the forwarder and the cache have written, by topic.
+func (s State) Written() map[string]delivery.Volume {
+	all := map[string]delivery.Volume{}
+	for _, group := range s.delivering() {
+		for topic, v := range group.Written() {
+			all[topic] = delivery.Volume{Records: all[topic].Records + v.Records, Bytes: all[topic].Bytes + v.Bytes}
+		}
+	}
+	return all
+}
+
+// Suspensions lists the topics that either knows to be broken.
+func (s State) Suspensions() []delivery.Suspension { return delivery.Suspensions(s.delivering()...) }
 
 type stateCollector struct {
 	names   topics.Names
@@ -87,10 +107,10 @@ func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 		}
 		counter(c.written, group.WrittenRecords(), group.Name())
 	}
-	if state.Forwarder == nil {
+	if len(state.delivering()) == 0 {
 		return
 	}
-	written, labels := state.Forwarder.Written(), map[string]string{}
+	written, labels := state.Written(), map[string]string{}
 	for _, client := range state.Clients {
 		labels[c.names.ClientTopic(client)] = client
 	}
@@ -101,7 +121,7 @@ func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 		counter(c.copies, written[topic].Records, client)
 		counter(c.copyBytes, written[topic].Bytes, client)
 	}
-	for _, s := range state.Forwarder.Suspensions() {
+	for _, s := range state.Suspensions() {
 		client := c.names.Label(s.Topic)
 		gauge(c.suspended, 1, client, s.Reason)
 		gauge(c.held, s.Held, client)

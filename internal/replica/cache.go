@@ -2,17 +2,16 @@ package replica
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/lovoo/goka"
-
-	"github.com/cmrelay/cmrelay/internal/cache"
-	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/device"
+	"github.com/cmrelay/cmrelay/internal/device/store"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/processor"
 )
@@ -22,28 +21,21 @@ import (
 type runningCache struct {
 	problem   error
 	processor processor.Processor
-	store     *cache.Store
-	view      *goka.View
-	tableEnds follow.Offsets // at the start
+	owner     *device.Owner
 }
 
-func (c *runningCache) loaded() error {
+// ready does without transactions while the cache has no work, as in a deployment that only forwards.
+func (c *runningCache) ready(env processor.Env) error {
 	if c.problem != nil {
 		return fmt.Errorf("the cache: %w", c.problem)
 	}
-	return loading("the cache table", c.store.Loaded(), c.tableEnds)
-}
-
-func (c *runningCache) ready() error {
-	if err := c.loaded(); err != nil {
+	if left := c.owner.Restoring(); left > 0 {
+		return fmt.Errorf("loading the cache table: %d offsets of a partition are left", left)
+	}
+	if err := c.processor.Group.Ready(); !errors.Is(err, delivery.ErrNoTransactions) || env.Subscriptions.NeedsCache() {
 		return err
 	}
-	return c.processor.Group.Ready()
-}
-
-// withCache lists the followed tables and the cache table.
-func (now *running) withCache(c *runningCache) follow.Tables {
-	return append(slices.Clip(now.followed), c.store.Table(now.env.Names))
+	return nil
 }
 
 func (r *Replica) runCache(ctx context.Context, now *running) {
@@ -54,58 +46,74 @@ func (r *Replica) runCache(ctx context.Context, now *running) {
 }
 
 func (r *Replica) runCacheOnce(ctx context.Context, now *running) (err error) {
-	env, names := now.env, r.cfg.Names
+	env := now.env
 	watched, err := r.prepareCacheTopics(ctx, env.Cluster)
 	if err != nil {
 		return err
 	}
-	var c runningCache
-	if c.store, err = r.openStore(ctx, env, watched[names.CacheTable()]); err != nil {
-		return err
-	}
-	defer c.store.Close()
-	table := follow.Tables{c.store.Table(names)}
-	if c.tableEnds, err = table.Ends(ctx, env.Cluster); err != nil {
-		return err
-	}
-	views, err := env.Goka.NewViews(table)
+	table := watched[env.Names.CacheTable()]
+	rows, err := r.openStore(ctx, env.Cluster, table)
 	if err != nil {
 		return err
 	}
-	c.view = views[0]
-	if c.processor, err = processor.NewCache(env, c.store, r.cfg.ListKeys); err != nil {
+	var c runningCache
+	c.owner = device.NewOwner(device.Config{
+		Cluster: env.Cluster, Names: env.Names, Subscriptions: env.Subscriptions, Store: rows, Log: r.log,
+		Partitions: int32(table.Partitions()), Split: r.cfg.SplitPartitions > 0,
+		Working: func() bool { return c.processor.Group.Ready() == nil },
+		Committed: func(done device.Counts) {
+			r.metrics.CacheEdits(done.Applied, done.SetAside)
+			r.metrics.Snapshots(done.Snapshots, done.SnapshotBytes)
+		},
+	})
+	defer rows.Close()
+	if c.processor, err = processor.NewCache(env, r.forwarding(), c.owner); err != nil {
 		return err
 	}
 	now.cache.Store(&c)
 	defer now.cache.Store(&runningCache{problem: errors.New("starting again")})
 
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.view.Run(ctx) })
 	group.Go(func() error { return watchTopics(ctx, env.Cluster, watched) })
-	group.Go(func() error { return c.store.AwaitFault(ctx) })
-	group.Go(func() error { return checkpoints(ctx, env, c.store) })
+	group.Go(func() error { return c.owner.Serve(ctx) })
 	group.Go(func() error {
 		// A replica that is still loading would take partitions from one that can work on them.
-		if c.store.Await(ctx, c.tableEnds) != nil {
+		if now.followed.Await(ctx, now.tableEnds) != nil {
 			return ctx.Err()
 		}
 		return c.processor.Goka.Run(ctx)
 	})
-	group.Go(func() error {
-		for range every(ctx, tidyInterval) {
-			if now.ready() == nil {
-				var records []*kafka.Record
-				for _, input := range c.store.Untidy(env.Goka.StaleRows(names.CacheTable()), env.Subscriptions.DataSync, env.Subscriptions.Model) {
-					records = append(records, cache.Encode(names.CacheInput(), c.store.Partitions(), input, nil))
-				}
-				now.askToTidy(ctx, records)
-			}
-		}
-		return nil
-	})
 	if r.ncmp != nil {
-		group.Go(func() error { r.loadFromNCMP(ctx, now, &c); return nil })
+		group.Go(func() error { r.loadFromNCMP(ctx, now, c.owner); return nil })
 	}
-	group.Go(func() error { r.writeSnapshots(ctx, now, &c); return nil })
 	return group.Wait()
+}
+
+// prepareCacheTopics makes those that are missing, and describes them all.
+func (r *Replica) prepareCacheTopics(ctx context.Context, cluster *kafka.Cluster) (map[string]kafka.Topic, error) {
+	names, chosen := r.cfg.Names, r.cfg.CachePartitions
+	partitions, err := device.Partitions(ctx, cluster, names, chosen)
+	if err != nil {
+		return nil, err
+	}
+	if chosen > 0 && chosen != int(partitions) {
+		detail, remedy := device.OtherPartitions(names, partitions, chosen)
+		r.log.Warn(detail + ": " + remedy)
+	}
+	if err := cluster.Ensure(ctx, device.Topics(names, partitions)...); err != nil {
+		return nil, err
+	}
+	found, err := cluster.Describe(ctx, names.CacheInput(), names.CacheTable(), names.CacheReads(), names.CacheAnswers())
+	return found, errors.Join(err, found[names.CacheTable()].Err)
+}
+
+func (r *Replica) openStore(ctx context.Context, cluster *kafka.Cluster, topic kafka.Topic) (_ *store.Store, err error) {
+	table := store.Table{Topic: r.cfg.Names.CacheTable()}
+	if topic.ID != [16]byte{} {
+		table.ID = hex.EncodeToString(topic.ID[:])
+	}
+	if table.Tombstones, err = cluster.TombstoneRetention(ctx, table.Topic); err != nil {
+		return nil, err
+	}
+	return store.Open(r.cfg.StateDir, table, r.log)
 }

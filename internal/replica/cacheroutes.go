@@ -5,8 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cmrelay/cmrelay/internal/cache"
-	"github.com/cmrelay/cmrelay/tables"
+	"github.com/cmrelay/cmrelay/internal/device"
 )
 
 // SetDataSync turns a cm-handle's data sync on or off.
@@ -23,33 +22,29 @@ func (r *Replica) SetDataSync(ctx context.Context, handle string, on bool) error
 	return d.SetDataSync(ctx, handle, on)
 }
 
-// freshCache gives the tables and the store, with all that was applied before the call if Kafka answers within a moment.
-func (r *Replica) freshCache(ctx context.Context) (*tables.Subscriptions, *cache.Store, error) {
+// readCache asks the device's owner, by the tables as they are now if Kafka answers within a moment.
+func (r *Replica) readCache(ctx context.Context, q device.Query) (device.Reading, error) {
 	now := r.running.Load()
-	switch {
-	case !r.cfg.Roles.Cache:
-		return nil, nil, errors.New("this replica lacks the cache role: ask one that has it")
-	case now == nil:
-		return nil, nil, *r.problem.Load()
+	if now == nil {
+		return device.Reading{}, *r.problem.Load()
 	}
-	c := now.cache.Load()
-	if err := errors.Join(now.loaded(), c.loaded()); err != nil {
-		return nil, nil, err
+	if err := now.loaded(); err != nil {
+		return device.Reading{}, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	soon, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	_ = now.withCache(c).CatchUp(ctx, now.env.Cluster) // Without an answer, old rows are better than none.
-	return now.env.Subscriptions, c.store, nil
+	_ = now.catchUp(soon) // Without an answer, old rows are better than none.
+	reader := now.deployment().Reader()
+	if c := now.cache.Load(); c != nil {
+		reader.Owner = c.owner
+	}
+	return reader.Read(ctx, q)
 }
 
 // ReadCache gives a cached node. The query may have an alternate id.
-func (r *Replica) ReadCache(ctx context.Context, q cache.Query) ([]byte, error) {
-	subscriptions, store, err := r.freshCache(ctx)
-	if err != nil {
-		return nil, err
-	}
-	q.Handle = subscriptions.Handle(q.Handle)
-	return store.Read(q, subscriptions.DataSync([]byte(q.Handle)), subscriptions.Model([]byte(q.Handle)))
+func (r *Replica) ReadCache(ctx context.Context, q device.Query) ([]byte, error) {
+	reading, err := r.readCache(ctx, q)
+	return reading.Node, err
 }
 
 // ErrUnknownDevice is for an id that the inventory lacks, and that has no data sync either.
@@ -57,18 +52,14 @@ var ErrUnknownDevice = errors.New("no device has this id")
 
 // SyncState says whether a device's data sync is on, and whether its tree is loaded.
 func (r *Replica) SyncState(ctx context.Context, id string) (on, loaded bool, err error) {
-	subscriptions, store, err := r.freshCache(ctx)
-	if err != nil {
-		return false, false, err
-	}
-	handle, _, known := subscriptions.Facts(id)
-	if epoch := subscriptions.DataSync([]byte(handle)); epoch != 0 {
-		load, err := store.LoadOf(cache.Tree{Handle: handle, Epoch: epoch})
-		return true, load != 0, err
+	reading, err := r.readCache(ctx, device.Query{Handle: id, StateOnly: true})
+	subscriptions := r.Subscriptions()
+	if !errors.Is(err, device.ErrOff) || subscriptions == nil {
+		return true, reading.Loaded, err
 	}
 	// Without an inventory, any id may be a device's.
-	if !known && subscriptions.DeviceCount() > 0 {
-		err = ErrUnknownDevice
+	if _, _, known := subscriptions.Facts(id); !known && subscriptions.DeviceCount() > 0 {
+		return false, false, ErrUnknownDevice
 	}
-	return false, false, err
+	return false, false, nil
 }

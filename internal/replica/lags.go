@@ -14,9 +14,6 @@ func (r *Replica) TableLags(ctx context.Context) map[string]follow.Offsets {
 		return nil
 	}
 	all := now.followed
-	if c := now.cache.Load(); c != nil && c.problem == nil {
-		all = now.withCache(c)
-	}
 	ends, err := all.Ends(ctx, now.env.Cluster)
 	if err != nil {
 		return nil

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
-	"github.com/cmrelay/cmrelay/internal/cache"
-	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/ncmp"
 )
 
@@ -15,41 +13,22 @@ import (
 type loader struct {
 	*Replica
 	now   *running
-	cache *runningCache
-	// loaded spares the store a look at each of them twice a second.
-	loaded map[cache.Tree]bool
+	owner *device.Owner
 }
 
-func (r *Replica) loadFromNCMP(ctx context.Context, now *running, c *runningCache) {
+func (r *Replica) loadFromNCMP(ctx context.Context, now *running, owner *device.Owner) {
 	defer r.ncmpMetrics.LoadsWaiting.Set(0)
-	l := &loader{Replica: r, now: now, cache: c, loaded: map[cache.Tree]bool{}}
-	ncmp.Loads[cache.Tree]{Wanted: l.wanted, Load: l.load, Log: r.log}.Run(ctx)
+	l := &loader{Replica: r, now: now, owner: owner}
+	ncmp.Loads[device.Tree]{Wanted: l.wanted, Load: l.load, Log: r.log}.Run(ctx)
 }
 
-func (l *loader) wanted() (trees []cache.Tree) {
-	if l.now.loaded() != nil {
-		return nil
-	}
-	subscriptions, own := l.now.env.Subscriptions, l.cache.processor.Group.Partitions()
-	if len(l.loaded) > subscriptions.Synced() {
-		clear(l.loaded) // It has epochs that are over.
-	}
-	for handle, epoch := range subscriptions.Epochs() {
-		cached := cache.Tree{Handle: handle, Epoch: epoch}
-		if l.loaded[cached] || !slices.Contains(own, kafka.Partition{Topic: l.cfg.Names.CacheInput(), Number: cache.PartitionOf(handle, l.cache.store.Partitions())}) {
-			continue
-		}
-		if load, err := l.cache.store.LoadOf(cached); load != 0 {
-			l.loaded[cached] = true
-		} else if err == nil { // The processor reports a file that fails.
-			trees = append(trees, cached)
-		}
-	}
+func (l *loader) wanted() []device.Tree {
+	trees := l.owner.Unloaded()
 	l.ncmpMetrics.LoadsWaiting.Set(float64(len(trees)))
 	return trees
 }
 
-func (l *loader) load(ctx context.Context, cached cache.Tree) error {
+func (l *loader) load(ctx context.Context, cached device.Tree) error {
 	// Another replica, or an operator, may just have loaded it.
 	if done, err := l.done(ctx, cached); done || err != nil {
 		return err
@@ -64,7 +43,7 @@ func (l *loader) load(ctx context.Context, cached cache.Tree) error {
 	return nil
 }
 
-func (l *loader) readAndLoad(ctx context.Context, cached cache.Tree) error {
+func (l *loader) readAndLoad(ctx context.Context, cached device.Tree) error {
 	// The device has every change that the cache has applied before it is read. All later ones go on top.
 	deployment := l.now.deployment()
 	load, err := deployment.BeginLoad(ctx, cached, 0)
@@ -75,7 +54,7 @@ func (l *loader) readAndLoad(ctx context.Context, cached cache.Tree) error {
 	if err != nil {
 		return err
 	}
-	if err := cache.CheckLoad(data, l.cfg.ListKeys); err != nil {
+	if err := device.CheckLoad(data, l.cfg.ListKeys); err != nil {
 		return fmt.Errorf("the answer is not a device's data: %w", err)
 	}
 	if done, err := l.done(ctx, cached); done || err != nil {
@@ -94,11 +73,11 @@ func (l *loader) readAndLoad(ctx context.Context, cached cache.Tree) error {
 	return errors.New("the cache has set the data aside: see cmrelay dead-letters list")
 }
 
-// done reports whether a tree is loaded, or its epoch is over, by the tables as they are now.
-func (l *loader) done(ctx context.Context, cached cache.Tree) (bool, error) {
-	if err := l.now.withCache(l.cache).CatchUp(ctx, l.now.env.Cluster); err != nil {
+// done reports whether a tree is loaded, is another replica's, or its epoch is over, by the tables as they are now.
+func (l *loader) done(ctx context.Context, cached device.Tree) (bool, error) {
+	if err := l.now.catchUp(ctx); err != nil {
 		return false, err
 	}
-	load, err := l.cache.store.LoadOf(cached)
-	return load != 0 || l.now.env.Subscriptions.DataSync([]byte(cached.Handle)) != cached.Epoch, err
+	loaded, owned := l.owner.Loaded(cached)
+	return loaded || !owned || l.now.env.Subscriptions.DataSync([]byte(cached.Handle)) != cached.Epoch, nil
 }

@@ -104,6 +104,9 @@ func (r *Replica) State() metrics.State {
 		subscriptions := now.env.Subscriptions
 		state.Clients, state.Subscriptions, state.Handles = subscriptions.Clients(), len(subscriptions.List()), subscriptions.Handles()
 		state.Forwarder, state.Synced = now.forwarder, subscriptions.Synced()
+		if c := now.cache.Load(); c != nil {
+			state.Cache = c.processor.Group
+		}
 		state.Devices = subscriptions.DeviceCount()
 		if now.env.Plugins != nil {
 			state.Plugins = now.env.Plugins.Table.Summaries()

@@ -48,6 +48,9 @@ func (r *Replica) runOnce(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := r.awaitEarlierRelease(ctx, cluster); err != nil {
+		return err
+	}
 	if err := r.inheritRequestOffsets(ctx, cluster); err != nil {
 		return err
 	}
@@ -106,6 +109,9 @@ func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, 
 		SessionTimeout: cfg.SessionTimeout, InstanceID: cfg.InstanceID, RegisteredOnly: cfg.RegisteredOnly,
 	}}
 	now.followed = now.env.Subscriptions.Tables(cfg.Names)
+	if err := r.inheritServed(ctx, cluster, now.env.Subscriptions); err != nil {
+		return nil, err
+	}
 	if cfg.Names.Lifecycle != "" {
 		now.env.Lifecycle = r.lifecycleFeed(now.env)
 		now.findLifecycle(ctx) // The forwarder's first batch must already wait for it.
@@ -115,10 +121,7 @@ func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, 
 		now.processors, failures = append(now.processors, p), errors.Join(failures, err)
 		return p.Group
 	}
-	how := processor.Forwarding{
-		ExactlyOnce: cfg.ExactlyOnce, Concurrency: cfg.Concurrency, MaxPollRecords: cfg.MaxPollRecords, BatchInterval: cfg.BatchInterval,
-		TransactionIDPrefix: cfg.TransactionIDPrefix, Compression: cfg.Compression, KeyRule: cfg.KeyRule, Split: cfg.SplitPartitions > 0,
-	}
+	how := r.forwarding()
 	if cfg.Forwards() {
 		now.forwarder = add(processor.NewForwarder(now.env, how))
 		if how.Split && cfg.Notifications {
@@ -150,6 +153,14 @@ func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, 
 	return now, err
 }
 
+func (r *Replica) forwarding() processor.Forwarding {
+	cfg := r.cfg
+	return processor.Forwarding{
+		ExactlyOnce: cfg.ExactlyOnce, Concurrency: cfg.Concurrency, MaxPollRecords: cfg.MaxPollRecords, BatchInterval: cfg.BatchInterval,
+		TransactionIDPrefix: cfg.TransactionIDPrefix, Compression: cfg.Compression, KeyRule: cfg.KeyRule, Split: cfg.SplitPartitions > 0,
+	}
+}
+
 func (now *running) deployment() admin.Deployment {
 	return admin.Deployment{Cluster: now.env.Cluster, Names: now.env.Names, Subscriptions: now.env.Subscriptions, Source: "a replica"}
 }
@@ -161,7 +172,7 @@ func (now *running) catchUp(ctx context.Context) error {
 func (now *running) ready() error {
 	problems := now.working()
 	if c := now.cache.Load(); c != nil && problems == nil {
-		return c.ready()
+		return c.ready(now.env)
 	}
 	return problems
 }
@@ -196,7 +207,7 @@ func loading(what string, loaded, ends follow.Offsets) error {
 func (now *running) all() ([]processor.Processor, []*goka.View) {
 	processors, views := slices.Clip(now.processors), slices.Clip(now.views)
 	if c := now.cache.Load(); c != nil && c.problem == nil {
-		processors, views = append(processors, c.processor), append(views, c.view)
+		processors = append(processors, c.processor)
 	}
 	if p := now.lifecycle.Load(); p != nil {
 		processors = append(processors, *p)

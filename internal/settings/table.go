@@ -202,7 +202,7 @@ func (s *Settings) processing() []Setting {
 		{Name: "split-partitions", Default: "0", set: integer(&s.SplitPartitions, 0, 10_000),
 			Usage: "Spread the source over this `NUMBER` of partitions before forwarding; 0 is off"},
 		{Name: "cache-partitions", Default: "0", set: integer(&s.CachePartitions, 0, 128),
-			Usage: "`NUMBER` of partitions with which the cache's topics are made; 0 is four. Topics that exist keep theirs"},
+			Usage: "`NUMBER` of partitions with which the cache's topics are made; 0 is 16. Topics that exist keep theirs"},
 		{Name: "instance-id", set: text(&s.InstanceID),
 			Usage: "This replica's own lasting `NAME`, for static group membership"},
 		{Name: "state-dir", set: stateDir(&s.StateDir),

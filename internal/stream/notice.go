@@ -53,7 +53,9 @@ type Notice struct {
 	Subscription string `json:"subscriptionId"`
 	// Handle is set if the notice is about one device.
 	Handle string `json:"cmHandle,omitempty"`
-	Reason Reason `json:"reason,omitempty"`
+	// AlternateID is that device's. It is in a header.
+	AlternateID string `json:"-"`
+	Reason      Reason `json:"reason,omitempty"`
 	// Missing lists the devices without a snapshot. If they don't fit a record, it has only some, and MissingCount counts all.
 	Missing      []string `json:"missing,omitzero"`
 	MissingCount int      `json:"missingCount,omitempty"`
@@ -68,13 +70,13 @@ func (n Notice) Record() *kafka.Record {
 	if key == "" {
 		key = n.Subscription
 	}
-	return &kafka.Record{Key: []byte(key), Headers: Headers("cmrelay", NoticeType), Value: value}
+	return &kafka.Record{Key: []byte(key), Headers: withAlternateID(Headers("cmrelay", NoticeType), n.AlternateID), Value: value}
 }
 
-// Gaps makes a gap notice about a device for each of some subscriptions.
-func Gaps(subscriptions []string, handle string, reason Reason) (records []*kafka.Record) {
-	for _, id := range subscriptions {
-		records = append(records, Notice{Notice: Gap, Subscription: id, Handle: handle, Reason: reason}.Record())
+// Records makes the notice's record for each of some subscriptions.
+func (n Notice) Records(subscriptions []string) (records []*kafka.Record) {
+	for _, n.Subscription = range subscriptions {
+		records = append(records, n.Record())
 	}
 	return records
 }

@@ -28,9 +28,12 @@ func OriginOf(event *kafka.Record) Origin {
 
 // WithOrigin gives an event's key and headers, with OriginHeader added.
 func WithOrigin(event *kafka.Record, handle []byte) *kafka.Record {
+	return &kafka.Record{Key: event.Key, Headers: append(slices.Clip(event.Headers), originHeader(event, handle))}
+}
+
+func originHeader(event *kafka.Record, handle []byte) kafka.Header {
 	at := OriginOf(event)
-	header := kafka.Header{Key: OriginHeader, Value: fmt.Appendf(nil, "%d/%d/%d/%s", at.Partition, at.Offset, at.Time, handle)}
-	return &kafka.Record{Key: event.Key, Headers: append(slices.Clip(event.Headers), header)}
+	return kafka.Header{Key: OriginHeader, Value: fmt.Appendf(nil, "%d/%d/%d/%s", at.Partition, at.Offset, at.Time, handle)}
 }
 
 // ReadOrigin reads a copy's OriginHeader.

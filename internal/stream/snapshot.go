@@ -1,8 +1,8 @@
 package stream
 
 import (
-	"bytes"
 	"fmt"
+	"slices"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
@@ -28,25 +28,45 @@ func EventBody(patchID string, edits []byte) []byte {
 	return fmt.Appendf(nil, form, patchID, edits)
 }
 
-// RootEdit is the value of an event with one edit of the root.
-func RootEdit(operation string, value []byte) []byte {
-	return EventBody("snapshot", fmt.Appendf(nil, `[{"edit-id":"1","operation":%q,"target":"/","value":%s}]`, operation, value))
-}
+// Unloaded is the StaleHeader of a device whose data was never loaded.
+const Unloaded = "unloaded"
 
-// RootValue is the value in a RootEdit that replaces, or in a copy of one. A cut changes nothing around it.
-func RootValue(body []byte) []byte {
-	before, after, _ := bytes.Cut(RootEdit("replace", []byte{0}), []byte{0})
-	return bytes.TrimSuffix(bytes.TrimPrefix(body, before), after)
-}
+// Device names a device in cmrelay's own records about it.
+type Device struct{ Handle, AlternateID string }
 
-// SnapshotRecord makes record number n, from 1, of a snapshot whose tree is in so many parts.
-func SnapshotRecord(handle string, part []byte, n, parts int) *kafka.Record {
-	operation := "merge"
-	if n == 1 {
-		operation = "replace"
+// Snapshot makes record number n, from 1, of a snapshot in so many parts. stale is empty if the tree can be trusted.
+func (d Device) Snapshot(edits []byte, n, parts int, stale string) *kafka.Record {
+	headers := []string{"ce_dataschema", EventSchema, SnapshotHeader, fmt.Sprintf("%d/%d", n, parts)}
+	if stale != "" {
+		headers = append(headers, StaleHeader, stale)
 	}
-	headers := Headers("cmrelay", EventType, "ce_dataschema", EventSchema, SnapshotHeader, fmt.Sprintf("%d/%d", n, parts))
-	return &kafka.Record{Key: []byte(handle), Headers: headers, Value: RootEdit(operation, part)}
+	return d.record(Headers("cmrelay", EventType, headers...), "snapshot", edits)
+}
+
+// Repair makes the record of the difference that a load has made.
+func (d Device) Repair(edits []byte) *kafka.Record {
+	return d.record(Headers("cmrelay", EventType, "ce_dataschema", EventSchema, RepairHeader, "load"), "repair", edits)
+}
+
+// Change makes the record of the difference that an event has made, with the headers that ChangeHeaders gives.
+func (d Device) Change(headers []kafka.Header, edits []byte) *kafka.Record {
+	return d.record(slices.Clip(headers), "change", edits)
+}
+
+func (d Device) record(headers []kafka.Header, patchID string, edits []byte) *kafka.Record {
+	return &kafka.Record{Key: []byte(d.Handle), Headers: withAlternateID(headers, d.AlternateID), Value: EventBody(patchID, edits)}
+}
+
+// Notice makes a notice about the device for each of some subscriptions.
+func (d Device) Notice(kind Kind, reason Reason, subscriptions []string) []*kafka.Record {
+	return Notice{Notice: kind, Handle: d.Handle, AlternateID: d.AlternateID, Reason: reason}.Records(subscriptions)
+}
+
+func withAlternateID(headers []kafka.Header, alternateID string) []kafka.Header {
+	if alternateID == "" {
+		return headers
+	}
+	return append(headers, kafka.Header{Key: AlternateIDHeader, Value: []byte(alternateID)})
 }
 
 // ReadSnapshot tells which record of a snapshot this is, and how many there are. Both are 0 for any other record.

@@ -1,21 +1,18 @@
 package stream
 
 import (
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 
-const (
-	// maxSyncTargets keeps a registry row small. Past it, all of a subscription's devices get snapshots.
-	maxSyncTargets = 10_000
-	// replayMemory is how long a replay that isn't done still counts towards the next one.
-	replayMemory = 10 * time.Minute
-)
+// maxSyncTargets keeps a registry row small. Past it, all of a subscription's devices get snapshots.
+const maxSyncTargets = 10_000
 
-// Sync is the snapshots and the replay that a subscription has asked for. A request that comes before the last one
-// is served is merged with it, and one "synced" answers both.
+// Sync is the snapshots and the replay that a subscription has asked for. Each request has a higher number than the
+// last, and stays here until it is served. One "synced" answers all up to its own.
 type Sync struct {
 	// Number and RequestID are those of the latest request.
 	Number    int64      `json:"number"`
@@ -29,6 +26,8 @@ type Snapshots struct {
 	Number  int64    `json:"number"`
 	All     bool     `json:"all,omitempty"`
 	Targets []string `json:"targets,omitempty"`
+	// Earlier has the numbers of the targets that an earlier request asked for, so that a later one doesn't start them again.
+	Earlier map[string]int64 `json:"earlier,omitempty"`
 }
 
 // Replay asks for the source again.
@@ -37,45 +36,85 @@ type Replay struct {
 	From   time.Time `json:"from"`
 }
 
-// Served has the numbers of a subscription's last snapshots and replay that are written.
-type Served struct {
-	Snapshots int64 `json:"snapshots,omitempty"`
-	Replay    int64 `json:"replay,omitempty"`
+// Numbers gives, for each target, the latest request that asks for it. All devices are subscription.AnyTarget.
+func (s *Snapshots) Numbers() map[string]int64 {
+	if s == nil {
+		return nil
+	}
+	numbers := map[string]int64{}
+	for _, target := range s.Targets {
+		numbers[target] = s.Number
+	}
+	if s.All {
+		numbers[subscription.AnyTarget] = s.Number
+	}
+	maps.Copy(numbers, s.Earlier)
+	return numbers
+}
+
+func snapshotsOf(latest int64, numbers map[string]int64) *Snapshots {
+	s := &Snapshots{Number: latest}
+	for _, target := range slices.Sorted(maps.Keys(numbers)) {
+		if target == subscription.AnyTarget {
+			s.All = true
+		} else {
+			s.Targets = append(s.Targets, target)
+		}
+	}
+	if maps.DeleteFunc(numbers, func(_ string, number int64) bool { return number == latest }); len(numbers) > 0 {
+		s.Earlier = numbers
+	}
+	return s
 }
 
 // ask numbers a request. The number is about its time in microseconds, so it is new even if the registry's input was made again.
 func (s *Sync) ask(request subscription.Request, serial int64, now time.Time) {
-	s.Number, s.RequestID = now.UnixMilli()*1000+serial%1000, request.EventID
+	s.Number, s.RequestID = max(s.Number+1, now.UnixMilli()*1000+serial%1000), request.EventID
 }
 
 // AskSnapshots adds a request for snapshots.
 func (s *Sync) AskSnapshots(request subscription.Request, serial int64, now time.Time, all bool, targets []string) {
 	s.ask(request, serial, now)
-	if s.Snapshots != nil {
-		all, targets = all || s.Snapshots.All, slices.Concat(s.Snapshots.Targets, targets)
+	numbers := map[string]int64{}
+	maps.Copy(numbers, s.Snapshots.Numbers())
+	for _, target := range targets {
+		numbers[target] = s.Number
 	}
-	if targets = slices.Compact(slices.Sorted(slices.Values(targets))); all || len(targets) > maxSyncTargets {
-		all, targets = true, nil
+	if all || len(numbers) > maxSyncTargets {
+		numbers = map[string]int64{subscription.AnyTarget: s.Number}
 	}
-	s.Snapshots = &Snapshots{s.Number, all, targets}
+	s.Snapshots = snapshotsOf(s.Number, numbers)
 }
 
-// AskReplay adds a request for a replay.
+// AskReplay adds a request for a replay. It takes in one that isn't done.
 func (s *Sync) AskReplay(request subscription.Request, serial int64, now time.Time) {
 	s.ask(request, serial, now)
 	from := request.From
-	if last := s.Replay; last != nil && last.From.Before(from) && now.Sub(time.UnixMicro(last.Number)) < replayMemory {
+	if last := s.Replay; last != nil && last.From.Before(from) {
 		from = last.From
 	}
 	s.Replay = &Replay{s.Number, from}
 }
 
+// Pending reports whether any request is yet to be served.
+func (s Sync) Pending() bool { return s.Snapshots != nil || s.Replay != nil }
+
+// Served has the numbers up to which a subscription's requests for snapshots, and for replays, are served.
+type Served struct {
+	Snapshots int64 `json:"snapshots,omitempty"`
+	Replay    int64 `json:"replay,omitempty"`
+}
+
 // Without leaves out what is served.
 func (s Sync) Without(served Served) Sync {
-	if s.Snapshots != nil && s.Snapshots.Number == served.Snapshots {
+	if s.Snapshots != nil && s.Snapshots.Number <= served.Snapshots {
 		s.Snapshots = nil
+	} else if s.Snapshots != nil && s.Snapshots.Earlier != nil {
+		numbers := s.Snapshots.Numbers()
+		maps.DeleteFunc(numbers, func(_ string, number int64) bool { return number <= served.Snapshots })
+		s.Snapshots = snapshotsOf(s.Snapshots.Number, numbers)
 	}
-	if s.Replay != nil && s.Replay.Number == served.Replay {
+	if s.Replay != nil && s.Replay.Number <= served.Replay {
 		s.Replay = nil
 	}
 	return s

@@ -17,7 +17,7 @@ import (
 	"github.com/lovoo/goka/web/monitor"
 	"github.com/lovoo/goka/web/query"
 
-	"github.com/cmrelay/cmrelay/internal/cache"
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
@@ -149,7 +149,7 @@ func terms(subscriptions *tables.Subscriptions, id string) any {
 }
 
 func (g gokaPages) cached(ctx context.Context, handle string) (any, error) {
-	node, err := g.replica.ReadCache(ctx, cache.Query{Handle: handle, Descendants: true})
+	node, err := g.replica.ReadCache(ctx, device.Query{Handle: handle, Descendants: true})
 	if errors.Is(err, tree.ErrNotFound) {
 		return nil, nil
 	}

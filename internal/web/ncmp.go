@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cmrelay/cmrelay/internal/cache"
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
@@ -33,11 +33,11 @@ func (n ncmp) setDataSync(w http.ResponseWriter, r *http.Request) {
 }
 
 func (n ncmp) read(w http.ResponseWriter, r *http.Request) {
-	q := cache.Query{Handle: r.PathValue("id"), Path: r.URL.Query().Get("resourceIdentifier")}
+	q := device.Query{Handle: r.PathValue("id"), Path: r.URL.Query().Get("resourceIdentifier")}
 	var node []byte
 	var err error
 	if datastore := r.PathValue("datastore"); datastore != cachedDatastore {
-		err = fmt.Errorf("the datastore %.60q is %w: only %s is cached", datastore, cache.ErrInvalid, cachedDatastore)
+		err = fmt.Errorf("the datastore %.60q is %w: only %s is cached", datastore, device.ErrInvalid, cachedDatastore)
 	} else if q.Descendants, err = switchIn(r, "include-descendants", "false"); err == nil {
 		node, err = n.replica.ReadCache(r.Context(), q)
 	}
@@ -72,7 +72,7 @@ func switchIn(r *http.Request, name, fallback string) (bool, error) {
 	}
 	on, err := strconv.ParseBool(fallback)
 	if err != nil {
-		return false, fmt.Errorf("the parameter %s is %w: it must be true or false", name, cache.ErrInvalid)
+		return false, fmt.Errorf("the parameter %s is %w: it must be true or false", name, device.ErrInvalid)
 	}
 	return on, nil
 }
@@ -80,11 +80,11 @@ func switchIn(r *http.Request, name, fallback string) (bool, error) {
 func ncmpError(w http.ResponseWriter, err error) {
 	status, message := http.StatusServiceUnavailable, "The cache is not available"
 	switch {
-	case errors.Is(err, cache.ErrInvalid):
+	case errors.Is(err, device.ErrInvalid):
 		status, message = http.StatusBadRequest, "The request is not valid"
 	case errors.Is(err, replica.ErrUnknownDevice):
 		status, message = http.StatusNotFound, "Cm handle not found"
-	case errors.Is(err, cache.ErrOff), errors.Is(err, tree.ErrNotFound):
+	case errors.Is(err, device.ErrOff), errors.Is(err, tree.ErrNotFound):
 		status, message = http.StatusNotFound, "DataNode not found"
 	}
 	w.Header().Set("Content-Type", "application/json")

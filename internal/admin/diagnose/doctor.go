@@ -41,6 +41,8 @@ type doctor struct {
 	admin    *kadm.Client
 	brokers  kadm.BrokerDetails
 	findings []Finding
+	// cacheInUse is set by checkClients.
+	cacheInUse bool
 }
 
 // Examine checks whether a replica with these settings, and this user's rights, could work. It creates no topic
@@ -90,8 +92,10 @@ func (d *doctor) checkBrokers(ctx context.Context) (err error) {
 func (d *doctor) checkTransactions(ctx context.Context) error {
 	const subject = "transactions"
 	verdict, aside := Fault, ""
-	if !d.cfg.ExactlyOnce {
-		verdict, aside = Warning, "before turning --exactly-once on, "
+	if !d.cfg.ExactlyOnce && d.cacheInUse {
+		aside = "the cache, snapshots and notices wait for transactions: "
+	} else if !d.cfg.ExactlyOnce {
+		verdict, aside = Warning, "before using the cache, snapshots, notices or --exactly-once, "
 	}
 	replication := fmt.Sprintf("%sset the brokers' transaction.state.log.replication.factor and transaction.state.log.min.isr to at most %d", aside, len(d.brokers))
 	if factor := d.brokerNumber(ctx, "transaction.state.log.replication.factor"); factor > len(d.brokers) && !d.exists(ctx, "__transaction_state") {

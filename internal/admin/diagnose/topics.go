@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/cmrelay/cmrelay/internal/admin"
-	"github.com/cmrelay/cmrelay/internal/cache"
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/tables"
@@ -40,12 +40,12 @@ func (d *doctor) checkTopics(ctx context.Context) error {
 	if names.Common != "" {
 		needs = append(needs, given(names.Common, "--common-topic", kadm.OpWrite))
 	}
-	partitions := int32(cmp.Or(d.partitions(ctx, names.CacheTable()), d.partitions(ctx, names.CacheInput()), d.cfg.CachePartitions, cache.DefaultPartitions))
+	partitions := int32(cmp.Or(d.partitions(ctx, names.CacheTable()), d.partitions(ctx, names.CacheInput()), d.cfg.CachePartitions, device.DefaultPartitions))
 	if chosen := d.cfg.CachePartitions; chosen > 0 && chosen != int(partitions) {
-		detail, remedy := cache.OtherPartitions(names, partitions, chosen)
+		detail, remedy := device.OtherPartitions(names, partitions, chosen)
 		d.report("cache", Warning, detail, remedy)
 	}
-	own := append(names.Own(), cache.Topics(names, partitions)...)
+	own := append(names.Own(), device.Topics(names, partitions)...)
 	if d.cfg.TellPlugins != "" {
 		needs = append(needs, given(names.PluginRequest, "--plugin-request-topic", kadm.OpWrite), given(names.PluginResponse, "--plugin-response-topic", kadm.OpRead))
 		own = append(own, names.OwnPlugins()...)
@@ -87,6 +87,7 @@ func (d *doctor) checkClients(ctx context.Context) error {
 		return err
 	}
 	d.checkInventory(subscriptions)
+	d.cacheInUse = subscriptions.NeedsCache()
 	var needs []need
 	for _, client := range slices.Sorted(slices.Values(subscriptions.Clients())) {
 		needs = append(needs, need{

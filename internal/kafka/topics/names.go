@@ -57,6 +57,12 @@ func (n Names) CacheInput() string { return n.CacheGroup() + "-input" }
 // CacheTable holds one row for each cached node.
 func (n Names) CacheTable() string { return n.CacheGroup() + "-table" }
 
+// CacheReads holds requests to read a cached tree, for its owner.
+func (n Names) CacheReads() string { return n.CacheGroup() + "-reads" }
+
+// CacheAnswers holds the answers to those.
+func (n Names) CacheAnswers() string { return n.CacheGroup() + "-answers" }
+
 // SchemasTable holds one row for each tag that has a schema.
 func (n Names) SchemasTable() string { return n.Group + "-schemas-table" }
 
@@ -72,10 +78,10 @@ func (n Names) DevicesInput() string { return n.DevicesGroup() + "-input" }
 // DevicesTable is the inventory. It holds one row for each cm-handle.
 func (n Names) DevicesTable() string { return n.DevicesGroup() + "-table" }
 
-// StreamsTable holds what the forwarder must know of the snapshots and replays of each client.
+// StreamsTable is where an earlier release noted the snapshots and replays that it had served.
 func (n Names) StreamsTable() string { return n.Group + "-streams-table" }
 
-// SnapshotsTable holds what each client has been told in snapshots and notices.
+// SnapshotsTable is where an earlier release noted what it had told each client.
 func (n Names) SnapshotsTable() string { return n.Group + "-snapshots-table" }
 
 // ClientsTable holds one row for each registered client.
@@ -133,7 +139,7 @@ func (n Names) ownNames() []string {
 		n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.CacheInput(), n.CacheTable(), n.NCMPReads(),
 		n.StreamsTable(), n.SnapshotsTable(), n.ClientsTable(), n.RepliesInput(), n.Audit(),
 		n.DeadLetters(), n.Held(), n.Split(), n.Replayed(), n.Losses(), n.SchemasTable(), n.DevicesInput(), n.DevicesTable(),
-		n.PluginsInput(), n.PluginsTable(),
+		n.PluginsInput(), n.PluginsTable(), n.CacheReads(), n.CacheAnswers(),
 	}
 }
 

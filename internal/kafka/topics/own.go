@@ -25,8 +25,6 @@ func (n Names) Own() []kafka.OwnTopic {
 		{Name: n.RepliesInput(), Partitions: 1, Retention: week},
 		{Name: n.DevicesInput(), Partitions: 1, Exact: true, Retention: week},
 		{Name: n.DevicesTable(), Partitions: 1, Compacted: true},
-		{Name: n.StreamsTable(), Partitions: 1, Compacted: true},
-		{Name: n.SnapshotsTable(), Partitions: 1, Compacted: true},
 		{Name: n.DeadLetters(), Partitions: 1, Retention: 4 * week},
 		{Name: n.Held(), Partitions: 1, Retention: heldRetention},
 		{Name: n.Losses(), Partitions: 1, Compacted: true},

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/cmrelay/cmrelay/internal/delivery"
 )
 
 // client is a client, or another topic while that is suspended.
@@ -37,10 +35,7 @@ func (s *Site) roster(v *visit) roster {
 		}
 	}
 	// This replica knows of a broken topic first. The commits know what all replicas hold.
-	var own []delivery.Suspension
-	if forwarder := s.replica.State().Forwarder; forwarder != nil {
-		own = forwarder.Suspensions()
-	}
+	own := s.replica.State().Suspensions()
 	cluster, err := s.suspensions.latest()
 	for _, held := range slices.Concat(cluster, own) {
 		c := all[names.Label(held.Topic)]

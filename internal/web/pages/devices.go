@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/admin"
-	"github.com/cmrelay/cmrelay/internal/cache"
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/plugins"
 	"github.com/cmrelay/cmrelay/internal/subscription"
@@ -23,8 +23,8 @@ type region struct {
 	Devices    int
 }
 
-// device is what the lists show of one.
-type device struct {
+// listedDevice is what the lists show of one.
+type listedDevice struct {
 	inventory.Public
 	Known, DataSync bool
 }
@@ -33,7 +33,7 @@ type devicesPage struct {
 	Region, Search string
 	// Above leads from the top of the network to the region, and Below has the regions in it.
 	Above, Below             []region
-	Rows                     []device
+	Rows                     []listedDevice
 	Found, All               int
 	MoreRegions, MoreDevices steps
 	Schemas                  []schema.Tagged
@@ -115,16 +115,16 @@ func devicesLink(target string) string {
 	return ""
 }
 
-func (s *Site) deviceOf(all *tables.Subscriptions, id string) device {
+func (s *Site) deviceOf(all *tables.Subscriptions, id string) listedDevice {
 	handle, facts, known := all.Facts(id)
 	if facts.Plugin == "" && len(s.cfg.Plugins) == 1 {
 		facts.Plugin = s.cfg.Plugins[0]
 	}
-	return device{facts.Public(handle), known, all.DataSync([]byte(handle)) != 0}
+	return listedDevice{facts.Public(handle), known, all.DataSync([]byte(handle)) != 0}
 }
 
 type devicePage struct {
-	device
+	listedDevice
 	Regions     []region
 	Schema      *schema.Tagged
 	Subscribers []subscriber
@@ -148,7 +148,7 @@ func (s *Site) device(v *visit) {
 		v.refuse(http.StatusBadRequest, "devices", "Name a cm-handle or an alternate id.")
 		return
 	}
-	p := devicePage{device: s.deviceOf(v.tables, id), Path: v.field("path")}
+	p := devicePage{listedDevice: s.deviceOf(v.tables, id), Path: v.field("path")}
 	p.Regions = regionsOf(fdn.Parse(p.AlternateID).String())
 	schemas := v.tables.Schemas()
 	for _, tag := range []string{schema.DefaultTag, p.ModuleSetTag} { // The device's own wins.
@@ -164,8 +164,8 @@ func (s *Site) device(v *visit) {
 	for _, taker := range all {
 		p.Subscribers = append(p.Subscribers, subscriber{taker, clients[taker.Client]})
 	}
-	if p.TreeErr = cache.ErrOff; p.DataSync {
-		p.Tree, p.TreeErr = s.replica.ReadCache(v.request.Context(), cache.Query{Handle: p.Handle, Path: p.Path, Descendants: true})
+	if p.TreeErr = device.ErrOff; p.DataSync {
+		p.Tree, p.TreeErr = s.replica.ReadCache(v.request.Context(), device.Query{Handle: p.Handle, Path: p.Path, Descendants: true})
 	}
 	v.show("devices", "Device "+brief(p.Handle), "device", p)
 }

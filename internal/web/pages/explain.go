@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
-	"github.com/cmrelay/cmrelay/internal/cache"
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 )
 
@@ -36,7 +36,7 @@ type explainPage struct {
 
 	At time.Time // zero until an event is explained
 	match.Explanation
-	Device   device
+	Device   listedDevice
 	Verdicts []verdict
 	Getting  int
 	Paging   paging
@@ -72,7 +72,7 @@ func (s *Site) explain(v *visit) {
 // example is the event that the form starts with. For a cached device it replaces the whole tree, which shows what each client gets of it.
 func (s *Site) example(v *visit, id string) string {
 	if d := s.deviceOf(v.tables, id); d.DataSync {
-		tree, err := s.replica.ReadCache(v.request.Context(), cache.Query{Handle: d.Handle, Descendants: true})
+		tree, err := s.replica.ReadCache(v.request.Context(), device.Query{Handle: d.Handle, Descendants: true})
 		if err == nil && len(tree) <= maxExampleBytes {
 			return fmt.Sprintf(exampleEvent, "/", tree)
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/metrics"
 )
 
@@ -36,14 +37,14 @@ type pulse struct {
 	rates   rates
 }
 
-func (p *pulse) run(ctx context.Context, state func() metrics.State) {
+func (p *pulse) run(ctx context.Context, names topics.Names, state func() metrics.State) {
 	var before totals
 	for kafka.Sleep(ctx, time.Second) {
-		before = p.take(state(), before)
+		before = p.take(names, state(), before)
 	}
 }
 
-func (p *pulse) take(state metrics.State, before totals) totals {
+func (p *pulse) take(names topics.Names, state metrics.State, before totals) totals {
 	now := totals{at: time.Now(), read: map[string]map[int32]delivery.Progress{}}
 	seconds, r := now.at.Sub(before.at).Seconds(), rates{map[string]float64{}, map[string]float64{}}
 	var s sample
@@ -63,9 +64,12 @@ func (p *pulse) take(state metrics.State, before totals) totals {
 		}
 	}
 	if state.Forwarder != nil {
-		s.in, now.written = r.byGroup[state.Forwarder.Name()], state.Forwarder.Written()
-		for topic, volume := range now.written {
-			r.byTopic[topic] = float64(max(0, volume.Records-before.written[topic].Records)) / seconds
+		s.in = r.byGroup[state.Forwarder.Name()]
+	}
+	now.written = state.Written()
+	for topic, volume := range now.written {
+		r.byTopic[topic] = float64(max(0, volume.Records-before.written[topic].Records)) / seconds
+		if !names.Internal(topic) {
 			s.out += r.byTopic[topic]
 		}
 	}

@@ -48,7 +48,7 @@ func New(ctx context.Context, replica *replica.Replica) *Site {
 		return admin.ReadSuspensions(ctx, s.cfg)
 	}
 	s.changes.ask = func(ctx context.Context, _ []audit.Entry) ([]audit.Entry, error) { return readChanges(ctx, s.cfg) }
-	go s.pulse.run(ctx, replica.State)
+	go s.pulse.run(ctx, s.cfg.Names, replica.State)
 	return s
 }
 

@@ -48,7 +48,7 @@
 {{/* The settings that decide topics and ACLs, with cmrelay's defaults. */}}
 {{- define "cmrelay.kafka" -}}
 {{- $kafka := dict
-  "group" "ncmp-group" "transaction-id-prefix" "tx-" "exactly-once" "false" "split-partitions" "0" "tell-plugins" "off"
+  "group" "ncmp-group" "transaction-id-prefix" "tx-" "split-partitions" "0" "tell-plugins" "off"
   "source-topic" "dmi-cm-events" "common-topic" "cm-events" "lifecycle-topic" "ncmp-events"
   "subscription-topic" "subscription" "response-topic" "subscription-response"
   "plugin-request-topic" "ncmp-dmi-cm-avc-subscription" "plugin-response-topic" "dmi-ncmp-cm-avc-subscription"

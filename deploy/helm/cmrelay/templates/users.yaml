@@ -22,9 +22,7 @@ spec:
       {{- include "cmrelay.acl" (list "topic" "prefix" (print $kafka.group "-") "Create" "DescribeConfigs" "Read" "Write") }}
       {{- include "cmrelay.acl" (list "group" "literal" $kafka.group "Read") }}
       {{- include "cmrelay.acl" (list "group" "prefix" (print $kafka.group "-") "Read") }}
-      {{- if ne (get $kafka "exactly-once") "false" }}
-        {{- include "cmrelay.acl" (list "transactionalId" "prefix" (get $kafka "transaction-id-prefix") "Write") }}
-      {{- end }}
+      {{- include "cmrelay.acl" (list "transactionalId" "prefix" (get $kafka "transaction-id-prefix") "Write") }}
       {{- if ne (get $kafka "split-partitions") "0" }}
         {{- include "cmrelay.acl" (list "topic" "literal" (get $kafka "source-topic") "DescribeConfigs") }}
       {{- end }}

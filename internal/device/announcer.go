@@ -1,0 +1,228 @@
+package device
+
+import (
+	"crypto/rand"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+// askAgain is how long a partition may be silent before it gets its question again. It may have a new owner.
+const askAgain = 2 * time.Second
+
+// clientRow is what a client has been told in notices about no one device. It is in partition 0.
+type clientRow struct {
+	Subscriptions map[string]subscriptionRow `json:"subscriptions"`
+	// TopicID and SourceID are those of the client's topic and of the source, to tell when one is made again.
+	TopicID  string `json:"topicId"`
+	SourceID string `json:"sourceId"`
+	// Losses is how far the client has been told of the losses topic.
+	Losses int64 `json:"losses,omitempty"`
+}
+
+// Format gives the versions in which it is stored. Version 1 was in a table of its own.
+func (clientRow) Format() versioned.Format { return versioned.Format{Version: 2, Latest: 2} }
+
+// clientKey has the shape of a tree's key, with the cm-handle id that no device has.
+func clientKey(client string) string { return handlePrefix("") + client + "/" }
+
+// subscriptionRow is a subscription with notices, or with a request.
+type subscriptionRow struct {
+	Serial string `json:"serial"`
+	// Synced is the number of the last request that is served.
+	Synced int64 `json:"synced,omitempty"`
+	Ended  bool  `json:"ended,omitempty"`
+	// Silent is set if it gets no notices.
+	Silent bool `json:"silent,omitempty"`
+}
+
+// announcer writes the notices about no one device. It compares what the tables say with each client's row.
+type announcer struct {
+	*partition
+	rows      map[string]clientRow // nil until they are read
+	questions map[string]*asked
+	// answered is set if a question has got its last answer.
+	answered bool
+}
+
+// asked is a question, and the subscriptions as they were when it was asked.
+type asked struct {
+	question
+	subscriptions []stream.Subscription
+	// serials has those of the client's row that were live.
+	serials map[string]string
+	answers map[int32]answer
+	sent    time.Time
+}
+
+func newAnnouncer(first *partition) *announcer {
+	return &announcer{partition: first, questions: map[string]*asked{}}
+}
+
+// abort keeps the questions: their answers stay true, and a row tells whether their notices were written.
+func (a *announcer) abort() { a.rows = nil }
+
+func (a *announcer) takeAnswer(reply answer) {
+	if q := a.questions[reply.Client]; q != nil && q.ID == reply.ID {
+		q.answers[reply.Partition] = reply
+		a.answered = a.answered || len(q.answers) == int(a.Partitions)
+	}
+}
+
+func (a *announcer) announce(changed bool) {
+	if !changed && !a.answered && a.rows != nil {
+		return
+	}
+	if a.answered = false; a.rows == nil {
+		a.rows = map[string]clientRow{}
+		for key, value := range tree.Children(a.partition.rows(), handlePrefix("")) {
+			if row, err := versioned.Unmarshal[clientRow](value); err == nil && len(row.Subscriptions) > 0 {
+				a.rows[strings.Trim(key, "/")] = row
+			}
+		}
+	}
+	clients := slices.AppendSeq(a.streams.Names(), maps.Keys(a.rows))
+	slices.Sort(clients)
+	for _, client := range slices.Compact(clients) {
+		a.announceTo(client)
+	}
+}
+
+func (a *announcer) announceTo(client string) {
+	subscriptions, old := a.streams.Of(client), a.rows[client]
+	next := old
+	if next.Subscriptions = maps.Clone(old.Subscriptions); next.Subscriptions == nil {
+		next.Subscriptions = map[string]subscriptionRow{}
+	}
+	if out, works := a.output(client); works {
+		a.tellGaps(out, subscriptions, &next)
+		a.tellProgress(out, client, subscriptions, &next)
+	} else if len(subscriptions) == 0 && out.topic.Fault() != "" { // It has neither a subscription nor a topic to be told on.
+		clear(next.Subscriptions)
+	}
+	switch {
+	case len(next.Subscriptions) == 0 && len(old.Subscriptions) > 0:
+		a.partition.rows().Set(clientKey(client), nil)
+		delete(a.rows, client)
+	case len(next.Subscriptions) > 0 && !reflect.DeepEqual(next, old):
+		row, _ := versioned.Marshal(next) // Strings and numbers always encode.
+		a.partition.rows().Set(clientKey(client), row)
+		a.rows[client] = next
+	}
+	for _, s := range subscriptions {
+		// The registry forgets what is served, which ends a replay and keeps the next request from repeating it.
+		served := next.Subscriptions[s.ID]
+		if served.Serial == s.Serial && !reflect.DeepEqual(s.Sync, s.Sync.Without(stream.Served{Snapshots: served.Synced, Replay: served.Synced})) {
+			value, _ := versioned.Marshal(tables.RegistryInput{Served: served.Synced}) // It is one number.
+			a.outgoing = append(a.outgoing, &kafka.Record{Topic: a.Names.RegistryInput(), Key: []byte(s.ID), Value: value})
+		}
+	}
+}
+
+// tellProgress writes the "ended" and "synced" that all partitions have answered for, and asks about the next ones.
+func (a *announcer) tellProgress(out output, client string, subscriptions []stream.Subscription, row *clientRow) {
+	q := a.questions[client]
+	if q != nil && len(q.answers) == int(a.Partitions) {
+		notices, next := q.progress(*row)
+		if !maps.Equal(next, row.Subscriptions) {
+			for _, notice := range slices.Concat(a.expiredReplays(q, *row), notices) {
+				out.broadcast(fitted(notice, out.limit))
+			}
+			// The question stays until the next batch shows that this one was committed.
+			row.Subscriptions, a.answered, a.busy = next, true, true
+			return
+		}
+		q = nil
+	}
+	if q == nil {
+		delete(a.questions, client)
+		q = &asked{question: question{client, rand.Text()}, subscriptions: subscriptions, serials: map[string]string{}, answers: map[int32]answer{}}
+		for id := range row.Subscriptions {
+			q.serials[id] = a.streams.Serial(id)
+		}
+		notices, next := q.progress(*row)
+		if len(notices) == 0 && !slices.ContainsFunc(subscriptions, func(s stream.Subscription) bool { return next[s.ID].Synced != row.Subscriptions[s.ID].Synced }) {
+			row.Subscriptions = next
+			return
+		}
+		a.questions[client] = q
+	}
+	if time.Since(q.sent) < askAgain {
+		return
+	}
+	q.sent = time.Now()
+	for number := range a.Partitions {
+		if _, answered := q.answers[number]; !answered {
+			a.outgoing = append(a.outgoing, a.message(Input{Question: &q.question}, number))
+		}
+	}
+}
+
+// progress lists the "ended" and "synced" that the question was for, and gives the client's subscriptions after them.
+func (q *asked) progress(row clientRow) (notices []stream.Notice, next map[string]subscriptionRow) {
+	next = maps.Clone(row.Subscriptions)
+	for _, id := range slices.Sorted(maps.Keys(q.serials)) {
+		last, known := next[id]
+		if !known {
+			continue
+		}
+		i := slices.IndexFunc(q.subscriptions, func(s stream.Subscription) bool { return s.ID == id })
+		var s stream.Subscription
+		if i >= 0 {
+			s = q.subscriptions[i]
+		}
+		reason := s.Ended
+		if s.Serial != last.Serial && q.serials[id] != last.Serial { // Otherwise it may only go on without notices.
+			reason = stream.Deleted
+		}
+		if reason != "" && !last.Ended && !last.Silent {
+			notices = append(notices, stream.Notice{Notice: stream.Ended, Subscription: id, Reason: reason})
+		}
+		if i < 0 {
+			delete(next, id)
+			continue
+		}
+		if s.Serial != last.Serial { // The id has a new subscription, which may be over too.
+			if last = (subscriptionRow{Serial: s.Serial}); s.Ended != "" {
+				notices = append(notices, stream.Notice{Notice: stream.Ended, Subscription: id, Reason: s.Ended})
+			}
+		}
+		if s.Ended == "" && s.Sync.Number > last.Synced {
+			if last.Synced = s.Sync.Number; s.Notified() {
+				notices = append(notices, q.synced(s))
+			}
+		}
+		last.Ended, last.Silent = s.Ended != "", !s.Options.Notified()
+		next[id] = last
+	}
+	return notices, next
+}
+
+func (q *asked) synced(s stream.Subscription) stream.Notice {
+	notice := stream.Notice{Notice: stream.Synced, Subscription: s.ID, RequestID: s.Sync.RequestID, Missing: []string{}}
+	for _, reply := range q.answers {
+		notice.Missing = append(notice.Missing, reply.Missing[s.ID].Handles...)
+		notice.MissingCount += reply.Missing[s.ID].Count
+	}
+	slices.Sort(notice.Missing)
+	return notice
+}
+
+// fitted leaves out as many missing devices as a record needs. MissingCount stays only if it says more than the list.
+func fitted(notice stream.Notice, limit int) stream.Notice {
+	for len(notice.Missing) > 0 && kafka.SizeOf(notice.Record()) > limit {
+		notice.Missing = notice.Missing[:len(notice.Missing)/2]
+	}
+	if notice.MissingCount == len(notice.Missing) {
+		notice.MissingCount = 0
+	}
+	return notice
+}

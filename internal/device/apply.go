@@ -1,0 +1,177 @@
+package device
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/device/store"
+	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
+)
+
+// maxEditsOnTop bounds how long a load may keep its partition.
+const maxEditsOnTop = 500_000
+
+var errTooManyOnTop = fmt.Errorf("more than %d edits would go on top: load newer data", maxEditsOnTop)
+
+// eventsOnTop visits the events that go on top of a load, until visit returns false. It is called twice.
+type eventsOnTop func(visit func(origin Origin, value []byte) bool) error
+
+// editor applies the records of the input to trees. It reuses its memory.
+type editor struct {
+	event notification.Event
+	edits tree.EditReader
+}
+
+// target is a tree, and the draft that takes its changes.
+type target struct {
+	rows     *tree.Draft
+	draft    func(below tree.Rows) *tree.Draft
+	root     string
+	model    schema.Model
+	progress *progress
+}
+
+// outcome is what came of one record.
+type outcome struct {
+	applied, setAside int
+	// fault is why the first edit was set aside.
+	fault error
+}
+
+// repeats reports whether the tree has had a record.
+func (p *progress) repeats(input Input, at follow.Position) bool {
+	return p.Input.TopicID == at.TopicID && at.Offset < p.Input.Offset || input.Event != nil && p.has(*input.Event)
+}
+
+// apply applies an event or a load that is no repeat. An error is not the record's fault, and ends the batch.
+func (e *editor) apply(to target, input Input, value []byte, at follow.Position, onTop eventsOnTop) (result outcome, err error) {
+	p := to.progress
+	if p.Input.TopicID != at.TopicID || p.Input.Offset != at.Offset {
+		p.Edit, p.Loading = 0, false
+	}
+	p.Input = at
+	number := 0
+	visit := func(edit tree.Edit, fault error) {
+		if number++; number <= p.Edit { // The input is read again, or an earlier release crashed within the record.
+			return
+		}
+		if fault == nil {
+			fault = to.apply(edit)
+		}
+		if p.Edit = number; number == 1 {
+			p.Loading = input.Load && fault == nil
+		}
+		if fault == nil || input.Load && number > 1 { // An event on top was set aside in its own turn.
+			result.applied++
+		} else if result.setAside++; result.fault == nil {
+			result.fault = fmt.Errorf("edit %d: %w", number, fault)
+		}
+	}
+	if input.Load {
+		err = e.eachOfLoad(value, onTop, func(edit tree.Edit, fault error) bool {
+			visit(edit, fault)
+			return p.Loading
+		})
+	} else if fault := e.event.Scan(value); fault != nil {
+		visit(tree.Edit{}, fault)
+	} else {
+		e.eachOfEvent(visit)
+	}
+	if input.Event != nil {
+		p.add(*input.Event)
+	} else if p.Loading {
+		p.Load, p.Loading = max(at.Offset, p.Load)+1, false // The input may have been made again, with lower offsets.
+	}
+	p.Unloaded = p.Load == 0 && len(p.Events) == 0
+	return result, err
+}
+
+// apply changes nothing unless the whole edit is good.
+func (t target) apply(edit tree.Edit) error {
+	draft := t.draft(t.rows)
+	defer draft.Close()
+	_, fault := tree.Apply(draft, t.root, edit, t.model)
+	if fault == nil {
+		keep(draft, t.rows)
+	}
+	return fault
+}
+
+// keep moves a draft's changes down into the draft below it.
+func keep(draft, below *tree.Draft) {
+	for row := range draft.Changes() {
+		below.Set(row.Key, row.Value)
+	}
+}
+
+func (e *editor) eachOfEvent(visit func(tree.Edit, error)) {
+	for i := range e.event.Edits() {
+		visit(e.edits.Read(&e.event, i))
+	}
+}
+
+// eachOfLoad visits the load's data as a replace of the root and then, if visit returns true, the edits on top.
+func (e *editor) eachOfLoad(value []byte, onTop eventsOnTop, visit func(tree.Edit, error) bool) error {
+	// The events are counted first, so that a load with too many changes nothing.
+	var edits int
+	err := e.scanDistinct(onTop, func() error {
+		if edits += len(e.event.Edits()); edits > maxEditsOnTop {
+			return errTooManyOnTop
+		}
+		return nil
+	})
+	if errors.Is(err, errTooManyOnTop) {
+		visit(tree.Edit{}, err)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if !visit(loadEdit(value)) || edits == 0 {
+		return nil
+	}
+	return e.scanDistinct(onTop, func() error {
+		e.eachOfEvent(func(edit tree.Edit, fault error) { visit(edit, fault) })
+		return nil
+	})
+}
+
+func loadEdit(value []byte) (tree.Edit, error) {
+	data := new(jsontree.Tree)
+	return tree.Edit{Operation: "replace", Tree: data, Value: jsontree.Root}, data.Parse(jsontree.View(value))
+}
+
+// scanDistinct calls visit with each readable event in e.event. It leaves out the forwarder's repeats.
+func (e *editor) scanDistinct(events eventsOnTop, visit func() error) (err error) {
+	var seen progress
+	readErr := events(func(origin Origin, value []byte) bool {
+		if !seen.has(origin) && e.event.Scan(value) == nil {
+			seen.add(origin)
+			err = visit()
+		}
+		return err == nil
+	})
+	return cmp.Or(err, readErr)
+}
+
+// CheckLoad says why data can't be a whole tree, without a schema. Large data needs a temporary file. If there can be none,
+// the data passes, and the cache has the last word.
+func CheckLoad(data []byte, keys path.ListKeys) error {
+	edit, err := loadEdit(data)
+	if err != nil {
+		return err
+	}
+	draft, filesFault := store.TemporaryDraft(os.TempDir())
+	defer draft.Close()
+	model := schema.Model{ListKeys: keys}
+	if _, fault := tree.Apply(draft, Tree{}.root(model), edit, model); filesFault() == nil {
+		return fault
+	}
+	return nil
+}

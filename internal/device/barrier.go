@@ -1,0 +1,145 @@
+package device
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/stream"
+)
+
+// barrierRest is the least time between two barriers, so that one serves many devices.
+const barrierRest = 20 * time.Millisecond
+
+// barrier says where the cache's input had all that the source had when the barrier began.
+type barrier struct {
+	number       uint64
+	starts, ends map[kafka.Partition]int64
+	forwarder    *delivery.Passed
+}
+
+// barriers are raised one at a time, and only while one is wanted.
+type barriers struct {
+	begun, wanted atomic.Uint64
+	wake          chan struct{}
+	latest        atomic.Pointer[barrier]
+}
+
+func (b *barriers) init() { b.wake = make(chan struct{}, 1) }
+
+// next is the number of a barrier that has not begun.
+func (b *barriers) next() uint64 { return b.begun.Load() + 1 }
+
+func (b *barriers) want(number uint64) {
+	b.wanted.Store(max(b.wanted.Load(), number)) // Only the worker stores it.
+	select {
+	case b.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (o *Owner) raiseBarriers(ctx context.Context) {
+	b := &o.barriers
+	for kafka.Sleep(ctx, barrierRest) {
+		for b.wanted.Load() <= b.begun.Load() {
+			select {
+			case <-ctx.Done():
+				return
+			case <-b.wake:
+			}
+		}
+		next := &barrier{number: b.begun.Add(1)}
+		if kafka.Retry(ctx, func() error { return o.raise(ctx, next) }, o.waitLogger("snapshots and notices wait")) == nil {
+			b.latest.Store(next)
+		}
+	}
+}
+
+func (o *Owner) waitLogger(message string) func(error, time.Duration) {
+	return func(err error, wait time.Duration) { o.Log.Warn(message, "error", err, "retry_in", wait.String()) }
+}
+
+func (o *Owner) raise(ctx context.Context, b *barrier) (err error) {
+	names := o.Names
+	// A subscription's row comes before its routes, and without those it would seem to have no devices.
+	if _, err := delivery.AwaitEnd(ctx, o.Cluster, names.RoutesGroup(), names.RoutesInput(), "", ""); err != nil {
+		return err
+	}
+	if err := o.Subscriptions.Tables(names).CatchUp(ctx, o.Cluster); err != nil {
+		return err
+	}
+	if o.Split {
+		if _, err := delivery.AwaitEnd(ctx, o.Cluster, names.Group, names.Source, "", ""); err != nil {
+			return err
+		}
+	}
+	group, input := names.Forwarder(o.Split)
+	if b.forwarder, err = delivery.AwaitEnd(ctx, o.Cluster, group, input, names.Held(), names.CacheInput()); err != nil {
+		return err
+	}
+	partitions := kafka.PartitionsOf(names.CacheInput(), int(o.Partitions))
+	if b.ends, err = o.Cluster.EndOffsets(ctx, partitions...); err == nil {
+		b.starts, err = o.Cluster.StartOffsets(ctx, partitions...)
+	}
+	return err
+}
+
+// passBarrier keeps to one barrier until it has passed that, so that a backlog can't put all of them off.
+func (p *partition) passBarrier(latest *barrier) {
+	at := kafka.Partition{Topic: p.Names.CacheInput(), Number: p.number}
+	for _, b := range [...]*barrier{p.ahead, latest} {
+		if p.ahead = nil; b == nil || b == p.passed {
+			continue
+		}
+		if max(p.run.Position(), b.starts[at]) < b.ends[at] {
+			p.ahead = b
+			return
+		}
+		p.passed = b
+	}
+}
+
+// passedFor is the number of the last barrier that was passed, or 0 if copies from before it are held for the client.
+func (p *partition) passedFor(client string, replays ...delivery.Replay) uint64 {
+	if p.passed == nil || !p.passed.forwarder.Delivered(p.Names.ClientTopic(client), replays) {
+		return 0
+	}
+	return p.passed.number
+}
+
+func replaysOf(subscriptions []stream.Subscription) (replays []delivery.Replay) {
+	for _, s := range subscriptions {
+		if r := s.Sync.Replay; r != nil {
+			replays = append(replays, delivery.Replay{Name: s.ID, Number: r.Number, From: r.From})
+		}
+	}
+	return replays
+}
+
+// askForBarrier asks for one if a client whose topic works waits for it.
+func (p *partition) askForBarrier(tick bool) {
+	if p.ahead != nil {
+		return
+	}
+	var last uint64
+	if p.passed != nil {
+		last = p.passed.number
+	}
+	for client, work := range p.clients {
+		var needed uint64
+		if len(work.waiting) > 0 && work.lastBarrier > p.passedFor(client) {
+			needed = work.lastBarrier
+		}
+		if q := work.question; q != nil && !q.passed {
+			needed = max(needed, q.barrier)
+		}
+		// A client that was behind at the last one may stay so for long, and gets another only now and then.
+		if needed > last || needed > 0 && tick {
+			if _, works := p.output(client); works {
+				p.barriers.want(max(needed, last+1))
+			}
+		}
+	}
+}

@@ -1,0 +1,166 @@
+package device
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/device/store"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
+)
+
+const (
+	// flushBytes is how much of a batch's rows may wait to be written.
+	flushBytes = 8 << 20
+	// waitingRowBytes is about what a row takes meanwhile, besides its key and value.
+	waitingRowBytes = 500
+)
+
+// partition is one that the owner has.
+type partition struct {
+	*Owner
+	number int32
+	// position is the next offset of the input, as committed. Owner.mu guards it.
+	position int64
+	// inherited has rows of an earlier release that are yet to be written.
+	inherited []tree.Change
+
+	// everything queues all devices, and changed those whose own rows have changed. Each client has a queue too.
+	everything, changed queue
+	// unswept is set until the devices that the tables name are in everything.
+	unswept bool
+	clients map[string]*clientWork
+	// passed is the latest barrier that it has passed, and ahead the next.
+	passed, ahead *barrier
+
+	unloadedMu sync.Mutex
+	unloaded   map[string]int64 // epochs, by cm-handle
+
+	batch
+}
+
+// batch is what a partition has in hand. An aborted transaction takes all of it back.
+type batch struct {
+	run     *delivery.Run
+	stored  *store.Rows // nil until it is needed
+	pending *tree.Draft
+	devices map[string]*device
+	// visited has the devices that the sweep has taken from their queues.
+	visited []queued
+	lastRow *kafka.Record
+}
+
+// rows gives the partition's rows with the batch's changes.
+func (p *partition) rows() *tree.Draft {
+	if p.stored == nil {
+		p.stored, p.devices = p.Store.Rows(p.number), map[string]*device{}
+		p.pending = p.stored.Draft(p.stored)
+		for _, row := range p.inherited {
+			p.pending.Set(row.Key, row.Value)
+		}
+	}
+	return p.pending
+}
+
+// open gives a device as the tables have it now, with its tree settled.
+func (p *partition) open(handle string) *device {
+	rows, now := p.rows(), p.streams.Device(handle)
+	d := p.devices[handle]
+	if d == nil {
+		d = &device{}
+		d.sent, _ = versioned.Unmarshal[sentRow](rows.Get(sentKey(handle))) // Most devices have none.
+		maps.DeleteFunc(d.sent, func(_ string, s *sent) bool { return s == nil })
+	}
+	if p.devices[handle] == nil || d.Epochs != now.Epochs || d.Model.Schema != now.Model.Schema {
+		d.tree = Tree{handle, now.Epoch}
+		settle(rows, d.tree, now.Early, now.Model)
+		d.progress = d.tree.progress(rows)
+	}
+	d.Device, p.devices[handle] = now, d
+	return d
+}
+
+// writeRows writes each row that the batch has changed, once.
+func (p *partition) writeRows() error {
+	if p.stored == nil {
+		return nil
+	}
+	for _, d := range p.devices {
+		d.storeSent(p.pending)
+	}
+	waiting := 0
+	for row := range p.pending.Changes() {
+		p.lastRow = &kafka.Record{Topic: p.Names.CacheTable(), Key: []byte(row.Key), Value: row.Value}
+		p.run.Write(p.lastRow, p.number)
+		if waiting += len(row.Key) + len(row.Value) + waitingRowBytes; waiting > flushBytes {
+			if err := p.run.Flush(); err != nil {
+				return err
+			}
+			waiting = 0
+		}
+	}
+	return p.stored.Err()
+}
+
+func (p *partition) commit() {
+	if p.run != nil {
+		p.position = p.run.Position()
+	}
+	if p.lastRow != nil {
+		p.stored.Keep(p.pending, p.lastRow)
+	}
+	if p.stored != nil {
+		p.inherited = nil
+	}
+	p.unloadedMu.Lock()
+	for handle, d := range p.devices {
+		if d.Epoch > 0 && !d.loaded() {
+			p.unloaded[handle] = d.Epoch
+		} else {
+			delete(p.unloaded, handle)
+		}
+	}
+	p.unloadedMu.Unlock()
+	for _, work := range p.clients {
+		if work.answered {
+			work.question, work.answered = nil, false
+		}
+	}
+	p.endBatch()
+}
+
+func (p *partition) abort() {
+	for _, again := range p.visited {
+		p.changed.push(again)
+	}
+	for _, work := range p.clients {
+		work.answered = false
+	}
+	p.endBatch()
+}
+
+func (p *partition) endBatch() {
+	if p.stored != nil {
+		p.pending.Close()
+		p.stored.Close()
+	}
+	p.batch = batch{}
+}
+
+// Unloaded lists the trees of the owner's partitions that have data sync on, and have had no load.
+func (o *Owner) Unloaded() (trees []Tree) {
+	o.mu.RLock()
+	partitions := slices.Collect(maps.Values(o.partitions))
+	o.mu.RUnlock()
+	for _, p := range partitions {
+		p.unloadedMu.Lock()
+		for handle, epoch := range p.unloaded {
+			trees = append(trees, Tree{handle, epoch})
+		}
+		p.unloadedMu.Unlock()
+	}
+	return trees
+}

@@ -1,0 +1,54 @@
+package device
+
+import (
+	"slices"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
+)
+
+// progress is a tree's own row. It makes edits apply once.
+type progress struct {
+	// Input and Edit name the last edit that was applied, for when the input is read again.
+	Input follow.Position `json:"input"`
+	Edit  int             `json:"edit"`
+	// Events has the last from each source partition, for when the forwarder repeats them.
+	Events []Origin `json:"events,omitempty"`
+	// Load numbers the last load. It is 0 if there was none.
+	Load int64 `json:"load,omitempty"`
+	// Loading is set between the edits of a load whose data was good. Only an earlier release stored that state.
+	Loading bool `json:"loading,omitempty"`
+	// Unloaded tells a tree with neither a load nor a whole event from one that the first release loaded.
+	Unloaded bool `json:"unloaded,omitempty"`
+}
+
+// Format gives the versions in which it is stored.
+func (progress) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
+
+func (t Tree) progress(rows tree.Rows) progress {
+	p, _ := versioned.Unmarshal[progress](rows.Get(t.key())) // A new tree has none.
+	// The first release noted no loads. But data that no event has touched can only have come from one.
+	if p.Load == 0 && p.Edit == 1 && !p.Unloaded && len(p.Events) == 0 && rows.Get(t.key()+plainRoot+"/") != nil {
+		p.Load = p.Input.Offset + 1
+	}
+	return p
+}
+
+func (p *progress) from(event Origin) int {
+	return slices.IndexFunc(p.Events, func(o Origin) bool { return o.Topic == event.Topic && o.Partition == event.Partition })
+}
+
+func (p *progress) has(event Origin) bool {
+	i := p.from(event)
+	return i >= 0 && event.Offset <= p.Events[i].Offset && event.Time <= p.Events[i].Time
+}
+
+func (p *progress) add(event Origin) {
+	if i := p.from(event); i < 0 {
+		p.Events = append(p.Events, event)
+	} else {
+		event.Time = max(event.Time, p.Events[i].Time)
+		p.Events[i] = event
+	}
+}

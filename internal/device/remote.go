@@ -1,0 +1,259 @@
+package device
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/device/store"
+	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+// A read of another replica's device goes through two topics, because no replica talks to another. Every owner sees each
+// request, and the one that has the device answers in pieces.
+
+const (
+	// ownerPatience is how long a read waits for an owner to take it, and repeatInterval how often it asks meanwhile.
+	ownerPatience  = 5 * time.Second
+	repeatInterval = 500 * time.Millisecond
+	// piecePatience is how long it then waits for each piece.
+	piecePatience = time.Minute
+	pieceBytes    = 512 << 10
+	// readsAtOnce bounds the answers that an owner builds for others.
+	readsAtOnce = 4
+	pieceHeader = "cmrelay-answer"
+)
+
+// ErrNoOwner is for a read that nobody has answered in time.
+var ErrNoOwner = errors.New("no replica has answered for this device: check that one with the cache role is ready")
+
+// request is a record of the reads topic.
+type request struct {
+	Query
+	ID    string `json:"id"`
+	Epoch int64  `json:"epoch"`
+	// After is the committed offset of the device's partition. A replica that was frozen, and has lost that, is short of it.
+	After int64 `json:"after"`
+	// Tables is how far the asker has read the followed tables.
+	Tables follow.Offsets `json:"tables,omitempty"`
+}
+
+// Format gives the versions in which it is stored.
+func (request) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
+
+// piece is the header of a record of the answers topic, whose value is the next part of the node. Piece 0 has none,
+// and only says that an owner has taken the request.
+type piece struct {
+	// Answer tells two answers to one request apart.
+	Answer string `json:"answer"`
+	Number int    `json:"number"`
+	Last   bool   `json:"last,omitempty"`
+	Loaded bool   `json:"loaded,omitempty"`
+	// Error is the text of a fault, and Kind is that of the error that it wraps.
+	Error string `json:"error,omitempty"`
+	Kind  string `json:"kind,omitempty"`
+}
+
+// Format gives the versions in which it is stored.
+func (piece) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
+
+func errorKinds() map[string]error {
+	return map[string]error{"invalid": ErrInvalid, "not-found": tree.ErrNotFound}
+}
+
+// remoteError is an owner's error, with the text that it had there.
+type remoteError struct {
+	text string
+	kind error
+}
+
+func (e remoteError) Error() string { return e.text }
+func (e remoteError) Unwrap() error { return e.kind }
+
+// Reader reads any device's tree.
+type Reader struct {
+	Cluster       *kafka.Cluster
+	Names         topics.Names
+	Subscriptions *tables.Subscriptions
+	// Owner answers for its own devices. It may be nil.
+	Owner *Owner
+}
+
+// Read has every edit that was applied before the call. The query may have an alternate id. Its own errors are ErrOff,
+// ErrInvalid, ErrNoOwner and tree.ErrNotFound.
+func (r Reader) Read(ctx context.Context, q Query) (Reading, error) {
+	if _, err := parse(q.Path); err != nil {
+		return Reading{}, err
+	}
+	q.Handle = r.Subscriptions.Handle(q.Handle)
+	asked := request{Query: q, ID: rand.Text(), Epoch: r.Subscriptions.DataSync([]byte(q.Handle))}
+	if asked.Epoch == 0 {
+		return Reading{}, ErrOff
+	}
+	err := r.findCommitted(ctx, &asked)
+	if r.Owner != nil {
+		if rows := r.Owner.rowsAfter(q.Handle, asked.After); rows != nil {
+			return r.Owner.read(ctx, rows, asked)
+		}
+	}
+	if err != nil {
+		return Reading{}, err
+	}
+	asked.Tables = r.Subscriptions.Tables(r.Names).Loaded()
+	return r.ask(ctx, asked)
+}
+
+func (r Reader) findCommitted(ctx context.Context, asked *request) (err error) {
+	var partitions int32
+	if r.Owner != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, catchUpPatience)
+		defer cancel()
+		partitions = r.Owner.Partitions
+	} else if partitions, err = Partitions(ctx, r.Cluster, r.Names, 0); err != nil {
+		return err
+	}
+	asked.After, err = r.Cluster.Committed(ctx, r.Names.CacheGroup(), kafka.Partition{Topic: r.Names.CacheInput(), Number: PartitionOf(asked.Handle, partitions)})
+	return err
+}
+
+func (r Reader) ask(ctx context.Context, asked request) (reading Reading, err error) {
+	answers, err := followTopic(ctx, r.Cluster, r.Names.CacheAnswers())
+	if kafka.ReasonFor(err) == kafka.ReasonMissing {
+		return reading, ErrNoOwner
+	} else if err != nil {
+		return reading, err
+	}
+	defer answers.close()
+	value, _ := versioned.Marshal(asked) // Strings and numbers always encode.
+	var next piece
+	for deadline, sent := time.Now().Add(ownerPatience), (time.Time{}); time.Now().Before(deadline); {
+		if next.Answer == "" && time.Since(sent) >= repeatInterval {
+			if err := r.Cluster.Write(ctx, &kafka.Record{Topic: r.Names.CacheReads(), Value: value}); err != nil {
+				return reading, err
+			}
+			sent = time.Now()
+		}
+		records, err := answers.next(ctx, repeatInterval)
+		if err != nil {
+			return reading, err
+		}
+		for _, record := range records {
+			if string(record.Key) != asked.ID || len(record.Headers) == 0 {
+				continue
+			}
+			got, err := versioned.Unmarshal[piece](record.Headers[0].Value)
+			if err != nil || got.Number != next.Number || next.Number > 0 && got.Answer != next.Answer {
+				continue
+			}
+			next, deadline = piece{Answer: got.Answer, Number: got.Number + 1}, time.Now().Add(piecePatience)
+			if reading.Node, reading.Loaded = append(reading.Node, record.Value...), got.Loaded; got.Error != "" {
+				return reading, remoteError{got.Error, errorKinds()[got.Kind]}
+			} else if got.Last {
+				return reading, nil
+			}
+		}
+	}
+	return Reading{}, ErrNoOwner
+}
+
+// serveReads answers the requests for the owner's devices. A request that comes while it can't is repeated by its asker.
+func (o *Owner) serveReads(ctx context.Context) error {
+	var answering sync.WaitGroup
+	defer answering.Wait()
+	turns, taken := make(chan struct{}, readsAtOnce), map[string]time.Time{}
+	_ = kafka.Retry(ctx, func() error {
+		requests, err := followTopic(ctx, o.Cluster, o.Names.CacheReads())
+		if err != nil {
+			return err
+		}
+		defer requests.close()
+		for {
+			records, err := requests.next(ctx, 5*time.Second)
+			if err != nil {
+				return err
+			}
+			maps.DeleteFunc(taken, func(_ string, at time.Time) bool { return time.Since(at) > 2*ownerPatience })
+			for _, record := range records {
+				asked, err := versioned.Unmarshal[request](record.Value)
+				if _, again := taken[asked.ID]; err != nil || again {
+					continue
+				}
+				if rows := o.rowsAfter(asked.Handle, asked.After); rows != nil {
+					taken[asked.ID] = time.Now()
+					answering.Go(func() { o.answer(ctx, rows, asked, turns) })
+				}
+			}
+		}
+	}, o.waitLogger("other replicas' reads can't be served"))
+	return nil
+}
+
+func (o *Owner) answer(ctx context.Context, rows *store.Rows, asked request, turns chan struct{}) {
+	next := piece{Answer: rand.Text()}
+	send := func(value []byte) bool {
+		header, _ := versioned.Marshal(next) // Strings and numbers always encode.
+		next.Number++
+		record := &kafka.Record{Topic: o.Names.CacheAnswers(), Key: []byte(asked.ID), Headers: []kafka.Header{{Key: pieceHeader, Value: header}}, Value: value}
+		err := o.Cluster.Write(ctx, record)
+		if err != nil && ctx.Err() == nil {
+			o.Log.Warn("a read was not answered", "error", err)
+		}
+		return err == nil
+	}
+	if !send(nil) {
+		rows.Close()
+		return
+	}
+	turns <- struct{}{}
+	defer func() { <-turns }()
+	reading, err := o.read(ctx, rows, asked)
+	for ; len(reading.Node) > pieceBytes; reading.Node = reading.Node[pieceBytes:] {
+		if !send(reading.Node[:pieceBytes]) {
+			return
+		}
+	}
+	if next.Last, next.Loaded = true, reading.Loaded; err != nil {
+		next.Error = err.Error()
+		for kind, known := range errorKinds() {
+			if errors.Is(err, known) {
+				next.Kind = kind
+			}
+		}
+	}
+	send(reading.Node)
+}
+
+// followed is a topic of one partition, read from where it ended at the start.
+type followed struct {
+	reader *kafka.Reader
+	offset int64
+	close  func()
+}
+
+func followTopic(ctx context.Context, cluster *kafka.Cluster, topic string) (*followed, error) {
+	at := kafka.Partition{Topic: topic}
+	ends, err := cluster.EndOffsets(ctx, at)
+	if err != nil {
+		return nil, err
+	}
+	client, err := cluster.Client() // A broker answers one request at a time on a connection, so a long poll needs its own.
+	if err != nil {
+		return nil, err
+	}
+	return &followed{kafka.TableReader(client, at), ends[at], client.Close}, nil
+}
+
+func (f *followed) next(ctx context.Context, wait time.Duration) ([]*kafka.Record, error) {
+	got, err := f.reader.Read(ctx, f.offset, wait)
+	f.offset = max(f.offset, got.Next)
+	return got.Records, err
+}

@@ -1,0 +1,197 @@
+package device
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/device/store"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
+)
+
+const (
+	// checkpointInterval is how often the store notes that it is up to date. Each time writes a small file.
+	checkpointInterval = time.Minute
+	// dropAfter is how long the store keeps a partition that has gone to another replica. A rebalance has several rounds.
+	dropAfter = 5 * time.Second
+)
+
+// restorer has the partitions that are on their way to the owner.
+type restorer struct {
+	// turn is held while a partition is restored or dropped.
+	turn sync.Mutex
+	// left is how many offsets the partition at hand has yet to read.
+	left atomic.Int64
+
+	mu       sync.Mutex
+	restored map[int32]*partition
+	moved    time.Time // when a partition last came or went
+}
+
+func (r *restorer) init() { r.restored, r.moved = map[int32]*partition{}, time.Now() }
+
+func (r *restorer) put(p *partition) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.restored[p.number], r.moved = p, time.Now()
+}
+
+func (r *restorer) take(number int32) *partition {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := r.restored[number]
+	delete(r.restored, number)
+	r.moved = time.Now()
+	return p
+}
+
+func (r *restorer) atRest() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.restored) == 0 && time.Since(r.moved) > dropAfter
+}
+
+// Restoring is how many offsets of the table are left to read for the partition that is being taken over.
+func (o *Owner) Restoring() int64 { return o.restorer.left.Load() }
+
+// Restore reads a partition's rows, and queues all its devices. position is its committed offset in the input.
+func (o *Owner) Restore(ctx context.Context, number int32, position int64) error {
+	o.restorer.turn.Lock()
+	defer o.restorer.turn.Unlock()
+	if err := o.readTable(ctx, number); err != nil {
+		return fmt.Errorf("restore partition %d of the cache: %w", number, err)
+	}
+	p := &partition{Owner: o, number: number, position: position, unswept: true, clients: map[string]*clientWork{}, unloaded: map[string]int64{}}
+	rows := o.Store.Rows(number)
+	defer rows.Close()
+	var err error
+	if p.inherited, err = o.inherit(ctx, number, rows); err != nil {
+		return err
+	}
+	all := tree.NewDraft(rows, nil)
+	for _, row := range p.inherited {
+		all.Set(row.Key, row.Value)
+	}
+	for key := range tree.Children(all, "") {
+		if handle, err := url.QueryUnescape(strings.TrimSuffix(key, "/")); err == nil && handle != "" {
+			p.everything.push(queued{handle: handle})
+		}
+	}
+	o.restorer.put(p)
+	return rows.Err()
+}
+
+// readTable reads up to the end that the table has now. That waits for the transaction of an owner that died.
+func (o *Owner) readTable(ctx context.Context, number int32) error {
+	defer o.restorer.left.Store(0)
+	at := kafka.Partition{Topic: o.Names.CacheTable(), Number: number}
+	ends, err := o.Cluster.EndOffsets(ctx, at)
+	if err != nil {
+		return err
+	}
+	starts := ends
+	if ends[at] > 0 {
+		if starts, err = o.Cluster.StartOffsets(ctx, at); err != nil {
+			return err
+		}
+	}
+	client, err := o.Cluster.Client() // A broker answers one request at a time on a connection, so a long poll needs its own.
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	reader, fence := kafka.TableReader(client, at), new(delivery.Fence)
+	return o.Store.Restore(ctx, number, store.Log{
+		Start: starts[at], End: ends[at],
+		Read: func(ctx context.Context, offset int64) (got kafka.Chunk, err error) {
+			o.restorer.left.Store(ends[at] - offset)
+			stopped := kafka.Retry(ctx, func() error {
+				if got, err = reader.Read(ctx, offset, 250*time.Millisecond); errors.Is(err, kafka.ErrRecreated) || errors.Is(err, kerr.OffsetOutOfRange) {
+					return nil
+				}
+				return err
+			}, o.waitLogger("a table can't be read"))
+			return got, errors.Join(stopped, err)
+		},
+		Take: func(record *kafka.Record) (tree.Change, bool, error) {
+			row, err := o.readable(record)
+			// An earlier release wrote without transactions, so its rows may have those of a frozen replica among them.
+			return row, row.Key != "" && fence.Admit(record), err
+		},
+	})
+}
+
+// readable takes junk for a tombstone.
+func (o *Owner) readable(record *kafka.Record) (tree.Change, error) {
+	row := tree.Change{Key: string(record.Key), Value: record.Value}
+	_, rest, _ := strings.Cut(row.Key, "/")
+	_, rest, _ = strings.Cut(rest, "/")
+	var err error
+	switch cached, isTree := TreeOf(row.Key); {
+	case !isTree:
+		err = versioned.CheckAs[sentRow](row.Value)
+	case rest == "" && row.Value != nil && PartitionOf(cached.Handle, o.Partitions) != record.Partition:
+		return row, errors.New("partitions were added to the cache's topics, which breaks the order of each device's edits: " +
+			"delete the input and the table, and load the devices again")
+	case rest == "":
+		err = versioned.CheckAs[progress](row.Value)
+	case strings.HasPrefix(rest, journalsSegment):
+		err = versioned.CheckAs[journalPage](row.Value)
+	default:
+		err = tree.CheckRow(row.Value)
+	}
+	if errors.Is(err, versioned.ErrLaterFormat) {
+		return row, err
+	} else if err != nil {
+		row.Value = nil
+	}
+	return row, nil
+}
+
+// keepStore drops the partitions that others own, and keeps the rest from growing too old to be trusted.
+func (o *Owner) keepStore(ctx context.Context) error {
+	var checkpointed time.Time
+	for kafka.Sleep(ctx, time.Second) {
+		if err := o.dropOthers(ctx); err != nil && ctx.Err() == nil {
+			return err
+		}
+		if owned := o.owned(); len(owned) > 0 && time.Since(checkpointed) > checkpointInterval {
+			if err := o.Store.Checkpoint(owned); err != nil {
+				return err
+			}
+			checkpointed = time.Now()
+		}
+	}
+	return nil
+}
+
+func (o *Owner) dropOthers(ctx context.Context) error {
+	if !o.restorer.turn.TryLock() {
+		return nil
+	}
+	defer o.restorer.turn.Unlock()
+	// A worker that has stopped owns nothing for a while, and will want its partitions back.
+	if !o.restorer.atRest() || !o.Working() {
+		return nil
+	}
+	owned := o.owned()
+	for _, number := range o.Store.Partitions() {
+		if !slices.Contains(owned, number) {
+			if err := o.Store.Drop(ctx, number); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

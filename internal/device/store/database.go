@@ -1,0 +1,132 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+const (
+	// Rows are given to a database in batches of at most this size.
+	pendingRows  = 5000
+	pendingBytes = 1 << 20
+	// memtableBytes is how much a database gathers in memory. It is also the most that is read again after a crash.
+	memtableBytes = 4 << 20
+	// memtableRowBytes is about what a row takes there besides its key and value.
+	memtableRowBytes = 50
+	// cacheBytes leaves 8 MiB for blocks, as Pebble counts its memtables against its cache.
+	cacheBytes = 3*memtableBytes + 8<<20
+)
+
+// database is a Pebble database in a folder of its own. It has no write-ahead log, because Kafka is the log: after a
+// crash it has all batches up to some point, and none after that.
+// The first fault ends it, and its folder is then deleted.
+type database struct {
+	folder *folder
+	pebble *pebble.DB
+	faults
+
+	unflushed int
+	flushed   <-chan struct{} // closed when the last flush is done; nil before the first
+}
+
+// openDatabase takes the folder over, and deletes it if it can't be opened.
+func openDatabase(in *folder) (*database, error) {
+	d := &database{folder: in}
+	d.working, d.fail = context.WithCancelCause(context.Background())
+	options := &pebble.Options{
+		FS: quietDisk{in.disk, d.faults}, Lock: in.lock, DisableWAL: true, FormatMajorVersion: pebble.FormatTableFormatV6,
+		MemTableSize: memtableBytes, CacheSize: cacheBytes,
+		// Writers wait in flush instead, where a fault wakes them.
+		MemTableStopWritesThreshold: math.MaxInt32, L0StopWritesThreshold: math.MaxInt32,
+		Logger: faultLogger{d.fail},
+		EventListener: &pebble.EventListener{
+			BackgroundError: d.fail,
+			DataCorruption:  func(info pebble.DataCorruptionInfo) { d.fail(info.Details) },
+		},
+	}
+	var err error
+	if d.pebble, err = pebble.Open(in.path, options); err != nil {
+		in.delete()
+		return nil, cmp.Or(context.Cause(d.working), err)
+	}
+	if err := context.Cause(d.working); err != nil {
+		d.close(false)
+		return nil, err
+	}
+	return d, nil
+}
+
+// faultLogger turns what Pebble would die of into a fault.
+type faultLogger struct{ fail func(error) }
+
+func (faultLogger) Infof(string, ...any)                {}
+func (faultLogger) Errorf(string, ...any)               {}
+func (l faultLogger) Fatalf(format string, args ...any) { l.fail(fmt.Errorf(format, args...)) }
+
+// check takes an error for a fault, and gives the first fault that there has been.
+func (d *database) check(err error) error {
+	if err != nil {
+		d.fail(err)
+	}
+	if d.working.Err() == nil {
+		return nil
+	}
+	return fmt.Errorf("the cache's files in %s failed: check --state-dir: %w", d.folder.path, context.Cause(d.working))
+}
+
+func full(batch *pebble.Batch) bool {
+	return batch.Len() >= pendingBytes || batch.Count() >= pendingRows
+}
+
+// write applies a batch, which is then empty again. Only one goroutine at a time may write or flush.
+func (d *database) write(batch *pebble.Batch) error {
+	defer batch.Reset()
+	if err := d.check(nil); err != nil {
+		return err
+	}
+	size := batch.Len() + int(batch.Count())*memtableRowBytes
+	if d.unflushed += size; d.unflushed > memtableBytes {
+		if err := d.flush(); err != nil {
+			return err
+		}
+		d.unflushed = size
+	}
+	return d.check(d.pebble.Apply(batch, pebble.NoSync))
+}
+
+// flush starts to put all that was written on disk. It waits for the flush before, so that memory stays bounded.
+func (d *database) flush() error {
+	err := d.awaitFlush()
+	if err == nil {
+		d.flushed, err = d.pebble.AsyncFlush()
+		d.unflushed = 0
+	}
+	return d.check(err)
+}
+
+func (d *database) awaitFlush() error {
+	if d.flushed != nil {
+		select {
+		case <-d.flushed:
+		case <-d.working.Done():
+		}
+	}
+	return d.check(nil)
+}
+
+// close leaves the folder for a later start if that is wanted and nothing has failed.
+func (d *database) close(keep bool) {
+	keep = keep && d.flush() == nil && d.awaitFlush() == nil
+	if err := d.pebble.Close(); keep && d.check(err) == nil {
+		d.folder.release()
+	} else {
+		d.folder.delete()
+	}
+}
+
+// seekKey is where a seek starts. No row has the empty key, and Pebble's own checks refuse to seek to it.
+func seekKey(from string) []byte { return []byte(cmp.Or(from, "\x00")) }

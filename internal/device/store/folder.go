@@ -1,0 +1,91 @@
+package store
+
+import (
+	"fmt"
+	"iter"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// temporaryKind starts the names of the folders that no later start wants.
+const temporaryKind = "cmrelay-scratch"
+
+// place is where databases get their folders.
+type place struct {
+	dir  string
+	disk vfs.FS
+}
+
+func placeAt(dir string) place { return place{dir, vfs.Default} }
+
+// folder is one database's, and is locked against all others. Its name is its kind, a plus and a random number. Pebble
+// opens files by name, so a name that came back after a folder was deleted would let two replicas mix their files.
+type folder struct {
+	path string
+	disk vfs.FS
+	lock *pebble.Lock
+}
+
+func (p place) claim(path string) (*folder, error) {
+	lock, err := pebble.LockDirectory(path, p.disk)
+	return &folder{path, p.disk, lock}, err
+}
+
+func (f *folder) release() { _ = f.lock.Close() } // The lock ends with its file, whatever the error.
+
+func (f *folder) delete() {
+	_ = os.RemoveAll(f.path) // What is left is found unused, and deleted then.
+	f.release()
+}
+
+// unused claims, one by one, the folders of a kind that no process has.
+func (p place) unused(kind string) iter.Seq[*folder] {
+	return func(yield func(*folder) bool) {
+		entries, _ := os.ReadDir(p.dir) // Making a new folder reports what is wrong.
+		for _, entry := range entries {
+			if !entry.IsDir() || !strings.HasPrefix(entry.Name(), kind+"+") {
+				continue
+			}
+			path := filepath.Join(p.dir, entry.Name())
+			if files, _ := os.ReadDir(path); len(files) == 0 {
+				continue // Its maker may be about to lock it.
+			}
+			if found, err := p.claim(path); err == nil && !yield(found) {
+				return
+			}
+		}
+	}
+}
+
+// sweep deletes the temporary folders that crashes have left.
+func (p place) sweep() {
+	for left := range p.unused(temporaryKind) {
+		left.delete()
+	}
+}
+
+// create makes an empty database.
+func (p place) create(kind string) (db *database, err error) {
+	p.sweep()
+	var path string
+	var made *folder
+	if err = os.MkdirAll(p.dir, 0o700); err == nil {
+		path, err = os.MkdirTemp(p.dir, kind+"+")
+	}
+	if err == nil {
+		if made, err = p.claim(path); err != nil {
+			_ = os.RemoveAll(path)
+		}
+	}
+	if err == nil {
+		db, err = openDatabase(made)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("make the cache's files: check --state-dir: %w", err)
+	}
+	return db, nil
+}

@@ -1,0 +1,200 @@
+// Package store keeps some partitions of the cache table on disk, in one Pebble database.
+//
+// It has only rows that are committed, and with each partition a checkpoint that says how far they reach. So the folder
+// may be behind the topic after a crash, and is never ahead of it. The topic is the truth.
+package store
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
+)
+
+// A key of the database starts with one of these, and goes on with a partition's number.
+const (
+	checkpointKey = 1
+	rowKey        = 2
+)
+
+func keyOf(kind byte, partition int32) []byte {
+	return binary.BigEndian.AppendUint16([]byte{kind}, uint16(partition))
+}
+
+// Table is what the brokers say of the cache table.
+type Table struct {
+	Topic, ID string
+	// Tombstones is how long the topic keeps them.
+	Tombstones time.Duration
+}
+
+// Store is safe for concurrent use. Its first fault ends it.
+type Store struct {
+	table Table
+	place place
+	db    *database
+	log   *slog.Logger
+	open  sync.WaitGroup // counts the Rows
+
+	mu          sync.Mutex
+	checkpoints map[int32]checkpoint
+}
+
+// Open goes on from a folder in dir that is of this table and that no other replica has, or else starts empty.
+func Open(dir string, table Table, log *slog.Logger) (*Store, error) {
+	return placeAt(dir).open(table, log)
+}
+
+func (p place) open(table Table, log *slog.Logger) (_ *Store, err error) {
+	p.sweep()
+	s := &Store{table: table, place: p, log: log, checkpoints: map[int32]checkpoint{}}
+	for found := range p.unused(table.Topic) {
+		if err := s.reopen(found); err != nil {
+			log.Warn("a folder of the cache can't be trusted, and is deleted", "folder", found.path, "reason", err.Error())
+			continue
+		}
+		log.Info("the cache goes on from its folder", "folder", found.path)
+		return s, nil
+	}
+	clear(s.checkpoints)
+	s.db, err = p.create(table.Topic)
+	return s, err
+}
+
+func (s *Store) reopen(found *folder) (err error) {
+	if s.db, err = openDatabase(found); err != nil {
+		return err
+	}
+	if err = s.readCheckpoints(); err != nil {
+		s.db.close(false)
+	}
+	return err
+}
+
+func (s *Store) readCheckpoints() (err error) {
+	clear(s.checkpoints)
+	all, err := s.db.pebble.NewIter(nil)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, all.Close()) }()
+	for found := all.First(); found && all.Key()[0] != rowKey; found = all.Next() {
+		at, err := versioned.Unmarshal[checkpoint](all.Value())
+		switch {
+		case err != nil || len(all.Key()) != len(keyOf(checkpointKey, 0)):
+			return errors.New("it is of another release")
+		case s.table.ID == "":
+			return errors.New("the brokers give topics no ids")
+		case at.TopicID != s.table.ID:
+			return errors.New("the topic was made again, or is another cluster's")
+		}
+		s.checkpoints[int32(binary.BigEndian.Uint16(all.Key()[1:]))] = at
+	}
+	return nil
+}
+
+// Close waits until all Rows are closed. It leaves the folder for the next start, unless its files have failed.
+func (s *Store) Close() {
+	s.open.Wait()
+	s.db.close(true)
+}
+
+// Err is the store's fault, if it has had one. Nothing that was read from it may be used then.
+func (s *Store) Err() error { return s.db.check(nil) }
+
+// AwaitFault returns when the store's files have failed, or ctx ends.
+func (s *Store) AwaitFault(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+	case <-s.db.working.Done():
+	}
+	return s.Err()
+}
+
+// Partitions lists those that the store has rows of.
+func (s *Store) Partitions() []int32 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.checkpoints))
+}
+
+// write takes a partition's committed rows. last is the one that the topic has last.
+// A crash may leave only some of them, and the rest are then read from the topic.
+func (s *Store) write(partition int32, rows iter.Seq[tree.Change], last *kafka.Record) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	batch, prefix := s.db.pebble.NewBatch(), keyOf(rowKey, partition)
+	defer func() { _ = batch.Close() }() // It only gives memory back.
+	for row := range rows {
+		// Only an indexed batch can fail.
+		if key := append(prefix, row.Key...); row.Value == nil {
+			_ = batch.Delete(key, nil)
+		} else {
+			_ = batch.Set(key, row.Value, nil)
+		}
+		if full(batch) {
+			if err := s.db.write(batch); err != nil {
+				return err
+			}
+		}
+	}
+	at := s.checkpoints[partition]
+	if last.Offset > at.Last {
+		at.Last, at.Sum = last.Offset, sumOf(last)
+	}
+	return s.setCheckpoint(batch, partition, at)
+}
+
+func (s *Store) setCheckpoint(batch *pebble.Batch, partition int32, at checkpoint) error {
+	stored, _ := versioned.Marshal(at)                          // of numbers, a string and a time
+	_ = batch.Set(keyOf(checkpointKey, partition), stored, nil) // Only an indexed batch can fail.
+	s.checkpoints[partition] = at
+	return s.db.write(batch)
+}
+
+// Checkpoint puts the store on disk, and notes that some partitions have all that the topic has now.
+func (s *Store) Checkpoint(partitions []int32) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, partition := range partitions {
+		// After a longer break, tombstones may have been missed, and the next start must not go on from here.
+		if at, found := s.checkpoints[partition]; found && time.Now().Round(0).Sub(at.Complete) <= s.table.maxAge() {
+			at.Complete = time.Now()
+			if err := s.setCheckpoint(new(pebble.Batch), partition, at); err != nil {
+				return err
+			}
+		}
+	}
+	return s.db.flush()
+}
+
+// Drop forgets a partition, and frees its disk space.
+func (s *Store) Drop(ctx context.Context, partition int32) error {
+	from, to := keyOf(rowKey, partition), keyOf(rowKey, partition+1)
+	s.mu.Lock()
+	batch := new(pebble.Batch)
+	_, _ = batch.DeleteRange(from, to, nil), batch.Delete(keyOf(checkpointKey, partition), nil) // Only an indexed batch can fail.
+	delete(s.checkpoints, partition)
+	err := s.db.write(batch)
+	s.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	// Excising takes whole files away at once, where a compaction would read them all.
+	if err := s.db.pebble.Excise(ctx, pebble.KeyRange{Start: from, End: to}); err != nil {
+		return fmt.Errorf("drop partition %d of the cache: %w", partition, err)
+	}
+	return nil
+}

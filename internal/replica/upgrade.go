@@ -1,0 +1,50 @@
+package replica
+
+import (
+	"context"
+	"errors"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/admin"
+	"github.com/cmrelay/cmrelay/internal/device"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/tables"
+)
+
+var errMixedReleases = errors.New("replicas of an earlier release are running, and there are synced clients, whom only one release " +
+	"at a time can serve: stop all of those replicas, and this one starts by itself")
+
+// awaitEarlierRelease leaves synced clients to the replicas of an earlier release for as long as any of those runs the cache.
+func (r *Replica) awaitEarlierRelease(ctx context.Context, cluster *kafka.Cluster) error {
+	names, said := r.cfg.Names, false
+	return kafka.Poll(ctx, func() (bool, error) {
+		group, err := cluster.Group(ctx, names.CacheGroup())
+		if err != nil || !group.Has(kafka.ClientID) {
+			return true, nil //nolint:nilerr // The cache reports a group that it can't reach.
+		}
+		read, err := admin.Deployment{Cluster: cluster, Names: names}.ReadTables(ctx, names.RegistryTable())
+		if err != nil || !read.Streams().AnySynced() {
+			return true, err
+		}
+		if r.setProblem(errMixedReleases); !said {
+			r.log.Error("not running", "error", errMixedReleases)
+		}
+		said = true
+		return false, nil
+	})
+}
+
+// inheritServed keeps the snapshots and replays that an earlier release has served from being served again.
+func (r *Replica) inheritServed(ctx context.Context, cluster *kafka.Cluster, subscriptions *tables.Subscriptions) error {
+	served, err := device.ServedEarlier(ctx, cluster, r.cfg.Names)
+	if subscriptions.Streams().Inherit(served); err != nil || !r.cfg.Roles.Subscriptions {
+		return err
+	}
+	// Once the registry has written these rows again, the earlier release's table isn't needed any more.
+	var records []*kafka.Record
+	value, _ := versioned.Marshal(tables.RegistryInput{}) // It is empty.
+	for id := range served {
+		records = append(records, &kafka.Record{Topic: r.cfg.Names.RegistryInput(), Key: []byte(id), Value: value})
+	}
+	return cluster.WriteAll(ctx, kafka.SafeBatchBytes, records)
+}
