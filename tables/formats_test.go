@@ -57,6 +57,19 @@ func TestStoredFormats(t *testing.T) {
 	}})
 }
 
+func TestStoredFormatsOfTheExactStream(t *testing.T) {
+	day, at := time.Date(2026, 1, 5, 9, 0, 0, 0, time.UTC), Position{TopicID: "0a", Partition: 2, Offset: 40}
+	terms, options := subscription.Terms{{Targets: []string{"CH-1"}}}, subscription.Options{SyncOnStart: true, OldValues: true}
+	golden.Check(t, "registration-old-values.v3.json", Registration{Live: true, Serial: 17, Changed: day, Applied: []Position{at}, Terms: terms, Options: options})
+	golden.Check(t, "registry-input-old-values.v3.json", RegistryInput{
+		Position: at, Request: &subscription.Request{Kind: subscription.Create, ID: "A-10", Terms: terms, Options: options},
+	})
+	golden.Check(t, "registration-earlier.v2.json", Registration{Live: true, Serial: 17, Changed: day, Applied: []Position{at}, Terms: terms, Sync: stream.Sync{
+		Number: 8, Snapshots: &stream.Snapshots{Number: 8, All: true, Targets: []string{"CH-1"}, Earlier: map[string]int64{"*": 7}},
+	}})
+	golden.Check(t, "registry-input-served.v1.json", RegistryInput{Served: 8})
+}
+
 // Stored rows name filter lists by index, so the order of Terms.Scopes is part of the format.
 func TestStoredRowsJoin(t *testing.T) {
 	s := NewSubscriptions(path.ListKeys{})

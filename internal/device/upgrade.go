@@ -84,12 +84,16 @@ func readOldTable(ctx context.Context, cluster *kafka.Cluster, topic string) (ma
 // ServedEarlier gives, by subscription, the requests that the streams table says are served.
 func ServedEarlier(ctx context.Context, cluster *kafka.Cluster, names topics.Names) (map[string]stream.Served, error) {
 	rows, err := readOldTable(ctx, cluster, names.StreamsTable())
+	return servedIn(rows), err
+}
+
+func servedIn(rows map[string][]byte) map[string]stream.Served {
 	served := map[string]stream.Served{}
 	for _, value := range rows {
 		row, _ := versioned.Unmarshal[struct{ Served map[string]stream.Served }](value) // Junk has served nothing.
 		maps.Copy(served, row.Served)
 	}
-	return served, err
+	return served
 }
 
 // inherit gives the rows that carry the snapshots table over into a partition, once.
