@@ -143,7 +143,8 @@ linters:
             - github.com/cmrelay/cmrelay/internal/mirror
             - github.com/cmrelay/cmrelay/internal/stream
             - github.com/cmrelay/cmrelay/internal/subscription
-            - github.com/cmrelay/cmrelay/internal/yang
+            - github.com/cmrelay/cmrelay/internal/yang/jsontree
+            - github.com/cmrelay/cmrelay/internal/yang/path
           deny:
             - pkg: github.com/cmrelay/cmrelay
             - pkg: github.com/lovoo/goka

@@ -9,17 +9,13 @@ import (
 	"github.com/cmrelay/cmrelay/internal/mirror"
 	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/yang/modules"
-	"github.com/cmrelay/cmrelay/internal/yang/path"
-	"github.com/cmrelay/cmrelay/internal/yang/schema"
-	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
 var (
 	// ErrEnded says that all of a mirror's subscriptions were deleted, revoked or stopped.
 	ErrEnded = mirror.ErrEnded
 	// ErrNotFound says that a mirror has no such device, or no such node.
-	ErrNotFound = errors.New("the mirror has no such node")
+	ErrNotFound = mirror.ErrNotFound
 )
 
 // MirrorConfig says what to mirror. Only Subscriptions is required.
@@ -27,12 +23,6 @@ type MirrorConfig struct {
 	// Subscriptions are those of one client. Each is created with SyncOnStart, or modified if it exists with other
 	// terms. One that has only an ID is taken as it is, and must exist with SyncOnStart.
 	Subscriptions []Subscription
-
-	// Schema gives a device's schema, or nil. Without one, a list's keys come from ListKeys, or else are guessed.
-	// Give the mirror what cmrelay has, and its trees are laid out exactly as the cache's. It must not use the mirror.
-	Schema func(cmHandle string) *Schema
-	// ListKeys has items such as "acl-set=name,type", as cmrelay's --list-keys does.
-	ListKeys []string
 
 	// OnChange is called after each change, and OnNotice once for each notice. They are called in order, by Run, which
 	// waits for them. They may read the mirror, but not wait for it to be synced.
@@ -48,22 +38,6 @@ type Change struct {
 	Edits             []Edit
 }
 
-// Schema is a set of compiled YANG modules.
-type Schema struct{ compiled *schema.Schema }
-
-// ReadSchema compiles the YANG modules in some files and folders, as "cmrelay schema add" does.
-func ReadSchema(paths ...string) (*Schema, error) {
-	outline, err := modules.Read(paths...)
-	if err != nil {
-		return nil, err
-	}
-	compiled, err := schema.New(outline)
-	if err != nil {
-		return nil, err
-	}
-	return &Schema{compiled}, nil
-}
-
 // Mirror holds, in memory, each subscribed device's data as far as the filters take it. Any goroutine may read it.
 type Mirror struct{ mirror *mirror.Mirror }
 
@@ -73,22 +47,9 @@ func (c *Client) Mirror(cfg MirrorConfig) (*Mirror, error) {
 	if err != nil {
 		return nil, err
 	}
-	keys, err := path.ParseListKeys(cfg.ListKeys)
-	if err != nil {
-		return nil, err
-	}
 	inner := mirror.Config{Connection: c.conn, Topic: c.names.ClientTopic(name), Requests: c.requests, Log: c.log}
 	for _, sub := range cfg.Subscriptions {
 		inner.Subscriptions = append(inner.Subscriptions, sub.request(subscription.Create))
-	}
-	inner.Models = func(handle string) schema.Model {
-		model := schema.Model{ListKeys: keys}
-		if cfg.Schema != nil {
-			if known := cfg.Schema(handle); known != nil {
-				model.Schema = known.compiled
-			}
-		}
-		return model
 	}
 	if cfg.OnChange != nil {
 		inner.OnChange = func(change mirror.Change) { cfg.OnChange(changeOf(change)) }
@@ -115,11 +76,7 @@ func clientOf(subscriptions []Subscription) (name string, err error) {
 }
 
 func changeOf(inner mirror.Change) Change {
-	change := Change{CmHandle: inner.Handle, Removed: inner.Removed, Snapshot: inner.Event == nil && !inner.Removed}
-	if inner.Event != nil {
-		change.Edits, _ = editsOf(inner.Event) // The mirror has logged the fault, and asks for a snapshot.
-	}
-	return change
+	return Change{CmHandle: inner.Handle, Removed: inner.Removed, Snapshot: inner.Edits == nil && !inner.Removed, Edits: editsOf(inner.Edits)}
 }
 
 // Run subscribes, asks for snapshots, and keeps the mirror up to date. Call it once.
@@ -136,18 +93,19 @@ func (m *Mirror) Synced(ctx context.Context) error { return public(m.mirror.Sync
 // Devices lists the cm-handles that have a tree, in order.
 func (m *Mirror) Devices() []string { return m.mirror.Devices() }
 
-// Missing lists the devices that have no tree because cmrelay has yet to load their data.
+// Missing lists the devices whose data cmrelay has yet to load. Such a device has no tree, or one with only what its
+// events have brought.
 func (m *Mirror) Missing() []string { return m.mirror.Missing() }
 
 // Stale lists the devices that may have missed a change, until their next snapshots. A device that has gap after gap
-// is asked for less and less often, and Synced doesn't wait for that.
+// is asked for less and less often, and Synced doesn't wait for that. A device for which somebody has taken
+// SyncOnStart away is stale until its changes come again.
 func (m *Mirror) Stale() []string { return m.mirror.Stale() }
 
 // Get gives a node with all below it, in the form of "cmrelay cache get". The path "/" is the device's whole tree.
+//
+// A step such as cell[id=4] is exact. One such as cell=4 doesn't name its keys, so they are taken to be those that an
+// edit of that list has shown, else id or name, else an entry's first leaves.
 func (m *Mirror) Get(cmHandle, path string) (json.RawMessage, error) {
-	node, err := m.mirror.Read(cmHandle, path)
-	if errors.Is(err, tree.ErrNotFound) {
-		return nil, ErrNotFound
-	}
-	return node, err
+	return m.mirror.Read(cmHandle, path)
 }

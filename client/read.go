@@ -1,34 +1,35 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"strings"
 	"time"
 
-	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
+	"github.com/cmrelay/cmrelay/internal/mirror"
 	"github.com/cmrelay/cmrelay/internal/stream"
-	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
-	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
 // Message is one record of a client's topic: some changes, a part of a snapshot, or a notice.
 type Message struct {
 	// CmHandle is the device's id. For a client without notices it is the event's key, whatever that is.
 	CmHandle string
-	Edits    []Edit
+	// AlternateID is the device's, if it has one. A copy of the device's own event may lack it.
+	AlternateID string
+	Edits       []Edit
 	// Part and Parts number the records of a snapshot, from 1, and are 0 otherwise.
-	// The first replaces the device's tree, and the others merge into it.
+	// The first replaces the device's tree, and the others add to it.
 	Part, Parts int
+	// Stale is "unloaded" for the snapshot of a device whose data cmrelay has yet to load.
+	Stale string
+	// Repair is "load" for the changes that a new load of the device's data has brought.
+	Repair string
 	// Notice is set for a notice, which has no edits.
 	Notice *Notice
-	// Repeat is set for changes that are no newer than some that this Reader has had for the device, as after a crash
-	// or in a replay. Only a client with notices can tell.
+	// Repeat is set for a device's own event that is no newer than one that this Reader has had, as after a crash or in a
+	// replay. Only a client with notices can tell. Edits with a Path never repeat.
 	Repeat bool
 	// Err says why the record, or an edit's value, is unreadable.
 	Err error
@@ -38,14 +39,26 @@ type Message struct {
 	Time      time.Time
 }
 
-// Edit is one change in a YANG patch.
+// Edit is one change in a YANG patch. With SyncOnStart it says how the client's part of the tree changed, and has a
+// Path. Otherwise it is as the device wrote it.
 type Edit struct {
-	// Operation and Target are as the device wrote them.
 	Operation, Target string
+	// Path leads to the same node as Target. It is empty for the root, and nil for a device's own edit.
+	Path []Step
 	// Value is nil if there is none. JSON that came inside a string is taken out of it.
 	Value json.RawMessage
-	// Where and Point place an entry in a list that the user orders.
+	// OldValue is what the client held there, in the form of Value. It is nil for a create, and without OldValues.
+	OldValue json.RawMessage
+	// Where and Point are a device's own, and place an entry in a list that the user orders.
 	Where, Point string
+}
+
+// Step is one step of a path into a device's tree.
+type Step struct {
+	// Member is the name of an object's member, as the snapshot spells it.
+	Member string
+	// Keys, if there are any, pick the entry of that array which has these leaves.
+	Keys map[string]json.RawMessage
 }
 
 // NoticeKind is what a notice tells.
@@ -80,7 +93,6 @@ type Reader struct {
 	client   *Client
 	follower *records.Follower
 	buffer   []*kafka.Record
-	event    notification.Event
 	origins  map[string]stream.Origins
 }
 
@@ -119,20 +131,23 @@ func (r *Reader) Next(ctx context.Context) (Message, error) {
 
 func (r *Reader) message(record *kafka.Record) Message {
 	m := Message{CmHandle: string(record.Key), Partition: record.Partition, Offset: record.Offset, Time: record.Timestamp}
+	m.AlternateID = stream.Header(record, stream.AlternateIDHeader)
 	if notice, is, err := stream.ReadNotice(record); is {
 		if m.CmHandle, m.Err = notice.Handle, err; err == nil {
 			m.Notice = new(noticeOf(notice))
 		}
 		return m
 	}
+	edits, err := mirror.ReadEdits(record.Value)
+	m.Edits, m.Err = editsOf(edits), err
 	if origin, handle, ok := stream.ReadOrigin(record); ok {
-		if m.CmHandle, m.Repeat = handle, r.origins[handle].Has(origin); !m.Repeat {
+		seen := r.origins[handle].Has(origin)
+		if m.CmHandle, m.Repeat = handle, seen && !mirror.Exact(edits); !seen {
 			r.origins[handle] = r.origins[handle].With(origin)
 		}
-	}
-	m.Part, m.Parts = stream.ReadSnapshot(record)
-	if m.Err = r.event.Scan(record.Value); m.Err == nil {
-		m.Edits, m.Err = editsOf(&r.event)
+	} else { // A copy keeps its event's headers, which must not pass for cmrelay's.
+		m.Part, m.Parts = stream.ReadSnapshot(record)
+		m.Stale, m.Repair = stream.Header(record, stream.StaleHeader), stream.Header(record, stream.RepairHeader)
 	}
 	return m
 }
@@ -144,19 +159,27 @@ func noticeOf(n stream.Notice) Notice {
 	}
 }
 
-func editsOf(event *notification.Event) (edits []Edit, fault error) {
-	var reader tree.EditReader
-	for i := range event.Edits() {
-		read, err := reader.Read(event, i)
-		if err != nil {
-			fault = cmp.Or(fault, fmt.Errorf("edit %d: %w", i+1, err))
-		}
-		// The event's memory is used again for the next one.
-		edit := Edit{Operation: strings.Clone(read.Operation), Target: strings.Clone(read.Target), Where: strings.Clone(read.Where), Point: strings.Clone(read.Point)}
-		if read.Value != jsontree.None {
-			edit.Value = json.RawMessage(read.Tree.Raw(read.Value))
-		}
-		edits = append(edits, edit)
+func editsOf(inner []mirror.Edit) (edits []Edit) {
+	for _, e := range inner {
+		edits = append(edits, Edit{
+			Operation: e.Operation, Target: e.Target, Path: pathOf(e.Path), Value: e.Value, OldValue: e.OldValue, Where: e.Where, Point: e.Point,
+		})
 	}
-	return edits, fault
+	return edits
+}
+
+func pathOf(inner []mirror.Step) []Step {
+	if inner == nil {
+		return nil
+	}
+	steps := make([]Step, len(inner))
+	for i, step := range inner {
+		if steps[i].Member = step.Member; step.Keys != nil {
+			steps[i].Keys = map[string]json.RawMessage{}
+		}
+		for _, key := range step.Keys {
+			steps[i].Keys[key.Name] = key.Value
+		}
+	}
+	return steps
 }

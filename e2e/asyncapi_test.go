@@ -63,7 +63,9 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 	commandSays(t, d, 3, "subscription create B-1 --target CH-1")
 	commandSays(t, d, 3, "subscription delete A-2")
 	commandSays(t, d, 0, "subscription create S-1 -t CH-1 -t CH-2 --sync-on-start --old-values --stop-time 1h --exclude-operation move")
-	harness.Check(t, resultSays(d.Run(`{"p":{"c1":0}}`, "cache", "load", "CH-1"), 0))
+	harness.Check(t, resultSays(d.Run("cm-handle,alternate-id\nCH-1,/ME=1\n", "device", "import", "-f", "-"), 0))
+	load := func(tree string) { harness.Check(t, resultSays(d.Run(tree, "cache", "load", "CH-1"), 0)) }
+	load(`{"p":{"c1":0}}`)
 	awaitCommand(t, d, 0, "tail S --exit", "snapshot", "synced")
 	commandSays(t, d, 0, `publish CH-1 --path /p --value {"c1":1,"c2":2}`)
 	enveloped := harness.Event("CH-1", 1, harness.Change("/p/c1"), harness.Change("/p/c2"))
@@ -71,10 +73,16 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 	unreadable := harness.Event("CH-1", 2, `{"operation":"merge"}`)
 	d.Publish(enveloped, unreadable)
 	d.Drain()
+	awaitCommand(t, d, 0, "tail S --exit", "gap (unreadable)")
+	load(`{"p":{"c1":3,"l":[{"id":1}]}}`)
+	commandSays(t, d, 0, `publish CH-2 --path /p --value {"c1":1}`)
+	awaitCommand(t, d, 0, "tail S --exit", "(repair: load)", "(stale: unloaded)")
 	commandSays(t, d, 0, "subscription modify S-1 -t CH-1 --sync-on-start")
 	commandSays(t, d, 0, "subscription resync S-1 -t CH-1")
-	awaitCommand(t, d, 0, "tail S --exit", "gap", "device-removed")
+	awaitCommand(t, d, 0, "tail S --exit", "device-removed")
 	commandSays(t, d, 0, "subscription resync S-1 --from 1ms")
+	commandSays(t, d, 0, "subscription modify S-1 -t CH-1 --notices")
+	awaitCommand(t, d, 0, "tail S --exit", "gap (not-synced)")
 	commandSays(t, d, 0, "subscription delete S-1")
 	awaitCommand(t, d, 0, "tail S --exit", "ended")
 
@@ -83,8 +91,8 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 		message string
 		records int
 	}{
-		d.Source: {"notification", 3}, d.Requests: {"request", 8}, d.Responses: {"reply", 8},
-		d.Topic("A"): {"copy", 2}, d.Topic("S"): {"copy", 9}, d.DeadLetters(): {"deadLetter", 1},
+		d.Source: {"notification", 4}, d.Requests: {"request", 9}, d.Responses: {"reply", 9},
+		d.Topic("A"): {"copy", 2}, d.Topic("S"): {"change", 9}, d.DeadLetters(): {"deadLetter", 1},
 	} {
 		for _, record := range d.Await(topic, want.records) {
 			if topic == d.Source && harness.ID(record) == harness.ID(unreadable) {
@@ -95,9 +103,12 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 			if err := checkMessage(t, message, record); err != nil {
 				t.Errorf("%s %q %s: %v", topic, record.Headers, record.Value, err)
 			}
+			if id := harness.Header(record, "cmrelay-alternate-id"); topic == d.Topic("S") && (string(record.Key) == "CH-1") != (id == "/ME=1") {
+				t.Errorf("the %s with the key %s has the alternate id %q", message, record.Key, id)
+			}
 		}
 	}
-	for _, message := range []string{"notification", "request", "resync", "reply", "copy", "snapshot", "notice", "deadLetter"} {
+	for _, message := range []string{"notification", "request", "resync", "reply", "copy", "change", "snapshot", "notice", "deadLetter"} {
 		if !checked[message] {
 			t.Errorf("there was no %s", message)
 		}

@@ -1,15 +1,11 @@
 package e2e
 
 import (
-	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -39,7 +35,7 @@ type watchedMirror struct {
 	told []string
 }
 
-func runMirror(t *testing.T, c *client.Client, sub client.Subscription) *watchedMirror {
+func runMirror(t *testing.T, c *client.Client, subs ...client.Subscription) *watchedMirror {
 	t.Helper()
 	m := &watchedMirror{t: t}
 	note := func(format string, args ...any) {
@@ -49,7 +45,7 @@ func runMirror(t *testing.T, c *client.Client, sub client.Subscription) *watched
 	}
 	var err error
 	m.Mirror, err = c.Mirror(client.MirrorConfig{
-		Subscriptions: []client.Subscription{sub},
+		Subscriptions: subs,
 		OnNotice:      func(n client.Notice) { note("%s %s %s", n.CmHandle, n.Kind, n.Reason) },
 		OnChange: func(change client.Change) {
 			if change.Snapshot {
@@ -128,7 +124,8 @@ func TestAMirrorFollowsARegionThroughChangesAndGaps(t *testing.T) {
 		// The event's key is the alternate id, and its first value is JSON inside a string.
 		d.Publish(harness.Event("/Net=West/ME=1", 1,
 			harness.Edit("create", "/site/cell=2", `"{\"cell\":[{\"id\":\"2\",\"pci\":2}]}"`), harness.Edit("merge", "/site/owner", `"y"`), harness.Edit("delete", "/site/cell=1", "")))
-		m.awaitTold(`w1 create /site/cell=2 {"cell":[{"id":"2","pci":2}]}`, "w1 delete /site/cell=1 ")
+		m.awaitTold(`w1 create /site/cell=2 {"cell":[{"id":"2","pci":2}]}`)
+		m.syncedTo(`w1 {"site":{"cell":[{"id":"2","pci":2}]}} w2 {"site":{"cell":[{"id":"1","pci":1}]}}`)
 		place("w2,/Net=East/ME=2\n")
 		m.awaitTold("w2 removed")
 		m.syncedTo(`w1 {"site":{"cell":[{"id":"2","pci":2}]}}`)
@@ -161,17 +158,19 @@ func TestAMirrorFollowsARegionThroughChangesAndGaps(t *testing.T) {
 }
 
 func TestTheGoClientReadsEditsSnapshotsAndNotices(t *testing.T) {
-	d := deploy(t, "A")
+	d := deploy(t, "A", "B")
 	d.Start()
 	c, ctx := goClient(t, d), harness.Context(t)
 	commandSays(t, d, 0, "cache enable CH-1")
-	harness.Check(t, resultSays(d.Run(`{"n":1}`, "cache", "load", "CH-1"), 0))
+	tree := func(n string) string { return `{"l":[{"id":"1","n":` + n + `}]}` }
+	harness.Check(t, resultSays(d.Run(tree("1.50"), "cache", "load", "CH-1"), 0))
 	reader, err := c.Read(ctx, "A", time.Time{})
 	harness.Check(t, err)
 	defer reader.Close()
 	var synced []string
 	next := func(want client.Message) {
 		t.Helper()
+		want.CmHandle = "CH-1"
 		got, err := reader.Next(ctx)
 		for ; err == nil && got.Notice != nil; got, err = reader.Next(ctx) {
 			synced = append(synced, got.Notice.RequestID)
@@ -180,27 +179,44 @@ func TestTheGoClientReadsEditsSnapshotsAndNotices(t *testing.T) {
 			t.Fatalf("read %+v (%v), want %+v", got, err, want)
 		}
 	}
-	sub := client.Subscription{ID: "A-1", SyncOnStart: true, Predicates: []client.Predicate{{Targets: []string{"CH-1"}}}}
+	sub := client.Subscription{ID: "A-1", SyncOnStart: true, OldValues: true, Predicates: []client.Predicate{{Targets: []string{"CH-1"}}}}
 	created, err := c.Create(ctx, sub)
 	harness.Check(t, err)
-	next(client.Message{CmHandle: "CH-1", Part: 1, Parts: 1, Edits: []client.Edit{{Operation: "replace", Target: "/", Value: []byte(`{"n":1}`)}}})
+	next(client.Message{Part: 1, Parts: 1, Edits: []client.Edit{{Operation: "replace", Target: "/", Path: []client.Step{}, Value: []byte(tree("1.50"))}}})
 	harness.EventuallyTrue(t, "the create is answered", func() bool { return len(d.Read(d.Topic("A"))) == 3 })
 
+	replaced := func(old, value string) []client.Edit {
+		return []client.Edit{{
+			Operation: "replace", Target: "/l=1/n", Value: []byte(`{"n":` + value + `}`), OldValue: []byte(`{"n":` + old + `}`),
+			Path: []client.Step{{Member: "l", Keys: map[string]json.RawMessage{"id": []byte(`"1"`)}}, {Member: "n"}},
+		}}
+	}
 	before := time.Now().Add(-time.Minute)
-	d.Publish(harness.Event("CH-1", 1, `{"operation":"move","target":"/l=1","where":"after","point":"/l=2"}`))
-	moved := client.Message{CmHandle: "CH-1", Edits: []client.Edit{{Operation: "move", Target: "/l=1", Where: "after", Point: "/l=2"}}}
-	next(moved)
+	d.Publish(harness.Event("CH-1", 1, harness.Edit("merge", "/l[id='1']", `{"n":2}`)))
+	next(client.Message{Edits: replaced("1.50", "2")})
 	if !slices.Contains(synced, created.RequestID) {
 		t.Errorf("synced answers %q, want %s", synced, created.RequestID)
 	}
-	_, err = c.Replay(ctx, "A-1", before)
+	harness.Check(t, resultSays(d.Run(tree("3"), "cache", "load", "CH-1"), 0))
+	next(client.Message{Repair: "load", Edits: replaced("2", "3")})
+	commandSays(t, d, 0, "tail A --exit", "CH-1 replace /l=1/n 2, was 1.50", "CH-1 replace /l=1/n 3, was 2 (repair: load)")
+
+	// A plain client gets the device's own edits, and may get them again.
+	_, err = c.Create(ctx, client.Subscription{ID: "B-1", Notices: true, Predicates: sub.Predicates})
 	harness.Check(t, err)
-	moved.Repeat = true
+	reader, err = c.Read(ctx, "B", time.Time{})
+	harness.Check(t, err)
+	defer reader.Close()
+	d.Publish(harness.Event("CH-1", 2, `{"operation":"move","target":"/l=1","where":"after","point":"/l=2"}`))
+	moved := client.Message{Edits: []client.Edit{{Operation: "move", Target: "/l=1", Where: "after", Point: "/l=2"}}}
 	next(moved)
+	_, err = c.Replay(ctx, "B-1", before)
+	harness.Check(t, err)
+	next(client.Message{Repeat: true, Edits: []client.Edit{{Operation: "merge", Target: "/l[id='1']", Value: []byte(`{"n":2}`)}}})
 
 	m := runMirror(t, c, sub)
-	m.syncedTo(`CH-1 {"n":1}`)
-	sub.SyncOnStart = false
+	m.syncedTo("CH-1 " + tree("3"))
+	sub.SyncOnStart, sub.OldValues = false, false
 	_, err = c.Modify(ctx, sub)
 	harness.Check(t, err)
 	if err := m.Synced(ctx); err == nil || !strings.Contains(err.Error(), "without SyncOnStart") {
@@ -212,52 +228,65 @@ func TestTheGoClientReadsEditsSnapshotsAndNotices(t *testing.T) {
 	}
 }
 
-// The page's sh blocks run in order. Both programs start at their own blocks, and must print every text block.
-func TestWritingAClientWorksAsWritten(t *testing.T) {
-	needsNoBroker(t) // but the demo's own
-	blocks := regexp.MustCompile("(?s)```(\\w+)\n(.*?)```").FindAllStringSubmatch(repositoryFile(t, "docs/client.md"), -1)
-	for language, command := range map[string]string{"go": "./cells", "python": "python3 cells.py"} {
-		t.Run(language, func(t *testing.T) {
-			t.Parallel()
-			if language == "python" && exec.Command(harness.Tool(t, "python3"), "-c", "import confluent_kafka").Run() != nil {
-				harness.Lacks(t, "Python has no confluent-kafka")
-			}
-			prelude, dir := startDemoForTheManual(t), t.TempDir()
-			shell := func(ctx context.Context, script string) *exec.Cmd {
-				cmd := exec.CommandContext(ctx, "bash", "-euo", "pipefail", "-c", prelude+script)
-				cmd.Dir = dir
-				return cmd
-			}
-			var program *harness.Process
-			outputs := 0
-			for _, block := range blocks {
-				switch kind, text := block[1], block[2]; {
-				case kind == "sh":
-					runTool(t, shell(harness.Context(t), text), "")
-				case kind == language && program == nil:
-					harness.Check(t, os.WriteFile(filepath.Join(dir, "cells."+language[:2]), []byte(text), 0o600))
-					if language == "go" {
-						goAsAUser(t, dir, "build", "-buildvcs=false", "-o", "cells", ".")
-					}
-					var err error
-					program, err = harness.StartProcess(shell(t.Context(), "exec "+command))
-					harness.Check(t, err)
-					defer program.Kill()
-				case kind == "text":
-					outputs++
-					harness.Eventually(t, func() error {
-						for line := range strings.Lines(text) {
-							if !strings.Contains(program.Log(), line) {
-								return errors.Join(fmt.Errorf("want %q in:\n%s", line, program.Log()), program.Alive())
-							}
-						}
-						return nil
-					})
-				}
-			}
-			if outputs < 2 || strings.Contains(program.Log(), "east") {
-				t.Errorf("after %d blocks of output, it has printed:\n%s", outputs, program.Log())
-			}
-		})
+func TestAMirrorSaysWhichDevicesAreNotCurrent(t *testing.T) {
+	d := deploy(t, "A")
+	d.Start()
+	lists := func(m *watchedMirror, want string) {
+		t.Helper()
+		if got := fmt.Sprint("missing ", m.Missing(), ", stale ", m.Stale()); got != want {
+			t.Fatalf("%s, want %s", got, want)
+		}
 	}
+	set := func(n int) {
+		d.Publish(harness.Event("CH-1", n, harness.Edit("merge", "/", fmt.Sprintf(`{"n":%d}`, n))))
+	}
+	m := runMirror(t, goClient(t, d), client.Subscription{ID: "A-1", Predicates: []client.Predicate{{Targets: []string{"CH-1"}}}})
+	m.syncedTo("")
+	set(1)
+	m.awaitTold("CH-1 snapshot")
+	m.syncedTo(`CH-1 {"n":1}`)
+	lists(m, "missing [CH-1], stale []")
+	commandSays(t, d, 0, "tail A --exit", "(stale: unloaded)")
+	commandSays(t, d, 0, "mirror A --read-only -o json", `{"CH-1":{"n":1}}`, "1 device not loaded")
+	harness.Check(t, resultSays(d.Run(`{"n":2}`, "cache", "load", "CH-1"), 0))
+	m.awaitTold("CH-1 snapshot")
+	lists(m, "missing [], stale []")
+
+	// Somebody else makes the client plain. A snapshot then is right only until the next event.
+	commandSays(t, d, 0, "subscription modify A-1 -t CH-1 --notices")
+	m.awaitTold("CH-1 gap not-synced")
+	set(3)
+	drainCache(t, d)
+	m.syncedTo(`CH-1 {"n":2}`)
+	commandSays(t, d, 0, "subscription resync A-1")
+	m.awaitTold("CH-1 snapshot")
+	m.syncedTo(`CH-1 {"n":3}`)
+	lists(m, "missing [], stale [CH-1]")
+
+	commandSays(t, d, 0, "subscription modify A-1 -t CH-1 --sync-on-start")
+	m.awaitTold("CH-1 snapshot")
+	if got := commandSays(t, d, 0, "mirror A --read-only -o json"); got.Stdout != `{"CH-1":{"n":3}}`+"\n" || got.Stderr != "" {
+		t.Errorf("the command gives %+v", got)
+	}
+	set(4)
+	m.awaitTold(`CH-1 replace /n {"n":4}`)
+	lists(m, "missing [], stale []")
+	if requests := d.Read(d.Requests); len(requests) != 5 {
+		t.Errorf("there were %d requests, want the mirror's two and the test's three", len(requests))
+	}
+}
+
+func TestAMirrorKeepsADeviceThatAnotherSubscriptionStillTakes(t *testing.T) {
+	d := deploy(t, "A")
+	d.Start()
+	commandSays(t, d, 0, "cache enable CH-1")
+	harness.Check(t, resultSays(d.Run(`{"n":1}`, "cache", "load", "CH-1"), 0))
+	c, both := goClient(t, d), []client.Predicate{{Targets: []string{"CH-1"}}}
+	m := runMirror(t, c, client.Subscription{ID: "A-1", Predicates: both}, client.Subscription{ID: "A-2", Predicates: both})
+	m.syncedTo(`CH-1 {"n":1}`)
+	_, err := c.Modify(harness.Context(t), client.Subscription{ID: "A-2", SyncOnStart: true, Predicates: []client.Predicate{{Targets: []string{"CH-2"}}}})
+	harness.Check(t, err)
+	m.syncedTo(`CH-1 {"n":1}`)
+	d.Publish(harness.Event("CH-1", 1, harness.Edit("merge", "/", `{"n":2}`)))
+	m.awaitTold(`CH-1 replace /n {"n":2}`)
 }

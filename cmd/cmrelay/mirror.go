@@ -18,7 +18,6 @@ import (
 	"github.com/cmrelay/cmrelay/internal/mirror"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
@@ -46,8 +45,7 @@ func mirrorClient(ctx context.Context, c *cli.Context, s *settings.Settings) err
 	name := c.Args().First()
 	cfg := mirror.Config{
 		Connection: s.Connection, Topic: s.Names.ClientTopic(name), ReadOnly: c.Bool("read-only"),
-		Models: func(handle string) schema.Model { return all.Model([]byte(handle)) },
-		Log:    slog.New(slog.NewTextHandler(c.App.ErrWriter, nil)),
+		Log: slog.New(slog.NewTextHandler(c.App.ErrWriter, nil)),
 	}
 	if cfg.Subscriptions, cfg.Latest = syncing(all, name); cfg.Subscriptions == nil {
 		return refused("the client %q has no subscription with syncOnStart: create or modify one with --sync-on-start", name)
@@ -103,7 +101,16 @@ func printMirror(c *cli.Context, m *mirror.Mirror) (err error) {
 			_ = line(c.App.ErrWriter, "%s %s: %s", terminal.Count(count, "device"), what, strings.Join(handles, " "))
 		}
 	}
-	warn(m.Missing(), "without a snapshot")
+	var absent, unloaded []string
+	for _, handle := range m.Missing() {
+		if trees[handle] == nil {
+			absent = append(absent, handle)
+		} else {
+			unloaded = append(unloaded, handle)
+		}
+	}
+	warn(absent, "without a snapshot")
+	warn(unloaded, "not loaded, with only what events have brought")
 	warn(m.Stale(), "that may have missed a change")
 	var state bytes.Buffer
 	if err := writeJSON(&state, trees, ""); err != nil {

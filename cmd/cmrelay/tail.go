@@ -1,14 +1,16 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
+	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/urfave/cli/v2"
 
-	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
+	"github.com/cmrelay/cmrelay/internal/mirror"
 	"github.com/cmrelay/cmrelay/internal/stream"
 )
 
@@ -48,7 +50,6 @@ func tail(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	var event notification.Event
 	var printed uint
 	var printErr error
 	err = records.Each(c.Context, s.Connection, s.Names.ClientTopic(c.Args().First()), part, func(record *kgo.Record) bool {
@@ -57,7 +58,7 @@ func tail(c *cli.Context) error {
 			return true
 		}
 		printed++
-		printErr = output(c, records.ViewOf(record), func(w io.Writer) error { return printRecord(w, record, &event) })
+		printErr = output(c, records.ViewOf(record), func(w io.Writer) error { return printRecord(w, record) })
 		return printErr == nil && printed != c.Uint("count")
 	})
 	if err != nil && c.Err() == nil { // Ctrl-C is the usual way to end
@@ -66,23 +67,54 @@ func tail(c *cli.Context) error {
 	return printErr
 }
 
-func printRecord(w io.Writer, record *kgo.Record, event *notification.Event) error {
+func printRecord(w io.Writer, record *kgo.Record) error {
 	at := record.Timestamp.UTC().Format("2006-01-02T15:04:05.000Z")
 	if notice, is, err := stream.ReadNotice(record); is && err == nil {
 		return line(w, "%s  %s  notice   %s", at, record.Key, describeNotice(notice, record.Partition))
 	}
 	if n, parts := stream.ReadSnapshot(record); n > 0 {
-		return line(w, "%s  %s  snapshot %d/%d, %d bytes", at, record.Key, n, parts, len(record.Value))
+		return line(w, "%s  %s  snapshot %d/%d, %d bytes%s", at, record.Key, n, parts, len(record.Value), mark(record, "stale", stream.StaleHeader))
 	}
-	if err := event.Scan(record.Value); err != nil {
+	edits, err := mirror.ReadEdits(record.Value)
+	if err != nil && edits == nil {
 		return line(w, "%s  %s  unreadable: %v", at, record.Key, err)
 	}
-	for _, edit := range event.Edits() {
-		if err := line(w, "%s  %s  %-7s  %s", at, record.Key, edit.Operation, edit.Target); err != nil {
+	for _, edit := range edits {
+		text := edit.Target + describeLeaf(edit) + mark(record, "repair", stream.RepairHeader)
+		if err := line(w, "%s  %s  %-7s  %s", at, record.Key, edit.Operation, text); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// mark shows one of cmrelay's headers, if the record has it.
+func mark(record *kgo.Record, label, header string) string {
+	if value := stream.Header(record, header); value != "" {
+		return "  (" + label + ": " + value + ")"
+	}
+	return ""
+}
+
+// describeLeaf shows what a synced client's replace has changed. The value of any other edit may be a whole subtree.
+func describeLeaf(edit mirror.Edit) string {
+	if len(edit.Path) == 0 || edit.Operation != "replace" {
+		return ""
+	}
+	leaf := func(value json.RawMessage) string {
+		const longest = 60
+		var members map[string]json.RawMessage
+		_ = json.Unmarshal(value, &members) // What isn't an object has no leaf to show.
+		text := string(members[edit.Path[len(edit.Path)-1].Member])
+		if utf8.RuneCountInString(text) > longest {
+			return fmt.Sprintf("%.*s…", longest, text)
+		}
+		return text
+	}
+	if edit.OldValue == nil {
+		return "  " + leaf(edit.Value)
+	}
+	return "  " + leaf(edit.Value) + ", was " + leaf(edit.OldValue)
 }
 
 func describeNotice(notice stream.Notice, partition int32) string {

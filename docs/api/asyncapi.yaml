@@ -19,11 +19,15 @@ channels:
       notification: {$ref: "#/components/messages/notification"}
   client:
     address: cm-events-{client}
-    description: One copy of each event that has an edit for this client, with other edits cut out. Snapshots and notices come only if asked for.
+    description: >-
+      A plain client gets one copy of each event that has an edit for it, with other edits cut out. On a device where it has
+      syncOnStart, a client gets a snapshot and then changes instead. It must read only what is committed, and skip any copy,
+      whose edits have no path. Notices come only if asked for.
     parameters:
       client: {description: "The subscription id's part before its first colon, or else before its last dash."}
     messages:
       copy: {$ref: "#/components/messages/copy"}
+      change: {$ref: "#/components/messages/change"}
       snapshot: {$ref: "#/components/messages/snapshot"}
       notice: {$ref: "#/components/messages/notice"}
   subscription:
@@ -105,13 +109,17 @@ components:
       summary: A CloudEvent with a YANG push. Its key is the cm-handle id or the alternate id.
       payload: {$ref: notification.schema.json}
     copy:
-      summary: What one client gets of a notification. It keeps the key and headers.
+      summary: What a plain client gets of a notification. It keeps the key and headers.
       headers: {$ref: copy-headers.schema.json}
       payload: {$ref: notification.schema.json}
+    change:
+      summary: A binary CloudEvent that says how a synced client's part of a device's tree has changed. Its key is the cm-handle id.
+      headers: {$ref: change-headers.schema.json}
+      payload: {$ref: change.schema.json}
     snapshot:
-      summary: A notification with a device's tree, or a part of it, as one edit of the root. Its key is the cm-handle id.
+      summary: A binary CloudEvent with a client's part of a device's tree, or with a piece of that. Its key is the cm-handle id.
       headers: {$ref: snapshot-headers.schema.json}
-      payload: {$ref: notification.schema.json}
+      payload: {$ref: change.schema.json}
     notice:
       summary: A binary CloudEvent. One about a device is keyed by its cm-handle id. Any other is keyed by the subscription id, and goes to every partition.
       headers: {$ref: notice-headers.schema.json}

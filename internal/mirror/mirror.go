@@ -1,7 +1,8 @@
 // Package mirror keeps a copy of the devices' data from a client's topic, for the public client and for the mirror command.
 //
-// trees.go applies snapshots and copies. progress.go knows whether requests are answered, and resyncs.go when to send
-// more. state.go joins those, and this file and run.go connect them to Kafka.
+// It knows no YANG. A tree is JSON (node.go), which an edit (edits.go) changes at its path (apply.go), and which a program
+// reads (read.go). trees.go keeps one for each device. progress.go knows whether requests are answered, and resyncs.go
+// when to send more. state.go joins those, and this file and run.go connect them to Kafka.
 package mirror
 
 import (
@@ -17,7 +18,6 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // The errors with which a mirror stops by itself.
@@ -38,7 +38,6 @@ type Config struct {
 	Latest map[string]string
 	// ReadOnly makes the mirror stop with ErrNeedsResync where it would send a request.
 	ReadOnly bool
-	Models   func(handle string) schema.Model
 	// OnChange and OnNotice are called by Run, which waits for them.
 	OnChange func(Change)
 	OnNotice func(stream.Notice)
@@ -66,7 +65,7 @@ func New(cfg Config) *Mirror {
 	for _, sub := range cfg.Subscriptions {
 		ids = append(ids, sub.ID)
 	}
-	return &Mirror{cfg: cfg, wake: make(chan struct{}, 1), state: newState(ids, cfg.Models, cfg.Log), busy: true, turned: make(chan struct{})}
+	return &Mirror{cfg: cfg, wake: make(chan struct{}, 1), state: newState(ids, cfg.Log), busy: true, turned: make(chan struct{})}
 }
 
 // Synced waits until every request of the mirror and of its Requests is answered, and no resync is due. A device whose
@@ -92,27 +91,27 @@ func (m *Mirror) Synced(ctx context.Context) error {
 func (m *Mirror) Devices() []string {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return m.state.handles(func(*device) bool { return true })
+	return slices.Sorted(maps.Keys(m.state.devices))
 }
 
-// Missing lists the devices of which cmrelay said that it has no snapshot.
+// Missing lists the devices whose data cmrelay has yet to load.
 func (m *Mirror) Missing() []string {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return slices.Sorted(maps.Keys(m.state.missing))
+	return m.state.missingDevices()
 }
 
-// Stale lists the devices that have had a gap of their own, and no snapshot since.
+// Stale lists the devices that have had a gap of their own, and no snapshot since, and those on which the client is plain.
 func (m *Mirror) Stale() []string {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
-	return slices.Sorted(maps.Keys(m.state.stale))
+	return m.state.staleDevices()
 }
 
-// Read gives a node of a device's tree as tree.Read does, and tree.ErrNotFound if there is no tree.
+// Read gives a node of a device's tree as the cache would, or ErrNotFound.
 func (m *Mirror) Read(handle, path string) ([]byte, error) {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
+	m.mu.Lock() // A read opens the nodes on its way.
+	defer m.mu.Unlock()
 	return m.state.read(handle, path)
 }
 

@@ -205,6 +205,7 @@ func (m *Mirror) decide() (requests []subscription.Request, handles []string, er
 		if err != nil {
 			return
 		}
+		s.start()
 		removed = s.sweep()
 		requests, handles = s.due(time.Now())
 	})

@@ -9,7 +9,6 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // maxResyncTargets keeps a request small. Past it, all devices are asked for.
@@ -25,6 +24,11 @@ type state struct {
 	resyncs       resyncs
 	// missing has the devices for which cmrelay had no snapshot, and stale those that may have missed a change.
 	missing, stale map[string]bool
+	// plain has the devices on which the client is no longer synced. A resync still brings their snapshots, but no changes
+	// follow those, so they stay stale until a change shows otherwise.
+	plain map[string]bool
+	// started is set once the requests with which the mirror began are answered.
+	started bool
 	// sweeping is set while a resync of all devices is under way. Those that it doesn't bring are then removed.
 	sweeping bool
 	// history is set while records from before the mirror's start are applied.
@@ -33,10 +37,10 @@ type state struct {
 	broken error
 }
 
-func newState(ids []string, models func(string) schema.Model, log *slog.Logger) *state {
+func newState(ids []string, log *slog.Logger) *state {
 	s := &state{
-		trees: trees{models: models, devices: map[string]*device{}}, log: log, subscriptions: map[string]*progress{},
-		broadcasts: broadcasts{}, resyncs: resyncs{}, missing: map[string]bool{}, stale: map[string]bool{},
+		trees: trees{devices: map[string]*device{}, partial: map[string]*snapshot{}}, log: log, subscriptions: map[string]*progress{},
+		broadcasts: broadcasts{}, resyncs: resyncs{}, missing: map[string]bool{}, stale: map[string]bool{}, plain: map[string]bool{},
 	}
 	for _, id := range ids {
 		s.subscriptions[id] = newProgress()
@@ -54,18 +58,19 @@ func (s *state) record(record *kafka.Record) (*Change, *stream.Notice) {
 	} else if is {
 		return s.notice(notice, record.Partition)
 	}
-	change, changed, fault := s.take(record)
-	if fault != nil {
-		s.log.Warn("a record can't be applied", "cm_handle", change.Handle, "partition", record.Partition, "offset", record.Offset, "error", fault)
-		s.gap(change.Handle)
+	handle := string(record.Key)
+	change, fault := s.take(handle, record)
+	switch {
+	case fault != nil:
+		if s.gap(handle); !s.history { // In the history, a later snapshot has mostly mended it.
+			s.log.Warn("a record can't be applied", "cm_handle", handle, "partition", record.Partition, "offset", record.Offset, "error", fault)
+		}
+	case change != nil && change.Edits == nil:
+		s.settle(handle)
+	case change != nil:
+		delete(s.plain, handle)
 	}
-	if !changed {
-		return nil, nil
-	}
-	if change.Event == nil {
-		s.settle(change.Handle)
-	}
-	return &change, nil
+	return change, nil
 }
 
 func (s *state) notice(notice stream.Notice, partition int32) (*Change, *stream.Notice) {
@@ -78,7 +83,10 @@ func (s *state) notice(notice stream.Notice, partition int32) (*Change, *stream.
 	}
 	switch notice.Notice {
 	case stream.Gap:
-		s.gap(notice.Handle)
+		if s.gap(notice.Handle); notice.Reason == stream.NotSynced {
+			s.plain[notice.Handle] = true
+			s.resyncs.cancel(notice.Handle)
+		}
 	case stream.DeviceRemoved:
 		if s.settle(notice.Handle); s.remove(notice.Handle) {
 			return &Change{Handle: notice.Handle, Removed: true}, &notice
@@ -91,7 +99,7 @@ func (s *state) notice(notice stream.Notice, partition int32) (*Change, *stream.
 		}
 	case stream.Synced:
 		for _, handle := range notice.Missing {
-			if d := s.devices[handle]; d == nil || d.whole == nil || d.unconfirmed {
+			if d := s.devices[handle]; d == nil || d.unconfirmed {
 				s.missing[handle] = true
 			}
 		}
@@ -115,6 +123,27 @@ func (s *state) settle(handle string) {
 	s.resyncs.cancel(handle)
 }
 
+// remove reports whether the device had a tree.
+func (s *state) remove(handle string) bool {
+	_, had := s.devices[handle]
+	delete(s.devices, handle)
+	delete(s.plain, handle)
+	return had
+}
+
+func (s *state) missingDevices() []string {
+	return inOrder(slices.AppendSeq(s.handles(func(d *device) bool { return d.unloaded }), maps.Keys(s.missing)))
+}
+
+func (s *state) staleDevices() []string {
+	return inOrder(slices.AppendSeq(slices.Collect(maps.Keys(s.stale)), maps.Keys(s.plain)))
+}
+
+func inOrder(handles []string) []string {
+	slices.Sort(handles)
+	return slices.Compact(handles)
+}
+
 // interrupted says that the records to come don't join up with those before.
 func (s *state) interrupted(partitions int) {
 	s.partitions = partitions
@@ -122,9 +151,7 @@ func (s *state) interrupted(partitions int) {
 	for _, p := range s.subscriptions {
 		clear(p.synced)
 	}
-	for _, d := range s.devices {
-		d.partial = nil
-	}
+	clear(s.partial)
 	s.resyncs.want(everything)
 }
 
@@ -140,7 +167,9 @@ func (s *state) due(now time.Time) (requests []subscription.Request, handles []s
 	terms := subscription.Terms{{Targets: handles}}
 	if handles[0] == everything {
 		terms, s.sweeping = nil, true
-		s.markUnconfirmed()
+		for _, d := range s.devices {
+			d.unconfirmed = true
+		}
 		clear(s.missing)
 	}
 	// Only cmrelay knows which subscription takes a device.
@@ -160,14 +189,24 @@ func (s *state) answered() bool {
 	return !s.resyncs.wanted(everything)
 }
 
+// start forgets, once the first requests are answered, where the client was plain before them. Its subscriptions are synced now.
+func (s *state) start() {
+	if !s.started && s.answered() {
+		s.started = true
+		clear(s.plain)
+	}
+}
+
 // sweep ends a resync of all devices once it is answered. A device that it didn't bring has left during the gap.
 func (s *state) sweep() (changes []Change) {
 	if !s.sweeping || !s.answered() {
 		return nil
 	}
 	s.sweeping = false
-	maps.DeleteFunc(s.stale, func(handle string, _ bool) bool { return !s.resyncs.wanted(handle) && s.device(handle).unconfirmed })
-	for _, handle := range s.handles(func(d *device) bool { return d.unconfirmed }) {
+	maps.DeleteFunc(s.stale, func(handle string, _ bool) bool {
+		return !s.resyncs.wanted(handle) && (s.devices[handle] == nil || s.devices[handle].unconfirmed)
+	})
+	for _, handle := range inOrder(s.handles(func(d *device) bool { return d.unconfirmed })) {
 		s.remove(handle)
 		changes = append(changes, Change{Handle: handle, Removed: true})
 	}

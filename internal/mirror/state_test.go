@@ -4,16 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
+	"reflect"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/yang/modules"
-	"github.com/cmrelay/cmrelay/internal/yang/schema"
-	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
 const id = "A:all"
@@ -25,27 +23,35 @@ type fixture struct {
 	now time.Time
 }
 
-func newFixture(t *testing.T, model schema.Model) *fixture {
-	s := newState([]string{id}, func(string) schema.Model { return model }, slog.New(slog.DiscardHandler))
+func newFixture(t *testing.T) *fixture {
+	s := newState([]string{id}, slog.New(slog.DiscardHandler))
 	s.partitions = 2
 	return &fixture{s, t, time.Unix(1000, 0)}
 }
 
-func (f *fixture) snapshot(handle, part string, n, parts int) *Change {
-	change, _ := f.record(stream.SnapshotRecord(handle, []byte(part), n, parts))
+// give passes on a record with some edits, and with headers as names and values in turn.
+func (f *fixture) give(handle, edits string, headers ...string) *Change {
+	change, _ := f.record(&kafka.Record{Key: []byte(handle), Headers: stream.Headers("test", stream.EventType, headers...), Value: body(edits)})
 	return change
 }
 
-// copy applies the event at an offset of the source. Its key is not the cm-handle, as with an alternate id.
-func (f *fixture) copy(handle string, offset int64, edits string) *Change {
-	record := stream.WithOrigin(&kafka.Record{Key: []byte("/ME=1"), Offset: offset, Timestamp: time.UnixMilli(offset)}, []byte(handle))
-	record.Value = stream.EventBody("p", []byte("["+edits+"]"))
-	change, _ := f.record(record)
-	return change
+func (f *fixture) snapshot(handle, tree string, headers ...string) *Change {
+	return f.give(handle, edit("replace", `[]`, tree), append(headers, stream.SnapshotHeader, "1/1")...)
 }
 
-func edit(operation, target, value string) string {
-	return fmt.Sprintf(`{"operation":%q,"target":%q,"value":%s}`, operation, target, value)
+func (f *fixture) part(numbers, edits string) *Change {
+	return f.give("d", edits, stream.SnapshotHeader, numbers)
+}
+
+func (f *fixture) change(handle, edits string) *Change {
+	return f.give(handle, edits, stream.OriginHeader, "0/5/5/"+handle)
+}
+
+func (f *fixture) lists(missing, stale string) {
+	f.t.Helper()
+	if got, want := fmt.Sprint(f.missingDevices(), f.staleDevices()), missing+" "+stale; got != want {
+		f.t.Fatalf("missing and stale are %s, want %s", got, want)
+	}
 }
 
 // tell gives a notice on some partitions, and counts how often the mirror passes it on.
@@ -76,7 +82,7 @@ func (f *fixture) accepted(kind subscription.Kind, requestID string, own bool) {
 func (f *fixture) holds(handle, want string) {
 	f.t.Helper()
 	got, err := f.read(handle, "/")
-	if errors.Is(err, tree.ErrNotFound) {
+	if errors.Is(err, ErrNotFound) {
 		got, err = []byte("nothing"), nil
 	}
 	if err != nil || string(got) != want {
@@ -106,87 +112,109 @@ func (f *fixture) isAnswered(want bool) {
 }
 
 func TestASnapshotBecomesVisibleWhole(t *testing.T) {
-	f := newFixture(t, schema.Model{})
-	f.snapshot("d", `{"late":1}`, 2, 2) // The mirror began after this snapshot's first record.
-	f.copy("d", 1, edit("merge", "/", `{"early":1}`))
+	f := newFixture(t)
+	f.part("2/2", edit("create", `["late"]`, `{"late":1}`)) // The mirror began after this snapshot's first record.
+	f.change("d", edit("create", `["early"]`, `{"early":1}`))
 	f.holds("d", "nothing")
-	f.snapshot("d", `{"old":1}`, 1, 1)
-
-	// A crash makes the snapshot start again, and a record repeat.
-	for _, change := range []*Change{
-		f.snapshot("d", `{"gone":1}`, 1, 3), f.snapshot("d", `{"a":1}`, 1, 3), f.snapshot("d", `{"b":2}`, 2, 3), f.snapshot("d", `{"b":2}`, 2, 3),
-	} {
+	f.snapshot("d", `{"old":1}`)
+	for _, change := range []*Change{f.part("1/3", edit("replace", `[]`, `{"a":[1]}`)), f.part("2/3", edit("merge", `["a"]`, `{"a":[2]}`))} {
 		if f.holds("d", `{"old":1}`); change != nil {
 			t.Fatal("a part of a snapshot counted as a change")
 		}
 	}
-	if change := f.snapshot("d", `{"c":3}`, 3, 3); change == nil || change.Event != nil {
+	if change := f.part("3/3", edit("create", `["c"]`, `{"c":3}`)); change == nil || change.Edits != nil {
 		t.Fatalf("the last part gave %+v", change)
 	}
-	f.holds("d", `{"a":1,"b":2,"c":3}`)
+	f.holds("d", `{"a":[1,2],"c":3}`)
 	f.asks("nothing")
-	f.snapshot("d", `{}`, 1, 1)
+	f.snapshot("d", `{}`)
 	f.holds("d", `{}`)
 }
 
-func TestABrokenSnapshotIsAskedForAgain(t *testing.T) {
-	for name, breakOff := range map[string]func(*fixture){
-		"a record is missing":    func(f *fixture) { f.snapshot("d", `{"c":3}`, 3, 3) },
-		"a record is unreadable": func(f *fixture) { f.snapshot("d", `{"b":`, 2, 3) },
-		"a change comes between": func(f *fixture) { f.copy("d", 1, edit("merge", "/", `{"old":1}`)) },
+func TestADeviceIsAskedForAgainAfterARecordThatCannotBeApplied(t *testing.T) {
+	for name, fault := range map[string]func(*fixture){
+		"a part is missing":       func(*fixture) {},
+		"a part is unreadable":    func(f *fixture) { f.part("2/3", `{"b":`) },
+		"a part doesn't fit":      func(f *fixture) { f.part("2/3", edit("create", `["a"]`, `{"a":2}`)) },
+		"a snapshot has no paths": func(f *fixture) { f.part("1/1", `{"operation":"replace","target":"/","value":{}}`) },
+		"a change is unreadable":  func(f *fixture) { f.change("d", `{"b":`) },
+		"a change doesn't fit":    func(f *fixture) { f.change("d", edit("delete", `["b"]`, `null`)) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, schema.Model{})
-			f.snapshot("d", `{"old":1}`, 1, 1)
-			f.snapshot("d", `{"a":1}`, 1, 3)
-			breakOff(f)
-			f.snapshot("d", `{"c":3}`, 3, 3)
+			f := newFixture(t)
+			f.snapshot("d", `{"old":1}`)
+			inParts := strings.HasPrefix(name, "a part")
+			if inParts {
+				f.part("1/3", edit("replace", `[]`, `{"a":1}`))
+			}
+			if fault(f); inParts {
+				f.part("3/3", edit("create", `["c"]`, `{"c":3}`))
+			}
 			f.holds("d", `{"old":1}`)
+			f.lists("[]", "[d]")
 			f.asks("[d]")
 		})
 	}
 }
 
-func TestARepeatIsDroppedHoweverLate(t *testing.T) {
-	f := newFixture(t, schema.Model{})
-	f.snapshot("d", `{}`, 1, 1)
-	f.copy("d", 5, edit("merge", "/", `{"n":5}`))
-	f.copy("d", 6, edit("merge", "/", `{"n":6}`))
-	f.tell(stream.Notice{Notice: stream.DeviceRemoved, Handle: "d"}, 0)
-	f.holds("d", "nothing")
-	f.snapshot("d", `{"n":7}`, 1, 1)
-	if f.copy("d", 5, edit("merge", "/", `{"n":5}`)) != nil {
-		t.Fatal("a repeat counted as a change")
+func TestADevicesOwnEditsAreSkippedWhereverTheyLie(t *testing.T) {
+	f := newFixture(t)
+	plain := func() {
+		t.Helper()
+		if change := f.change("d", `{"operation":"delete","target":"/"},{"operation":"delete","target":"/a","path":"/a"}`); change != nil {
+			t.Fatalf("a copy gave %+v", change)
+		}
 	}
-	f.holds("d", `{"n":7}`)
-	f.copy("d", 8, edit("merge", "/", `{"n":8}`))
-	f.holds("d", `{"n":8}`)
+	plain()
+	f.part("1/2", edit("replace", `[]`, `{"a":1}`))
+	plain()
+	f.part("2/2", edit("create", `["b"]`, `{"b":2}`))
+	plain()
+	f.change("d", edit("replace", `["a"]`, `{"a":3}`)) // It has the origin of the copies.
+	f.give("d", edit("replace", `["b"]`, `{"b":4}`), stream.RepairHeader, "load")
+	f.holds("d", `{"a":3,"b":4}`)
+	f.asks("nothing")
 }
 
-func TestEditsAreReadAsTheCacheReadsThem(t *testing.T) {
-	outline, err := modules.Parse(`module m { namespace m; prefix m; list rule { key seq; ordered-by user; leaf seq { type uint8; } leaf do { type string; } } }`)
-	if err != nil {
-		t.Fatal(err)
-	}
-	compiled, err := schema.New(outline)
-	if err != nil {
-		t.Fatal(err)
-	}
-	f := newFixture(t, schema.Model{Schema: compiled})
-	f.snapshot("d", `{"m:rule":[{"seq":1},{"seq":2},{"seq":3}]}`, 1, 1)
-	f.copy("d", 1, `{"operation":"move","target":"/rule=03","where":"before","point":"/rule=1"},`+
-		edit("explode", "/rule=1", "{}")+","+edit("merge", "/rule=1", `"{\"do\":\"drop\"}"`)+","+edit("delete", "/rule=2", "null"))
-	f.holds("d", `{"m:rule":[{"seq":3},{"seq":1,"do":"drop"}]}`)
-	f.asks("[d]") // for the edit that failed
+func TestAnUnloadedDeviceIsMissingUntilItIsLoaded(t *testing.T) {
+	f := newFixture(t)
+	f.snapshot("d", `{"east":1}`)
+	f.snapshot("d", `{}`, stream.StaleHeader, "unloaded")
+	f.change("d", edit("create", `["a"]`, `{"a":1}`))
+	f.holds("d", `{"a":1}`)
+	f.lists("[d]", "[]")
+	f.snapshot("d", `{"a":1,"b":2}`)
+	// A notice on another partition may be read after the snapshot that has outdated it.
+	f.tell(stream.Notice{Notice: stream.Synced, RequestID: "earlier", Missing: []string{"d"}}, 0, 1)
+	f.lists("[]", "[]")
+}
 
-	f.copy("d", 2, edit("delete", "/", "null"))
-	if left := f.devices["d"].whole.sorted.Len(); left != 0 {
-		t.Fatalf("an empty tree keeps %d rows", left)
-	}
+func TestADeviceThatIsNoLongerSyncedStaysStaleAndIsNotAskedFor(t *testing.T) {
+	f := newFixture(t)
+	turnPlain := func() { f.tell(stream.Notice{Notice: stream.Gap, Handle: "d", Reason: stream.NotSynced}, 0) }
+	// The mirror's first requests make the client synced, whatever it was before.
+	turnPlain()
+	f.snapshot("d", `{"a":1}`)
+	f.start()
+	f.lists("[]", "[]")
+
+	turnPlain()
+	f.asks("nothing")
+	f.lists("[]", "[d]")
+	f.snapshot("d", `{"a":2}`) // Somebody has asked for a resync.
+	f.start()
+	f.lists("[]", "[d]")
+	f.change("d", edit("replace", `["a"]`, `{"a":3}`))
+	f.lists("[]", "[]")
+
+	turnPlain()
+	f.tell(stream.Notice{Notice: stream.DeviceRemoved, Handle: "d"}, 0)
+	f.lists("[]", "[]")
+	f.holds("d", "nothing")
 }
 
 func TestSyncedCountsOnAllPartitionsForTheOwnRequestOrALaterOne(t *testing.T) {
-	f := newFixture(t, schema.Model{})
+	f := newFixture(t)
 	f.accepted(subscription.Resync, "earlier", false)
 	f.accepted(subscription.Resync, "own", true)
 	f.accepted(subscription.Resync, "earlier", false) // a reply that a crash repeats
@@ -201,7 +229,7 @@ func TestSyncedCountsOnAllPartitionsForTheOwnRequestOrALaterOne(t *testing.T) {
 }
 
 func TestOfTwoCreatesOnlyTheFirstIsAnswered(t *testing.T) {
-	f := newFixture(t, schema.Model{})
+	f := newFixture(t)
 	refused := subscription.Reply{ID: id, EventID: "modify", Refusal: &subscription.Refusal{Reason: subscription.UnknownID}}
 	f.subscriptions[id].replied(refused, &subscription.Request{Kind: subscription.Modify})
 	f.accepted(subscription.Create, "theirs", false)
@@ -212,9 +240,9 @@ func TestOfTwoCreatesOnlyTheFirstIsAnswered(t *testing.T) {
 }
 
 func TestAGapOfAllDevicesRemovesThoseThatTheResyncLacks(t *testing.T) {
-	f := newFixture(t, schema.Model{})
+	f := newFixture(t)
 	for _, handle := range []string{"kept", "left", "unloaded"} {
-		f.snapshot(handle, `{"n":1}`, 1, 1)
+		f.snapshot(handle, `{"n":1}`)
 	}
 	if told := f.tell(stream.Notice{Notice: stream.Gap, Reason: stream.Expired}, 0, 1); told != 1 {
 		t.Fatalf("told of one gap %d times", told)
@@ -222,24 +250,24 @@ func TestAGapOfAllDevicesRemovesThoseThatTheResyncLacks(t *testing.T) {
 	f.isAnswered(false)
 	f.asks("all")
 	f.accepted(subscription.Resync, "own", true)
-	f.snapshot("kept", `{"n":2}`, 1, 1)
+	f.snapshot("kept", `{"n":2}`)
 	if early := f.sweep(); early != nil {
 		t.Fatalf("removed %v before the resync was answered", early)
 	}
 	f.tell(stream.Notice{Notice: stream.Synced, RequestID: "own", Missing: []string{"unloaded"}}, 0, 1)
-	if got, want := f.sweep(), []Change{{Handle: "left", Removed: true}, {Handle: "unloaded", Removed: true}}; !slices.Equal(got, want) {
+	if got, want := f.sweep(), []Change{{Handle: "left", Removed: true}, {Handle: "unloaded", Removed: true}}; !reflect.DeepEqual(got, want) {
 		t.Fatalf("swept %v, want %v", got, want)
 	}
 	if f.holds("kept", `{"n":2}`); !f.missing["unloaded"] || len(f.missing) != 1 {
 		t.Fatalf("missing: %v", f.missing)
 	}
-	if f.snapshot("unloaded", `{}`, 1, 1); len(f.missing) != 0 {
+	if f.snapshot("unloaded", `{}`); len(f.missing) != 0 {
 		t.Fatalf("missing after its snapshot: %v", f.missing)
 	}
 }
 
 func TestALastingFaultIsAskedAboutLessAndLessOften(t *testing.T) {
-	f := newFixture(t, schema.Model{})
+	f := newFixture(t)
 	gap := func(handle string) {
 		f.tell(stream.Notice{Notice: stream.Gap, Handle: handle, Reason: stream.TooLarge}, 0)
 	}
@@ -257,7 +285,7 @@ func TestALastingFaultIsAskedAboutLessAndLessOften(t *testing.T) {
 	gap("other")
 	f.asks("[other]")
 
-	f.snapshot("bad", `{}`, 1, 1)
+	f.snapshot("bad", `{}`)
 	f.now = f.now.Add(time.Hour)
 	if f.asks("nothing"); f.stale["bad"] || !f.stale["other"] {
 		t.Fatalf("stale: %v", f.stale)
@@ -265,8 +293,8 @@ func TestALastingFaultIsAskedAboutLessAndLessOften(t *testing.T) {
 }
 
 func TestAFailedResyncOfVeryManyDevicesRemovesNone(t *testing.T) {
-	f := newFixture(t, schema.Model{})
-	f.snapshot("kept", `{"n":1}`, 1, 1)
+	f := newFixture(t)
+	f.snapshot("kept", `{"n":1}`)
 	for i := range maxResyncTargets + 1 {
 		f.gap(fmt.Sprint("d", i))
 	}
