@@ -62,7 +62,7 @@ dist: libraries ## Pack static binaries with the manual into dist/, with checksu
 	set -e; for platform in $(PLATFORMS); do \
 		name=cmrelay-$(VERSION)-$$platform; \
 		CGO_ENABLED=0 GOOS=$${platform%-*} GOARCH=$${platform#*-} $(BUILD) -trimpath -o dist/$$name/cmrelay ./cmd/cmrelay; \
-		cp -R README.md LICENSE docs deploy dist/$$name/; \
+		cp -R README.md CHANGELOG.md LICENSE docs deploy dist/$$name/; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \
 	done

@@ -89,7 +89,7 @@ func TestTheCacheFollowsONAPsPlugin(t *testing.T) {
 		wantCached(t, cache, cachedPath(handle, "/bookstore/categories=03"), http.StatusNotFound, notFound)
 		wantCached(t, cache, cachedPath("CH-2", "/"), http.StatusNotFound, notFound)
 		wantCached(t, cache, cachedPath(handle, "/a[b"), http.StatusBadRequest, `{"status":"400 BAD_REQUEST"`)
-		wantCached(t, front, cachedPath(handle, "/"), http.StatusServiceUnavailable, `{"status":"503 SERVICE_UNAVAILABLE"`)
+		wantCached(t, front, cachedPath(handle, "/bookstore/owner"), http.StatusOK, `{"stores:owner":"Ann"}`)
 
 		wantIDs(t, "A", d.Read(d.Topic("A")), 0, 1, 2, 3, 4, 5)
 		if letter := only(t, d.Read(d.DeadLetters())); harness.ID(letter) != 3 || harness.Header(letter, "cmrelay-cause") != "uncached" ||

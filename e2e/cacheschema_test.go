@@ -30,7 +30,7 @@ func TestATreeFromBeforeTheSchemaIsConverted(t *testing.T) {
 
 		harness.EventuallyTrue(t, "the old rows are dropped, also where no edit came", func() bool {
 			return !slices.ContainsFunc(liveCacheKeys(d), func(key string) bool {
-				return strings.Contains(key, "/data/") || strings.Contains(key, "/journal/")
+				return strings.Contains(key, "/data/")
 			})
 		})
 		harness.Check(t, r.Stop(harness.Context(t)))

@@ -48,8 +48,7 @@ func describe(record *kgo.Record) (handle, text string) {
 		return string(record.Key), "snapshot " + part + " " + strings.TrimSuffix(value, "}]}}}}}")
 	}
 	if harness.Header(record, "cmrelay-repair") != "" {
-		_, edits, _ := strings.Cut(string(record.Value), `"edit":`)
-		return string(record.Key), "repair " + strings.TrimSuffix(edits, "}}}}}")
+		return string(record.Key), "repair " + string(editsOf(record))
 	}
 	if harness.Header(record, "ce_type") != "org.cmrelay.notice" {
 		return string(record.Key), fmt.Sprint("event ", harness.ID(record))
@@ -146,7 +145,7 @@ func TestASnapshotComesBeforeTheChanges(t *testing.T) {
 	})
 }
 
-func TestEventsThatWouldSpoilASnapshotAreSkipped(t *testing.T) {
+func TestNoOldEventFollowsASnapshot(t *testing.T) {
 	d := deploy(t, "A")
 	d.Start()
 	mustRun(t, d, "schema", "add", labModules)
