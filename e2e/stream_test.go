@@ -225,6 +225,7 @@ func TestABrokenSyncedClientGetsSnapshotsOfWhatChangedAndHoldsUpNobody(t *testin
 		mend := breakTopic(t, d, "forbidden", d.Topic("A"))
 		d.Publish(setLeaf("CH-1", "p", 1), setLeaf("CH-2", "q", 2))
 		d.AwaitMetric(1, suspendedGauge)
+		awaitCommand(t, d, 0, "client list", "topic-forbidden")
 		subscribeSynced(t, d, "B-1", []string{"CH-1"}, "/p")
 		b.next("CH-1", `snapshot 1/1 {"p":1}`, "synced B-1")
 		d.Publish(setLeaf("CH-1", "p", 3))

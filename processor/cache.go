@@ -30,7 +30,7 @@ func NewCache(env Env, how Forwarding, owner *device.Owner) (Processor, error) {
 	), delivery.GroupConfig{
 		Workers: 1, MaxPollRecords: 2000, WholeRuns: true, BatchInterval: cmp.Or(how.BatchInterval, cacheInterval),
 		Transactional: true, TransactionIDPrefix: how.TransactionIDPrefix, State: c, ClientID: kafka.OwnerClientID,
-		Compression: how.Compression, Own: []string{env.Names.CacheTable(), env.Names.DeadLetters(), env.Names.Losses()},
+		Compression: how.Compression, HeldTopic: env.Names.Held(), Own: []string{env.Names.CacheTable(), env.Names.DeadLetters(), env.Names.Losses()},
 		Expired:     func(gap delivery.Gap, _ func(func())) *kafka.Record { return expiryNote(env.Names, gap) },
 		BeforeBatch: func(ctx context.Context) error { return followed.CatchUp(ctx, env.Cluster) },
 	})

@@ -83,10 +83,10 @@ func NewForwarder(env Env, how Forwarding) (Processor, error) {
 		return env.Lifecycle.CatchUp(ctx, followed, env.Cluster)
 	}
 	cfg.Holding = &delivery.Holding{
-		Topic: env.Names.Held(), Topics: f.wantedTopics, Expired: env.Metrics.Expired,
+		Topics: f.wantedTopics, Expired: env.Metrics.Expired,
 		Complete: env.Names.CacheInput(), Note: f.heldLoss, Replays: f.replays, Notices: f.refusalNotices,
 	}
-	cfg.Own = []string{env.Names.DeadLetters(), env.Names.Losses()}
+	cfg.HeldTopic, cfg.Own = env.Names.Held(), []string{env.Names.DeadLetters(), env.Names.Losses()}
 	cfg.Committed = func(s delivery.Summary) { env.Metrics.Committed(s.Batches, s.Oldest) }
 	group, input := env.Names.Forwarder(how.Split)
 	edges := []goka.Edge{goka.Input(goka.Stream(input), new(codec.Bytes), onRecords(f.forward))}

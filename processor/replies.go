@@ -25,9 +25,9 @@ func NewReplies(env Env) (Processor, error) {
 	cfg.WholeRuns, cfg.Compression, cfg.Rejected = true, "", r.letters.rejectedReply
 	followed := env.Subscriptions.Tables(env.Names).Only(env.Names.ClientsTable())
 	cfg.BeforeBatch = func(ctx context.Context) error { return followed.CatchUp(ctx, env.Cluster) }
-	cfg.Own = []string{env.Names.DeadLetters()}
+	cfg.HeldTopic, cfg.Own = env.Names.Held(), []string{env.Names.DeadLetters()}
 	cfg.Holding = &delivery.Holding{
-		Topic: env.Names.Held(), Expired: func(string, int64) {},
+		Expired: func(string, int64) {},
 		Topics: func() (topics []string) {
 			for _, client := range env.Subscriptions.RegisteredClients() {
 				topics = append(topics, env.Names.ClientResponseTopic(client))

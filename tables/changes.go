@@ -98,8 +98,9 @@ func (s *Streams) reachOf(client string) *Reach {
 	return s.changes.Clients[client]
 }
 
+// deviceChanged passes over what can't matter, so that a deployment which only forwards pays nothing.
 func (s *Streams) deviceChanged(id string) {
-	if s.changes != nil {
+	if s.changes != nil && (len(s.clients) > 0 || s.all.synced[id] != 0) {
 		s.changes.Devices.addTarget(id)
 	}
 }

@@ -24,8 +24,8 @@ type joined struct {
 	depends dependence
 	// grantChanges is as of when it was compiled.
 	grantChanges uint64
-	// synced lists the clients that have syncOnStart here, sorted.
-	synced []string
+	// synced lists the clients that have syncOnStart here, sorted. streamed has all that get notices or snapshots.
+	synced, streamed []string
 	// recipients is set when a device's owner first needs it.
 	recipients atomic.Pointer[sharedRecipients]
 }
@@ -188,6 +188,9 @@ func (s *Subscriptions) compile(uses []use, steps fdn.FDN, targets fdn.Targets) 
 		}
 		if u.options.SyncOnStart {
 			result.synced = append(result.synced, u.Client)
+		}
+		if u.streamed() && !slices.Contains(result.streamed, u.Client) {
+			result.streamed = append(result.streamed, u.Client)
 		}
 		if u.startsAtDevice(steps) {
 			entries = append(entries, match.Entry{Client: u.Client, Subscription: u.ID, Scope: u.scopes[u.scope], Role: s.roleOf(u)})

@@ -20,7 +20,7 @@ type Device struct {
 	AlternateID string
 	Model       schema.Model
 	Epochs
-	// Recipients has the clients that subscribe to it, sorted by name. Many devices share it.
+	// Recipients has the clients that get notices or snapshots of it, sorted by name. Many devices share it.
 	Recipients []*Recipient
 	// Requests has, by subscription, the number of the latest request for the device's snapshot that isn't served.
 	Requests map[string]int64
@@ -65,10 +65,11 @@ func (s *Streams) Device(handle string) (described Device) {
 		if described.Model = (schema.Model{Schema: s.all.schemaOf(d), ListKeys: s.all.keys}); d != nil {
 			described.AlternateID = d.AlternateID
 		}
-		if s.all.devices.deleted[handle] != nil {
-			everywhere = &s.all.nobody
+		if s.all.devices.deleted[handle] == nil {
+			described.Recipients = s.recipients(handle, d, named, everywhere)
+		} else { // Other cm-handles may share its routes.
+			described.Recipients = s.gather(handle, nil, named.streamed)
 		}
-		described.Recipients = s.recipients(handle, d, named, everywhere)
 		if Cacheable(handle) {
 			described.Epochs = s.all.epochs(handle, d, len(named.synced)+len(everywhere.synced) > 0)
 		}
@@ -116,9 +117,33 @@ type sharedRecipients struct {
 }
 
 func (s *Streams) recipients(handle string, d *device, named, everywhere *joined) []*Recipient {
+	if len(named.streamed)+len(everywhere.streamed) == 0 {
+		return nil
+	}
 	if known := named.recipients.Load(); known != nil && known.everywhere == everywhere {
 		return known.list
 	}
+	list := s.gather(handle, d, slices.Concat(named.streamed, everywhere.streamed))
+	if !named.depends.onKeys { // Otherwise the filters have keys of this device's alternate id.
+		named.recipients.Store(&sharedRecipients{everywhere, list})
+	}
+	return list
+}
+
+// Recipient is what any client subscribes to on a cm-handle, which may be nothing.
+func (s *Streams) Recipient(handle, client string) *Recipient {
+	s.all.mu.RLock()
+	defer s.all.mu.RUnlock()
+	if d := s.all.devices.find(handle); d == nil || d.handle == handle {
+		for _, r := range s.gather(handle, d, []string{client}) {
+			return r
+		}
+	}
+	return &Recipient{Client: client}
+}
+
+// gather works out what some clients subscribe to on a cm-handle. "*" takes no device that was deleted.
+func (s *Streams) gather(handle string, d *device, clients []string) []*Recipient {
 	var steps fdn.FDN
 	if d != nil {
 		steps = fdn.Parse(d.AlternateID)
@@ -131,7 +156,7 @@ func (s *Streams) recipients(handle string, d *device, named, everywhere *joined
 	for _, u := range s.all.uses(handle, d) {
 		all = append(all, taking{u, steps})
 	}
-	if everywhere != &s.all.nobody {
+	if s.all.devices.deleted[handle] == nil {
 		for _, u := range s.all.uses(subscription.AnyTarget, nil) {
 			all = append(all, taking{u, nil})
 		}
@@ -139,7 +164,7 @@ func (s *Streams) recipients(handle string, d *device, named, everywhere *joined
 	slices.SortFunc(all, func(a, b taking) int { return cmp.Or(cmp.Compare(a.Client, b.Client), cmp.Compare(a.ID, b.ID)) })
 	var list []*Recipient
 	for _, u := range all {
-		if u.Client == "" {
+		if !slices.Contains(clients, u.Client) {
 			continue
 		}
 		if len(list) == 0 || list[len(list)-1].Client != u.Client {
@@ -153,9 +178,6 @@ func (s *Streams) recipients(handle string, d *device, named, everywhere *joined
 			r.Grant = slices.Concat(g.terms.filters[0], network)
 		}
 		r.digest()
-	}
-	if !named.depends.onKeys { // Otherwise the filters have keys of this device's alternate id.
-		named.recipients.Store(&sharedRecipients{everywhere, list})
 	}
 	return list
 }

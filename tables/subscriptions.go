@@ -141,6 +141,7 @@ func (s routesRows) Set(handle string, value []byte) error {
 	s.invalidate(handle)
 	if epoch := storedEpoch(value); epoch != 0 {
 		s.synced[handle] = epoch
+		s.streams.deviceChanged(handle)
 	} else {
 		delete(s.synced, handle)
 	}

@@ -124,7 +124,7 @@ func ReadSuspensions(ctx context.Context, cfg settings.Config) (suspensions []de
 			return err
 		}
 		group, _ := d.Names.Forwarder(found[d.Names.Split()].Partitions() > 0)
-		suspensions, err = delivery.ReadSuspensions(ctx, d.Cluster, group, d.Names.Held())
+		suspensions, err = delivery.ReadSuspensions(ctx, d.Cluster, d.Names.Held(), group, d.Names.CacheGroup())
 		return err
 	})
 	return suspensions, err

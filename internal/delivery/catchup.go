@@ -15,7 +15,7 @@ import (
 
 // resumable picks the cursors whose topics work again. A failed read of the input pauses them.
 func (w *worker) resumable(p *partition) cursors {
-	if len(p.cursors) == 0 || time.Now().Before(p.readAfter) {
+	if len(p.cursors) == 0 || w.group.cfg.Holding == nil || time.Now().Before(p.readAfter) {
 		return nil
 	}
 	var resumable cursors

@@ -13,8 +13,6 @@ import (
 // Holding lets a group suspend topics. Nothing is copied for a suspended topic: each input
 // partition keeps a cursor for it, and later reads its records again from there.
 type Holding struct {
-	// Topic stores the cursors.
-	Topic string
 	// Topics lists the topics that are wanted now. What is held for any other is dropped.
 	Topics func() []string
 	// Complete is a topic that must miss no copy, so that one refused copy suspends it.
@@ -103,7 +101,9 @@ func (w *worker) held(p *partition, topic string, offset int64) bool {
 // preparedFor reports whether the BeforeBatch hook ran after a partition came. If not, its cursors may be newer than our tables.
 func (w *worker) preparedFor(p *partition) bool { return p.loadedAt.Before(w.prepared) }
 
-func (w *worker) reviewDue() bool { return time.Since(w.reviewed) >= time.Second }
+func (w *worker) reviewDue() bool {
+	return w.group.cfg.Holding != nil && time.Since(w.reviewed) >= time.Second
+}
 
 // review drops cursors that nobody wants any more, and moves cursors past what has expired.
 func (w *worker) review() {

@@ -46,6 +46,8 @@ type GroupConfig struct {
 	Holding *Holding
 	// State, if set, is kept in the group's transactions. It excludes Holding.
 	State State
+	// HeldTopic stores the cursors of a group with either.
+	HeldTopic string
 	// Own lists the topics that a group with either writes to and never suspends, whose figures are kept for good.
 	Own []string
 	// ClientID, if set, tells the group's members from those of an earlier release.

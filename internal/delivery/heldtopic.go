@@ -90,7 +90,7 @@ func (w *worker) saveCursors(ctx context.Context, changed []*partition) error {
 			return err
 		}
 		key := fmt.Appendf(nil, "%s/%d", w.group.topic, p.number)
-		records, saving = append(records, &kafka.Record{Topic: w.group.cfg.Holding.Topic, Key: key, Value: value}), append(saving, p)
+		records, saving = append(records, &kafka.Record{Topic: w.group.cfg.HeldTopic, Key: key, Value: value}), append(saving, p)
 	}
 	if len(records) == 0 {
 		return nil
@@ -106,10 +106,12 @@ func (w *worker) saveCursors(ctx context.Context, changed []*partition) error {
 }
 
 func (w *worker) loadCursors(ctx context.Context, partition int32, metadata *string) (savedCursors, error) {
-	if w.group.cfg.Holding == nil || metadata == nil {
+	if w.group.cfg.HeldTopic == "" || metadata == nil {
 		return savedCursors{}, nil
+	} else if w.group.cfg.Holding == nil { // A state's cursors only inform, and the next batch sets them anew.
+		return savedCursors{pointer: *metadata}, nil
 	}
-	saved, err := readCursors(ctx, w.group.cluster, w.group.cfg.Holding.Topic, *metadata)
+	saved, err := readCursors(ctx, w.group.cluster, w.group.cfg.HeldTopic, *metadata)
 	if errors.Is(err, errCursorsGone) {
 		w.group.log.Error("the cursors of suspended clients are lost, and with them the events held", "partition", partition, "error", err)
 		return savedCursors{pointer: *metadata}, w.noteLoss(ctx, "", Gap{Topic: w.group.topic, Partition: partition})

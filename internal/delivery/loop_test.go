@@ -60,8 +60,9 @@ func inBothModes(t *testing.T, test func(*testing.T, *fixture)) {
 			f.failAt.Store(-1)
 			f.cfg = GroupConfig{
 				Workers: 1, MaxPollRecords: 10, SessionTimeout: time.Minute, Transactional: transactional, WholeRuns: true, InstanceID: "only",
-				Holding:  &Holding{Topic: "held", Topics: func() []string { return []string{"a", "b"} }, Expired: func(string, int64) {}},
-				Rejected: func(r Rejection) *kafka.Record { return &kafka.Record{Topic: "refused", Key: r.Source.Key} },
+				HeldTopic: "held",
+				Holding:   &Holding{Topics: func() []string { return []string{"a", "b"} }, Expired: func(string, int64) {}},
+				Rejected:  func(r Rejection) *kafka.Record { return &kafka.Record{Topic: "refused", Key: r.Source.Key} },
 			}
 			test(t, f)
 		})
@@ -170,7 +171,7 @@ func (f *fixture) await(topic string, from, to int, without ...int) {
 func (f *fixture) awaitHeld(want int64) {
 	f.t.Helper()
 	f.until(func() error {
-		all, err := ReadSuspensions(f.t.Context(), f.cluster, "group", "held")
+		all, err := ReadSuspensions(f.t.Context(), f.cluster, "held", "group")
 		if reached := want == 0 && len(all) == 0 || len(all) == 1 && all[0].Held == want; err == nil && !reached {
 			err = fmt.Errorf("the suspensions are %+v, want %d held events", all, want)
 		}

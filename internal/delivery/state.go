@@ -78,7 +78,23 @@ func (w *worker) finish() error {
 	for _, run := range runs {
 		err = cmp.Or(run.err, err)
 	}
+	w.noteSuspensions()
 	return err
+}
+
+// noteSuspensions has the first partition's commit tell commands of the broken topics, in cursors that hold nothing.
+func (w *worker) noteSuspensions() {
+	p := w.partitions[0]
+	if p == nil || !p.loaded() || len(w.faulty)+len(p.cursors) == 0 {
+		return
+	}
+	wanted := w.group.wanted()
+	p.cursors = cursors{}
+	for topic, f := range w.faulty {
+		if wanted[topic] {
+			p.cursors[topic] = &cursor{Reason: f.reason, Since: f.since.UTC().Truncate(time.Second)}
+		}
+	}
 }
 
 // Topic describes one of the state's topics as it was when the batch began, and reports whether it takes copies.

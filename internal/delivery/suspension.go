@@ -55,20 +55,22 @@ func Suspensions(groups ...*Group) []Suspension {
 	return all.sorted()
 }
 
-// ReadSuspensions lists what a group's last commits hold, on all replicas together.
-func ReadSuspensions(ctx context.Context, c *kafka.Cluster, group, heldTopic string) ([]Suspension, error) {
-	committed, err := c.CommittedOffsets(ctx, group)
-	if err != nil {
-		return nil, err
-	}
+// ReadSuspensions lists what some groups' last commits hold, on all replicas together.
+func ReadSuspensions(ctx context.Context, c *kafka.Cluster, heldTopic string, groups ...string) ([]Suspension, error) {
 	all := suspensions{}
-	for _, offset := range committed.Sorted() {
-		saved, err := readCursors(ctx, c, heldTopic, offset.Metadata)
+	for _, group := range groups {
+		committed, err := c.CommittedOffsets(ctx, group)
 		if err != nil {
 			return nil, err
 		}
-		for topic, h := range saved.cursors {
-			all.add(topic, *h)
+		for _, offset := range committed.Sorted() {
+			saved, err := readCursors(ctx, c, heldTopic, offset.Metadata)
+			if err != nil {
+				return nil, err
+			}
+			for topic, h := range saved.cursors {
+				all.add(topic, *h)
+			}
 		}
 	}
 	return all.sorted(), nil

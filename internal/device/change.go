@@ -81,15 +81,19 @@ func (p *partition) compareWithForwarder(d *device, left []string) {
 			s = d.sentTo(r.Client)
 			s.Synced, s.Part = false, 0
 			p.work(r.Client).waitAgain(d.tree.Handle, p.barriers.next())
-		case wasLeft: // Nobody gives it this event, so it is owed a gap.
-			s = d.sentTo(r.Client)
-			s.Synced, s.Part = true, 0
 		case s != nil && s.Unconfirmed > 0: // Its copy may have landed before a snapshot that lacks it.
 			d.sentTo(r.Client).Overtaken = true
 		default:
 			continue
 		}
 		p.queueFor(r.Client, d)
+	}
+	for _, client := range left {
+		if r := d.Recipient(client); r == nil || !r.Synced { // Nobody gives it this event, so it may be owed a gap.
+			s := d.sentTo(client)
+			s.Synced, s.Part = true, 0
+			p.queueFor(client, d)
+		}
 	}
 }
 

@@ -25,7 +25,7 @@ func (p *partition) reconcile(item queued) error {
 	}
 	for _, client := range slices.Collect(maps.Keys(d.sent)) {
 		if d.Recipient(client) == nil {
-			if err := v.reconcile(&tables.Recipient{Client: client}); err != nil {
+			if err := v.reconcile(p.streams.Recipient(item.handle, client)); err != nil {
 				return err
 			}
 		}

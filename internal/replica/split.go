@@ -69,7 +69,7 @@ func (r *Replica) ensureSplit(ctx context.Context, cluster *kafka.Cluster, exist
 		return cluster.Ensure(ctx, topic)
 	}
 	// The splitter takes over the group's commits, and with them the cursors of suspended clients.
-	held, err := delivery.ReadSuspensions(ctx, cluster, names.Group, names.Held())
+	held, err := delivery.ReadSuspensions(ctx, cluster, names.Held(), names.Group)
 	if err != nil {
 		return err
 	}
