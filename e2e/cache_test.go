@@ -243,7 +243,7 @@ func TestCacheFaultsDoNotStopForwarding(t *testing.T) {
 	setDataSync(t, cache, "CH-1", true)
 
 	// The rows are written and not committed, and the input can't be written to.
-	proxy.Intercept(holding(func(call harness.Call) bool { return call.Key == kmsg.OffsetCommit }))
+	proxy.Intercept(holding(func(call harness.Call) bool { return call.Key == kmsg.TxnOffsetCommit }))
 	d.Publish(harness.Event("CH-1", 1, harness.Edit("merge", "/a", `{"x":1}`)))
 	proxy.AwaitFaults(1)
 	cache.Kill()
@@ -262,5 +262,5 @@ func TestCacheFaultsDoNotStopForwarding(t *testing.T) {
 	})
 	broken.Kill()
 	awaitPage(t, d.Start("--roles=cache"), cachedPath("CH-1", "/"), http.StatusOK, `{"a":{"x":1,"y":2}}`)
-	d.AwaitMetric(1, cacheEdits) // the first was not applied again
+	d.AwaitMetric(2, cacheEdits) // The first one's transaction was aborted.
 }

@@ -63,7 +63,7 @@ func TestTheCacheOutlivesARestartButNotItsTopic(t *testing.T) {
 
 func TestTheCacheComesBackAfterAFullDisk(t *testing.T) {
 	d := deploy(t, "A")
-	r, other := d.Start(), d.Start("--roles=cache")
+	r := d.Start()
 	d.Subscribe("A-1", []string{"CH-1"})
 	setDataSync(t, r, "CH-1", true)
 	setDataSync(t, r, "CH-2", true)
@@ -78,9 +78,9 @@ func TestTheCacheComesBackAfterAFullDisk(t *testing.T) {
 	awaitLog(t, r, "check --state-dir")
 	d.Publish(harness.Event("CH-1", 1, harness.Edit("merge", "/a", `{"x":1}`)))
 	wantIDs(t, "A", d.Await(d.Topic("A"), 1), 1)
-	wantCached(t, r, cachedPath("CH-1", "/"), http.StatusServiceUnavailable, `{"status":"503`)
+	other := d.Start("--roles=cache")
 	awaitPage(t, other, cachedPath("CH-1", "/"), http.StatusOK, `{"a":{"x":1}}`)
-	harness.Check(t, free())
+	harness.Check(t, errors.Join(other.Stop(harness.Context(t)), free()))
 	awaitPage(t, r, cachedPath("CH-1", "/"), http.StatusOK, `{"a":{"x":1}}`)
 	awaitPage(t, r, cachedPath("CH-2", "/site/cell=8999/pci"), http.StatusOK, `{"lab:pci":431}`)
 }

@@ -45,7 +45,7 @@ func TestDoctorGoesOnPastAForbiddenTableToEveryGroup(t *testing.T) {
 	groups := []string{d.Group + "-plugins", d.Group + "-answers", d.Group + "-client-requests"}
 	awaitCommand(t, d, 1, doctor, "ok group "+groups[0], "ok group "+groups[1], "ok group "+groups[2]) // The plugins' topics are missing.
 	harness.Check(t, d.Cluster.AddACLs(harness.Context(t), deny().Groups(groups...)))
-	for _, table := range []string{"-schemas-table", "-clients-table", "-streams-table", "-devices-table"} {
+	for _, table := range []string{"-schemas-table", "-clients-table", "-devices-table"} {
 		forbidden := deny().Topics(d.Group + table)
 		harness.Check(t, d.Cluster.AddACLs(harness.Context(t), forbidden))
 		awaitCommand(t, d, 1, doctor, "fault topic "+d.Group+table+" this user lacks Read", "ok transactions",

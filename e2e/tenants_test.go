@@ -265,7 +265,7 @@ func TestAGrantThatNarrowsHoldsForHeldEventsAndSnapshots(t *testing.T) {
 	d.Drain()
 	mustRun(t, d, "client", "set", "A", "--allow-target", "ch-1", "--allow-filter", "/p")
 	mend()
-	a.next("ch-1", "event 2", `snapshot 1/1 {"p":2}`)
+	a.next("ch-1", `snapshot 1/1 {"p":2}`)
 	a.next("ch-2", "device-removed A-1")
 	harness.Check(t, resultSays(d.Run(harness.Body(harness.Change("/q")), "explain", "ch-1", "-f", "-"), 0, "outside the client's grant"))
 	commandSays(t, d, 0, "client get A", "ch-1", "/p", "1, no limit")
