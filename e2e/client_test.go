@@ -160,19 +160,19 @@ func TestAMirrorFollowsARegionThroughChangesAndGaps(t *testing.T) {
 func TestTheGoClientReadsEditsSnapshotsAndNotices(t *testing.T) {
 	d := deploy(t, "A", "B")
 	d.Start()
-	c, ctx := goClient(t, d), harness.Context(t)
+	c := goClient(t, d)
 	commandSays(t, d, 0, "cache enable CH-1")
 	tree := func(n string) string { return `{"l":[{"id":"1","n":` + n + `}]}` }
 	harness.Check(t, resultSays(d.Run(tree("1.50"), "cache", "load", "CH-1"), 0))
-	reader, err := c.Read(ctx, "A", time.Time{})
+	reader, err := c.Read(harness.Context(t), "A", time.Time{})
 	harness.Check(t, err)
 	defer reader.Close()
 	var synced []string
 	next := func(want client.Message) {
 		t.Helper()
 		want.CmHandle = "CH-1"
-		got, err := reader.Next(ctx)
-		for ; err == nil && got.Notice != nil; got, err = reader.Next(ctx) {
+		got, err := reader.Next(harness.Context(t))
+		for ; err == nil && got.Notice != nil; got, err = reader.Next(harness.Context(t)) {
 			synced = append(synced, got.Notice.RequestID)
 		}
 		if got.Partition, got.Offset, got.Time = 0, 0, (time.Time{}); err != nil || !reflect.DeepEqual(got, want) {
@@ -180,7 +180,7 @@ func TestTheGoClientReadsEditsSnapshotsAndNotices(t *testing.T) {
 		}
 	}
 	sub := client.Subscription{ID: "A-1", SyncOnStart: true, OldValues: true, Predicates: []client.Predicate{{Targets: []string{"CH-1"}}}}
-	created, err := c.Create(ctx, sub)
+	created, err := c.Create(harness.Context(t), sub)
 	harness.Check(t, err)
 	next(client.Message{Part: 1, Parts: 1, Edits: []client.Edit{{Operation: "replace", Target: "/", Path: []client.Step{}, Value: []byte(tree("1.50"))}}})
 	harness.EventuallyTrue(t, "the create is answered", func() bool { return len(d.Read(d.Topic("A"))) == 3 })
@@ -202,28 +202,28 @@ func TestTheGoClientReadsEditsSnapshotsAndNotices(t *testing.T) {
 	commandSays(t, d, 0, "tail A --exit", "CH-1 replace /l=1/n 2, was 1.50", "CH-1 replace /l=1/n 3, was 2 (repair: load)")
 
 	// A plain client gets the device's own edits, and may get them again.
-	_, err = c.Create(ctx, client.Subscription{ID: "B-1", Notices: true, Predicates: sub.Predicates})
+	_, err = c.Create(harness.Context(t), client.Subscription{ID: "B-1", Notices: true, Predicates: sub.Predicates})
 	harness.Check(t, err)
-	reader, err = c.Read(ctx, "B", time.Time{})
+	reader, err = c.Read(harness.Context(t), "B", time.Time{})
 	harness.Check(t, err)
 	defer reader.Close()
 	d.Publish(harness.Event("CH-1", 2, `{"operation":"move","target":"/l=1","where":"after","point":"/l=2"}`))
 	moved := client.Message{Edits: []client.Edit{{Operation: "move", Target: "/l=1", Where: "after", Point: "/l=2"}}}
 	next(moved)
-	_, err = c.Replay(ctx, "B-1", before)
+	_, err = c.Replay(harness.Context(t), "B-1", before)
 	harness.Check(t, err)
 	next(client.Message{Repeat: true, Edits: []client.Edit{{Operation: "merge", Target: "/l[id='1']", Value: []byte(`{"n":2}`)}}})
 
 	m := runMirror(t, c, sub)
 	m.syncedTo("CH-1 " + tree("3"))
 	sub.SyncOnStart, sub.OldValues = false, false
-	_, err = c.Modify(ctx, sub)
+	_, err = c.Modify(harness.Context(t), sub)
 	harness.Check(t, err)
-	if err := m.Synced(ctx); err == nil || !strings.Contains(err.Error(), "without SyncOnStart") {
+	if err := m.Synced(harness.Context(t)); err == nil || !strings.Contains(err.Error(), "without SyncOnStart") {
 		t.Errorf("a mirror without snapshots goes on: %v", err)
 	}
 	sub.Predicates[0].Filters = []string{"/p["}
-	if refused, is := errors.AsType[*client.RefusedError](runMirror(t, c, sub).Synced(ctx)); !is || refused.Reason != "invalid-filter" {
+	if refused, is := errors.AsType[*client.RefusedError](runMirror(t, c, sub).Synced(harness.Context(t))); !is || refused.Reason != "invalid-filter" {
 		t.Errorf("a bad filter gives %v", refused)
 	}
 }
