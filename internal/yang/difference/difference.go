@@ -40,8 +40,8 @@ func Between(before tree.Rows, after *tree.Draft, root string, model schema.Mode
 	return d
 }
 
-// Edits gives the JSON array of edits for one part, or nil if the part did not change. It gives ErrTooLarge as soon as
-// the array is sure to pass limit bytes.
+// Edits gives the JSON array of edits for one part, or nil if the part did not change. It gives ErrTooLarge, without
+// comparing the rest, once the edits have passed limit bytes.
 func (d *Difference) Edits(part *Part, oldValues bool, limit int) ([]byte, error) {
 	if d.changed == nil {
 		return nil, nil
