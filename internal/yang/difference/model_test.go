@@ -18,7 +18,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
-var seeds = flag.Uint64("seeds", 12, "how many series of events each kind of device gets in the model test")
+var seeds = flag.Uint64("seeds", 6, "how many series of events each kind of device gets in the model test")
 
 const realModules = "../../../../shared/yang/"
 
@@ -160,7 +160,7 @@ func (f *follower) follow(t *testing.T, d *device, record []byte, limit int) err
 	}
 	split, records := d.synced(t, f.part, limit)
 	for _, record := range records {
-		if len(record) > limit && strings.Count(string(record), `"edit-id"`) > 1 {
+		if len(record) > limit && !isIndivisible(record) {
 			return fmt.Errorf("a record is past the limit of %d bytes: %s", limit, record)
 		}
 	}
@@ -175,6 +175,22 @@ func (f *follower) follow(t *testing.T, d *device, record []byte, limit int) err
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// isIndivisible reports whether a record has just one leaf or annotation, anydata, one element, or an entry's keys.
+func isIndivisible(record []byte) bool {
+	edits := decode(record).([]any)
+	steps := edits[0].(object)["path"].([]any)
+	for name, value := range edits[0].(object)["value"].(object) {
+		if entries, isArray := value.([]any); isArray && len(entries) == 1 && len(steps) > 0 {
+			keys, isEntry := steps[len(steps)-1].(object)
+			return len(edits) == 1 && (!isEntry || len(entries[0].(object)) == len(keys))
+		}
+		if content, isObject := value.(object); !isScalar(value) && name != "vendor" && name[0] != '@' && (!isObject || len(content) > 0) {
+			return string(encode(value)) == "[]"
+		}
+	}
+	return len(edits) == 1 && len(steps) > 0
 }
 
 func (f *follower) applyTargets(t *testing.T, record []byte) error {

@@ -29,6 +29,9 @@ type records struct {
 // open starts some nested values, in the next record if need be. If they don't fit there either, it writes them only
 // if it must. It reports whether it did.
 func (r *records) open(must bool, levels ...level) bool {
+	if !must && len(levels[len(levels)-1].text) > r.limit {
+		return false
+	}
 	for {
 		old := *r
 		for _, l := range levels {

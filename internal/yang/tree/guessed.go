@@ -41,6 +41,10 @@ func (w writer) writeMember(parent *nodeRef, target path.Step) {
 	if wrapped {
 		w.annotateTarget(parent, c)
 	}
+	// The leaf of /cell=1/pci is no key, even if its value happens to be 1.
+	if parent.likelyKey() == c.Name && !isLikelyKey(c.Name) {
+		w.recordKeyScheme(parent.list, w.positionalName(parent.list))
+	}
 	w.save(parent)
 }
 

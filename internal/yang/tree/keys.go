@@ -33,14 +33,25 @@ func (t *tree) positionalName(list *nodeRef) string {
 
 // leavesAsRead adds a leaf for the key of an entry that was made for a positional key, and has none for it.
 func (t *tree) leavesAsRead(at, list *nodeRef) leaves {
-	if at.Key == nil || at.Leaves.keys([]path.Key{{Value: *at.Key}}) != nil {
+	if at.Key == nil {
 		return at.Leaves
 	}
 	name := t.positionalName(list)
-	if at.Leaves.index("", name) >= 0 {
+	isSure := slices.Contains(list.KeySchemes, name) && !slices.Contains(list.KeySchemes, name+weakGuess)
+	if at.Leaves.index("", name) >= 0 || !isSure && at.likelyKey() != "" {
 		return at.Leaves
 	}
 	return append(leaves{{name: name, value: quote(*at.Key)}}, at.Leaves...)
+}
+
+// likelyKey names the leaf that seems to hold the positional key for which an entry was made, if one does.
+func (at *nodeRef) likelyKey() string {
+	if at.Key != nil {
+		for _, one := range at.Leaves.keys([]path.Key{{Value: *at.Key}}) {
+			return one.name
+		}
+	}
+	return ""
 }
 
 // keyLeaves returns an entry's keys, and the segment that they spell. They are nil if one is missing.

@@ -1,7 +1,6 @@
 package tree
 
 import (
-	"bytes"
 	"slices"
 	"strings"
 
@@ -61,9 +60,8 @@ func (l leaves) MarshalJSON() ([]byte, error) {
 	return append(out, '}'), nil
 }
 
-// UnmarshalJSON reads the members one by one, to keep their order and the exact text of their values.
-func (l *leaves) UnmarshalJSON(data []byte) error {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+// UnmarshalJSONFrom reads the members one by one, to keep their order and the exact text of their values.
+func (l *leaves) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	if _, err := decoder.ReadToken(); err != nil {
 		return err
 	}
@@ -79,7 +77,8 @@ func (l *leaves) UnmarshalJSON(data []byte) error {
 		}
 		l.add(member, string(value))
 	}
-	return nil
+	_, err := decoder.ReadToken()
+	return err
 }
 
 func (l *leaves) add(member, value string) {

@@ -164,3 +164,24 @@ func Children(rows Rows, parent string) iter.Seq2[string, []byte] {
 		}
 	}
 }
+
+// lookahead spares a walk through a tree most of its seeks. The row that shows that a node has no more children is
+// the one that the walk needs next.
+type lookahead struct {
+	Rows
+	root string
+	// key and value are the tree's first row at or after from.
+	from, key string
+	value     []byte
+}
+
+func (l *lookahead) Seek(from, prefix string) (key string, value []byte) {
+	if l.from == "" || from < l.from || l.value != nil && from > l.key {
+		l.from = from
+		l.key, l.value = l.Rows.Seek(from, l.root)
+	}
+	if !strings.HasPrefix(l.key, prefix) {
+		return "", nil
+	}
+	return l.key, l.value
+}

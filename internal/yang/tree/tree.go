@@ -77,11 +77,11 @@ func (t *tree) fail(format string, args ...any) {
 func (t *tree) decode(key string, value []byte, name, module string) *nodeRef {
 	at := &nodeRef{key: key, name: name, module: module}
 	if value != nil {
-		n, err := versioned.Unmarshal[node](value)
+		n, err := decodeRow(value)
 		if err != nil {
 			t.fail("the row %s can't be read: %w", key, err)
 		}
-		at.node, at.module = &n, cmp.Or(n.Module, module)
+		at.node, at.module = n, cmp.Or(n.Module, module)
 	}
 	return at
 }

@@ -53,7 +53,7 @@ type source struct {
 
 // Open returns the root of a tree, which is empty if its row is absent. Up to keep bytes of rows are decoded only once.
 func Open(rows Rows, root string, model schema.Model, keep int) *Node {
-	s := &source{tree: newTree(NewDraft(rows, nil), model), decoded: map[string]*Node{}, room: keep}
+	s := &source{tree: newTree(NewDraft(&lookahead{Rows: rows, root: root}, nil), model), decoded: map[string]*Node{}, room: keep}
 	at := s.load(root, "", "")
 	if at.node == nil {
 		at.node = new(node)
