@@ -97,7 +97,7 @@ func (e *editor) apply(to target, input Input, value []byte, at follow.Position,
 func (t target) apply(edit tree.Edit) error {
 	draft := t.draft(t.rows)
 	defer draft.Close()
-	_, fault := tree.Apply(draft, t.root, edit, t.model)
+	fault := tree.Apply(draft, t.root, edit, t.model)
 	if fault == nil {
 		keep(draft, t.rows)
 	}
@@ -170,7 +170,7 @@ func CheckLoad(data []byte, keys path.ListKeys) error {
 	draft, filesFault := store.TemporaryDraft(os.TempDir())
 	defer draft.Close()
 	model := schema.Model{ListKeys: keys}
-	if _, fault := tree.Apply(draft, Tree{}.root(model), edit, model); filesFault() == nil {
+	if fault := tree.Apply(draft, Tree{}.root(model), edit, model); filesFault() == nil {
 		return fault
 	}
 	return nil

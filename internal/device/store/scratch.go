@@ -82,14 +82,6 @@ func (f *scratchFile) Ascend(from string, visit func(string, []byte) bool) {
 	})
 }
 
-func (f *scratchFile) Reverse(visit func(string, []byte) bool) {
-	f.look(func(at *pebble.Iterator) {
-		for found := at.Last(); found && visit(string(at.Key()), rowOf(at.Value())); {
-			found = at.Prev()
-		}
-	})
-}
-
 // look gives use an iterator of its own, which has all changes so far. use must make none.
 func (f *scratchFile) look(use func(*pebble.Iterator)) {
 	if f.err != nil {

@@ -34,7 +34,7 @@ func Between(before tree.Rows, after *tree.Draft, root string, model schema.Mode
 			d.changed = append(d.changed, row.Key)
 		}
 	}
-	if slices.Sort(d.changed); d.changed != nil {
+	if d.changed != nil {
 		d.before, d.after = tree.Open(before, root, model, decodedBytes), tree.Open(after, root, model, decodedBytes)
 	}
 	return d

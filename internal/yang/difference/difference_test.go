@@ -54,6 +54,8 @@ func TestEditsWithoutASchema(t *testing.T) {
 			edit: edit("merge", "/cell[index=2]/pci", "6"), want: `create /cell=2 {"cell":[{"index":"2","pci":6}]}`},
 		{name: "no keys, and a change outside the part", data: `{"log":[{"a":1,"b":1},{"a":2,"b":2}]}`, filter: "//a",
 			edit: edit("replace", "/log", `{"log":[{"a":2,"b":3},{"a":1,"b":4}]}`)},
+		{name: "a predicate starts to hold", data: `{"cell":[{"id":1,"on":0,"radio":{"power":1}}]}`, filter: "/cell/id | /cell[on=1]/radio",
+			edit: edit("merge", "/cell=1/on", "1"), want: `create /cell=1/on {"on":1}; create /cell=1/radio {"radio":{"power":1}}`},
 		{name: "a module appears", data: `{"site":{"a":1}}`, edit: edit("merge", "/lab:site/a", "1"),
 			want: `delete /site; create /lab:site {"lab:site":{"a":1}}`},
 		{name: "an annotation", data: `{"a":1}`, edit: edit("merge", "/", `{"a":1,"@a":{"o":2}}`), want: `create /@a {"@a":{"o":2}}`},

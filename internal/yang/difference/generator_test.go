@@ -206,6 +206,11 @@ func (g *generator) edit() string {
 			oneOf(g, g.load(), edit("delete", "/", "")))
 	}
 	way := g.descend(false)
+	if g.oneIn(4) { // Predicates test this leaf.
+		for try := 0; try < 20 && way[len(way)-1].member != "mode"; try++ {
+			way = g.descend(false)
+		}
+	}
 	var list, target string
 	for _, v := range way {
 		spellings := []string{v.member, v.member, v.member}
@@ -267,9 +272,9 @@ func (g *generator) filter() (steps path.Path) {
 		switch {
 		case g.oneIn(10):
 			step.Name = path.AnyName
-		case g.oneIn(2):
 		case content["mode"] != nil && v.node != nil && g.oneIn(2):
 			step.Keys = []path.Key{{Name: "mode", Value: oneOf(g, "on", "off")}}
+		case g.oneIn(3):
 		case v.siblings != nil && !isObject:
 			step.Keys = []path.Key{{Value: fmt.Sprint(v.value)}}
 		case v.siblings != nil && v.node != nil:
@@ -290,6 +295,9 @@ func (g *generator) filter() (steps path.Path) {
 func (g *generator) filters(most int) (filters []path.Path, texts []string) {
 	for range 1 + g.IntN(most) {
 		filter := g.filter()
+		if last := filter[len(filter)-1]; g.oneIn(3) { // It shares ancestors with most others.
+			filter = path.Path{{Name: last.Name, AnyDepth: true}}
+		}
 		filters, texts = append(filters, filter), append(texts, filter.String())
 	}
 	return filters, texts

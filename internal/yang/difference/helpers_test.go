@@ -48,7 +48,7 @@ func (d *device) draft(t testing.TB, edits ...string) (after *tree.Draft, refuse
 		one := tree.NewDraft(after, nil)
 		edit, err := new(tree.EditReader).Read(&event, i)
 		if err == nil {
-			_, err = tree.Apply(one, root, edit, d.model)
+			err = tree.Apply(one, root, edit, d.model)
 		}
 		if err != nil {
 			refused = append(refused, err)

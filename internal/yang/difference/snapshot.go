@@ -3,6 +3,7 @@ package difference
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
@@ -14,7 +15,7 @@ const emptySnapshot = `[{"edit-id":"1","operation":"replace","target":"/","path"
 // are creates, or merges that append to a long leaf-list or list without keys. Each is at most limit bytes, unless a
 // single leaf, anydata or entry without keys takes more. No operation is excluded.
 func Snapshot(rows tree.Rows, root string, model schema.Model, part *Part, limit int) ([][]byte, error) {
-	top := part.cut(part.filters, model).root(tree.Open(rows, root, model, 0))
+	top := part.cut(part.filters, model).root(tree.Open(&lookahead{Rows: rows, root: root}, root, model, 0))
 	s := snapshot{records: records{limit: limit, record: []byte{'['}}}
 	if s.reveal(top); top.none() {
 		s.close()
@@ -103,4 +104,25 @@ func (s *snapshot) leaf(leaf tree.Leaf) {
 		}
 	}
 	s.close()
+}
+
+// lookahead spares a walk through a tree most of its seeks. The row that shows that a node has no more children is
+// the one that the walk needs next.
+type lookahead struct {
+	tree.Rows
+	root string
+	// key and value are the tree's first row at or after from.
+	from, key string
+	value     []byte
+}
+
+func (l *lookahead) Seek(from, prefix string) (key string, value []byte) {
+	if l.from == "" || from < l.from || l.value != nil && from > l.key {
+		l.from = from
+		l.key, l.value = l.Rows.Seek(from, l.root)
+	}
+	if !strings.HasPrefix(l.key, prefix) {
+		return "", nil
+	}
+	return l.key, l.value
 }

@@ -34,6 +34,10 @@
 // A trie is shared by devices of any schema, so what depends on both is kept beside it (fit.go). Without a schema,
 // keys are guessed by the rules in docs/filters.md (keys.go).
 //
+// # Cached trees
+//
+// A [Stepper] runs the same NFA on a tree that is read node by node, and takes what the matcher would (stepper.go).
+//
 // # Concurrency
 //
 // A Compiler and its scopes and routes are safe for concurrent use. Equal scopes and equal large routes are shared,

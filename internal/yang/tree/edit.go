@@ -22,7 +22,7 @@ type Edit struct {
 }
 
 // keyAllowance is how many bytes of row keys the edit may write. Each key repeats its ancestors', so without a limit
-// a small edit with a long target could write gigabytes. It depends on the edit alone, and so is the same after a crash.
+// a small edit with a long target could write gigabytes.
 func (e Edit) keyAllowance() int {
 	size := len(e.Target)
 	if e.Value != jsontree.None {
@@ -31,19 +31,17 @@ func (e Edit) keyAllowance() int {
 	return min(freeKeyBytes+keyBytesPerByte*size, maxEditKeyBytes)
 }
 
-// Apply writes an edit of the tree under root to a draft, which must be thrown away after an error. If only the first
-// few of its changes get stored, as in a crash, applying the edit again still leads to the same tree, unless once is
-// set. Then the caller must see to it that the rest of these very changes get stored. That takes a schema.
-func Apply(draft *Draft, root string, edit Edit, model schema.Model) (once bool, err error) {
+// Apply writes an edit of the tree under root to a draft, which must be thrown away after an error.
+func Apply(draft *Draft, root string, edit Edit, model schema.Model) error {
 	t := newTree(draft, model)
 	defer t.searched.Close()
 	operation := strings.ToLower(edit.Operation)
 	if operation == "read" || operation == "move" && model.Schema == nil {
-		return false, nil
+		return nil
 	}
 	steps, err := path.Parse(edit.Target, path.ListKeys{}) // The model names positional keys, step by step.
 	if err != nil {
-		return false, err
+		return err
 	}
 	t.keyAllowance = edit.keyAllowance()
 	w := writer{tree: t, edit: edit, root: root, path: steps, value: value{edit.Tree, edit.Value}}
@@ -64,7 +62,7 @@ func Apply(draft *Draft, root string, edit Edit, model schema.Model) (once bool,
 	default:
 		t.fail("the operation %.40q is unknown", edit.Operation)
 	}
-	return t.once, t.err
+	return t.err
 }
 
 func (t *tree) drop(root string, steps path.Path) {
@@ -100,7 +98,7 @@ func (t *tree) dropLeaf(parent *nodeRef, old *leaf, c child, target path.Step) {
 	case target.Position > 0 && c.Node == nil:
 		t.failWithoutOrder(c.Name)
 	case old.isList():
-		if t.once = t.once || target.Position > 0; !old.keep(c, target, false) && c.Node != nil {
+		if !old.keep(c, target, false) && c.Node != nil {
 			t.dropMember(parent, c)
 		}
 	}
@@ -182,7 +180,7 @@ func (w writer) empty(at *nodeRef, keys leaves) {
 	for i := range keys {
 		keys[i].annotation = ""
 	}
-	if at.Leaves, w.emptied = keys, at.key; at.List {
+	if at.Leaves = keys; at.List {
 		at.Serial, at.Prev, at.Next = 0, "", ""
 	}
 	w.save(at)

@@ -92,7 +92,6 @@ func (t *tree) matching(list *nodeRef, step path.Step) iter.Seq[*nodeRef] {
 			}
 			return
 		}
-		t.once = true // The edit may change the leaves by which it finds its entry.
 		for at := range t.entries(list) {
 			if t.hasLeaves(at, named) && !yield(at) {
 				return

@@ -176,7 +176,6 @@ func (w writer) writeKnownValues(parent *nodeRef, c child, target path.Step, val
 		written = []item{{value: encode(c.Node, target.Keys[0].Value)}}
 	}
 	to := w.placeOf(parent, c)
-	w.once = w.once || target.Position > 0 || to.point.Position > 0
 	switch {
 	case namesEntry(target) && (len(written) != 1 || len(target.Keys) > 1):
 		w.fail("the target is one entry of %q, and the value is not", c.Name)

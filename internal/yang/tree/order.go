@@ -87,7 +87,7 @@ func (t *tree) entries(list *nodeRef) iter.Seq[*nodeRef] {
 			}
 			return
 		}
-		// While a replace is arriving, old links may meet new ones. Checking each link both ways rules out a cycle.
+		// Checking each link both ways rules out a cycle, even in damaged rows.
 		for prev, next := "", list.Next; next != ""; {
 			at := t.entryAt(list, next)
 			if at.node == nil || at.Prev != prev {
@@ -106,7 +106,6 @@ func (t *tree) entryNumber(list *nodeRef, position int) (at *nodeRef, count int)
 		t.failWithoutOrder(list.name)
 		return nil, 0
 	}
-	t.once = true
 	for at := range t.entries(list) {
 		if count++; count == position {
 			return at, count
@@ -121,7 +120,6 @@ func (t *tree) failWithoutOrder(list string) {
 
 // relink changes the links of an entry, or with the empty segment those of the list.
 func (t *tree) relink(list *nodeRef, segment string, change func(*node)) {
-	t.once = t.once || t.emptied == "" || !strings.HasPrefix(list.key, t.emptied)
 	if at := t.entryAt(list, segment); at.node != nil {
 		change(at.node)
 		at.counted = true
@@ -189,7 +187,6 @@ func (w writer) move() {
 	}
 	if i := parent.Leaves.find(c); i >= 0 && c.mayBeLeafList() {
 		if to := w.placeOf(parent, c); to.where != "" {
-			w.once = w.once || target.Position > 0 || to.point.Position > 0
 			w.placeValues(&parent.Leaves[i], c, picks(c, target), to)
 			w.save(parent)
 		}

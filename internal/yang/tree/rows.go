@@ -27,8 +27,6 @@ type Sorted interface {
 	Set(key string, value []byte)
 	Get(key string) (value []byte, found bool)
 	Ascend(from string, visit func(key string, value []byte) bool)
-	// Reverse visits all, from the last key to the first.
-	Reverse(visit func(key string, value []byte) bool)
 	Close()
 }
 
@@ -122,23 +120,12 @@ func (d *Draft) Drop(prefix string) {
 	}
 }
 
-// Changes yields the rows that differ from the table's. Dropped rows come first, children before parents. Written rows
-// follow, parents before children. In this order, a crash part of the way through leaves no row without its parent,
-// and the same edit still finds its target.
+// Changes yields the rows that differ from the table's, sorted by key.
 func (d *Draft) Changes() iter.Seq[Change] {
 	return func(yield func(Change) bool) {
-		more := true
-		visit := func(dropped bool) func(string, []byte) bool {
-			return func(key string, value []byte) bool {
-				if (value == nil) == dropped && !bytes.Equal(value, d.below.Get(key)) {
-					more = yield(Change{key, value})
-				}
-				return more
-			}
-		}
-		if d.changed().Reverse(visit(true)); more {
-			d.changed().Ascend("", visit(false))
-		}
+		d.changed().Ascend("", func(key string, value []byte) bool {
+			return bytes.Equal(value, d.below.Get(key)) || yield(Change{key, value})
+		})
 	}
 }
 
@@ -163,25 +150,4 @@ func Children(rows Rows, parent string) iter.Seq2[string, []byte] {
 			}
 		}
 	}
-}
-
-// lookahead spares a walk through a tree most of its seeks. The row that shows that a node has no more children is
-// the one that the walk needs next.
-type lookahead struct {
-	Rows
-	root string
-	// key and value are the tree's first row at or after from.
-	from, key string
-	value     []byte
-}
-
-func (l *lookahead) Seek(from, prefix string) (key string, value []byte) {
-	if l.from == "" || from < l.from || l.value != nil && from > l.key {
-		l.from = from
-		l.key, l.value = l.Rows.Seek(from, l.root)
-	}
-	if !strings.HasPrefix(l.key, prefix) {
-		return "", nil
-	}
-	return l.key, l.value
 }

@@ -35,16 +35,11 @@ type tree struct {
 	searched Draft
 	// keyBytes counts the keys of the saved nodes, up to keyAllowance.
 	keyBytes, keyAllowance int
-	// once is set when applying the edit again, after some of its rows, might lead to another tree.
-	once bool
-	// emptied is the key of the node that the edit has replaced. What was below it can't affect the outcome.
-	emptied string
 	// restates is set for a merge at the root, which is how a device sends its data again.
 	restates bool
 	// converting lifts the limits and the choices, because nothing that is stored may be lost.
 	converting bool
-	// reading lets an unclear name find what is cached. An edit may not, because it would find another node when it is
-	// applied again after some of its rows.
+	// reading lets an unclear name find what is cached. An edit must say which node it means.
 	reading bool
 }
 

@@ -53,7 +53,7 @@ type source struct {
 
 // Open returns the root of a tree, which is empty if its row is absent. Up to keep bytes of rows are decoded only once.
 func Open(rows Rows, root string, model schema.Model, keep int) *Node {
-	s := &source{tree: newTree(NewDraft(&lookahead{Rows: rows, root: root}, nil), model), decoded: map[string]*Node{}, room: keep}
+	s := &source{tree: newTree(NewDraft(rows, nil), model), decoded: map[string]*Node{}, room: keep}
 	at := s.load(root, "", "")
 	if at.node == nil {
 		at.node = new(node)
@@ -105,10 +105,12 @@ func (n *Node) decode(key string, value []byte) *Node {
 func (n *Node) Children() iter.Seq[*Node] {
 	return func(yield func(*Node) bool) {
 		if n.IsOrdered() {
-			for at := n; at.Next() != ""; {
-				if at = n.Child(at.Next()); at == nil || !yield(at) {
+			for prev, next := "", n.Next(); next != ""; {
+				at := n.Child(next)
+				if at == nil || at.Prev() != prev || !yield(at) { // The links are checked as tree.entries does.
 					return
 				}
+				prev, next = next, at.Next()
 			}
 			return
 		}
