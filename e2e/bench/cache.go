@@ -14,8 +14,6 @@ import (
 	"github.com/cmrelay/cmrelay/e2e/harness"
 )
 
-const cacheEdits = "cmrelay_cache_edits_total"
-
 // cacheCost is the cost of one edit of one leaf.
 type cacheCost struct {
 	time  time.Duration
@@ -74,24 +72,29 @@ func (s *trialRun) editCells(ctx context.Context, handle string, cells, edits in
 	defer producer.Close()
 	events := make([]*kgo.Record, edits)
 	for i := range events {
-		events[i] = cellEdit(handle, i, cells)
+		events[i] = cellEdit(handle, i, cells, rand.Int64N(1<<32))
 	}
 	before, err := s.bytesIn(ctx, names.CacheGroup())
-	want, start := s.running[0].metric(ctx, cacheEdits)+float64(edits), time.Now()
+	want, start := s.appliedEdits(ctx)+float64(edits), time.Now()
 	err = errors.Join(err, producer.ProduceSync(ctx, events...).FirstErr(), s.awaitEdits(ctx, want))
 	took := time.Since(start)
 	after, sizeErr := s.bytesIn(ctx, names.CacheGroup())
 	return cacheCost{took / time.Duration(edits), (after - before) / float64(edits)}, errors.Join(err, sizeErr)
 }
 
-func cellEdit(handle string, id, cells int) *kgo.Record {
-	return harness.Event(handle, id, harness.Edit("merge", fmt.Sprintf("/site/cell=%d", rand.IntN(cells)), fmt.Sprintf(`{"pci":%d}`, rand.Uint32())))
+// cellEdit sets the pci of a random cell.
+func cellEdit(handle string, id, cells int, pci int64) *kgo.Record {
+	return harness.Event(handle, id, harness.Edit("merge", fmt.Sprintf("/site/cell=%d", rand.IntN(cells)), fmt.Sprintf(`{"pci":%d}`, pci)))
+}
+
+func (s *trialRun) appliedEdits(ctx context.Context) float64 {
+	return s.running[0].metric(ctx, "cmrelay_cache_edits_total", `outcome="applied"`)
 }
 
 // awaitEdits waits until the replica has applied so many since its start.
 func (s *trialRun) awaitEdits(ctx context.Context, want float64) error {
 	return harness.Until(ctx, func() error {
-		if applied := s.running[0].metric(ctx, cacheEdits); applied < want {
+		if applied := s.appliedEdits(ctx); applied < want {
 			return errors.Join(fmt.Errorf("the cache has applied %.0f of %.0f edits", applied, want), s.running[0].Alive())
 		}
 		return nil

@@ -28,6 +28,13 @@ func (f figures) median() float64 {
 	return (sorted[len(f)/2] + sorted[(len(f)-1)/2]) / 2
 }
 
+func sum(f figures) (total float64) {
+	for _, one := range f {
+		total += one
+	}
+	return total
+}
+
 // text gives the median, and after it the least and the most if there were several rounds.
 func (f figures) text(decimals int, unit string) string {
 	text := fmt.Sprintf("%.*f%s", decimals, f.median(), unit)

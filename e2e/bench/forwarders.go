@@ -9,11 +9,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/cmrelay/cmrelay/e2e/harness"
+	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/loadtest"
 )
 
@@ -88,17 +90,29 @@ func (i *instance) stop(ctx context.Context) {
 	i.Kill()
 }
 
-// cpu is the process's user and system time, from Linux's /proc.
+// cpu is the process's user and system time. Linux's clock for it counts nanoseconds, where /proc has ticks of 10 ms.
 func (i *instance) cpu() time.Duration {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", i.PID()))
-	_, after, _ := strings.Cut(string(stat), ") ")
-	var ticks int
-	if fields := strings.Fields(after); len(fields) > 12 {
-		user, _ := strconv.Atoi(fields[11])
-		system, _ := strconv.Atoi(fields[12])
-		ticks = user + system
-	}
-	return time.Duration(ticks) * 10 * time.Millisecond
+	var used unix.Timespec
+	clock := int32(^i.PID()<<3 | 2)     // as clock_getcpuclockid(3) makes it
+	_ = unix.ClockGettime(clock, &used) // A process that has ended gives 0.
+	return time.Duration(used.Nano())
+}
+
+// awaitRest waits until the process has used little CPU for a second, and so has finished its work in the background.
+func (i *instance) awaitRest(ctx context.Context) error {
+	return harness.Until(ctx, func() error {
+		if cores := i.coresOver(ctx, time.Second); cores > 0.1 {
+			return fmt.Errorf("the replica still uses %.2f cores", cores)
+		}
+		return i.Alive()
+	})
+}
+
+// coresOver waits for a time, and gives the CPU that the process used meanwhile, in cores.
+func (i *instance) coresOver(ctx context.Context, wait time.Duration) float64 {
+	start, before := time.Now(), i.cpu()
+	kafka.Sleep(ctx, wait)
+	return (i.cpu() - before).Seconds() / time.Since(start).Seconds()
 }
 
 // peakMemory is the highest resident size so far, in MB.
@@ -107,9 +121,9 @@ func (i *instance) peakMemory() float64 {
 	return float64(bytes) / 1e6
 }
 
-func (i *instance) metric(ctx context.Context, name string) float64 {
+func (i *instance) metric(ctx context.Context, name string, labels ...string) float64 {
 	metrics, _ := i.replica.Metrics(ctx)
-	return metrics.Sum(name)
+	return metrics.Sum(name, labels...)
 }
 
 // record saves CPU profiles of cmrelay, two seconds each, until the returned function is called.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -15,6 +16,7 @@ import (
 	"github.com/cmrelay/cmrelay/e2e/harness"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/loadtest"
+	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
 )
 
 // inventoryCost is what a large inventory and its regions cost a replica.
@@ -30,16 +32,8 @@ func (b *bench) subscribeByRegion(ctx context.Context, fixture *loadtest.Fixture
 		return err
 	}
 	start, cpu := time.Now(), replica.cpu()
-	devices, err := b.announce(ctx, fixture)
+	devices, err := b.announce(ctx, fixture, replica, fixture.Workload.Devices())
 	if err != nil {
-		return err
-	}
-	if err := kafka.Until(ctx, 10*time.Minute, func() error {
-		if known := replica.metric(ctx, "cmrelay_devices"); known != devices {
-			return errors.Join(fmt.Errorf("the inventory has %.0f of %.0f devices", known, devices), replica.Alive())
-		}
-		return nil
-	}); err != nil {
 		return err
 	}
 	filled, cpu := time.Since(start), replica.cpu()-cpu
@@ -61,19 +55,27 @@ func (b *bench) subscribeByRegion(ctx context.Context, fixture *loadtest.Fixture
 	return err
 }
 
-// announce writes a lifecycle event for each device.
-func (b *bench) announce(ctx context.Context, fixture *loadtest.Fixture) (devices float64, err error) {
+// announce writes a lifecycle event for each device, and waits until the replica has them all.
+func (b *bench) announce(ctx context.Context, fixture *loadtest.Fixture, replica *instance, all iter.Seq[workload.Device]) (devices float64, err error) {
 	producer, err := b.cluster.Client()
 	if err != nil {
 		return 0, err
 	}
 	defer producer.Close()
 	written := kgo.AbortingFirstErrPromise(producer)
-	for d := range fixture.Workload.Devices() {
+	for d := range all {
 		producer.Produce(ctx, harness.LifecycleEvent(fixture.Names.Lifecycle, "create", d.Handle, d.AlternateID, d.Properties...), written.Promise())
 		devices++
 	}
-	return devices, written.Err()
+	if err := written.Err(); err != nil {
+		return 0, err
+	}
+	return devices, kafka.Until(ctx, 10*time.Minute, func() error {
+		if known := replica.metric(ctx, "cmrelay_devices"); known != devices {
+			return errors.Join(fmt.Errorf("the inventory has %.0f of %.0f devices", known, devices), replica.Alive())
+		}
+		return nil
+	})
 }
 
 // liveHeap is the bytes that the replica still uses after collecting its garbage. It saves their profile if it has a folder.

@@ -40,7 +40,7 @@ func main() {
 	}
 	b := &bench{results: map[string][]*result{}}
 	only := flag.String("only", "", "run only the trials whose name or step matches this `regexp`; the steps are "+
-		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, acceptStep, doublingStep, networkStep, curveStep, regionsStep, snapshotsStep, tenantsStep}, ", "))
+		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, acceptStep, doublingStep, networkStep, curveStep, regionsStep, snapshotsStep, duringSyncStep, sharesStep, growthStep, tenantsStep}, ", "))
 	brokers := flag.String("brokers", "", "use the broker of `make kafka` at this address")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of events and the times by this")
 	flag.IntVar(&b.rounds, "rounds", 3, "run each step's trials this many times, in turn, and give the median with the spread")
@@ -93,6 +93,9 @@ func (b *bench) allSeries() []series {
 	regions := func(name string) []trial {
 		return []trial{{name: name, steps: in(regionsStep), launcher: cmrelay("--common-topic="), events: overlapEvents, noCommon: true}}
 	}
+	alone := func(t trial) series {
+		return series{name: "overlap", build: of(workload.Overlap), handles: 1000, trials: []trial{t}}
+	}
 	devices := min(500_000, int(500_000*b.scale))
 	return []series{
 		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: append(overlapTrials(), curveTrials()...)},
@@ -116,11 +119,16 @@ func (b *bench) allSeries() []series {
 			{name: floodTrial, steps: in(tenantsStep), once: true, launcher: withTenants, noCommon: true, then: flood},
 		}},
 		{name: "overlap", build: of(workload.Overlap), handles: 1000, trials: []trial{
-			{name: networkLoad, steps: in(networkStep), once: true, launcher: inNetworkFolder(cmrelay, false), noCommon: true, then: loadNetwork},
-			{name: coldStart, steps: in(networkStep), launcher: inNetworkFolder(cmrelay, false), noCommon: true, then: useNetwork},
-			{name: keptStart, steps: in(networkStep), launcher: inNetworkFolder(cmrelay, true), noCommon: true, then: useNetwork},
-			{name: releaseStart, steps: in(networkStep), launcher: inNetworkFolder(released, false), noCommon: true, then: useNetwork},
+			{name: networkLoad, steps: in(networkStep), once: true, launcher: inFolder(networkFolder, false), noCommon: true, then: loadNetwork},
+			{name: coldStart, steps: in(networkStep), launcher: inFolder(networkFolder, false), noCommon: true, then: useNetwork},
+			{name: keptStart, steps: in(networkStep), launcher: inFolder(networkFolder, true), noCommon: true, then: useNetwork},
 		}},
+		// Each of these fills a cache of its own, so that no other trial pays for it, and the last release never has to read it.
+		alone(trial{name: cacheTrial, launcher: cmrelay("--common-topic="), noCommon: true, then: cachedEdits}),
+		alone(trial{name: sharesTrial, steps: in(sharesStep), once: true, launcher: inFolder(shareFolder(0), false), noCommon: true, then: shares}),
+		// The larger network comes first, so that a broker that is still warming up can't flatter it.
+		alone(trial{name: largeNetwork, steps: in(growthStep), once: true, launcher: cmrelay("--common-topic="), noCommon: true, then: growth(200_000)}),
+		alone(trial{name: smallNetwork, steps: in(growthStep), once: true, launcher: cmrelay("--common-topic="), noCommon: true, then: growth(20_000)}),
 	}
 }
 
@@ -128,17 +136,20 @@ func in(steps ...string) []string { return steps }
 
 // A step is the trials that one comparison needs.
 const (
-	meanRateStep  = "mean-rate"
-	releaseStep   = "against-release"
-	streamsStep   = "against-streams"
-	copyLoopStep  = "against-copy-loop"
-	handlesStep   = "many-handles"
-	networkStep   = "whole-network"
-	curveStep     = "batch-interval"
-	acceptStep    = "accepting"
-	doublingStep  = "doubling"
-	regionsStep   = "by-region"
-	snapshotsStep = "snapshots"
+	meanRateStep   = "mean-rate"
+	releaseStep    = "against-release"
+	streamsStep    = "against-streams"
+	copyLoopStep   = "against-copy-loop"
+	handlesStep    = "many-handles"
+	networkStep    = "whole-network"
+	curveStep      = "batch-interval"
+	acceptStep     = "accepting"
+	doublingStep   = "doubling"
+	regionsStep    = "by-region"
+	snapshotsStep  = "snapshots"
+	duringSyncStep = "during-sync"
+	sharesStep     = "shares"
+	growthStep     = "growth"
 )
 
 // The trials' names.
@@ -168,7 +179,10 @@ const (
 	networkLoad     = "cmrelay, loading a network"
 	coldStart       = "cmrelay, cold start"
 	keptStart       = "cmrelay, kept folder"
-	releaseStart    = "last release, cold start"
+	duringSync      = "cmrelay, changes during a sync"
+	sharesTrial     = "cmrelay, a cache on one replica and on four"
+	largeNetwork    = "cmrelay, 200,000 synced devices"
+	smallNetwork    = "cmrelay, 20,000 synced devices"
 )
 
 // Two thirds of a backlog warm the forwarder up, and the last third is measured.
@@ -197,7 +211,6 @@ func overlapTrials() []trial {
 		{name: rollingCmrelay, launcher: cmrelay(), replicas: 2, then: rollingRestart},
 		{name: rollingStreams, launcher: streams(false), replicas: 2, then: rollingRestart},
 		{name: suspensionTrial, launcher: cmrelay(), then: suspension},
-		{name: cacheTrial, launcher: cmrelay("--common-topic="), noCommon: true, then: cachedEdits},
 	}
 }
 

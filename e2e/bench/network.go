@@ -17,15 +17,13 @@ import (
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
 	"github.com/cmrelay/cmrelay/e2e/preload"
-	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/loadtest"
 )
 
 const (
 	networkDevices = 20_000
 	deviceCells    = 50 // of 1 kB each
-	// firstTidying is the time after which a new replica has looked at every cached tree. It counts as part of a start.
-	firstTidying = 6 * time.Second
+	networkFolder  = "network"
 )
 
 // networkCost is what a replica pays for holding a whole network's data.
@@ -34,25 +32,28 @@ type networkCost struct {
 	diskPerJSON       float64
 }
 
-func (b *bench) networkHandles() []string {
-	handles := make([]string, max(1, int(networkDevices*b.scale)))
+// handles numbers some cm-handles, whose count follows the scale.
+func (b *bench) handles(prefix string, count int) []string {
+	handles := make([]string, max(4, int(float64(count)*b.scale)))
 	for i := range handles {
-		handles[i] = fmt.Sprint("device-", i)
+		handles[i] = fmt.Sprint(prefix, i)
 	}
 	return handles
 }
 
-func (b *bench) networkFolder() string { return filepath.Join(b.scratch, "network") }
+func (b *bench) networkHandles() []string { return b.handles("device-", networkDevices) }
 
-// inNetworkFolder starts a replica on the folder that the one before it left, or on an empty one.
-func inNetworkFolder(subject func(...string) launcher, keep bool) launcher {
+func (b *bench) folder(name string) string { return filepath.Join(b.scratch, name) }
+
+// inFolder starts a replica on the folder that the one before it left, or on an empty one.
+func inFolder(name string, keep bool) launcher {
 	return func(ctx context.Context, b *bench, fixture *loadtest.Fixture) (*instance, error) {
 		if !keep {
-			if err := os.RemoveAll(b.networkFolder()); err != nil {
+			if err := os.RemoveAll(b.folder(name)); err != nil {
 				return nil, err
 			}
 		}
-		return subject("--common-topic=", "--state-dir="+b.networkFolder())(ctx, b, fixture)
+		return cmrelay("--common-topic=", "--state-dir="+b.folder(name))(ctx, b, fixture)
 	}
 }
 
@@ -71,15 +72,17 @@ func loadNetwork(ctx context.Context, s *trialRun) error {
 func useNetwork(ctx context.Context, s *trialRun) error {
 	const reads, edits = 300, 10_000
 	one, handles, device := s.running[0], s.networkHandles(), harness.Device(deviceCells)
-	kafka.Sleep(ctx, firstTidying)
+	// A new owner visits all its devices, which counts as part of its start.
+	if err := one.awaitRest(ctx); err != nil {
+		return err
+	}
 	s.network.start = one.cpu()
-	s.network.diskPerJSON = one.diskBytes(s.networkFolder()) / float64(len(handles)*len(device))
+	s.network.diskPerJSON = diskBytes(s.folder(networkFolder)) / float64(len(handles)*len(device))
 
 	before := one.cpu()
 	for range reads {
-		path := "/ncmp/v1/ch/" + handles[rand.IntN(len(handles))] + "/data/ds/ncmp-datastore:operational?include-descendants=true&resourceIdentifier=/"
-		if status, body, err := one.replica.Get(ctx, path); status != http.StatusOK || strings.Count(body, `"radio"`) != deviceCells {
-			return errors.Join(fmt.Errorf("%s answered %d: %.200s", path, status, body), err)
+		if err := one.readDevice(ctx, handles[rand.IntN(len(handles))]); err != nil {
+			return err
 		}
 	}
 	s.network.read = (one.cpu() - before) / reads
@@ -91,7 +94,7 @@ func useNetwork(ctx context.Context, s *trialRun) error {
 	defer producer.Close()
 	events := make([]*kgo.Record, edits)
 	for i := range events {
-		events[i] = cellEdit(handles[rand.IntN(len(handles))], i, deviceCells)
+		events[i] = cellEdit(handles[rand.IntN(len(handles))], i, deviceCells, rand.Int64N(1<<32))
 	}
 	before = one.cpu()
 	err = errors.Join(producer.ProduceSync(ctx, events...).FirstErr(), s.awaitEdits(ctx, edits))
@@ -99,19 +102,22 @@ func useNetwork(ctx context.Context, s *trialRun) error {
 	return err
 }
 
-// diskBytes adds up the files in a folder, with those that the process has open there without a name.
-func (i *instance) diskBytes(folder string) (bytes float64) {
-	add := func(path string) {
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+// readDevice fails unless the replica answers with all of a device's cells.
+func (i *instance) readDevice(ctx context.Context, handle string) error {
+	path := "/ncmp/v1/ch/" + handle + "/data/ds/ncmp-datastore:operational?include-descendants=true&resourceIdentifier=/"
+	if status, body, err := i.replica.Get(ctx, path); status != http.StatusOK || strings.Count(body, `"radio"`) != deviceCells {
+		return errors.Join(fmt.Errorf("%s answered %d: %.200s", path, status, body), err)
+	}
+	return nil
+}
+
+// diskBytes adds up the files in a folder.
+func diskBytes(folder string) (bytes float64) {
+	_ = filepath.WalkDir(folder, func(path string, _ fs.DirEntry, _ error) error {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() { // A compaction may just have deleted it.
 			bytes += float64(info.Size())
 		}
-	}
-	_ = filepath.WalkDir(folder, func(path string, _ fs.DirEntry, _ error) error { add(path); return nil })
-	open, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", i.PID()))
-	for _, path := range open {
-		if name, _ := os.Readlink(path); strings.HasPrefix(name, folder) && strings.HasSuffix(name, "(deleted)") {
-			add(path)
-		}
-	}
+		return nil
+	})
 	return bytes
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -128,11 +129,26 @@ func (b *bench) report() string {
 		absolute(name+": the others' p99 delay", name, "×", func(r *result) float64 { return millis(r.snapshots.while) / millis(r.snapshots.before) }, 1.5)
 		absolute(name+": peak memory, four times the devices", name, "×", func(r *result) float64 { return r.snapshots.memory[1] / r.snapshots.memory[0] }, 1.1)
 	}
+	absolute("A synced client's p99 delay during its own sync, against its usual one", duringSync, "×", func(r *result) float64 { return millis(r.sync.during) / millis(r.sync.usual) }, 2)
+	absolute("That usual p99", duringSync, " ms", func(r *result) float64 { return millis(r.sync.usual) }, noTarget)
+	absolute(fmt.Sprintf("That sync of %d devices", len(b.snapshotHandles())), duringSync, " s", func(r *result) float64 { return r.sync.took.Seconds() }, noTarget)
+	absolute("Its CPU, beyond that of the changes", duringSync, " s", func(r *result) float64 { return r.sync.cpu.Seconds() }, noTarget)
+	absolute("The fullest of four replicas' folders against all four", sharesTrial, "×", func(r *result) float64 { return slices.Max(r.shares.four) / sum(r.shares.four) }, 1.0/3)
+	absolute("The same, against one replica that has everything", sharesTrial, "×", func(r *result) float64 { return slices.Max(r.shares.four) / r.shares.one }, 1.0/3)
+	if b.results[largeNetwork] != nil && b.results[smallNetwork] != nil {
+		large, small := b.results[largeNetwork][0].growth, b.results[smallNetwork][0].growth
+		for i, action := range large.actions {
+			compare("Ten times the devices: "+action.name+", CPU beyond idle", "×", action.cpu.against(small.actions[i].cpu), 1.5)
+			compare("The same, with the idle CPU", "×", action.allCPU.against(small.actions[i].allCPU), 1.5)
+			compare("The same, time", "×", action.time.against(small.actions[i].time), 1.5)
+		}
+		compare("Ten times the devices: an idle replica's CPU", "×", large.idle.against(small.idle), noTarget)
+	}
 	return out.String() + b.networkTable() + "\n" + strings.Join(b.notes, "\n") + "\n"
 }
 
 func (b *bench) networkTable() (table string) {
-	for _, name := range []string{keptStart, coldStart, releaseStart} {
+	for _, name := range []string{keptStart, coldStart} {
 		if b.results[name] == nil {
 			continue
 		}

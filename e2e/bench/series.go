@@ -71,7 +71,7 @@ func (b *bench) preparePeers(ctx context.Context, s series, fixture *loadtest.Fi
 	has := func(names ...string) bool {
 		return slices.ContainsFunc(s.trials, func(t trial) bool { return slices.Contains(names, t.name) })
 	}
-	if has(releaseALO, releaseEOS, releaseStart) {
+	if has(releaseALO, releaseEOS) {
 		_, err = releasedBinary()
 	}
 	if has(streamsALO, streamsEOS, profileStreams, rollingStreams) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,10 +17,9 @@ import (
 )
 
 const (
-	snapshotDevices    = 2_000
-	largeDevice        = "large"
-	largeDeviceCells   = 20_000
-	snapshotPartitions = 3
+	snapshotDevices  = 2_000
+	largeDevice      = "large"
+	largeDeviceCells = 20_000
 )
 
 // snapshotCost is what one client's snapshots take, and what they cost the replica and its other clients.
@@ -33,29 +31,25 @@ type snapshotCost struct {
 
 func snapshotTrials() []trial {
 	return []trial{
-		{name: snapshotsLoad, steps: in(snapshotsStep), once: true, launcher: cmrelay(), then: loadForSnapshots},
+		{name: snapshotsLoad, steps: in(snapshotsStep, duringSyncStep), once: true, launcher: cmrelay(), then: loadForSnapshots},
 		{name: snapshotsALO, steps: in(snapshotsStep), launcher: cmrelay(), then: snapshots},
 		{name: snapshotsEOS, steps: in(snapshotsStep), launcher: cmrelay("--exactly-once"), then: snapshots, exactlyOnce: true},
+		{name: duringSync, steps: in(duringSyncStep), launcher: cmrelay("--common-topic="), noCommon: true, then: changesDuringSync},
 	}
 }
 
-func (b *bench) snapshotHandles() []string {
-	handles := make([]string, max(4, int(snapshotDevices*b.scale)))
-	for i := range handles {
-		handles[i] = fmt.Sprint("cached-", i)
-	}
-	return handles
-}
+func (b *bench) snapshotHandles() []string { return b.handles("cached-", snapshotDevices) }
 
 func loadForSnapshots(ctx context.Context, s *trialRun) error {
-	return errors.Join(preload.Devices(ctx, s.cluster.Direct, s.fixture.Names.Group, s.snapshotHandles(), []byte(harness.Device(deviceCells))),
+	handles := slices.Concat(s.snapshotHandles(), s.changingHandles())
+	return errors.Join(preload.Devices(ctx, s.cluster.Direct, s.fixture.Names.Group, handles, []byte(harness.Device(deviceCells))),
 		s.command(ctx, "", "enable", largeDevice), s.command(ctx, harness.Device(largeDeviceCells), "load", largeDevice))
 }
 
 // snapshots has new clients subscribe to many cached devices, and another to a very large one.
 func snapshots(ctx context.Context, s *trialRun) error {
-	names, handles, replica, cost := s.fixture.Names, s.snapshotHandles(), s.running[0], &s.snapshots
-	relay, err := client.New(client.Config{Brokers: s.cluster.Direct, RequestTopic: names.Subscription, ResponseTopic: names.Response, ClientTopic: names.Client})
+	handles, replica, cost := s.snapshotHandles(), s.running[0], &s.snapshots
+	relay, err := s.relay()
 	if err != nil {
 		return err
 	}
@@ -107,55 +101,28 @@ func (s *trialRun) snapshotsUnderTraffic(ctx context.Context, relay *client.Clie
 	return nil
 }
 
-// newSnapshotClient makes a topic with the broker's default limits, and gives a subscription for it.
-func (s *trialRun) newSnapshotClient(ctx context.Context, handles []string) (name string, sub client.Subscription, err error) {
-	name = "new" + rand.Text()[:8]
-	sub = client.Subscription{ID: name + ":all", SyncOnStart: true, Predicates: []client.Predicate{{Targets: handles}}}
-	return name, sub, s.cluster.CreateTopics(ctx, snapshotPartitions, nil, s.fixture.Names.ClientTopic(name))
-}
-
 // receiveSnapshots times a new client from its request until it has read synced on every partition.
 func (s *trialRun) receiveSnapshots(ctx context.Context, relay *client.Client, handles []string) (time.Duration, error) {
-	name, sub, err := s.newSnapshotClient(ctx, handles)
+	c, err := s.newSubscriber(ctx, relay)
 	if err != nil {
 		return 0, err
 	}
-	reader, err := relay.Read(ctx, name, time.Time{})
-	if err != nil {
+	defer c.Close()
+	start := time.Now()
+	if err := c.sync(ctx, "all", handles, len(handles), len(harness.Device(deviceCells))); err != nil {
 		return 0, err
-	}
-	defer reader.Close()
-	bytes := len(harness.Device(deviceCells))
-	start, whole := time.Now(), map[string]bool{}
-	if _, err := relay.Create(ctx, sub); err != nil {
-		return 0, err
-	}
-	for synced := 0; synced < snapshotPartitions; {
-		switch m, err := reader.Next(ctx); {
-		case err != nil:
-			return 0, err
-		case m.Notice != nil && m.Notice.Kind == client.Synced:
-			synced++
-		case m.Parts == 1 && m.Err == nil && len(m.Edits[0].Value) == bytes:
-			whole[m.CmHandle] = true
-		default:
-			return 0, fmt.Errorf("offset %d/%d of %s is no whole snapshot", m.Partition, m.Offset, name)
-		}
 	}
 	took := time.Since(start)
-	if len(whole) != len(handles) {
-		return 0, fmt.Errorf("%s was synced with %d of %d snapshots", name, len(whole), len(handles))
-	}
-	_, err = relay.Delete(ctx, sub.ID)
-	return took, err
+	return took, c.unsubscribe(ctx, "all")
 }
 
 // mirrorLargeDevice fails unless a mirror gets every cell of a device that no record can hold.
 func (s *trialRun) mirrorLargeDevice(ctx context.Context, relay *client.Client, data string) error {
-	name, sub, err := s.newSnapshotClient(ctx, []string{largeDevice})
+	name, err := s.newClient(ctx)
 	if err != nil {
 		return err
 	}
+	sub := subscriptionTo(name+":large", true, largeDevice)
 	mirror, err := relay.Mirror(client.MirrorConfig{Subscriptions: []client.Subscription{sub}})
 	if err != nil {
 		return err

@@ -40,6 +40,9 @@ type result struct {
 	network                     networkCost
 	flood                       floodCost
 	snapshots                   snapshotCost
+	sync                        syncCost
+	shares                      shareSizes
+	growth                      growthCost
 }
 
 // trialRun is a trial under way.

@@ -14,7 +14,8 @@ import (
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 
-const loadsPerWrite = 100
+// One write has about bytesPerWrite of loads, each of which takes loadOverhead besides its data.
+const bytesPerWrite, loadOverhead = 4 << 20, 200
 
 // Devices does what "cache enable" and "cache load" do, with the same data for each cm-handle. No event goes on top.
 func Devices(ctx context.Context, brokers []string, group string, handles []string, data []byte) error {
@@ -31,7 +32,7 @@ func Devices(ctx context.Context, brokers []string, group string, handles []stri
 			return err
 		}
 		last := map[int32]*kafka.Record{}
-		for some := range slices.Chunk(handles, loadsPerWrite) {
+		for some := range slices.Chunk(handles, 1+bytesPerWrite/(loadOverhead+len(data))) {
 			var loads []*kafka.Record
 			for _, handle := range some {
 				load := device.Input{Tree: device.Tree{Handle: handle, Epoch: d.Subscriptions.DataSync([]byte(handle))}, Load: true, Since: math.MaxInt64}
