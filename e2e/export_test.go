@@ -33,7 +33,7 @@ func deployWithEverything(t *testing.T) (d *harness.Deployment, export string) {
 
 func publishSecrets(d *harness.Deployment, id int) {
 	for _, handle := range []string{"west-1", "west-2", "east-1"} {
-		d.Publish(harness.Event(handle, id, harness.Edit("replace", "/", secretsOf(handle))), harness.Event(handle, id+1, harness.Edit("delete", "/users", "")))
+		d.Publish(harness.Event(handle, id, harness.Edit("replace", "/", secretsOf(handle, 0))), harness.Event(handle, id+1, harness.Edit("delete", "/users", "")))
 	}
 	d.Drain()
 }

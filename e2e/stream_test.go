@@ -49,6 +49,14 @@ func awaitSynced(t *testing.T, d *harness.Deployment, client, id string, times i
 	})
 }
 
+// awaitAnswer waits for the "synced" that answers a request, by its ce_id.
+func awaitAnswer(t *testing.T, d *harness.Deployment, client, request string) {
+	t.Helper()
+	harness.EventuallyTrue(t, client+"'s request is answered", func() bool {
+		return slices.ContainsFunc(d.Read(d.Topic(client)), func(r *kgo.Record) bool { return strings.Contains(string(r.Value), `"requestId":"`+request+`"`) })
+	})
+}
+
 func TestTheStreamCases(t *testing.T) {
 	var cases []struct {
 		Name, Part   string
@@ -261,7 +269,7 @@ func TestOnlyWhatAltersAClientsPartSendsItAnything(t *testing.T) {
 func TestAStreamOfRequestsForOneDeviceRestartsNoOther(t *testing.T) {
 	d := deploy(t, "A")
 	d.Start()
-	a := syncTwo(t, d)
+	syncTwo(t, d)
 	d.Publish(d.Request(resyncType, resyncBody("A-1", "")))
 	var last string
 	for id := 1; id <= 30; id++ {
@@ -270,9 +278,8 @@ func TestAStreamOfRequestsForOneDeviceRestartsNoOther(t *testing.T) {
 		d.Publish(request, setLeaf("CH-2", "p", id))
 		d.Drain()
 	}
-	harness.EventuallyTrue(t, "the last request is answered", func() bool {
-		return slices.ContainsFunc(a.tail.Records(), func(r *kgo.Record) bool { return strings.Contains(string(r.Value), `"requestId":"`+last+`"`) })
-	})
+	awaitAnswer(t, d, "A", last)
+	drainCache(t, d)
 	lines := strings.Join(deviceStream(d.Read(d.Topic("A")), "CH-2"), "\n")
 	if snapshots, events := strings.Count(lines, "snapshot "), strings.Count(lines, "event "); snapshots != 2 || events != 30 {
 		t.Errorf("the other device got %d snapshots and %d changes, want 2 and 30", snapshots, events)

@@ -91,9 +91,9 @@ west-2,/Net=West/Node=2,hill
 east-1,/Net=East/Node=1,coast
 `
 
-// Every value says whose eyes it is for, so that any leak shows in a topic's bytes.
-func secretsOf(handle string) string {
-	return fmt.Sprintf(`{"radio":{"power":"%[1]s-power","key":"%[1]s-key"},"users":{"admin":"%[1]s-admin"}}`, handle)
+// Every value says whose eyes it is for, so that any leak shows in a topic's bytes. Each version has other values.
+func secretsOf(handle string, version int) string {
+	return fmt.Sprintf(`{"radio":{"power":"%[1]s-power %[2]d","key":"%[1]s-key %[2]d"},"users":{"admin":"%[1]s-admin %[2]d"}}`, handle, version)
 }
 
 func secretsIn(records []*kgo.Record) string {
@@ -140,19 +140,22 @@ func TestTenantsKeepToTheirOwn(t *testing.T) {
 	handles, start := []string{"west-1", "west-2", "east-1"}, time.Now().Add(-time.Minute)
 	change := func(id int) {
 		for _, handle := range handles {
-			d.Publish(harness.Event(handle, id, harness.Edit("replace", "/", secretsOf(handle))),
+			d.Publish(harness.Event(handle, id, harness.Edit("replace", "/", secretsOf(handle, id))),
 				harness.Event(handle, id, harness.Edit("merge", "/users/admin", `"`+handle+`-admin"`), harness.Edit("merge", "/radio", `{"key":"`+handle+`-key"}`)))
 		}
 		d.Drain()
 	}
 	for _, handle := range handles {
-		loadDevice(t, d, handle, secretsOf(handle))
+		loadDevice(t, d, handle, secretsOf(handle, 0))
 	}
 	change(0)
 
+	const plain = "B"
+	lastRequest := map[string]string{}
 	for name, other := range map[string]string{"A": "B", "B": "C", "C": "A"} {
 		c, id := tenants[name], func(n int) string { return fmt.Sprint(name, "-", n) }
-		if warning := c.ask(d.Request(harness.CreateType, withMembers(harness.CreateBody(id(1), []string{"*"}), `"syncOnStart":true`)), ""); !strings.Contains(warning, "grant") {
+		option := map[bool]string{true: `"notices":true`, false: `"syncOnStart":true`}[name == plain]
+		if warning := c.ask(d.Request(harness.CreateType, withMembers(harness.CreateBody(id(1), []string{"*"}), option)), ""); !strings.Contains(warning, "grant") {
 			t.Errorf("%s is not told that its grant narrows *: %q", name, warning)
 		}
 		c.ask(d.Create(id(2), []string{"/Net=East", "/Net=West", "@site=coast", "@site=hill"}, "//key", "/users", "/radio[key='west-1-key']"), "")
@@ -160,7 +163,9 @@ func TestTenantsKeepToTheirOwn(t *testing.T) {
 		c.ask(d.Request("dataJobCreated", fmt.Sprintf(`{"eventType":"dataJobCreated","event":{"dataJob":{"id":%q,"productionJobDefinition":`+
 			`{"targetSelector":{"dataNodeSelector":"/Net=East/Node=1/users\n/Net=West"}}}}}`, id(4))), "")
 		c.ask(d.Request(resyncType, resyncBody(id(1), `,"targetFilter":["east-1","west-1","west-2"]`)), "")
-		c.ask(d.Request(resyncType, resyncBody(id(1), fmt.Sprintf(`,"from":%q`, start.Format(time.RFC3339)))), "")
+		replay := d.Request(resyncType, resyncBody(id(1), fmt.Sprintf(`,"from":%q`, start.Format(time.RFC3339))))
+		c.ask(replay, "")
+		lastRequest[name] = harness.Header(replay, "ce_id")
 
 		// A device outside the grant, and another's subscription, get the same answers whether or not they exist.
 		outside := map[string][2]string{"A": {"east-1", "/Net=East/Node=1"}, "B": {"west-2", "/Net=West/Node=2"}, "C": {"east-1", "/Net=East/Node=1"}}[name]
@@ -215,13 +220,19 @@ func TestTenantsKeepToTheirOwn(t *testing.T) {
 		t.Errorf("A's request overtook only %d of %d", behind, flood)
 	}
 
+	for name, request := range lastRequest {
+		awaitAnswer(t, d, name, request)
+	}
 	change(1)
 	for name, want := range map[string]string{"A": "west-1-power west-2-power", "B": "east-1-admin west-1-key", "C": "west-2-admin west-2-key west-2-power"} {
-		harness.EventuallyTrue(t, name+" has its snapshots, its replay and its changes", func() bool {
-			records := d.Read(d.Topic(name))
-			return slices.Contains(harness.IDs(records), 0) && slices.Contains(harness.IDs(records), 1) && strings.Contains(strings.Join(deviceStream(records, ""), ","), "synced")
+		harness.EventuallyTrue(t, name+" has its changes", func() bool {
+			return slices.Contains(harness.IDs(d.Read(d.Topic(name))), 1)
 		})
+		drainCache(t, d)
 		records := d.Read(d.Topic(name))
+		if replayed := slices.Contains(harness.IDs(records), 0); replayed != (name == plain) {
+			t.Errorf("%s has got old events: %t", name, replayed)
+		}
 		snapshots := slices.DeleteFunc(slices.Clone(records), func(r *kgo.Record) bool { return harness.Header(r, "cmrelay-snapshot") == "" })
 		live := slices.DeleteFunc(slices.Clone(records), func(r *kgo.Record) bool { return harness.ID(r) != 1 })
 		for what, some := range map[string][]*kgo.Record{"topic": records, "snapshots": snapshots, "changes": live} {
