@@ -342,8 +342,12 @@ func TestATreeEndsWithItsDevice(t *testing.T) {
 	}
 	register("/Net=East/Node=1")
 	loadDevice(t, d, "CH-1", `{"secret":"east"}`)
+	late := harness.Event("CH-1", 1, harness.Edit("merge", "/", `{"secret":"east, and late"}`))
+	late.Timestamp = time.Now().Add(-time.Second)
 	d.Publish(harness.LifecycleEvent(d.Lifecycle, "delete", "CH-1", ""))
 	register("/Net=West/Node=1")
+	d.Publish(late)
+	drainCache(t, d)
 
 	a := followStreams(t, d, "A")
 	accept(t, d, "A-1", harness.CreateType, withMembers(harness.CreateBody("A-1", []string{"/Net=West"}), `"syncOnStart":true`))

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
 	"github.com/cmrelay/cmrelay/internal/yang/difference/differencetest"
@@ -30,7 +31,7 @@ func editsOf(record *kgo.Record) []byte {
 // copyOf applies a device's records as a client that only follows path does.
 func copyOf(t *testing.T, records []*kgo.Record, handle string) []byte {
 	t.Helper()
-	var client differencetest.Client
+	client := differencetest.Client{Ordered: func(names []string) bool { return slices.Contains([]string{"rule", "log"}, names[len(names)-1]) }}
 	for _, record := range records {
 		if string(record.Key) == handle && harness.Header(record, "ce_type") != "org.cmrelay.notice" {
 			if err := client.ApplyAll(editsOf(record)); err != nil {
@@ -109,7 +110,7 @@ func TestAChangeIsABinaryCloudEventInOneSpelling(t *testing.T) {
 	const alternateID = "/Net=West/Node=1"
 	d.Publish(harness.LifecycleEvent(d.Lifecycle, "create", "CH-1", alternateID))
 	awaitCommand(t, d, 0, "device get CH-1", alternateID)
-	loadDevice(t, d, "CH-1", `{"site":{"cell":[{"id":"a/b","pci":1,"name":"n"}]}}`)
+	loadDevice(t, d, "CH-1", `{"site":{"cell":[{"id":"a/b","pci":1,"label":"n"}]}}`)
 	a := followStreams(t, d, "A")
 	accept(t, d, "A-1", harness.CreateType, withMembers(harness.CreateBody("A-1", []string{"CH-1"}, "//pci"), `"syncOnStart":true,"oldValues":true`))
 	a.next("CH-1", `snapshot 1/1 {"site":{"cell":[{"id":"a/b","pci":1}]}}`, "synced A-1")
@@ -119,7 +120,7 @@ func TestAChangeIsABinaryCloudEventInOneSpelling(t *testing.T) {
 		Key: []byte(alternateID), Headers: harness.Headers("content-type", "application/cloudevents+json", "trace", "t1", "cmrelay-snapshot", "1/1"),
 		Value: []byte(`{"specversion":"1.0","id":"3","source":"dmi","type":"change","datacontenttype":"application/json","data":` + harness.Body(set("pci", "2")) + `}`),
 	}
-	d.Publish(harness.Event("CH-1", 1, set("pci", "1")), harness.Event("CH-1", 2, set("name", `"m"`)))
+	d.Publish(harness.Event("CH-1", 1, set("pci", "1")), harness.Event("CH-1", 2, set("label", `"m"`)))
 	d.Drain()
 	d.Publish(structured)
 	a.next("CH-1", "event 3")
@@ -148,7 +149,7 @@ func TestAnUnloadedDeviceIsSentOnceItHoldsSomething(t *testing.T) {
 	subscribeSynced(t, d, "A-1", []string{"CH-1"}, "/p")
 	a.next("CH-1", "synced A-1 CH-1")
 	d.Publish(harness.Event("CH-1", 1, harness.Change("/q")), harness.Event("CH-1", 2, harness.Change("/p")))
-	a.next("CH-1", "synced A-1 CH-1", `snapshot 1/1 {"p":{"leaf":1}}`)
+	a.next("CH-1", `snapshot 1/1 {"p":{"leaf":1}}`)
 	d.Publish(harness.Event("CH-1", 3, harness.Edit("merge", "/p", `{"leaf":2}`)))
 	a.next("CH-1", "event 3")
 	drainCache(t, d)
@@ -288,7 +289,9 @@ func TestAStreamOfRequestsForOneDeviceRestartsNoOther(t *testing.T) {
 
 func TestAClientChangesBetweenPlainAndSynced(t *testing.T) {
 	inBothModes(t, []string{"A"}, func(t *testing.T, d *harness.Deployment, _ bool) {
-		d.Start()
+		proxy := d.Proxy()
+		d.Start("--roles=subscriptions,cache")
+		proxy.Start("--roles=forward")
 		loadDevice(t, d, "CH-1", `{"p":0}`)
 		a, body := followStreams(t, d, "A"), harness.CreateBody("A-1", []string{"CH-1"})
 		accept(t, d, "A-1", harness.CreateType, withMembers(body, `"notices":true`))
@@ -297,13 +300,19 @@ func TestAClientChangesBetweenPlainAndSynced(t *testing.T) {
 		accept(t, d, "A-1", resyncType, resyncBody("A-1", ""))
 		a.next("CH-1", `snapshot 1/1 {"p":1}`, "synced A-1")
 
-		// The held copy must not land after the snapshot.
-		mend := breakTopic(t, d, "forbidden", d.Topic("A"))
+		// A copy that the forwarder has in hand must land before the snapshot.
+		proxy.Intercept(holding(func(call harness.Call) bool { return call.Is(kmsg.Produce, d.Topic("A")) }))
 		d.Publish(setLeaf("CH-1", "p", 2))
-		d.AwaitMetric(1, suspendedGauge)
-		d.Drain()
+		proxy.AwaitFaults(1)
+		modified := time.Now()
 		accept(t, d, "A-1", modifyType, withMembers(body, `"syncOnStart":true`))
-		mend()
+		harness.EventuallyTrue(t, "the owner has seen the request", func() bool {
+			return slices.ContainsFunc(d.Read(d.Group+"-cache-input"), func(r *kgo.Record) bool {
+				return strings.Contains(harness.Header(r, "cmrelay-cache"), `"question"`) && r.Timestamp.After(modified)
+			})
+		})
+		proxy.Intercept(nil)
+		a.next("CH-1", "event 2")
 		a.next("CH-1", `snapshot 1/1 {"p":2}`, "synced A-1")
 		d.Publish(setLeaf("CH-1", "p", 3))
 		a.next("CH-1", "event 3")
@@ -317,6 +326,23 @@ func TestAClientChangesBetweenPlainAndSynced(t *testing.T) {
 			t.Error("the plain client has not got the device's own event")
 		}
 	})
+}
+
+func TestASubscriptionThatEndsBeforeItsSnapshotHoldsUpNoLaterOne(t *testing.T) {
+	d := deploy(t, "A")
+	d.Start("--roles=subscriptions,cache") // Without a forwarder, no barrier is passed.
+	loadDevice(t, d, "CH-1", `{"p":1}`)
+	loadDevice(t, d, "CH-2", `{"p":2}`)
+	d.Publish(setLeaf("other", "p", 0))
+	subscribeSynced(t, d, "A-1", []string{"CH-1"})
+	d.Await(d.Group+"-cache-input", 3) // The owner has asked about it.
+	d.Unsubscribe("A-1")
+	subscribeSynced(t, d, "A-2", []string{"CH-2"})
+	d.Start("--roles=forward")
+	awaitSynced(t, d, "A", "A-2", 1)
+	if lines := deviceStream(d.Read(d.Topic("A")), "CH-1"); !slices.Contains(lines, "ended A-1 deleted") || strings.HasPrefix(lines[0], "snapshot") {
+		t.Errorf("the ended subscription's device has %q", lines)
+	}
 }
 
 func TestATopicThatGrowsOrIsMadeAgainGetsNewSnapshots(t *testing.T) {

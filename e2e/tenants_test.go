@@ -286,7 +286,7 @@ func TestAGrantThatNarrowsHoldsForHeldEventsAndSnapshots(t *testing.T) {
 	commandSays(t, d, 3, "client get A", "no registered client")
 	d.Publish(harness.Event("ch-3", 5, harness.Change("/p")))
 	d.Drain()
-	if ids := slices.Compact(harness.IDs(d.Read(d.Topic("A")))); !slices.Equal(ids, []int{-1, 2}) {
+	if ids := slices.Compact(harness.IDs(d.Read(d.Topic("A")))); !slices.Equal(ids, []int{-1}) {
 		t.Errorf("A has the events %v", ids)
 	}
 	var actions []string

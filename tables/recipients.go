@@ -32,6 +32,8 @@ type Epochs struct {
 	Epoch int64
 	// Early is the epoch while the device has a synced client, and its data sync is yet to be turned on. It is negative.
 	Early int64
+	// Since is when an earlier device with this cm-handle was deleted, in Unix milliseconds, or 0.
+	Since int64
 }
 
 // Recipient is what one client subscribes to on a device.
@@ -95,15 +97,15 @@ func Cacheable(handle string) bool {
 // epochs grow each time that data sync is turned on, and each time that the cm-handle is registered again. So a tree
 // ends with its device.
 func (s *Subscriptions) epochs(handle string, d *device, synced bool) Epochs {
-	var reregistered int64
+	var since int64
 	if d != nil {
-		reregistered = d.Reregistered
+		since = d.PredecessorDeleted
 	} else if s.devices.deleted[handle] != nil {
 		return Epochs{}
 	}
-	epochs := Epochs{Early: -1 - reregistered}
+	epochs := Epochs{Early: -1 - since, Since: since}
 	if on := s.synced[handle]; on != 0 {
-		epochs.Epoch = on + reregistered
+		epochs.Epoch = on + since
 	} else if synced {
 		epochs.Epoch = epochs.Early
 	}

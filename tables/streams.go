@@ -98,26 +98,17 @@ func (s *Streams) Notices(client string) bool {
 	return s.clients[client] != nil && s.clients[client].notified > 0
 }
 
-// Revision changes with any subscription that Clients lists.
+// Revision changes with any subscription that Of lists.
 func (s *Streams) Revision() uint64 { return s.revision.Load() }
 
-// Names lists the clients that Clients has.
+// Names lists the clients that have such a subscription.
 func (s *Streams) Names() []string {
 	s.all.mu.RLock()
 	defer s.all.mu.RUnlock()
 	return slices.Collect(maps.Keys(s.clients))
 }
 
-// Clients lists, by client, the subscriptions that have notices or have asked for a resync.
-func (s *Streams) Clients() map[string]*stream.Client {
-	clients := map[string]*stream.Client{}
-	for _, name := range s.Names() {
-		clients[name] = &stream.Client{Subscriptions: s.Of(name)}
-	}
-	return clients
-}
-
-// Of lists those of one client, sorted by id.
+// Of lists a client's subscriptions that have notices or have asked for a resync, sorted by id.
 func (s *Streams) Of(client string) (list []stream.Subscription) {
 	s.all.mu.RLock()
 	defer s.all.mu.RUnlock()

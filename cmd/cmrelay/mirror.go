@@ -69,11 +69,9 @@ func mirrorClient(ctx context.Context, c *cli.Context, s *settings.Settings) err
 // syncing lists a client's subscriptions with syncOnStart, and the ce_id of each one's latest request for snapshots or a replay.
 func syncing(all *tables.Subscriptions, name string) (subscriptions []subscription.Request, latest map[string]string) {
 	latest = map[string]string{}
-	if known := all.Streams().Clients()[name]; known != nil {
-		for _, sub := range known.Subscriptions {
-			if sub.Options.SyncOnStart && sub.Ended == "" {
-				subscriptions, latest[sub.ID] = append(subscriptions, subscription.Request{ID: sub.ID}), sub.Sync.RequestID
-			}
+	for _, sub := range all.Streams().Of(name) {
+		if sub.Options.SyncOnStart && sub.Ended == "" {
+			subscriptions, latest[sub.ID] = append(subscriptions, subscription.Request{ID: sub.ID}), sub.Sync.RequestID
 		}
 	}
 	return subscriptions, latest

@@ -49,8 +49,8 @@ type announcer struct {
 	*partition
 	rows      map[string]clientRow // nil until they are read
 	questions map[string]*asked
-	// answered is set if a question has got its last answer.
-	answered bool
+	// due is set if a question has got its last answer, or its notices.
+	due bool
 }
 
 // asked is a question, and the subscriptions as they were when it was asked.
@@ -61,27 +61,39 @@ type asked struct {
 	serials map[string]string
 	answers map[int32]answer
 	sent    time.Time
+	// told is set if the batch at hand has its notices.
+	told bool
 }
 
 func newAnnouncer(first *partition) *announcer {
 	return &announcer{partition: first, questions: map[string]*asked{}}
 }
 
-// abort keeps the questions: their answers stay true, and a row tells whether their notices were written.
-func (a *announcer) abort() { a.rows = nil }
+// commit forgets the questions whose notices are written.
+func (a *announcer) commit() {
+	maps.DeleteFunc(a.questions, func(_ string, q *asked) bool { return q.told })
+}
+
+// abort keeps the questions, since their answers stay true.
+func (a *announcer) abort() {
+	a.rows = nil
+	for _, q := range a.questions {
+		q.told = false
+	}
+}
 
 func (a *announcer) takeAnswer(reply answer) {
 	if q := a.questions[reply.Client]; q != nil && q.ID == reply.ID {
 		q.answers[reply.Partition] = reply
-		a.answered = a.answered || len(q.answers) == int(a.Partitions)
+		a.due = a.due || len(q.answers) == int(a.Partitions)
 	}
 }
 
 func (a *announcer) announce(changed bool) {
-	if !changed && !a.answered && a.rows != nil {
+	if !changed && !a.due && a.rows != nil {
 		return
 	}
-	if a.answered = false; a.rows == nil {
+	if a.due = false; a.rows == nil {
 		a.rows = map[string]clientRow{}
 		for key, value := range tree.Children(a.partition.rows(), handlePrefix("")) {
 			if row, err := versioned.Unmarshal[clientRow](value); err == nil && len(row.Subscriptions) > 0 {
@@ -107,6 +119,7 @@ func (a *announcer) announceTo(client string) {
 		a.tellProgress(out, client, subscriptions, &next)
 	} else if len(subscriptions) == 0 && out.topic.Fault() != "" { // It has neither a subscription nor a topic to be told on.
 		clear(next.Subscriptions)
+		delete(a.questions, client)
 	}
 	switch {
 	case len(next.Subscriptions) == 0 && len(old.Subscriptions) > 0:
@@ -132,18 +145,14 @@ func (a *announcer) tellProgress(out output, client string, subscriptions []stre
 	q := a.questions[client]
 	if q != nil && len(q.answers) == int(a.Partitions) {
 		notices, next := q.progress(*row)
-		if !maps.Equal(next, row.Subscriptions) {
-			for _, notice := range slices.Concat(a.expiredReplays(q, *row), notices) {
-				out.broadcast(fitted(notice, out.limit))
-			}
-			// The question stays until the next batch shows that this one was committed.
-			row.Subscriptions, a.answered, a.busy = next, true, true
-			return
+		for _, notice := range slices.Concat(a.expiredReplays(q, *row), notices) {
+			out.broadcast(fitted(notice, out.limit))
 		}
-		q = nil
+		// The next batch asks about whatever has happened since.
+		row.Subscriptions, q.told, a.due, a.busy = next, true, true, true
+		return
 	}
 	if q == nil {
-		delete(a.questions, client)
 		q = &asked{question: question{client, rand.Text()}, subscriptions: subscriptions, serials: map[string]string{}, answers: map[int32]answer{}}
 		for id := range row.Subscriptions {
 			q.serials[id] = a.streams.Serial(id)

@@ -15,6 +15,8 @@ import (
 	"github.com/cmrelay/cmrelay/tables"
 )
 
+var errOfPredecessor = errors.New("the event is older than the last delete of its cm-handle, and so is of an earlier device")
+
 // Take handles the run's current record, whose original and input Decode has given. fault says why an edit of it was
 // set aside. An error is not the record's fault, and ends the batch.
 func (o *Owner) Take(run *delivery.Run, input Input, original *kafka.Record, at follow.Position) (fault, err error) {
@@ -39,6 +41,10 @@ func (p *partition) change(input Input, original *kafka.Record, at follow.Positi
 	}
 	if !d.takes(input) || d.progress.repeats(input, at) {
 		return nil, nil
+	}
+	if d.predates(input) {
+		p.counts.SetAside++
+		return errOfPredecessor, nil
 	}
 	before, wasLoaded := p.pending, d.loaded()
 	after := p.stored.Draft(before)
@@ -67,6 +73,11 @@ func (p *partition) change(input Input, original *kafka.Record, at follow.Positi
 // takes reports whether an input is for the device's present tree.
 func (d *device) takes(input Input) bool {
 	return d.Epoch != 0 && (input.Epoch == d.Epoch || input.Epoch == d.Early)
+}
+
+// predates reports whether an event was still in the source when its device was deleted, and another took its cm-handle.
+func (d *device) predates(input Input) bool {
+	return input.Event != nil && d.Since > 0 && input.Event.Time < d.Since
 }
 
 // compareWithForwarder deals with an event that was under way while a client became synced, or ceased to be.
@@ -111,7 +122,7 @@ func (p *partition) eventsSince(d *device, since int64, load follow.Position) ev
 		defer stop()
 		more := true
 		err := p.Cluster.ReadRange(ctx, kafka.Partition{Topic: p.Names.CacheInput(), Number: p.number}, since, load.Offset, func(record *kafka.Record) {
-			if input, _, err := Decode(record); more && err == nil && input.Event != nil && input.Handle == d.tree.Handle && d.takes(input) {
+			if input, _, err := Decode(record); more && err == nil && input.Event != nil && input.Handle == d.tree.Handle && d.takes(input) && !d.predates(input) {
 				if more = visit(*input.Event, record.Value); !more {
 					stop()
 				}

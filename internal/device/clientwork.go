@@ -78,6 +78,7 @@ func (w *clientWork) waitAgain(handle string, barrier uint64) {
 // release readies the waiting devices that can go on. It looks at them only when something has changed.
 func (w *clientWork) release(p *partition) {
 	for _, item := range w.nextBatch {
+		w.waitAgain(item.handle, p.barriers.next())
 		w.queue.push(item)
 	}
 	if w.nextBatch = nil; len(w.ready) > 0 || len(w.waiting) == 0 {

@@ -16,6 +16,8 @@ const (
 	leastLimit = 1_000
 	// limitMemory is how long a refusal counts. After that, larger records are tried again.
 	limitMemory = 5 * time.Minute
+	// refusalRest is how long it counts even against a request. Each refusal has all clients' batch done again.
+	refusalRest = 5 * time.Second
 	// keptParts bounds how many compiled parts are remembered.
 	keptParts = 4096
 )

@@ -188,7 +188,7 @@ func (o *Owner) publishWatched() {
 	var clients []string
 	for _, p := range o.partitions {
 		for client, work := range p.clients {
-			if len(work.waiting) > 0 {
+			if len(work.waiting) > 0 || work.question != nil {
 				clients = append(clients, client)
 			}
 		}
@@ -209,6 +209,9 @@ func (o *Owner) Commit(commit func() error) error {
 	}
 	for _, p := range o.partitions {
 		p.commit()
+	}
+	if o.announcer != nil {
+		o.announcer.commit()
 	}
 	o.Committed(o.counts)
 	o.mail.post(o.outgoing)

@@ -33,8 +33,8 @@ type partition struct {
 	// unswept is set until the devices that the tables name are in everything.
 	unswept bool
 	clients map[string]*clientWork
-	// passed is the latest barrier that it has passed, and ahead the next.
-	passed, ahead *barrier
+	// passed is the latest barrier that it has passed, and ahead the next. An abort takes it back to passedAtCommit.
+	passed, ahead, passedAtCommit *barrier
 
 	unloadedMu sync.Mutex
 	unloaded   map[string]int64 // epochs, by cm-handle
@@ -107,7 +107,7 @@ func (p *partition) writeRows() error {
 
 func (p *partition) commit() {
 	if p.run != nil {
-		p.position = p.run.Position()
+		p.position, p.passedAtCommit = p.run.Position(), p.passed
 	}
 	if p.lastRow != nil {
 		p.stored.Keep(p.pending, p.lastRow)
@@ -136,8 +136,13 @@ func (p *partition) abort() {
 	for _, again := range p.visited {
 		p.changed.push(again)
 	}
+	if p.passed != p.passedAtCommit {
+		p.passed, p.ahead = p.passedAtCommit, p.passed
+	}
 	for _, work := range p.clients {
-		work.answered = false
+		if work.answered = false; work.question != nil {
+			work.question.passed = false
+		}
 	}
 	p.endBatch()
 }

@@ -23,6 +23,11 @@ func (p *partition) reconcile(item queued) error {
 		on, _ := versioned.Marshal(tables.RouteChange{DataSync: new(true)}) // It is one boolean.
 		p.outgoing = append(p.outgoing, &kafka.Record{Topic: p.Names.RoutesInput(), Key: []byte(item.handle), Value: on})
 	}
+	for client, work := range p.clients { // The device may have left one before that was sent anything.
+		if d.sent[client] == nil && d.Recipient(client) == nil {
+			work.forget(item.handle)
+		}
+	}
 	for _, client := range slices.Collect(maps.Keys(d.sent)) {
 		if d.Recipient(client) == nil {
 			if err := v.reconcile(p.streams.Recipient(item.handle, client)); err != nil {
@@ -154,7 +159,7 @@ func (v *visit) confirm(r *tables.Recipient, s *sent, out output, snapshot bool)
 
 func (v *visit) snapshot(r *tables.Recipient, s *sent, out output) error {
 	d := v.device
-	if s.TooLarge && d.requested(r, s) && v.limits[out.name].at.Before(time.UnixMicro(latest(d, r))) { // Its topic may take more by now.
+	if s.TooLarge && d.requested(r, s) && time.Since(v.limits[out.name].at) > refusalRest { // Its topic may take more by now.
 		delete(v.limits, out.name)
 		out, _ = v.output(r.Client)
 	}
@@ -190,14 +195,6 @@ func (v *visit) snapshot(r *tables.Recipient, s *sent, out output) error {
 		v.counts.SnapshotBytes += kafka.SizeOf(record)
 	}
 	return nil
-}
-
-// latest is the number of a client's latest request for the device's snapshot.
-func latest(d *device, r *tables.Recipient) (number int64) {
-	for _, id := range r.Subscriptions {
-		number = max(number, d.Requests[id])
-	}
-	return number
 }
 
 // cut makes the records of a snapshot, each of about limit bytes at most.

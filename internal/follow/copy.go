@@ -14,8 +14,7 @@ type Offsets []int64
 
 // Copy is a replica's copy of one table: its rows, and how far their topic has been read.
 type Copy struct {
-	rows  Rows
-	apply Apply // in place of rows
+	rows Rows
 
 	mu       sync.Mutex
 	loaded   Offsets
@@ -27,33 +26,12 @@ func NewCopy(rows Rows, partitions int) *Copy {
 	return &Copy{rows: rows, loaded: make(Offsets, partitions)}
 }
 
-// Apply sets a row, and is told where it came from. An error stops the reading of the table.
-type Apply func(partition int32, offset int64, key string, value []byte) error
-
-// ResumeCopy makes a copy that already has all that is before some offsets.
-func ResumeCopy(from Offsets, apply Apply) *Copy {
-	return &Copy{apply: apply, loaded: slices.Clone(from)}
-}
-
 // Storage is a storage.Builder for the view that fills the copy. cmrelay writes to no partition that the copy lacks.
 func (c *Copy) Storage(topic string, partition int32) (storage.Storage, error) {
 	if int(partition) >= len(c.loaded) {
 		return Memory(topic, partition)
 	}
-	if c.apply == nil {
-		return &adapter{rows: c.rows, reached: func(offset int64) error { c.advance(partition, offset); return nil }}, nil
-	}
-	row, next := new(lastRow), c.Loaded()[partition]
-	return &adapter{rows: row, offset: next - 1, hasOffset: next > 0, reached: func(offset int64) error {
-		if row.key != "" { // Without a key it only stands in for markers or a gap.
-			if err := c.apply(partition, offset, row.key, row.value); err != nil {
-				return err
-			}
-		}
-		*row = lastRow{}
-		c.advance(partition, offset)
-		return nil
-	}}, nil
+	return &adapter{rows: c.rows, reached: func(offset int64) { c.advance(partition, offset) }}, nil
 }
 
 func (c *Copy) advance(partition int32, offset int64) {

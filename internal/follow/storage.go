@@ -17,11 +17,11 @@ type Rows interface {
 	Set(key string, value []byte) error
 }
 
-// adapter is goka's storage over rows. It stores no offset: rows that outlive the process keep their own.
+// adapter is goka's storage over rows. It stores no offset, as the rows end with the process.
 type adapter struct {
 	rows Rows
 	// reached, if set, is told the last offset that was applied.
-	reached func(offset int64) error
+	reached func(offset int64)
 	// Only the goroutine that loads the partition touches these.
 	offset    int64
 	hasOffset bool
@@ -52,7 +52,7 @@ func (a *adapter) GetOffset(fallback int64) (int64, error) {
 func (a *adapter) SetOffset(offset int64) error {
 	a.offset, a.hasOffset = offset, true
 	if a.reached != nil {
-		return a.reached(offset)
+		a.reached(offset)
 	}
 	return nil
 }
@@ -84,18 +84,5 @@ func (p *plainRows) Set(key string, value []byte) error {
 	} else {
 		p.values[key] = value
 	}
-	return nil
-}
-
-// lastRow holds a row back until its offset is known, which goka tells only after the row.
-type lastRow struct {
-	key   string
-	value []byte
-}
-
-func (*lastRow) Get(string) []byte { return nil }
-
-func (l *lastRow) Set(key string, value []byte) error {
-	l.key, l.value = key, value
 	return nil
 }

@@ -58,8 +58,8 @@ type Device struct {
 	PropertiesAt   int64 `json:"propertiesAt,omitempty"`
 	// Imported is when an operator last set or deleted it.
 	Imported int64 `json:"imported,omitempty"`
-	// Reregistered is when the cm-handle last came back after a delete. It is another device from then on.
-	Reregistered int64 `json:"reregistered,omitempty"`
+	// PredecessorDeleted is set if the cm-handle was deleted and has come back, as another device. It is the time of that delete.
+	PredecessorDeleted int64 `json:"predecessorDeleted,omitempty"`
 	// Event is the last one applied, which tells a repeat from another event of the same millisecond.
 	Event uint32 `json:"event,omitempty"`
 
@@ -71,7 +71,7 @@ type Device struct {
 // Format gives the versions in which it is stored. A release that reads only version 1 would give a device the tree of
 // an earlier one.
 func (d Device) Format() versioned.Format {
-	if d.Reregistered != 0 {
+	if d.PredecessorDeleted != 0 {
 		return versioned.Format{Version: 2, Latest: 2}
 	}
 	return versioned.Format{Version: 1, Latest: 2}
@@ -130,14 +130,14 @@ func (d Device) Apply(c Change) Device {
 	if c.Written == 0 || !imported && c.Written < d.Imported || !latest && (c.Deleted || d.Deleted) {
 		return d
 	}
+	if d.Deleted && !c.Deleted {
+		d.PredecessorDeleted = max(min(max(newest, d.Imported), c.Written), d.PredecessorDeleted+1)
+	}
 	if imported {
 		d.Imported = c.Written
 	}
 	if latest {
 		d.Event = cmp.Or(c.Event, d.Event)
-	}
-	if d.Deleted && !c.Deleted {
-		d.Reregistered = max(c.Written, d.Reregistered+1)
 	}
 	if d.Deleted = c.Deleted; d.Deleted {
 		at := max(c.At, newest)

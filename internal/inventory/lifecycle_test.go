@@ -149,7 +149,7 @@ func TestStoredFormats(t *testing.T) {
 	facts := Facts{AlternateID: "/A=1", ModuleSetTag: "t1", Plugin: "p", Properties: propertiesOf("site", "w"), Private: propertiesOf("rack", "r2")}
 	golden.Check(t, "device.v1.json", Device{Facts: facts, AlternateIDAt: 1, ModuleSetTagAt: 2, PropertiesAt: 3, Imported: 4, Event: 5, InputTopic: 6, Input: 7})
 	golden.Check(t, "device-deleted.v1.json", Device{Deleted: true, Imported: 4, InputTopic: 6, Input: 7})
-	golden.Check(t, "device.v2.json", Device{Reregistered: 3, InputTopic: 6, Input: 7})
+	golden.Check(t, "device.v2.json", Device{PredecessorDeleted: 3, InputTopic: 6, Input: 7})
 	golden.Check(t, "change.v1.json", Change{
 		Written: 2, At: 1, Event: 5, AlternateID: new(""), ModuleSetTag: new("t1"), Plugin: new("p"),
 		Properties: new(Properties("")), Private: &facts.Private, Replaced: &facts.Properties,

@@ -18,8 +18,6 @@ type Topic struct {
 	leaders []int32
 	// These are set when the broker says that this principal may not write, and may not read.
 	readOnly, unreadable bool
-	// underReplicated is set when a partition has a replica that is not in sync.
-	underReplicated bool
 }
 
 // Partitions is the topic's number of partitions.
@@ -59,7 +57,6 @@ func describe(ctx context.Context, client *kgo.Client, names ...string) (map[str
 			if int(p.Partition) < len(topic.leaders) {
 				topic.leaders[p.Partition] = p.Leader
 			}
-			topic.underReplicated = topic.underReplicated || len(p.ISR) < len(p.Replicas)
 		}
 		if t.Topic != nil {
 			topics[*t.Topic] = topic

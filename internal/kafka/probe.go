@@ -47,16 +47,6 @@ func (c *Cluster) ProbeWrites(ctx context.Context, names ...string) (map[string]
 	return failures, nil
 }
 
-// CheckReplicas fails if a topic has too few replicas in sync to take a write. It probes only a topic that lacks some.
-func (c *Cluster) CheckReplicas(ctx context.Context, name string) error {
-	found, err := c.Describe(ctx, name)
-	if err != nil || !found[name].underReplicated {
-		return err
-	}
-	failures, err := c.ProbeWrites(ctx, name)
-	return errors.Join(err, failures[name])
-}
-
 func probe(ctx context.Context, client *kgo.Client, name string, topic Topic) error {
 	switch {
 	case topic.Err != nil:

@@ -19,8 +19,3 @@ type Subscription struct {
 
 // Notified reports whether it is live and gets notices.
 func (s Subscription) Notified() bool { return s.Ended == "" && s.Options.Notified() }
-
-// Client is a client's subscriptions with notices or a resync.
-type Client struct {
-	Subscriptions []Subscription // sorted
-}
