@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
+	"github.com/cmrelay/cmrelay/internal/yang/difference/differencetest"
 )
 
 const (
@@ -195,26 +196,22 @@ func TestALargeSnapshotComesInPartsThatItsTopicTakes(t *testing.T) {
 	limitRecords(t, d, d.Topic("A"), "20000")
 	d.Start()
 	loadDevice(t, d, "CH-1", harness.Device(200))
-	loadDevice(t, d, "CH-2", fmt.Sprintf(`{"leaf":%q}`, noise(50_000)))
+	large := fmt.Sprintf(`{"leaf":%q}`, noise(50_000))
+	loadDevice(t, d, "CH-2", large)
 	accept(t, d, "A-1", harness.CreateType, withMembers(harness.CreateBody("A-1", []string{"CH-1", "CH-2"}), `"syncOnStart":true`))
-	followStreams(t, d, "A").next("CH-2", "gap A-1 too-large", "synced A-1 CH-2")
+	a := followStreams(t, d, "A")
+	a.next("CH-2", "gap A-1 too-large", "synced A-1 CH-2")
+	records := d.Read(d.Topic("A"))
+	harness.Check(t, differencetest.Compare(copyOf(t, records, "CH-1"), []byte(harness.Device(200)), nil))
+	if parts := len(deviceStream(records, "CH-1")); parts < 10 {
+		t.Errorf("the snapshot has only %d parts", parts)
+	}
 
-	// The cache itself puts the parts together again.
-	loadDevice(t, d, "COPY", `{"stale":1}`)
-	var parts []*kgo.Record
-	for _, record := range d.Read(d.Topic("A")) {
-		if part := harness.Header(record, "cmrelay-snapshot"); strings.HasPrefix(part, "1/") {
-			parts = nil
-		} else if part == "" {
-			continue
-		}
-		parts = append(parts, &kgo.Record{Key: []byte("COPY"), Value: record.Value})
-	}
-	d.Publish(parts...)
-	drainCache(t, d)
-	if got, want := mustRun(t, d, "cache", "get", "COPY"), mustRun(t, d, "cache", "get", "CH-1"); got != want || len(parts) < 10 {
-		t.Errorf("%d parts give %.300s, want %.300s", len(parts), got, want)
-	}
+	accept(t, d, "A-1", resyncType, resyncBody("A-1", `,"targetFilter":["CH-2"]`))
+	a.next("CH-2", "gap A-1 too-large", "synced A-1 CH-2")
+	limitRecords(t, d, d.Topic("A"), "100000")
+	accept(t, d, "A-1", resyncType, resyncBody("A-1", `,"targetFilter":["CH-2"]`))
+	a.next("CH-2", "snapshot 1/1 "+large, "synced A-1")
 }
 
 func TestModifyLosesAndRepeatsNothing(t *testing.T) {

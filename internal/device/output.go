@@ -16,7 +16,7 @@ const (
 	leastLimit = 1_000
 	// limitMemory is how long a refusal counts. After that, larger records are tried again.
 	limitMemory = 5 * time.Minute
-	// refusalRest is how long it counts even against a request. Each refusal has all clients' batch done again.
+	// refusalRest is the least time between two tries that a client asks for. Each refusal has everybody's batch done again.
 	refusalRest = 5 * time.Second
 	// keptParts bounds how many compiled parts are remembered.
 	keptParts = 4096
@@ -71,6 +71,17 @@ func (l limits) forgetOld() {
 			delete(l, topic)
 		}
 	}
+}
+
+// reconsider forgets a refusal from before a request, since the topic may take more by now. It reports false if that is too soon.
+func (l limits) reconsider(topic string, asked time.Time) bool {
+	if at := l[topic].at; at.Before(asked) {
+		if time.Since(at) < refusalRest {
+			return false
+		}
+		delete(l, topic)
+	}
+	return true
 }
 
 // Refused is told of a record that its topic will never take, and reports whether the next try will be different.

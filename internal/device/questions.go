@@ -2,6 +2,7 @@ package device
 
 import (
 	"slices"
+	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/stream"
@@ -30,6 +31,7 @@ type missing struct {
 type openQuestion struct {
 	question
 	barrier uint64
+	heard   time.Time
 	// Once the barrier is passed, all that the question waits for has been queued, by this round.
 	passed bool
 	round  uint64
@@ -37,15 +39,18 @@ type openQuestion struct {
 
 // takeQuestion replaces the client's last question, unless this one only repeats it.
 func (p *partition) takeQuestion(q question) {
-	if work := p.work(q.Client); work.question == nil || work.question.ID != q.ID {
+	work := p.work(q.Client)
+	if work.question == nil || work.question.ID != q.ID {
 		work.question = &openQuestion{question: q, barrier: p.barriers.next()}
 	}
+	work.question.heard = time.Now()
 }
 
 func (p *partition) answerQuestions() {
 	for client, work := range p.clients {
 		q := work.question
-		if q == nil {
+		if q == nil || time.Since(q.heard) > 10*askAgain { // Nobody waits for one that isn't repeated.
+			work.question = nil
 			continue
 		}
 		subscriptions := p.streams.Of(client)

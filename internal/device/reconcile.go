@@ -3,7 +3,6 @@ package device
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -92,6 +91,7 @@ func (v *visit) reconcile(r *tables.Recipient) error {
 			return nil
 		}
 	}
+	rests := s.TooLarge && d.requested(r, s) && !v.limits.reconsider(v.Names.ClientTopic(r.Client), d.latestRequest(r))
 	out, works := v.output(r.Client)
 	owed, work := v.due(r, s, out, works), v.work(r.Client)
 	if r.Subscriptions == nil || d.loaded() && !s.TooLarge {
@@ -100,7 +100,7 @@ func (v *visit) reconcile(r *tables.Recipient) error {
 		work.missing[handle] = struct{}{}
 	}
 	writes := owed.snapshot || owed.unsynced || len(owed.left) > 0 || s.Gap != "" && r.Notified != nil
-	if owed.barrier && !work.passed(v.item, v.partition) || writes && !works {
+	if owed.barrier && !work.passed(v.item, v.partition) || writes && !works || rests {
 		work.wait(v.item)
 		return nil
 	}
@@ -159,10 +159,6 @@ func (v *visit) confirm(r *tables.Recipient, s *sent, out output, snapshot bool)
 
 func (v *visit) snapshot(r *tables.Recipient, s *sent, out output) error {
 	d := v.device
-	if s.TooLarge && d.requested(r, s) && time.Since(v.limits[out.name].at) > refusalRest { // Its topic may take more by now.
-		delete(v.limits, out.name)
-		out, _ = v.output(r.Client)
-	}
 	records, empty, err := v.cut(r, out.limit)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"hash/fnv"
 	"slices"
+	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -101,6 +102,15 @@ func (d *device) requested(r *tables.Recipient, s *sent) bool {
 	return len(d.Requests) > 0 && slices.ContainsFunc(r.Subscriptions, func(id string) bool {
 		return d.Requests[id] != 0 && d.Requests[id] != s.Requests[id]
 	})
+}
+
+// latestRequest is about when a client last asked for the device's snapshot.
+func (d *device) latestRequest(r *tables.Recipient) time.Time {
+	var number int64
+	for _, id := range r.Subscriptions {
+		number = max(number, d.Requests[id])
+	}
+	return time.UnixMicro(number)
 }
 
 func (d *device) noteServed(r *tables.Recipient, s *sent) {
