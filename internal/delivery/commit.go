@@ -32,7 +32,10 @@ func (w *worker) commit() error {
 	if err := w.saveCursors(ctx, changed); err != nil {
 		return err
 	}
-	commit := func() error { return w.commitOffsets(ctx, changed) }
+	commit := func() error {
+		defer func(start time.Time) { w.commitTook = time.Since(start) }(time.Now())
+		return w.commitOffsets(ctx, changed)
+	}
 	var err error
 	if state := w.group.cfg.State; state != nil {
 		err = state.Commit(commit)

@@ -54,6 +54,7 @@ type worker struct {
 	faulty      map[string]fault       // as known when the batch began
 	described   map[string]kafka.Topic // likewise
 	opened      time.Time              // of the first uncommitted batch
+	commitTook  time.Duration          // the last time
 	summary     Summary
 	afterCommit []func()
 	prepared    time.Time // when the BeforeBatch hook last began
@@ -285,9 +286,9 @@ func (w *worker) batch() error {
 }
 
 // full reports whether the batch must take no more records. A state's rows reach the outbox only at the batch's end,
-// so its batches go by time too.
+// so its batches go by time too. They take longer on slow brokers, or the commits would have most of that time.
 func (w *worker) full() bool {
-	return w.outbox.full() || w.group.cfg.State != nil && time.Since(w.opened) > commitInterval
+	return w.outbox.full() || w.group.cfg.State != nil && time.Since(w.opened) > min(max(commitInterval, 4*w.commitTook), w.group.cfg.SessionTimeout/10)
 }
 
 // hand gives the handler the first of some records, or all as one run, and returns how many it took.

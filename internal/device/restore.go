@@ -163,8 +163,10 @@ func (o *Owner) readable(record *kafka.Record) (tree.Change, error) {
 func (o *Owner) keepStore(ctx context.Context) error {
 	var checkpointed time.Time
 	for kafka.Sleep(ctx, time.Second) {
-		if err := o.dropOthers(ctx); err != nil && ctx.Err() == nil {
-			return err
+		for _, number := range o.dropOthers() {
+			if err := o.Store.Compact(ctx, number); err != nil && ctx.Err() == nil {
+				return err
+			}
 		}
 		if owned := o.owned(); len(owned) > 0 && time.Since(checkpointed) > checkpointInterval {
 			if err := o.Store.Checkpoint(owned); err != nil {
@@ -176,7 +178,7 @@ func (o *Owner) keepStore(ctx context.Context) error {
 	return nil
 }
 
-func (o *Owner) dropOthers(ctx context.Context) error {
+func (o *Owner) dropOthers() (dropped []int32) {
 	if !o.restorer.turn.TryLock() {
 		return nil
 	}
@@ -187,11 +189,9 @@ func (o *Owner) dropOthers(ctx context.Context) error {
 	}
 	owned := o.owned()
 	for _, number := range o.Store.Partitions() {
-		if !slices.Contains(owned, number) {
-			if err := o.Store.Drop(ctx, number); err != nil {
-				return err
-			}
+		if !slices.Contains(owned, number) && o.Store.Drop(number) == nil { // The store keeps a fault.
+			dropped = append(dropped, number)
 		}
 	}
-	return nil
+	return dropped
 }

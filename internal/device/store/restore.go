@@ -75,7 +75,7 @@ func (s *Store) resume(ctx context.Context, partition int32, log Log) (int64, er
 			return max(at.Last+1, log.Start), nil
 		}
 		s.log.Warn("a partition in the cache's folder can't be trusted, and is read again", "partition", partition, "reason", reason.Error())
-		if err := s.Drop(ctx, partition); err != nil {
+		if err := s.Drop(partition); err != nil {
 			return 0, err
 		}
 	}

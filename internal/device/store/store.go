@@ -5,10 +5,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"iter"
 	"log/slog"
 	"maps"
@@ -180,21 +180,22 @@ func (s *Store) Checkpoint(partitions []int32) error {
 	return s.db.flush()
 }
 
-// Drop forgets a partition, and frees its disk space.
-func (s *Store) Drop(ctx context.Context, partition int32) error {
-	from, to := keyOf(rowKey, partition), keyOf(rowKey, partition+1)
+// Drop forgets a partition.
+func (s *Store) Drop(partition int32) error {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	batch := new(pebble.Batch)
-	_, _ = batch.DeleteRange(from, to, nil), batch.Delete(keyOf(checkpointKey, partition), nil) // Only an indexed batch can fail.
+	// Only an indexed batch can fail.
+	_, _ = batch.DeleteRange(keyOf(rowKey, partition), keyOf(rowKey, partition+1), nil), batch.Delete(keyOf(checkpointKey, partition), nil)
 	delete(s.checkpoints, partition)
-	err := s.db.write(batch)
-	s.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	// Excising takes whole files away at once, where a compaction would read them all.
-	if err := s.db.pebble.Excise(ctx, pebble.KeyRange{Start: from, End: to}); err != nil {
-		return fmt.Errorf("drop partition %d of the cache: %w", partition, err)
-	}
-	return nil
+	return s.db.write(batch)
+}
+
+// Compact frees the disk space of a partition that was dropped. Files hold several partitions, so that takes a rewrite.
+func (s *Store) Compact(ctx context.Context, partition int32) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.db.working, cancel)()
+	err := s.db.pebble.Compact(ctx, keyOf(rowKey, partition), keyOf(rowKey, partition+1), false)
+	return cmp.Or(s.Err(), err)
 }

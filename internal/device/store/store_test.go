@@ -180,7 +180,7 @@ func TestDroppingAPartitionLeavesItsNeighbours(t *testing.T) {
 	for partition := range int32(3) {
 		check(t, k.catchUp(store, partition))
 	}
-	check(t, store.Drop(t.Context(), 1))
+	check(t, store.Drop(1))
 	dropped := store.Rows(1)
 	defer dropped.Close()
 	if left := store.Partitions(); !slices.Equal(left, []int32{0, 2}) || len(all(dropped)) > 0 {
