@@ -71,11 +71,6 @@ func rightsIn(t *testing.T, name string) []right {
 	return rights
 }
 
-// rightsForMode leaves out the right that only transactions need, unless they are on.
-func rightsForMode(rights []right, exactlyOnce bool) []right {
-	return slices.DeleteFunc(slices.Clone(rights), func(r right) bool { return r.resource == "TransactionalId" && !exactlyOnce })
-}
-
 // acl is the right in a deployment's names. Its users are called <prefix>cmrelay, <prefix>client and <prefix>NCMP.
 func (r right) acl(t *testing.T, d *harness.Deployment) *kadm.ACLBuilder {
 	t.Helper()

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -21,11 +22,14 @@ const (
 	unreplayedID
 	unreadableID
 	cacheEditID
-	probeID // and one more for each probe
+	probeID               // and one more for each probe
+	noticedID = 2_000_000 // and one more for each of G's events
 )
 
 // cachedDevices are enough to have trees on both replicas' partitions of the cache.
 const cachedDevices = 4
+
+const getStill = "cache get STILL --include-descendants"
 
 // upgrade is a deployment that goes from the released binary to the one under test. Its clients are:
 //
@@ -35,6 +39,7 @@ const cachedDevices = 4
 //	D  has dead letters, and the release replays one of them.
 //	E  has its subscription deleted by the release.
 //	F  subscribes while both binaries run.
+//	G  has notices, and the release serves its replay. The first release had neither.
 type upgrade struct {
 	t                 *testing.T
 	d                 *harness.Deployment
@@ -45,31 +50,52 @@ type upgrade struct {
 	stateDirs [2]string // each outlives its replica, as a volume does
 	traffic   *traffic
 	mendB     func()
-	edits     int // how many rounds of edits the cached devices have had
+	g         *streams // nil without that client
+	still     any      // what the release's `cache get` has printed
+	edits     int      // how many rounds of edits the cached devices have had
 	probes    int
 }
 
-func TestAnUpgradeFromTheRelease(t *testing.T) {
-	t.Parallel()
-	released := releasedBinary(t, harness.FirstRelease) // Without a history this skips even in CI, which can't install one.
-	cluster, security := securedCluster(t, harness.Options{Real: harness.Real()}, withSCRAM)
-	rights := rightsIn(t, "e2e/testdata/released/acls.md")
+// releasedRights are those that a release's manual asked for.
+func releasedRights(t *testing.T, commit string) []right {
+	t.Helper()
+	return rightsIn(t, "e2e/testdata/released/acls-"+commit[:7]+".md")
+}
 
-	for name, exactlyOnce := range map[string]bool{"at-least-once": false, "exactly-once": true} {
+func TestARollingUpgrade(t *testing.T) {
+	t.Parallel()
+	binaries := map[string]string{}
+	for _, commit := range []string{harness.FirstRelease, harness.LastRelease} {
+		binaries[commit] = releasedBinary(t, commit) // Without a history this skips even in CI, which can't install one.
+	}
+	cluster, security := securedCluster(t, harness.Options{Real: harness.Real()}, withSCRAM)
+
+	for name, c := range map[string]struct {
+		from                 string
+		exactlyOnce, notices bool
+	}{
+		"at-least-once":                   {from: harness.LastRelease, notices: true},
+		"exactly-once":                    {from: harness.LastRelease, notices: true, exactlyOnce: true},
+		"without-notices":                 {from: harness.LastRelease},
+		"exactly-once-from-first-release": {from: harness.FirstRelease, exactlyOnce: true},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			d := deploySecured(t, cluster, security, rightsForMode(rights, exactlyOnce))
-			d.AddClients("C", "D", "E", "F")
-			d.Env = append(d.Env, fmt.Sprintf("CMRELAY_EXACTLY_ONCE=%t", exactlyOnce))
+			d := deploySecured(t, cluster, security, releasedRights(t, c.from)) // with the right to transactions, in both modes
+			d.AddClients("C", "D", "E", "F", "G")
+			d.Env = append(d.Env, fmt.Sprintf("CMRELAY_EXACTLY_ONCE=%t", c.exactlyOnce))
 			u := &upgrade{
-				t: t, d: d, exactlyOnce: exactlyOnce, released: released, current: d.Binary,
+				t: t, d: d, exactlyOnce: c.exactlyOnce, released: binaries[c.from], current: d.Binary,
 				stateDirs: [2]string{t.TempDir(), t.TempDir()},
 			}
 
-			d.Binary = released
+			d.Binary = u.released
 			u.start(0)
 			u.start(1)
 			u.storeSubscriptions()
+			if c.notices {
+				u.storeReplay()
+			}
 			u.storeCache()
 			u.storeDeadLetters()
 			u.storeHeldEvents()
@@ -79,7 +105,7 @@ func TestAnUpgradeFromTheRelease(t *testing.T) {
 			stop := u.traffic.flow()
 			u.replace(0)
 			u.workSideBySide()
-			u.replace(1)
+			u.surge(1)
 			u.verifyHeldEvents()
 			stop()
 
@@ -87,9 +113,51 @@ func TestAnUpgradeFromTheRelease(t *testing.T) {
 			u.verifyDeadLetters()
 			u.verifySubscriptions()
 			u.verifyTraffic()
+			if c.notices {
+				u.verifyReplay()
+			}
 			u.verifyInputsReadAgain()
 		})
 	}
+}
+
+func TestAnUpgradeWithoutTheRightToTransactions(t *testing.T) {
+	t.Parallel()
+	released := releasedBinary(t, harness.LastRelease)
+	cluster, security := securedCluster(t, harness.Options{Real: harness.Real()}, withSCRAM)
+	rights := releasedRights(t, harness.LastRelease)
+	lacking := slices.IndexFunc(rights, func(r right) bool { return r.resource == "TransactionalId" })
+	d := deploySecured(t, cluster, security, slices.Delete(slices.Clone(rights), lacking, lacking+1))
+	u := &upgrade{t: t, d: d, current: d.Binary}
+
+	d.Binary = released
+	old := d.Start()
+	u.replicas = [2]*harness.Replica{old, old}
+	u.traffic = newTraffic(t, d)
+	u.storeCache()
+	stop := u.traffic.flow()
+
+	// The new replica is not ready, which halts a rollout, and leaves the whole cache to the old one.
+	d.Binary = u.current
+	r := d.Launch()
+	awaitPage(t, r, "/readyz", http.StatusServiceUnavailable, "allow Write on transactional ids")
+	u.editCache()
+	u.awaitTrees(old)
+
+	harness.Check(t, old.Stop(harness.Context(t)))
+	u.editCache()
+	u.traffic.awaitProgress()
+	stop()
+	d.Drain()
+	if lag, err := cluster.Lag(harness.Context(t), d.Group+"-cache", d.Group+"-cache-input"); err != nil || lag < cachedDevices {
+		t.Errorf("the cache is %d records behind, %v; want it to wait with all the last edits", lag, err)
+	}
+	commandSays(t, d, 1, "doctor", "the cache, snapshots and notices wait for transactions: allow Write on transactional ids")
+
+	harness.Check(t, cluster.AddACLs(harness.Context(t), rights[lacking].acl(t, d)))
+	harness.Check(t, r.AwaitReady(harness.Context(t)))
+	u.awaitTrees(r)
+	u.auditTraffic()
 }
 
 func (u *upgrade) start(n int) { u.replicas[n] = u.d.Start("--state-dir=" + u.stateDirs[n]) }
@@ -101,6 +169,21 @@ func (u *upgrade) replace(n int) {
 	u.start(n)
 	awaitForwarding(u.t, u.replicas[n])
 	awaitForwarding(u.t, u.replicas[1-n])
+}
+
+// surge is replace in the order of a Kubernetes rollout, which starts the new replica first.
+func (u *upgrade) surge(n int) {
+	old := u.replicas[n]
+	u.start(n)
+	harness.Check(u.t, old.Stop(harness.Context(u.t)))
+	awaitForwarding(u.t, u.replicas[n])
+	awaitForwarding(u.t, u.replicas[1-n])
+}
+
+func (u *upgrade) stopAll() {
+	for _, r := range u.replicas {
+		harness.Check(u.t, r.Stop(harness.Context(u.t)))
+	}
 }
 
 func (u *upgrade) storeSubscriptions() {
@@ -123,6 +206,34 @@ func (u *upgrade) probe() {
 	})
 }
 
+func (u *upgrade) storeReplay() {
+	t, d := u.t, u.d
+	u.g = followStreams(t, d, "G")
+	accept(t, d, "G-1", harness.CreateType, withMembers(harness.CreateBody("G-1", []string{"NOTICED"}), `"notices":true`))
+	u.notice(noticedID)
+	accept(t, d, "G-1", resyncType, resyncBody("G-1", fmt.Sprintf(`,"from":%q`, time.Now().Add(-time.Hour).Format(time.RFC3339))))
+	u.g.next("NOTICED", fmt.Sprint("event ", noticedID), "synced G-1")
+}
+
+// notice sends G an event, which must be the next thing that it gets.
+func (u *upgrade) notice(id int) {
+	u.d.Publish(harness.Event("NOTICED", id, harness.Change("/p")))
+	u.g.next("NOTICED", fmt.Sprint("event ", id))
+}
+
+// verifyReplay starts without the release's streams and snapshots tables, which an operator may delete after the upgrade.
+func (u *upgrade) verifyReplay() {
+	t, d := u.t, u.d
+	u.notice(noticedID + 1)
+	u.stopAll()
+	harness.Check(t, d.Cluster.DeleteTopics(harness.Context(t), d.Group+"-streams-table", d.Group+"-snapshots-table"))
+	u.start(0)
+	u.start(1)
+	u.notice(noticedID + 2)
+	d.Unsubscribe("G-1")
+	u.g.next("NOTICED", "ended G-1 deleted")
+}
+
 func (u *upgrade) storeCache() {
 	for n, handle := range numbered("DEV-", cachedDevices) {
 		setDataSync(u.t, u.replicas[n%2], handle, true)
@@ -134,6 +245,7 @@ func (u *upgrade) storeCache() {
 	u.load("STILL")
 	u.d.Publish(harness.Event("STILL", cacheEditID, harness.Edit("merge", "/site", `{"name":"edited"}`)))
 	drainCache(u.t, u.d)
+	u.still = u.answer(getStill)
 }
 
 func (u *upgrade) load(handle string) {
@@ -188,13 +300,16 @@ func (u *upgrade) answers(binary string) map[string]any {
 	answers := map[string]any{}
 	for _, command := range []string{
 		"subscription list", "subscription get A-1", "subscription get C-1", "client list",
-		"cache get DEV-0 --include-descendants", "dead-letters list", "dead-letters show " + u.letter(0),
+		"dead-letters list", "dead-letters show " + u.letter(0),
 	} {
-		var answer any
-		harness.Check(u.t, json.Unmarshal([]byte(commandSays(u.t, u.d, 0, command+" -o json").Stdout), &answer))
-		answers[command] = answer
+		answers[command] = u.answer(command)
 	}
 	return answers
+}
+
+func (u *upgrade) answer(command string) (answer any) {
+	harness.Check(u.t, json.Unmarshal([]byte(commandSays(u.t, u.d, 0, command+" -o json").Stdout), &answer))
+	return answer
 }
 
 // compareAnswers ends the test unless the new binary reads what is stored as the release does.
@@ -243,19 +358,26 @@ func (u *upgrade) workSideBySide() {
 	u.d.Subscribe("F-1", []string{"PROBE"}, "/probe/f")
 	u.probe()
 	u.editCache()
-	u.awaitTrees()
+	if old := u.replicas[1]; u.g == nil {
+		u.awaitTrees(old) // The new replica answers only for its own partitions, as the old one takes no reads from others.
+	} else {
+		// The old replica's cache stops at the first row about G, so only one release writes notices.
+		awaitPage(u.t, old, "/readyz", http.StatusServiceUnavailable, "later release")
+		u.awaitTrees(u.replicas[0])
+		awaitForwarding(u.t, old)
+	}
 	u.traffic.awaitProgress()
 }
 
-// awaitTrees waits until each replica serves every device's load with all the edits on top.
-func (u *upgrade) awaitTrees() {
+// awaitTrees waits until each of some replicas serves every device's load with all the edits on top.
+func (u *upgrade) awaitTrees(replicas ...*harness.Replica) {
 	edits, cells := "0", ""
 	for n := 1; n <= u.edits; n++ {
 		edits += fmt.Sprintf(",%d", n)
 		cells += fmt.Sprintf(`,{"id":"%d"}`, n)
 	}
 	want := fmt.Sprintf(`{"lab:site":{"name":"loaded","edits":[%s],"cell":[{"id":"0","pci":%d,"radio":{"band":78}}%s]}}`, edits, u.edits, cells)
-	for _, r := range u.replicas {
+	for _, r := range replicas {
 		for _, handle := range numbered("DEV-", cachedDevices) {
 			awaitPage(u.t, r, cachedPath(handle, "/"), http.StatusOK, want)
 		}
@@ -273,7 +395,10 @@ func (u *upgrade) verifyHeldEvents() {
 
 func (u *upgrade) verifyCache() {
 	u.editCache()
-	u.awaitTrees()
+	u.awaitTrees(u.replicas[:]...)
+	if got := u.answer(getStill); !reflect.DeepEqual(got, u.still) {
+		u.t.Errorf("%s prints %v, and the release printed %v", getStill, got, u.still)
+	}
 
 	// An operator may still have the released command. What it writes is input that the new replicas must read.
 	u.d.Binary = u.released
@@ -293,9 +418,17 @@ func (u *upgrade) verifyDeadLetters() {
 	wantIDs(t, "D", d.Read(d.Topic("D")), replayedID, unreplayedID)
 }
 
+// withG adds G's subscription to some ids, if there is one.
+func (u *upgrade) withG(ids ...string) []string {
+	if u.g == nil {
+		return ids
+	}
+	return append(ids, "G-1")
+}
+
 func (u *upgrade) verifySubscriptions() {
 	t, d := u.t, u.d
-	wantListed(t, d, "A-1", "B-1", "C-1", "D-1", "F-1")
+	wantListed(t, d, u.withG("A-1", "B-1", "C-1", "D-1", "F-1")...)
 	if reply := d.Ask("A-1", d.Create("A-1", []string{"PROBE"})); reply.Reason != "duplicate-id" {
 		t.Errorf("a live id with other terms got the reason %q", reply.Reason)
 	}
@@ -325,7 +458,7 @@ func (u *upgrade) verifySubscriptions() {
 	}
 }
 
-func (u *upgrade) verifyTraffic() {
+func (u *upgrade) auditTraffic() {
 	t, d := u.t, u.d
 	d.Drain()
 	d.AwaitMetric(0, heldGauge)
@@ -341,6 +474,11 @@ func (u *upgrade) verifyTraffic() {
 			t.Errorf("%s, after %d events: %v", topic, u.traffic.count(), found)
 		}
 	}
+}
+
+func (u *upgrade) verifyTraffic() {
+	t, d := u.t, u.d
+	u.auditTraffic()
 	wantIDs(t, "the dead letters", d.Read(d.DeadLetters()), replayedID, unreplayedID, unreadableID)
 	for _, r := range u.replicas {
 		harness.Check(t, r.AwaitReady(harness.Context(t)))
@@ -351,10 +489,11 @@ func (u *upgrade) verifyTraffic() {
 // commit. The release's rows say that they were applied, so the only effect is that each id's last reply is repeated.
 func (u *upgrade) verifyInputsReadAgain() {
 	t, d := u.t, u.d
-	for _, r := range u.replicas {
-		harness.Check(t, r.Stop(harness.Context(t)))
+	u.stopAll()
+	countRows := func() int { // The upgrade has asked for G's row to be tidied, which always writes it.
+		return len(slices.DeleteFunc(d.Read(d.Group+"-registry-table"), func(row *kgo.Record) bool { return string(row.Key) == "G-1" }))
 	}
-	rows, replies := len(d.Read(d.Group+"-registry-table")), len(d.Read(d.Responses))
+	rows, replies, ids := countRows(), len(d.Read(d.Responses)), u.withG("A-1", "B-1", "C-1", "D-1", "E-1", "F-1")
 	for _, group := range []string{d.Group + "-registry", d.Group + "-cache"} {
 		starts, err := d.Cluster.Admin.ListStartOffsets(harness.Context(t), group+"-input")
 		harness.Check(t, err)
@@ -363,13 +502,13 @@ func (u *upgrade) verifyInputsReadAgain() {
 	u.start(0)
 
 	var repeated []string
-	for _, reply := range d.Await(d.Responses, replies+6)[replies:] {
+	for _, reply := range d.Await(d.Responses, replies+len(ids))[replies:] {
 		repeated = append(repeated, string(reply.Key))
 	}
-	if slices.Sort(repeated); !slices.Equal(repeated, []string{"A-1", "B-1", "C-1", "D-1", "E-1", "F-1"}) {
+	if slices.Sort(repeated); !slices.Equal(repeated, ids) {
 		t.Errorf("the replies for %v were repeated, want one for each id", repeated)
 	}
-	if now := len(d.Read(d.Group + "-registry-table")); now != rows {
+	if now := countRows(); now != rows {
 		t.Errorf("%d rows of the registry were written again", now-rows)
 	}
 	drainCache(t, d)
