@@ -33,7 +33,7 @@ const (
 )
 
 // ErrNoOwner is for a read that nobody has answered in time.
-var ErrNoOwner = errors.New("no replica has answered for this device: check that one with the cache role is ready")
+var ErrNoOwner = errors.New("no replica has answered for this device: check that one with the cache role is ready, and that none runs an earlier release")
 
 // request is a record of the reads topic.
 type request struct {

@@ -18,6 +18,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/gokaclient"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/processor"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -36,6 +37,8 @@ type running struct {
 	followed  follow.Tables
 	tableEnds follow.Offsets // at the start
 	stopping  atomic.Bool
+	// servedEarlier has, by subscription, the requests that an earlier release has served.
+	servedEarlier map[string]stream.Served
 }
 
 func (r *Replica) runOnce(ctx context.Context) error {
@@ -78,6 +81,9 @@ func (r *Replica) runOnce(ctx context.Context) error {
 	if r.cfg.Roles.Subscriptions {
 		group.Go(func() error { now.tidy(runCtx); return nil })
 	}
+	if len(now.servedEarlier) > 0 {
+		group.Go(func() error { now.forgetServed(runCtx); return nil })
+	}
 	if r.cfg.Roles.Subscriptions && r.cfg.Names.ClientRequest != "" {
 		group.Go(func() error {
 			now.whileOwning(runCtx, r.cfg.Names.RegistryGroup(), func(ctx context.Context) { processor.ReadClientRequests(ctx, now.env) })
@@ -109,7 +115,7 @@ func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, 
 		SessionTimeout: cfg.SessionTimeout, InstanceID: cfg.InstanceID, RegisteredOnly: cfg.RegisteredOnly,
 	}}
 	now.followed = now.env.Subscriptions.Tables(cfg.Names)
-	if err := r.inheritServed(ctx, cluster, now.env.Subscriptions); err != nil {
+	if err := now.inheritServed(ctx); err != nil {
 		return nil, err
 	}
 	if cfg.Names.Lifecycle != "" {

@@ -35,16 +35,21 @@ func (r *Replica) awaitEarlierRelease(ctx context.Context, cluster *kafka.Cluste
 }
 
 // inheritServed keeps the snapshots and replays that an earlier release has served from being served again.
-func (r *Replica) inheritServed(ctx context.Context, cluster *kafka.Cluster, subscriptions *tables.Subscriptions) error {
-	served, err := device.ServedEarlier(ctx, cluster, r.cfg.Names)
-	if subscriptions.Streams().Inherit(served); err != nil || !r.cfg.Roles.Subscriptions {
-		return err
-	}
-	// Once the registry has written these rows again, the earlier release's table isn't needed any more.
-	var records []*kafka.Record
-	value, _ := versioned.Marshal(tables.RegistryInput{}) // It is empty.
-	for id := range served {
-		records = append(records, &kafka.Record{Topic: r.cfg.Names.RegistryInput(), Key: []byte(id), Value: value})
-	}
-	return cluster.WriteAll(ctx, kafka.SafeBatchBytes, records)
+func (now *running) inheritServed(ctx context.Context) (err error) {
+	now.servedEarlier, err = device.ServedEarlier(ctx, now.env.Cluster, now.env.Names)
+	now.env.Subscriptions.Streams().Inherit(now.servedEarlier)
+	return err
+}
+
+// forgetServed has the registry drop those requests, after which the earlier release's table isn't needed any more. It
+// waits until this replica has the registry, because one of that release would keep them.
+func (now *running) forgetServed(ctx context.Context) {
+	now.whileOwning(ctx, now.env.Names.RegistryGroup(), func(ctx context.Context) {
+		var records []*kafka.Record
+		value, _ := versioned.Marshal(tables.RegistryInput{}) // It is empty.
+		for id := range now.servedEarlier {
+			records = append(records, &kafka.Record{Topic: now.env.Names.RegistryInput(), Key: []byte(id), Value: value})
+		}
+		now.askToTidy(ctx, records)
+	})
 }
