@@ -161,6 +161,9 @@ func (r *Registration) accept(input RegistryInput, serial int64, now time.Time) 
 		if r.Modified = serial + 1; kind == subscription.Create {
 			r.Serial, r.Created, r.Modified, r.Sync, r.Ended = serial, now, 0, stream.Sync{}, ""
 		}
+		if r.Options.SyncOnStart && !request.Options.SyncOnStart {
+			r.Sync.Snapshots = nil // One that followed its gap would tell the client that it is synced again.
+		}
 		r.Live, r.Terms, r.Job, r.Options = true, request.Terms, request.Job, request.Options
 		r.Granted, r.OwnTopics, r.Unrouted = input.granted && !r.Job.Clientless(), input.Client != "", input.unrouted
 		if r.Options.SyncOnStart {
