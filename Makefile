@@ -7,7 +7,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 KAFKA_VERSION ?= $(E2E_KAFKA_VERSION)
 export E2E_KAFKA_VERSION := $(KAFKA_VERSION)
 
-.PHONY: build libraries demo test test-race test-kafka kafka lint vulncheck bench chaos manifest dist
+.PHONY: build libraries demo test test-race test-kafka kafka lint vulncheck bench chaos chaos-mutant manifest dist
 
 build: libraries ## Build bin/cmrelay
 	$(BUILD) -o bin/cmrelay ./cmd/cmrelay
@@ -49,6 +49,13 @@ bench: ## Run the benchmarks on Apache Kafka
 
 chaos: ## Run a seeded fault run on three Apache Kafka brokers
 	$(GO) run ./e2e/chaos $(ARGS)
+
+chaos-mutant: ## Run it on a build that writes synced clients' records outside the transaction, where it must fail
+	mkdir -p .cache/mutant
+	patch -o - internal/device/output.go e2e/chaos/testdata/outside-transaction.patch > .cache/mutant/output.go
+	echo '{"Replace": {"internal/device/output.go": ".cache/mutant/output.go"}}' > .cache/mutant/overlay.json
+	$(GO) build -overlay .cache/mutant/overlay.json -o .cache/mutant/cmrelay ./cmd/cmrelay
+	E2E_BINARY=.cache/mutant/cmrelay $(GO) run ./e2e/chaos $(ARGS)
 
 manifest: ## Write deploy/kubernetes/cmrelay.yaml from the Helm chart; needs helm
 	helm template cmrelay deploy/helm/cmrelay > deploy/kubernetes/cmrelay.tmp

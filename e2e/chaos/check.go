@@ -29,8 +29,12 @@ const (
 	deadLettered finding = "dead letters"
 	wrongLetter  finding = "wrong dead letters"
 
-	wrongCopy      finding = "wrong in a mirror"
-	outsideFilters finding = "outside a mirror's filters"
+	notApplicable     finding = "doesn't apply"
+	wrongTree         finding = "wrong tree"
+	wrongPart         finding = "cut to other terms"
+	wrongView         finding = "wrong when synced"
+	copyAfterSnapshot finding = "plain copy after a snapshot"
+	wrongInput        finding = "wrong in the cache's input"
 
 	notAsked    finding = "plugin not asked"
 	notStopped  finding = "plugin not told to stop"
@@ -45,7 +49,8 @@ const (
 func findings() []finding {
 	return []finding{
 		lost, repeated, reordered, reorderedNotOwed, leaked, aborted, altered, unanswered, wrongReply, wrongLetter, expiredUnreported, wrongExpiry,
-		wrongCopy, outsideFilters, notAsked, notStopped, leftPending,
+		notApplicable, wrongTree, wrongPart, wrongView, copyAfterSnapshot, wrongInput,
+		notAsked, notStopped, leftPending,
 		deletedUnread, deadLettered, expired, expiredHeld,
 	}
 }
@@ -63,13 +68,14 @@ type result struct {
 	reportedExpired, reportedButForwarded int // events
 	requests, refusals                    int
 	late, pluginRequests, flows           int
-	views, syncedViews, leaves            int // of mirrors
+	views, laterParts, copiesBetweenSyncs int // of synced clients
+	steps                                 map[stepKind]int
 	slowestReply                          time.Duration
 	delays                                []time.Duration // of first arrivals in topics that were never broken, ascending
 }
 
 func newResult(exactlyOnce bool) *result {
-	return &result{exactlyOnce: exactlyOnce, found: map[finding][]string{}}
+	return &result{exactlyOnce: exactlyOnce, found: map[finding][]string{}, steps: map[stepKind]int{}}
 }
 
 // breaks reports whether a finding is against the mode's guarantee.
@@ -105,9 +111,8 @@ func check(h *history) *result {
 		}
 	}
 	res.checkStrayLetters(h)
-	res.checkViews(h, h.views...)
-	for _, line := range h.outside {
-		res.note(outsideFilters, "%s", line)
+	if len(h.followers) > 0 {
+		res.checkSynced(h)
 	}
 	res.late = len(h.late)
 	if h.plugin {

@@ -22,7 +22,7 @@ func (s *scenario) tick() time.Time {
 
 // askFor sends a create for branches of CH-0.
 func (s *scenario) askFor(branches ...int) *subscription {
-	sub := &subscription{terms: terms{targets{handles: setOf(0)}, setOf(branches...)}, create: request{sent: s.tick()}}
+	sub := &subscription{terms: terms{targets: targets{handles: setOf(0)}, branches: setOf(branches...)}, create: request{sent: s.tick()}}
 	s.client.subscriptions = append(s.client.subscriptions, sub)
 	return sub
 }

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
-	"github.com/cmrelay/cmrelay/e2e/preload"
 )
 
 const (
@@ -24,18 +23,24 @@ const (
 
 // role is how a client behaves.
 type role struct {
-	name         string
-	permanent    []terms // the subscriptions that it keeps
-	temporary    int     // how many more subscriptions it keeps creating and deleting
-	refuses      bool    // its topic is one of those that refuse every copy for a while
-	losesRecords bool    // its fault deletes records that it has not read
-	faultName    string
-	inject       func(*clientTopic, context.Context, random) error
+	name      string
+	permanent []terms // the subscriptions that it keeps
+	temporary int     // how many more subscriptions it keeps creating and deleting
+	refuses   bool    // its topic is one of those that refuse every copy for a while
+	faultName string
+	inject    func(*clientTopic, context.Context, random) error
+
+	// These are for synced clients.
+	noOldValues bool
+	tenant      bool // it has a grant, and a topic that takes only small records
+	switches    bool // it changes between plain and synced
 }
 
 func roles() []role {
-	inRegion := func(region int) terms { return terms{targets{regions: setOf(region)}, setOf(regionBranch)} }
-	atSite := func(site int) terms { return terms{targets{sites: setOf(site)}, setOf(siteBranch)} }
+	inRegion := func(region int) terms {
+		return terms{targets: targets{regions: setOf(region)}, branches: setOf(regionBranch)}
+	}
+	atSite := func(site int) terms { return terms{targets: targets{sites: setOf(site)}, branches: setOf(siteBranch)} }
 	return []role{
 		{name: "steady", permanent: []terms{everywhere(0, 1), inRegion(0)}},
 		{name: "busy", permanent: []terms{everywhere(2), atSite(0)}, temporary: 2},
@@ -60,13 +65,13 @@ type deployment struct {
 	faultLog faultLog
 	replicas replicas
 	topics   []*clientTopic // in the order of roles
-	mirrors  []*mirrorClient
+	synced   []*syncedClient
 	producer *kgo.Client
 	deleting sync.Mutex  // held while source records are deleted
 	repaired atomic.Bool // set once the faults are over
 
-	sourceReader, replies, losses, deadLetters, plugin *consumer
-	sourceErr                                          error // guarded by the recorder
+	sourceReader, inputReader, replies, losses, deadLetters, plugin *consumer
+	readErr                                                         error // guarded by the recorder
 
 	result *result // nil if the run did not get that far
 	err    error
@@ -83,12 +88,12 @@ func newDeployment(s settings, b *brokers, mode string, seed uint64) *deployment
 		c := d.newTopic(r.name)
 		if r.name == commonClient {
 			c.topic = d.common()
-			c.subscriptions = []*subscription{{terms: terms{targets{handles: allHandles}, allBranches}, create: request{replies: []reply{{}}}}}
+			c.subscriptions = []*subscription{{terms: terms{targets: targets{handles: allHandles}, branches: allBranches}, create: request{replies: []reply{{}}}}}
 		}
 		d.topics, d.recorder.clients = append(d.topics, c), append(d.recorder.clients, c.client)
 	}
-	for _, r := range mirrorRoles() {
-		d.mirrors = append(d.mirrors, d.newMirrorClient(r))
+	for _, r := range syncedRoles() {
+		d.synced = append(d.synced, d.newSyncedClient(r))
 	}
 	d.replicas = replicas{name: d.name, logs: b.logs, faultLog: &d.faultLog, flags: []string{
 		"--brokers=" + strings.Join(b.Brokers, ","),
@@ -134,13 +139,13 @@ func (d *deployment) prepare(ctx context.Context) (err error) {
 	for topic, partitions := range map[string]int{
 		d.source(): sourcePartitions, d.requests(): 2, d.responses(): 1, d.lifecycle(): 2, d.pluginRequests(): 2, d.pluginAnswers(): 1,
 	} {
-		making.Go(func() error { return d.brokers.create(ctx, partitions, topic) })
+		making.Go(func() error { return d.brokers.create(ctx, partitions, nil, topic) })
 	}
 	for _, c := range d.topics {
 		making.Go(func() error { return c.open(ctx) })
 	}
-	for _, m := range d.mirrors {
-		making.Go(func() error { return m.connect(ctx) })
+	for _, c := range d.synced {
+		making.Go(func() error { return c.connect(ctx) })
 	}
 	if err := making.Wait(); err != nil {
 		return err
@@ -171,11 +176,11 @@ func (d *deployment) prepare(ctx context.Context) (err error) {
 	if err := d.followNotices(); err != nil {
 		return err
 	}
-	if err := preload.Devices(ctx, d.brokers.Brokers, d.group(), allHandles.names("CH-%d"), []byte(firstTree())); err != nil {
+	if err := errors.Join(making.Wait(), d.fillCache(ctx)); err != nil {
 		return err
 	}
-	for _, m := range d.mirrors {
-		making.Go(func() error { return m.start(ctx, newRandom(d.seed, m.name+"'s first terms")) })
+	for _, c := range d.synced {
+		making.Go(func() error { return c.begin(ctx, newRandom(d.seed, c.name+"'s first terms")) })
 	}
 	for i, r := range roles() {
 		for n, t := range r.permanent {
@@ -183,6 +188,18 @@ func (d *deployment) prepare(ctx context.Context) (err error) {
 		}
 	}
 	return making.Wait()
+}
+
+// command runs one of cmrelay's commands on the deployment.
+func (d *deployment) command(ctx context.Context, args ...string) error {
+	cmd, err := harness.Command(ctx, append(args, "--brokers="+strings.Join(d.brokers.Brokers, ","), "--group="+d.group())...)
+	if err != nil {
+		return err
+	}
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("cmrelay %s: %w: %s", strings.Join(args, " "), err, out)
+	}
+	return nil
 }
 
 func (d *deployment) awaitReady(ctx context.Context) error {
@@ -218,6 +235,7 @@ func (d *deployment) runLoad(load, deadline context.Context) error {
 	act("load", func(rng random) error { d.load(load, rng); return nil })
 	act("transactions", func(rng random) error { return d.loadInTransactions(load, rng) })
 	act("devices", func(rng random) error { return d.changeDevices(load, deadline, rng) })
+	act("loads", func(rng random) error { return d.loadDevices(load, deadline, rng) })
 	act("replicas", func(rng random) error {
 		return d.faultLog.injectFaults(load, rng, 8*time.Second, d.flowing, d.replicas.faults()...)
 	})
@@ -237,9 +255,9 @@ func (d *deployment) runLoad(load, deadline context.Context) error {
 		}
 		act(r.name, func(rng random) error { return d.breakTopic(load, rng, r, c) })
 	}
-	for _, m := range d.mirrors {
-		act(m.name, func(rng random) error { return d.breakTopic(load, rng, m.role, m.clientTopic) })
-		act(m.name+"'s requests", func(rng random) error { return m.run(load, deadline, rng) })
+	for _, c := range d.synced {
+		act(c.name, func(rng random) error { return d.breakTopic(load, rng, c.role, c.clientTopic) })
+		act(c.name+"'s requests", func(rng random) error { return c.run(load, deadline, rng) })
 	}
 	return workers.Wait()
 }
@@ -255,8 +273,8 @@ func (d *deployment) breakTopic(ctx context.Context, rng random, r role, c *clie
 	}})
 }
 
-// drain sends a last event for each cm-handle, and waits until every client has them all, the mirrors are equal to the
-// devices, and the plugin is set right.
+// drain sends a last event for each cm-handle, and waits until every client has them all, the synced clients are equal to
+// the devices, and the plugin is set right.
 func (d *deployment) drain(ctx context.Context) error {
 	d.repaired.Store(true)
 	var subscribing errgroup.Group
@@ -282,18 +300,22 @@ func (d *deployment) drain(ctx context.Context) error {
 		}
 		return nil
 	})
-	err = errors.Join(err, d.awaitReady(ctx), d.sourceReader.catchUp(ctx), d.losses.catchUp(ctx), d.finishMirrors(ctx))
+	err = errors.Join(err, d.awaitReady(ctx), d.sourceReader.catchUp(ctx), d.losses.catchUp(ctx), d.finishSynced(ctx, last))
 	d.awaitPlugin(ctx)
 	return err
 }
 
-// finishMirrors takes each mirror's final view, and ends its subscriptions, so that the plugin is left with the others'.
-func (d *deployment) finishMirrors(ctx context.Context) error {
+// finishSynced takes the synced clients' final views, and ends their subscriptions, so that the plugin is left with the others'.
+func (d *deployment) finishSynced(ctx context.Context, last []int) error {
 	catchingUp, cancel := context.WithTimeout(ctx, recovery/2)
 	defer cancel()
+	final, err := d.awaitTruth(catchingUp, last)
+	if err != nil {
+		return err
+	}
 	var finishing errgroup.Group
-	for _, m := range d.mirrors {
-		finishing.Go(func() error { return errors.Join(m.finish(catchingUp), m.unsubscribe(ctx)) })
+	for _, c := range d.synced {
+		finishing.Go(func() error { return errors.Join(c.finish(catchingUp, final), c.unsubscribe(ctx)) })
 	}
 	return finishing.Wait()
 }
@@ -306,7 +328,7 @@ func (d *deployment) verify(ctx context.Context) error {
 		err = errors.Join(err, c.catchUp(ctx))
 	}
 	d.recorder.locked(func() {
-		if err = errors.Join(err, d.sourceErr); err == nil {
+		if err = errors.Join(err, d.readErr); err == nil {
 			d.recorder.late = d.replicas.late
 			d.result = check(&d.recorder.history)
 		}
@@ -315,8 +337,11 @@ func (d *deployment) verify(ctx context.Context) error {
 }
 
 func (d *deployment) consumers() []*consumer {
-	all := []*consumer{d.sourceReader, d.replies, d.losses, d.deadLetters, d.plugin}
+	all := []*consumer{d.sourceReader, d.inputReader, d.replies, d.losses, d.deadLetters, d.plugin}
 	for _, c := range d.topics {
+		all = append(all, c.consumer)
+	}
+	for _, c := range d.synced {
 		all = append(all, c.consumer)
 	}
 	return all
@@ -327,8 +352,8 @@ func (d *deployment) close(ctx context.Context) {
 	for _, c := range d.consumers() {
 		c.close()
 	}
-	for _, m := range d.mirrors {
-		m.close()
+	for _, c := range d.synced {
+		c.close()
 	}
 	if d.producer != nil {
 		d.producer.Close()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"strings"
@@ -75,6 +76,9 @@ func (t targets) names() []string {
 func (d *deployment) place(ctx context.Context, kind string, handle int, p placement) error {
 	record := harness.LifecycleEvent(d.lifecycle(), kind, fmt.Sprintf("CH-%d", handle),
 		fmt.Sprintf("%s/ManagedElement=%d", regionName(p.region), handle), "site", fmt.Sprint("s", p.site))
+	if hasSchema(handle) {
+		record.Value = bytes.Replace(record.Value, []byte(`"newValues":{`), []byte(`"newValues":{"moduleSetTag":"`+moduleSetTag+`",`), 1)
+	}
 	var index int
 	d.recorder.locked(func() {
 		index, p.sent = len(d.recorder.placements[handle]), time.Now()

@@ -61,6 +61,8 @@ func (s set) names(format string) []string {
 	return names
 }
 
+func handleOf(id string) int { return slices.Index(allHandles.names("CH-%d"), id) }
+
 // event is one record that was sent to the source.
 type event struct {
 	id       int
@@ -91,6 +93,9 @@ func (e event) record(wanted set) *kgo.Record {
 			edits = append(edits, harness.Edit("replace", target, value))
 		default:
 			edits = append(edits, harness.Edit("merge", target, value))
+		}
+		if e.reshapes(b) {
+			edits = append(edits, e.reshaping().edit(b))
 		}
 	}
 	if len(nested) > 0 {

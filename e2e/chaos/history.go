@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"sync"
 	"time"
 )
@@ -21,8 +22,9 @@ type history struct {
 	told    []pluginRequest // in the order read
 	pending map[string]bool // whether a subscription id's last reply had pending targets
 
-	views   []view
-	outside []string // what mirrors were seen to hold outside their filters
+	inputs    [handleCount][]input // in the order of the cache's input
+	followers []*follower
+	views     []view
 
 	// What cmrelay said of the copies that it did not deliver.
 	expiries, heldExpiries []expiry
@@ -50,22 +52,31 @@ type client struct {
 type terms struct {
 	targets
 	branches set
+	facets   set // of each of the branches; 0 takes them whole
 }
 
 func everywhere(branches ...int) terms {
-	return terms{targets{handles: allHandles}, setOf(branches...)}
+	return terms{targets: targets{handles: allHandles}, branches: setOf(branches...)}
+}
+
+func (t terms) part() (p part) {
+	for b := range t.branches.members() {
+		p[b] = cmp.Or(t.facets, allFacets)
+	}
+	return p
 }
 
 func (t terms) filters() []string {
-	if t.branches == allBranches {
+	if t.branches == allBranches && t.facets == 0 {
 		return nil
 	}
-	return t.branches.names("/p/c%d")
+	return t.part().filters()
 }
 
 type subscription struct {
 	id string
 	terms
+	synced bool
 	create request
 	delete request // zero until it is sent
 }

@@ -84,7 +84,7 @@ func (d *deployment) takeSourceRecord(record *kgo.Record) {
 	d.recorder.locked(func() {
 		e := &d.recorder.events[harness.ID(record)]
 		if e.committed {
-			d.sourceErr = fmt.Errorf("the source has %s twice, so the run proves nothing", e)
+			d.readErr = fmt.Errorf("the source has %s twice, so the run proves nothing", e)
 		}
 		e.committed, e.partition, e.offset, e.read = true, record.Partition, record.Offset, time.Now()
 	})

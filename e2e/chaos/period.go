@@ -32,9 +32,18 @@ func (h *history) periods(s *subscription, handle int) (periods []period) {
 	if s.handles.has(handle) {
 		return []period{live}
 	}
+	periods = h.periodsWhile(handle, s.takes)
+	for i, p := range periods {
+		periods[i] = p.intersect(live)
+	}
+	return periods
+}
+
+// periodsWhile lists when something held of a device's placement.
+func (h *history) periodsWhile(handle int, holds func(placement) bool) (periods []period) {
 	inside := false
 	for _, p := range h.placements[handle] {
-		if s.takes(p) == inside {
+		if holds(p) == inside {
 			continue
 		}
 		if inside = !inside; inside {
@@ -43,9 +52,6 @@ func (h *history) periods(s *subscription, handle int) (periods []period) {
 			last := &periods[len(periods)-1]
 			last.ending, last.ended = p.sent, cmp.Or(p.written, never())
 		}
-	}
-	for i, p := range periods {
-		periods[i] = p.intersect(live)
 	}
 	return periods
 }

@@ -41,9 +41,13 @@ func (d *deployment) saveLogs() {
 	logs := d.brokers.logs
 	logs.add(d.name+"-faults.log", d.faultLog.lines.String())
 	var text strings.Builder
-	for _, c := range d.recorder.clients {
+	clients := slices.Clone(d.recorder.clients)
+	for _, f := range d.recorder.followers {
+		clients = append(clients, f.client)
+	}
+	for _, c := range clients {
 		for _, s := range c.subscriptions {
-			fmt.Fprintf(&text, "%s targets %s branches %s create %s delete %s\n", s.id, s.names(), s.branches, s.create, s.delete)
+			fmt.Fprintf(&text, "%s targets %s branches %s facets %s synced %t create %s delete %s\n", s.id, s.names(), s.branches, s.facets, s.synced, s.create, s.delete)
 		}
 	}
 	for handle, placements := range d.recorder.placements {
@@ -135,9 +139,12 @@ func report(out io.Writer, cluster *faultLog, deployments []*deployment) {
 	figure("requests refused", func(res *result) any { return res.refusals })
 	figure("requests that the plugin took", func(res *result) any { return res.pluginRequests })
 	figure("filters that it is left with", func(res *result) any { return res.flows })
-	figure("mirrors compared when synced", func(res *result) any { return res.syncedViews })
-	figure("trees compared after an event", func(res *result) any { return res.views - res.syncedViews })
-	figure("leaves compared", func(res *result) any { return res.leaves })
+	figure("synced: changes compared", func(res *result) any { return res.steps[changeStep] })
+	figure("synced: repairs compared", func(res *result) any { return res.steps[repairStep] })
+	figure("synced: snapshots compared", func(res *result) any { return res.steps[snapshotStep] })
+	figure("synced: later parts of those", func(res *result) any { return res.laterParts })
+	figure("synced: whole copies compared", func(res *result) any { return res.views })
+	figure("copies read while plain", func(res *result) any { return res.copiesBetweenSyncs })
 	figure("slowest reply", func(res *result) any { return seconds(res.slowestReply) })
 	figure("delay to healthy topics, median", func(res *result) any { return seconds(res.delay(0.5)) })
 	figure("delay to healthy topics, longest", func(res *result) any { return seconds(res.delay(1)) })

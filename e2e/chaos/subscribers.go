@@ -68,7 +68,7 @@ func (d *deployment) subscribePermanently(ctx context.Context, c *client, name s
 }
 
 func (rng random) terms() terms {
-	t := terms{targets{handles: rng.some(8, handleCount)}, rng.some(2, endBranch)}
+	t := terms{targets: targets{handles: rng.some(8, handleCount)}, branches: rng.some(2, endBranch)}
 	switch rng.IntN(10) {
 	case 0:
 		t.handles = allHandles

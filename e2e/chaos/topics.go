@@ -19,13 +19,15 @@ type clientTopic struct {
 	brokers  *brokers
 	recorder *recorder
 	consumer *consumer
+	configs  map[string]string
+	follower *follower // nil for a client that is always plain
 
 	deleteSourceRecords func(context.Context, random) error
 }
 
-func (b *brokers) create(ctx context.Context, partitions int, topic string) error {
+func (b *brokers) create(ctx context.Context, partitions int, configs map[string]string, topic string) error {
 	return retry(ctx, func(ctx context.Context) error {
-		if err := b.CreateTopics(ctx, partitions, nil, topic); !errors.Is(err, kerr.TopicAlreadyExists) {
+		if err := b.CreateTopics(ctx, partitions, configs, topic); !errors.Is(err, kerr.TopicAlreadyExists) {
 			return err
 		}
 		return nil // the answer to an earlier try was lost
@@ -33,12 +35,15 @@ func (b *brokers) create(ctx context.Context, partitions int, topic string) erro
 }
 
 func (c *clientTopic) open(ctx context.Context) (err error) {
-	if err := c.brokers.create(ctx, 2, c.topic); err != nil {
+	if err := c.brokers.create(ctx, 2, c.configs, c.topic); err != nil {
 		return err
 	}
-	c.consumer, err = c.brokers.consume(c.topic, func(record *kgo.Record) {
-		c.recorder.arrive(c.client, arrivalOf(record, time.Now()))
-	}, largeFetches()...)
+	take := func(record *kgo.Record) { c.recorder.arrive(c.client, arrivalOf(record, time.Now())) }
+	if c.follower != nil {
+		c.recorder.locked(c.follower.restart)
+		take = func(record *kgo.Record) { c.recorder.locked(func() { c.follower.take(record, time.Now()) }) }
+	}
+	c.consumer, err = c.brokers.consume(c.topic, take, largeFetches()...)
 	return err
 }
 
