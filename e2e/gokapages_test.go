@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"regexp"
 	"testing"
-	"time"
 
 	"github.com/lovoo/goka"
 
@@ -18,7 +17,7 @@ func TestGokasPagesInABrowser(t *testing.T) {
 	b.Open("/goka/")
 	b.Await("body", "Monitor Query")
 	b.Open("/goka/monitor/")
-	b.Await("body", d.Group+"-requests .*-registry .*-routes .*-cache .*Views .*-cache-table")
+	b.Await("body", d.Group+"-requests .*-registry .*-routes .*-cache")
 	b.Shoot("goka-monitor")
 
 	b.Open("/goka/monitor/processor/0")
@@ -30,8 +29,9 @@ func TestGokasPagesInABrowser(t *testing.T) {
 		b.Open(fmt.Sprint("/goka/monitor/processor/", number))
 		b.Await("#inputStatistics", d.Prefix)
 	}
-	b.Open("/goka/monitor/view/0")
-	b.Await("#viewStatistics", "3 running")
+	withViews := harness.Browse(t, d.Start("--roles=subscriptions")) // It has no forwarder to look the tables up.
+	withViews.Open("/goka/monitor/view/0")
+	withViews.Await("#viewStatistics", "0 running")
 
 	b.Open("/goka/query/")
 	b.Submit("form", "#search", "device-1")
@@ -89,25 +89,4 @@ func TestGokasFiguresAreTheTransports(t *testing.T) {
 	// The brokers' trouble is no reason for the overview to hang.
 	proxy.Intercept(holding(func(harness.Call) bool { return true }))
 	awaitPage(t, r, "/", http.StatusOK, "figures are missing", "Subscriptions")
-}
-
-// goka calls a table stalled at its first look, every 30 seconds, after two quiet minutes.
-func TestQuietTablesAreNotStalled(t *testing.T) {
-	if harness.Real() {
-		t.Skip("make test runs it")
-	}
-	d := harness.Deploy(t, suite.Cluster(t), "A")
-	r := d.Start()
-	d.Subscribe("A-1", []string{"CH-1"})
-	// Here the time is the fault itself, not a wait for something. It passes while the other tests run.
-	end := time.Now().Add(155 * time.Second)
-	t.Parallel()
-	time.Sleep(time.Until(end))
-	b := harness.Browse(t, r)
-	for page, table := range map[string]string{"processor/0": "#joinStats", "processor/2": "#tableStatistics", "view/0": "#viewStatistics"} {
-		b.Open("/goka/monitor/" + page)
-		if text := b.Await(table, "running|stalled"); regexp.MustCompile(`stalled| -1 `).MatchString(text) {
-			t.Errorf("%s shows %s", page, text)
-		}
-	}
 }

@@ -99,17 +99,11 @@ func (t target) apply(edit tree.Edit) error {
 	defer draft.Close()
 	fault := tree.Apply(draft, t.root, edit, t.model)
 	if fault == nil {
-		keep(draft, t.rows)
+		draft.MergeInto(t.rows)
 	}
 	return fault
 }
 
-// keep moves a draft's changes down into the draft below it.
-func keep(draft, below *tree.Draft) {
-	for row := range draft.Changes() {
-		below.Set(row.Key, row.Value)
-	}
-}
 
 func (e *editor) eachOfEvent(visit func(tree.Edit, error)) {
 	for i := range e.event.Edits() {

@@ -64,7 +64,7 @@ func (p *partition) change(input Input, original *kafka.Record, at follow.Positi
 			return nil, err
 		}
 	}
-	keep(after, before)
+	after.MergeInto(before)
 	row, _ := versioned.Marshal(d.progress) // of numbers and strings
 	before.Set(d.tree.key(), row)
 	return result.fault, p.stored.Err()

@@ -241,7 +241,7 @@ func TestAnEditCostsTheSameInALongOrderedList(t *testing.T) {
 			to := inMemory(countedRows{pending, &lookups})
 			settle(to.rows, r.tree, -1, r.model)
 			check(t, r.take(to, event, 9))
-			keep(to.rows, pending)
+			to.rows.MergeInto(pending)
 		}))
 		if got := strings.Count(r.read("/site/alarms", true), "name"); got != entries {
 			t.Errorf("%d of %d entries are cached", got, entries)

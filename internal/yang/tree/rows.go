@@ -120,6 +120,25 @@ func (d *Draft) Drop(prefix string) {
 	}
 }
 
+// MergeInto moves the changes into the draft below, and leaves none. Changes that have outgrown memory aren't copied.
+func (d *Draft) MergeInto(below *Draft) {
+	if d.moved != nil && below.moved == nil {
+		for key, value := range below.memory.Scan {
+			if _, newer := d.moved.Get(key); !newer {
+				d.moved.Set(key, value)
+			}
+		}
+		below.memory, below.moved = inMemory{}, d.moved
+	} else {
+		d.changed().Ascend("", func(key string, value []byte) bool {
+			below.Set(key, value)
+			return true
+		})
+		d.Close()
+	}
+	d.memory, d.bytes, d.moved = inMemory{}, 0, nil
+}
+
 // Changes yields the rows that differ from the table's, sorted by key.
 func (d *Draft) Changes() iter.Seq[Change] {
 	return func(yield func(Change) bool) {
