@@ -133,7 +133,7 @@ func (d *deployment) pluginAnswers() string  { return d.name + "-plugin-answers"
 
 // prepare makes the topics, starts the replicas, loads the devices' data, and creates the permanent subscriptions.
 func (d *deployment) prepare(ctx context.Context) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, harness.Patience)
+	ctx, cancel := context.WithTimeout(ctx, 2*harness.Patience) // for the replicas' start, and then for the first syncs
 	defer cancel()
 	var making errgroup.Group
 	for topic, partitions := range map[string]int{
