@@ -62,6 +62,8 @@ const staleMetadata = 10 * time.Second
 type result struct {
 	exactlyOnce bool
 	found       map[finding][]string
+	// setAside has the events that reached the cache only after another device had taken their cm-handle.
+	setAside map[int]bool
 
 	committed, uncommitted                int // events
 	owed, owedByInventory, arrived        int // copies
@@ -75,7 +77,7 @@ type result struct {
 }
 
 func newResult(exactlyOnce bool) *result {
-	return &result{exactlyOnce: exactlyOnce, found: map[finding][]string{}, steps: map[stepKind]int{}}
+	return &result{exactlyOnce: exactlyOnce, found: map[finding][]string{}, steps: map[stepKind]int{}, setAside: map[int]bool{}}
 }
 
 // breaks reports whether a finding is against the mode's guarantee.
@@ -110,10 +112,10 @@ func check(h *history) *result {
 			res.checkRequest(c, "delete "+s.id, s.delete, false)
 		}
 	}
-	res.checkStrayLetters(h)
 	if len(h.followers) > 0 {
 		res.checkSynced(h)
 	}
+	res.checkStrayLetters(h)
 	res.late = len(h.late)
 	if h.plugin {
 		res.checkPlugin(h)

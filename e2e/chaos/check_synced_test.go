@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -22,7 +23,7 @@ const firstSnapshot = `{"p":{"c0":{"b0":1,"s1":1}}}`
 
 func newSyncScenario() *syncScenario {
 	s := &syncScenario{}
-	s.client, s.exactlyOnce = &client{}, true
+	s.client, s.exactlyOnce, s.now = &client{}, true, time.Unix(1, 0)
 	s.follower = &follower{client: s.client, grant: terms{branches: allBranches}.part(), oldValues: true, ids: 1}
 	s.followers = []*follower{s.follower}
 	s.follower.restart()
@@ -138,6 +139,13 @@ func TestCheckFindsInSyncedClients(t *testing.T) {
 			repair(s)
 		}, nil},
 		"an event that the cache never got": {func(s *syncScenario) { s.add(event{handle: 1, committed: true}) }, counts{wrongInput: 1}},
+		"an event that goes to the next device's tree": {func(s *syncScenario) {
+			e := s.cache(0)
+			gone := placement{deleted: true, sent: s.tick(), written: s.tick()}
+			s.placements[1] = []placement{gone, {sent: s.tick(), written: s.tick()}}
+			s.inputs[1][2].epoch += gone.sent.UnixMilli()
+			s.snapshot(fmt.Sprintf(`{"p":{"c0":{"b0":%d,"s2":%[1]d}}}`, e.id))
+		}, counts{wrongTree: 1}},
 		"a tree that outlives its device": {func(s *syncScenario) {
 			s.placements[1] = []placement{{deleted: true, sent: s.tick(), written: s.tick()}, {sent: s.tick(), written: s.tick()}}
 			follow(s)

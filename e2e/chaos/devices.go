@@ -74,6 +74,7 @@ func (t targets) names() []string {
 
 // place sends a lifecycle event, and waits until it is written.
 func (d *deployment) place(ctx context.Context, kind string, handle int, p placement) error {
+	p.sent = time.Now() // The event's own time is then no earlier.
 	record := harness.LifecycleEvent(d.lifecycle(), kind, fmt.Sprintf("CH-%d", handle),
 		fmt.Sprintf("%s/ManagedElement=%d", regionName(p.region), handle), "site", fmt.Sprint("s", p.site))
 	if hasSchema(handle) {
@@ -81,7 +82,7 @@ func (d *deployment) place(ctx context.Context, kind string, handle int, p place
 	}
 	var index int
 	d.recorder.locked(func() {
-		index, p.sent = len(d.recorder.placements[handle]), time.Now()
+		index = len(d.recorder.placements[handle])
 		d.recorder.placements[handle] = append(d.recorder.placements[handle], p)
 	})
 	if err := d.producer.ProduceSync(ctx, record).FirstErr(); err != nil {

@@ -28,7 +28,7 @@ func (rng random) event() event {
 func (d *deployment) publish(producer *kgo.Client, e event) int {
 	e = d.recorder.send(e)
 	record := e.record(allBranches)
-	record.Topic = d.source()
+	record.Topic, record.Timestamp = d.source(), e.sent
 	producer.Produce(context.Background(), record, nil)
 	return e.id
 }

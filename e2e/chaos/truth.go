@@ -52,9 +52,6 @@ func (res *result) truth(h *history) *truth {
 		for _, epoch := range slices.Sorted(maps.Keys(byEpoch)) {
 			all[handle] = append(all[handle], res.statesOf(h, handle, byEpoch[epoch], applied)...)
 		}
-		if deletes := len(h.deletions(handle)); len(byEpoch) > deletes+1 {
-			res.note(wrongInput, "CH-%d has had %d trees, and was deleted %d times", handle, len(byEpoch), deletes)
-		}
 		if len(byEpoch) == 0 || h.deletedAtEnd(handle) {
 			all[handle] = append(all[handle], state{event: noEvent})
 		}
@@ -75,12 +72,22 @@ func (res *result) truth(h *history) *truth {
 func (res *result) statesOf(h *history, handle int, inputs []input, applied map[int]time.Time) []state {
 	now := state{epoch: inputs[0].epoch, event: noEvent}
 	states, next := []state{now}, int64(0)
+	// A later tree's epoch is the first one's plus the time of the delete before it, in milliseconds.
+	deleted := now.epoch - h.inputs[handle][0].epoch
+	if deleted != 0 && !slices.ContainsFunc(h.deletions(handle), func(gone period) bool {
+		return gone.beginning.UnixMilli() <= deleted && deleted <= gone.begun.UnixMilli()
+	}) {
+		res.note(wrongInput, "CH-%d has a tree that follows a delete at %s, when there was none", handle, clock(time.UnixMilli(deleted)))
+	}
 	for _, in := range inputs {
 		switch e, known := h.event(in.event); {
 		case in.load != nil:
 			now = state{tree: *in.load, epoch: in.epoch, event: noEvent, load: true, since: now.since}
 		case !known || !e.committed || e.handle != handle:
 			res.note(wrongInput, "it has event %d for CH-%d, which the source doesn't", in.event, handle)
+			continue
+		case e.sent.UnixMilli() < deleted && deleted != 0: // It is the earlier device's.
+			res.setAside[e.id] = true
 			continue
 		case e.offset < next:
 			if h.exactlyOnce {
