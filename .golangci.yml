@@ -32,53 +32,52 @@ linters:
             - pkg: github.com/cmrelay/cmrelay
             - pkg: github.com/lovoo/goka
             - pkg: github.com/twmb/franz-go
-        codecs:
+        values:
           list-mode: lax
-          files: ["${config-path}/codecs/**", "${config-path}/internal/subscription/**"]
+          files: ["${config-path}/codecs/**", "!${config-path}/codecs/stream/**", "!${config-path}/codecs/audit/**", "${config-path}/internal/subscription/*.go", "${config-path}/tables/tenant/**", "${config-path}/internal/onap/inventory/**"]
           allow:
+            - github.com/cmrelay/cmrelay/codecs/versioned
+            - github.com/cmrelay/cmrelay/internal/subscription$
             - github.com/cmrelay/cmrelay/internal/yang/jsontree
             - github.com/cmrelay/cmrelay/internal/yang/path
-            - github.com/cmrelay/cmrelay/internal/subscription
-          deny:
-            - pkg: github.com/cmrelay/cmrelay
-        inventory:
-          list-mode: lax
-          files: ["${config-path}/internal/inventory/**", "${config-path}/internal/tenant/**"]
-          allow:
-            - github.com/cmrelay/cmrelay/codecs/versioned
-            - github.com/cmrelay/cmrelay/internal/follow/golden
-            - github.com/cmrelay/cmrelay/internal/subscription
           deny:
             - pkg: github.com/cmrelay/cmrelay
             - pkg: github.com/lovoo/goka
-            - pkg: github.com/twmb/franz-go
-        ncmp:
-          list-mode: lax
-          files: ["${config-path}/internal/ncmp/**"]
-          allow:
-            - github.com/cmrelay/cmrelay/codecs/versioned
-            - github.com/cmrelay/cmrelay/internal/follow/golden
-            - github.com/cmrelay/cmrelay/internal/inventory
-            - github.com/cmrelay/cmrelay/internal/ncmp
-            - github.com/cmrelay/cmrelay/internal/yang
-          deny:
-            - pkg: github.com/cmrelay/cmrelay
-            - pkg: github.com/lovoo/goka
-            - pkg: github.com/twmb/franz-go
         kafka:
           list-mode: lax
           files: ["${config-path}/internal/kafka/**"]
           allow:
+            - github.com/cmrelay/cmrelay/codecs/versioned
             - github.com/cmrelay/cmrelay/internal/kafka
             - github.com/cmrelay/cmrelay/internal/yang/jsontree
           deny:
             - pkg: github.com/cmrelay/cmrelay
-            - pkg: github.com/lovoo/goka
-        delivery:
+        goka:
           list-mode: lax
-          files: ["${config-path}/internal/delivery/**"]
+          files: ["${config-path}/internal/kafka/**", "!${config-path}/internal/kafka/gokaclient/**", "!${config-path}/internal/kafka/follow/**"]
+          deny:
+            - pkg: github.com/lovoo/goka
+        records:
+          list-mode: lax
+          files: ["${config-path}/codecs/stream/**", "${config-path}/codecs/audit/**", "${config-path}/tables/*.go", "${config-path}/internal/subscription/requester/**"]
           allow:
+            - github.com/cmrelay/cmrelay/codecs
             - github.com/cmrelay/cmrelay/internal/kafka
+            - github.com/cmrelay/cmrelay/internal/subscription
+            - github.com/cmrelay/cmrelay/tables/tenant
+          deny:
+            - pkg: github.com/cmrelay/cmrelay
+            - pkg: github.com/lovoo/goka
+        onap:
+          list-mode: lax
+          files: ["${config-path}/internal/onap/**"]
+          allow:
+            - github.com/cmrelay/cmrelay/codecs
+            - github.com/cmrelay/cmrelay/internal/onap
+            - github.com/cmrelay/cmrelay/internal/settings/textfile
+            - github.com/cmrelay/cmrelay/internal/subscription
+            - github.com/cmrelay/cmrelay/internal/yang
+            - github.com/cmrelay/cmrelay/internal/kafka$
           deny:
             - pkg: github.com/cmrelay/cmrelay
             - pkg: github.com/lovoo/goka
@@ -86,40 +85,44 @@ linters:
           list-mode: lax
           files: ["${config-path}/internal/settings/**"]
           allow:
-            - github.com/cmrelay/cmrelay/internal/settings
             - github.com/cmrelay/cmrelay/internal/kafka
+            - github.com/cmrelay/cmrelay/internal/onap/spring
+            - github.com/cmrelay/cmrelay/internal/settings
             - github.com/cmrelay/cmrelay/internal/yang/path
           deny:
             - pkg: github.com/cmrelay/cmrelay
-        gokaclient:
+        routing:
           list-mode: lax
-          files: ["${config-path}/internal/gokaclient/**"]
-          allow:
-            - github.com/cmrelay/cmrelay/internal/delivery
-            - github.com/cmrelay/cmrelay/internal/follow
-            - github.com/cmrelay/cmrelay/internal/kafka
-          deny:
-            - pkg: github.com/cmrelay/cmrelay
-        state:
-          list-mode: lax
-          files: ["${config-path}/tables/**", "${config-path}/internal/device/**", "${config-path}/internal/follow/**", "${config-path}/internal/forward/**", "${config-path}/internal/loss/**", "${config-path}/internal/plugins/**", "${config-path}/internal/stream/**", "${config-path}/internal/audit/**"]
+          files: ["${config-path}/internal/routing/**", "${config-path}/internal/admission/**"]
           allow:
             - github.com/cmrelay/cmrelay/codecs
-            - github.com/cmrelay/cmrelay/tables
-            - github.com/cmrelay/cmrelay/internal/device
-            - github.com/cmrelay/cmrelay/internal/inventory
-            - github.com/cmrelay/cmrelay/internal/plugins
-            - github.com/cmrelay/cmrelay/internal/tenant
-            - github.com/cmrelay/cmrelay/internal/follow
             - github.com/cmrelay/cmrelay/internal/kafka
-            - github.com/cmrelay/cmrelay/internal/stream
+            - github.com/cmrelay/cmrelay/internal/onap
+            - github.com/cmrelay/cmrelay/internal/routing
             - github.com/cmrelay/cmrelay/internal/subscription
             - github.com/cmrelay/cmrelay/internal/yang
+            - github.com/cmrelay/cmrelay/tables
           deny:
             - pkg: github.com/cmrelay/cmrelay
+            - pkg: github.com/lovoo/goka
+        device:
+          list-mode: lax
+          files: ["${config-path}/internal/device/**"]
+          allow:
+            - github.com/cmrelay/cmrelay/codecs
+            - github.com/cmrelay/cmrelay/internal/device
+            - github.com/cmrelay/cmrelay/internal/kafka
+            - github.com/cmrelay/cmrelay/internal/onap
+            - github.com/cmrelay/cmrelay/internal/routing
+            - github.com/cmrelay/cmrelay/internal/subscription
+            - github.com/cmrelay/cmrelay/internal/yang
+            - github.com/cmrelay/cmrelay/tables
+          deny:
+            - pkg: github.com/cmrelay/cmrelay
+            - pkg: github.com/lovoo/goka
         processor:
           list-mode: lax
-          files: ["${config-path}/processor/**", "${config-path}/internal/metrics/**", "${config-path}/internal/snapshots/**"]
+          files: ["${config-path}/processor/**", "${config-path}/internal/metrics/**"]
           deny:
             - pkg: github.com/cmrelay/cmrelay/internal/admin
             - pkg: github.com/cmrelay/cmrelay/internal/replica
@@ -127,7 +130,7 @@ linters:
             - pkg: github.com/cmrelay/cmrelay/internal/web
         admin:
           list-mode: lax
-          files: ["${config-path}/internal/admin/**", "${config-path}/internal/client/**"]
+          files: ["${config-path}/internal/admin/**"]
           deny:
             - pkg: github.com/cmrelay/cmrelay/internal/replica
             - pkg: github.com/cmrelay/cmrelay/internal/web
@@ -138,10 +141,8 @@ linters:
           allow:
             - github.com/cmrelay/cmrelay/client
             - github.com/cmrelay/cmrelay/codecs
-            - github.com/cmrelay/cmrelay/internal/client
             - github.com/cmrelay/cmrelay/internal/kafka
             - github.com/cmrelay/cmrelay/internal/mirror
-            - github.com/cmrelay/cmrelay/internal/stream
             - github.com/cmrelay/cmrelay/internal/subscription
             - github.com/cmrelay/cmrelay/internal/yang/jsontree
             - github.com/cmrelay/cmrelay/internal/yang/path

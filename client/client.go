@@ -14,9 +14,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/sasl"
 
-	requests "github.com/cmrelay/cmrelay/internal/client"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/subscription/requester"
 )
 
 // Config says where cmrelay is. Only Brokers is required.
@@ -45,7 +45,7 @@ type Client struct {
 	conn     kafka.Connection
 	names    topics.Names
 	log      *slog.Logger
-	requests *requests.Client
+	requests *requester.Client
 }
 
 // New prepares a client. It connects when it is first used.
@@ -71,7 +71,7 @@ func New(cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.requests, err = requests.New(c.conn, c.names); err != nil {
+	if c.requests, err = requester.New(c.conn, c.names); err != nil {
 		return nil, err
 	}
 	return c, nil

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/mirror"
-	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
 	"github.com/cmrelay/cmrelay/internal/mirror"
-	"github.com/cmrelay/cmrelay/internal/stream"
 )
 
 // Message is one record of a client's topic: some changes, a part of a snapshot, or a notice.

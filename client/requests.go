@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	requests "github.com/cmrelay/cmrelay/internal/client"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/subscription/requester"
 )
 
 // Subscription is what a client asks for.
@@ -60,7 +60,7 @@ func (e *RefusedError) Error() string {
 
 // public replaces an internal error by the one that programs can look for.
 func public(err error) error {
-	if refused, is := errors.AsType[*requests.RefusedError](err); is {
+	if refused, is := errors.AsType[*requester.RefusedError](err); is {
 		return &RefusedError{refused.ID, string(refused.Reason), refused.Detail}
 	}
 	return err

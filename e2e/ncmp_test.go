@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
-	"github.com/cmrelay/cmrelay/internal/ncmp/ncmptest"
+	"github.com/cmrelay/cmrelay/internal/onap/ncmp/ncmptest"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/metrics"
-	"github.com/cmrelay/cmrelay/internal/plugins"
-	plugincodec "github.com/cmrelay/cmrelay/internal/plugins/codec"
+	"github.com/cmrelay/cmrelay/internal/onap/plugins"
+	plugincodec "github.com/cmrelay/cmrelay/internal/onap/plugins/codec"
 )
 
 // NewAnswers brings the plugins' answers, from any number of partitions, to the one replica that tells the plugins.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 )
 
 // cacheInterval is how long events gather for the owner while there is no backlog. Each batch is a transaction.

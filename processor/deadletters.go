@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
-	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/metrics"
 )

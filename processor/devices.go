@@ -10,9 +10,9 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/tables"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
+	"github.com/cmrelay/cmrelay/internal/routing"
 )
 
 // NewDevices keeps the inventory. It reads the rows from the replica's copy of the table, as the cache does, because a
@@ -29,7 +29,7 @@ func NewDevices(env Env) (Processor, error) {
 
 type devices struct {
 	table         string
-	subscriptions *tables.Subscriptions
+	subscriptions *routing.Subscriptions
 	letters       deadLetters
 }
 

@@ -14,10 +14,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/metrics"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -38,7 +39,7 @@ func newFixture(t *testing.T) *fixture {
 	names := topics.Names{Group: "g", Source: "source", Common: "common", Subscription: "requests", Response: "replies", Client: "to-{client}"}
 	f := &fixture{t: t, registry: prometheus.NewRegistry(), topics: map[string][]*kafka.Record{}, read: map[string]int{}}
 	f.env = Env{
-		Names: names, Subscriptions: tables.NewSubscriptions(path.ListKeys{}), Log: slog.New(slog.DiscardHandler),
+		Names: names, Subscriptions: routing.NewSubscriptions(path.ListKeys{}), Log: slog.New(slog.DiscardHandler),
 		Metrics: metrics.New(f.registry, names, func() metrics.State { return metrics.State{} }),
 	}
 	return f

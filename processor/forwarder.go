@@ -10,15 +10,15 @@ import (
 	"github.com/lovoo/goka/codec"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
-	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/device"
-	"github.com/cmrelay/cmrelay/internal/forward"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
-	"github.com/cmrelay/cmrelay/internal/loss"
 	"github.com/cmrelay/cmrelay/internal/metrics"
-	"github.com/cmrelay/cmrelay/tables"
+	"github.com/cmrelay/cmrelay/internal/routing"
+	"github.com/cmrelay/cmrelay/internal/routing/forward"
 )
 
 // Forwarding is how events are read and written.
@@ -59,7 +59,7 @@ func expiryNote(names topics.Names, gap delivery.Gap) *kafka.Record {
 
 type forwarder struct {
 	names         topics.Names
-	subscriptions *tables.Subscriptions
+	subscriptions *routing.Subscriptions
 	letters       deadLetters
 	metrics       *metrics.Metrics
 	copiers       []*forward.Copier // by worker
@@ -84,7 +84,7 @@ func NewForwarder(env Env, how Forwarding) (Processor, error) {
 	}
 	cfg.Holding = &delivery.Holding{
 		Topics: f.wantedTopics, Expired: env.Metrics.Expired,
-		Complete: env.Names.CacheInput(), Note: f.heldLoss, Replays: f.replays, Notices: f.refusalNotices,
+		Required: env.Names.CacheInput(), Note: f.heldLoss, Replays: f.replays, Notices: f.refusalNotices,
 	}
 	cfg.HeldTopic, cfg.Own = env.Names.Held(), []string{env.Names.DeadLetters(), env.Names.Losses()}
 	cfg.Committed = func(s delivery.Summary) { env.Metrics.Committed(s.Batches, s.Oldest) }
@@ -117,7 +117,7 @@ func (f *forwarder) forward(run run) error {
 		copier.Release()
 	}
 	admit := run.Admit
-	copier.Expect(run.Ahead())
+	copier.Prefetch(run.Ahead())
 	var counts metrics.Events
 	for record := range run.Records() {
 		event := unsplit(f.names, record)
@@ -158,7 +158,7 @@ func (f *forwarder) forward(run run) error {
 }
 
 // feedCache passes an event on like a client's copy, so that a broken input topic is suspended and delays nobody.
-func (f *forwarder) feedCache(run run, event *kafka.Record, to tables.Resolved) {
+func (f *forwarder) feedCache(run run, event *kafka.Record, to routing.Resolved) {
 	if !run.Admit(f.names.CacheInput(), len(event.Value)) {
 		return
 	}

@@ -8,9 +8,9 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/metrics"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 )
 
 // NewLifecycle turns NCMP's lifecycle events into changes to the inventory.

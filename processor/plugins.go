@@ -10,10 +10,10 @@ import (
 	"github.com/lovoo/goka/codec"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/plugins"
-	plugincodec "github.com/cmrelay/cmrelay/internal/plugins/codec"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
+	"github.com/cmrelay/cmrelay/internal/onap/plugins"
+	plugincodec "github.com/cmrelay/cmrelay/internal/onap/plugins/codec"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )

@@ -12,12 +12,13 @@ import (
 	"github.com/lovoo/goka/storage"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
-	"github.com/cmrelay/cmrelay/internal/delivery"
-	"github.com/cmrelay/cmrelay/internal/follow"
-	"github.com/cmrelay/cmrelay/internal/gokaclient"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
+	"github.com/cmrelay/cmrelay/internal/kafka/gokaclient"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/metrics"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
@@ -26,9 +27,9 @@ type Env struct {
 	Cluster       *kafka.Cluster
 	Goka          *gokaclient.Client
 	Names         topics.Names
-	Subscriptions *tables.Subscriptions
-	Lifecycle     *follow.Feed    // may be nil
-	Plugins       *tables.Plugins // nil unless they are told
+	Subscriptions *routing.Subscriptions
+	Lifecycle     *follow.Feed     // may be nil
+	Plugins       *routing.Plugins // nil unless they are told
 	Metrics       *metrics.Metrics
 	Log           *slog.Logger
 

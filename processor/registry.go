@@ -8,12 +8,14 @@ import (
 
 	"github.com/lovoo/goka"
 
+	"github.com/cmrelay/cmrelay/codecs/audit"
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/audit"
-	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/admission"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -42,20 +44,20 @@ func NewRegistry(env Env) (Processor, error) {
 
 type registry struct {
 	names           topics.Names
-	subscriptions   *tables.Subscriptions
+	subscriptions   *routing.Subscriptions
 	registeredOnly  bool
 	describe        func(context.Context, ...string) (map[string]kafka.Topic, error)
 	readers         func(ctx context.Context, group, topic string) (int, error)
 	maxMessageBytes func(ctx context.Context, topic string) (int, error)
 
 	// These are of the batch. Its requests were all written before it began, so the brokers need to be asked only once.
-	admission *tables.Admission
+	admission *admission.Batch
 	limits    map[string]int  // max.message.bytes, by topic
 	working   map[string]bool // the clients' topics that take copies
 }
 
 func (r *registry) startBatch() {
-	r.admission, r.limits, r.working = r.subscriptions.NewAdmission(), map[string]int{}, map[string]bool{}
+	r.admission, r.limits, r.working = admission.NewBatch(r.subscriptions), map[string]int{}, map[string]bool{}
 }
 
 func (r *registry) register(ctx table, run run, input tables.RegistryInput) error {
@@ -169,7 +171,7 @@ func sendChanges(run run, routes goka.Stream, outcome tables.Outcome) {
 func (r *registry) warning(ctx context.Context, client string, request *subscription.Request, row tables.Registration) string {
 	var warnings []string
 	if request.Kind.HasTerms() {
-		warnings = append(warnings, r.subscriptions.WarningFor(client, row.Terms, row.Job))
+		warnings = append(warnings, admission.Warning(r.subscriptions, client, row.Terms, row.Job))
 	}
 	if request.Options.SyncOnStart && len(request.Options.ExcludedOperations) > 0 {
 		warnings = append(warnings, "With excludedOperations, the changes won't keep the snapshots up to date.")

@@ -9,11 +9,11 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/codecs/request"
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/delivery"
-	"github.com/cmrelay/cmrelay/internal/gokaclient"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka/gokaclient"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )

@@ -6,8 +6,9 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/admission"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -54,10 +55,10 @@ func (c *checks) room(request subscription.Request) *subscription.Refusal {
 	if limit, ok := c.fits(c.names.RegistryTable(), row, func(int) int { return laterRequests }); !ok {
 		return tooLargeFor(c.names.RegistryTable(), limit)
 	}
-	if c.input.Unrouted() {
+	if c.input.Unrouted {
 		return nil
 	}
-	change, routes := c.subscriptions.LargestRoutes(request)
+	change, routes := admission.LargestRoutes(c.subscriptions, request)
 	if limit, ok := c.fits(c.names.RoutesInput(), change, func(int) int { return 0 }); !ok {
 		return tooLargeFor(c.names.RoutesInput(), limit)
 	}

@@ -13,11 +13,12 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/metrics"
-	"github.com/cmrelay/cmrelay/internal/plugins"
+	"github.com/cmrelay/cmrelay/internal/onap/plugins"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -52,7 +53,7 @@ type routes struct {
 	letters deadLetters
 	metrics *metrics.Metrics
 	log     *slog.Logger
-	plugins *tables.Plugins // may be nil
+	plugins *routing.Plugins // may be nil
 }
 
 func (r routes) route(rows *tables.OwnRoutes, run run) error {

@@ -8,10 +8,10 @@ import (
 	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/codec"
 
-	"github.com/cmrelay/cmrelay/internal/forward"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/routing/forward"
 )
 
 // A record in the split topic is the source's record with one more header, at the end. Its value

@@ -1,18 +1,14 @@
 package tables
 
 import (
-	"errors"
-	"reflect"
+	"encoding/json"
 	"testing"
 	"time"
 
-	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/follow"
-	"github.com/cmrelay/cmrelay/internal/follow/golden"
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/codecs/stream"
+	"github.com/cmrelay/cmrelay/codecs/versioned/golden"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/tenant"
-	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/tables/tenant"
 )
 
 func TestStoredFormats(t *testing.T) {
@@ -26,12 +22,12 @@ func TestStoredFormats(t *testing.T) {
 		},
 		Refusal: &subscription.Refusal{Reason: subscription.DuplicateID, Detail: "Delete it first."},
 	})
-	golden.Check(t, "routes.v1.json", Routes{formatRoute("A-10", 17, []int{0, 1}), formatRoute("B-5#2", 9, []int{0})})
+	golden.Check(t, "routes.v1.json", Routes{FormatRoute("A-10", 17, []int{0, 1}), FormatRoute("B-5#2", 9, []int{0})})
 	on := RouteChange{DataSync: new(true)}
 	synced, _ := Routes{"A-10#17#0"}.Apply(on, 18)
 	golden.Check(t, "route-switch.v1.json", on)
 	golden.Check(t, "routes-synced.v1.json", synced)
-	if epoch := storedEpoch(golden.Read(t, "routes-synced.v1.json")); epoch != 18 {
+	if epoch := StoredEpoch(golden.Read(t, "routes-synced.v1.json")); epoch != 18 {
 		t.Errorf("the stored epoch reads as %d", epoch)
 	}
 	golden.Check(t, "registry-input.v1.json", RegistryInput{Position: at, Request: &subscription.Request{
@@ -70,39 +66,8 @@ func TestStoredFormatsOfTheExactStream(t *testing.T) {
 	golden.Check(t, "registry-input-served.v1.json", RegistryInput{Served: 8})
 }
 
-// Stored rows name filter lists by index, so the order of Terms.Scopes is part of the format.
-func TestStoredRowsJoin(t *testing.T) {
-	s := NewSubscriptions(path.ListKeys{})
-	check(t, registryRows{s}.Set("A-10", golden.Read(t, "registration.v1.json")))
-	check(t, routesRows{s}.Set("CH-1", golden.Read(t, "routes.v1.json")))
-	want := []Subscriber{{"A-10", "A", nil}, {"A-10", "A", []string{"/p/c1"}}}
-	got := s.Subscribers("CH-1")
-	if len(got) == 2 && len(got[0].Filters) == 0 {
-		got[0].Filters = nil
-	}
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("subscribers %+v, want %+v", got, want)
-	}
-}
-
-func TestLaterFormatStopsAReaderButJunkDoesNot(t *testing.T) {
-	s := NewSubscriptions(path.ListKeys{})
-	for _, table := range []follow.Rows{registryRows{s}, routesRows{s}} {
-		if err := table.Set("A-1", []byte(`{"format":12,"data":{}}`)); !errors.Is(err, versioned.ErrLaterFormat) {
-			t.Errorf("%T took a later format: %v", table, err)
-		}
-		for _, junk := range []string{"", "junk", `{"format":1,"data":[`} {
-			check(t, table.Set("A-1", []byte(junk)))
-		}
-	}
-	if s.Route([]byte("A-1")) != nil || len(s.List()) != 0 {
-		t.Error("junk made a subscription")
-	}
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+func TestAJobIsStoredInTheSecondFormat(t *testing.T) {
+	terms, job := subscription.JobTerms("/A=1"), &subscription.Job{DataSelector: json.RawMessage(`{"notificationFilter":""}`), NoClient: true}
+	golden.Check(t, "registration-job.v2.json", Registration{Live: true, Serial: 3, Terms: terms, Job: job, Applied: []Position{}})
+	golden.Check(t, "registry-input-job.v2.json", RegistryInput{Request: &subscription.Request{Kind: subscription.Create, ID: "job9", Terms: terms, Job: job}})
 }

@@ -1,3 +1,4 @@
+// Package tables holds the rows of the registry and of the routes table, and how each change applies to them.
 package tables
 
 import (
@@ -6,9 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/follow"
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 
@@ -39,7 +40,9 @@ type RegistryInput struct {
 	// Served comes without a request. It is the number up to which the subscription's snapshots and replays are written.
 	Served int64 `json:"served,omitempty"`
 
-	granted, unrouted bool // See Admission.Prepare.
+	// Granted and Unrouted are as a Registration has them. Admission sets them, and they are not stored.
+	Granted  bool `json:"-"`
+	Unrouted bool `json:"-"`
 }
 
 // Format gives the versions in which it is stored.
@@ -165,7 +168,7 @@ func (r *Registration) accept(input RegistryInput, serial int64, now time.Time) 
 			r.Sync.Snapshots = nil // One that followed its gap would tell the client that it is synced again.
 		}
 		r.Live, r.Terms, r.Job, r.Options = true, request.Terms, request.Job, request.Options
-		r.Granted, r.OwnTopics, r.Unrouted = input.granted && !r.Job.Clientless(), input.Client != "", input.unrouted
+		r.Granted, r.OwnTopics, r.Unrouted = input.Granted && !r.Job.Clientless(), input.Client != "", input.Unrouted
 		if r.Options.SyncOnStart {
 			r.Sync.AskSnapshots(request, serial, now, all, nil)
 		}
@@ -236,8 +239,8 @@ func (r *Registration) reply(request subscription.Request) *subscription.Reply {
 	return &subscription.Reply{Kind: request.Kind, ID: request.ID, EventID: request.EventID, Targets: terms.Targets(), Refusal: r.Refusal}
 }
 
-// routes yields a live subscription's entry in the row of each of its targets.
-func (r *Registration) routes(id string) iter.Seq2[string, string] {
+// Routes yields a live subscription's entry in the row of each of its targets.
+func (r *Registration) Routes(id string) iter.Seq2[string, string] {
 	terms, serial, live := r.Terms, r.Serial, r.Live && !r.Unrouted
 	return func(yield func(string, string) bool) {
 		if !live {
@@ -245,7 +248,7 @@ func (r *Registration) routes(id string) iter.Seq2[string, string] {
 		}
 		_, scopes := terms.Scopes()
 		for _, target := range terms.Targets() {
-			if !yield(target, formatRoute(id, serial, scopes[target])) {
+			if !yield(target, FormatRoute(id, serial, scopes[target])) {
 				return
 			}
 		}
@@ -254,7 +257,7 @@ func (r *Registration) routes(id string) iter.Seq2[string, string] {
 
 // changesFrom removes the entries that the subscription had and has no more, and then adds all that it has.
 func (r *Registration) changesFrom(before *Registration, id string) iter.Seq2[string, RouteChange] {
-	old, present, both := before.routes(id), r.routes(id), before.Live && r.Live
+	old, present, both := before.Routes(id), r.Routes(id), before.Live && r.Live
 	return func(yield func(string, RouteChange) bool) {
 		var kept map[string]string
 		if both {
@@ -273,8 +276,8 @@ func (r *Registration) changesFrom(before *Registration, id string) iter.Seq2[st
 	}
 }
 
-// tidyAt is when Tidy will next change the row; zero for never.
-func (r *Registration) tidyAt() time.Time {
+// TidyAt is when Tidy will next change the row; zero for never.
+func (r *Registration) TidyAt() time.Time {
 	switch {
 	case r.Live:
 		return time.Time{}
@@ -286,7 +289,7 @@ func (r *Registration) tidyAt() time.Time {
 
 // Tidy forgets what is no longer needed, and reports whether the row is still worth keeping.
 func (r *Registration) Tidy(now time.Time) bool {
-	if at := r.tidyAt(); at.IsZero() || now.Before(at) {
+	if at := r.TidyAt(); at.IsZero() || now.Before(at) {
 		return true
 	}
 	keep := r.Terms != nil

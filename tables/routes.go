@@ -61,15 +61,15 @@ func (r Routes) Apply(change RouteChange, serial int64) (Routes, bool) {
 
 func (r Routes) epoch() (epoch int64) {
 	if len(r) > 0 {
-		if _, serial, scope := parseRoute(r[0]); scope == syncScope {
+		if _, serial, scope := ParseRoute(r[0]); scope == syncScope {
 			epoch, _ = strconv.ParseInt(serial, 10, 64)
 		}
 	}
 	return epoch
 }
 
-// storedEpoch decodes only the rows that may have one.
-func storedEpoch(stored []byte) int64 {
+// StoredEpoch is 0 while data sync is off. It decodes only the rows that may have one.
+func StoredEpoch(stored []byte) int64 {
 	if !bytes.Contains(stored[:min(len(stored), 32)], []byte(`["#`)) {
 		return 0
 	}
@@ -77,7 +77,8 @@ func storedEpoch(stored []byte) int64 {
 	return routes.epoch()
 }
 
-func formatRoute(id string, serial int64, scopes []int) string {
+// FormatRoute spells one entry of a row.
+func FormatRoute(id string, serial int64, scopes []int) string {
 	text := strconv.AppendInt([]byte(id+"#"), serial, 10)
 	separator := byte('#')
 	for _, scope := range scopes {
@@ -86,12 +87,18 @@ func formatRoute(id string, serial int64, scopes []int) string {
 	return string(text)
 }
 
-// parseRoute reads from the right, as an id may hold '#'.
-func parseRoute(route string) (id, serial, scopes string) {
+// ParseRoute reads from the right, as an id may hold '#'.
+func ParseRoute(route string) (id, serial, scopes string) {
 	last := strings.LastIndexByte(route, '#')
 	middle := strings.LastIndexByte(route[:max(last, 0)], '#')
 	if middle < 0 {
 		return "", "", ""
 	}
 	return route[:middle], route[middle+1 : last], route[last+1:]
+}
+
+// StoredHas reports whether a stored row has an entry, without decoding it.
+func StoredHas(stored []byte, route string) bool {
+	entry, _ := versioned.Marshal(Routes{route}) // A string always encodes.
+	return bytes.Contains(stored, entry[len(routesStart):len(entry)-len(routesEnd)])
 }

@@ -5,8 +5,8 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/cmrelay/cmrelay/codecs/audit"
 	"github.com/cmrelay/cmrelay/internal/admin"
-	"github.com/cmrelay/cmrelay/internal/audit"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 

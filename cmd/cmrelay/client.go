@@ -13,7 +13,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/admin/diagnose"
 	"github.com/cmrelay/cmrelay/internal/settings"
-	"github.com/cmrelay/cmrelay/internal/tenant"
+	"github.com/cmrelay/cmrelay/tables/tenant"
 )
 
 func clientCommand() *cli.Command {

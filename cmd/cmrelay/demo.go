@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/demo"
-	"github.com/cmrelay/cmrelay/internal/client"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/settings"
+	"github.com/cmrelay/cmrelay/internal/subscription/requester"
 )
 
 func demoCommand() *cli.Command {
@@ -88,7 +88,7 @@ func runDemo(c *cli.Context) error {
 }
 
 func showDemo(ctx context.Context, c *cli.Context, s *settings.Settings, running server, web net.Addr) error {
-	sender, err := client.New(s.Connection, s.Names)
+	sender, err := requester.New(s.Connection, s.Names)
 	if err != nil {
 		return err
 	}

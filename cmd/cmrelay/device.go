@@ -11,10 +11,10 @@ import (
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/subfile"
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/internal/admin"
-	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 func deviceCommand() *cli.Command {
@@ -120,7 +120,7 @@ type takenBy struct {
 }
 
 // describeDevice returns nil if the inventory lacks the id.
-func describeDevice(all *tables.Subscriptions, id string) *takenDevice {
+func describeDevice(all *routing.Subscriptions, id string) *takenDevice {
 	handle, facts, known := all.Facts(id)
 	if !known {
 		return nil

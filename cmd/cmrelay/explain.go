@@ -13,11 +13,11 @@ import (
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/subfile"
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/internal/admin"
-	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/settings/textfile"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 func explainCommand() *cli.Command {
@@ -93,7 +93,7 @@ func explain(c *cli.Context) error {
 }
 
 // subscriptionsToExplain reads the cluster's subscriptions, or those of --subscriptions.
-func subscriptionsToExplain(c *cli.Context) (*tables.Subscriptions, error) {
+func subscriptionsToExplain(c *cli.Context) (*routing.Subscriptions, error) {
 	if !c.IsSet("subscriptions") {
 		s, err := connect(c)
 		if err != nil {

@@ -14,11 +14,11 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
-	"github.com/cmrelay/cmrelay/internal/client"
 	"github.com/cmrelay/cmrelay/internal/mirror"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/tables"
+	"github.com/cmrelay/cmrelay/internal/subscription/requester"
 )
 
 func mirrorCommand() *cli.Command {
@@ -50,7 +50,7 @@ func mirrorClient(ctx context.Context, c *cli.Context, s *settings.Settings) err
 	if cfg.Subscriptions, cfg.Latest = syncing(all, name); cfg.Subscriptions == nil {
 		return refused("the client %q has no subscription with syncOnStart: create or modify one with --sync-on-start", name)
 	}
-	if cfg.Requests, err = client.New(s.Connection, s.Names); err != nil {
+	if cfg.Requests, err = requester.New(s.Connection, s.Names); err != nil {
 		return err
 	}
 	defer cfg.Requests.Close()
@@ -67,7 +67,7 @@ func mirrorClient(ctx context.Context, c *cli.Context, s *settings.Settings) err
 }
 
 // syncing lists a client's subscriptions with syncOnStart, and the ce_id of each one's latest request for snapshots or a replay.
-func syncing(all *tables.Subscriptions, name string) (subscriptions []subscription.Request, latest map[string]string) {
+func syncing(all *routing.Subscriptions, name string) (subscriptions []subscription.Request, latest map[string]string) {
 	latest = map[string]string{}
 	for _, sub := range all.Streams().Of(name) {
 		if sub.Options.SyncOnStart && sub.Ended == "" {

@@ -12,9 +12,9 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/codecs/request"
-	"github.com/cmrelay/cmrelay/internal/client"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
 	"github.com/cmrelay/cmrelay/internal/settings/textfile"
+	"github.com/cmrelay/cmrelay/internal/subscription/requester"
 )
 
 func publishCommand() *cli.Command {
@@ -57,7 +57,7 @@ func publish(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	sender, err := client.New(s.Connection, s.Names)
+	sender, err := requester.New(s.Connection, s.Names)
 	if err != nil {
 		return err
 	}
@@ -78,11 +78,11 @@ func eventBody(c *cli.Context) ([]byte, error) {
 		return nil, usage("give either --file, or --path with its --operation and --value")
 	}
 	if c.IsSet("path") {
-		var edits []client.Edit
+		var edits []requester.Edit
 		for _, path := range c.StringSlice("path") {
-			edits = append(edits, client.Edit{Operation: c.String("operation"), Target: path, Value: []byte(c.String("value"))})
+			edits = append(edits, requester.Edit{Operation: c.String("operation"), Target: path, Value: []byte(c.String("value"))})
 		}
-		return client.EventBody(edits...)
+		return requester.EventBody(edits...)
 	}
 	body, err := textfile.Read(c.String("file"), request.MaxBytes)
 	if err != nil {

@@ -6,8 +6,8 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
-	"github.com/cmrelay/cmrelay/internal/client"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/subscription/requester"
 )
 
 // ask sends requests in turn, each within --timeout, and prints each reply.
@@ -16,7 +16,7 @@ func ask(c *cli.Context, requests []subscription.Request) error {
 	if err != nil {
 		return err
 	}
-	requester, err := client.New(s.Connection, s.Names)
+	requester, err := requester.New(s.Connection, s.Names)
 	if err != nil {
 		return err
 	}

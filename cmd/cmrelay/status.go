@@ -12,8 +12,8 @@ import (
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/admin/diagnose"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
-	"github.com/cmrelay/cmrelay/internal/loss"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 

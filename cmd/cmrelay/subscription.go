@@ -14,9 +14,9 @@ import (
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/codecs/request"
 	"github.com/cmrelay/cmrelay/internal/admin"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 func subscriptionCommand() *cli.Command {
@@ -47,7 +47,7 @@ func subscriptionCommand() *cli.Command {
 	}
 }
 
-func readSubscriptions(ctx context.Context, s *settings.Settings) (*tables.Subscriptions, error) {
+func readSubscriptions(ctx context.Context, s *settings.Settings) (*routing.Subscriptions, error) {
 	return admin.ReadSubscriptions(ctx, s.Config)
 }
 
@@ -83,7 +83,7 @@ func listSubscriptions(ctx context.Context, c *cli.Context, s *settings.Settings
 }
 
 // topicOf gives the common topic for a data job without a client.
-func topicOf(sub tables.Subscription, s *settings.Settings) string {
+func topicOf(sub routing.Subscription, s *settings.Settings) string {
 	if sub.Job.Clientless() {
 		return s.Names.Common
 	}
@@ -107,7 +107,7 @@ func getSubscription(ctx context.Context, c *cli.Context, s *settings.Settings) 
 	}
 	return output(c, json.RawMessage(body), func(w io.Writer) error {
 		list := all.List()
-		sub := list[slices.IndexFunc(list, func(one tables.Subscription) bool { return one.ID == id })]
+		sub := list[slices.IndexFunc(list, func(one routing.Subscription) bool { return one.ID == id })]
 		table := terminal.NewTable(w)
 		table.Row("ID", id)
 		table.Row("CLIENT", sub.Client)

@@ -9,9 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/urfave/cli/v2"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
 	"github.com/cmrelay/cmrelay/internal/mirror"
-	"github.com/cmrelay/cmrelay/internal/stream"
 )
 
 func tailCommand() *cli.Command {

@@ -11,13 +11,13 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/request"
 	"github.com/cmrelay/cmrelay/internal/admin"
-	"github.com/cmrelay/cmrelay/internal/client"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/loadtest"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/tenant"
+	"github.com/cmrelay/cmrelay/internal/subscription/requester"
+	"github.com/cmrelay/cmrelay/tables/tenant"
 )
 
 const (
@@ -93,7 +93,7 @@ func withTenants(ctx context.Context, b *bench, fixture *loadtest.Fixture) (*ins
 // flood has one tenant subscribe to a device again and again. Meanwhile another asks for the same device, one request at a time.
 func flood(ctx context.Context, s *trialRun) error {
 	names := tenantTemplates(s.fixture)
-	other, err := client.New(kafka.Connection{Brokers: s.cluster.Direct},
+	other, err := requester.New(kafka.Connection{Brokers: s.cluster.Direct},
 		topics.Names{Subscription: names.ClientRequestTopic(tenantName(1)), Response: names.ClientResponseTopic(tenantName(1))})
 	if err != nil {
 		return err

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/audit"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/audit"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 

@@ -10,13 +10,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/audit"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/audit"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/tenant"
 	"github.com/cmrelay/cmrelay/tables"
+	"github.com/cmrelay/cmrelay/tables/tenant"
 )
 
 // ErrNoClient says that a name is not in the clients table.

@@ -11,21 +11,21 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cmrelay/cmrelay/internal/delivery"
-	"github.com/cmrelay/cmrelay/internal/follow"
-	"github.com/cmrelay/cmrelay/internal/gokaclient"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
+	"github.com/cmrelay/cmrelay/internal/kafka/gokaclient"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 // Deployment is one cmrelay on a cluster.
 type Deployment struct {
 	Cluster       *kafka.Cluster
 	Names         topics.Names
-	Subscriptions *tables.Subscriptions
+	Subscriptions *routing.Subscriptions
 	// Source says in the audit trail who makes the changes.
 	Source string
 }
@@ -57,7 +57,7 @@ func Connect(ctx context.Context, cfg settings.Config, use func(Deployment) erro
 // Visit reads the followed tables to their ends, and calls use with them. It joins no group.
 func Visit(ctx context.Context, cfg settings.Config, use func(Deployment) error) error {
 	return Connect(ctx, cfg, func(d Deployment) error {
-		d.Subscriptions = tables.NewSubscriptions(cfg.ListKeys)
+		d.Subscriptions = routing.NewSubscriptions(cfg.ListKeys)
 		if err := d.read(ctx, d.Subscriptions.Tables(d.Names)); err != nil {
 			return err
 		}
@@ -66,8 +66,8 @@ func Visit(ctx context.Context, cfg settings.Config, use func(Deployment) error)
 }
 
 // ReadTables gives a copy of some of the followed tables, as they are now.
-func (d Deployment) ReadTables(ctx context.Context, topics ...string) (*tables.Subscriptions, error) {
-	read := tables.NewSubscriptions(path.ListKeys{})
+func (d Deployment) ReadTables(ctx context.Context, topics ...string) (*routing.Subscriptions, error) {
+	read := routing.NewSubscriptions(path.ListKeys{})
 	return read, d.read(ctx, read.Tables(d.Names).Only(topics...))
 }
 
@@ -98,7 +98,7 @@ func (d Deployment) read(ctx context.Context, followed follow.Tables) error {
 }
 
 // ReadSubscriptions gives the subscription tables as they are now.
-func ReadSubscriptions(ctx context.Context, cfg settings.Config) (read *tables.Subscriptions, err error) {
+func ReadSubscriptions(ctx context.Context, cfg settings.Config) (read *routing.Subscriptions, err error) {
 	err = Visit(ctx, cfg, func(d Deployment) error {
 		read = d.Subscriptions
 		return nil
@@ -107,7 +107,7 @@ func ReadSubscriptions(ctx context.Context, cfg settings.Config) (read *tables.S
 }
 
 // ReadRegistry is ReadSubscriptions for a job that needs no device or route, which may take long to read.
-func ReadRegistry(ctx context.Context, cfg settings.Config) (read *tables.Subscriptions, err error) {
+func ReadRegistry(ctx context.Context, cfg settings.Config) (read *routing.Subscriptions, err error) {
 	err = Connect(ctx, cfg, func(d Deployment) error {
 		read, err = d.ReadTables(ctx, d.Names.RegistryTable(), d.Names.ClientsTable())
 		return err

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/audit"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/audit"
-	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 // SetDevices is ChangeDevices for a command. Each part of the changes has its own timeout, so that a large import needs no longer one.
@@ -67,7 +67,7 @@ func (d Deployment) ChangeDevices(ctx context.Context, changes iter.Seq2[string,
 }
 
 // Takers lists all that take a cm-handle, with those that take every one.
-func Takers(all *tables.Subscriptions, handle string) []tables.Taker {
+func Takers(all *routing.Subscriptions, handle string) []routing.Taker {
 	everywhere := all.Takers(subscription.AnyTarget)
 	for i := range everywhere {
 		everywhere[i].Target = subscription.AnyTarget

@@ -11,13 +11,13 @@ import (
 	"strings"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/tenant"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/tables"
+	"github.com/cmrelay/cmrelay/tables/tenant"
 )
 
 // exportFormat is the version of an Export that this release writes, and the latest that it reads.

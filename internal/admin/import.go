@@ -7,7 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/tables"
@@ -80,7 +81,7 @@ func (d Deployment) importSubscriptions(ctx context.Context, wanted []ExportedSu
 	if err := inParts(ctx, inputs, timeout, d.request); err != nil {
 		return err
 	}
-	var after *tables.Subscriptions
+	var after *routing.Subscriptions
 	if err := within(ctx, timeout, func(ctx context.Context) (err error) {
 		after, err = d.ReadTables(ctx, d.Names.RegistryTable())
 		return err

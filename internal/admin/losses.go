@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/loss"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 

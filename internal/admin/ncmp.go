@@ -6,7 +6,7 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
-	"github.com/cmrelay/cmrelay/internal/ncmp"
+	"github.com/cmrelay/cmrelay/internal/onap/ncmp"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 

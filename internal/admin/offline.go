@@ -6,16 +6,17 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/follow"
-	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
 // Offline gives the tables that a new deployment would have after these create requests and this import, with no cluster.
-func Offline(cfg settings.Config, requests []subscription.Request, imported map[string]inventory.Change) (*tables.Subscriptions, error) {
-	all := tables.NewSubscriptions(cfg.ListKeys)
+func Offline(cfg settings.Config, requests []subscription.Request, imported map[string]inventory.Change) (*routing.Subscriptions, error) {
+	all := routing.NewSubscriptions(cfg.ListKeys)
 	followed := all.Tables(cfg.Names)
 	registry, routes := map[string]tables.Registration{}, map[string]tables.Routes{}
 	for i, request := range requests {

@@ -3,9 +3,9 @@ package admin
 import (
 	"context"
 
-	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/plugins"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
+	"github.com/cmrelay/cmrelay/internal/onap/plugins"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 	"github.com/cmrelay/cmrelay/tables"
 )

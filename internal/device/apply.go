@@ -8,7 +8,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/device/store"
-	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -103,7 +103,6 @@ func (t target) apply(edit tree.Edit) error {
 	}
 	return fault
 }
-
 
 func (e *editor) eachOfEvent(visit func(tree.Edit, error)) {
 	for i := range e.event.Edits() {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 	"github.com/cmrelay/cmrelay/internal/yang/tree/naive"

@@ -5,9 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 )
 
 // barrierRest is the least time between two barriers, so that one serves many devices.

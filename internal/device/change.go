@@ -6,13 +6,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/delivery"
-	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/yang/difference"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 var errOfPredecessor = errors.New("the event is older than the last delete of its cm-handle, and so is of an earlier device")
@@ -194,7 +194,7 @@ func (c *differences) missed(client string, s *sent) {
 	}
 }
 
-func (c *differences) sendTo(r *tables.Recipient, s *sent) error {
+func (c *differences) sendTo(r *routing.Recipient, s *sent) error {
 	d := c.device
 	out, works := c.output(r.Client)
 	if s.Part != d.fingerprint(r) || works && s.Topic != topicFingerprint(out.topic) || leaves(s, r) {
@@ -214,7 +214,7 @@ func (c *differences) sendTo(r *tables.Recipient, s *sent) error {
 	return err
 }
 
-func (c *differences) cut(r *tables.Recipient, limit int) (cut, error) {
+func (c *differences) cut(r *routing.Recipient, limit int) (cut, error) {
 	key := cutKey{r.Digest, r.OldValues, limit}
 	if known, found := c.records[key]; found {
 		return known, nil

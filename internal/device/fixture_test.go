@@ -10,8 +10,8 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/device/store"
-	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"

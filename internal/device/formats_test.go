@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/follow"
-	"github.com/cmrelay/cmrelay/internal/follow/golden"
+	"github.com/cmrelay/cmrelay/codecs/versioned/golden"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )

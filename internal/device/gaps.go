@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/loss"
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 )
 
 // losses is what the brokers last said of the losses that concern no one device. It is replaced, never changed.

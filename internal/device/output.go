@@ -3,12 +3,12 @@ package device
 import (
 	"time"
 
-	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/yang/difference"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 const (
@@ -104,7 +104,7 @@ func (p *parts) init(compiler *match.Compiler) {
 	p.compiler, p.byDigest = compiler, map[uint64]*difference.Part{}
 }
 
-func (p *parts) of(r *tables.Recipient) (part *difference.Part, err error) {
+func (p *parts) of(r *routing.Recipient) (part *difference.Part, err error) {
 	if part = p.byDigest[r.Digest]; part != nil {
 		return part, nil
 	}

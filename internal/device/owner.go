@@ -11,11 +11,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/device/store"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
-	"github.com/cmrelay/cmrelay/tables"
+	"github.com/cmrelay/cmrelay/internal/routing"
 )
 
 // tickInterval is how often an owner looks at what no row tells it of: topics, losses, stop times and lost messages.
@@ -25,7 +25,7 @@ const tickInterval = time.Second
 type Config struct {
 	Cluster       *kafka.Cluster
 	Names         topics.Names
-	Subscriptions *tables.Subscriptions
+	Subscriptions *routing.Subscriptions
 	Store         *store.Store
 	Partitions    int32
 	// Split is set if the forwarder reads the split topic.
@@ -44,7 +44,7 @@ type Counts struct{ Applied, SetAside, Snapshots, SnapshotBytes int }
 // the others.
 type Owner struct {
 	Config
-	streams  *tables.Streams
+	streams  *routing.Streams
 	barriers barriers
 	mail     mail
 	restorer restorer

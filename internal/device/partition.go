@@ -6,9 +6,9 @@ import (
 	"sync"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/device/store"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/stream"
 )
 
 // question asks a partition to answer once a client has all that it is owed now.

@@ -4,9 +4,10 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/yang/difference"
 	"github.com/cmrelay/cmrelay/tables"
 )
@@ -62,11 +63,11 @@ type due struct {
 }
 
 // leaves reports whether a device has left any of a client's subscriptions with notices.
-func leaves(s *sent, r *tables.Recipient) bool {
+func leaves(s *sent, r *routing.Recipient) bool {
 	return slices.ContainsFunc(s.Notified, func(id string) bool { return !slices.Contains(r.Notified, id) })
 }
 
-func (v *visit) due(r *tables.Recipient, s *sent, out output, works bool) (owed due) {
+func (v *visit) due(r *routing.Recipient, s *sent, out output, works bool) (owed due) {
 	d := v.device
 	if leaves(s, r) && v.streams.Notices(r.Client) { // Otherwise "ended" says it all.
 		owed.left = slices.DeleteFunc(slices.Clone(s.Notified), func(id string) bool { return slices.Contains(r.Subscriptions, id) })
@@ -82,7 +83,7 @@ func (v *visit) due(r *tables.Recipient, s *sent, out output, works bool) (owed 
 	return owed
 }
 
-func (v *visit) reconcile(r *tables.Recipient) error {
+func (v *visit) reconcile(r *routing.Recipient) error {
 	d, handle := v.device, v.item.handle
 	s := d.sent[r.Client]
 	if s == nil {
@@ -133,13 +134,13 @@ func (v *visit) reconcile(r *tables.Recipient) error {
 }
 
 // serves reports whether a row is needed to know that a request has been served.
-func (v *visit) serves(r *tables.Recipient, s *sent) bool {
+func (v *visit) serves(r *routing.Recipient, s *sent) bool {
 	return slices.ContainsFunc(r.Subscriptions, func(id string) bool { return s.Requests[id] != 0 && s.Requests[id] == v.device.Requests[id] })
 }
 
 // confirm serves a plain client's request. Nothing holds its copies back, so one may land before a snapshot that lacks
 // it. A snapshot therefore counts only if the device has had no event by the next barrier.
-func (v *visit) confirm(r *tables.Recipient, s *sent, out output, snapshot bool) error {
+func (v *visit) confirm(r *routing.Recipient, s *sent, out output, snapshot bool) error {
 	if s.Part = 0; v.device.requested(r, s) {
 		s.Unconfirmed = 0
 	}
@@ -157,7 +158,7 @@ func (v *visit) confirm(r *tables.Recipient, s *sent, out output, snapshot bool)
 	return v.snapshot(r, s, out)
 }
 
-func (v *visit) snapshot(r *tables.Recipient, s *sent, out output) error {
+func (v *visit) snapshot(r *routing.Recipient, s *sent, out output) error {
 	d := v.device
 	records, empty, err := v.cut(r, out.limit)
 	if err != nil {
@@ -194,7 +195,7 @@ func (v *visit) snapshot(r *tables.Recipient, s *sent, out output) error {
 }
 
 // cut makes the records of a snapshot, each of about limit bytes at most.
-func (v *visit) cut(r *tables.Recipient, limit int) (records []*kafka.Record, empty bool, err error) {
+func (v *visit) cut(r *routing.Recipient, limit int) (records []*kafka.Record, empty bool, err error) {
 	d, key := v.device, cutKey{digest: r.Digest, limit: limit}
 	var stale string
 	if !d.loaded() {

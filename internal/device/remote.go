@@ -10,11 +10,11 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/device/store"
-	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 // A read of another replica's device goes through two topics, because no replica talks to another. Every owner sees each
@@ -82,7 +82,7 @@ func (e remoteError) Unwrap() error { return e.kind }
 type Reader struct {
 	Cluster       *kafka.Cluster
 	Names         topics.Names
-	Subscriptions *tables.Subscriptions
+	Subscriptions *routing.Subscriptions
 	// Owner answers for its own devices. It may be nil.
 	Owner *Owner
 }
@@ -107,7 +107,7 @@ func (r Reader) Read(ctx context.Context, q Query) (Reading, error) {
 	if err != nil {
 		return Reading{}, err
 	}
-	asked.Tables = r.Subscriptions.Tables(r.Names).Loaded()
+	asked.Tables = r.Subscriptions.Tables(r.Names).Reached()
 	return r.ask(ctx, asked)
 }
 

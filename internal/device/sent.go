@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 // sentRow has, by client, what it was sent of one device. It outlasts the device's trees.
@@ -43,7 +43,7 @@ type sent struct {
 
 // device is one device within a batch.
 type device struct {
-	tables.Device
+	routing.Device
 	tree     Tree
 	progress progress
 	sent     sentRow
@@ -82,7 +82,7 @@ func (d *device) storeSent(rows *tree.Draft) {
 }
 
 // fingerprint sums up all but the tree's data that decides what a new snapshot would give a client. It is never 0.
-func (d *device) fingerprint(r *tables.Recipient) uint64 {
+func (d *device) fingerprint(r *routing.Recipient) uint64 {
 	sum := fnv.New64a()
 	numbers := binary.AppendVarint(binary.AppendUvarint(make([]byte, 0, 96), r.Digest), d.Epoch)
 	if d.loaded() {
@@ -98,14 +98,14 @@ func topicFingerprint(topic kafka.Topic) uint32 {
 }
 
 // requested reports whether a request for the device's snapshot is yet to be served.
-func (d *device) requested(r *tables.Recipient, s *sent) bool {
+func (d *device) requested(r *routing.Recipient, s *sent) bool {
 	return len(d.Requests) > 0 && slices.ContainsFunc(r.Subscriptions, func(id string) bool {
 		return d.Requests[id] != 0 && d.Requests[id] != s.Requests[id]
 	})
 }
 
 // latestRequest is about when a client last asked for the device's snapshot.
-func (d *device) latestRequest(r *tables.Recipient) time.Time {
+func (d *device) latestRequest(r *routing.Recipient) time.Time {
 	var number int64
 	for _, id := range r.Subscriptions {
 		number = max(number, d.Requests[id])
@@ -113,7 +113,7 @@ func (d *device) latestRequest(r *tables.Recipient) time.Time {
 	return time.UnixMicro(number)
 }
 
-func (d *device) noteServed(r *tables.Recipient, s *sent) {
+func (d *device) noteServed(r *routing.Recipient, s *sent) {
 	s.Requests = nil
 	for _, id := range r.Subscriptions {
 		if number := d.Requests[id]; number != 0 {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cmrelay/cmrelay/tables"
+	"github.com/cmrelay/cmrelay/internal/routing"
 )
 
 const (
@@ -89,12 +89,12 @@ func (o *Owner) allHandles() []string {
 	if len(o.streams.Names()) == 0 {
 		return o.Subscriptions.SyncedHandles()
 	}
-	return o.streams.Handles(tables.Everywhere())
+	return o.streams.Handles(routing.Everywhere())
 }
 
-func (o *Owner) queue(reach tables.Reach, of func(*partition) *queue) {
+func (o *Owner) queue(reach routing.Reach, of func(*partition) *queue) {
 	for _, handle := range o.streams.Handles(reach) {
-		if p := o.partitions[PartitionOf(handle, o.Partitions)]; p != nil && tables.Cacheable(handle) {
+		if p := o.partitions[PartitionOf(handle, o.Partitions)]; p != nil && routing.Cacheable(handle) {
 			of(p).push(queued{handle, o.round})
 		}
 	}

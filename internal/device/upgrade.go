@@ -8,10 +8,10 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
-	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 

@@ -4,9 +4,9 @@ import (
 	"reflect"
 	"testing"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/follow/golden"
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/codecs/versioned/golden"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 

@@ -15,11 +15,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cmrelay/cmrelay/internal/client"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/subscription/requester"
 )
 
 // outputPartitions differs from the source's usual counts, so that the copies of one source partition go to several, as in production.
@@ -108,7 +108,7 @@ func (f *Fixture) delete(ctx context.Context, names []string) error {
 
 // Subscribe sends requests, each after the reply to the one before, and says how long each reply took.
 func (f *Fixture) Subscribe(ctx context.Context, subscriptions []workload.Subscription) (took []time.Duration, err error) {
-	requester, err := client.New(f.conn, f.Names)
+	requester, err := requester.New(f.conn, f.Names)
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +125,7 @@ func (f *Fixture) Subscribe(ctx context.Context, subscriptions []workload.Subscr
 
 // SubscribeAtOnce sends all requests together, and waits for their replies.
 func (f *Fixture) SubscribeAtOnce(ctx context.Context, subscriptions []workload.Subscription) error {
-	requester, err := client.New(f.conn, f.Names)
+	requester, err := requester.New(f.conn, f.Names)
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (f *Fixture) SubscribeAtOnce(ctx context.Context, subscriptions []workload.
 	return group.Wait()
 }
 
-func subscribe(ctx context.Context, requester *client.Client, s workload.Subscription) error {
+func subscribe(ctx context.Context, requester *requester.Client, s workload.Subscription) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
 	reply, err := requester.Ask(ctx, subscription.Request{

@@ -36,8 +36,8 @@ func NewNCMP(registry prometheus.Registerer) *NCMP {
 // Read counts a read of the inventory.
 func (m *NCMP) Read(err error) { m.reads.WithLabelValues(outcome(err)).Inc() }
 
-// Load counts a try to load a device.
-func (m *NCMP) Load(err error) { m.loads.WithLabelValues(outcome(err)).Inc() }
+// CountLoad counts a try to load a device.
+func (m *NCMP) CountLoad(err error) { m.loads.WithLabelValues(outcome(err)).Inc() }
 
 func outcome(err error) string {
 	if err != nil {

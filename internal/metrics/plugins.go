@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/cmrelay/cmrelay/internal/plugins"
+	"github.com/cmrelay/cmrelay/internal/onap/plugins"
 )
 
 // pluginMetrics have no series unless the plugins are told.

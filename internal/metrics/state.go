@@ -6,9 +6,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
-	"github.com/cmrelay/cmrelay/internal/plugins"
+	"github.com/cmrelay/cmrelay/internal/onap/plugins"
 )
 
 // State is what a replica knows at the moment of a scrape.

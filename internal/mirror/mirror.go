@@ -14,10 +14,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cmrelay/cmrelay/internal/client"
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/subscription/requester"
 )
 
 // The errors with which a mirror stops by itself.
@@ -30,7 +30,7 @@ var (
 type Config struct {
 	Connection kafka.Connection
 	Topic      string
-	Requests   *client.Client
+	Requests   *requester.Client
 	// Subscriptions are one client's. One with terms is created, or modified to have them. One without must exist.
 	Subscriptions []subscription.Request
 	// Latest has, by subscription, the ce_id of its latest request. With it, the mirror reads the topic from its start,

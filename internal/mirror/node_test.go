@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 

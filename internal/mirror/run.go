@@ -6,11 +6,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cmrelay/cmrelay/internal/client"
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
-	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/subscription/requester"
 )
 
 // askTimeout is how long a resync waits for its reply, before it counts as failed and is sent again later.
@@ -149,7 +149,7 @@ func (m *Mirror) subscribe(ctx context.Context) error {
 		if err != nil {
 			return err
 		} else if reply.Refusal != nil {
-			return &client.RefusedError{ID: sub.ID, Refusal: *reply.Refusal}
+			return &requester.RefusedError{ID: sub.ID, Refusal: *reply.Refusal}
 		} else if warning += reply.Warning; warning != "" {
 			m.cfg.Log.Warn("the subscription was accepted with a warning", "subscription", sub.ID, "warning", warning)
 		}
@@ -227,7 +227,7 @@ func (m *Mirror) resync(ctx context.Context, requests []subscription.Request, ha
 		m.cfg.Log.Info("asking for snapshots", "subscription", request.ID, "devices", devicesOf(request))
 		reply, err := m.cfg.Requests.Ask(ctx, request)
 		if err == nil && reply.Refusal != nil {
-			err = &client.RefusedError{ID: request.ID, Refusal: *reply.Refusal}
+			err = &requester.RefusedError{ID: request.ID, Refusal: *reply.Refusal}
 		}
 		m.locked(func(s *state) {
 			if unknown(reply) {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cmrelay/cmrelay/internal/delivery"
 	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/device/store"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/processor"
 )
 

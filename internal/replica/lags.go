@@ -3,7 +3,7 @@ package replica
 import (
 	"context"
 
-	"github.com/cmrelay/cmrelay/internal/follow"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 )
 
 // TableLags asks the brokers how many offsets of each partition this replica's copies of tables have yet to read,
@@ -20,7 +20,7 @@ func (r *Replica) TableLags(ctx context.Context) map[string]follow.Offsets {
 	}
 	lags := map[string]follow.Offsets{}
 	for _, table := range all {
-		for _, loaded := range table.Loaded() {
+		for _, loaded := range table.Reached() {
 			lags[table.Topic], ends = append(lags[table.Topic], max(0, ends[0]-loaded)), ends[1:]
 		}
 	}

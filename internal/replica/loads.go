@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/cmrelay/cmrelay/internal/device"
-	"github.com/cmrelay/cmrelay/internal/ncmp"
+	"github.com/cmrelay/cmrelay/internal/onap/ncmp"
 )
 
 // loader reads devices through NCMP and loads them. Each replica sees to its own partitions of the cache.
@@ -19,7 +19,7 @@ type loader struct {
 func (r *Replica) loadFromNCMP(ctx context.Context, now *running, owner *device.Owner) {
 	defer r.ncmpMetrics.LoadsWaiting.Set(0)
 	l := &loader{Replica: r, now: now, owner: owner}
-	ncmp.Loads[device.Tree]{Wanted: l.wanted, Load: l.load, Log: r.log}.Run(ctx)
+	ncmp.Loader[device.Tree]{Wanted: l.wanted, Load: l.load, Log: r.log}.Run(ctx)
 }
 
 func (l *loader) wanted() []device.Tree {
@@ -35,7 +35,7 @@ func (l *loader) load(ctx context.Context, cached device.Tree) error {
 	}
 	err := l.readAndLoad(ctx, cached)
 	if ctx.Err() == nil {
-		l.ncmpMetrics.Load(err)
+		l.ncmpMetrics.CountLoad(err)
 	}
 	if err != nil {
 		return fmt.Errorf("cm-handle %.100q: %w", cached.Handle, err)

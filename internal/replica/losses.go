@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/loss"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 )
 
 const lossesInterval = 2 * time.Second

@@ -13,10 +13,10 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/metrics"
-	"github.com/cmrelay/cmrelay/internal/ncmp"
+	"github.com/cmrelay/cmrelay/internal/onap/ncmp"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/processor"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 // Replica is one replica. Its methods may be called at any time, and only those that take a context wait for Kafka.
@@ -90,7 +90,7 @@ func (r *Replica) Processors() ([]processor.Processor, []*goka.View) {
 }
 
 // Subscriptions is the replica's live tables, or nil while nothing runs.
-func (r *Replica) Subscriptions() *tables.Subscriptions {
+func (r *Replica) Subscriptions() *routing.Subscriptions {
 	if now := r.running.Load(); now != nil {
 		return now.env.Subscriptions
 	}

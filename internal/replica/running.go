@@ -13,14 +13,14 @@ import (
 	"github.com/lovoo/goka"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/admin"
-	"github.com/cmrelay/cmrelay/internal/delivery"
-	"github.com/cmrelay/cmrelay/internal/follow"
-	"github.com/cmrelay/cmrelay/internal/gokaclient"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/stream"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
+	"github.com/cmrelay/cmrelay/internal/kafka/gokaclient"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/processor"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 // running is the processors and tables of one start. A goka processor can't be started twice.
@@ -111,7 +111,7 @@ func (r *Replica) runOnce(ctx context.Context) error {
 func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, error) {
 	cfg := r.cfg
 	now := &running{env: processor.Env{
-		Cluster: cluster, Goka: gokaclient.New(cluster, r.log), Names: cfg.Names, Subscriptions: tables.NewSubscriptions(cfg.ListKeys), Metrics: r.metrics, Log: r.log,
+		Cluster: cluster, Goka: gokaclient.New(cluster, r.log), Names: cfg.Names, Subscriptions: routing.NewSubscriptions(cfg.ListKeys), Metrics: r.metrics, Log: r.log,
 		SessionTimeout: cfg.SessionTimeout, InstanceID: cfg.InstanceID, RegisteredOnly: cfg.RegisteredOnly,
 	}}
 	now.followed = now.env.Subscriptions.Tables(cfg.Names)
@@ -199,7 +199,7 @@ func (now *running) working() error {
 }
 
 func (now *running) loaded() error {
-	return loading("the subscription tables", now.followed.Loaded(), now.tableEnds)
+	return loading("the subscription tables", now.followed.Reached(), now.tableEnds)
 }
 
 func loading(what string, loaded, ends follow.Offsets) error {

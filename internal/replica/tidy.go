@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/inventory"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 	"github.com/cmrelay/cmrelay/tables"
 )
 

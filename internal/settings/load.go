@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/settings/spring"
+	"github.com/cmrelay/cmrelay/internal/onap/spring"
 )
 
 const (

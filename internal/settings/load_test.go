@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
-	"github.com/cmrelay/cmrelay/internal/settings/spring"
+	"github.com/cmrelay/cmrelay/internal/onap/spring"
 )
 
 const ncmpFile = "testdata/application.yml"

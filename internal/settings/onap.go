@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/kafka/security"
-	"github.com/cmrelay/cmrelay/internal/settings/spring"
+	"github.com/cmrelay/cmrelay/internal/onap/spring"
 )
 
 // onap says how NCMP's own configuration gives a setting.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/cmrelay/cmrelay/internal/settings/spring"
+	"github.com/cmrelay/cmrelay/internal/onap/spring"
 )
 
 // firstOf finds the first of these properties that has a value. One of them may be usual, which brings NCMP's variable.

@@ -18,10 +18,10 @@ import (
 	"github.com/lovoo/goka/web/query"
 
 	"github.com/cmrelay/cmrelay/internal/device"
-	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 	"github.com/cmrelay/cmrelay/internal/replica"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 // gokaPages serves goka's own web UI. Its servers can't let go of a processor, and ours are rebuilt after some
@@ -101,7 +101,7 @@ func readable(row any) (string, error) {
 	return text.String(), err
 }
 
-func (g gokaPages) source(row func(*tables.Subscriptions, string) any) goka.Getter {
+func (g gokaPages) source(row func(*routing.Subscriptions, string) any) goka.Getter {
 	return func(key string) (any, error) {
 		subscriptions := g.replica.Subscriptions()
 		if subscriptions == nil {
@@ -111,11 +111,11 @@ func (g gokaPages) source(row func(*tables.Subscriptions, string) any) goka.Gett
 	}
 }
 
-func route(subscriptions *tables.Subscriptions, handle string) any {
+func route(subscriptions *routing.Subscriptions, handle string) any {
 	handle = subscriptions.Handle(handle)
 	row := struct {
-		Subscribers []tables.Taker `json:"subscribers,omitempty"`
-		DataSync    bool           `json:"dataSyncEnabled,omitempty"`
+		Subscribers []routing.Taker `json:"subscribers,omitempty"`
+		DataSync    bool            `json:"dataSyncEnabled,omitempty"`
 	}{subscriptions.Takers(handle), subscriptions.DataSync([]byte(handle)) != 0}
 	if row.Subscribers == nil && !row.DataSync {
 		return nil
@@ -124,7 +124,7 @@ func route(subscriptions *tables.Subscriptions, handle string) any {
 }
 
 // devices takes any target, such as a region.
-func devices(subscriptions *tables.Subscriptions, target string) any {
+func devices(subscriptions *routing.Subscriptions, target string) any {
 	const shown = 100
 	var row struct {
 		Count int                `json:"deviceCount"`
@@ -141,7 +141,7 @@ func devices(subscriptions *tables.Subscriptions, target string) any {
 	return row
 }
 
-func terms(subscriptions *tables.Subscriptions, id string) any {
+func terms(subscriptions *routing.Subscriptions, id string) any {
 	if terms, found := subscriptions.Terms(id); found {
 		return terms
 	}

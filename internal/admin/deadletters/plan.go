@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
-	"github.com/cmrelay/cmrelay/internal/forward"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
+	"github.com/cmrelay/cmrelay/internal/routing/forward"
 )
 
 // Result is what became of one copy.

@@ -11,9 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cmrelay/cmrelay/internal/admin"
-	"github.com/cmrelay/cmrelay/internal/forward"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
+	"github.com/cmrelay/cmrelay/internal/routing/forward"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 

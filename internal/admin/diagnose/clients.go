@@ -9,8 +9,8 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/settings"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 // The states of a client.
@@ -39,7 +39,7 @@ func Clients(ctx context.Context, cfg settings.Config) ([]Client, error) {
 	return clientsOf(ctx, cfg, subscriptions)
 }
 
-func clientsOf(ctx context.Context, cfg settings.Config, subscriptions *tables.Subscriptions) ([]Client, error) {
+func clientsOf(ctx context.Context, cfg settings.Config, subscriptions *routing.Subscriptions) ([]Client, error) {
 	suspensions, err := admin.ReadSuspensions(ctx, cfg)
 	if err != nil {
 		return nil, err

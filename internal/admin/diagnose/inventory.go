@@ -5,7 +5,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
-	"github.com/cmrelay/cmrelay/tables"
+	"github.com/cmrelay/cmrelay/internal/routing"
 )
 
 // checkLifecycle finds at most a warning, because a replica works without the topic.
@@ -23,7 +23,7 @@ func (d *doctor) checkLifecycle(ctx context.Context) error {
 	return err
 }
 
-func (d *doctor) checkInventory(subscriptions *tables.Subscriptions) {
+func (d *doctor) checkInventory(subscriptions *routing.Subscriptions) {
 	if devices := subscriptions.DeviceCount(); devices > 0 || !subscriptions.FollowsInventory() {
 		d.report("inventory", OK, count(devices, "device"), "")
 		return

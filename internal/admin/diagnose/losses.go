@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/cmrelay/cmrelay/internal/admin"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
-	"github.com/cmrelay/cmrelay/internal/loss"
 )
 
 const clearLosses = ", then run `cmrelay status --clear-losses`"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/admin"
-	"github.com/cmrelay/cmrelay/internal/ncmp"
+	"github.com/cmrelay/cmrelay/internal/onap/ncmp"
 )
 
 // checkNCMP asks NCMP from here, and then looks at what the replicas got from it.

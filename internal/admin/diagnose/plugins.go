@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/admin"
-	"github.com/cmrelay/cmrelay/internal/plugins"
+	"github.com/cmrelay/cmrelay/internal/onap/plugins"
 )
 
 // pluginPatience is long enough for several repeats of a request.

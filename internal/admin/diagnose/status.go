@@ -13,11 +13,11 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
-	"github.com/cmrelay/cmrelay/internal/loss"
-	"github.com/cmrelay/cmrelay/internal/ncmp"
-	"github.com/cmrelay/cmrelay/internal/plugins"
+	"github.com/cmrelay/cmrelay/internal/onap/ncmp"
+	"github.com/cmrelay/cmrelay/internal/onap/plugins"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 

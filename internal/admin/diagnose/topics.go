@@ -14,9 +14,9 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/device"
-	"github.com/cmrelay/cmrelay/internal/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/tables"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
+	"github.com/cmrelay/cmrelay/internal/routing"
 )
 
 // need is what cmrelay wants of a topic.
@@ -70,7 +70,7 @@ func (d *doctor) checkTopics(ctx context.Context) error {
 // tablesReadable goes by checkTopics' findings. Reading a table that has a fault may fail or never end, and later checks must still run.
 func (d *doctor) tablesReadable(ctx context.Context) bool {
 	names := d.cfg.Names
-	faulty := slices.ContainsFunc(tables.NewSubscriptions(d.cfg.ListKeys).Tables(names), func(table follow.Table) bool {
+	faulty := slices.ContainsFunc(routing.NewSubscriptions(d.cfg.ListKeys).Tables(names), func(table follow.Table) bool {
 		return slices.ContainsFunc(d.findings, func(f Finding) bool { return f.Subject == "topic "+table.Topic && f.Verdict == Fault })
 	})
 	return !faulty && d.exists(ctx, names.RegistryTable()) && d.exists(ctx, names.RoutesTable())

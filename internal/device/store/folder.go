@@ -14,13 +14,13 @@ import (
 // temporaryKind starts the names of the folders that no later start wants.
 const temporaryKind = "cmrelay-scratch"
 
-// place is where databases get their folders.
-type place struct {
+// stateDir is where databases get their folders.
+type stateDir struct {
 	dir  string
 	disk vfs.FS
 }
 
-func placeAt(dir string) place { return place{dir, vfs.Default} }
+func stateDirAt(dir string) stateDir { return stateDir{dir, vfs.Default} }
 
 // folder is one database's, and is locked against all others. Its name is its kind, a plus and a random number. Pebble
 // opens files by name, so a name that came back after a folder was deleted would let two replicas mix their files.
@@ -30,7 +30,7 @@ type folder struct {
 	lock *pebble.Lock
 }
 
-func (p place) claim(path string) (*folder, error) {
+func (p stateDir) claim(path string) (*folder, error) {
 	lock, err := pebble.LockDirectory(path, p.disk)
 	return &folder{path, p.disk, lock}, err
 }
@@ -43,7 +43,7 @@ func (f *folder) delete() {
 }
 
 // unused claims, one by one, the folders of a kind that no process has.
-func (p place) unused(kind string) iter.Seq[*folder] {
+func (p stateDir) unused(kind string) iter.Seq[*folder] {
 	return func(yield func(*folder) bool) {
 		entries, _ := os.ReadDir(p.dir) // Making a new folder reports what is wrong.
 		for _, entry := range entries {
@@ -62,14 +62,14 @@ func (p place) unused(kind string) iter.Seq[*folder] {
 }
 
 // sweep deletes the temporary folders that crashes have left.
-func (p place) sweep() {
+func (p stateDir) sweep() {
 	for left := range p.unused(temporaryKind) {
 		left.delete()
 	}
 }
 
 // create makes an empty database.
-func (p place) create(kind string) (db *database, err error) {
+func (p stateDir) create(kind string) (db *database, err error) {
 	p.sweep()
 	var path string
 	var made *folder

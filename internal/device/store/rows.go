@@ -24,7 +24,7 @@ type Rows struct {
 func (s *Store) Rows(partition int32) *Rows {
 	r := &Rows{store: s, partition: partition, prefix: keyOf(rowKey, partition)}
 	s.open.Add(1)
-	r.scratch.overflowTo(s.place)
+	r.scratch.overflowTo(s.dir)
 	at, err := s.db.pebble.NewIter(&pebble.IterOptions{LowerBound: r.prefix, UpperBound: keyOf(rowKey, partition+1)})
 	if r.at = at; err != nil {
 		s.db.fail(err)
@@ -108,6 +108,6 @@ func pastPrefix(limit []byte) []byte {
 // TemporaryDraft starts an empty table that keeps large changes in a folder. fault gives the first fault of its files.
 func TemporaryDraft(dir string) (draft *tree.Draft, fault func() error) {
 	files := new(scratch)
-	files.overflowTo(placeAt(dir))
+	files.overflowTo(stateDirAt(dir))
 	return tree.NewDraft(nil, files.overflow), func() error { return files.err }
 }

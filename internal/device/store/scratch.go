@@ -16,7 +16,7 @@ type scratch struct {
 	err error
 }
 
-func (s *scratch) overflowTo(at place) {
+func (s *scratch) overflowTo(at stateDir) {
 	s.overflow = func() tree.Sorted {
 		f := &scratchFile{scratch: s}
 		var err error

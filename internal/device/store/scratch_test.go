@@ -54,7 +54,7 @@ func TestADraftWhoseFileHasFailedIsNeverKept(t *testing.T) {
 	store, err := k.open()
 	check(t, err)
 	check(t, k.catchUp(store, 0))
-	store.place.dir = os.DevNull + "/state"
+	store.dir.dir = os.DevNull + "/state"
 	rows := store.Rows(0)
 	draft := rows.Draft(rows)
 	k.grow(1)

@@ -43,7 +43,7 @@ type Table struct {
 // Store is safe for concurrent use. Its first fault ends it.
 type Store struct {
 	table Table
-	place place
+	dir   stateDir
 	db    *database
 	log   *slog.Logger
 	open  sync.WaitGroup // counts the Rows
@@ -54,12 +54,12 @@ type Store struct {
 
 // Open goes on from a folder in dir that is of this table and that no other replica has, or else starts empty.
 func Open(dir string, table Table, log *slog.Logger) (*Store, error) {
-	return placeAt(dir).open(table, log)
+	return stateDirAt(dir).open(table, log)
 }
 
-func (p place) open(table Table, log *slog.Logger) (_ *Store, err error) {
+func (p stateDir) open(table Table, log *slog.Logger) (_ *Store, err error) {
 	p.sweep()
-	s := &Store{table: table, place: p, log: log, checkpoints: map[int32]checkpoint{}}
+	s := &Store{table: table, dir: p, log: log, checkpoints: map[int32]checkpoint{}}
 	for found := range p.unused(table.Topic) {
 		if err := s.reopen(found); err != nil {
 			log.Warn("a folder of the cache can't be trusted, and is deleted", "folder", found.path, "reason", err.Error())

@@ -19,7 +19,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"github.com/cmrelay/cmrelay/internal/follow/golden"
+	"github.com/cmrelay/cmrelay/codecs/versioned/golden"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
@@ -27,7 +27,7 @@ import (
 // keptTable is a table's one partition, and the place where stores keep their copies of it.
 type keptTable struct {
 	t          *testing.T
-	place      place
+	dir        stateDir
 	id         string
 	log        []tree.Change
 	tombstones time.Duration
@@ -40,7 +40,7 @@ type keptTable struct {
 }
 
 func newKeptTable(t *testing.T) *keptTable {
-	return &keptTable{t: t, place: placeAt(t.TempDir()), id: "0a", tombstones: time.Hour, random: rand.New(rand.NewPCG(1, 2))}
+	return &keptTable{t: t, place: stateDirAt(t.TempDir()), id: "0a", tombstones: time.Hour, random: rand.New(rand.NewPCG(1, 2))}
 }
 
 func (k *keptTable) grow(rows int) {

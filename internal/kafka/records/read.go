@@ -22,10 +22,10 @@ type Range struct {
 	From    map[int32]int64 // leaves out the offsets before these, by partition
 	OnlyNew bool            // leaves out all that the topic holds now
 	Follow  bool            // goes on past the present end
-	only    *place
+	only    *position
 }
 
-type place struct {
+type position struct {
 	partition int32
 	offset    int64
 }
@@ -143,7 +143,7 @@ func Each(ctx context.Context, conn kafka.Connection, topic string, part Range, 
 
 // At returns one record, or nil if the topic has none there.
 func At(ctx context.Context, conn kafka.Connection, topic string, partition int32, offset int64) (found *kgo.Record, err error) {
-	err = Each(ctx, conn, topic, Range{only: &place{partition, offset}}, func(record *kgo.Record) bool {
+	err = Each(ctx, conn, topic, Range{only: &position{partition, offset}}, func(record *kgo.Record) bool {
 		found = record
 		return false
 	})

@@ -5,10 +5,10 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/cmrelay/cmrelay/codecs/audit"
 	"github.com/cmrelay/cmrelay/internal/admin"
-	"github.com/cmrelay/cmrelay/internal/audit"
 	"github.com/cmrelay/cmrelay/internal/settings"
-	"github.com/cmrelay/cmrelay/internal/tenant"
+	"github.com/cmrelay/cmrelay/tables/tenant"
 )
 
 const (

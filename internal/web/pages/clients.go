@@ -42,7 +42,7 @@ func (s *Site) roster(v *visit) roster {
 		c.Topic, c.Reason, c.Since, c.Held = held.Topic, held.Reason, cmp.Or(c.Since, held.Since), max(c.Held, held.Held)
 		all[names.Label(held.Topic)] = c
 	}
-	_, rates := s.pulse.read()
+	_, rates := s.sampler.read()
 	for name, c := range all {
 		c.Name, c.Topic, c.Unknown = name, cmp.Or(c.Topic, names.ClientTopic(name)), err != nil
 		c.Rate = rates.byTopic[c.Topic]

@@ -9,12 +9,12 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/device"
-	"github.com/cmrelay/cmrelay/internal/inventory"
-	"github.com/cmrelay/cmrelay/internal/plugins"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
+	"github.com/cmrelay/cmrelay/internal/onap/plugins"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 // region is a node of the network's tree.
@@ -47,7 +47,7 @@ func (s *Site) devices(v *visit) {
 		p.Region = steps.String()
 	}
 	regions, handles, matches := newWindow(v.id("regions-after")), newWindow(v.id("after")), searchFor(p.Search)
-	for place := range v.tables.Places() {
+	for place := range v.tables.Locations() {
 		rest, inside := strings.CutPrefix(place.Spelled, p.Region)
 		if p.Region != "" && (!inside || rest != "" && rest[0] != '/') || !matches(place) {
 			continue
@@ -74,13 +74,13 @@ func (s *Site) devices(v *visit) {
 }
 
 // searchFor takes a property as a subscription's target has it, or a part of an id.
-func searchFor(search string) func(tables.Place) bool {
+func searchFor(search string) func(routing.Location) bool {
 	property, isProperty := strings.CutPrefix(search, "@")
 	wantName, wantValue, hasValue := strings.Cut(property, "=")
 	if !isProperty || !hasValue {
-		return func(p tables.Place) bool { return contains(p.Handle, search) || contains(p.Spelled, search) }
+		return func(p routing.Location) bool { return contains(p.Handle, search) || contains(p.Spelled, search) }
 	}
-	return func(p tables.Place) bool {
+	return func(p routing.Location) bool {
 		for name, value := range p.Properties.All() {
 			if name == wantName {
 				return value == wantValue
@@ -115,7 +115,7 @@ func devicesLink(target string) string {
 	return ""
 }
 
-func (s *Site) deviceOf(all *tables.Subscriptions, id string) listedDevice {
+func (s *Site) deviceOf(all *routing.Subscriptions, id string) listedDevice {
 	handle, facts, known := all.Facts(id)
 	if facts.Plugin == "" && len(s.cfg.Plugins) == 1 {
 		facts.Plugin = s.cfg.Plugins[0]
@@ -135,7 +135,7 @@ type devicePage struct {
 }
 
 type subscriber struct {
-	tables.Taker
+	routing.Taker
 	Owner client
 }
 
@@ -157,7 +157,7 @@ func (s *Site) device(v *visit) {
 		}
 	}
 	all, clients := admin.Takers(v.tables, p.Handle), s.roster(v)
-	slices.SortStableFunc(all, func(a, b tables.Taker) int {
+	slices.SortStableFunc(all, func(a, b routing.Taker) int {
 		return cmp.Or(natural(a.Subscription, b.Subscription), strings.Compare(a.Target, b.Target))
 	})
 	all, p.Paging = pageOf(v, all, pageSize)

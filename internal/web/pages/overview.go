@@ -5,7 +5,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/admin/deadletters"
 	"github.com/cmrelay/cmrelay/internal/admin/diagnose"
-	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/metrics"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
@@ -17,9 +17,9 @@ type overview struct {
 	State  metrics.State
 	Ready  bool
 
-	Survey                survey
-	Letters               deadletters.Recent
-	SurveyErr, LettersErr error
+	Cluster                clusterState
+	Letters                deadletters.Recent
+	ClusterErr, LettersErr error
 
 	In, Out, Delay, Lag   chart
 	Stages                []stage
@@ -39,15 +39,15 @@ func (s *Site) overview(v *visit) {
 	o := overview{Config: s.cfg, State: s.replica.State(), Ready: v.NotReady == nil}
 	s.letters.refresh() // All three are asked at once, so that the page waits only once.
 	s.suspensions.refresh()
-	o.Survey, o.SurveyErr = s.survey.latest()
+	o.Cluster, o.ClusterErr = s.clusterState.latest()
 	o.Letters, o.LettersErr = s.letters.latest()
-	samples, rates := s.pulse.read()
+	samples, rates := s.sampler.read()
 	o.In = chartOf(samples, func(s sample) float64 { return s.in })
 	o.Out = chartOf(samples, func(s sample) float64 { return s.out })
 	o.Delay = chartOf(samples, func(s sample) float64 { return s.delay })
 	o.Lag = chartOf(samples, func(s sample) float64 { return s.lag })
 
-	known := o.Survey.Stages
+	known := o.Cluster.Stages
 	if known == nil {
 		known = diagnose.StagesOf(s.cfg.Names, s.cfg.SplitPartitions > 0)
 	}

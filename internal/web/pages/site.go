@@ -9,13 +9,13 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/cmrelay/cmrelay/codecs/audit"
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/admin/deadletters"
-	"github.com/cmrelay/cmrelay/internal/audit"
-	"github.com/cmrelay/cmrelay/internal/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/replica"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/settings"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 //go:embed templates assets
@@ -26,21 +26,21 @@ const contentPolicy = "default-src 'self'; form-action 'self'; frame-ancestors '
 
 // Site serves the pages of one replica.
 type Site struct {
-	replica     *replica.Replica
-	cfg         settings.Config
-	templates   *template.Template
-	pulse       pulse
-	survey      asked[survey]
-	suspensions asked[[]delivery.Suspension]
-	letters     asked[deadletters.Recent]
-	changes     asked[[]audit.Entry]
+	replica      *replica.Replica
+	cfg          settings.Config
+	templates    *template.Template
+	sampler      sampler
+	clusterState asked[clusterState]
+	suspensions  asked[[]delivery.Suspension]
+	letters      asked[deadletters.Recent]
+	changes      asked[[]audit.Entry]
 }
 
 // New makes the pages. It samples the replica's figures until ctx ends.
 func New(ctx context.Context, replica *replica.Replica) *Site {
 	s := &Site{replica: replica, cfg: replica.Config()}
 	s.templates = template.Must(template.New("").Funcs(formats()).ParseFS(files, "templates/*.html"))
-	s.survey.ask = func(ctx context.Context, _ survey) (survey, error) { return takeSurvey(ctx, s.cfg) }
+	s.clusterState.ask = func(ctx context.Context, _ clusterState) (clusterState, error) { return readCluster(ctx, s.cfg) }
 	s.letters.ask = func(ctx context.Context, known deadletters.Recent) (deadletters.Recent, error) {
 		return known.Update(ctx, s.cfg, listedLetters)
 	}
@@ -48,7 +48,7 @@ func New(ctx context.Context, replica *replica.Replica) *Site {
 		return admin.ReadSuspensions(ctx, s.cfg)
 	}
 	s.changes.ask = func(ctx context.Context, _ []audit.Entry) ([]audit.Entry, error) { return readChanges(ctx, s.cfg) }
-	go s.pulse.run(ctx, s.cfg.Names, replica.State)
+	go s.sampler.run(ctx, s.cfg.Names, replica.State)
 	return s
 }
 
@@ -73,7 +73,7 @@ func (s *Site) Mount(mux *http.ServeMux) {
 // visit is one request, and the page that answers it.
 type visit struct {
 	request *http.Request
-	tables  *tables.Subscriptions // empty while the replica has none
+	tables  *routing.Subscriptions // empty while the replica has none
 	status  int
 
 	Config   settings.Config
@@ -107,7 +107,7 @@ func (s *Site) serve(w http.ResponseWriter, r *http.Request, show func(*visit)) 
 	r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
 	v := &visit{request: r, tables: s.replica.Subscriptions(), status: http.StatusOK, Config: s.cfg, NotReady: s.replica.Ready()}
 	if v.tables == nil {
-		v.tables = tables.NewSubscriptions(s.cfg.ListKeys)
+		v.tables = routing.NewSubscriptions(s.cfg.ListKeys)
 	}
 	show(v)
 	var content, page bytes.Buffer

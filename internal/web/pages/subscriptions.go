@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/cmrelay/cmrelay/internal/admin"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 const shownPredicates = 50
@@ -21,7 +21,7 @@ type listing struct {
 }
 
 type listed struct {
-	tables.Subscription
+	routing.Subscription
 	Filters []string
 }
 
@@ -33,7 +33,7 @@ func (s *Site) subscriptions(v *visit) {
 func list(v *visit, client, search string) listing {
 	l, all := listing{Client: client, Search: search}, v.tables.List()
 	if client != "" {
-		all = slices.DeleteFunc(all, func(s tables.Subscription) bool { return s.Client != client })
+		all = slices.DeleteFunc(all, func(s routing.Subscription) bool { return s.Client != client })
 	}
 	if search != "" {
 		found := map[string]bool{}
@@ -51,9 +51,9 @@ func list(v *visit, client, search string) listing {
 				found[taker.Subscription] = true
 			}
 		}
-		all = slices.DeleteFunc(all, func(s tables.Subscription) bool { return !found[s.ID] })
+		all = slices.DeleteFunc(all, func(s routing.Subscription) bool { return !found[s.ID] })
 	}
-	slices.SortFunc(all, func(a, b tables.Subscription) int { return natural(a.ID, b.ID) })
+	slices.SortFunc(all, func(a, b routing.Subscription) int { return natural(a.ID, b.ID) })
 	all, l.Paging = pageOf(v, all, pageSize)
 	for _, s := range all {
 		l.Rows = append(l.Rows, listed{s, v.tables.Filters(s.ID)})
@@ -63,14 +63,14 @@ func list(v *visit, client, search string) listing {
 
 func (s *Site) subscription(v *visit) {
 	id, all := v.id("id"), v.tables.List()
-	i := slices.IndexFunc(all, func(s tables.Subscription) bool { return s.ID == id })
+	i := slices.IndexFunc(all, func(s routing.Subscription) bool { return s.ID == id })
 	terms, live := v.tables.Terms(id)
 	if i < 0 || !live {
 		v.refuse(http.StatusNotFound, "subscriptions", "No live subscription has the id "+brief(id)+".")
 		return
 	}
 	v.show("subscriptions", "Subscription "+brief(id), "subscription", struct {
-		tables.Subscription
+		routing.Subscription
 		Owner          client
 		Options        subscription.Options
 		Terms          subscription.Terms

@@ -14,11 +14,11 @@ import (
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/admin/diagnose"
-	"github.com/cmrelay/cmrelay/internal/client"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/subscription/requester"
 )
 
 // Example is what was subscribed to and sent, and what the clients' topics then held.
@@ -56,7 +56,7 @@ func newExample(topicOf func(string) string) Example {
 }
 
 // RunExample subscribes, publishes, waits until a replica has forwarded it all, and reads the clients' topics.
-func RunExample(ctx context.Context, cfg settings.Config, sender *client.Client) (Example, error) {
+func RunExample(ctx context.Context, cfg settings.Config, sender *requester.Client) (Example, error) {
 	example := newExample(cfg.Names.ClientTopic)
 	for _, s := range example.Subscriptions {
 		terms := subscription.Terms{{Targets: s.Targets, Filters: s.Filters}}

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/cmrelay/cmrelay/internal/admin"
-	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/yang/modules"
 )

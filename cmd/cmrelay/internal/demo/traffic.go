@@ -6,12 +6,12 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/cmrelay/cmrelay/internal/client"
+	"github.com/cmrelay/cmrelay/internal/subscription/requester"
 )
 
 // Traffic changes the network's cells until ctx ends. Most changes tune a cell's power. A few give it another physical
 // id or lock it, and a locked cell's next change unlocks it.
-func Traffic(ctx context.Context, sender *client.Client, perSecond int) error {
+func Traffic(ctx context.Context, sender *requester.Client, perSecond int) error {
 	ticker := time.NewTicker(time.Second / time.Duration(perSecond))
 	defer ticker.Stop()
 	all, locked := nodes(), map[int]bool{}
@@ -43,8 +43,8 @@ func Traffic(ctx context.Context, sender *client.Client, perSecond int) error {
 	}
 }
 
-func publish(ctx context.Context, sender *client.Client, handle, operation, target, value string) error {
-	body, err := client.EventBody(client.Edit{Operation: operation, Target: target, Value: []byte(value)})
+func publish(ctx context.Context, sender *requester.Client, handle, operation, target, value string) error {
+	body, err := requester.EventBody(requester.Edit{Operation: operation, Target: target, Value: []byte(value)})
 	if err == nil {
 		_, err = sender.Publish(ctx, handle, body)
 	}

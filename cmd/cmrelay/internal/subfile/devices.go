@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 	"github.com/cmrelay/cmrelay/internal/settings/textfile"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 )

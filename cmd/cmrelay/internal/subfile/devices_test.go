@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/cmrelay/cmrelay/internal/inventory"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 )
 
 func importText(t *testing.T, text string, into map[string]inventory.Facts) error {

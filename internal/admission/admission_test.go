@@ -1,0 +1,109 @@
+package admission
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
+	"github.com/cmrelay/cmrelay/internal/routing"
+	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/tables"
+	"github.com/cmrelay/cmrelay/tables/tenant"
+)
+
+// set writes a row into a replica's copy of a table.
+func set[T any](t *testing.T, s *routing.Subscriptions, table func(topics.Names) string, key string, row T) {
+	t.Helper()
+	names := topics.Names{Group: "g"}
+	rows, err := s.Tables(names).Storage(table(names), 0)
+	value, encodeErr := versioned.Marshal(row)
+	if err := errors.Join(err, encodeErr, rows.Set(key, value)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestTheLimitOnACMHandleIsEachClientsOwnAndExactWithinABatch(t *testing.T) {
+	s := routing.NewSubscriptions(path.ListKeys{})
+	live := tables.Registration{Live: true, Terms: subscription.Terms{{Targets: []string{"CH-1"}}}}
+	for n := range maxSubscribers - 1 {
+		set(t, s, topics.Names.RegistryTable, fmt.Sprint("A-", n), live)
+	}
+	batch := NewBatch(s)
+	ask := func(client, id, target string, refused bool) {
+		t.Helper()
+		if refusal := batch.Check(client, subscription.Request{ID: id, Terms: subscription.Terms{{Targets: []string{target}}}}); (refusal != nil) != refused {
+			t.Errorf("%s on %s: %+v", id, target, refusal)
+		}
+	}
+	ask("A", "A-last", "CH-1", false)
+	batch.Wrote("A-last", live)
+	ask("A", "A-more", "CH-1", true)
+	ask("A", "A-more", "CH-2", false)
+	ask("A", "A-last", "CH-1", false)
+	ask("B", "B-1", "CH-1", false)
+	batch.Wrote("A-0", tables.Registration{})
+	ask("A", "A-more", "CH-1", false)
+}
+
+func TestQuotasCountAllOfAClientsSubscriptions(t *testing.T) {
+	s := routing.NewSubscriptions(path.ListKeys{})
+	set(t, s, topics.Names.ClientsTable, "A", tenant.Client{Settings: tenant.Settings{Quotas: tenant.Quotas{Targets: new(3), Filters: new(1)}}})
+	batch := NewBatch(s)
+	batch.Wrote("A-1", tables.Registration{Live: true, Terms: subscription.Terms{{Targets: []string{"1", "2"}, Filters: []string{"/a", "/b", "/c"}}}})
+	for _, c := range []struct {
+		id, targets, filters, want string
+	}{
+		{"A-2", "3", "", ""}, {"A-2", "3 4", "", "4 targets"}, {"A-2", "3", "/a", "4 filters"}, {"A-1", "1 2 3", "/a /b", ""},
+	} {
+		terms := subscription.Terms{{Targets: strings.Fields(c.targets), Filters: strings.Fields(c.filters)}}
+		refusal := cmp.Or(batch.Check("A", subscription.Request{ID: c.id, Terms: terms}), &subscription.Refusal{})
+		if (refusal.Reason == subscription.OverQuota) != (c.want != "") || !strings.Contains(refusal.Detail, c.want) {
+			t.Errorf("%+v gives %+v", c, refusal)
+		}
+	}
+}
+
+func TestWarningsAboutTargetsAndFilters(t *testing.T) {
+	s := routing.NewSubscriptions(path.ListKeys{})
+	warning := func(target string, filters ...string) string {
+		return Warning(s, "A", subscription.Terms{{Targets: []string{target}, Filters: filters}}, nil)
+	}
+	if got := warning("ch-9"); got != "" {
+		t.Errorf("without an inventory, a plain id has the warning %q", got)
+	}
+	set(t, s, topics.Names.DevicesTable, "ch-1", inventory.Device{Facts: inventory.Facts{AlternateID: "/S=W/M=1", Properties: inventory.NewProperties(map[string]string{"site": "w"})}})
+	for got, want := range map[*string]string{
+		new(warning("ch-1", "/p")): "", new(warning("*")): "", new(warning("/S[id='W']")): "", new(warning("/S=W/M=1")): "", new(warning("@site=w")): "",
+		new(warning("ch-9")): "No known device", new(warning("/S=E")): "No known device", new(warning("@site=e")): "No known device",
+		new(warning("/S=W/M=1/Fn")): "No known device", new(warning("/Typo")): "No known device", new(warning("/S/M=2")): "No known device",
+		new(warning("gnb-*")): "no wildcard", new(warning("/S=W*")): "no wildcard", new(warning("ch-1", "//Cell")): "misses the deletion",
+		new(Warning(s, "A", subscription.JobTerms("/S=W/M=1/Fn"), &subscription.Job{})):               "",
+		new(Warning(s, "A", subscription.JobTerms("/S=E/M=1/Fn"), &subscription.Job{})):               "No known device",
+		new(Warning(s, "A", subscription.JobTerms("/S=W/M=1/Fn"), &subscription.Job{NoClient: true})): "no client's topic",
+	} {
+		if !strings.Contains(*got, want) || want == "" && *got != "" {
+			t.Errorf("got the warning %q, want %q", *got, want)
+		}
+	}
+}
+
+func TestASubscriptionIsLeftOutOfAFullRow(t *testing.T) {
+	s := routing.NewSubscriptions(path.ListKeys{})
+	row := make(tables.Routes, maxSubscribers)
+	for i := range row {
+		row[i] = tables.FormatRoute(fmt.Sprintf("A-%d", i), 1, []int{0, 1})
+	}
+	for _, entries := range []int{maxSubscribers - 1, maxSubscribers} {
+		set(t, s, topics.Names.RoutesTable, "CH-1", row[:entries])
+		input := tables.RegistryInput{Request: &subscription.Request{Kind: subscription.Create, ID: "B-1", Terms: subscription.Terms{{Targets: []string{"CH-1"}}}}}
+		if NewBatch(s).Prepare(&input); input.Unrouted != (entries == maxSubscribers) {
+			t.Errorf("with %d entries, it is left out: %t", entries, input.Unrouted)
+		}
+	}
+}

@@ -1,0 +1,19 @@
+package loss
+
+import (
+	"testing"
+	"time"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned/golden"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+)
+
+func TestNotesKeepTheirFormat(t *testing.T) {
+	note := Loss{Kind: SourceExpired, At: time.Date(2026, 1, 31, 8, 0, 0, 0, time.UTC), Topic: "in", Partition: 2, From: 100, To: 1000}
+	golden.Check(t, "loss.v1.json", note)
+	golden.Check(t, "table-lost.v1.json", Loss{Kind: TableLost, At: note.At, Topic: "g-registry-table", TopicID: "00ff"})
+	golden.Check(t, "identity.v1.json", identity{TopicID: "00ff"})
+	if record := note.Record(topics.Names{Group: "g"}); record.Topic != "g-losses" || string(record.Key) != "source-expired/in/2/100" {
+		t.Errorf("the note goes to %s under the key %s", record.Topic, record.Key)
+	}
+}

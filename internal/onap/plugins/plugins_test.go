@@ -1,0 +1,62 @@
+package plugins
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/codecs/versioned/golden"
+	"github.com/cmrelay/cmrelay/internal/yang/fdn"
+)
+
+// The reconciler is tested together with the subscriptions and the inventory, in tables/wants_test.go.
+
+func TestStoredFormats(t *testing.T) {
+	row := Row{Flow{"ch-1", "dmi", "d", "/p/c1", true}, Asked, "A-1", "{}", 7, 1700000000000}
+	golden.Check(t, "row.v1.json", row)
+	golden.Check(t, "replies.v1.json", repliesRow{Owed: true})
+	golden.Check(t, "input.v1.json", Input{&Answer{"A-1#dmi", true, "e1", true, 1700000000000}, "A-2"})
+
+	const key = "ch-1#d4df241239e8ed72356c82ec"
+	table := NewTable()
+	if err := table.Set(key, golden.Read(t, "row.v1.json")); err != nil || !table.has(row) {
+		t.Errorf("the row is not read under its key, which is now %s: %v", row.key(), err)
+	}
+	if err := table.Set(key, []byte(`{"format":2,"data":{}}`)); !errors.Is(err, versioned.ErrLaterFormat) {
+		t.Errorf("a later format gave %v", err)
+	}
+	if err := errors.Join(table.Set(key, []byte("junk")), table.Set("", nil)); err != nil || len(table.Summaries()) > 0 {
+		t.Errorf("junk left %v, %v", table.Summaries(), err)
+	}
+}
+
+func TestSpelling(t *testing.T) {
+	const device, node = "/Net=W/Node=7", `/Net[id="W"]/Node[id="7"]`
+	for _, c := range []struct {
+		device, filter      string
+		job                 bool
+		dataJob, predicates string
+	}{
+		{device, "/", false, node, "/"},
+		{device, "m:Fn=1/Cell", false, node + `/m:Fn[id="1"]/Cell`, "m:Fn=1/Cell"},
+		{device, "//Cell", false, node + "//Cell", "//Cell"},
+		{device, "/a | /b[k='x\"']", false, node + "/a " + node + `/b[k='x"']`, `/a | /b[k='x"']`},
+		{device, "/Node=7/Fn", false, node + "/Fn", "/Node=7/Fn"},
+		{device, "/Net=W/Node/Fn", false, node + "/Fn", "/Fn"},
+		{device, "/Net=E/Node/Fn", false, "", ""},
+		{device, `/Net[id="W"]`, true, node, "/"},
+		{device, `/Net[id="W"]/Node/Fn`, true, node + "/Fn", "/Fn"},
+		{device, node + `/Fn[contains(id,"x")]`, true, node + `/Fn[contains(id,"x")]`, node + `/Fn[contains(id,"x")]`},
+		{"/Net=a%0Ab", "/Fn", false, "/Net=a%0Ab/Fn", "/Fn"},
+		{"", "/p/c1", false, "/p/c1", "/p/c1"},
+	} {
+		for format, want := range map[Format]string{DataJob: c.dataJob, Predicates: c.predicates} {
+			var got []string
+			NewFilter(c.filter, c.job).Spell(format, fdn.Parse(c.device), func(filter string, _ bool) { got = append(got, filter) })
+			if strings.Join(got, " ") != want {
+				t.Errorf("%s on %s as %s is %q, want %q", c.filter, c.device, format, got, want)
+			}
+		}
+	}
+}
