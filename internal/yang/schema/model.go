@@ -54,9 +54,6 @@ func (m Model) Child(parent Info, module, name string) Info {
 	return Info{Module: module, Name: name, Keys: m.ListKeys.Of(module, name)}
 }
 
-// Guessed reports whether the keys of the node's entries, if it has any, can only be guessed.
-func (i Info) Guessed() bool { return i.Node == nil && i.Keys == nil }
-
 // Canonical gives the spelling by which the value of key number n is compared. For a leaf-list, n is 0.
 func (i Info) Canonical(n int, value string) string {
 	switch {

@@ -109,7 +109,7 @@ func TestModelPrefersTheSchema(t *testing.T) {
 	m := Model{Schema: mustNew(t, sample())}
 	site := m.Child(m.Root(), "l", "site")
 	cell := m.Child(site, "", "cell")
-	if cell.Module != "lab" || cell.Guessed() || !slices.Equal(cell.Keys, []string{"index", "area"}) {
+	if cell.Module != "lab" || cell.Node == nil || !slices.Equal(cell.Keys, []string{"index", "area"}) {
 		t.Errorf("cell is %+v", cell)
 	}
 	if got := []string{cell.Canonical(0, "04"), cell.Canonical(1, "04"), cell.Canonical(2, "04")}; !slices.Equal(got, []string{"4", "04", "04"}) {
@@ -118,7 +118,7 @@ func TestModelPrefersTheSchema(t *testing.T) {
 	if got := m.Child(site, "", "load").Canonical(0, "04"); got != "4" {
 		t.Errorf("the leaf-list's value is %q", got)
 	}
-	if below := m.Child(m.Child(site, "", "unknown"), "", "cell"); !below.Guessed() || below.Canonical(0, "04") != "04" {
+	if below := m.Child(m.Child(site, "", "unknown"), "", "cell"); below.Node != nil || below.Keys != nil || below.Canonical(0, "04") != "04" {
 		t.Errorf("below an unknown node: %+v", below)
 	}
 }
