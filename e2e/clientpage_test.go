@@ -231,7 +231,9 @@ func TestTheManualsPythonProgramAndTheGoMirrorCopyONAPsRANModel(t *testing.T) {
 	harness.Check(t, err)
 	t.Cleanup(relay.Close)
 	m := runMirror(t, relay, client.Subscription{ID: "B:ran", Predicates: []client.Predicate{{Targets: []string{"ran"}}}})
-	cached := func(at string) string { return p.run(fmt.Sprintf("cmrelay cache get ran %q --include-descendants -o json", at), "") }
+	cached := func(at string) string {
+		return p.run(fmt.Sprintf("cmrelay cache get ran %q --include-descendants -o json", at), "")
+	}
 	// bothHold waits until the cache has a text that only the last step has written, and both copies are the cache's tree.
 	bothHold := func(latest string) {
 		t.Helper()

@@ -77,7 +77,7 @@ func TestTheFilesOfADraftThatACrashHasLeftAreDeleted(t *testing.T) {
 	defer draft.Close()
 	outgrow(draft)
 	check(t, fault())
-	check(t, os.CopyFS(k.place.dir, os.DirFS(running)))
+	check(t, os.CopyFS(k.state.dir, os.DirFS(running)))
 	left := k.files(temporaryKind + "*")
 	if k.restart(); len(left) != 1 || len(k.files(temporaryKind+"*")) > 0 {
 		t.Errorf("of %v, a start leaves %v", left, k.files("*"))

@@ -24,10 +24,10 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
-// keptTable is a table's one partition, and the place where stores keep their copies of it.
+// keptTable is a table's one partition, and the folder where stores keep their copies of it.
 type keptTable struct {
 	t          *testing.T
-	dir        stateDir
+	state      stateDir
 	id         string
 	log        []tree.Change
 	tombstones time.Duration
@@ -40,7 +40,7 @@ type keptTable struct {
 }
 
 func newKeptTable(t *testing.T) *keptTable {
-	return &keptTable{t: t, place: stateDirAt(t.TempDir()), id: "0a", tombstones: time.Hour, random: rand.New(rand.NewPCG(1, 2))}
+	return &keptTable{t: t, state: stateDirAt(t.TempDir()), id: "0a", tombstones: time.Hour, random: rand.New(rand.NewPCG(1, 2))}
 }
 
 func (k *keptTable) grow(rows int) {
@@ -58,7 +58,7 @@ func (k *keptTable) record(offset int) *kafka.Record {
 }
 
 func (k *keptTable) open() (*Store, error) {
-	return k.place.open(Table{Topic: "table", ID: k.id, Tombstones: k.tombstones}, slog.New(slog.DiscardHandler))
+	return k.state.open(Table{Topic: "table", ID: k.id, Tombstones: k.tombstones}, slog.New(slog.DiscardHandler))
 }
 
 // catchUp restores a partition from the log. Its error is the store's, and a wrong row fails the test.
@@ -126,7 +126,7 @@ func (k *keptTable) restart() int {
 }
 
 func (k *keptTable) files(pattern string) []string {
-	found, err := filepath.Glob(filepath.Join(k.place.dir, pattern))
+	found, err := filepath.Glob(filepath.Join(k.state.dir, pattern))
 	check(k.t, err)
 	return found
 }
@@ -284,8 +284,8 @@ func TestAFullDiskIsAnErrorAndLeavesNoWrongRows(t *testing.T) {
 		k.grow(100)
 		k.restart()
 		var writes atomic.Int64
-		healthy := k.place.disk
-		k.place.disk = errorfs.Wrap(healthy, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		healthy := k.state.disk
+		k.state.disk = errorfs.Wrap(healthy, errorfs.InjectorFunc(func(op errorfs.Op) error {
 			if op.Kind.ReadOrWrite() == errorfs.OpIsWrite && writes.Add(1) > fits {
 				return syscall.ENOSPC
 			}
@@ -302,7 +302,7 @@ func TestAFullDiskIsAnErrorAndLeavesNoWrongRows(t *testing.T) {
 		if err != nil && !strings.Contains(err.Error(), "--state-dir") {
 			t.Errorf("after %d operations: %v", fits, err)
 		}
-		full, k.place.disk = writes.Load() > fits, healthy
+		full, k.state.disk = writes.Load() > fits, healthy
 		if k.restart(); !full && fits < 20 {
 			t.Errorf("only %d operations were counted", fits)
 		}
@@ -317,9 +317,9 @@ func TestACrashLeavesAFolderThatCanBeTrusted(t *testing.T) {
 	k.grow(100)
 	check(t, k.catchUp(store, 0))
 	// A copy of the files of a running store is what a crash would leave.
-	running := k.place.dir
-	k.place.dir = t.TempDir()
-	check(t, os.CopyFS(k.place.dir, os.DirFS(running)))
+	running := k.state.dir
+	k.state.dir = t.TempDir()
+	check(t, os.CopyFS(k.state.dir, os.DirFS(running)))
 	if from := k.restart(); from != 100 {
 		t.Errorf("it reads on from %d", from)
 	}
