@@ -103,8 +103,13 @@ func (r *Replica) prepareCacheTopics(ctx context.Context, cluster *kafka.Cluster
 	if err := cluster.Ensure(ctx, device.Topics(names, partitions)...); err != nil {
 		return nil, err
 	}
-	found, err := cluster.Describe(ctx, names.CacheInput(), names.CacheTable(), names.CacheReads(), names.CacheAnswers())
-	return found, errors.Join(err, found[names.CacheTable()].Err)
+	// A broker that doesn't know a new topic yet gives no id, and the topic would later seem to be made anew.
+	all := []string{names.CacheInput(), names.CacheTable(), names.CacheReads(), names.CacheAnswers()}
+	found, err := cluster.Describe(ctx, all...)
+	if err != nil {
+		return nil, err
+	}
+	return found, faultsOf(found, all...)
 }
 
 func (r *Replica) openStore(ctx context.Context, cluster *kafka.Cluster, topic kafka.Topic) (_ *store.Store, err error) {
