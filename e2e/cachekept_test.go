@@ -74,12 +74,14 @@ func TestTheCacheComesBackAfterAFullDisk(t *testing.T) {
 	}
 	harness.Check(t, err)
 	// This is more than the cache gathers in memory before it writes a file.
-	harness.Check(t, resultSays(d.Run(harness.Device(9000), "cache", "load", "CH-2"), 0, "loaded"))
+	loaded := make(chan error, 1)
+	go func() { loaded <- resultSays(d.Run(harness.Device(9000), "cache", "load", "CH-2"), 0, "loaded") }()
 	awaitLog(t, r, "check --state-dir")
 	d.Publish(harness.Event("CH-1", 1, harness.Edit("merge", "/a", `{"x":1}`)))
 	wantIDs(t, "A", d.Await(d.Topic("A"), 1), 1)
 	other := d.Start("--roles=cache")
 	awaitPage(t, other, cachedPath("CH-1", "/"), http.StatusOK, `{"a":{"x":1}}`)
+	harness.Check(t, <-loaded)
 	harness.Check(t, errors.Join(other.Stop(harness.Context(t)), free()))
 	awaitPage(t, r, cachedPath("CH-1", "/"), http.StatusOK, `{"a":{"x":1}}`)
 	awaitPage(t, r, cachedPath("CH-2", "/site/cell=8999/pci"), http.StatusOK, `{"lab:pci":431}`)

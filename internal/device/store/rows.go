@@ -2,7 +2,6 @@ package store
 
 import (
 	"bytes"
-	"cmp"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -35,8 +34,9 @@ func (s *Store) Rows(partition int32) *Rows {
 // Draft starts changes on top of these rows or of another draft. Large ones wait in files beside the store's.
 func (r *Rows) Draft(below tree.Rows) *tree.Draft { return tree.NewDraft(below, r.scratch.overflow) }
 
-// Err is the first fault of the store or of a draft's files.
-func (r *Rows) Err() error { return cmp.Or(r.store.Err(), r.scratch.err) }
+// Err is the first fault of the store or of a draft's files. They share a disk, so either ends the store, and other
+// replicas take its partitions.
+func (r *Rows) Err() error { return r.store.db.check(r.scratch.err) }
 
 // Keep gives the store the changes of a draft on these rows, once they are committed. last is the last of them in the
 // topic. The store can't go on without them, so any fault ends it.
@@ -47,7 +47,7 @@ func (r *Rows) Keep(draft *tree.Draft, last *kafka.Record) {
 				break
 			}
 		}
-		_ = r.store.db.check(r.scratch.err) // This keeps the checkpoint from being written.
+		_ = r.Err() // This keeps the checkpoint from being written.
 	}
 	_ = r.store.write(r.partition, rows, last) // The store keeps the fault.
 }

@@ -59,12 +59,10 @@ func TestADraftWhoseFileHasFailedIsNeverKept(t *testing.T) {
 	draft := rows.Draft(rows)
 	k.grow(1)
 	draft.Set(k.log[100].Key, k.log[100].Value)
-	if outgrow(draft); rows.Err() == nil || !strings.Contains(rows.Err().Error(), "--state-dir") || store.Err() != nil {
+	if outgrow(draft); rows.Err() == nil || !strings.Contains(rows.Err().Error(), "--state-dir") || store.Err() == nil {
 		t.Errorf("the rows give %v, and the store %v", rows.Err(), store.Err())
 	}
-	if rows.Keep(draft, k.record(100)); store.Err() == nil {
-		t.Error("the store goes on without the draft's rows")
-	}
+	rows.Keep(draft, k.record(100))
 	rows.Close()
 	if store.Close(); k.restart() != 0 {
 		t.Error("its folder was kept")

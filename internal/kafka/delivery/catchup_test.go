@@ -32,7 +32,7 @@ func TestFetchesAlternateBetweenTheLongestBacklogAndEachInTurn(t *testing.T) {
 
 func TestThePartitionThatHasWaitedLongestIsReadAgainFirst(t *testing.T) {
 	now := time.Now()
-	w := &worker{group: &Group{}, partitions: map[int32]*partition{}, prepared: now}
+	w := &worker{group: &Group{cfg: GroupConfig{Holding: &Holding{}}}, partitions: map[int32]*partition{}, prepared: now}
 	for number, readAfter := range []time.Duration{-time.Minute, -time.Hour, time.Hour, -time.Second} {
 		p := &partition{number: int32(number), readAfter: now.Add(readAfter)}
 		p.hold("a", 0, fault{})
