@@ -292,15 +292,13 @@ func TestATopicWithTooFewReplicasInSync(t *testing.T) {
 	// A's snapshot must not keep S from getting one.
 	for _, client := range []string{"A", "S"} {
 		accept(t, d, client+"-2", harness.CreateType, withMembers(harness.CreateBody(client+"-2", []string{"CH-S"}), `"syncOnStart":true`))
-		if client == "A" {
-			awaitLog(t, r, "snapshots or notices wait")
-		}
 	}
 	d.Await(d.Topic("S"), 1)
 	verifyHealthy()
 
 	harness.Check(t, d.Cluster.RestartBroker(harness.Context(t), 2))
 	tr.awaitResumed(d.Topic("A"))
+	awaitSynced(t, d, "A", "A-2", 1)
 	changes := slices.DeleteFunc(d.Read(d.Topic("A")), func(record *kgo.Record) bool {
 		return !strings.HasPrefix(string(record.Key), "CH-") || string(record.Key) == "CH-S"
 	})
