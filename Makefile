@@ -38,8 +38,9 @@ test-kafka: libraries ## Run the e2e tests on Apache Kafka; needs Java 17 and Ma
 kafka: ## Fetch Apache Kafka and run one broker in the foreground
 	$(GO) run ./e2e/kafka
 
+# The linter's cache holds files' full paths, so one that checkouts share reports on files of another.
 lint: ## Check formatting and run the linters; needs golangci-lint
-	golangci-lint run ./...
+	GOLANGCI_LINT_CACHE=$(CURDIR)/.cache/lint golangci-lint run ./...
 
 vulncheck: ## Look for known vulnerabilities; needs Go's database, or ARGS='-db file:///a/copy'
 	$(GO) run golang.org/x/vuln/cmd/govulncheck@v1.10.0 $(ARGS) ./cmd/cmrelay
