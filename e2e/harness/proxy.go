@@ -66,10 +66,16 @@ func (d *Deployment) Proxy() *Proxy {
 // Address is where the proxy listens.
 func (p *Proxy) Address() string { return p.listener.Addr().String() }
 
-// Start starts a replica that reaches the broker through the proxy, and waits until it is ready.
+// Launch starts a replica that reaches the broker through the proxy.
+func (p *Proxy) Launch(flags ...string) *Replica {
+	p.d.t.Helper()
+	return p.d.launch([]string{p.Address()}, flags)
+}
+
+// Start is Launch, and waits until the replica is ready.
 func (p *Proxy) Start(flags ...string) *Replica {
 	p.d.t.Helper()
-	r := p.d.launch([]string{p.Address()}, flags)
+	r := p.Launch(flags...)
 	Check(p.d.t, r.AwaitReady(Context(p.d.t)))
 	return r
 }

@@ -3,6 +3,7 @@ package delivery
 import (
 	"bytes"
 	"encoding/hex"
+	"fmt"
 	"slices"
 	"strconv"
 	"sync"
@@ -13,6 +14,9 @@ import (
 // Tables are written outside transactions, so nothing at the broker stops a replica that was frozen
 // from waking and writing an old row over a new one. Each row therefore names the input record that
 // led to it. The partition's owner writes them in input order, so readers drop a row that goes back.
+//
+// The owner's own row may be the one that they drop, if the other replica's came just before it. So the
+// owner goes on only while the table has no row but those that it has recovered or written.
 
 const (
 	positionHeader = "cmrelay-position"
@@ -79,4 +83,28 @@ func (f *Fence) Rewind(offset int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.recent = slices.DeleteFunc(f.recent, func(m admitted) bool { return m.at >= offset })
+}
+
+// findTableEnd comes before the handler recovers the group's table, so the handler knows every row before that offset.
+func (w *worker) findTableEnd() error {
+	if w.group.cfg.Table == "" {
+		return nil
+	}
+	table := kafka.Partition{Topic: w.group.cfg.Table}
+	ends, err := w.group.cluster.EndOffsets(w.ctx, table)
+	w.tableEnd = ends[table]
+	return err
+}
+
+// checkSoleWriter fails if a row that was just written doesn't follow the last one that the handler knows. Then nothing
+// that rests on the row is sent. The next worker recovers the table, and answers from the rows that count.
+func (w *worker) checkSoleWriter(out *outgoing) error {
+	if !out.row || out.to.topic != w.group.cfg.Table {
+		return nil
+	}
+	if out.content.Offset != w.tableEnd {
+		return fmt.Errorf("another replica has written to %s at offset %d", out.to.topic, w.tableEnd)
+	}
+	w.tableEnd++
+	return nil
 }

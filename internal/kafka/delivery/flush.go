@@ -46,6 +46,9 @@ func (w *worker) sendRound() error {
 	for _, out := range round {
 		switch to := out.to; {
 		case out.err == nil:
+			if err := w.checkSoleWriter(out); err != nil {
+				return err
+			}
 			out.sent, to.lastSent = true, max(to.lastSent, out.number)
 			if !out.notice { // A topic that takes only notices still refuses copy after copy.
 				to.refusals = 0

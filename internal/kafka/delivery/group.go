@@ -32,6 +32,8 @@ type GroupConfig struct {
 	// Sequence lists topics in the order in which one input key's writes must become durable.
 	// It is a cycle: a write to an earlier topic waits until the later ones are durable.
 	Sequence []string
+	// Table, if set, is the table that the handler recovers in Prepare. It has one partition, and the group one worker.
+	Table string
 
 	// BeforeBatch, if set, runs after a batch is fetched and before it is handed over. One call may serve several workers.
 	BeforeBatch func(ctx context.Context) error

@@ -51,6 +51,7 @@ type worker struct {
 	producer    *producer
 	outbox      outbox
 	wroteRows   bool                   // in the last round
+	tableEnd    int64                  // where the next row belongs in the group's table
 	faulty      map[string]fault       // as known when the batch began
 	described   map[string]kafka.Topic // likewise
 	opened      time.Time              // of the first uncommitted batch
@@ -137,6 +138,9 @@ func (w *worker) turn() error {
 	}
 	if !w.group.handler.Prepared() {
 		w.group.progress.setProblem(w.number, errRecovering)
+		if err := w.findTableEnd(); err != nil {
+			return err
+		}
 		if err := w.group.handler.Prepare(w.ctx); err != nil {
 			return err
 		}

@@ -38,6 +38,9 @@ func (c *Client) NewProcessor(graph *goka.GroupGraph, cfg delivery.GroupConfig, 
 	case cfg.Workers > 1 && (graph.GroupTable() != nil || len(graph.OutputStreams()) > 0):
 		return nil, nil, fmt.Errorf("the processor %s must have one worker: goka's Emit and SetValue don't say which run they belong to", name)
 	}
+	if table := graph.GroupTable(); table != nil {
+		cfg.Table = table.Topic()
+	}
 	group := delivery.NewGroup(c.cluster, name, graph.InputStreams()[0].Topic(), cfg, c.log)
 	consumer := &consumerGroup{sessions: sessions{group: group}, log: c.log}
 	producer := gokaProducer{sessions: &consumer.sessions, table: string(goka.GroupTable(graph.Group()))}
