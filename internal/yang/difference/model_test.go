@@ -144,8 +144,8 @@ func (f *follower) editsOf(t *testing.T, difference *Difference) []byte {
 }
 
 func (f *follower) follow(t *testing.T, d *device, record []byte, limit int) error {
-	before := f.JSON()
 	if record != nil {
+		before := f.JSON()
 		if err := errors.Join(f.ApplyAll(record), f.checkForm(record, d.model), f.applyTargets(t, record)); err != nil {
 			return err
 		}

@@ -163,11 +163,11 @@ func (g *generator) node(step modelStep, depth int) string {
 		return g.object(modelStep{name: name}, depth)
 	}
 	var entries []string
-	seen := map[string]bool{}
+	var seen []modelStep
 	for range 1 + g.IntN(3) {
 		s := g.step(name)
-		if maps.Copy(s.keys, step.keys); !seen[fmt.Sprint(s)] {
-			seen[fmt.Sprint(s)] = true
+		if maps.Copy(s.keys, step.keys); !slices.ContainsFunc(seen, func(other modelStep) bool { return sameStep(s, other) }) {
+			seen = append(seen, s)
 			entries = append(entries, g.object(s, depth))
 		}
 	}

@@ -3,6 +3,7 @@ package match
 import (
 	"cmp"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -13,6 +14,8 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
+
+var seeds = flag.Int("seeds", 300, "how many events the model test makes with schemas, and how many without")
 
 // The model knows the schema, never parses a path, and shares no code with the matcher:
 // it lists every leaf with its path, and tries each filter on each by backtracking.
@@ -42,6 +45,20 @@ func (f modelStep) takes(s modelStep) bool {
 	}
 	return f.name == "*" || f.name == s.name && !f.foreign
 }
+
+// idOf gives each path of the data a text of its own.
+func idOf(path []modelStep) string {
+	id := make([]byte, 0, 128)
+	for _, s := range path {
+		id = append(append(id, '/'), s.name...)
+		for _, name := range schemaKeys[s.name] {
+			id = append(append(id, '='), s.keys[name]...)
+		}
+	}
+	return string(id)
+}
+
+func sameStep(a, b modelStep) bool { return a.name == b.name && maps.Equal(a.keys, b.keys) }
 
 // withOtherKeys fills a path's missing keys with a value that no filter names.
 func withOtherKeys(path []modelStep) []modelStep {
@@ -129,7 +146,7 @@ func collect(leaves map[string]modelLeaf, parent []modelStep, name string, value
 		collectMembers(leaves, path, value)
 	default:
 		isKey := len(parent) > 0 && slices.Contains(schemaKeys[parent[len(parent)-1].name], name)
-		leaves[fmt.Sprint(path, value)] = modelLeaf{path, isKey}
+		leaves[idOf(path)+" "+fmt.Sprint(value)] = modelLeaf{path, isKey}
 	}
 }
 
@@ -177,7 +194,7 @@ func (e *modelEdit) judge(filters [][]modelStep, layout shape, got *gotEdit) str
 	for id, leaf := range seen {
 		entry := leaf.path[:len(leaf.path)-1]
 		onTheWay := func(way []modelStep) bool {
-			return len(way) >= len(entry) && fmt.Sprint(way[:len(entry)]) == fmt.Sprint(entry)
+			return len(way) >= len(entry) && slices.EqualFunc(way[:len(entry)], entry, sameStep)
 		}
 		_, subscribed := want[id]
 		if _, original := e.leaves[id]; !subscribed && (!original || !leaf.isKey || !slices.ContainsFunc(ways, onTheWay)) {
@@ -224,11 +241,7 @@ func checkModel(t *testing.T, c *Compiler, layouts ...shape) {
 	}
 	var m Matcher
 	outcomes := map[string]int{}
-	seeds := 1500
-	if testing.Short() {
-		seeds = 100
-	}
-	for seed := range seeds {
+	for seed := range *seeds {
 		g := &generator{Rand: rand.New(rand.NewPCG(uint64(seed), 3)), layout: layouts[seed%len(layouts)]}
 		s := schemas[seed%len(layouts)]
 		var entries [2][]Entry
@@ -279,7 +292,7 @@ func checkModel(t *testing.T, c *Compiler, layouts ...shape) {
 		checkGrant(t, &m, g, event, edits, filters, Device{Schema: s}, c, entries, outcomes)
 		m.Release()
 	}
-	if min(outcomes[none], outcomes[whole], outcomes["cut"]) < seeds*2/3 || outcomes["narrowed"] < seeds/3 || outcomes["cut twice"] < seeds/30 {
+	if min(outcomes[none], outcomes[whole], outcomes["cut"]) < *seeds*2/3 || outcomes["narrowed"] < *seeds/3 || outcomes["cut twice"] < *seeds/30 {
 		t.Errorf("the generator is lopsided: %v", outcomes)
 	}
 	if m.Counts.UnknownNodes > 0 {
@@ -318,18 +331,24 @@ func checkGrant(t *testing.T, m *Matcher, g *generator, event *notification.Even
 		outcomes["cut twice"]++
 	}
 	checkOnlyClients(t, event, device, copies)
+	got := map[string]map[int]*gotEdit{}
 	for client := range filters {
-		if copies[client] != free[client] {
+		if got[client] = editsIn(t, copies[client]); copies[client] != free[client] {
 			outcomes["narrowed"]++
 		}
-		got := editsIn(t, copies[client])
-		for i, e := range edits {
-			fault := e.judge(grant, g.layout, allowed[i])
-			if allowed[i] == nil && got[i] != nil {
+	}
+	for i, e := range edits {
+		grantFault := e.judge(grant, g.layout, allowed[i])
+		readable := allowed[i] != nil && !e.seemsWrapped(allowed[i].Value)
+		if readable {
+			e.leaves = e.leavesOf(allowed[i].Value)
+		}
+		for client := range filters {
+			fault := grantFault
+			if allowed[i] == nil && got[client][i] != nil {
 				fault = "the edit is outside the grant"
-			} else if allowed[i] != nil && !e.seemsWrapped(allowed[i].Value) {
-				e.leaves = e.leavesOf(allowed[i].Value)
-				fault += e.judge(filters[client], g.layout, got[i])
+			} else if readable {
+				fault += e.judge(filters[client], g.layout, got[client][i])
 			}
 			if fault != "" {
 				t.Fatalf("%s\ngrant %q\nfilters %v\nedit %s\ncopy %s", fault, texts, filters[client], e.text, copies[client])

@@ -44,14 +44,16 @@ func (s shape) holds(filter, path []modelStep) bool {
 	if covers(filter, path) {
 		return true
 	}
-	children := s[lastName(path)]
+	// The children take turns in one slice.
+	children, below := s[lastName(path)], append(slices.Clip(path), modelStep{})
 	for _, leaf := range children.leaves {
-		if covers(filter, append(slices.Clip(path), modelStep{name: leaf})) {
+		if below[len(path)].name = leaf; covers(filter, below) {
 			return true
 		}
 	}
 	return len(path) < shapeDepth && slices.ContainsFunc(children.inner, func(name string) bool {
-		return s.holds(filter, append(slices.Clip(path), modelStep{name: name}))
+		below[len(path)].name = name
+		return s.holds(filter, below)
 	})
 }
 

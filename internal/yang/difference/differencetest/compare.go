@@ -1,9 +1,12 @@
 package differencetest
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/yang/path"
@@ -33,10 +36,14 @@ func OrderedBy(s *schema.Schema) Ordered {
 
 // Compare returns an error that shows where two JSON trees first differ, or nil if they hold the same.
 func Compare(got, want []byte, ordered Ordered) error {
-	if decode(got) == nil || decode(want) == nil {
+	if bytes.Equal(got, want) && json.Valid(got) {
+		return nil
+	}
+	gotTree, wantTree := decode(got), decode(want)
+	if gotTree == nil || wantTree == nil {
 		return fmt.Errorf("one is not a JSON tree: got %.200q, want %.200q", got, want)
 	}
-	a, b := ordered.spell(decode(got), nil), ordered.spell(decode(want), nil)
+	a, b := ordered.spell(gotTree, nil), ordered.spell(wantTree, nil)
 	if a == b {
 		return nil
 	}
@@ -54,7 +61,7 @@ func (o Ordered) spell(value any, names []string) string {
 	switch value := value.(type) {
 	case object:
 		for _, name := range slices.Sorted(maps.Keys(value)) {
-			parts = append(parts, string(encode(name))+":"+o.spell(value[name], append(slices.Clip(names), name)))
+			parts = append(parts, strconv.Quote(name)+":"+o.spell(value[name], append(slices.Clip(names), name)))
 		}
 		return "{" + strings.Join(parts, ",") + "}"
 	case []any:
