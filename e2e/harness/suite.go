@@ -3,8 +3,10 @@ package harness
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"flag"
 	"fmt"
+	"log"
 	"os"
 	"os/exec"
 	"strings"
@@ -28,8 +30,12 @@ type Suite struct {
 // Real says whether this run is on Apache Kafka.
 func Real() bool { return os.Getenv("E2E_KAFKA") == "real" || os.Getenv("E2E_BROKERS") != "" }
 
-// Run is the body of a TestMain.
+// Run is the body of a TestMain. The tests run in the repository's folder, and name its files from there.
 func (s *Suite) Run(m *testing.M) {
+	dir, err := Root()
+	if err := errors.Join(err, os.Chdir(dir)); err != nil {
+		log.Fatal(err)
+	}
 	// The tests mostly wait, so more of them run at once than there are cores. -parallel overrides it.
 	_ = flag.Set("test.parallel", "8")
 	m.Run()
@@ -50,6 +56,25 @@ func (s *Suite) Cluster(t testing.TB) *Cluster {
 	})
 	Check(t, s.err)
 	return s.cluster
+}
+
+// Deploy gives a test its own topics on the shared cluster, and lets it run beside the others.
+func (s *Suite) Deploy(t *testing.T, clients ...string) *Deployment {
+	t.Helper()
+	t.Parallel()
+	return Deploy(t, s.Cluster(t), clients...)
+}
+
+// InBothModes runs a test with --exactly-once off and on, each on a deployment of its own.
+func (s *Suite) InBothModes(t *testing.T, clients []string, test func(t *testing.T, d *Deployment, exactlyOnce bool)) {
+	t.Parallel()
+	for name, exactlyOnce := range map[string]bool{"at-least-once": false, "exactly-once": true} {
+		t.Run(name, func(t *testing.T) {
+			d := s.Deploy(t, clients...)
+			d.Flags = append(d.Flags, fmt.Sprintf("--exactly-once=%t", exactlyOnce))
+			test(t, d, exactlyOnce)
+		})
+	}
 }
 
 // OwnCluster starts a cluster for one test.

@@ -1,0 +1,2 @@
+// Package steps holds the steps and checks that the tests of several subjects share.
+package steps
