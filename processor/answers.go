@@ -6,8 +6,6 @@ import (
 	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/codec"
 
-	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/metrics"
 	"github.com/cmrelay/cmrelay/internal/onap/plugins"
 	plugincodec "github.com/cmrelay/cmrelay/internal/onap/plugins/codec"
@@ -16,12 +14,10 @@ import (
 // NewAnswers brings the plugins' answers, from any number of partitions, to the one replica that tells the plugins.
 func NewAnswers(env Env) (Processor, error) {
 	a := answers{input: env.Names.PluginsInput(), metrics: env.Metrics, log: env.Log}
-	cfg := subscriptionsGroup(1000)
-	cfg.WholeRuns = true
 	return env.build(goka.DefineGroup(goka.Group(env.Names.AnswersGroup()),
 		goka.Input(goka.Stream(env.Names.PluginResponse), new(codec.Bytes), onRecords(a.read)),
 		goka.Output(goka.Stream(a.input), new(codec.Bytes)),
-	), cfg)
+	), subscriptionsGroup(1000))
 }
 
 type answers struct {
@@ -48,8 +44,7 @@ func (a answers) read(run run) error {
 			}
 		})
 		if err == nil {
-			value, _ := versioned.Marshal(plugins.Input{Answer: &answer}) // Strings and numbers always encode.
-			run.Write(&kafka.Record{Topic: a.input, Value: value}, 0)
+			send(run, a.input, "", plugins.Input{Answer: &answer})
 		}
 	}
 	return nil

@@ -28,7 +28,7 @@ func NewCache(env Env, how Forwarding, owner *device.Owner) (Processor, error) {
 	return env.build(goka.DefineGroup(goka.Group(env.Names.CacheGroup()),
 		goka.Input(goka.Stream(env.Names.CacheInput()), new(codec.Bytes), onRun(c.take)),
 	), delivery.GroupConfig{
-		Workers: 1, MaxPollRecords: 2000, WholeRuns: true, BatchInterval: cmp.Or(how.BatchInterval, cacheInterval),
+		Workers: 1, MaxPollRecords: 2000, BatchInterval: cmp.Or(how.BatchInterval, cacheInterval),
 		Transactional: true, TransactionIDPrefix: how.TransactionIDPrefix, State: c, ClientID: kafka.OwnerClientID,
 		Compression: how.Compression, HeldTopic: env.Names.Held(), Own: []string{env.Names.CacheTable(), env.Names.DeadLetters(), env.Names.Losses()},
 		Expired:     func(gap delivery.Gap, _ func(func())) *kafka.Record { return expiryNote(env.Names, gap) },

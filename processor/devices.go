@@ -3,7 +3,6 @@ package processor
 import (
 	"context"
 	"encoding/binary"
-	"errors"
 
 	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/codec"
@@ -21,7 +20,7 @@ func NewDevices(env Env) (Processor, error) {
 	d := devices{table: env.Names.DevicesTable(), subscriptions: env.Subscriptions, letters: env.deadLetters()}
 	own := env.Subscriptions.Tables(env.Names).Only(d.table)
 	cfg := subscriptionsGroup(5000, d.table)
-	cfg.WholeRuns, cfg.BeforeBatch = true, func(ctx context.Context) error { return own.CatchUp(ctx, env.Cluster) }
+	cfg.BeforeBatch = func(ctx context.Context) error { return own.CatchUp(ctx, env.Cluster) }
 	return env.build(goka.DefineGroup(goka.Group(env.Names.DevicesGroup()),
 		goka.Input(goka.Stream(env.Names.DevicesInput()), new(codec.Bytes), onRecords(d.apply)),
 	), cfg)
@@ -37,21 +36,14 @@ func (d devices) apply(run run) error {
 	topicID := run.Info().TopicID
 	topic := binary.BigEndian.Uint32(topicID[:])
 	written := map[string]inventory.Device{} // The replica's copy gets these rows only after the batch.
-	for record := range run.Records() {
-		change, err := versioned.Unmarshal[inventory.Change](record.Value)
-		if errors.Is(err, versioned.ErrLaterFormat) {
-			return err
-		} else if err != nil {
-			d.letters.write(run, deadletter.UnreadableLifecycle, errNotOurs)
-			continue
-		}
+	return eachInput(run, d.letters, deadletter.UnreadableLifecycle, func(record *kafka.Record, change inventory.Change) error {
 		old, found := written[string(record.Key)]
 		if !found {
 			old, found = d.subscriptions.DeviceRow(record.Key)
 		}
 		next, tidying := old.Apply(change), change == inventory.Change{}
 		if found && (old.InputTopic == topic && record.Offset <= old.Input || next == old && !tidying) {
-			continue
+			return nil
 		}
 		row := &kafka.Record{Topic: d.table, Key: record.Key}
 		if tidying && (!found || next.Forgotten(record.Timestamp)) {
@@ -62,6 +54,6 @@ func (d devices) apply(run run) error {
 		}
 		written[string(record.Key)] = next
 		run.WriteRow(row)
-	}
-	return nil
+		return nil
+	})
 }

@@ -8,12 +8,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/lovoo/goka"
 	"github.com/lovoo/goka/storage"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kerr"
 
-	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
@@ -27,7 +25,8 @@ import (
 type fixture struct {
 	t        *testing.T
 	env      Env
-	routes   tables.OwnRoutes
+	routes   map[string]tables.StoredRoutes
+	rows     map[string][]byte // of the registry
 	registry *prometheus.Registry
 	topics   map[string][]*kafka.Record
 	read     map[string]int
@@ -38,6 +37,7 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	names := topics.Names{Group: "g", Source: "source", Common: "common", Subscription: "requests", Response: "replies", Client: "to-{client}"}
 	f := &fixture{t: t, registry: prometheus.NewRegistry(), topics: map[string][]*kafka.Record{}, read: map[string]int{}}
+	f.routes, f.rows = map[string]tables.StoredRoutes{}, map[string][]byte{}
 	f.env = Env{
 		Names: names, Subscriptions: routing.NewSubscriptions(path.ListKeys{}), Log: slog.New(slog.DiscardHandler),
 		Metrics: metrics.New(f.registry, names, func() metrics.State { return metrics.State{} }),
@@ -77,7 +77,7 @@ func (f *fixture) request(ceType, body string) error {
 	env := f.env
 	f.produce(kafka.Record{Topic: env.Names.Subscription, Value: []byte(body), Headers: []kafka.Header{{Key: "ce_type", Value: []byte(ceType)}}})
 	for run := range f.runs(env.Names.Subscription) {
-		requests{goka.Stream(env.Names.RegistryInput()), env.deadLetters()}.rekey(fakeTable[struct{}]{run, ""}, run)
+		f.check(requests{env.Names.RegistryInput(), env.deadLetters()}.rekey(run))
 	}
 	return f.settle()
 }
@@ -91,16 +91,14 @@ func (f *fixture) settle() error {
 	readers := func(context.Context, string, string) (int, error) { return 1, nil }
 	limit := func(context.Context, string) (int, error) { return kafka.MaxRecordBytes, nil }
 	for run := range f.runs(env.Names.RegistryInput()) {
-		input, err := versioned.Unmarshal[tables.RegistryInput](run.record.Value)
-		f.check(err)
-		r := &registry{names: env.Names, subscriptions: env.Subscriptions, describe: describe, readers: readers, maxMessageBytes: limit}
+		r := &registry{names: env.Names, subscriptions: env.Subscriptions, rows: f.rows, describe: describe, readers: readers, maxMessageBytes: limit}
 		r.startBatch()
-		if err := r.register(fakeTable[tables.Registration]{run, env.Names.RegistryTable()}, run, input); err != nil {
+		if err := r.register(run); err != nil {
 			return err
 		}
 	}
 	for run := range f.runs(env.Names.RoutesInput()) {
-		f.check(routes{env.Names, env.deadLetters(), env.Metrics, env.Log, nil}.route(&f.routes, run))
+		f.check((&routes{env.Names, env.deadLetters(), env.Metrics, env.Log, nil, f.routes}).route(run))
 	}
 	return nil
 }
@@ -154,32 +152,4 @@ func (r *fakeRun) WriteRow(row *kafka.Record) {
 
 func (r *fakeRun) Copy(topic string, content *kafka.Record, value []byte, hash int32) {
 	r.produce(kafka.Record{Topic: topic, Partition: hash, Key: content.Key, Headers: content.Headers, Value: value})
-}
-
-// fakeTable is a group table with rows of type T.
-type fakeTable[T any] struct {
-	run   *fakeRun
-	topic string
-}
-
-func (c fakeTable[T]) Value() any {
-	stored, _ := c.run.storage(c.topic).Get(string(c.run.record.Key))
-	row, _ := versioned.Codec[T]{}.Decode(stored)
-	return row
-}
-
-func (c fakeTable[T]) SetValue(value any, _ ...goka.ContextOption) {
-	stored, err := versioned.Marshal(value)
-	c.run.check(err)
-	c.run.WriteRow(&kafka.Record{Topic: c.topic, Key: c.run.record.Key, Value: stored})
-}
-
-func (c fakeTable[T]) Delete(...goka.ContextOption) {
-	c.run.WriteRow(&kafka.Record{Topic: c.topic, Key: c.run.record.Key})
-}
-
-func (c fakeTable[T]) Emit(topic goka.Stream, key string, value any, _ ...goka.ContextOption) {
-	stored, err := versioned.Marshal(value)
-	c.run.check(err)
-	c.run.produce(kafka.Record{Topic: string(topic), Key: []byte(key), Value: stored})
 }

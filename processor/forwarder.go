@@ -45,7 +45,7 @@ func (f Forwarding) batchInterval() time.Duration {
 func (f Forwarding) group(env Env) delivery.GroupConfig {
 	return delivery.GroupConfig{
 		Workers: f.Concurrency, MaxPollRecords: f.MaxPollRecords, Compression: f.Compression, BatchInterval: f.batchInterval(),
-		Transactional: f.ExactlyOnce, TransactionIDPrefix: f.TransactionIDPrefix, WholeRuns: true,
+		Transactional: f.ExactlyOnce, TransactionIDPrefix: f.TransactionIDPrefix,
 		Expired: func(gap delivery.Gap, afterCommit func(func())) *kafka.Record {
 			afterCommit(func() { env.Metrics.SourceExpired(gap.To - gap.From) })
 			return expiryNote(env.Names, gap)

@@ -7,8 +7,6 @@ import (
 	"github.com/lovoo/goka/codec"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
-	"github.com/cmrelay/cmrelay/codecs/versioned"
-	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/metrics"
 	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 )
@@ -16,12 +14,10 @@ import (
 // NewLifecycle turns NCMP's lifecycle events into changes to the inventory.
 func NewLifecycle(env Env) (Processor, error) {
 	l := lifecycle{devices: env.Names.DevicesInput(), letters: env.deadLetters(), metrics: env.Metrics}
-	cfg := subscriptionsGroup(5000)
-	cfg.WholeRuns = true
 	return env.build(goka.DefineGroup(goka.Group(env.Names.LifecycleGroup()),
 		goka.Input(goka.Stream(env.Names.Lifecycle), new(codec.Bytes), onRecords(l.read)),
 		goka.Output(goka.Stream(l.devices), new(codec.Bytes)),
-	), cfg)
+	), subscriptionsGroup(5000))
 }
 
 type lifecycle struct {
@@ -37,8 +33,7 @@ func (l lifecycle) read(run run) error {
 		handle, change, err := inventory.DecodeLifecycle(record.Key, record.Value, record.Timestamp)
 		switch {
 		case err == nil:
-			value, _ := versioned.Marshal(change) // Strings and numbers always encode.
-			run.Write(&kafka.Record{Topic: l.devices, Key: []byte(handle), Value: value}, 0)
+			send(run, l.devices, handle, change)
 		case !errors.Is(err, inventory.ErrNoChange):
 			l.letters.write(run, deadletter.UnreadableLifecycle, err)
 		}

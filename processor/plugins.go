@@ -23,7 +23,7 @@ import (
 func NewPlugins(env Env) (p Processor, due func() bool, err error) {
 	t := &teller{env: env}
 	cfg := subscriptionsGroup(1000)
-	cfg.WholeRuns, cfg.BeforeBatch = true, env.catchUpForPlugins
+	cfg.BeforeBatch = env.catchUpForPlugins
 	p, err = env.build(goka.DefineGroup(goka.Group(env.Names.PluginsGroup()),
 		goka.Input(goka.Stream(env.Names.PluginsInput()), new(codec.Bytes), onRecords(t.step)),
 	), cfg)
@@ -133,8 +133,7 @@ func (e effects) Send(requests []plugins.Request) error {
 // Reply goes by way of the routes processor, which puts it in order with the replies to requests.
 func (e effects) Reply(updates []subscription.Reply) error {
 	for _, update := range updates {
-		value, _ := versioned.Marshal(tables.RouteChange{Reply: &update})
-		e.run.Write(&kafka.Record{Topic: e.Names.RoutesInput(), Key: []byte{}, Value: value}, 0)
+		send(e.run, e.Names.RoutesInput(), "", tables.RouteChange{Reply: &update})
 	}
 	return e.run.Flush()
 }

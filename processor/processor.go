@@ -4,6 +4,8 @@ package processor
 import (
 	"context"
 	"encoding/hex"
+	"errors"
+	"fmt"
 	"iter"
 	"log/slog"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/lovoo/goka/storage"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
+	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
@@ -72,23 +75,48 @@ func onRun(callback func(*delivery.Run) error) goka.ProcessCallback {
 	}
 }
 
-// table is the part of goka's context that a processor with a group table uses.
-type table interface {
-	Value() any
-	SetValue(value any, options ...goka.ContextOption)
-	Delete(options ...goka.ContextOption)
-	Emit(topic goka.Stream, key string, value any, options ...goka.ContextOption)
+// eachInput decodes the records of one of cmrelay's own topics. Junk becomes a dead letter.
+func eachInput[T any](run run, letters deadLetters, cause deadletter.Cause, handle func(*kafka.Record, T) error) error {
+	for record := range run.Records() {
+		input, err := versioned.Unmarshal[T](record.Value)
+		if errors.Is(err, versioned.ErrLaterFormat) {
+			return err
+		} else if err != nil {
+			letters.write(run, cause, errNotOurs)
+		} else if err := handle(record, input); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// onMessage makes a goka callback of one that takes a decoded message. Junk becomes a dead letter.
-func onMessage[T any](letters deadLetters, callback func(table, run, T) error) goka.ProcessCallback {
-	return func(ctx goka.Context, msg any) {
-		run := gokaclient.RunOf(ctx)
-		if decoded, ok := msg.(T); !ok {
-			letters.write(run, deadletter.UnreadableRequest, errNotOurs)
-		} else if err := callback(ctx, run, decoded); err != nil {
-			ctx.Fail(err)
+// send writes to one of cmrelay's own topics.
+func send[T any](run run, topic, key string, input T) {
+	record := stored(topic, key, input)
+	run.Write(record, kafka.Hash(record.Key))
+}
+
+func stored[T any](topic, key string, value T) *kafka.Record {
+	record := &kafka.Record{Topic: topic, Key: []byte(key)}
+	record.Value, _ = versioned.Marshal(value) // Our types always encode.
+	return record
+}
+
+// recoverInto has goka recover a group table into a new map, each time that the group's partition moves. The callback
+// works on that map and writes through its run, because SetValue serves only the key of a run's first record.
+func recoverInto[R any](rows *map[string]R, rowOf func(stored []byte) R) storage.Builder {
+	return func(topic string, partition int32) (storage.Storage, error) {
+		if partition > 0 {
+			return nil, fmt.Errorf("%s must have one partition", topic)
 		}
+		recovered := map[string]R{}
+		*rows = recovered
+		return follow.StorageOf(func(key string, stored []byte) error {
+			if recovered[key] = rowOf(stored); stored == nil {
+				delete(recovered, key)
+			}
+			return nil
+		}), nil
 	}
 }
 

@@ -3,12 +3,15 @@ package processor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/lovoo/goka"
+	"github.com/lovoo/goka/codec"
 
 	"github.com/cmrelay/cmrelay/codecs/audit"
+	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/admission"
@@ -24,7 +27,7 @@ import (
 func NewRegistry(env Env) (Processor, error) {
 	routes := env.Names.RoutesInput()
 	r := &registry{
-		names: env.Names, subscriptions: env.Subscriptions, registeredOnly: env.RegisteredOnly,
+		names: env.Names, subscriptions: env.Subscriptions, registeredOnly: env.RegisteredOnly, letters: env.deadLetters(),
 		describe: env.Cluster.Describe, maxMessageBytes: env.Cluster.MaxMessageBytes, readers: env.Cluster.Readers,
 	}
 	cfg := subscriptionsGroup(100, routes, env.Names.RegistryTable(), routes, env.Names.Audit())
@@ -34,18 +37,20 @@ func NewRegistry(env Env) (Processor, error) {
 		r.startBatch()
 		return followed.CatchUp(ctx, env.Cluster)
 	}
-	cfg.Rejected = env.deadLetters().rejectedReply
-	return env.build(goka.DefineGroup(goka.Group(env.Names.RegistryGroup()),
-		goka.Input(goka.Stream(env.Names.RegistryInput()), versioned.Codec[tables.RegistryInput]{}, onMessage(env.deadLetters(), r.register)),
-		goka.Persist(versioned.Codec[tables.Registration]{}),
-		goka.Output(goka.Stream(routes), versioned.Codec[tables.RouteChange]{}),
-	), cfg)
+	cfg.Rejected = r.letters.rejectedReply
+	return env.buildOn(goka.DefineGroup(goka.Group(env.Names.RegistryGroup()),
+		goka.Input(goka.Stream(env.Names.RegistryInput()), new(codec.Bytes), onRecords(r.register)),
+		goka.Persist(new(codec.Bytes)),
+		goka.Output(goka.Stream(routes), new(codec.Bytes)),
+	), cfg, recoverInto(&r.rows, func(stored []byte) []byte { return stored }))
 }
 
 type registry struct {
 	names           topics.Names
 	subscriptions   *routing.Subscriptions
 	registeredOnly  bool
+	letters         deadLetters
+	rows            map[string][]byte
 	describe        func(context.Context, ...string) (map[string]kafka.Topic, error)
 	readers         func(ctx context.Context, group, topic string) (int, error)
 	maxMessageBytes func(ctx context.Context, topic string) (int, error)
@@ -60,25 +65,50 @@ func (r *registry) startBatch() {
 	r.admission, r.limits, r.working = admission.NewBatch(r.subscriptions), map[string]int{}, map[string]bool{}
 }
 
-func (r *registry) register(ctx table, run run, input tables.RegistryInput) error {
-	record := run.Record()
-	row, _ := ctx.Value().(tables.Registration)
-	routes, streams := goka.Stream(r.names.RoutesInput()), r.subscriptions.Streams()
-	row.Sync = streams.Unserved(string(record.Key), row.Sync).Without(stream.Served{Snapshots: input.Served, Replay: input.Served})
-	if input.Request == nil {
-		sendChanges(run, routes, row.Stop(string(record.Key), record.Timestamp.UTC()))
-		client, _ := subscription.ClientOf(string(record.Key))
-		if _, registered := r.subscriptions.Registered(client); registered && row.Live && !row.Job.Clientless() {
-			row.Granted = true
+func (r *registry) register(run run) error {
+	return eachInput(run, r.letters, deadletter.UnreadableRequest, func(record *kafka.Record, input tables.RegistryInput) error {
+		id := string(record.Key)
+		row, err := versioned.Unmarshal[tables.Registration](r.rows[id])
+		if errors.Is(err, versioned.ErrLaterFormat) {
+			return err
+		} else if err != nil { // Junk is written over.
+			row = tables.Registration{}
 		}
-		if row.Tidy(record.Timestamp) {
-			ctx.SetValue(row)
-		} else {
-			ctx.Delete()
+		row.Sync = r.subscriptions.Streams().Unserved(id, row.Sync).Without(stream.Served{Snapshots: input.Served, Replay: input.Served})
+		if input.Request == nil {
+			r.tidy(run, id, row)
+			return nil
 		}
-		return nil
-	}
+		return r.decide(run, input, row)
+	})
+}
 
+// tidy brings a row up to date with the time and with the other tables, and writes it again.
+func (r *registry) tidy(run run, id string, row tables.Registration) {
+	now := run.Record().Timestamp.UTC()
+	r.sendChanges(run, row.Stop(id, now))
+	client, _ := subscription.ClientOf(id)
+	if _, registered := r.subscriptions.Registered(client); registered && row.Live && !row.Job.Clientless() {
+		row.Granted = true
+	}
+	if row.Tidy(now) {
+		r.write(run, row)
+	} else {
+		delete(r.rows, id)
+		run.WriteRow(&kafka.Record{Topic: r.names.RegistryTable(), Key: []byte(id)})
+	}
+}
+
+// write stores the row of the current record's id.
+func (r *registry) write(run run, row tables.Registration) {
+	id := string(run.Record().Key)
+	record := stored(r.names.RegistryTable(), id, row)
+	r.rows[id] = record.Value
+	run.WriteRow(record)
+}
+
+func (r *registry) decide(run run, input tables.RegistryInput, row tables.Registration) error {
+	record := run.Record()
 	if input.Position == (tables.Position{}) {
 		input.Position = positionOf(run)
 	}
@@ -86,7 +116,7 @@ func (r *registry) register(ctx table, run run, input tables.RegistryInput) erro
 	client, _ := subscription.ClientOf(request.ID)
 	if refusal := r.checkSender(input, client); refusal != nil {
 		// The id may be another client's, so its row is neither read nor written.
-		r.reply(ctx, run, input, &subscription.Reply{Kind: request.Kind, ID: request.ID, EventID: request.EventID, Targets: request.Terms.Targets(), Refusal: refusal})
+		r.reply(run, input, &subscription.Reply{Kind: request.Kind, ID: request.ID, EventID: request.EventID, Targets: request.Terms.Targets(), Refusal: refusal})
 		return nil
 	}
 	r.admission.Prepare(&input)
@@ -98,22 +128,22 @@ func (r *registry) register(ctx table, run run, input tables.RegistryInput) erro
 	if checks.err != nil {
 		return checks.err
 	}
-	sendChanges(run, routes, outcome)
+	r.sendChanges(run, outcome)
 	if outcome.Write && row.Refusal == nil && row.Live && row.Options.SyncOnStart {
 		// A client may load a device's data as soon as it has the reply.
-		for _, handle := range streams.Unsynced(client, row.Terms.Targets()) {
-			ctx.Emit(routes, handle, tables.RouteChange{DataSync: new(true)})
+		for _, handle := range r.subscriptions.Streams().Unsynced(client, row.Terms.Targets()) {
+			send(run, r.names.RoutesInput(), handle, tables.RouteChange{DataSync: new(true)})
 		}
 	}
 	if outcome.Write {
-		ctx.SetValue(row)
+		r.write(run, row)
 		r.admission.Wrote(request.ID, row)
 	}
 	if outcome.Reply != nil {
 		if outcome.Reply.Refusal == nil {
 			outcome.Reply.Warning = r.warning(run.Context(), client, request, row)
 		}
-		r.reply(ctx, run, input, outcome.Reply)
+		r.reply(run, input, outcome.Reply)
 	}
 	return nil
 }
@@ -133,10 +163,10 @@ func (r *registry) checkSender(input tables.RegistryInput, client string) *subsc
 }
 
 // reply sends a verdict on, and notes it in the audit trail.
-func (r *registry) reply(ctx table, run run, input tables.RegistryInput, reply *subscription.Reply) {
+func (r *registry) reply(run run, input tables.RegistryInput, reply *subscription.Reply) {
 	reply.Client = input.Client
 	// A refusal takes the same way, so that it can't overtake an earlier reply. No cm-handle has the empty key.
-	ctx.Emit(goka.Stream(r.names.RoutesInput()), "", tables.RouteChange{Reply: reply})
+	send(run, r.names.RoutesInput(), "", tables.RouteChange{Reply: reply})
 	client, _ := subscription.ClientOf(reply.ID)
 	run.Write(audit.Entry{
 		At: run.Record().Timestamp.UTC(), Source: input.Source, Sender: input.Sender, Action: strings.TrimSpace("subscription " + string(reply.Kind)),
@@ -151,20 +181,21 @@ func verdictOf(reply subscription.Reply) string {
 	return "accepted"
 }
 
-// sendChanges is like Emit, and encodes a change only once while consecutive cm-handles get the same.
-func sendChanges(run run, routes goka.Stream, outcome tables.Outcome) {
+// sendChanges encodes a change only once while consecutive cm-handles get the same.
+func (r *registry) sendChanges(run run, outcome tables.Outcome) {
 	if outcome.Changes == nil {
 		return
 	}
 	var last tables.RouteChange
 	var value []byte
+	topic := r.names.RoutesInput()
 	for handle, change := range outcome.Changes {
 		if value == nil || change != last {
 			value, _ = versioned.Marshal(change) // Strings always encode.
 			last = change
 		}
 		key := []byte(handle)
-		run.Write(&kafka.Record{Topic: string(routes), Key: key, Value: value}, kafka.Hash(key))
+		run.Write(&kafka.Record{Topic: topic, Key: key, Value: value}, kafka.Hash(key))
 	}
 }
 

@@ -22,7 +22,7 @@ import (
 func NewReplies(env Env) (Processor, error) {
 	r := replies{env.Names, env.deadLetters()}
 	cfg := subscriptionsGroup(1000)
-	cfg.WholeRuns, cfg.Compression, cfg.Rejected = true, "", r.letters.rejectedReply
+	cfg.Compression, cfg.Rejected = "", r.letters.rejectedReply
 	followed := env.Subscriptions.Tables(env.Names).Only(env.Names.ClientsTable())
 	cfg.BeforeBatch = func(ctx context.Context) error { return followed.CatchUp(ctx, env.Cluster) }
 	cfg.HeldTopic, cfg.Own = env.Names.Held(), []string{env.Names.DeadLetters()}

@@ -13,34 +13,35 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
-	"github.com/cmrelay/cmrelay/internal/kafka/gokaclient"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
 // NewRequests reads the subscription topic, whose records have any key, and keys them by subscription id.
 func NewRequests(env Env) (Processor, error) {
-	r := requests{registry: goka.Stream(env.Names.RegistryInput()), letters: env.deadLetters()}
+	r := requests{registry: env.Names.RegistryInput(), letters: env.deadLetters()}
 	cfg := subscriptionsGroup(100)
 	cfg.Rejected = r.rejected
 	return env.build(goka.DefineGroup(goka.Group(env.Names.RequestsGroup()),
-		goka.Input(goka.Stream(env.Names.Subscription), new(codec.Bytes), func(ctx goka.Context, _ any) { r.rekey(ctx, gokaclient.RunOf(ctx)) }),
-		goka.Output(r.registry, versioned.Codec[tables.RegistryInput]{}),
+		goka.Input(goka.Stream(env.Names.Subscription), new(codec.Bytes), onRecords(r.rekey)),
+		goka.Output(goka.Stream(r.registry), new(codec.Bytes)),
 	), cfg)
 }
 
 type requests struct {
-	registry goka.Stream
+	registry string
 	letters  deadLetters
 }
 
-func (r requests) rekey(ctx table, run run) {
-	input, err := registryInput(run.Record(), run.Info().TopicID)
-	if err != nil {
-		r.letters.write(run, deadletter.UnreadableRequest, err)
-		return
+func (r requests) rekey(run run) error {
+	for record := range run.Records() {
+		if input, err := registryInput(record, run.Info().TopicID); err != nil {
+			r.letters.write(run, deadletter.UnreadableRequest, err)
+		} else {
+			send(run, r.registry, input.Request.ID, input)
+		}
 	}
-	ctx.Emit(r.registry, input.Request.ID, input)
+	return nil
 }
 
 // registryInput reads a request. An error means that it has no id to reply to.
@@ -67,7 +68,7 @@ func withoutTerms(input tables.RegistryInput, topic string) []byte {
 // so that its client is told and the requests behind it don't wait.
 func (r requests) rejected(refusal delivery.Rejection) *kafka.Record {
 	record := refusal.Refused
-	if record.Topic != string(r.registry) || !refusal.TooLarge {
+	if record.Topic != r.registry || !refusal.TooLarge {
 		return r.letters.rejected(refusal)
 	}
 	input, err := versioned.Unmarshal[tables.RegistryInput](record.Value)

@@ -70,21 +70,3 @@ func Unmarshal[T any](data []byte) (T, error) {
 	}
 	return record.Data, err
 }
-
-// Codec is a goka codec for values of type T.
-type Codec[T any] struct{}
-
-// Encode takes a T.
-func (Codec[T]) Encode(value any) ([]byte, error) { return Marshal(value.(T)) }
-
-// Decode gives a T or, for junk, nil: in goka a decoding error stops the processor.
-func (Codec[T]) Decode(data []byte) (any, error) {
-	value, err := Unmarshal[T](data)
-	switch {
-	case errors.Is(err, ErrLaterFormat):
-		return nil, err
-	case err != nil:
-		return nil, nil //nolint:nilerr,nilnil // the callback makes a dead letter of it
-	}
-	return value, nil
-}

@@ -6,6 +6,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/onap/plugins"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 
@@ -18,9 +19,9 @@ func ReadPlugins(ctx context.Context, cfg settings.Config) (summaries []plugins.
 		if fault := found[topic].Fault(); err != nil || fault == kafka.ReasonMissing || fault != "" && cfg.TellPlugins == "" {
 			return err
 		}
-		table := plugins.NewTable()
-		if err = d.read(ctx, follow.Tables{{Topic: topic, Copy: follow.NewCopy(table, 1)}}); err == nil {
-			summaries = table.Summaries()
+		told := routing.NewSubscriptions(cfg.ListKeys).TellPlugins("", nil)
+		if err = d.read(ctx, follow.Tables{{Topic: topic, Copy: told.Copy}}); err == nil {
+			summaries = told.Table.Summaries()
 		}
 		return err
 	})

@@ -8,7 +8,6 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/audit"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
@@ -40,10 +39,11 @@ func (d Deployment) SetSchema(ctx context.Context, tag string, outline *schema.O
 }
 
 // ReadSchemas lists the schemas. It works before the first replica has run.
-func ReadSchemas(ctx context.Context, cfg settings.Config) ([]schema.Tagged, error) {
-	var table schema.Table
-	err := Open(cfg, func(d Deployment) error {
-		return d.read(ctx, follow.Tables{{Topic: d.Names.SchemasTable(), Copy: follow.NewCopy(&table, 1)}})
+func ReadSchemas(ctx context.Context, cfg settings.Config) (schemas []schema.Tagged, err error) {
+	err = Open(cfg, func(d Deployment) error {
+		read, err := d.ReadTables(ctx, d.Names.SchemasTable())
+		schemas = read.Schemas()
+		return err
 	})
-	return table.List(), err
+	return schemas, err
 }

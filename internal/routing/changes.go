@@ -81,7 +81,7 @@ func (s *Streams) ReachOf(client string) (reach Reach) {
 	s.all.mu.RLock()
 	defer s.all.mu.RUnlock()
 	for _, r := range s.all.byClient[client] {
-		reach.add(r, r.terms())
+		reach.add(r, r.row().Terms)
 	}
 	return reach
 }
@@ -122,7 +122,7 @@ func (s *Streams) subscriptionChanged(old, next *registered) {
 	}
 	for _, r := range [...]*registered{old, next} {
 		if r != nil && r.live && (r.streamed() || s.clients[r.Client] != nil) {
-			s.reachOf(r.Client).add(r, r.terms())
+			s.reachOf(r.Client).add(r, r.row().Terms)
 		}
 	}
 }
@@ -135,7 +135,7 @@ func (s *Streams) requestsChanged(old, next *registered) {
 		}
 	}
 	if slices.Contains(targets, subscription.AnyTarget) || next.sync.Replay != nil && next.sync.Replay.Number > old.sync.Number {
-		s.reachOf(next.Client).add(next, next.terms())
+		s.reachOf(next.Client).add(next, next.row().Terms)
 	} else if targets != nil {
 		reach := s.reachOf(next.Client)
 		reach.addKeys(indexOf(targets))
@@ -148,7 +148,7 @@ func (s *Streams) requestsChanged(old, next *registered) {
 func (s *Streams) grantChanged(client string) {
 	if s.changes != nil && s.clients[client] != nil {
 		for _, r := range s.all.byClient[client] {
-			s.reachOf(client).add(r, r.terms())
+			s.reachOf(client).add(r, r.row().Terms)
 		}
 	}
 }

@@ -29,7 +29,7 @@ type pipeline struct {
 // step applies an input, and stops after this many writes as a crash would. It reports whether it finished.
 func (p pipeline) step(input tables.RegistryInput, offset int64, writes int) bool {
 	id := input.Request.ID
-	row, _ := versioned.Unmarshal[tables.Registration](registryRows{p.live}.Get(id))
+	row := p.live.Registration(id)
 	outcome := row.Apply(input, offset, time.Unix(offset, 0), allowAll{})
 	survives := func() bool { writes--; return writes >= 0 }
 	if outcome.Changes != nil {
@@ -37,16 +37,16 @@ func (p pipeline) step(input tables.RegistryInput, offset int64, writes int) boo
 			if !survives() {
 				return false
 			}
-			routes, _ := versioned.Unmarshal[tables.Routes](routesRows{p.live}.Get(handle))
+			routes, _ := versioned.Unmarshal[tables.Routes](p.live.RoutesRow(handle))
 			routes, _ = routes.Apply(change, 1)
-			p.store(routesRows{p.live}, handle, routes, len(routes) > 0)
+			p.store(p.live.routesCopy.Apply, handle, routes, len(routes) > 0)
 		}
 	}
 	if !survives() {
 		return false
 	}
 	if outcome.Write {
-		p.store(registryRows{p.live}, id, row, true)
+		p.store(p.live.registryCopy.Apply, id, row, true)
 	}
 	if !survives() {
 		return false
@@ -57,13 +57,13 @@ func (p pipeline) step(input tables.RegistryInput, offset int64, writes int) boo
 	return true
 }
 
-func (p pipeline) store(table follow.Rows, key string, row any, keep bool) {
+func (p pipeline) store(apply follow.Apply, key string, row any, keep bool) {
 	value, err := versioned.Marshal(row)
 	check(p.t, err)
 	if !keep {
 		value = nil
 	}
-	check(p.t, table.Set(key, value))
+	check(p.t, apply(key, value))
 }
 
 func TestRequestsSurviveCrashesAndRepeats(t *testing.T) {
@@ -129,8 +129,8 @@ func TestRequestsSurviveCrashesAndRepeats(t *testing.T) {
 				}
 			}
 			slices.Sort(want)
-			if !slices.Equal(got, want) || (p.live.Route([]byte(handle)) == nil) != (want == nil) || (routesRows{p.live}.Get(handle) == nil) != (want == nil) {
-				t.Fatalf("seed %d: %s has %v in the row %s, want %v", seed, handle, got, routesRows{p.live}.Get(handle), want)
+			if !slices.Equal(got, want) || (p.live.Route([]byte(handle)) == nil) != (want == nil) || (p.live.RoutesRow(handle) == nil) != (want == nil) {
+				t.Fatalf("seed %d: %s has %v in the row %s, want %v", seed, handle, got, p.live.RoutesRow(handle), want)
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package routing
 
 import (
-	"errors"
 	"hash/maphash"
 	"iter"
 	"maps"
@@ -10,7 +9,6 @@ import (
 	"time"
 	"unique"
 
-	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
@@ -164,23 +162,14 @@ func isPropertyTarget(target string) bool {
 	return strings.HasPrefix(target, "@") && strings.Contains(target, "=")
 }
 
-type devicesRows struct{ *Subscriptions }
-
-// Get gives nothing: only the facts are kept, and not the bytes of their rows.
-func (devicesRows) Get(string) []byte { return nil }
-
-func (s devicesRows) Set(handle string, value []byte) error {
-	row, err := versioned.Unmarshal[inventory.Device](value)
-	if errors.Is(err, versioned.ErrLaterFormat) {
-		return err
-	}
+func (s *Subscriptions) setDevice(handle string, row *inventory.Device, _ []byte) error {
 	var next *device
-	if err == nil {
+	if row != nil {
 		row.ModuleSetTag, row.Plugin = unique.Make(row.ModuleSetTag).Value(), unique.Make(row.Plugin).Value()
 		// One allocation for the three texts saves what each would lose in rounding up.
 		texts, properties := handle+row.AlternateID+string(row.Properties), len(handle)+len(row.AlternateID)
 		handle, row.AlternateID, row.Properties = texts[:len(handle)], texts[len(handle):properties], inventory.Properties(texts[properties:])
-		next = &device{Device: row, handle: handle}
+		next = &device{Device: *row, handle: handle}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

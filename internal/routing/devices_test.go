@@ -38,22 +38,22 @@ func marshalled[T any](t *testing.T, row T) []byte {
 
 func (n *network) device(handle, alternateID, site string) {
 	facts := inventory.Facts{AlternateID: alternateID, Properties: inventory.NewProperties(map[string]string{"site": site})}
-	check(n.t, devicesRows{n.Subscriptions}.Set(handle, marshalled(n.t, inventory.Device{Facts: facts})))
+	check(n.t, n.devicesCopy.Apply(handle, marshalled(n.t, inventory.Device{Facts: facts})))
 }
 
 func (n *network) deleteDevice(handle string) {
-	check(n.t, devicesRows{n.Subscriptions}.Set(handle, marshalled(n.t, inventory.Device{Deleted: true})))
+	check(n.t, n.devicesCopy.Apply(handle, marshalled(n.t, inventory.Device{Deleted: true})))
 }
 
 func (n *network) register(id string, row tables.Registration) {
 	n.serial++
 	row.Live, row.Serial, row.Created = true, n.serial, time.Now()
 	for target, route := range row.Routes(id) {
-		routes, _ := versioned.Unmarshal[tables.Routes](routesRows{n.Subscriptions}.Get(target))
+		routes, _ := versioned.Unmarshal[tables.Routes](n.RoutesRow(target))
 		routes, _ = routes.Apply(tables.RouteChange{Add: route}, n.serial)
-		check(n.t, routesRows{n.Subscriptions}.Set(target, marshalled(n.t, routes)))
+		check(n.t, n.routesCopy.Apply(target, marshalled(n.t, routes)))
 	}
-	check(n.t, registryRows{n.Subscriptions}.Set(id, marshalled(n.t, row)))
+	check(n.t, n.registryCopy.Apply(id, marshalled(n.t, row)))
 }
 
 func (n *network) subscribe(client, target string, filters ...string) {
@@ -115,7 +115,7 @@ func TestTargetsFollowDevices(t *testing.T) {
 	n.device("ch-1", "/S=E/M=1", "w")
 	n.want("ch-1", "/p", "east named site")
 	n.want("/S=W/M=1", "/p", "")
-	check(t, registryRows{n.Subscriptions}.Set("east:1", marshalled(n.t, tables.Registration{})))
+	check(t, n.registryCopy.Apply("east:1", marshalled(n.t, tables.Registration{})))
 	n.want("ch-1", "/p", "named site")
 	n.deleteDevice("ch-1")
 	n.want("ch-1", "/p", "named")

@@ -1,11 +1,9 @@
 package routing
 
 import (
-	"errors"
 	"maps"
 	"slices"
 
-	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
@@ -44,21 +42,13 @@ func (g *grants) of(r *registered) *grant {
 	return g.none
 }
 
-type clientsRows struct{ *Subscriptions }
-
-// Get gives nothing: only decoded rows are kept.
-func (clientsRows) Get(string) []byte { return nil }
-
-func (s clientsRows) Set(name string, value []byte) error {
-	row, err := versioned.Unmarshal[tenant.Client](value)
-	if errors.Is(err, versioned.ErrLaterFormat) {
-		return err
-	}
+// setClient takes a row of junk for one that grants nothing.
+func (s *Subscriptions) setClient(name string, row *tenant.Client, stored []byte) error {
 	var next *grant
-	if len(value) > 0 {
-		if next = noGrant(); err == nil && !row.Revoked {
-			next = s.compileGrant(name, row)
-		}
+	if row != nil && !row.Revoked {
+		next = s.compileGrant(name, *row)
+	} else if len(stored) > 0 {
+		next = noGrant()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -75,7 +65,7 @@ func (s clientsRows) Set(name string, value []byte) error {
 	return nil
 }
 
-func (s clientsRows) compileGrant(name string, row tenant.Client) *grant {
+func (s *Subscriptions) compileGrant(name string, row tenant.Client) *grant {
 	filters, targets := row.Terms().Scopes()
 	_, everywhere := targets[subscription.AnyTarget]
 	g := &grant{Client: row, limited: !everywhere, cuts: len(filters[0]) > 0}

@@ -15,13 +15,13 @@ import (
 func register(t *testing.T, s *Subscriptions, name string, settings tenant.Settings) {
 	t.Helper()
 	row, err := versioned.Marshal(tenant.Client{Settings: settings})
-	check(t, errors.Join(err, clientsRows{s}.Set(name, row)))
+	check(t, errors.Join(err, s.clientsCopy.Apply(name, row)))
 }
 
 func TestASubscriptionNeverOutlivesItsGrant(t *testing.T) {
 	s := NewSubscriptions(path.ListKeys{})
 	stored, err := versioned.Marshal(tables.Registration{Live: true, Granted: true, Unrouted: true, Terms: subscription.Terms{{Targets: []string{"*", "CH-2"}}}})
-	check(t, errors.Join(err, registryRows{s}.Set("A-1", stored)))
+	check(t, errors.Join(err, s.registryCopy.Apply("A-1", stored)))
 	want := func(when string, handles ...string) {
 		t.Helper()
 		for _, handle := range []string{"CH-1", "CH-2", "CH-3"} {
@@ -35,8 +35,8 @@ func TestASubscriptionNeverOutlivesItsGrant(t *testing.T) {
 	want("with all", "CH-1", "CH-2", "CH-3")
 	register(t, s, "A", tenant.Settings{Grant: tenant.Grant{Targets: []string{"CH-1"}}})
 	want("with one device", "CH-1")
-	check(t, clientsRows{s}.Set("A", []byte("junk")))
+	check(t, s.clientsCopy.Apply("A", []byte("junk")))
 	want("with junk")
-	check(t, clientsRows{s}.Set("A", nil))
+	check(t, s.clientsCopy.Apply("A", nil))
 	want("after a delete")
 }

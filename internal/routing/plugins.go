@@ -21,7 +21,11 @@ type Plugins struct {
 // names no other.
 func (s *Subscriptions) TellPlugins(format plugins.Format, names []string) *Plugins {
 	p := &Plugins{Format: format, Table: plugins.NewTable(), subscriptions: s}
-	if p.Copy, s.deviceChanged = follow.NewCopy(p.Table, 1), p.Table.Touch; len(names) == 1 {
+	p.Copy = &follow.Copy{Apply: follow.Decoded(func(key string, row *plugins.Row, _ []byte) error {
+		p.Table.Set(key, row)
+		return nil
+	})}
+	if s.deviceChanged = p.Table.Touch; len(names) == 1 {
 		p.lone = names[0]
 	}
 	return p
@@ -44,7 +48,7 @@ func (s *Subscriptions) touch(handle string, next *device) {
 
 // RegistryOffset is how far the registry and the clients have been read. It tells at no cost whether a subscription may have changed.
 func (p *Plugins) RegistryOffset() int64 {
-	return p.subscriptions.registryCopy.Reached()[0] + p.subscriptions.clientsCopy.Reached()[0]
+	return p.subscriptions.registryCopy.Reached() + p.subscriptions.clientsCopy.Reached()
 }
 
 // Reconciler makes one that works on these tables.

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
@@ -74,8 +73,13 @@ func (s *Subscriptions) Terms(id string) (subscription.Terms, bool) {
 
 // Registration gives an id's row in the registry, or an empty one.
 func (s *Subscriptions) Registration(id string) tables.Registration {
-	row, _ := versioned.Unmarshal[tables.Registration](registryRows{s}.Get(id))
-	return row
+	s.mu.RLock()
+	r := s.registry[id]
+	s.mu.RUnlock()
+	if r == nil {
+		return tables.Registration{}
+	}
+	return r.row()
 }
 
 // Routed reports whether the routes table has all of a subscription's entries, as it does unless it was lost.

@@ -9,6 +9,8 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/onap/plugins"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
@@ -22,8 +24,8 @@ func storedRow(t *testing.T, name string) []byte {
 // Stored rows name filter lists by index, so the order of Terms.Scopes is part of the format.
 func TestStoredRowsJoin(t *testing.T) {
 	s := NewSubscriptions(path.ListKeys{})
-	check(t, registryRows{s}.Set("A-10", storedRow(t, "registration.v1.json")))
-	check(t, routesRows{s}.Set("CH-1", storedRow(t, "routes.v1.json")))
+	check(t, s.registryCopy.Apply("A-10", storedRow(t, "registration.v1.json")))
+	check(t, s.routesCopy.Apply("CH-1", storedRow(t, "routes.v1.json")))
 	want := []Subscriber{{"A-10", "A", nil}, {"A-10", "A", []string{"/p/c1"}}}
 	got := s.Subscribers("CH-1")
 	if len(got) == 2 && len(got[0].Filters) == 0 {
@@ -36,16 +38,17 @@ func TestStoredRowsJoin(t *testing.T) {
 
 func TestLaterFormatStopsAReaderButJunkDoesNot(t *testing.T) {
 	s := NewSubscriptions(path.ListKeys{})
-	for _, table := range []follow.Rows{registryRows{s}, routesRows{s}} {
-		if err := table.Set("A-1", []byte(`{"format":12,"data":{}}`)); !errors.Is(err, versioned.ErrLaterFormat) {
-			t.Errorf("%T took a later format: %v", table, err)
+	told := follow.Table{Topic: "plugins", Copy: s.TellPlugins(plugins.Predicates, nil).Copy}
+	for _, table := range append(s.Tables(topics.Names{Group: "g"}), told) {
+		if err := table.Apply("A-1", []byte(`{"format":12,"data":{}}`)); !errors.Is(err, versioned.ErrLaterFormat) {
+			t.Errorf("%s took a later format: %v", table.Topic, err)
 		}
 		for _, junk := range []string{"", "junk", `{"format":1,"data":[`} {
-			check(t, table.Set("A-1", []byte(junk)))
+			check(t, table.Apply("A-1", []byte(junk)))
 		}
 	}
-	if s.Route([]byte("A-1")) != nil || len(s.List()) != 0 {
-		t.Error("junk made a subscription")
+	if s.Route([]byte("A-1")) != nil || len(s.List())+len(s.Schemas())+s.DeviceCount() != 0 {
+		t.Error("junk made a row")
 	}
 }
 

@@ -41,14 +41,10 @@ func (s *Subscriptions) TagsWithoutSchema() []string {
 	})
 }
 
-type schemasRows struct{ *Subscriptions }
-
-func (s schemasRows) Get(tag string) []byte { return s.schemas.Get(tag) }
-
-func (s schemasRows) Set(tag string, value []byte) error {
-	err := s.schemas.Set(tag, value)
+func (s *Subscriptions) setSchema(tag string, row *schema.Stored, _ []byte) error {
+	s.schemas.Set(tag, row)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.streams.schemasChanged()
-	return err
+	return nil
 }

@@ -180,7 +180,7 @@ func (s *Streams) Stop(now time.Time) (ids []string) {
 	for _, r := range due {
 		s.all.mu.Lock()
 		if s.all.registry[r.ID] == r {
-			registryRows{s.all}.replace(r.ID, r.stopped(), r.terms())
+			s.all.replace(r.ID, r.stopped(), r.row().Terms)
 		}
 		s.all.mu.Unlock()
 	}

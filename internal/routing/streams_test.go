@@ -11,7 +11,7 @@ import (
 func TestAnEndedSubscriptionIsForgottenWhenAJobWithoutAClientTakesItsID(t *testing.T) {
 	n := newNetwork(t)
 	ended := tables.Registration{Options: subscription.Options{Notices: true}, Ended: stream.Deleted}
-	check(t, registryRows{n.Subscriptions}.Set("A-1", marshalled(t, ended)))
+	check(t, n.registryCopy.Apply("A-1", marshalled(t, ended)))
 	if n.Streams().Of("A") == nil {
 		t.Fatal("the client is not to be told of the end")
 	}

@@ -26,14 +26,15 @@ import (
 // Subscriptions is a replica's copy of the followed tables, joined and compiled.
 // goka's views write it, and any goroutine may read it.
 type Subscriptions struct {
-	registryCopy, routesCopy, schemasCopy, devicesCopy, clientsCopy *follow.Copy
-	schemas                                                         schema.Table
-	keys                                                            path.ListKeys
-	compiler                                                        *match.Compiler
-	compiled                                                        atomic.Int64    // numbers the subscriptions and the grants
-	deviceChanged                                                   func(id string) // may be nil
-	nobody                                                          joined
-	streams                                                         Streams
+	registryCopy, routesCopy, schemasCopy, devicesCopy, clientsCopy follow.Copy
+
+	schemas       schema.Table
+	keys          path.ListKeys
+	compiler      *match.Compiler
+	compiled      atomic.Int64    // numbers the subscriptions and the grants
+	deviceChanged func(id string) // may be nil
+	nobody        joined
+	streams       Streams
 
 	mu         sync.RWMutex
 	registry   map[string]*registered
@@ -94,9 +95,9 @@ func NewSubscriptions(keys path.ListKeys) *Subscriptions {
 		byClient: map[string]map[string]*registered{}, everywhere: map[string][]*registered{}, usage: map[string]tenant.Usage{},
 		grants: grants{byClient: map[string]*grant{}, none: noGrant(), selections: selections{}},
 	}
-	s.registryCopy, s.routesCopy = follow.NewCopy(registryRows{s}, 1), follow.NewCopy(routesRows{s}, 1)
-	s.schemasCopy, s.devicesCopy = follow.NewCopy(schemasRows{s}, 1), follow.NewCopy(devicesRows{s}, 1)
-	s.clientsCopy = follow.NewCopy(clientsRows{s}, 1)
+	s.registryCopy.Apply, s.routesCopy.Apply = follow.Decoded(s.setRegistration), s.setRoutes
+	s.schemasCopy.Apply, s.devicesCopy.Apply = follow.Decoded(s.setSchema), follow.Decoded(s.setDevice)
+	s.clientsCopy.Apply = follow.Decoded(s.setClient)
 	s.streams.init(s)
 	return s
 }
@@ -104,23 +105,16 @@ func NewSubscriptions(keys path.ListKeys) *Subscriptions {
 // Tables lists the tables that every replica follows, and that the forwarder waits for.
 func (s *Subscriptions) Tables(names topics.Names) follow.Tables {
 	return follow.Tables{
-		{Topic: names.RegistryTable(), Copy: s.registryCopy},
-		{Topic: names.RoutesTable(), Copy: s.routesCopy},
-		{Topic: names.SchemasTable(), Copy: s.schemasCopy},
-		{Topic: names.DevicesTable(), Copy: s.devicesCopy},
-		{Topic: names.ClientsTable(), Copy: s.clientsCopy},
+		{Topic: names.RegistryTable(), Copy: &s.registryCopy},
+		{Topic: names.RoutesTable(), Copy: &s.routesCopy},
+		{Topic: names.SchemasTable(), Copy: &s.schemasCopy},
+		{Topic: names.DevicesTable(), Copy: &s.devicesCopy},
+		{Topic: names.ClientsTable(), Copy: &s.clientsCopy},
 	}
 }
 
-type routesRows struct{ *Subscriptions }
-
-func (s routesRows) Get(handle string) []byte {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.routes[handle].stored
-}
-
-func (s routesRows) Set(handle string, value []byte) error {
+// setRoutes decodes no row, because a cold start reads many versions of each.
+func (s *Subscriptions) setRoutes(handle string, value []byte) error {
 	err := versioned.CheckAs[tables.Routes](value)
 	if errors.Is(err, versioned.ErrLaterFormat) {
 		return err
@@ -150,38 +144,23 @@ func (s routesRows) Set(handle string, value []byte) error {
 	return nil
 }
 
-type registryRows struct{ *Subscriptions }
-
-func (s registryRows) Get(id string) []byte {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if r := s.registry[id]; r != nil {
-		return r.stored
-	}
-	return nil
-}
-
-func (s registryRows) Set(id string, value []byte) error {
-	before, _ := versioned.Unmarshal[tables.Registration](s.Get(id))
-	row, err := versioned.Unmarshal[tables.Registration](value)
-	if errors.Is(err, versioned.ErrLaterFormat) {
-		return err
-	}
+func (s *Subscriptions) setRegistration(id string, row *tables.Registration, stored []byte) (err error) {
 	var next *registered
-	if err == nil {
-		if next, err = s.register(id, row, value); err != nil {
+	terms := []subscription.Terms{s.Registration(id).Terms}
+	if row != nil {
+		if next, err = s.register(id, *row, stored); err != nil {
 			return fmt.Errorf("subscription %q: %w", id, err)
 		}
+		terms = append(terms, row.Terms)
 	}
-
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.replace(id, next, before.Terms, row.Terms)
+	s.replace(id, next, terms...)
 	return nil
 }
 
 // replace swaps a subscription, and voids what was compiled for the targets of its old and new terms. s.mu is held.
-func (s registryRows) replace(id string, next *registered, terms ...subscription.Terms) {
+func (s *Subscriptions) replace(id string, next *registered, terms ...subscription.Terms) {
 	old := s.registry[id]
 	s.count(old, -1)
 	delete(s.registry, id)
@@ -200,7 +179,7 @@ func (s registryRows) replace(id string, next *registered, terms ...subscription
 }
 
 // count adds a subscription to the indexes, or with -1 takes it out.
-func (s registryRows) count(r *registered, by int) {
+func (s *Subscriptions) count(r *registered, by int) {
 	if r == nil || !r.live {
 		return
 	}
@@ -217,7 +196,7 @@ func (s registryRows) count(r *registered, by int) {
 	}
 }
 
-func (s registryRows) countForClient(r *registered, by int) {
+func (s *Subscriptions) countForClient(r *registered, by int) {
 	client := r.Client
 	if s.byClient[client] == nil {
 		s.byClient[client] = map[string]*registered{}
@@ -241,7 +220,7 @@ func (s registryRows) countForClient(r *registered, by int) {
 	}
 }
 
-func (s registryRows) register(id string, row tables.Registration, stored []byte) (_ *registered, err error) {
+func (s *Subscriptions) register(id string, row tables.Registration, stored []byte) (_ *registered, err error) {
 	r := &registered{stored: stored, live: row.Live, serial: strconv.FormatInt(row.Serial, 10), tidyAt: row.TidyAt(), number: int(s.compiled.Add(1))}
 	r.direct, r.granted = row.Modified != 0 || row.Unrouted, row.Granted
 	r.options, r.excluded = row.Options, match.OperationsOf(row.Options.ExcludedOperations...)
@@ -275,10 +254,10 @@ func (s registryRows) register(id string, row tables.Registration, stored []byte
 	return r, nil
 }
 
-// terms decodes the row again, because few subscriptions ever need their targets as text.
-func (r *registered) terms() subscription.Terms {
+// row decodes the row again, because few subscriptions ever need their targets as text.
+func (r *registered) row() tables.Registration {
 	row, _ := versioned.Unmarshal[tables.Registration](r.stored) // It was decoded when it came.
-	return row.Terms
+	return row
 }
 
 // compile makes a scope of each list of filters.

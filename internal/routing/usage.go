@@ -60,4 +60,8 @@ func (s *Subscriptions) Sizes(client string) map[string]Size {
 }
 
 // RoutesRow is a target's row in the routes table, as it is stored.
-func (s *Subscriptions) RoutesRow(target string) []byte { return routesRows{s}.Get(target) }
+func (s *Subscriptions) RoutesRow(target string) []byte {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.routes[target].stored
+}

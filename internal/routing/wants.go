@@ -8,12 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 	"github.com/cmrelay/cmrelay/internal/onap/plugins"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 // wants is a plugins.World. It has an index of its own, made of the registry's terms.
@@ -51,7 +49,7 @@ func (p *Plugins) newWants() *wants {
 }
 
 func (w *wants) add(r *registered) *wanting {
-	row, _ := versioned.Unmarshal[tables.Registration](r.stored) // It was decoded when it came.
+	row := r.row()
 	one := &wanting{registered: r, targets: row.Terms.Targets(), requested: row.Changed.UnixMilli(), kind: subscription.Create}
 	if one.grant = w.grantOf(r); row.OwnTopics {
 		one.replyTo = r.Client

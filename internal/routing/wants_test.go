@@ -49,7 +49,7 @@ func newRig(t testing.TB, format plugins.Format, names ...string) *rig {
 
 func (n *rig) setDevice(handle string, row inventory.Device) {
 	value, _ := versioned.Marshal(row)
-	check(n.t, devicesRows{n.live}.Set(handle, value))
+	check(n.t, n.live.devicesCopy.Apply(handle, value))
 }
 
 // subscribe replaces a subscription's terms, or ends it if there are none.
@@ -85,7 +85,7 @@ func each[T any](n *rig, effects []T, do func(T)) error {
 }
 
 func (n *rig) Store(writes []plugins.Write) error {
-	return each(n, writes, func(w plugins.Write) { check(n.t, n.told.Table.Set(w.Key, w.Value)) })
+	return each(n, writes, func(w plugins.Write) { check(n.t, n.told.Copy.Apply(w.Key, w.Value)) })
 }
 
 func (n *rig) Send(requests []plugins.Request) error {

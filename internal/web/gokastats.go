@@ -6,7 +6,6 @@ import (
 
 	"github.com/lovoo/goka"
 
-	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/processor"
 )
 
@@ -20,7 +19,7 @@ func (g gokaPages) processorStats(ctx context.Context, p processor.Processor) *g
 	stats, written := p.Goka.StatsWithContext(ctx), p.Group.Written()
 	seen, lags := stats.Group, g.replica.TableLags(ctx)
 	for topic, view := range stats.Lookup {
-		correctView(view, lags[topic])
+		correctView(view, topic, lags)
 	}
 	stats.Group = map[int32]*goka.PartitionProcStats{}
 	for number, progress := range p.Group.Progress() {
@@ -48,16 +47,14 @@ func (g gokaPages) viewStats(ctx context.Context, view *goka.View) *goka.ViewSta
 	ctx, cancel := context.WithTimeout(ctx, statsWait)
 	defer cancel()
 	stats := view.Stats(ctx)
-	correctView(stats, g.replica.TableLags(ctx)[view.Topic()])
+	correctView(stats, view.Topic(), g.replica.TableLags(ctx))
 	return stats
 }
 
 // correctView leaves goka's figures as they are while the brokers don't give the lags.
-func correctView(view *goka.ViewStats, lags follow.Offsets) {
-	for number, lag := range lags {
-		if view != nil {
-			correctTable(view.Partitions[int32(number)], lag)
-		}
+func correctView(view *goka.ViewStats, topic string, lags map[string]int64) {
+	if lag, known := lags[topic]; known && view != nil {
+		correctTable(view.Partitions[0], lag)
 	}
 }
 

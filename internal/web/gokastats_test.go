@@ -12,7 +12,7 @@ func TestATableIsStalledOnlyIfItIsBehind(t *testing.T) {
 		table := &goka.TableStats{
 			Stalled: true, Status: goka.PartitionRunning, Input: &goka.InputStats{OffsetLag: -1}, Recovery: &goka.RecoveryStats{Offset: 5, Hwm: 7},
 		}
-		correctView(&goka.ViewStats{Partitions: map[int32]*goka.TableStats{0: table}}, []int64{lag})
+		correctView(&goka.ViewStats{Partitions: map[int32]*goka.TableStats{0: table}}, "t", map[string]int64{"t": lag})
 		if table.Stalled != stalled || table.Input.OffsetLag != lag || table.Recovery.Offset != 7 {
 			t.Errorf("with a lag of %d, the table has %+v, %+v and %+v", lag, table, table.Input, table.Recovery)
 		}

@@ -27,8 +27,6 @@ type GroupConfig struct {
 	TransactionIDPrefix string
 	Compression         string
 
-	// WholeRuns hands over all of a batch's records from one partition at once. Without it, a run is one record.
-	WholeRuns bool
 	// Sequence lists topics in the order in which one input key's writes must become durable.
 	// It is a cycle: a write to an earlier topic waits until the later ones are durable.
 	Sequence []string

@@ -59,7 +59,7 @@ func inBothModes(t *testing.T, test func(*testing.T, *fixture)) {
 			f.admin = kadm.NewClient(client)
 			f.failAt.Store(-1)
 			f.cfg = GroupConfig{
-				Workers: 1, MaxPollRecords: 10, SessionTimeout: time.Minute, Transactional: transactional, WholeRuns: true, InstanceID: "only",
+				Workers: 1, MaxPollRecords: 10, SessionTimeout: time.Minute, Transactional: transactional, InstanceID: "only",
 				HeldTopic: "held",
 				Holding:   &Holding{Topics: func() []string { return []string{"a", "b"} }, Expired: func(string, int64) {}},
 				Rejected:  func(r Rejection) *kafka.Record { return &kafka.Record{Topic: "refused", Key: r.Source.Key} },

@@ -295,13 +295,10 @@ func (w *worker) full() bool {
 	return w.outbox.full() || w.group.cfg.State != nil && time.Since(w.opened) > min(max(commitInterval, 4*w.commitTook), w.group.cfg.SessionTimeout/10)
 }
 
-// hand gives the handler the first of some records, or all as one run, and returns how many it took.
+// hand gives the handler some records as one run, and returns how many it took.
 func (w *worker) hand(p *partition, records []*kafka.Record, resumed cursors) (int, error) {
 	if records[0].Attrs.IsControl() {
 		return 1, nil
-	}
-	if !w.group.cfg.WholeRuns {
-		records = records[:1]
 	}
 	run := &Run{worker: w, partition: p, records: records, taken: 1, resumed: resumed}
 	err := w.group.handler.Handle(run)

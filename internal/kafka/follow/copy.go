@@ -3,73 +3,56 @@ package follow
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/lovoo/goka/storage"
 )
 
-// Offsets has a next offset for each of some partitions.
-type Offsets []int64
-
-// Copy is a replica's copy of one table: its rows, and how far their topic has been read.
+// Copy is how far a replica has read one table, and where the rows go. A followed table has one partition.
 type Copy struct {
-	rows Rows
+	Apply Apply
 
 	mu       sync.Mutex
-	loaded   Offsets
-	advanced chan struct{} // closed when loaded moves; nil while nobody waits
+	next     int64
+	advanced chan struct{} // closed when next moves; nil while nobody waits
 }
 
-// NewCopy makes a copy that has read nothing of a topic with so many partitions.
-func NewCopy(rows Rows, partitions int) *Copy {
-	return &Copy{rows: rows, loaded: make(Offsets, partitions)}
-}
-
-// Storage is a storage.Builder for the view that fills the copy. cmrelay writes to no partition that the copy lacks.
-func (c *Copy) Storage(topic string, partition int32) (storage.Storage, error) {
-	if int(partition) >= len(c.loaded) {
-		return Memory(topic, partition)
+// Storage is a storage.Builder for the view that fills the copy.
+func (c *Copy) Storage(_ string, partition int32) (storage.Storage, error) {
+	if partition > 0 { // Somebody has added it, and cmrelay writes nothing there.
+		return storage.NewNull(), nil
 	}
-	return &adapter{rows: c.rows, reached: func(offset int64) { c.advance(partition, offset) }}, nil
+	return &adapter{apply: c.Apply, reached: c.advance}, nil
 }
 
-func (c *Copy) advance(partition int32, offset int64) {
+func (c *Copy) advance(offset int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.loaded[partition] = offset + 1
+	c.next = offset + 1
 	if c.advanced != nil {
 		close(c.advanced)
 		c.advanced = nil
 	}
 }
 
-// Reached is how far the table has been read.
-func (c *Copy) Reached() Offsets {
+// Reached is the next offset to be read.
+func (c *Copy) Reached() int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slices.Clone(c.loaded)
+	return c.next
 }
 
-// Behind counts the offsets from o up to ends.
-func (o Offsets) Behind(ends Offsets) (behind int64) {
-	for i, end := range ends {
-		behind += max(0, end-o[i])
-	}
-	return behind
-}
-
-// Await returns when the table has been read up to ends.
-func (c *Copy) Await(ctx context.Context, ends Offsets) error {
+// Await returns when the table has been read up to end.
+func (c *Copy) Await(ctx context.Context, end int64) error {
 	for {
 		c.mu.Lock()
-		behind := c.loaded.Behind(ends)
+		behind := end - c.next
 		if behind > 0 && c.advanced == nil {
 			c.advanced = make(chan struct{})
 		}
 		advanced := c.advanced
 		c.mu.Unlock()
-		if behind == 0 {
+		if behind <= 0 {
 			return nil
 		}
 		select {

@@ -13,9 +13,9 @@ func (e ends) EndOffsets(context.Context, ...kafka.Partition) (map[kafka.Partiti
 	return e, nil
 }
 
-func TestCatchUpWaitsForEveryPartitionOfEveryTable(t *testing.T) {
-	tables := Tables{{"a", NewCopy(nil, 1)}, {"b", NewCopy(nil, 2)}, {"c", NewCopy(nil, 1)}}
-	brokers := ends{{Topic: "a"}: 3, {Topic: "b"}: 1, {Topic: "b", Number: 1}: 5, {Topic: "c"}: 2}
+func TestCatchUpWaitsForEveryTable(t *testing.T) {
+	tables := Tables{{"a", new(Copy)}, {"b", new(Copy)}, {"c", new(Copy)}}
+	brokers := ends{{Topic: "a"}: 3, {Topic: "b"}: 1, {Topic: "c"}: 2}
 	over, cancel := context.WithCancel(t.Context())
 	cancel()
 	for partition, end := range brokers {

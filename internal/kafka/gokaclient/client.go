@@ -35,18 +35,17 @@ func (c *Client) NewProcessor(graph *goka.GroupGraph, cfg delivery.GroupConfig, 
 	switch {
 	case len(graph.InputStreams()) != 1 || graph.LoopStream() != nil:
 		return nil, nil, fmt.Errorf("the processor %s must have exactly one input", name)
-	case cfg.Workers > 1 && (graph.GroupTable() != nil || len(graph.OutputStreams()) > 0):
-		return nil, nil, fmt.Errorf("the processor %s must have one worker: goka's Emit and SetValue don't say which run they belong to", name)
+	case cfg.Workers > 1 && graph.GroupTable() != nil:
+		return nil, nil, fmt.Errorf("the processor %s must have one worker: only one may write its table", name)
 	}
 	if table := graph.GroupTable(); table != nil {
 		cfg.Table = table.Topic()
 	}
 	group := delivery.NewGroup(c.cluster, name, graph.InputStreams()[0].Topic(), cfg, c.log)
 	consumer := &consumerGroup{sessions: sessions{group: group}, log: c.log}
-	producer := gokaProducer{sessions: &consumer.sessions, table: string(goka.GroupTable(graph.Group()))}
 	processor, err := goka.NewProcessor(nil, graph,
 		goka.WithConsumerGroupBuilder(func([]string, string, string) (sarama.ConsumerGroup, error) { return consumer, nil }),
-		goka.WithProducerBuilder(func([]string, string, func() hash.Hash32) (goka.Producer, error) { return producer, nil }),
+		goka.WithProducerBuilder(func([]string, string, func() hash.Hash32) (goka.Producer, error) { return noProducer{}, nil }),
 		goka.WithConsumerSaramaBuilder(c.newTableConsumer),
 		goka.WithTopicManagerBuilder(c.newTopicManager),
 		goka.WithStorageBuilder(stores),

@@ -9,7 +9,6 @@ import (
 	"github.com/lovoo/goka/codec"
 
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
-	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 )
 
 func TestGraphsThatTheDeliveryLoopCannotRunAreRefused(t *testing.T) {
@@ -18,9 +17,9 @@ func TestGraphsThatTheDeliveryLoopCannotRunAreRefused(t *testing.T) {
 	}
 	for want, graph := range map[string]*goka.GroupGraph{
 		"one input":  goka.DefineGroup("g", input("a"), input("b")),
-		"one worker": goka.DefineGroup("g", input("a"), goka.Output("b", new(codec.Bytes))),
+		"one worker": goka.DefineGroup("g", input("a"), goka.Persist(new(codec.Bytes))),
 	} {
-		_, _, err := New(nil, slog.New(slog.DiscardHandler)).NewProcessor(graph, delivery.GroupConfig{Workers: 2}, follow.Memory)
+		_, _, err := New(nil, slog.New(slog.DiscardHandler)).NewProcessor(graph, delivery.GroupConfig{Workers: 2}, nil)
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("the error is %v, want one about %s", err, want)
 		}

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/IBM/sarama"
 	"github.com/lovoo/goka"
@@ -25,8 +24,6 @@ type sessions struct {
 
 	mu      sync.RWMutex // held for reading while goka has a run
 	current *session
-	// emitting is the run that goka's producer writes to.
-	emitting atomic.Pointer[delivery.Run]
 }
 
 // Prepared reports whether the session has the partitions that are owned now.
@@ -108,7 +105,6 @@ func (s *sessions) handTo(run *delivery.Run) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.run = run
-	s.emitting.Store(run)
 	select {
 	case c.messages <- message(run.Record()):
 	case <-c.stopped:

@@ -2,15 +2,12 @@ package plugins
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 	"unique"
-
-	"github.com/cmrelay/cmrelay/codecs/versioned"
 )
 
 // maxTouched bounds the changes that are remembered, as on a replica that is not the one to work them off.
@@ -37,22 +34,15 @@ type stored struct {
 // NewTable makes an empty table.
 func NewTable() *Table { return &Table{devices: map[string][]stored{}, unsettled: map[string]int{}} }
 
-// Get gives nothing: only the rows are kept, and not their bytes.
-func (*Table) Get(string) []byte { return nil }
-
-// Set takes a record of the table's topic. Junk counts as no row.
-func (t *Table) Set(key string, value []byte) error {
-	row, err := versioned.Unmarshal[Row](value)
-	if errors.Is(err, versioned.ErrLaterFormat) {
-		return err
-	}
+// Set applies a row, or with nil deletes it.
+func (t *Table) Set(key string, row *Row) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(key) <= digestLength {
 		if key == repliesKey {
-			t.owed = err == nil
+			t.owed = row != nil
 		}
-		return nil
+		return
 	}
 	handle, digest := key[:len(key)-digestLength], key[len(key)-digestLength:]
 	rows := t.devices[handle]
@@ -62,19 +52,18 @@ func (t *Table) Set(key string, value []byte) error {
 		rows = slices.Delete(rows, i, i+1)
 	}
 	// A row under another's key could never be deleted.
-	if err == nil && row.key() == key {
+	if row != nil && row.key() == key {
 		for _, text := range [...]*string{&row.Plugin, &row.Datastore, &row.Filter, &row.Subscription, &row.DataSelector, (*string)(&row.State)} {
 			*text = unique.Make(*text).Value()
 		}
-		t.count(row, +1)
-		handle, rows = row.Handle, slices.Insert(rows, i, stored{[digestLength]byte([]byte(digest)), row})
+		t.count(*row, +1)
+		handle, rows = row.Handle, slices.Insert(rows, i, stored{[digestLength]byte([]byte(digest)), *row})
 	}
 	if t.devices[handle] = rows; len(rows) == 0 {
 		delete(t.devices, handle)
 	}
 	t.summary = nil
 	t.touch(handle)
-	return nil
 }
 
 func (t *Table) count(row Row, by int) {

@@ -41,7 +41,9 @@ func TestASchemaOf3GPPsSizeIsSmall(t *testing.T) {
 	var table schema.Table
 	before := liveBytes()
 	for _, tag := range []string{"a", "b", "c"} {
-		must(t, table.Set(tag, row))
+		stored, err := versioned.Unmarshal[schema.Stored](row)
+		must(t, err)
+		table.Set(tag, &stored)
 	}
 	added := liveBytes() - before
 	nodes, lists := table.Of("c").Root.Size()

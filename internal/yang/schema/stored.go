@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -51,17 +50,10 @@ func (t *Table) List() []Tagged {
 	return slices.SortedFunc(maps.Values(t.all()), func(a, b Tagged) int { return strings.Compare(a.Tag, b.Tag) })
 }
 
-// Get gives nothing: only the schemas are kept, and not the bytes of their rows.
-func (t *Table) Get(string) []byte { return nil }
-
-// Set applies a row. Tags with equal outlines share one Schema.
-func (t *Table) Set(tag string, value []byte) error {
-	row, err := versioned.Unmarshal[Stored](value)
-	if errors.Is(err, versioned.ErrLaterFormat) {
-		return err
-	}
+// Set applies a row, or with nil deletes it. Tags with equal outlines share one Schema.
+func (t *Table) Set(tag string, row *Stored) {
 	var s *Schema
-	if err == nil {
+	if row != nil {
 		s, _ = New(row.Outline) // Junk counts as no schema, as it does in the other tables.
 	}
 	next := map[string]Tagged{}
@@ -75,5 +67,4 @@ func (t *Table) Set(tag string, value []byte) error {
 		next[tag] = Tagged{Tag: tag, Added: row.Added, Schema: s}
 	}
 	t.byTag.Store(&next)
-	return nil
 }

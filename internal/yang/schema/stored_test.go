@@ -2,7 +2,6 @@ package schema
 
 import (
 	"bytes"
-	"errors"
 	"os"
 	"reflect"
 	"testing"
@@ -39,20 +38,14 @@ func TestStoredFormat(t *testing.T) {
 
 func TestTable(t *testing.T) {
 	var table Table
-	set := func(tag string, value []byte) {
-		t.Helper()
-		if err := table.Set(tag, value); err != nil {
-			t.Fatal(err)
-		}
-	}
 	if table.Of("a") != nil || len(table.List()) != 0 {
 		t.Error("a new table has schemas")
 	}
 	other := sample()
 	other.Modules[0].Revision = "2025-01-01"
-	set("c", encode(t, other))
-	set("b", encode(t, sample()))
-	set("a", encode(t, sample()))
+	table.Set("c", new(stored(other)))
+	table.Set("b", new(stored(sample())))
+	table.Set("a", new(stored(sample())))
 	shared := table.Of("a")
 	if shared == nil || table.Of("b") != shared || table.Of("c").ID == shared.ID {
 		t.Fatal("equal outlines, and only those, must share a schema")
@@ -60,13 +53,10 @@ func TestTable(t *testing.T) {
 	if list := table.List(); len(list) != 3 || list[0].Tag != "a" || list[2].Tag != "c" || !list[0].Added.Equal(stored(other).Added) {
 		t.Errorf("the list is %v", list)
 	}
-	for _, value := range [][]byte{nil, []byte("junk"), encode(t, Outline{})} {
-		set("a", encode(t, sample()))
-		if set("a", value); table.Of("a") != nil || table.Of("b") != shared {
-			t.Errorf("%q must remove its own tag, and no other", value)
+	for _, value := range []*Stored{nil, new(stored(Outline{}))} {
+		table.Set("a", new(stored(sample())))
+		if table.Set("a", value); table.Of("a") != nil || table.Of("b") != shared {
+			t.Errorf("%v must remove its own tag, and no other", value)
 		}
-	}
-	if err := table.Set("b", []byte(`{"format":2,"data":{}}`)); !errors.Is(err, versioned.ErrLaterFormat) || table.Of("b") != shared {
-		t.Errorf("a later format gave %v", err)
 	}
 }

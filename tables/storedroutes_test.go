@@ -12,10 +12,10 @@ func TestStoredRoutesChangeAsDecodedOnesDo(t *testing.T) {
 	entries := []string{"A-1#1#0", "A-1#1#0,1", "A-10#2#0", "A-1 #3#0", ",#4#0", "]}#5#0", "Z<&>#6#0", `B-","#7#0`, "B-é\u2028#8#0"}
 	for seed := range uint64(200) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		var own OwnRoutes
+		var own StoredRoutes
 		var model Routes
 		if seed%2 == 0 {
-			_ = own.Set("CH", []byte(`{"format":1,"data":["junk"x]}`))
+			own.Value = []byte(`{"format":1,"data":["junk"x]}`)
 		}
 		for serial := range int64(60) {
 			var change RouteChange
@@ -33,8 +33,12 @@ func TestStoredRoutesChangeAsDecodedOnesDo(t *testing.T) {
 			if model, wantWrite = model.Apply(change, serial+1); len(model) > 0 {
 				want, _ = versioned.Marshal(model)
 			}
-			got, write, err := own.Apply([]byte("CH"), change, serial+1)
-			if err != nil || write != wantWrite || write && (string(got) != string(want) || string(own.Get("CH")) != string(want) || (got == nil) != (want == nil)) {
+			next, write, err := own.Apply(change, serial+1)
+			if write {
+				own = next
+			}
+			got := own.Value
+			if err != nil || write != wantWrite || write && (string(got) != string(want) || (got == nil) != (want == nil)) {
 				t.Fatalf("seed %d: %+v gives %s, %t, %v; want %s, %t", seed, change, got, write, err, want, wantWrite)
 			}
 		}
@@ -42,9 +46,8 @@ func TestStoredRoutesChangeAsDecodedOnesDo(t *testing.T) {
 }
 
 func TestARowOfALaterReleaseIsNotChanged(t *testing.T) {
-	var own OwnRoutes
-	_ = own.Set("CH", []byte(`{"format":99,"data":["A-1#1#0"]}`))
-	if _, _, err := own.Apply([]byte("CH"), RouteChange{Add: "B-1#2#0"}, 3); !errors.Is(err, versioned.ErrLaterFormat) {
+	own := StoredRoutes{Value: []byte(`{"format":99,"data":["A-1#1#0"]}`)}
+	if _, _, err := own.Apply(RouteChange{Add: "B-1#2#0"}, 3); !errors.Is(err, versioned.ErrLaterFormat) {
 		t.Errorf("it gives %v", err)
 	}
 }
