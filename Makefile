@@ -7,7 +7,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 KAFKA_VERSION ?= $(E2E_KAFKA_VERSION)
 export E2E_KAFKA_VERSION := $(KAFKA_VERSION)
 
-.PHONY: build libraries demo test test-race test-kafka kafka lint vulncheck bench chaos chaos-mutant manifest dist
+.PHONY: build libraries demo test-binary test test-race test-kafka kafka lint vulncheck bench chaos chaos-race chaos-mutant manifest dist
 
 build: libraries ## Build bin/cmrelay
 	$(BUILD) -o bin/cmrelay ./cmd/cmrelay
@@ -25,15 +25,24 @@ $(LIBRARIES)/embedded/d3.min.js: $(LIBRARIES)/package-lock.json
 demo: build ## Run the example on an embedded broker
 	bin/cmrelay demo $(ARGS)
 
-# -count=1: Go's test cache can't see that the e2e tests depend on the binary that they build.
-test: libraries ## Run every test on the embedded broker; needs only Go
-	$(GO) test -count=1 -timeout 15m $(ARGS) ./...
+PACKAGES = $(shell $(GO) list ./... | grep -v /e2e)
+# These subjects need only Go and take little time. The others wait for faults, move gigabytes or run other programs.
+QUICK_E2E = $(addprefix ./e2e/,synced subscriptions forwarding commands onap chaos)
+TEST_BINARY = $(CURDIR)/.cache/e2e/$(notdir $(CURDIR))/cmrelay
+# -count=1: Go's test cache can't see that the e2e tests depend on the binary.
+E2E_TEST = env E2E_BINARY=$(or $(E2E_BINARY),$(TEST_BINARY)) $(GO) test -count=1
+
+test-binary:
+	$(GO) build -buildvcs=false -o $(TEST_BINARY) ./cmd/cmrelay
+
+test: test-binary ## Run the package tests, and the quick e2e tests on the embedded broker; needs only Go
+	$(E2E_TEST) -p 3 $(ARGS) $(QUICK_E2E) $(PACKAGES)
 
 test-race: ## Run the package tests with the race detector; needs a C compiler
-	$(GO) test -race -short $(ARGS) $$($(GO) list ./... | grep -v /e2e)
+	$(GO) test -race $(ARGS) $(PACKAGES)
 
-test-kafka: libraries ## Run the e2e tests on Apache Kafka; needs Java 17 and Maven
-	E2E_KAFKA=real $(GO) test -count=1 -timeout 30m $(ARGS) ./e2e
+test-kafka: libraries test-binary ## Run all e2e tests on Apache Kafka; needs Java 17 and Maven
+	$(GO) run ./e2e/kafka $(E2E_TEST) -p 2 -timeout 20m $(ARGS) ./e2e/...
 
 kafka: ## Fetch Apache Kafka and run one broker in the foreground
 	$(GO) run ./e2e/kafka
@@ -50,6 +59,10 @@ bench: ## Run the benchmarks on Apache Kafka
 
 chaos: ## Run a seeded fault run on three Apache Kafka brokers
 	$(GO) run ./e2e/chaos $(ARGS)
+
+chaos-race: ## Run it on a build with the race detector; needs a C compiler too
+	$(GO) build -race -o .cache/race/cmrelay ./cmd/cmrelay
+	E2E_BINARY=.cache/race/cmrelay $(GO) run ./e2e/chaos $(ARGS)
 
 chaos-mutant: ## Run it on a build that writes synced clients' records outside the transaction, where it must fail
 	mkdir -p .cache/mutant

@@ -64,7 +64,7 @@ func (r *replicas) end(ctx context.Context, n int, signal syscall.Signal) error 
 	if strings.Contains(log, "the brokers throttle cmrelay") {
 		r.faultLog.count("producer quota, replicas throttled")
 	}
-	if err != nil {
+	if err := errors.Join(err, replica.Race()); err != nil {
 		return fmt.Errorf("replica %d: %w", n, err)
 	}
 	return nil

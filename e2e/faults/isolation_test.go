@@ -16,28 +16,27 @@ import (
 	"github.com/cmrelay/cmrelay/e2e/steps"
 )
 
-func publishMany(d *harness.Deployment, handle string, from, to int) {
-	var events []*kgo.Record
+func many(handle string, from, to int) (events []*kgo.Record) {
 	for id := from; id < to; id++ {
 		events = append(events, harness.Event(handle, id, harness.Change("/p")))
 	}
-	d.Publish(events...)
+	return events
 }
 
 func TestATopicThatRefusesEveryCopyIsSuspendedAndLosesNothing(t *testing.T) {
 	suite.InBothModes(t, []string{"A"}, func(t *testing.T, d *harness.Deployment, _ bool) {
 		const events = 30_000
 		r := d.Start()
-		d.Subscribe("A-1", []string{"CH-1"})
+		d.Subscribe("A-1", []string{"CH-1"}, "/p")
 		steps.BreakTopic(t, d, "deleted", d.Topic("A"))
-		publishMany(d, "CH-1", 0, events)
+		d.Publish(many("CH-1", 0, events)...)
 		d.Drain()
-		verifyHealthy := steps.WatchHealthy(t, d)
+		healthy := steps.NewHealthy(t, d)
 		steps.CreateTopics(t, d, 2, 200, d.Topic("A"))
 		d.AwaitMetric(1, steps.SuspendedGauge, `client="A"`, "topic-refusing")
 		harness.EventuallyTrue(t, "it was tried again", func() bool { return strings.Count(r.Log(), "topic-refusing") > 1 })
+		healthy.WantServed()
 		d.AwaitMetric(events, steps.HeldGauge, `client="A"`)
-		verifyHealthy()
 
 		steps.LimitRecords(t, d, d.Topic("A"), "1000000")
 		if found := steps.Audit(d.Await(d.Topic("A"), events), steps.IDRange(0, events), ""); !found.Clean() {
@@ -53,13 +52,13 @@ func TestATopicThatRefusesEveryCopyIsSuspendedAndLosesNothing(t *testing.T) {
 // Each copy fits only alone, so the topic needs a round trip for each.
 func TestATopicThatTakesOneCopyAtATimeOutlastsNoTransaction(t *testing.T) {
 	d := suite.Deploy(t)
-	const events = 3000
+	const events = 300 // With slow answers, they take seven times as long as a transaction may.
 	d.Flags = []string{"--exactly-once", "--session-timeout=4s", "--max-poll-records=5000"}
 	steps.CreateTopics(t, d, 1, 450, d.Topic("A"))
 	proxy := d.Proxy()
 	proxy.Start()
-	d.Subscribe("A-1", []string{"CH-1"})
-	verifyHealthy := steps.WatchHealthy(t, d)
+	d.Subscribe("A-1", []string{"CH-1"}, "/p")
+	healthy := steps.NewHealthy(t, d)
 	var slowly atomic.Bool
 	slowly.Store(true)
 	proxy.Intercept(func(call harness.Call) harness.Verdict {
@@ -68,14 +67,15 @@ func TestATopicThatTakesOneCopyAtATimeOutlastsNoTransaction(t *testing.T) {
 		}
 		return harness.Pass
 	})
-	publishMany(d, "CH-1", 0, events)
+	d.Publish(append(many("CH-1", 0, events), healthy.Event())...)
 	d.Await(d.Topic("A"), 20)
-	verifyHealthy()
 	d.Drain()
 	slowly.Store(false)
-	if found := steps.Audit(d.Await(d.Topic("A"), events), steps.IDRange(0, events), ""); !found.Clean() {
+	copies := d.Await(d.Topic("A"), events)
+	if found := steps.Audit(copies, steps.IDRange(0, events), ""); !found.Clean() {
 		t.Errorf("A: %v", found)
 	}
+	healthy.WantAheadOf(copies[events/2])
 }
 
 func TestAnEventThatManyTopicsRefuseIsWrittenOnce(t *testing.T) {
@@ -84,12 +84,12 @@ func TestAnEventThatManyTopicsRefuseIsWrittenOnce(t *testing.T) {
 	steps.CreateTopics(t, d, 1, 1<<20, steps.TopicsOf(d, clients)...)
 	r := d.Start()
 	steps.SubscribeAll(t, d, clients, "CH-1", func(string) string { return "/padding" })
-	verifyHealthy := steps.WatchHealthy(t, d)
+	healthy := steps.NewHealthy(t, d)
 	event := harness.Event("CH-1", 1, steps.Padding(7e6))
-	steps.PublishCompressed(t, d, event)
+	steps.PublishCompressed(t, d, event, healthy.Event())
 	d.AwaitMetric(float64(len(clients)), "cmrelay_dead_letters_total")
-	verifyHealthy()
 	letters := d.Read(d.DeadLetters())
+	healthy.WantAheadOf(letters...)
 	if withValue := slices.DeleteFunc(slices.Clone(letters), func(l *kgo.Record) bool { return l.Value == nil }); len(withValue) != 1 {
 		t.Fatalf("%d of %d dead letters hold the value", len(withValue), len(letters))
 	}
@@ -115,7 +115,7 @@ func TestAShortBacklogDoesNotWaitForALongOne(t *testing.T) {
 	d.Subscribe("short-1", []string{"CH-1"}, "/q")
 	harness.Check(t, d.Cluster.Forbid(harness.Context(t), d.Topic("long"), d.Topic("short")))
 	d.AwaitMetric(2, steps.SuspendedGauge)
-	publishMany(d, "CH-1", 0, events)
+	d.Publish(many("CH-1", 0, events)...)
 	d.Publish(harness.Event("CH-1", events, harness.Change("/q")))
 	d.Drain()
 	// Both are mended while no replica runs, so that they start to catch up together.
@@ -174,10 +174,10 @@ func TestEventsThatExpireBeforeTheyAreForwarded(t *testing.T) {
 			suite.InBothModes(t, []string{"A"}, func(t *testing.T, d *harness.Deployment, _ bool) {
 				first := d.Start()
 				d.Subscribe("A-1", []string{"CH-1"})
-				publishMany(d, "CH-1", 0, 100)
+				d.Publish(many("CH-1", 0, 100)...)
 				d.Drain()
 				harness.Check(t, first.Stop(harness.Context(t)))
-				publishMany(d, "CH-1", 100, 1000+left)
+				d.Publish(many("CH-1", 100, 1000+left)...)
 				steps.DeleteBefore(t, d, d.Source, d.Read(d.Source)[0].Partition, 1000)
 
 				r := d.Start()

@@ -23,15 +23,22 @@ func TestABrokenTopicHarmsNobodyElse(t *testing.T) {
 			suite.InBothModes(t, []string{"A", "B"}, func(t *testing.T, d *harness.Deployment, exactlyOnce bool) {
 				whose, how, _ := strings.Cut(name, " ")
 				topic := map[string]string{"client": d.Topic("A"), "common": d.Common}[whose]
-				d.Start()
+				proxy := d.Proxy()
+				proxy.Start()
 				tr := steps.NewTraffic(t, d)
 				mend := steps.BreakTopic(t, d, how, topic)
-				tr.Send(300)
+				tr.Send(200)
 				d.Drain()
-				if found := tr.Audit(d.Topic("B")); len(found.Lost) > 0 {
-					t.Fatalf("B: %v", found)
-				}
 				d.AwaitMetric(1, steps.SuspendedGauge)
+
+				// From now on, a batch that tried the broken topic again would never end, and B would wait behind it.
+				proxy.Intercept(steps.Holding(func(call harness.Call) bool { return call.Is(kmsg.Produce, topic) }))
+				tr.Send(100)
+				d.Drain()
+				if found := tr.Audit(d.Topic("B")); len(found.Lost) > 0 || proxy.Faults() > 0 {
+					t.Fatalf("B: %v; %d writes to the broken topic were tried", found, proxy.Faults())
+				}
+				proxy.Intercept(nil)
 				if whose == "client" {
 					d.AwaitMetric(1, steps.SuspendedGauge, `client="A"`, map[string]string{"deleted": "missing", "forbidden": "forbidden"}[how])
 					d.AwaitMetric(300, steps.HeldGauge, `client="A"`)
@@ -254,7 +261,7 @@ func TestATopicWithTooFewReplicasInSync(t *testing.T) {
 	tr := steps.NewTraffic(t, d)
 	d.AddClients("S")
 	steps.LoadDevice(t, d, "CH-S", `{"p":{"x":1}}`)
-	verifyHealthy := steps.WatchHealthy(t, d)
+	healthy := steps.NewHealthy(t, d)
 	_ = d.Cluster.Broker(2).Stop(harness.Context(t)) // Java exits with 143 on SIGTERM.
 	tr.Send(100)
 	d.AwaitMetric(1, steps.SuspendedGauge, "topic-unavailable")
@@ -264,7 +271,7 @@ func TestATopicWithTooFewReplicasInSync(t *testing.T) {
 		steps.Accept(t, d, client+"-2", harness.CreateType, steps.WithMembers(harness.CreateBody(client+"-2", []string{"CH-S"}), `"syncOnStart":true`))
 	}
 	d.Await(d.Topic("S"), 1)
-	verifyHealthy()
+	healthy.WantServed()
 
 	harness.Check(t, d.Cluster.RestartBroker(harness.Context(t), 2))
 	tr.AwaitResumed(d.Topic("A"))

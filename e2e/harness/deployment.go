@@ -72,6 +72,9 @@ func DeployBare(t testing.TB, cluster *Cluster) *Deployment {
 func (d *Deployment) close() {
 	for i, r := range d.replicas {
 		r.Kill()
+		if err := r.Race(); err != nil {
+			d.t.Errorf("replica %d: %v", i, err)
+		}
 		if d.t.Failed() {
 			lines := strings.SplitAfter(r.Log(), "\n")
 			d.t.Logf("the log of replica %d ends:\n%s", i, strings.Join(lines[max(0, len(lines)-40):], ""))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"strings"
 	"sync"
 	"syscall"
 )
@@ -46,6 +47,15 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Log is the output so far.
 func (p *Process) Log() string { return p.log.String() }
+
+// Race gives the first data race that a binary built with -race has reported, or nil.
+func (p *Process) Race() error {
+	if _, report, found := strings.Cut(p.Log(), "WARNING: DATA RACE"); found {
+		report, _, _ = strings.Cut(report, "==================")
+		return errors.New("there was a data race:" + report)
+	}
+	return nil
+}
 
 // Alive returns nil, or ErrExited with the exit status.
 func (p *Process) Alive() error {

@@ -37,7 +37,7 @@ func (s *Suite) Run(m *testing.M) {
 		log.Fatal(err)
 	}
 	// The tests mostly wait, so more of them run at once than there are cores. -parallel overrides it.
-	_ = flag.Set("test.parallel", "8")
+	_ = flag.Set("test.parallel", "5")
 	m.Run()
 	if s.cluster != nil {
 		s.cluster.Close()

@@ -1,4 +1,5 @@
 // Command kafka fetches Apache Kafka and runs one broker on loopback until it is interrupted.
+// Given a command, it runs that with the broker's address in E2E_BROKERS, and then stops.
 package main
 
 import (
@@ -6,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"syscall"
 
@@ -15,13 +17,13 @@ import (
 func main() {
 	fetchOnly := flag.Bool("fetch", false, "only fetch the jars")
 	flag.Parse()
-	if err := run(*fetchOnly); err != nil {
+	if err := run(*fetchOnly, flag.Args()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run(fetchOnly bool) error {
+func run(fetchOnly bool, command []string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if _, err := harness.Classpath(ctx); err != nil || fetchOnly {
@@ -32,8 +34,14 @@ func run(fetchOnly bool) error {
 		return err
 	}
 	defer cluster.Close()
+	if len(command) > 0 {
+		cmd := exec.CommandContext(ctx, command[0], command[1:]...)
+		cmd.Env = append(cmd.Environ(), "E2E_BROKERS="+cluster.Brokers[0])
+		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		return cmd.Run()
+	}
 	fmt.Printf("Apache Kafka listens on %[1]s. Ctrl-C stops it and deletes its data.\n"+
-		"To test against it: E2E_BROKERS=%[1]s go test -count=1 ./e2e\n", cluster.Brokers[0])
+		"To test against it: E2E_BROKERS=%[1]s go test -count=1 ./e2e/forwarding\n", cluster.Brokers[0])
 	if err := cluster.Broker(0).Wait(ctx); ctx.Err() == nil {
 		return fmt.Errorf("the broker stopped: %w\n%s", err, cluster.Broker(0).Log())
 	}

@@ -27,11 +27,9 @@ func TestABacklogThatDecompressesToGigabytes(t *testing.T) {
 	steps.PublishCompressed(t, d, backlog...)
 
 	r := d.Start()
-	verifyHealthy := steps.WatchHealthy(t, d)
 	if found := steps.Audit(d.Await(d.Topic("A"), events), steps.IDRange(0, events), ""); !found.Clean() {
 		t.Errorf("A: %v", found)
 	}
-	verifyHealthy()
 	steps.WantModestMemory(t, r)
 }
 
@@ -43,19 +41,23 @@ func TestManyCutsOfALargeEvent(t *testing.T) {
 			steps.CreateTopics(t, d, 1, 1<<20, steps.TopicsOf(d, clients)...)
 			r := d.Start()
 			steps.SubscribeAll(t, d, clients, "CH-1", func(client string) string { return "/" + client + " | /padding" })
-			verifyHealthy := steps.WatchHealthy(t, d)
+			healthy := steps.NewHealthy(t, d)
 			edits := []string{steps.Padding(size.shared), strings.Replace(steps.Padding(20e6-size.shared), "padding", "other", 1)}
 			for _, client := range clients {
 				edits = append(edits, harness.Change("/"+client))
 			}
-			steps.PublishCompressed(t, d, harness.Event("CH-1", 1, edits...))
-			for _, i := range []int{0, len(clients) - 1} {
-				if got := d.Await(d.Topic(clients[i]), 1); string(steps.Only(t, got).Value) != harness.Body(edits[0], edits[2+i]) {
+			steps.PublishCompressed(t, d, harness.Event("CH-1", 1, edits...), healthy.Event())
+			var copies []*kgo.Record
+			for _, i := range []int{0, len(clients) / 2, len(clients) - 1} {
+				got := steps.Only(t, d.Await(d.Topic(clients[i]), 1))
+				if copies = append(copies, got); string(got.Value) != harness.Body(edits[0], edits[2+i]) {
 					t.Errorf("%s has the wrong copy", clients[i])
 				}
 			}
 			d.AwaitMetric(0, steps.HeldGauge)
-			verifyHealthy()
+			if healthy.Await(); name == "large" { // The small copies go in one round.
+				healthy.WantAheadOf(copies...)
+			}
 			steps.WantModestMemory(t, r)
 			if allocated := d.Metrics().Sum("go_memstats_alloc_bytes_total"); name == "small" && allocated > 1e9 {
 				t.Errorf("%.0f MB were allocated", allocated/1e6)

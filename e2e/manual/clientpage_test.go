@@ -130,7 +130,7 @@ func (p *clientPage) awaitInTail(pattern string) {
 }
 
 func TestWritingAClientWorksAsWritten(t *testing.T) {
-	steps.NeedsNoBroker(t) // but the demo's own
+	t.Parallel()
 	for language, command := range map[string]string{"go": "./cells", "python": "python3 cells.py /site/cell"} {
 		t.Run(language, func(t *testing.T) {
 			t.Parallel()
@@ -144,7 +144,7 @@ func TestWritingAClientWorksAsWritten(t *testing.T) {
 }
 
 func TestTheReleasedClientsFollowTheExactStream(t *testing.T) {
-	steps.NeedsNoBroker(t) // but the demo's own
+	t.Parallel()
 	source, err := harness.SourceAt(harness.LastRelease)
 	if errors.Is(err, harness.ErrNoHistory) {
 		t.Skip(err)
@@ -218,7 +218,7 @@ func ranModel(t *testing.T) (folder, data string) {
 }
 
 func TestTheManualsPythonProgramAndTheGoMirrorCopyONAPsRANModel(t *testing.T) {
-	steps.NeedsNoBroker(t) // but the demo's own
+	t.Parallel()
 	folder, data := ranModel(t)
 	p := openClientPage(t, steps.RepositoryFile(t, "docs/client.md"), "python")
 	place := func(region string) {

@@ -12,7 +12,7 @@ import (
 )
 
 func TestPromtoolAndComposeAcceptOurFiles(t *testing.T) {
-	steps.NeedsNoBroker(t)
+	t.Parallel()
 	for _, command := range []string{
 		"promtool check config deploy/prometheus/prometheus.yml",
 		"promtool test rules deploy/prometheus/alerts_test.yml",
@@ -21,14 +21,13 @@ func TestPromtoolAndComposeAcceptOurFiles(t *testing.T) {
 		t.Run(command, func(t *testing.T) {
 			words := strings.Fields(command)
 			cmd := exec.CommandContext(harness.Context(t), harness.Tool(t, words[0]), words[1:]...)
-			cmd.Dir = ".."
 			steps.RunTool(t, cmd, "")
 		})
 	}
 }
 
 func TestEachAlertHasARuleTestAndARunbookEntry(t *testing.T) {
-	steps.NeedsNoBroker(t)
+	t.Parallel()
 	alerts := regexp.MustCompile(`- alert: (\w+)`).FindAllStringSubmatch(steps.RepositoryFile(t, "deploy/prometheus/alerts.yml"), -1)
 	if len(alerts) == 0 {
 		t.Fatal("no alert was found")

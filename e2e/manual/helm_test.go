@@ -60,7 +60,7 @@ func documents[T any](t *testing.T, text string) (all []T) {
 }
 
 func TestTheManifestIsTheChartsDefault(t *testing.T) {
-	steps.NeedsNoBroker(t)
+	t.Parallel()
 	rendered, err := helmTemplate(t, "")
 	harness.Check(t, err)
 	if !reflect.DeepEqual(documents[any](t, rendered), documents[any](t, steps.RepositoryFile(t, "deploy/kubernetes/cmrelay.yaml"))) {
@@ -70,7 +70,7 @@ func TestTheManifestIsTheChartsDefault(t *testing.T) {
 
 func TestTheChartGrantsTheDocumentedRights(t *testing.T) {
 	type right struct{ who, resource, pattern, name, operation string }
-	steps.NeedsNoBroker(t)
+	t.Parallel()
 	for _, c := range []struct {
 		values, client, topics string
 		without                []string
@@ -122,7 +122,7 @@ func TestTheChartGrantsTheDocumentedRights(t *testing.T) {
 }
 
 func TestTheBinaryTakesTheSettingsOfTheManualsValues(t *testing.T) {
-	steps.NeedsNoBroker(t)
+	t.Parallel()
 	rendered, err := helmTemplate(t, regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(steps.RepositoryFile(t, "docs/deployment.md"))[1])
 	harness.Check(t, err)
 	security, err := harness.NewSecurity(t.TempDir())
@@ -155,7 +155,7 @@ func TestTheBinaryTakesTheSettingsOfTheManualsValues(t *testing.T) {
 }
 
 func TestTheChartsOtherValues(t *testing.T) {
-	steps.NeedsNoBroker(t)
+	t.Parallel()
 	for values, want := range map[string]string{
 		"secrets: {http-tls-cert-file: {name: a, key: b}}\nserviceMonitor: {enabled: true}": `(?s)scheme: HTTPS.*scheme: HTTPS.*ServiceMonitor.*scheme: https`,
 		"strimzi: {cluster: k, authentication: tls}":                                        `(?s)k-cluster-ca-cert.*user\.crt.*user\.key.*type: tls`,

@@ -19,7 +19,7 @@ import (
 var commandBlock = regexp.MustCompile("(?s)```sh\n(.*?)```(?:\n\n```text\n(.*?)\n```)?")
 
 func TestTheReadmeAndTheTutorialWorkAsWritten(t *testing.T) {
-	steps.NeedsNoBroker(t) // but the demo's own
+	t.Parallel()
 	for _, page := range []string{"README.md", "docs/tutorial.md"} {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
@@ -78,7 +78,7 @@ func startDemoForTheManual(t *testing.T) string {
 }
 
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
-	steps.NeedsNoBroker(t)
+	t.Parallel()
 	pages, err := filepath.Glob("docs/*.md")
 	harness.Check(t, err)
 	link, heading, dropped := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`), regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^\w -]`)

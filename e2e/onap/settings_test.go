@@ -95,7 +95,7 @@ func TestBadSettingsStopTheStart(t *testing.T) {
 }
 
 func TestSpringsOtherSourcesCount(t *testing.T) {
-	steps.NeedsNoBroker(t)
+	t.Parallel()
 	folder := t.TempDir()
 	for name, text := range map[string]string{
 		"application.yml":      "spring.kafka:\n  bootstrap-servers: 127.0.0.1:1\n  consumer.bootstrap-servers: 127.0.0.1:2\nspring.config.import: more.yml",

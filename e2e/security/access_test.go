@@ -5,16 +5,16 @@ import (
 	"net/http"
 	"regexp"
 	"testing"
-	"time"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
 	"github.com/cmrelay/cmrelay/e2e/steps"
 )
 
-// Four deployments share the one minute.
-func TestCredentialsAndACLsFailForAMinute(t *testing.T) {
+// Four deployments share one cluster. Each fault lasts until the brokers have given up on the replica.
+func TestCredentialsAndACLsFailForLongerThanASession(t *testing.T) {
+	t.Parallel()
 	// Without this setting, open connections would outlive their password.
-	opts := harness.Options{Real: harness.Real(), Properties: map[string]string{"connections.max.reauth.ms": "10000"}}
+	opts := harness.Options{Real: harness.Real(), Properties: map[string]string{"connections.max.reauth.ms": "2000"}}
 	cluster, security := steps.SecuredCluster(t, opts, steps.WithSCRAM)
 	rights := steps.DocumentedRights(t)
 
@@ -50,14 +50,9 @@ func TestCredentialsAndACLsFailForAMinute(t *testing.T) {
 		v.Send(100)
 		v.setAccess(false)
 	}
-	// Here the time is the fault itself, not a wait for something. It passes while the other tests run.
-	end := time.Now().Add(time.Minute)
-	t.Parallel()
-	for over := false; !over; over = time.Now().After(end) {
-		time.Sleep(min(5*time.Second, time.Until(end)))
-		for _, v := range victims {
-			v.Send(50)
-		}
+	for _, v := range victims {
+		harness.EventuallyTrue(t, "the replica's session has ended", func() bool { return steps.GroupMembers(t, v.D, v.D.Group) == 0 })
+		v.Send(100)
 	}
 	for _, v := range victims {
 		if lag, err := cluster.Lag(harness.Context(t), v.D.Group, v.D.Source); err != nil || lag == 0 {

@@ -23,9 +23,7 @@ func DeployForLargeEvents(t *testing.T, suite *harness.Suite, flags ...string) *
 func PublishCompressed(t *testing.T, d *harness.Deployment, events ...*kgo.Record) {
 	t.Helper()
 	producer := d.Client(kgo.DefaultProduceTopic(d.Source), kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(21<<20), kgo.MaxBufferedBytes(32<<20))
-	for _, event := range events {
-		harness.Check(t, producer.ProduceSync(harness.Context(t), event).FirstErr())
-	}
+	harness.Check(t, producer.ProduceSync(harness.Context(t), events...).FirstErr())
 }
 
 // Padding is an edit of about so many bytes.

@@ -16,15 +16,6 @@ func RepositoryFile(t *testing.T, name string) string {
 	return string(text)
 }
 
-// NeedsNoBroker keeps a test from running twice in CI.
-func NeedsNoBroker(t *testing.T) {
-	t.Helper()
-	if harness.Real() {
-		t.Skip("make test runs it")
-	}
-	t.Parallel()
-}
-
 // ReleasedBinary builds a released commit, or skips the test where git lacks it.
 func ReleasedBinary(t *testing.T, commit string) string {
 	t.Helper()
