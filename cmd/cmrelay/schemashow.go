@@ -28,7 +28,7 @@ type shownNode struct {
 }
 
 func showSchema(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-	steps, err := path.Parse(c.Args().Get(1), path.ListKeys{})
+	steps, err := path.Parse(c.Args().Get(1))
 	if err != nil {
 		return usage("%w", err)
 	}

@@ -51,11 +51,6 @@ func (e *Edit) Deletes() bool {
 	return strings.EqualFold(e.Operation, "delete") || strings.EqualFold(e.Operation, "remove")
 }
 
-// Replaces reports whether the edit drops whatever its target held before.
-func (e *Edit) Replaces() bool {
-	return strings.EqualFold(e.Operation, "replace") || strings.EqualFold(e.Operation, "update")
-}
-
 // Scan reads a record's value, and never changes it. An error says why the record is unreadable.
 func (e *Event) Scan(value []byte) error {
 	if len(e.embedded) > keptTrees {

@@ -106,7 +106,7 @@ func filtersToWarnOf(s *routing.Subscriptions, terms subscription.Terms) (unknow
 		}
 		schemas := s.SchemasOf(predicate.Targets)
 		for _, filter := range predicate.Filters {
-			paths, _ := path.ParseFilter(filter, path.ListKeys{})
+			paths, _ := path.ParseFilter(filter)
 			if schemas[nil] && slices.ContainsFunc(slices.Concat(paths...), func(step path.Step) bool { return step.AnyDepth }) {
 				anyDepth = append(anyDepth, filter)
 			}

@@ -9,7 +9,7 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/device/store"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
-	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	yangedit "github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
@@ -26,7 +26,7 @@ type eventsOnTop func(visit func(origin Origin, value []byte) bool) error
 // editor applies the records of the input to trees. It reuses its memory.
 type editor struct {
 	event notification.Event
-	edits tree.EditReader
+	edits yangedit.Reader
 }
 
 // target is a tree, and the draft that takes its changes.
@@ -58,7 +58,7 @@ func (e *editor) apply(to target, input Input, value []byte, at follow.Position,
 	}
 	p.Input = at
 	number := 0
-	visit := func(edit tree.Edit, fault error) {
+	visit := func(edit yangedit.Full, fault error) {
 		if number++; number <= p.Edit { // The input is read again, or an earlier release crashed within the record.
 			return
 		}
@@ -75,14 +75,14 @@ func (e *editor) apply(to target, input Input, value []byte, at follow.Position,
 		}
 	}
 	if input.Load {
-		err = e.eachOfLoad(value, onTop, func(edit tree.Edit, fault error) bool {
+		err = e.eachOfLoad(to.model, value, onTop, func(edit yangedit.Full, fault error) bool {
 			visit(edit, fault)
 			return p.Loading
 		})
 	} else if fault := e.event.Scan(value); fault != nil {
-		visit(tree.Edit{}, fault)
+		visit(yangedit.Full{}, fault)
 	} else {
-		e.eachOfEvent(visit)
+		e.eachOfEvent(to.model, visit)
 	}
 	if input.Event != nil {
 		p.add(*input.Event)
@@ -94,7 +94,7 @@ func (e *editor) apply(to target, input Input, value []byte, at follow.Position,
 }
 
 // apply changes nothing unless the whole edit is good.
-func (t target) apply(edit tree.Edit) error {
+func (t target) apply(edit yangedit.Full) error {
 	draft := t.draft(t.rows)
 	defer draft.Close()
 	fault := tree.Apply(draft, t.root, edit, t.model)
@@ -104,14 +104,14 @@ func (t target) apply(edit tree.Edit) error {
 	return fault
 }
 
-func (e *editor) eachOfEvent(visit func(tree.Edit, error)) {
+func (e *editor) eachOfEvent(model schema.Model, visit func(yangedit.Full, error)) {
 	for i := range e.event.Edits() {
-		visit(e.edits.Read(&e.event, i))
+		visit(e.edits.ReadFull(&e.event, i, model))
 	}
 }
 
 // eachOfLoad visits the load's data as a replace of the root and then, if visit returns true, the edits on top.
-func (e *editor) eachOfLoad(value []byte, onTop eventsOnTop, visit func(tree.Edit, error) bool) error {
+func (e *editor) eachOfLoad(model schema.Model, value []byte, onTop eventsOnTop, visit func(yangedit.Full, error) bool) error {
 	// The events are counted first, so that a load with too many changes nothing.
 	var edits int
 	err := e.scanDistinct(onTop, func() error {
@@ -121,23 +121,18 @@ func (e *editor) eachOfLoad(value []byte, onTop eventsOnTop, visit func(tree.Edi
 		return nil
 	})
 	if errors.Is(err, errTooManyOnTop) {
-		visit(tree.Edit{}, err)
+		visit(yangedit.Full{}, err)
 		return nil
 	} else if err != nil {
 		return err
 	}
-	if !visit(loadEdit(value)) || edits == 0 {
+	if !visit(yangedit.Load(value)) || edits == 0 {
 		return nil
 	}
 	return e.scanDistinct(onTop, func() error {
-		e.eachOfEvent(func(edit tree.Edit, fault error) { visit(edit, fault) })
+		e.eachOfEvent(model, func(edit yangedit.Full, fault error) { visit(edit, fault) })
 		return nil
 	})
-}
-
-func loadEdit(value []byte) (tree.Edit, error) {
-	data := new(jsontree.Tree)
-	return tree.Edit{Operation: "replace", Tree: data, Value: jsontree.Root}, data.Parse(jsontree.View(value))
 }
 
 // scanDistinct calls visit with each readable event in e.event. It leaves out the forwarder's repeats.
@@ -156,7 +151,7 @@ func (e *editor) scanDistinct(events eventsOnTop, visit func() error) (err error
 // CheckLoad says why data can't be a whole tree, without a schema. Large data needs a temporary file. If there can be none,
 // the data passes, and the cache has the last word.
 func CheckLoad(data []byte, keys path.ListKeys) error {
-	edit, err := loadEdit(data)
+	edit, err := yangedit.Load(data)
 	if err != nil {
 		return err
 	}

@@ -96,7 +96,7 @@ func (t Tree) read(draft *tree.Draft, q Query, model schema.Model) ([]byte, erro
 }
 
 func parse(text string) (path.Path, error) {
-	steps, err := path.Parse(text, path.ListKeys{}) // The model names positional keys.
+	steps, err := path.Parse(text) // The model names positional keys.
 	if err != nil {
 		return nil, fmt.Errorf("the path is %w: %w", ErrInvalid, err)
 	}

@@ -39,7 +39,7 @@ func (d *device) must(t testing.TB, edits ...string) {
 func (d *device) gives(t *testing.T, pairs ...string) {
 	t.Helper()
 	for i := 0; i < len(pairs); i += 2 {
-		steps, err := path.Parse(pairs[i], path.ListKeys{})
+		steps, err := path.Parse(pairs[i])
 		if err != nil {
 			t.Fatal(err)
 		}

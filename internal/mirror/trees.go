@@ -108,7 +108,7 @@ func (t *trees) handles(want func(*device) bool) (handles []string) {
 }
 
 func (t *trees) read(handle, at string) ([]byte, error) {
-	steps, err := path.Parse(at, path.ListKeys{})
+	steps, err := path.Parse(at)
 	if err != nil {
 		return nil, fmt.Errorf("the path is not valid: %w", err)
 	}

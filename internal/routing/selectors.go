@@ -156,7 +156,7 @@ func (r *registered) firstNames(scopes []int) (names []string) {
 func pathsByFirstName(filters []string, job bool) map[string][]path.Path {
 	byName := map[string][]path.Path{}
 	for _, filter := range filters {
-		paths, _ := path.ParseFilter(filter, path.ListKeys{}) // The request's check has passed it.
+		paths, _ := path.ParseFilter(filter) // The request's check has passed it.
 		for _, steps := range paths {
 			if job {
 				byName[""] = append(byName[""], steps)

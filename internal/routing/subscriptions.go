@@ -16,6 +16,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -62,7 +63,7 @@ type registered struct {
 	tidyAt     time.Time
 	selections selections
 	options    subscription.Options
-	excluded   match.Operations
+	excluded   edit.Operations
 	sync       stream.Sync
 	ended      stream.Reason
 	modified   int64
@@ -223,7 +224,7 @@ func (s *Subscriptions) countForClient(r *registered, by int) {
 func (s *Subscriptions) register(id string, row tables.Registration, stored []byte) (_ *registered, err error) {
 	r := &registered{stored: stored, live: row.Live, serial: strconv.FormatInt(row.Serial, 10), tidyAt: row.TidyAt(), number: int(s.compiled.Add(1))}
 	r.direct, r.granted = row.Modified != 0 || row.Unrouted, row.Granted
-	r.options, r.excluded = row.Options, match.OperationsOf(row.Options.ExcludedOperations...)
+	r.options, r.excluded = row.Options, edit.OperationsOf(row.Options.ExcludedOperations...)
 	r.sync, r.ended, r.modified = s.streams.Unserved(id, row.Sync), row.Ended, row.Modified
 	if r.asked = r.sync.Snapshots.Numbers(); len(r.asked) > 0 {
 		r.askedIndex = indexOf(r.sync.Snapshots.Targets)

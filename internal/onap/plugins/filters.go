@@ -20,7 +20,7 @@ type Filter struct {
 // NewFilter reads a filter, or with job a selector.
 func NewFilter(text string, job bool) Filter {
 	f := Filter{text: text, job: job}
-	f.paths, _ = path.ParseFilter(text, path.ListKeys{})
+	f.paths, _ = path.ParseFilter(text)
 	if selectors := fdn.ParseSelectors(text, true); len(selectors) == 1 {
 		f.depth = len(selectors[0].Region())
 	}

@@ -14,7 +14,7 @@ import (
 
 func TestTheSpellingOfAnEdit(t *testing.T) {
 	d := loaded(t, readModel(t, "testdata/plant"), `{"site":{"unit":[{"id":"a/b c","cell":[{"index":"04","pci":1}]}]}}`)
-	got := d.change(t, filtered(t, "//pci"), edit("merge", "p:site/unit[id='a/b c']/cell=4", `{"pci":42,"name":"n"}`))
+	got := d.change(t, filtered(t, "//pci"), editOf("merge", "p:site/unit[id='a/b c']/cell=4", `{"pci":42,"name":"n"}`))
 	want := `[{"edit-id":"1","operation":"replace","target":"/plant:site/unit=a%2Fb%20c/cell=4/pci",` +
 		`"path":["plant:site","unit",{"id":"a/b c"},"cell",{"index":"04"},"pci"],"value":{"pci":42},"old-value":{"pci":1}}]`
 	if string(got) != want {
@@ -40,25 +40,25 @@ func TestEditsWithoutASchema(t *testing.T) {
 		earlier            []string
 		edit, want         string
 	}{
-		{name: "a guessed key", data: cells, edit: edit("merge", "/cell=1/pci", "7"), want: `replace /cell=1/pci {"pci":7}`},
-		{name: "the same value in another spelling", data: `{"a":"x"}`, edit: edit("merge", "/a", `"\u0078"`)},
-		{name: "a key changes", data: cells, filter: "//pci", edit: edit("merge", "/cell=1/id", "3"),
+		{name: "a guessed key", data: cells, edit: editOf("merge", "/cell=1/pci", "7"), want: `replace /cell=1/pci {"pci":7}`},
+		{name: "the same value in another spelling", data: `{"a":"x"}`, edit: editOf("merge", "/a", `"\u0078"`)},
+		{name: "a key changes", data: cells, filter: "//pci", edit: editOf("merge", "/cell=1/id", "3"),
 			want: `create /cell=3 {"cell":[{"id":3,"pci":5}]}; delete /cell=1`},
-		{name: "another entry has taken the key", data: cells, filter: "//pci", earlier: []string{edit("merge", "/cell=1/id", "2")},
-			edit: edit("merge", "/cell=2/pci", "7"), want: `replace /cell {"cell":[{"id":2,"pci":5},{"id":2,"pci":7}]}`},
-		{name: "a key appears", data: `{}`, earlier: []string{edit("merge", "/cell=1/pci", "5")},
-			edit: edit("merge", "/cell=1", `{"id":1,"pci":6}`), want: `replace /cell=1/pci {"pci":6}; replace /cell=1/id {"id":1}`},
-		{name: "a leaf happens to have the key's value", data: `{}`, edit: edit("merge", "/cell=1/pci", "1"),
+		{name: "another entry has taken the key", data: cells, filter: "//pci", earlier: []string{editOf("merge", "/cell=1/id", "2")},
+			edit: editOf("merge", "/cell=2/pci", "7"), want: `replace /cell {"cell":[{"id":2,"pci":5},{"id":2,"pci":7}]}`},
+		{name: "a key appears", data: `{}`, earlier: []string{editOf("merge", "/cell=1/pci", "5")},
+			edit: editOf("merge", "/cell=1", `{"id":1,"pci":6}`), want: `replace /cell=1/pci {"pci":6}; replace /cell=1/id {"id":1}`},
+		{name: "a leaf happens to have the key's value", data: `{}`, edit: editOf("merge", "/cell=1/pci", "1"),
 			want: `create /cell {"cell":[{"id":"1","pci":1}]}`},
-		{name: "a key that a target named", data: `{}`, filter: "//pci", earlier: []string{edit("merge", "/cell[index=1]/pci", "5")},
-			edit: edit("merge", "/cell[index=2]/pci", "6"), want: `create /cell=2 {"cell":[{"index":"2","pci":6}]}`},
+		{name: "a key that a target named", data: `{}`, filter: "//pci", earlier: []string{editOf("merge", "/cell[index=1]/pci", "5")},
+			edit: editOf("merge", "/cell[index=2]/pci", "6"), want: `create /cell=2 {"cell":[{"index":"2","pci":6}]}`},
 		{name: "no keys, and a change outside the part", data: `{"log":[{"a":1,"b":1},{"a":2,"b":2}]}`, filter: "//a",
-			edit: edit("replace", "/log", `{"log":[{"a":2,"b":3},{"a":1,"b":4}]}`)},
+			edit: editOf("replace", "/log", `{"log":[{"a":2,"b":3},{"a":1,"b":4}]}`)},
 		{name: "a predicate starts to hold", data: `{"cell":[{"id":1,"on":0,"radio":{"power":1}}]}`, filter: "/cell/id | /cell[on=1]/radio",
-			edit: edit("merge", "/cell=1/on", "1"), want: `create /cell=1/on {"on":1}; create /cell=1/radio {"radio":{"power":1}}`},
-		{name: "a module appears", data: `{"site":{"a":1}}`, edit: edit("merge", "/lab:site/a", "1"),
+			edit: editOf("merge", "/cell=1/on", "1"), want: `create /cell=1/on {"on":1}; create /cell=1/radio {"radio":{"power":1}}`},
+		{name: "a module appears", data: `{"site":{"a":1}}`, edit: editOf("merge", "/lab:site/a", "1"),
 			want: `delete /site; create /lab:site {"lab:site":{"a":1}}`},
-		{name: "an annotation", data: `{"a":1}`, edit: edit("merge", "/", `{"a":1,"@a":{"o":2}}`), want: `create /@a {"@a":{"o":2}}`},
+		{name: "an annotation", data: `{"a":1}`, edit: editOf("merge", "/", `{"a":1,"@a":{"o":2}}`), want: `create /@a {"@a":{"o":2}}`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			d, part := loaded(t, schema.Model{}, c.data), filtered(t, c.filter)
@@ -78,17 +78,17 @@ func TestEditsWithoutASchema(t *testing.T) {
 func TestExcludedOperations(t *testing.T) {
 	scopes := []Scope{{[]string{"//a"}, []string{"create", "update"}}, {[]string{"//b"}, []string{"REMOVE"}}}
 	for event, want := range map[string]string{
-		edit("merge", "/old", `{"a":2,"b":2}`):  `replace /old/b {"b":2}`,
-		edit("merge", "/new", `{"a":2,"b":2}`):  `create /new {"new":{"b":2}}`,
-		edit("merge", "/new", `{"a":2}`):        ``,
-		edit("create", "/old/b", `2`):           `replace /old/b {"b":2}`,
-		edit("replace", "/old", `{"b":1}`):      `delete /old/a`,
-		edit("replace", "/old", `{"a":1}`):      ``,
-		edit("delete", "/old", ""):              `delete /old`,
-		edit("delete", "/other", ""):            ``,
-		edit("merge", "/other", `{"a":1}`):      ``,
-		edit("merge", "/old/in", `{"a":1}`):     ``,
-		edit("merge", "/other/in", `{"b":"x"}`): `create /other/in {"in":{"b":"x"}}`,
+		editOf("merge", "/old", `{"a":2,"b":2}`):  `replace /old/b {"b":2}`,
+		editOf("merge", "/new", `{"a":2,"b":2}`):  `create /new {"new":{"b":2}}`,
+		editOf("merge", "/new", `{"a":2}`):        ``,
+		editOf("create", "/old/b", `2`):           `replace /old/b {"b":2}`,
+		editOf("replace", "/old", `{"b":1}`):      `delete /old/a`,
+		editOf("replace", "/old", `{"a":1}`):      ``,
+		editOf("delete", "/old", ""):              `delete /old`,
+		editOf("delete", "/other", ""):            ``,
+		editOf("merge", "/other", `{"a":1}`):      ``,
+		editOf("merge", "/old/in", `{"a":1}`):     ``,
+		editOf("merge", "/other/in", `{"b":"x"}`): `create /other/in {"in":{"b":"x"}}`,
 	} {
 		d, part := loaded(t, schema.Model{}, `{"old":{"a":1,"b":1},"other":{"b":1}}`), newPart(t, scopes, nil)
 		if client, _ := d.synced(t, part, noLimit); string(client.JSON()) != `{"old":{"a":1,"b":1},"other":{"b":1}}` {
@@ -110,7 +110,7 @@ func TestPartsThatHoldNothing(t *testing.T) {
 		if _, records := d.synced(t, part, noLimit); !Empty(records) {
 			t.Errorf("%s: the snapshot is %s", name, records)
 		}
-		if got := d.change(t, part, edit("merge", "/cell=1/pci", "2"), edit("delete", "/a", "")); got != nil {
+		if got := d.change(t, part, editOf("merge", "/cell=1/pci", "2"), editOf("delete", "/a", "")); got != nil {
 			t.Errorf("%s: the edits are %s", name, got)
 		}
 	}
@@ -149,9 +149,9 @@ func plantOf(entries int) string {
 
 func TestAnEditReadsAsManyRowsOfALargeTreeAsOfASmallOne(t *testing.T) {
 	events := []string{
-		edit("merge", "/site/unit=u5/mode", `"off"`), edit("delete", "/site/unit=u5/mode", ""), edit("merge", "/site/unit=u5/mode", `"on"`),
-		edit("create", "/site/rule=z", `{"mode":"on"}`), edit("merge", "/site/rule=z/mode", `"off"`), edit("delete", "/site/rule=r5", ""),
-		edit("delete", "/site/rule=z", ""),
+		editOf("merge", "/site/unit=u5/mode", `"off"`), editOf("delete", "/site/unit=u5/mode", ""), editOf("merge", "/site/unit=u5/mode", `"on"`),
+		editOf("create", "/site/rule=z", `{"mode":"on"}`), editOf("merge", "/site/rule=z/mode", `"off"`), editOf("delete", "/site/rule=r5", ""),
+		editOf("delete", "/site/rule=z", ""),
 	}
 	named := []string{"/site/unit=u5/mode", "/site/rule[name=z]"}
 	for _, model := range []schema.Model{readModel(t, "testdata/plant"), {}} {
@@ -181,13 +181,13 @@ func TestASnapshotReadsOnlyWhatItsFiltersCanTake(t *testing.T) {
 
 func TestEditsStopAtTheirLimit(t *testing.T) {
 	d, part := loaded(t, schema.Model{}, plantOf(500)), filtered(t, "//mode")
-	after, _ := d.draft(t, edit("replace", "/", strings.ReplaceAll(plantOf(500), `"on"`, `"off"`)))
+	after, _ := d.draft(t, editOf("replace", "/", strings.ReplaceAll(plantOf(500), `"on"`, `"off"`)))
 	difference := Between(d, after, root, d.model)
 	d.reads = 0
 	if _, err := difference.Edits(part, false, 1000); !errors.Is(err, ErrTooLarge) || d.reads > 50 {
 		t.Errorf("%v, after %d reads", err, d.reads)
 	}
-	after, _ = d.draft(t, edit("replace", "/", strings.ReplaceAll(plantOf(500), `"mode"`, `"other"`)))
+	after, _ = d.draft(t, editOf("replace", "/", strings.ReplaceAll(plantOf(500), `"mode"`, `"other"`)))
 	if edits, err := Between(d, after, root, d.model).Edits(part, false, 1000); summary(edits) != "delete /plant:site" {
 		t.Errorf("many deletes that are one give %s, %v", edits, err)
 	}
@@ -198,10 +198,10 @@ func TestSnapshotsOfLargeAndDeepTrees(t *testing.T) {
 	text := strings.Repeat("x", 1000)
 	deep := strings.Repeat(`{"n":"`+text+`","c":`, 240) + "{}" + strings.Repeat("}", 240)
 	for name, edits := range map[string][]string{
-		"a list without keys": {edit("merge", "/site/log", `{"log":[`+repeat(1500, `{"name":"%d`+text+`"}`)+`]}`)},
-		"a leaf-list":         {edit("merge", "/site/tag", `{"tag":[`+repeat(500, `"%d`+text+`"`)+`]}`)},
-		"many leaves":         {edit("merge", "/site/unit=u", `{`+repeat(500, `"l%d":"`+text+`"`)+`}`)},
-		"many levels":         {edit("merge", strings.Repeat("/c", 100), deep)},
+		"a list without keys": {editOf("merge", "/site/log", `{"log":[`+repeat(1500, `{"name":"%d`+text+`"}`)+`]}`)},
+		"a leaf-list":         {editOf("merge", "/site/tag", `{"tag":[`+repeat(500, `"%d`+text+`"`)+`]}`)},
+		"many leaves":         {editOf("merge", "/site/unit=u", `{`+repeat(500, `"l%d":"`+text+`"`)+`}`)},
+		"many levels":         {editOf("merge", strings.Repeat("/c", 100), deep)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := &device{model: readModel(t, "testdata/plant")}

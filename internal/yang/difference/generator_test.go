@@ -197,13 +197,13 @@ func (g *generator) spellEntry(n *schema.Node, entry any) string {
 }
 
 func (g *generator) load() string {
-	return edit("replace", "/", string(encode(g.varyObject(g.root, g.sample))))
+	return editOf("replace", "/", string(encode(g.varyObject(g.root, g.sample))))
 }
 
 func (g *generator) edit() string {
 	if g.oneIn(25) {
-		return oneOf(g, g.load(), g.load(), strings.Replace(g.load(), "replace", "merge", 1), edit("replace", "/", string(encode(g.sample))),
-			oneOf(g, g.load(), edit("delete", "/", "")))
+		return oneOf(g, g.load(), g.load(), strings.Replace(g.load(), "replace", "merge", 1), editOf("replace", "/", string(encode(g.sample))),
+			oneOf(g, g.load(), editOf("delete", "/", "")))
 	}
 	way := g.descend(false)
 	if g.oneIn(4) { // Predicates test this leaf.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/yang/difference/differencetest"
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/internal/yang/modules"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -46,9 +47,9 @@ func (d *device) draft(t testing.TB, edits ...string) (after *tree.Draft, refuse
 	after = tree.NewDraft(d, nil)
 	for i := range event.Edits() {
 		one := tree.NewDraft(after, nil)
-		edit, err := new(tree.EditReader).Read(&event, i)
+		full, err := new(edit.Reader).ReadFull(&event, i, d.model)
 		if err == nil {
-			err = tree.Apply(one, root, edit, d.model)
+			err = tree.Apply(one, root, full, d.model)
 		}
 		if err != nil {
 			refused = append(refused, err)
@@ -86,7 +87,7 @@ func (d *device) change(t testing.TB, part *Part, edits ...string) []byte {
 func loaded(t testing.TB, model schema.Model, data string) *device {
 	t.Helper()
 	d := &device{model: model}
-	d.change(t, newPart(t, nil, nil), edit("replace", "/", data))
+	d.change(t, newPart(t, nil, nil), editOf("replace", "/", data))
 	return d
 }
 
@@ -106,7 +107,7 @@ func (d *device) synced(t testing.TB, part *Part, limit int) (*differencetest.Cl
 	return client, records
 }
 
-func edit(operation, target, value string) string {
+func editOf(operation, target, value string) string {
 	if value == "" {
 		return fmt.Sprintf(`{"operation":%q,"target":%q}`, operation, target)
 	}

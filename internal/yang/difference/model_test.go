@@ -210,7 +210,7 @@ func (f *follower) checkForm(record []byte, model schema.Model) error {
 	}
 	for _, edit := range edits {
 		f.operations[edit.Operation]++
-		n, target := model.Root().Node, ""
+		n, target := model.Root(), ""
 		var steps []json.RawMessage
 		_ = json.Unmarshal(edit.Path, &steps) // The client has read it.
 		for _, step := range steps {

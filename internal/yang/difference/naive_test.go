@@ -206,7 +206,7 @@ func naivePart(d *device, grant, filters []path.Path) []byte {
 	markKeys(tree.Open(d, root, d.model, 0), content)
 	for _, filters := range [][]path.Path{grant, filters} {
 		if filters != nil && content != nil {
-			content = naiveCut{filters, d.model}.object(nil, spot{node: d.model.Root().Node, value: content})
+			content = naiveCut{filters, d.model}.object(nil, spot{node: d.model.Root(), value: content})
 		}
 	}
 	if unmarkKeys(content); content == nil {

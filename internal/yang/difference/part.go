@@ -3,6 +3,7 @@ package difference
 import (
 	"fmt"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
@@ -35,7 +36,7 @@ func NewPart(compiler *match.Compiler, scopes []Scope, grant []string) (*Part, e
 	for _, op := range []operation{opCreate, opReplace, opDelete} {
 		var allowing []Scope
 		for _, scope := range scopes {
-			if match.OperationsOf(scope.Excluded...)&match.OperationsOf(string(op)) == 0 {
+			if edit.OperationsOf(scope.Excluded...)&edit.OperationsOf(string(op)) == 0 {
 				allowing = append(allowing, scope)
 			}
 		}

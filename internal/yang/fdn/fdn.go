@@ -24,7 +24,7 @@ func ParseWith(parser *path.Parser, alternateID string) FDN {
 	if !IsPath(alternateID) {
 		return nil
 	}
-	steps, err := parser.Parse(withSlashes(alternateID), path.ListKeys{})
+	steps, err := parser.Parse(withSlashes(alternateID))
 	if err != nil || len(steps) == 0 {
 		return nil
 	}

@@ -15,10 +15,10 @@ func ParseSelectors(target string, partly bool) []Selector {
 	if !partly && !IsPath(target) {
 		return nil
 	}
-	paths, err := path.ParseFilter(withSlashes(target), path.ListKeys{})
+	paths, err := path.ParseFilter(withSlashes(target))
 	if err != nil {
 		// An alternate id may have characters that a filter must encode.
-		steps, err := new(path.Parser).Parse(target, path.ListKeys{})
+		steps, err := new(path.Parser).Parse(target)
 		if len(steps) == 0 || err != nil && !partly {
 			return nil
 		}

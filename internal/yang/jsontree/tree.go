@@ -5,6 +5,7 @@ package jsontree
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"unsafe"
 
@@ -186,6 +187,19 @@ func (t *Tree) First(n Node) Node {
 
 // Next returns the member or element after n, or None.
 func (t *Tree) Next(n Node) Node { return t.nodes[n].next }
+
+// Each yields an array's elements, or any other value itself.
+func (t *Tree) Each(n Node) iter.Seq[Node] {
+	return func(yield func(Node) bool) {
+		if t.Kind(n) != Array {
+			yield(n)
+			return
+		}
+		for element := t.First(n); element != None && yield(element); {
+			element = t.Next(element)
+		}
+	}
+}
 
 // Parent returns the object or array that holds n, or None.
 func (t *Tree) Parent(n Node) Node { return t.nodes[n].parent }

@@ -1,6 +1,7 @@
 package match
 
 import (
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -30,7 +31,7 @@ type state struct {
 // input is what the NFA consumes in one transition: a step of a target, or a node of a value.
 type input struct {
 	step path.Step
-	place
+	edit.SchemaNode
 	// onPartialKeys applies when the step lacks some of a filter's keys. Every entry that the step may stand for is
 	// then entered with this ambiguity. If it is unambiguous, none is entered and needsValue is set.
 	onPartialKeys ambiguity
@@ -93,9 +94,9 @@ func (a *automaton) advance(from []state, in *input) []state {
 		modules := n.children.get(in.step.Name)
 		switch {
 		case modules == nil:
-		case in.node != nil:
+		case in.Node != nil:
 			for i := range modules.items {
-				if m := &modules.items[i]; in.isWritten(m.key) {
+				if m := &modules.items[i]; in.IsWritten(m.key) {
 					a.enterList(&m.value, s, in)
 				}
 			}
@@ -138,17 +139,17 @@ func (a *automaton) enterStars(stars *orderedMap[*node], from state, in *input) 
 			return
 		}
 	}
-	if in.module == "" {
+	if in.Module == "" {
 		a.needsValue = true
 		return
 	}
-	if n := stars.get(in.module); n != nil {
+	if n := stars.get(in.Module); n != nil {
 		a.enter(*n, from)
 	}
-	if in.node == nil || in.node.Module.Prefix == in.module {
+	if in.Node == nil || in.Node.Module.Prefix == in.Module {
 		return
 	}
-	if m := in.node.Module; stars.get(m.Prefix) != nil && a.schema.ModuleNamed(m.Prefix) == m {
+	if m := in.Node.Module; stars.get(m.Prefix) != nil && a.schema.ModuleNamed(m.Prefix) == m {
 		a.enter(*stars.get(m.Prefix), from)
 	}
 }
@@ -162,8 +163,8 @@ func (a *automaton) enterList(l *list, from state, in *input) {
 	}
 	for i := range l.keyGroups {
 		g := &l.keyGroups[i]
-		if in.node != nil {
-			g = a.fit.group(g, in.node)
+		if in.Node != nil {
+			g = a.fit.group(g, in.Node)
 		}
 		if !in.onlyKeys || g.namesOnlyKeys() {
 			a.enterEntries(g, from, in)

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"weak"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
@@ -37,14 +38,14 @@ type Scope struct {
 	trie     trie
 	id       uint64
 	filters  []string // sorted and distinct
-	excluded Operations
+	excluded edit.Operations
 }
 
 // Scope compiles filters. An empty list stands for every path. Lists of the same filters share one Scope.
 func (c *Compiler) Scope(filters []string) (*Scope, error) { return c.ScopeWithout(filters, 0) }
 
 // ScopeWithout is Scope for a subscription that excludes some operations.
-func (c *Compiler) ScopeWithout(filters []string, excluded Operations) (*Scope, error) {
+func (c *Compiler) ScopeWithout(filters []string, excluded edit.Operations) (*Scope, error) {
 	filters = slices.Compact(slices.Sorted(slices.Values(filters)))
 	hash := hashAll(c.seed, filters) + uint64(excluded)
 	same := func(s *Scope) bool { return s.excluded == excluded && slices.Equal(s.filters, filters) }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -12,7 +13,7 @@ import (
 // cutter cuts one value down to a client's branches. It stamps each subscribed branch as kept, and then the branch's
 // ancestors. Last, it goes down through those, stamps their keys and annotations, and drops every child without a stamp.
 type cutter struct {
-	edit *edit
+	edit *editState
 	*lookups
 	predicates []predicate
 
@@ -31,7 +32,7 @@ type cutter struct {
 // predicate is a list and a key of it that one of the client's filters names. A positional key has no name.
 type predicate struct{ list, key string }
 
-func (c *cutter) begin(e *edit, l *lookups) {
+func (c *cutter) begin(e *editState, l *lookups) {
 	c.edit, c.lookups, c.predicates, c.spans = e, l, c.predicates[:0], c.spans[:0]
 	text := e.tree.Raw(e.value)
 	c.annotated = strings.Contains(text, "@") || strings.Contains(text, `\u0040`)
@@ -93,8 +94,8 @@ func (c *cutter) prune(n jsontree.Node, inWrapper bool, step *path.Step, node *s
 	e, t := c.edit, c.edit.tree
 	if inWrapper {
 		if _, isTarget := slices.BinarySearch(e.targetNodes, n); isTarget {
-			if inWrapper, node = false, e.place().node; len(e.path) > 0 {
-				step = &e.path[len(e.path)-1]
+			if inWrapper, node = false, e.Node().Node; len(e.Target) > 0 {
+				step = &e.Target[len(e.Target)-1]
 			}
 		}
 	}
@@ -128,7 +129,7 @@ func (c *cutter) prune(n jsontree.Node, inWrapper bool, step *path.Step, node *s
 // keepKeys keeps an object's keys if it is a list entry. Where the schema doesn't say, it counts as one if it is an
 // array's element, or if the target, a filter or --list-keys names keys for it.
 func (c *cutter) keepKeys(object jsontree.Node, step *path.Step, node *schema.Node) {
-	e, known := c.edit, keysOf(&c.model, node, step)
+	e, known := c.edit, c.model.Keys(node, step.Module, step.Name)
 	for _, name := range known {
 		c.keepKey(object, name, node)
 	}
@@ -150,12 +151,11 @@ func (c *cutter) keepKeys(object jsontree.Node, step *path.Step, node *schema.No
 		return
 	}
 	// Every leaf that could be guessed stays, because an entry without its key is of no use.
-	schema.GuessKey(func(name string) bool {
+	for _, name := range schema.LikelyKeys() {
 		if c.keepKey(object, name, nil) || known == nil {
 			e.flags |= flagGuessedCut
 		}
-		return false
-	})
+	}
 }
 
 // keepKey reports whether the entry has that leaf, and it would not have been kept otherwise.
@@ -163,7 +163,7 @@ func (c *cutter) keepKey(entry jsontree.Node, name string, list *schema.Node) bo
 	if name == "" {
 		return false
 	}
-	leaf := keyLeaf(c.edit.tree, entry, name, list)
+	leaf := edit.KeyLeaf(c.edit.tree, entry, name, list)
 	if leaf == jsontree.None || c.stamps[leaf] > c.generation {
 		return false
 	}

@@ -3,13 +3,13 @@ package match
 import (
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
-	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // Device is all that matching needs to know of one cm-handle.
 type Device struct {
 	// Named has the subscriptions that name the cm-handle, and Any those to every cm-handle. Either may be nil.
+	// Both must come from one Compiler.
 	Named, Any *Route
 	// Schema is nil if the device has none.
 	Schema *schema.Schema
@@ -22,7 +22,8 @@ type Device struct {
 }
 
 // Copies is the one way from a device and an event's value to the clients' copies. It scans the value
-// into event, unless the device has no subscriber. An error says why the value is unreadable.
+// into event, unless the device has no subscriber. An error says why the value is unreadable. The copies are
+// sorted by client, and the slice is valid until the next call.
 func (m *Matcher) Copies(device Device, event *notification.Event, value []byte) ([]Copy, error) {
 	if device.Unsubscribed() {
 		return nil, nil
@@ -43,7 +44,7 @@ func (m *Matcher) targetsOf(event *notification.Event, device Device) fdn.Target
 	steps, plain, repeating := fdn.ParseWith(&m.parser, device.AlternateID), true, device.ExactIfRepeated
 	for _, edit := range event.Edits() {
 		// The readable steps of a target are all that matching uses of it.
-		target, _ := m.parser.Parse(edit.Target, path.ListKeys{})
+		target, _ := m.parser.Parse(edit.Target)
 		plain, repeating = plain && steps.Plain(target), repeating && steps.Repeats(target)
 	}
 	switch {

@@ -145,7 +145,7 @@ func explainExcluded(v *Verdict, device Device, value []byte) {
 }
 
 // guesses lists the questions whose guessed answers led to an outcome.
-func (m *Matcher) guesses(e *edit, outcome Outcome, hitIDs []int32) (questions []string) {
+func (m *Matcher) guesses(e *editState, outcome Outcome, hitIDs []int32) (questions []string) {
 	flags := e.flags
 	for _, id := range hitIDs {
 		if h := m.walker.hits[id]; h.relation == atOrBelow {
@@ -167,7 +167,7 @@ func (m *Matcher) guesses(e *edit, outcome Outcome, hitIDs []int32) (questions [
 	return questions
 }
 
-func (m *Matcher) reason(e *edit, outcome Outcome, hitIDs []int32) string {
+func (m *Matcher) reason(e *editState, outcome Outcome, hitIDs []int32) string {
 	has := func(r relation) bool {
 		return slices.ContainsFunc(hitIDs, func(id int32) bool { return m.walker.hits[id].relation == r })
 	}
@@ -178,8 +178,8 @@ func (m *Matcher) reason(e *edit, outcome Outcome, hitIDs []int32) string {
 	switch {
 	case has(atOrBelow):
 		return "the target is at or below a filter"
-	case e.pathErr != nil && e.flags&flagWithheld != 0:
-		return "no filter ends within the steps of the target that can be read: " + e.pathErr.Error()
+	case e.TargetErr != nil && e.flags&flagWithheld != 0:
+		return "no filter ends within the steps of the target that can be read: " + e.TargetErr.Error()
 	case has(inValue) && outcome == Whole:
 		return "the target is above a filter, and all of the value is subscribed"
 	case has(inValue):

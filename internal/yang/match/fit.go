@@ -52,7 +52,7 @@ func (g *keyGroup) fittedTo(list *schema.Node) *keyGroup {
 		for i := 0; g.positional && i < len(keys); i++ {
 			keys[i].Name = "" // The schema's names win over those of --list-keys.
 		}
-		nameKeys(keys, list, list.Keys)
+		canonicalize(keys, list, list.Keys)
 		return entryKey(keys)
 	}
 	// Most filters spell their keys canonically, and then the entries are shared.

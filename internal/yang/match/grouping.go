@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
@@ -120,6 +121,15 @@ func (m *Matcher) addScopeHits(firstID int, scope *Scope) int32 {
 	}
 	m.byScope = append(m.byScope, scopeHits{hitIDs: m.hitIDs[firstID:], scope: scope})
 	return int32(len(m.byScope) - 1)
+}
+
+// dropExcluded takes out of m.hitIDs[firstID:] the hits of edits that a scope excludes.
+func (m *Matcher) dropExcluded(firstID int, excluded edit.Operations) {
+	edits := m.walker.event.Edits()
+	kept := slices.DeleteFunc(m.hitIDs[firstID:], func(id int32) bool {
+		return edit.OperationsOf(edits[m.walker.hits[id].edit].Operation)&excluded != 0
+	})
+	m.hitIDs = m.hitIDs[:firstID+len(kept)]
 }
 
 func (m *Matcher) matchLargeRoute(c *largeRoute) {

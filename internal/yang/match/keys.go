@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
-	"strings"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -88,20 +88,20 @@ func (k *inputKeys) fromEntry(g *keyGroup, in *input) bool {
 		leaf := jsontree.None
 		switch {
 		case g.any&(1<<i) != 0:
-		case (mayGuess || name == path.OwnValue) && isLeaf(t, in.value):
+		case (mayGuess || name == path.OwnValue) && edit.IsLeaf(t, in.value):
 			leaf = in.value
 		case mayGuess:
 			leaf, k.guessed = guessKey(t, in.value), true
 		case name != "":
-			leaf = keyLeaf(t, in.value, name, g.list)
+			leaf = edit.KeyLeaf(t, in.value, name, g.list)
 		}
 		if leaf == jsontree.None {
 			continue
 		}
-		value := canonical(g.list, name, keyText(t, leaf))
+		value := edit.Canonical(g.list, name, edit.KeyText(t, leaf))
 		if !inTarget {
 			k.values[i], k.known = value, k.known|1<<i
-		} else if value != k.values[i] && (in.hasSiblings || !sameKey(value, k.values[i], g.list)) {
+		} else if value != k.values[i] && (in.hasSiblings || !edit.SameKey(value, k.values[i], g.list)) {
 			return false
 		}
 	}
@@ -121,82 +121,37 @@ func (k *inputKeys) agreeWith(joined string) bool {
 	return true
 }
 
-// sameKey compares a key in a value with the same key in the target. Unless the schema has given both their
-// spelling, either may be an identity that lacks its module.
-func sameKey(a, b string, list *schema.Node) bool {
-	_, localA := path.SplitName(a)
-	_, localB := path.SplitName(b)
-	return a == b || list == nil && (localA == b || a == localB)
-}
-
 // keyedByFirstLeaf reports whether an entry's first leaf has the value of a filter's only key, and the guess was not
 // the likeliest one. That suggests that the guess is wrong, so the caller counts a key mismatch.
 func (g *keyGroup) keyedByFirstLeaf(t *jsontree.Tree, entry jsontree.Node) bool {
 	first := t.First(entry)
-	return first != jsontree.None && keyLeaf(t, entry, likeliestKey(), nil) == jsontree.None && g.entries.get(t.Text(first)) != nil
+	return first != jsontree.None && edit.KeyLeaf(t, entry, schema.LikeliestKey, nil) == jsontree.None && g.entries.get(t.Text(first)) != nil
 }
-
-func likeliestKey() string { return schema.GuessKey(func(string) bool { return true }) }
 
 // guessKey returns the likely key of an entry whose list has a single one, or None.
 func guessKey(t *jsontree.Tree, entry jsontree.Node) (leaf jsontree.Node) {
 	schema.GuessKey(func(name string) bool {
-		leaf = keyLeaf(t, entry, name, nil)
+		leaf = edit.KeyLeaf(t, entry, name, nil)
 		return leaf != jsontree.None
 	})
 	return leaf
 }
 
-// keyLeaf returns the entry's leaf with that name, or None. A leaf that occurs twice with different values is not a
-// key. Where list is nil, a leaf without a module is preferred, because one with a module is then an augmentation.
-func keyLeaf(t *jsontree.Tree, entry jsontree.Node, name string, list *schema.Node) jsontree.Node {
-	if t.Kind(entry) != jsontree.Object {
-		return jsontree.None
-	}
-	found, plain, ambiguous := jsontree.None, false, false
-	for n := t.First(entry); n != jsontree.None; n = t.Next(n) {
-		member := t.Name(n)
-		if !strings.HasSuffix(member, name) || path.Annotates(member) {
-			continue
-		}
-		module, local := path.SplitName(member)
-		if list != nil && module != "" {
-			if list.Child(module, local) != list.Child("", local) {
-				continue
-			}
-			module = ""
-		}
-		switch {
-		case local != name || plain && module != "" || !isLeaf(t, n) && (list == nil || !isEmptyLeaf(t, n)):
-		case found == jsontree.None || !plain && module == "":
-			found, plain, ambiguous = n, module == "", false
-		case t.Text(n) != t.Text(found):
-			ambiguous = true
-		}
-	}
-	if ambiguous {
-		return jsontree.None
-	}
-	return found
+// areCanonical reports whether canonicalize is sure to leave named keys as they are.
+func areCanonical(keys []path.Key, list *schema.Node) bool {
+	return len(keys) == 0 || len(keys) == 1 && list.Kind == schema.List && schema.IsPlainNumber(keys[0].Value)
 }
 
-func isLeaf(t *jsontree.Tree, n jsontree.Node) bool {
-	kind := t.Kind(n)
-	return kind == jsontree.String || kind == jsontree.Literal
-}
-
-// isEmptyLeaf reports whether n is [null], the value of the type empty.
-func isEmptyLeaf(t *jsontree.Tree, n jsontree.Node) bool {
-	first := t.First(n)
-	return t.Kind(n) == jsontree.Array && first != jsontree.None && t.Kind(first) == jsontree.Null && t.Next(first) == jsontree.None
-}
-
-// keyText is a key leaf's value as a path has it.
-func keyText(t *jsontree.Tree, leaf jsontree.Node) string {
-	if t.Nests(leaf) {
-		return ""
+// canonicalize gives keys the names and the spelling by which they are compared.
+func canonicalize(keys []path.Key, list *schema.Node, names []string) {
+	if edit.NameKeys(keys, names); len(keys) == 1 && list != nil && list.Kind == schema.LeafList {
+		keys[0].Name = path.OwnValue
 	}
-	return t.Text(leaf)
+	for i := range keys {
+		if key := &keys[i]; !key.Any {
+			key.Value = edit.Canonical(list, key.Name, key.Value)
+		}
+	}
 }
 
 // entryKey is the key under which a group holds a filter's step.

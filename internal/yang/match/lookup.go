@@ -50,7 +50,7 @@ func (l *lookups) find(parent *schema.Node, module, name string) *schema.Node {
 	if slot.parent == parent && slot.child.Name == name && slot.module == module {
 		return slot.child
 	}
-	child := l.model.Child(schema.Info{Node: parent}, module, name).Node
+	child := parent.Child(module, name)
 	if child == nil {
 		return nil
 	}

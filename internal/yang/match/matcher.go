@@ -27,7 +27,7 @@ type Counts struct {
 
 // Matcher makes the copies of one event at a time, and reuses its memory. The zero value works.
 type Matcher struct {
-	Counts Counts // added to by Match; the caller reads and resets it
+	Counts Counts // added to by Copies; the caller reads and resets it
 	// Wanted, if set, is asked before each copy is made, with about its size. Copies can be far larger in all than their event.
 	Wanted func(client string, size int) bool
 	// AllOperations gives clients the operations that they have excluded too, as a snapshot needs.
@@ -52,13 +52,7 @@ type Matcher struct {
 // maxArena bounds the memory for cut values that a Matcher keeps.
 const maxArena = 16 << 20
 
-// Match returns one Copy for each client, on either route, that the scanned event has something for, sorted by client.
-// The routes must come from one Compiler, and either may be nil. The slice is valid until the next Match.
-// It matches without a schema; Copies takes the device's.
-func (m *Matcher) Match(e *notification.Event, handle, anyHandle *Route) []Copy {
-	return m.match(e, Device{Named: handle, Any: anyHandle})
-}
-
+// match returns one Copy for each client, on either route, that the scanned event has something for.
 func (m *Matcher) match(e *notification.Event, device Device) []Copy {
 	m.copies = m.copies[:0]
 	if device.Unsubscribed() {

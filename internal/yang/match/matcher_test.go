@@ -25,7 +25,7 @@ func TestOneCopyForEachClientOverBothRoutes(t *testing.T) {
 	anyHandle := c.Route([]Entry{entryOf(t, c, "A", "/p/c3"), entryOf(t, c, "B", "/*/c2"), entryOf(t, c, "C", "/p/c3"), entryOf(t, c, "D")})
 	e := scanned(t, eventOf(c1, c2, c3))
 	var m Matcher
-	copies := m.Match(e, handle, anyHandle)
+	copies := m.match(e, Device{Named: handle, Any: anyHandle})
 	want := map[string]string{"A": eventOf(c1, c3), "B": eventOf(c2), "C": eventOf(c1, c2, c3), "D": eventOf(c1, c2, c3), "E": eventOf(c2)}
 	if got := byClient(copies); !maps.Equal(got, want) || m.Counts != (Counts{Cut: 3}) {
 		t.Fatalf("got %v, %+v", got, m.Counts)
@@ -36,7 +36,7 @@ func TestOneCopyForEachClientOverBothRoutes(t *testing.T) {
 	if &copies[2].Value[0] != &e.Bytes()[0] {
 		t.Error("C has every edit, but not the event's own bytes")
 	}
-	if len(m.Match(e, c.Route(nil), nil)) > 0 || len(m.Match(scanned(t, eventOf()), handle, anyHandle)) > 0 {
+	if len(m.match(e, Device{Named: c.Route(nil)})) > 0 || len(m.match(scanned(t, eventOf()), Device{Named: handle, Any: anyHandle})) > 0 {
 		t.Error("there are copies without a subscriber or without an edit")
 	}
 }
@@ -60,7 +60,7 @@ func TestCutValuesLastUntilRelease(t *testing.T) {
 			members = append(members, memberText(i, generation))
 			want = append(want, eventOf(editOf("merge", "/p", "{"+members[i]+"}")))
 		}
-		for _, c := range m.Match(scanned(t, eventOf(editOf("merge", "/p", "{"+strings.Join(members, ",")+"}"))), route, nil) {
+		for _, c := range m.match(scanned(t, eventOf(editOf("merge", "/p", "{"+strings.Join(members, ",")+"}"))), Device{Named: route}) {
 			got = append(got, c.Value)
 		}
 	}
@@ -105,10 +105,10 @@ func TestWildcardsAreNotExponential(t *testing.T) {
 		return eventOf(editOf("merge", strings.Repeat("/a", 120), strings.Repeat(`{"a":`, 200)+leaf+strings.Repeat("}", 200)))
 	}
 	var m Matcher
-	if copies := m.Match(scanned(t, deep(`{"y":1}`)), route, nil); len(copies) > 0 {
+	if copies := m.match(scanned(t, deep(`{"y":1}`)), Device{Named: route}); len(copies) > 0 {
 		t.Error("a value without z was delivered")
 	}
-	if got := byClient(m.Match(scanned(t, deep(`{"y":1,"z":2}`)), route, nil)); got["A"] != deep(`{"z":2}`) {
+	if got := byClient(m.match(scanned(t, deep(`{"y":1,"z":2}`)), Device{Named: route})); got["A"] != deep(`{"z":2}`) {
 		t.Errorf("got %v", got)
 	}
 }
@@ -132,7 +132,7 @@ func TestABusyLargeRouteIsMergedWhileItIsMatched(t *testing.T) {
 			var m Matcher
 			route := c.Route(entries)
 			for range 50 {
-				if got := byClient(m.Match(e, route, nil)); !maps.Equal(got, want) {
+				if got := byClient(m.match(e, Device{Named: route})); !maps.Equal(got, want) {
 					t.Errorf("got %v", got)
 				}
 			}
@@ -150,7 +150,7 @@ func TestALargeRoutePastTheBudgetStillMatches(t *testing.T) {
 	route, e := c.Route(largeRouteEntries(t, c, 40)), scanned(t, eventOf(c1))
 	var m Matcher
 	for range 200 {
-		if got := byClient(m.Match(e, route, nil)); len(got) != 1 || got["client1"] == "" || route.large.merged.Load() != nil {
+		if got := byClient(m.match(e, Device{Named: route})); len(got) != 1 || got["client1"] == "" || route.large.merged.Load() != nil {
 			t.Fatalf("got %v, index %p", got, route.large.merged.Load())
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
@@ -71,7 +72,7 @@ func (s *search) from(n *node, at *schema.Node) {
 			return
 		}
 		in := input{
-			step: path.Step{Name: child.Name}, place: place{child, at, child.Module.Name},
+			step: path.Step{Name: child.Name}, SchemaNode: edit.SchemaNode{Node: child, Parent: at, Module: child.Module.Name},
 			onPartialKeys: ambiguousLastStep, onlyKeys: true,
 		}
 		states := s.advance([]state{{node: n}}, &in)

@@ -1,6 +1,7 @@
 package match
 
 import (
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 )
 
@@ -40,8 +41,8 @@ func (m *Matcher) selectFor(hitIDs []int32) (some bool) {
 func (m *Matcher) selectsAny(hitIDs []int32) bool {
 	for m.spans = m.spans[:0]; len(hitIDs) > 0; {
 		var own []int32
-		edit := m.walker.hits[hitIDs[0]].edit
-		if own, hitIDs = m.splitHitIDs(hitIDs, edit); m.decide(edit, own) != Nothing {
+		i := m.walker.hits[hitIDs[0]].edit
+		if own, hitIDs = m.splitHitIDs(hitIDs, i); m.decide(i, own) != Nothing {
 			return true
 		}
 	}
@@ -76,7 +77,7 @@ func (m *Matcher) decide(i int32, hitIDs []int32) Outcome {
 		return Whole
 	case e.valueErr == nil && cuttable:
 		return m.cutValue(i, hitIDs)
-	case m.walker.event.Edits()[i].Deletes():
+	case e.Operation == edit.Delete:
 		m.dropValue(i)
 		return WithoutValue
 	}
@@ -106,11 +107,11 @@ func (m *Matcher) cutValue(i int32, hitIDs []int32) Outcome {
 }
 
 func (m *Matcher) dropValue(i int32) {
-	body, edit := m.walker.event.Body(), &m.walker.event.Edits()[i]
+	body, written := m.walker.event.Body(), &m.walker.event.Edits()[i]
 	var members jsontree.Cutter
 	previous := jsontree.None
-	for n := body.First(edit.Node); n != edit.ValueNode; previous, n = n, body.Next(n) {
+	for n := body.First(written.Node); n != written.ValueNode; previous, n = n, body.Next(n) {
 		members.Keep()
 	}
-	m.spans = members.Drop(m.spans, body, previous, edit.ValueNode)
+	m.spans = members.Drop(m.spans, body, previous, written.ValueNode)
 }

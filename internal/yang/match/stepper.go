@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -28,7 +29,7 @@ type Position struct {
 	before []state
 
 	module, name string // as they are written
-	place        place
+	inSchema     edit.SchemaNode
 }
 
 // Everything is the position at any node of a scope without filters.
@@ -50,7 +51,7 @@ func (c *Compiler) Stepper(scope *Scope, model schema.Model) *Stepper {
 	s := new(Stepper)
 	if w := &s.walker; scope != nil {
 		w.model, w.schema, w.fit, w.singleScope = model, model.Schema, c.fit(&scope.trie, model.Schema), true
-		s.root.place.node = model.Root().Node
+		s.root.inSchema.Node = model.Root()
 		s.settle(&s.root, w.start(&scope.trie), nil)
 	}
 	return s
@@ -85,11 +86,11 @@ func (s *Stepper) Member(object *Position, name string) Position {
 	w := &s.walker
 	at.module, at.name = path.SplitName(leaf)
 	var child *schema.Node
-	if object.place.node != nil {
-		child = object.place.node.Child(at.module, at.name)
+	if object.inSchema.Node != nil {
+		child = object.inSchema.Node.Child(at.module, at.name)
 	}
-	at.place.setBelow(&object.place, at.module, child)
-	states := w.advance(object.states, &input{step: at.step(), place: at.place})
+	at.inSchema.SetBelow(&object.inSchema, at.module, child)
+	states := w.advance(object.states, &input{step: at.step(), SchemaNode: at.inSchema})
 	if w.needsValue {
 		at.before = object.states
 	}
@@ -105,7 +106,7 @@ func (p *Position) step() path.Step { return path.Step{Module: p.module, Name: p
 func (s *Stepper) Object(member *Position, leaves []tree.Leaf) Position {
 	at := *member
 	if at.before = nil; member.before != nil && s.parse(leaves...) {
-		in := input{step: at.step(), place: at.place, tree: &s.parsed, value: jsontree.Root}
+		in := input{step: at.step(), SchemaNode: at.inSchema, tree: &s.parsed, value: jsontree.Root}
 		s.settle(&at, s.walker.advance(member.before, &in), member.states)
 	}
 	return at
@@ -127,7 +128,7 @@ func (s *Stepper) Leaves(object *Position, leaves []tree.Leaf, isEntry bool, lis
 	for _, leaf := range leaves {
 		if cut, ok := s.cutLeaf(object, leaf); ok {
 			kept, taken = append(kept, cut), true
-		} else if isKey(leaf, leaves, keys, object.place.node) {
+		} else if isKey(leaf, leaves, keys, object.inSchema.Node) {
 			kept = append(kept, leaf)
 		}
 	}
@@ -136,23 +137,19 @@ func (s *Stepper) Leaves(object *Position, leaves []tree.Leaf, isEntry bool, lis
 
 // keptKeys names the leaves that an object keeps on the way to a subscribed branch, by the rules of cutter.keepKeys.
 func (s *Stepper) keptKeys(object *Position, isEntry bool, listKeys []string) []string {
-	if node := object.place.node; node != nil && node.Kind == schema.List {
+	if node := object.inSchema.Node; node != nil && node.Kind == schema.List {
 		return node.Keys
 	} else if node != nil {
 		return listKeys
 	}
-	step := object.step()
-	keys := slices.Concat(listKeys, keysOf(&s.walker.model, nil, &step))
+	keys := slices.Concat(listKeys, s.walker.model.Keys(nil, object.module, object.name))
 	for _, state := range object.states {
 		if keyed := state.node.keyedStep; keyed != nil {
 			keys = append(keys, path.KeyNames(keyed.Keys)...)
 		}
 	}
 	if isEntry || len(keys) > 0 {
-		schema.GuessKey(func(name string) bool {
-			keys = append(keys, name)
-			return false
-		})
+		keys = append(keys, schema.LikelyKeys()...)
 	}
 	return keys
 }
@@ -179,16 +176,16 @@ func (s *Stepper) cutLeaf(object *Position, leaf tree.Leaf) (cut tree.Leaf, take
 	w, c, t := &s.walker, &s.cutter, &s.parsed
 	w.use(w.model, 0)
 	w.branches = w.branches[:0]
-	if w.walkMembers(object.states, &input{place: object.place, tree: t, value: jsontree.Root}); len(w.branches) == 0 {
+	if w.walkMembers(object.states, &input{SchemaNode: object.inSchema, tree: t, value: jsontree.Root}); len(w.branches) == 0 {
 		return leaf, false
 	}
-	c.begin(&edit{tree: t, value: jsontree.Root}, &w.lookups)
+	c.begin(&editState{tree: t, value: jsontree.Root}, &w.lookups)
 	for _, b := range w.branches {
 		c.addPredicates(b.filter)
 		c.keep(b.node)
 	}
 	c.withKeys = true
-	c.prune(jsontree.Root, false, nil, object.place.node)
+	c.prune(jsontree.Root, false, nil, object.inSchema.Node)
 	_ = t.Parse(string(t.AppendWithout(nil, t.Span(jsontree.Root), c.spans))) // A cut of valid JSON is valid.
 	value := t.First(jsontree.Root)
 	if cut = (tree.Leaf{Name: leaf.Name, Value: t.Raw(value)}); t.Next(value) != jsontree.None {
@@ -208,8 +205,8 @@ func (s *Stepper) Entries(list *Position, names []string) (entries [][]path.Key,
 		for m := 0; modules != nil && m < len(modules.items); m++ {
 			for i := range modules.items[m].value.keyGroups {
 				g := &modules.items[m].value.keyGroups[i]
-				if list.place.node != nil {
-					g = s.walker.fit.group(g, list.place.node)
+				if list.inSchema.Node != nil {
+					g = s.walker.fit.group(g, list.inSchema.Node)
 				}
 				if entries, ok = g.appendEntries(entries, names); !ok {
 					return nil, false
@@ -223,7 +220,7 @@ func (s *Stepper) Entries(list *Position, names []string) (entries [][]path.Key,
 func (g *keyGroup) appendEntries(entries [][]path.Key, names []string) (_ [][]path.Key, ok bool) {
 	own := g.names
 	if slices.Equal(own, []string{""}) && g.list == nil {
-		own = []string{likeliestKey()}
+		own = []string{schema.LikeliestKey}
 	}
 	if g.any != 0 || len(own) != len(names) || slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(own, name) }) {
 		return nil, false
@@ -231,7 +228,7 @@ func (g *keyGroup) appendEntries(entries [][]path.Key, names []string) (_ [][]pa
 	for _, e := range g.entries.items {
 		keys := make([]path.Key, len(names))
 		for i, key := range e.value.node.keyedStep.Keys {
-			keys[slices.Index(names, own[i])].Value = canonical(g.list, own[i], key.Value)
+			keys[slices.Index(names, own[i])].Value = edit.Canonical(g.list, own[i], key.Value)
 		}
 		entries = append(entries, keys)
 	}

@@ -103,7 +103,7 @@ func (tr *trie) add(filters []string, keys path.ListKeys) error {
 		tr.insert(nil, scopeNum, keys)
 	}
 	for _, filter := range filters {
-		paths, err := path.ParseFilter(filter, path.ListKeys{})
+		paths, err := path.ParseFilter(filter)
 		if err != nil {
 			return err
 		}
@@ -154,9 +154,8 @@ func (tr *trie) slot(n *node, step path.Step, keys path.ListKeys) **node {
 	if len(step.Keys) == 0 {
 		return &l.anyEntry
 	}
-	info := schema.Model{ListKeys: keys}.Child(schema.Info{}, step.Module, step.Name)
-	group := keyGroup{id: tr.groups, positional: step.Positional(), listKeys: info.Keys}
-	nameKeys(step.Keys, nil, info.Keys)
+	group := keyGroup{id: tr.groups, positional: step.Positional(), listKeys: keys.Of(step.Module, step.Name)}
+	canonicalize(step.Keys, nil, group.listKeys)
 	group.names = path.KeyNames(step.Keys)
 	for i, key := range step.Keys {
 		if key.Any {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
@@ -71,9 +72,9 @@ func (w *walker) walk(tr *trie) {
 				continue
 			}
 		}
-		e, first := w.withPath(i), len(w.hits)
-		if e.sharedSteps >= decidedAfter {
-			w.quiet = w.quiet[:min(len(w.quiet), e.sharedSteps+2)]
+		e, first := w.withTarget(i), len(w.hits)
+		if e.SharedSteps >= decidedAfter {
+			w.quiet = w.quiet[:min(len(w.quiet), e.SharedSteps+2)]
 			for _, h := range last {
 				h.edit = i
 				w.hits = append(w.hits, h)
@@ -107,16 +108,16 @@ func (w *walker) walkTarget(i int32) (decidedAfter int) {
 	e := &w.all[i]
 	var before []state
 	// The last step is always consumed anew, because it is treated differently.
-	k := min(e.sharedSteps, len(w.quiet)-2, max(len(e.path)-1, 0))
+	k := min(e.SharedSteps, len(w.quiet)-2, max(len(e.Target)-1, 0))
 	w.quiet, w.states, w.needsValue = w.quiet[:k+2], w.states[:w.quiet[k+1]], false
 	states, quiet := w.states[w.quiet[k]:], true
 	var in input
-	for in.onPartialKeys = ambiguousEarlierStep; k < len(e.path); k++ {
-		in.step, in.place = e.path[k], e.places[k+1]
-		if k == len(e.path)-1 && e.pathErr == nil {
+	for in.onPartialKeys = ambiguousEarlierStep; k < len(e.Target); k++ {
+		in.step, in.SchemaNode = e.Target[k], e.Nodes[k+1]
+		if k == len(e.Target)-1 && e.TargetErr == nil {
 			// An edit that clears a list affects every entry that a filter names. Any other edit affects only the
 			// entries in its value, so the rest need no visit.
-			if in.onPartialKeys = unambiguous; w.all[i].clears {
+			if in.onPartialKeys = unambiguous; w.all[i].Operation.Clears() {
 				in.onPartialKeys = ambiguousLastStep
 			}
 		}
@@ -143,11 +144,11 @@ func (w *walker) walkTarget(i int32) (decidedAfter int) {
 			w.quiet = append(w.quiet, len(w.states))
 		}
 	}
-	if e.pathErr != nil {
+	if e.TargetErr != nil {
 		if slices.ContainsFunc(states, func(s state) bool { return s.node.hasChildren() }) {
 			e.flags |= flagWithheld
 		}
-	} else if need := w.findAbove(i, states, e.place()); need != notNeeded {
+	} else if need := w.findAbove(i, states, e.Node()); need != notNeeded {
 		w.walkValue(i, before, states, need)
 	}
 	return undecided
@@ -164,21 +165,21 @@ const (
 )
 
 // findAbove looks at the filters that go on where the target ends.
-func (w *walker) findAbove(i int32, states []state, target *place) (need valueNeed) {
+func (w *walker) findAbove(i int32, states []state, target *edit.SchemaNode) (need valueNeed) {
 	if w.needsValue {
 		need = needed
 	}
-	clears := w.all[i].clears
+	clears := w.all[i].Operation.Clears()
 	for _, s := range states {
 		n := s.node
-		scopeNums, goesOn := n.through, n.hasChildren() && !target.isLeaf()
+		scopeNums, goesOn := n.through, n.hasChildren() && !target.IsLeaf()
 		switch {
 		case !goesOn && (s.ambiguity != ambiguousLastStep || len(n.ends) == 0):
 			continue
 		case !goesOn:
 			scopeNums = n.ends
-		case target.node != nil && (clears || s.ambiguity == ambiguousEarlierStep):
-			scopeNums = w.hearersOf(&w.automaton, n, target.node)
+		case target.Node != nil && (clears || s.ambiguity == ambiguousEarlierStep):
+			scopeNums = w.hearersOf(&w.automaton, n, target.Node)
 		case n.loop != 0:
 			// Without the schema a "//" hears of nothing here, or its client would get every delete.
 			if scopeNums = nil; clears {
@@ -191,7 +192,7 @@ func (w *walker) findAbove(i int32, states []state, target *place) (need valueNe
 			}
 			continue
 		}
-		if need = max(need, neededUnlessLeaf); target.node != nil || !n.pastLoop && n.hasSteps() || len(n.ends) > 0 && s.ambiguity != unambiguous {
+		if need = max(need, neededUnlessLeaf); target.Node != nil || !n.pastLoop && n.hasSteps() || len(n.ends) > 0 && s.ambiguity != unambiguous {
 			need = needed
 		}
 		if clears && len(scopeNums) > 0 {
@@ -208,7 +209,7 @@ func (w *walker) addAmbiguousHit(i int32, filter *node, scopeNums []int32) {
 	if e.flags |= flagAbove; e.hasValue() {
 		e.flags |= flagWithheld
 	}
-	if w.all[i].clears {
+	if w.all[i].Operation.Clears() {
 		w.addHit(i, clearedAmbiguous, filter, scopeNums)
 	}
 }
@@ -220,26 +221,26 @@ func (w *walker) walkValue(i int32, before, after []state, need valueNeed) {
 	if e.flags |= flagAbove; e.valueErr != nil && (need == needed || !w.seemsLeafValue(i)) {
 		e.flags |= flagWithheld
 	}
-	if w.needsValue && len(e.targetNodes) == 0 && e.target().Position > 0 {
+	if w.needsValue && len(e.targetNodes) == 0 && e.LastStep().Position > 0 {
 		w.noticed |= flagKeyMismatch
 	}
 	// If the target doesn't say which entry or module it clears, the filters that hear of it depend on the value.
-	clearsWhatValueSays := w.needsValue && w.all[i].clears
+	clearsWhatValueSays := w.needsValue && w.all[i].Operation.Clears()
 	first := len(w.branches)
 	for _, targetNode := range e.targetNodes {
-		in := input{place: *e.place(), tree: e.tree, value: targetNode, hasSiblings: len(e.targetNodes) > 1}
-		if len(e.path) == 0 {
+		in := input{SchemaNode: *e.Node(), tree: e.tree, value: targetNode, hasSiblings: len(e.targetNodes) > 1}
+		if len(e.Target) == 0 {
 			w.walkMembers(after, &in)
 			continue
 		}
 		// The last step is consumed again, because the value may have keys and a module that the target lacks.
-		if in.step = e.target(); in.step.Module == "" && in.node == nil {
+		if in.step = e.LastStep(); in.step.Module == "" && in.Node == nil {
 			in.step.Module, _ = e.nameOf(targetNode)
-			in.module = cmp.Or(in.step.Module, in.module)
+			in.Module = cmp.Or(in.step.Module, in.Module)
 		}
 		if clearsWhatValueSays && !in.hasSiblings {
 			states := w.advance(before, &in)
-			w.findAbove(i, states, e.place())
+			w.findAbove(i, states, e.Node())
 			w.pop(states)
 		}
 		w.walkNode(before, &in)
@@ -294,11 +295,11 @@ func (w *walker) walkMembers(from []state, object *input) {
 	for in.value = t.First(object.value); in.value != jsontree.None; in.value = t.Next(in.value) {
 		member := t.Name(in.value)
 		if path.Annotates(member) {
-			w.walkAnnotation(from, &object.place, member[1:], in.value)
+			w.walkAnnotation(from, &object.SchemaNode, member[1:], in.value)
 			continue
 		}
 		step.Module, step.Name = path.SplitName(member)
-		if in.setBelow(&object.place, step.Module, w.child(object.node, step.Module, step.Name)); in.unknown() {
+		if in.SetBelow(&object.SchemaNode, step.Module, w.child(object.Node, step.Module, step.Name)); in.Unknown() {
 			w.noticed |= flagUnknownNode
 		}
 		w.walkNode(from, &in)
@@ -306,13 +307,13 @@ func (w *walker) walkMembers(from []state, object *input) {
 }
 
 // walkAnnotation gives an annotation to the filters that end at its leaf. Its content is no data, and is not searched.
-func (w *walker) walkAnnotation(from []state, parent *place, leaf string, annotation jsontree.Node) {
+func (w *walker) walkAnnotation(from []state, parent *edit.SchemaNode, leaf string, annotation jsontree.Node) {
 	if leaf == "" {
 		return // It is about the parent, which no filter has taken whole.
 	}
 	var in input
 	in.step.Module, in.step.Name = path.SplitName(leaf)
-	in.setBelow(parent, in.step.Module, w.child(parent.node, in.step.Module, in.step.Name))
+	in.SetBelow(parent, in.step.Module, w.child(parent.Node, in.step.Module, in.step.Name))
 	states := w.advance(from, &in)
 	for _, s := range states {
 		if s.ambiguity == unambiguous && len(s.node.ends) > 0 {

@@ -134,8 +134,8 @@ func (p *Parser) unquoted() (string, error) {
 	return strings.TrimRight(p.text[start:p.at], spaces), nil
 }
 
-// positionalKeys reads "=v1,v2", and gives the keys their names if there are enough of those.
-func (p *Parser) positionalKeys(first int, names []string) error {
+// positionalKeys reads "=v1,v2".
+func (p *Parser) positionalKeys(first int) error {
 	for more := p.take('='); more; more = p.take(',') {
 		if len(p.keys)-first == MaxKeys {
 			return p.tooLarge(MaxKeys, "keys in a step")
@@ -145,11 +145,6 @@ func (p *Parser) positionalKeys(first int, names []string) error {
 			return err
 		}
 		extend(&p.keys).Value = value
-	}
-	if keys := p.keys[first:]; len(keys) <= len(names) {
-		for i := range keys {
-			keys[i].Name = names[i]
-		}
 	}
 	return nil
 }

@@ -20,7 +20,6 @@ type Parser struct {
 	text   string
 	at     int
 	filter bool
-	lists  ListKeys
 }
 
 // Reset takes back the memory of every path that the parser has returned.
@@ -28,12 +27,12 @@ func (p *Parser) Reset() {
 	p.steps, p.keys, p.decoded, p.ends = p.steps[:0], p.keys[:0], p.decoded[:0], p.ends[:0]
 }
 
-// Parse reads the path of one node or list. The path is valid until Reset, and keys must not change before it.
+// Parse reads the path of one node or list. The path is valid until Reset.
 // With an error it returns the leading steps that could be read, which the node lies below.
-func (p *Parser) Parse(target string, keys ListKeys) (path Path, err error) {
+func (p *Parser) Parse(target string) (path Path, err error) {
 	first := len(p.steps)
 	p.resume(target)
-	p.text, p.lists = target, keys
+	p.text = target
 	if len(target) > maxTargetBytes {
 		p.ends, err = p.ends[:0], p.tooLarge(maxTargetBytes, "bytes")
 	} else if path, err = p.path(first); err == nil && p.at < len(p.text) {
@@ -197,7 +196,7 @@ func (p *Parser) step(s *Step) (err error) {
 		}
 		err = p.predicates(first)
 	case '=':
-		err = p.positionalKeys(first, p.lists.Of(s.Module, s.Name))
+		err = p.positionalKeys(first)
 	default:
 		return nil
 	}

@@ -39,7 +39,7 @@ type Step struct {
 
 // Key is one key of a list entry, with quoting and percent-encoding undone.
 type Key struct {
-	Name  string // empty for a positional key that ListKeys does not name
+	Name  string // empty for a positional key
 	Value string
 	Any   bool // set for a filter's [name=*], which takes every value
 }
@@ -68,20 +68,11 @@ func (s *Step) Key(name string) (value string, ok bool) {
 
 // Names reports whether the step names that node. Modules are compared only where both sides have one.
 func (s *Step) Names(module, name string) bool {
-	return s.Name == name && sameModule(s.Module, module)
-}
-
-// Wraps reports whether a JSON member may be the wrapper of this target's value. Modules are not compared, because a
-// path may use a module's prefix where the value uses its name.
-func (s *Step) Wraps(member string) bool {
-	_, name := SplitName(member)
-	return name == s.Name
+	return s.Name == name && (s.Module == "" || module == "" || s.Module == module)
 }
 
 // Annotates reports whether a JSON member is metadata about another, as RFC 7952 has it.
 func Annotates(member string) bool { return strings.HasPrefix(member, "@") }
-
-func sameModule(a, b string) bool { return a == "" || b == "" || a == b }
 
 // SplitName splits a JSON member's name, "[module:]name".
 func SplitName(member string) (module, name string) {
@@ -92,8 +83,8 @@ func SplitName(member string) (module, name string) {
 }
 
 // Parse reads the path of one node or list, such as an edit's target.
-func Parse(target string, keys ListKeys) (Path, error) {
-	path, err := new(Parser).Parse(target, keys)
+func Parse(target string) (Path, error) {
+	path, err := new(Parser).Parse(target)
 	if err != nil {
 		return nil, err
 	}
@@ -101,8 +92,8 @@ func Parse(target string, keys ListKeys) (Path, error) {
 }
 
 // ParseFilter reads a filter, and returns one path for each side of its "|".
-func ParseFilter(filter string, keys ListKeys) ([]Path, error) {
-	p := Parser{text: filter, filter: true, lists: keys}
+func ParseFilter(filter string) ([]Path, error) {
+	p := Parser{text: filter, filter: true}
 	if len(filter) > maxFilterBytes {
 		return nil, p.tooLarge(maxFilterBytes, "bytes")
 	}
@@ -112,7 +103,7 @@ func ParseFilter(filter string, keys ListKeys) ([]Path, error) {
 // CheckFilter returns an error that says at which character the filter leaves the grammar. Past a limit, the error is
 // ErrTooLarge.
 func CheckFilter(filter string) error {
-	_, err := ParseFilter(filter, ListKeys{})
+	_, err := ParseFilter(filter)
 	return err
 }
 

@@ -48,7 +48,6 @@ func mustListKeys(t *testing.T, specs ...string) ListKeys {
 }
 
 func TestSpellingsOfFiltersAndTargets(t *testing.T) {
-	keys := mustListKeys(t, "acl=name,type")
 	for text, want := range map[string]string{
 		"":                                 "",
 		"/":                                "",
@@ -65,12 +64,12 @@ func TestSpellingsOfFiltersAndTargets(t *testing.T) {
 		"l=":                               "l<:>",
 		"l=%2541":                          "l<:%41>",
 		"m:l=fe80::1/n:k=A New=book/x":     "m!l<:fe80::1> n!k<:A New=book> x",
-		"acl=a,b/acl=a/acl=a,b,c/x:acl=,b": "acl<name:a><type:b> acl<name:a> acl<:a><:b><:c> x!acl<name:><type:b>",
+		"acl=a,b/acl=a/acl=a,b,c/x:acl=,b": "acl<:a><:b> acl<:a> acl<:a><:b><:c> x!acl<:><:b>",
 	} {
-		if path, err := Parse(text, keys); err != nil || show(path) != want {
+		if path, err := Parse(text); err != nil || show(path) != want {
 			t.Errorf("target %q is %q, %v; want %q", text, show(path), err, want)
 		}
-		if paths, err := ParseFilter(text, keys); err != nil || show(paths...) != want {
+		if paths, err := ParseFilter(text); err != nil || show(paths...) != want {
 			t.Errorf("filter %q is %q, %v; want %q", text, show(paths...), err, want)
 		}
 	}
@@ -85,10 +84,10 @@ func TestOnlyFiltersHaveWildcards(t *testing.T) {
 		"/a | //c// |b/":              "a ; ~c ; b",
 		"/k/ | /l=1 |m=2":             "k ; l<:1> ; m<:2>",
 	} {
-		if paths, err := ParseFilter(text, ListKeys{}); err != nil || show(paths...) != want {
+		if paths, err := ParseFilter(text); err != nil || show(paths...) != want {
 			t.Errorf("filter %q is %q, %v; want %q", text, show(paths...), err, want)
 		}
-		if path, err := Parse(text, ListKeys{}); err == nil {
+		if path, err := Parse(text); err == nil {
 			t.Errorf("target %q was read as %q", text, show(path))
 		}
 	}
@@ -104,7 +103,7 @@ func TestTargetsAreReadMoreLeniently(t *testing.T) {
 		"l[.='v']":                "l<.:v>",
 		"l=\xff":                  "l<:\xff>",
 	} {
-		if path, err := Parse(text, ListKeys{}); err != nil || show(path) != want {
+		if path, err := Parse(text); err != nil || show(path) != want {
 			t.Errorf("target %q is %q, %v; want %q", text, show(path), err, want)
 		}
 		if CheckFilter(text) == nil {
@@ -130,11 +129,11 @@ func TestTheStepsBeforeAnUnreadableOne(t *testing.T) {
 		"/a/b | /c":                     "",
 	} {
 		var p Parser
-		_, _ = p.Parse("/a/l=1/x", ListKeys{})
-		if path, err := p.Parse(target, ListKeys{}); err == nil || show(path) != want {
+		_, _ = p.Parse("/a/l=1/x")
+		if path, err := p.Parse(target); err == nil || show(path) != want {
 			t.Errorf("target %q starts with %q, %v; want %q and an error", target, show(path), err, want)
 		}
-		if path, err := Parse(target, ListKeys{}); err == nil || path != nil {
+		if path, err := Parse(target); err == nil || path != nil {
 			t.Errorf("target %q was read as %q", target, show(path))
 		}
 	}
@@ -180,7 +179,7 @@ func TestLimits(t *testing.T) {
 			t.Errorf("past the limit of %d: %v", c.limit, err)
 		}
 	}
-	if _, err := Parse(strings.Repeat("a", maxTargetBytes+1), ListKeys{}); !errors.Is(err, ErrTooLarge) {
+	if _, err := Parse(strings.Repeat("a", maxTargetBytes+1)); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("a long target: %v", err)
 	}
 }
@@ -247,8 +246,8 @@ func checkAfter(t *testing.T, targets ...string) (shared []int) {
 		last Path
 	)
 	for _, target := range targets {
-		got, err := p.Parse(target, ListKeys{})
-		want, wantErr := new(Parser).Parse(target, ListKeys{})
+		got, err := p.Parse(target)
+		want, wantErr := new(Parser).Parse(target)
 		if fmt.Sprint(err) != fmt.Sprint(wantErr) || !samePath(got, want) || !samePath(got[:p.Shared()], last[:p.Shared()]) {
 			t.Fatalf("among %q, %q is %q, %v; alone it is %q, %v", targets, target, show(got), err, show(want), wantErr)
 		}
@@ -271,15 +270,15 @@ func FuzzParse(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		target, targetErr := Parse(text, ListKeys{})
+		target, targetErr := Parse(text)
 		if targetErr == nil {
-			again, err := Parse(spell(target), ListKeys{})
+			again, err := Parse(spell(target))
 			if !errors.Is(err, ErrTooLarge) && (err != nil || !samePath(target, again)) {
 				t.Fatalf("target %q became %q, %v", show(target), show(again), err)
 			}
 		}
 		checkAfter(t, text, text[:len(text)/2], text, text[:len(text)*3/4]+"/x", text+"/y=1", text)
-		paths, err := ParseFilter(text, ListKeys{})
+		paths, err := ParseFilter(text)
 		if err != nil {
 			if message := err.Error(); strings.ContainsAny(message, "\x00\x1b\r\n") {
 				t.Fatalf("the message %q has control characters", message)
@@ -287,7 +286,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		for _, path := range paths {
-			again, err := ParseFilter(spell(path), ListKeys{})
+			again, err := ParseFilter(spell(path))
 			if !errors.Is(err, ErrTooLarge) && (err != nil || len(again) != 1 || !samePath(path, again[0])) {
 				t.Fatalf("filter %q became %q, %v", show(path), show(again...), err)
 			}

@@ -8,16 +8,6 @@ type Model struct {
 	ListKeys path.ListKeys
 }
 
-// Info is what is known of one node.
-type Info struct {
-	// Node is nil if there is no schema, or it lacks the node.
-	Node *Node
-	// Module is the name of the node's module, or without a Node whatever was written, which may be nothing.
-	Module, Name string
-	// Keys names a list's keys. It is nil for other nodes, for a list without keys, and where only a guess is left.
-	Keys []string
-}
-
 // ID is that of the model's schema, or empty without one.
 func (m Model) ID() string {
 	if m.Schema == nil {
@@ -36,39 +26,33 @@ func (m Model) ModuleName(written string) string {
 	return written
 }
 
-// Root is where every path starts.
-func (m Model) Root() Info {
+// Root is where every path starts. It is nil without a schema.
+func (m Model) Root() *Node {
 	if m.Schema == nil {
-		return Info{}
+		return nil
 	}
-	return Info{Node: m.Schema.Root}
+	return m.Schema.Root
 }
 
-// Child describes the node of this name below a parent. Below a node that the schema lacks, it lacks all.
-func (m Model) Child(parent Info, module, name string) Info {
-	if parent.Node != nil {
-		if n := parent.Node.Child(module, name); n != nil {
-			return Info{Node: n, Module: n.Module.Name, Name: name, Keys: n.Keys}
-		}
+// Keys names a list's keys: the schema's if it has the node, and else those of --list-keys. It is nil for other nodes,
+// for a list without keys, and where only a guess is left.
+func (m Model) Keys(node *Node, module, name string) []string {
+	if node != nil {
+		return node.Keys
 	}
-	return Info{Module: module, Name: name, Keys: m.ListKeys.Of(module, name)}
+	return m.ListKeys.Of(module, name)
 }
 
-// Canonical gives the spelling by which the value of key number n is compared. For a leaf-list, n is 0.
-func (i Info) Canonical(n int, value string) string {
-	switch {
-	case i.Node == nil:
-		return value
-	case i.Node.Kind == List && n < len(i.Node.KeyLeaves):
-		return i.Node.KeyLeaves[n].Canonical(value)
-	}
-	return i.Node.Canonical(value)
-}
+// LikeliestKey is the guess that goes before all others.
+const LikeliestKey = "id"
+
+// LikelyKeys lists all the guesses, in order.
+func LikelyKeys() []string { return []string{LikeliestKey, "name"} }
 
 // GuessKey names the likely key of an entry whose list is unknown: its id, else its name, else nothing.
 // has reports whether the entry has a leaf of that name.
 func GuessKey(has func(leaf string) bool) string {
-	for _, name := range [...]string{"id", "name"} {
+	for _, name := range LikelyKeys() {
 		if has(name) {
 			return name
 		}

@@ -2,7 +2,7 @@
 // --list-keys, else by a guess. The matcher and the cache both ask it, so they always agree.
 //
 // Modules are compiled once, into an [Outline], which is stored. Each replica makes a [Schema] of that, and all
-// devices with the same modules share it. A [Model] joins it with --list-keys, and walks down a path or a value.
+// devices with the same modules share it. A [Model] joins it with --list-keys.
 package schema
 
 import (

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 // sample has two modules, which both define a leaf "mtu" in the container "site".
@@ -106,20 +108,24 @@ func TestSizeCountsEveryPlace(t *testing.T) {
 }
 
 func TestModelPrefersTheSchema(t *testing.T) {
-	m := Model{Schema: mustNew(t, sample())}
-	site := m.Child(m.Root(), "l", "site")
-	cell := m.Child(site, "", "cell")
-	if cell.Module != "lab" || cell.Node == nil || !slices.Equal(cell.Keys, []string{"index", "area"}) {
+	keys, err := path.ParseListKeys([]string{"cell=id"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	m := Model{Schema: mustNew(t, sample()), ListKeys: keys}
+	site := m.Root().Child("l", "site")
+	cell, unknown := site.Child("", "cell"), site.Child("", "unknown")
+	if cell.Module.Name != "lab" || !slices.Equal(m.Keys(cell, "", "cell"), []string{"index", "area"}) {
 		t.Errorf("cell is %+v", cell)
 	}
-	if got := []string{cell.Canonical(0, "04"), cell.Canonical(1, "04"), cell.Canonical(2, "04")}; !slices.Equal(got, []string{"4", "04", "04"}) {
+	if got := []string{cell.KeyLeaves[0].Canonical("04"), cell.KeyLeaves[1].Canonical("04")}; !slices.Equal(got, []string{"4", "04"}) {
 		t.Errorf("the keys are %q", got)
 	}
-	if got := m.Child(site, "", "load").Canonical(0, "04"); got != "4" {
+	if got := site.Child("", "load").Canonical("04"); got != "4" {
 		t.Errorf("the leaf-list's value is %q", got)
 	}
-	if below := m.Child(m.Child(site, "", "unknown"), "", "cell"); below.Node != nil || below.Keys != nil || below.Canonical(0, "04") != "04" {
-		t.Errorf("below an unknown node: %+v", below)
+	if unknown != nil || !slices.Equal(m.Keys(unknown, "", "cell"), []string{"id"}) || unknown.Canonical("04") != "04" {
+		t.Errorf("an unknown node is %+v", unknown)
 	}
 }
 

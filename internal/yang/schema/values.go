@@ -59,9 +59,10 @@ func newValues(t Type, modules []Module) *values {
 	return v
 }
 
-// Canonical gives the one spelling by which a value of this key leaf or leaf-list is compared.
+// Canonical gives the one spelling by which a value of this key leaf or leaf-list is compared. Without a
+// node it is text.
 func (n *Node) Canonical(value string) string {
-	if n.values == nil {
+	if n == nil || n.values == nil {
 		return value
 	}
 	for _, form := range n.values.forms {
@@ -125,6 +126,11 @@ func number(value string, decimal bool) (canonical string, fits bool) {
 		return "-" + digits, true
 	}
 	return digits, true
+}
+
+// IsPlainNumber reports whether a value is digits with no leading zero, which no type spells otherwise.
+func IsPlainNumber(value string) bool {
+	return allDigits(value) && (len(value) == 1 || value[0] != '0')
 }
 
 func allDigits(text string) bool {

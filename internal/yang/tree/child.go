@@ -8,21 +8,29 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
-// child names a member of a node, which may be a leaf or have a row. Its Module is the one to store.
+// child names a member of a node, which may be a leaf or have a row.
 type child struct {
-	schema.Info
+	Node *schema.Node // nil if the schema lacks it
+	// Module is the one to store.
+	Module, Name string
+	Keys         []string
 	// exact is set where the schema tells namesakes apart. Then no module stands for the parent's, and not for any.
 	exact bool
 }
 
 // child asks the model about a name as it was written.
 func (t *tree) child(parent *nodeRef, module, name string) child {
-	c := child{Info: t.model.Child(parent.info, module, name)}
-	if c.Node == nil {
-		c.Module = t.model.ModuleName(module)
-		c.Keys = t.model.Child(schema.Info{}, cmp.Or(c.Module, parent.module), name).Keys
+	c := child{Name: name}
+	if parent.inSchema != nil {
+		c.Node = parent.inSchema.Child(module, name)
+		c.exact = c.Node != nil || parent.inSchema.Has(name)
 	}
-	c.exact = c.Node != nil || parent.info.Node != nil && parent.info.Node.Has(name)
+	if c.Node != nil {
+		c.Module = c.Node.Module.Name
+	} else {
+		c.Module = t.model.ModuleName(module)
+	}
+	c.Keys = t.model.Keys(c.Node, cmp.Or(c.Module, parent.module), name)
 	if c.exact && c.Module == parent.module {
 		c.Module = ""
 	}
@@ -35,7 +43,7 @@ func (t *tree) child(parent *nodeRef, module, name string) child {
 // loneNamesake returns the one cached child that an unclear name could mean, or else the name as it is.
 func (t *tree) loneNamesake(parent *nodeRef, unclear child) child {
 	var cached []child
-	for _, n := range parent.info.Node.Children {
+	for _, n := range parent.inSchema.Children {
 		if n.Name == unclear.Name && t.has(parent, childOf(parent, n)) {
 			cached = append(cached, childOf(parent, n))
 		}
@@ -52,7 +60,7 @@ func (t *tree) has(parent *nodeRef, c child) bool {
 
 // childOf names a child of the schema.
 func childOf(parent *nodeRef, n *schema.Node) child {
-	return child{schema.Info{Node: n, Module: ownModule(n.Module.Name, parent), Name: n.Name, Keys: n.Keys}, true}
+	return child{Node: n, Module: ownModule(n.Module.Name, parent), Name: n.Name, Keys: n.Keys, exact: true}
 }
 
 // ownModule returns the module to write before a name. RFC 7951 leaves it out if the parent has the same one.
@@ -71,15 +79,15 @@ func (c child) inRow() bool { return c.Node != nil && !c.is(schema.Container) &&
 func (c child) mayBeLeafList() bool { return c.Node == nil || c.is(schema.LeafList) }
 
 // compared is the spelling by which a JSON value of this key or leaf-list is compared.
-func (c child) compared(value string) string { return c.Canonical(0, text(value)) }
+func (c child) compared(value string) string { return c.Node.Canonical(text(value)) }
 
 // member finds a child's row. The first child with a name has just that name as its segment, so that it is found with
 // or without a module, and a namesake from another module has "name:module". An exact child has its module there
 // unless that is its parent's.
 func (t *tree) member(parent *nodeRef, c child) *nodeRef {
 	at := t.memberRow(parent, c)
-	if at.info = c.Info; c.inRow() { // The row was made without the schema, and doesn't fit it.
-		at.info = schema.Info{}
+	if at.inSchema = c.Node; c.inRow() { // The row was made without the schema, and doesn't fit it.
+		at.inSchema = nil
 	}
 	return at
 }
@@ -137,7 +145,7 @@ func (t *tree) choose(parent *nodeRef, c child) (changed bool) {
 	if c.Node == nil || len(c.Node.Cases) == 0 || t.converting {
 		return false
 	}
-	for _, sibling := range parent.info.Node.Children {
+	for _, sibling := range parent.inSchema.Children {
 		if c.Node.Excludes(sibling) {
 			changed = t.dropMember(parent, childOf(parent, sibling)) || changed
 		}

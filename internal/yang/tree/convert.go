@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -144,14 +145,14 @@ func (c converter) member(from, parent *nodeRef, name child, only path.Path) {
 		return
 	}
 	to := c.tree.member(parent, name)
-	if to.info.Node == nil && to.node != nil && to.List != from.List {
+	if to.inSchema == nil && to.node != nil && to.List != from.List {
 		// Two spellings of one module have named a list and a container. Neither may replace the other.
 		to = c.load(parent.key+url.QueryEscape(from.name)+":"+url.QueryEscape(from.module)+"+/", from.name, from.module)
 	}
-	if to.info.Node == nil && to.node == nil {
+	if to.inSchema == nil && to.node == nil {
 		to.node = &node{Module: name.Module, List: from.List, Keys: from.Keys, KeySchemes: from.KeySchemes, Serial: from.Serial}
 		c.save(to)
-	} else if to.info.Node != nil {
+	} else if to.inSchema != nil {
 		c.ensure(parent, to, name, name.is(schema.List))
 	}
 	switch {
@@ -196,14 +197,14 @@ func (c converter) inOrder(list *nodeRef, needed bool) iter.Seq[*nodeRef] {
 func (c converter) exactEntryFor(fromList, from, list *nodeRef) *nodeRef {
 	var named []path.Key
 	for _, one := range from.Leaves {
-		if list.hasKey(c.child(list, one.module, one.name)) && one.value != "null" && (!nests(one.value) || isEmptyType(one.value)) {
+		if list.hasKey(c.child(list, one.module, one.name)) && one.value != "null" && (!nests(one.value) || edit.IsEmpty(one.value)) {
 			named = append(named, path.Key{Name: one.name, Value: text(one.value)})
 		}
 	}
 	if fromList.List && !fromList.Exact {
-		named = append(named, namedKeys(list.Keys, positionalKeys(fromList, from))...)
+		named = append(named, edit.NameKeys(positionalKeys(fromList, from), list.Keys)...)
 	}
-	if keys := allKeys(list.info, named); keys != nil && len(list.key)+len(exactID(list.info, keys)) < maxKeyBytes {
+	if keys := allKeys(list.inSchema.Keys, named); keys != nil && len(list.key)+len(exactID(list.inSchema, keys)) < maxKeyBytes {
 		return c.entryWithKeys(list, keys)
 	}
 	at := c.appendEntry(list)

@@ -14,12 +14,14 @@
 //
 // # Edits
 //
-// [Apply] follows the target's steps from the root (tree.go), and then drops the subtree there or merges the value
-// into it (edit.go, merge.go). It writes to a [Draft] on top of the table, which then yields the rows that differ. So
-// an edit that fails changes nothing, and the caller decides how the changes are stored. A large draft moves out of
-// memory, to a place that the caller gives it. [Read] follows a path in the same way, and writes out the rows below it
-// (read.go). Both ask a [schema.Model] about each name on the way (child.go). [Open] is for a reader that decides node
-// by node where to go on (view.go), and tells entries apart by their leaves (keys.go).
+// [Apply] takes an edit as package edit has read it. It follows the target's steps from the root (tree.go), and then
+// drops the subtree there or merges the value into it (edit.go, merge.go).
+//
+// It writes to a [Draft] on top of the table, which then yields the rows that differ. So an edit that fails changes
+// nothing, and the caller decides how the changes are stored. A large draft moves out of memory, to a place that the
+// caller gives it. [Read] follows a path in the same way, and writes out the rows below it (read.go). Both ask a
+// [schema.Model] about each name on the way (child.go). [Open] is for a reader that decides node by node where to go on
+// (view.go), and tells entries apart by their leaves (keys.go).
 //
 // # Nodes that the schema has
 //

@@ -1,30 +1,16 @@
 package tree
 
 import (
-	"slices"
-	"strings"
-
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
-// Edit is one change to a device's data.
-type Edit struct {
-	Operation, Target string
-	Tree              *jsontree.Tree
-	Value             jsontree.Node // None if there is none
-	// Where and Point place an entry in a list or leaf-list that the user orders.
-	Where, Point string
-	// Quoted and QuotedValue are the string that held the value, if one did.
-	Quoted      *jsontree.Tree
-	QuotedValue jsontree.Node
-}
-
 // keyAllowance is how many bytes of row keys the edit may write. Each key repeats its ancestors', so without a limit
 // a small edit with a long target could write gigabytes.
-func (e Edit) keyAllowance() int {
-	size := len(e.Target)
+func keyAllowance(e *edit.Full) int {
+	size := len(e.Written.Target)
 	if e.Value != jsontree.None {
 		size += len(e.Tree.Raw(e.Value))
 	}
@@ -32,57 +18,57 @@ func (e Edit) keyAllowance() int {
 }
 
 // Apply writes an edit of the tree under root to a draft, which must be thrown away after an error.
-func Apply(draft *Draft, root string, edit Edit, model schema.Model) error {
-	t := newTree(draft, model)
-	defer t.searched.Close()
-	operation := strings.ToLower(edit.Operation)
-	if operation == "read" || operation == "move" && model.Schema == nil {
+func Apply(draft *Draft, root string, e edit.Full, model schema.Model) error {
+	if e.Operation == edit.Read || e.Operation == edit.Move && model.Schema == nil {
 		return nil
 	}
-	steps, err := path.Parse(edit.Target, path.ListKeys{}) // The model names positional keys, step by step.
-	if err != nil {
-		return err
+	if e.TargetErr != nil {
+		return e.TargetErr
 	}
-	t.keyAllowance = edit.keyAllowance()
-	w := writer{tree: t, edit: edit, root: root, path: steps, value: value{edit.Tree, edit.Value}}
-	switch operation {
-	case "delete", "remove":
-		t.drop(root, steps)
-	case "move":
+	t := newTree(draft, model)
+	defer t.searched.Close()
+	t.keyAllowance, t.restates = keyAllowance(&e), e.Operation == edit.Merge && len(e.Target) == 0
+	w := writer{tree: t, edit: &e, root: root, value: value{e.Tree, e.Value}}
+	w.replaces, w.creates = e.Operation == edit.Replace, e.Operation == edit.Create
+	switch e.Operation {
+	case edit.Delete:
+		w.drop()
+	case edit.Move:
 		w.move()
-	case "update", "replace":
-		w.replaces = true
-		w.write()
-	case "create", "insert":
-		w.creates = true
-		w.write()
-	case "merge", "patch":
-		t.restates = len(steps) == 0
+	case edit.Create, edit.Merge, edit.Replace:
 		w.write()
 	default:
-		t.fail("the operation %.40q is unknown", edit.Operation)
+		t.fail("the operation %.40q is unknown", e.Written.Operation)
 	}
 	return t.err
 }
 
-func (t *tree) drop(root string, steps path.Path) {
-	if len(steps) == 0 {
-		t.rows.Drop(root)
+// findTarget walks to the target's parent, which is nil if it is missing. For the root, that is the root itself.
+func (w writer) findTarget(create bool) (parent *nodeRef, c child, target path.Step) {
+	target = w.edit.LastStep()
+	if parent = w.walk(w.root, w.edit.Target[:max(0, len(w.edit.Target)-1)], create); parent != nil {
+		c = w.child(parent, target.Module, target.Name)
+	}
+	return parent, c, target
+}
+
+func (w writer) drop() {
+	if len(w.edit.Target) == 0 {
+		w.rows.Drop(w.root)
 		return
 	}
-	parent, target := t.walk(root, steps[:len(steps)-1], false), steps[len(steps)-1]
+	parent, c, target := w.findTarget(false)
 	if parent == nil {
 		return
 	}
-	c := t.child(parent, target.Module, target.Name)
 	if i := parent.Leaves.find(c); i >= 0 {
-		t.dropLeaf(parent, &parent.Leaves[i], c, target)
-		t.save(parent)
+		w.dropLeaf(parent, &parent.Leaves[i], c, target)
+		w.save(parent)
 	}
-	if at := t.step(parent, target, false); at != nil && c.is(schema.List) && !at.List {
-		t.dropEntry(t.member(parent, c), at)
+	if at := w.step(parent, target, false); at != nil && c.is(schema.List) && !at.List {
+		w.dropEntry(w.member(parent, c), at)
 	} else if at != nil {
-		t.rows.Drop(at.key)
+		w.rows.Drop(at.key)
 	}
 }
 
@@ -104,60 +90,56 @@ func (t *tree) dropLeaf(parent *nodeRef, old *leaf, c child, target path.Step) {
 	}
 }
 
-// writer applies an edit that writes a value.
+// writer applies one edit.
 type writer struct {
 	*tree
-	edit              Edit
+	edit              *edit.Full
 	root              string
-	path              path.Path
 	value             value
+	content           edit.Content
 	replaces, creates bool
 }
 
 func (w writer) write() {
-	parent := w.walk(w.root, w.path[:max(0, len(w.path)-1)], true)
+	parent, c, target := w.findTarget(true)
 	if parent == nil {
 		return
-	}
-	var target path.Step
-	if len(w.path) > 0 {
-		target = w.path[len(w.path)-1]
-	}
-	c := w.child(parent, target.Module, target.Name)
-	if c.Node == nil && target.Module == "" && w.value.node != jsontree.None { // The wrapper may say which module is meant.
-		if members, _ := w.value.unwrap(target); members != nil {
-			if module, _ := members[0].name(); w.child(parent, module, target.Name).Node != nil {
-				target.Module, c = module, w.child(parent, module, target.Name)
-			}
-		}
 	}
 	isLeaf := parent.Leaves.find(c) >= 0 || c.is(schema.Leaf)
 	if w.value.node != jsontree.None && w.value.Raw(w.value.node) == `""` && !isLeaf { // a request without a body
 		w.value.node = jsontree.None
 	}
-	switch {
+	keys := edit.NameKeys(target.Keys, c.Keys)
+	if c.Node == nil && len(keys) > 0 {
+		keys = w.inListOrder(w.member(parent, c), keys)
+	}
+	switch values := w.unwrap(keys); {
 	case w.replaces && w.value.node == jsontree.None:
 		w.fail("the edit has no value to replace its target with")
-	case len(w.path) == 0:
-		w.mergeInto(parent, nil, withoutAbsent(w.value))
+	case len(w.edit.Target) == 0:
+		w.mergeInto(parent, nil, values)
 	case c.Node != nil:
-		w.writeKnown(parent, c, target)
+		w.writeKnown(parent, c, target, values)
 	case target.Position > 0:
-		w.writePosition(parent, c, target)
+		w.writePosition(parent, c, target, values)
 	case w.value.node == jsontree.None && len(target.Keys) == 0:
 		if !isLeaf {
 			w.step(parent, target, true)
 		}
 	case len(target.Keys) == 0:
-		w.writeMember(parent, target)
+		w.writeMember(parent, target, values)
 	default:
-		target.Keys = namedKeys(c.Keys, target.Keys)
-		w.writeEntry(parent, c, target)
+		w.writeEntry(parent, c, target, keys, values)
 	}
 }
 
-func withoutAbsent(values ...value) []value {
-	return slices.DeleteFunc(values, func(v value) bool { return v.node == jsontree.None })
+// unwrap returns what the edit's value has for a target with these keys, and sets w.content.
+func (w *writer) unwrap(keys []path.Key) (values []value) {
+	w.edit.Unwrap(&w.content, w.value.Tree, w.value.node, keys)
+	for _, n := range w.content.Nodes {
+		values = append(values, value{w.value.Tree, n})
+	}
+	return values
 }
 
 // mergeInto merges objects into a node. If the edit replaces, it first empties the node of all but its keys.
@@ -193,8 +175,11 @@ func (w writer) clearAnnotation(parent *nodeRef, c child) {
 	}
 }
 
-// annotateTarget gives a leaf the annotation that stands beside it in its wrapper.
+// annotateTarget gives a leaf the annotation that stands beside it in its wrapper, if it has one.
 func (w writer) annotateTarget(parent *nodeRef, c child) {
+	if !w.content.Wrapped {
+		return
+	}
 	for object := range w.value.objects() {
 		w.annotate(parent, object, func(_, name string) (child, bool) { return c, name == c.Name })
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -68,7 +69,7 @@ func (l leaves) keys(keys []path.Key) leaves {
 // firstNames returns the names of the first n leaves, as a guess at an entry's keys. It makes no guess at a single
 // key if the entry has an id.
 func (l leaves) firstNames(n int) []string {
-	if n == 1 && l.index("", likeliestKey()) >= 0 {
+	if n == 1 && l.index("", schema.LikeliestKey) >= 0 {
 		return nil
 	}
 	var first []string
@@ -80,42 +81,25 @@ func (l leaves) firstNames(n int) []string {
 	return first
 }
 
-// likeliestKey is the guess that goes before all others.
-func likeliestKey() string { return schema.GuessKey(func(string) bool { return true }) }
-
-func isLikelyKey(name string) bool {
-	return schema.GuessKey(func(leaf string) bool { return leaf == name }) != ""
-}
+func isLikelyKey(name string) bool { return slices.Contains(schema.LikelyKeys(), name) }
 
 // named returns these leaves as keys, or nil if one is missing.
-func (l leaves) named(names []string) []path.Key {
-	var keys []path.Key
-	for _, name := range names {
-		value, ok := l.text(name)
-		if !ok {
-			return nil
-		}
-		keys = append(keys, path.Key{Name: name, Value: value})
-	}
-	return keys
-}
+func (l leaves) named(names []string) []path.Key { return keysNamed(names, l.text) }
 
 // contradict reports whether these leaves belong to a different entry from the one with these keys.
 func (l leaves) contradict(keys []path.Key) bool {
-	return l.keys(keys) == nil && slices.ContainsFunc(keys, func(key path.Key) bool {
-		if key.Name == "" && len(keys) == 1 {
-			if len(l) > 0 && text(l[0].value) == key.Value { // The id isn't the key, which devices write first.
-				return false
-			}
-			key.Name = likeliestKey()
-		}
-		value, ok := l.text(key.Name)
-		return ok && value != key.Value
+	var first string
+	if len(l) > 0 {
+		first = l[0].name
+	}
+	return edit.Contradicts(keys, first, func(name, value string) (present, equal bool) {
+		own, present := l.text(name)
+		return present, present && own == value
 	})
 }
 
 func (t *tree) listKeys(list *nodeRef) []string {
-	if configured := t.model.Child(schema.Info{}, list.module, list.name).Keys; configured != nil || list.node == nil {
+	if configured := t.model.ListKeys.Of(list.module, list.name); configured != nil || list.node == nil {
 		return configured
 	}
 	return list.Keys
@@ -124,21 +108,12 @@ func (t *tree) listKeys(list *nodeRef) []string {
 // inListOrder gives a target's keys the names and the order of the list's keys. Keys that don't correspond to the
 // list's are returned unchanged.
 func (t *tree) inListOrder(list *nodeRef, keys []path.Key) []path.Key {
-	own := t.listKeys(list)
-	if len(own) != len(keys) {
-		return keys
-	}
-	step, ordered := path.Step{Keys: keys}, make([]path.Key, len(own))
-	for i, name := range own {
-		value, ok := step.Key(name)
-		if step.Positional() {
-			value = keys[i].Value
-		} else if !ok {
-			return keys
+	if own := t.listKeys(list); len(own) == len(keys) {
+		if ordered := allKeys(own, edit.NameKeys(slices.Clone(keys), own)); ordered != nil {
+			return ordered
 		}
-		ordered[i] = path.Key{Name: name, Value: value}
 	}
-	return ordered
+	return keys
 }
 
 // entry finds the entry with these keys. If there is none, it makes one if create is set, and otherwise returns nil.
@@ -351,7 +326,7 @@ func (t *tree) dropEarlierVersion(list *nodeRef, keys []path.Key, written leaves
 // entryFor finds or makes the node for an entry in a value, by its keys.
 func (t *tree) entryFor(list *nodeRef, keys []path.Key, written leaves) *nodeRef {
 	at := t.entry(list, keys, true)
-	if guess := keys[0].Name; t.listKeys(list) == nil && guess != likeliestKey() && written[0].name != guess {
+	if guess := keys[0].Name; t.listKeys(list) == nil && guess != schema.LikeliestKey && written[0].name != guess {
 		t.recordKeyScheme(list, guess+weakGuess)
 	}
 	return at

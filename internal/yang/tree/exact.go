@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -14,23 +15,14 @@ import (
 
 // This file finds and makes the entries of a list that the schema has.
 
-// namedKeys gives positional keys the names of the list's, if there are enough of those.
-func namedKeys(names []string, keys []path.Key) []path.Key {
-	if len(keys) == 0 || keys[0].Name != "" || len(keys) > len(names) {
-		return keys
-	}
-	keys = slices.Clone(keys)
-	for i := range keys {
-		keys[i].Name = names[i]
-	}
-	return keys
+// allKeys picks the list's keys out of some named values, in the list's order. It returns nil if one is missing.
+func allKeys(names []string, named []path.Key) []path.Key {
+	return keysNamed(names, (&path.Step{Keys: named}).Key)
 }
 
-// allKeys picks the list's keys out of some named values, in the list's order. It returns nil if one is missing.
-func allKeys(list schema.Info, named []path.Key) []path.Key {
-	var keys []path.Key
-	for _, name := range list.Keys {
-		value, ok := (&path.Step{Keys: named}).Key(name)
+func keysNamed(names []string, valueOf func(name string) (string, bool)) (keys []path.Key) {
+	for _, name := range names {
+		value, ok := valueOf(name)
 		if !ok {
 			return nil
 		}
@@ -40,36 +32,12 @@ func allKeys(list schema.Info, named []path.Key) []path.Key {
 }
 
 // exactID is the segment of the entry with these keys, in whichever spelling.
-func exactID(list schema.Info, keys []path.Key) string {
+func exactID(list *schema.Node, keys []path.Key) string {
 	keys = slices.Clone(keys)
-	for i := range keys {
-		keys[i].Value = list.Canonical(i, keys[i].Value)
+	for i, key := range keys {
+		keys[i].Value = edit.Canonical(list, key.Name, key.Value)
 	}
 	return entryID(keys)
-}
-
-// writtenKeys returns the values of those key leaves that an entry in a value has.
-func writtenKeys(list schema.Info, entry value) (keys []path.Key) {
-	for member := range entry.children() {
-		if len(keys) == len(list.Keys) {
-			break
-		}
-		module, name := member.name()
-		i, raw := slices.Index(list.Keys, name), member.Raw(member.node)
-		if i >= 0 && list.Node.Child(module, name) == list.Node.KeyLeaves[i] && raw != "null" && (!nests(raw) || isEmptyType(raw)) {
-			keys = append(keys, path.Key{Name: name, Value: text(raw)})
-		}
-	}
-	return keys
-}
-
-// differ reports whether two sets of named keys have different values for one of the list's keys.
-func differ(list schema.Info, ours, theirs []path.Key) bool {
-	return slices.ContainsFunc(ours, func(key path.Key) bool {
-		i := slices.Index(list.Keys, key.Name)
-		value, ok := (&path.Step{Keys: theirs}).Key(key.Name)
-		return ok && i >= 0 && list.Canonical(i, value) != list.Canonical(i, key.Value)
-	})
 }
 
 // matching yields the entries that a step names. Only all of the keys, and nothing else, name one without a search.
@@ -81,13 +49,13 @@ func (t *tree) matching(list *nodeRef, step path.Step) iter.Seq[*nodeRef] {
 			}
 			return
 		}
-		named := namedKeys(list.Keys, step.Keys)
+		named := edit.NameKeys(slices.Clone(step.Keys), list.Keys)
 		if named[0].Name == "" {
 			t.fail("the path has %d keys for the list %q, which has %d", len(named), list.name, len(list.Keys))
 			return
 		}
-		if keys := allKeys(list.info, named); keys != nil {
-			if at := t.entryAt(list, exactID(list.info, keys)); at.node != nil && (len(named) == len(keys) || t.hasLeaves(at, named)) {
+		if keys := allKeys(list.inSchema.Keys, named); keys != nil {
+			if at := t.entryAt(list, exactID(list.inSchema, keys)); at.node != nil && (len(named) == len(keys) || t.hasLeaves(at, named)) {
 				yield(at)
 			}
 			return
@@ -104,7 +72,7 @@ func (t *tree) hasLeaves(entry *nodeRef, named []path.Key) bool {
 	return !slices.ContainsFunc(named, func(key path.Key) bool {
 		c := t.child(entry, "", key.Name)
 		i := entry.Leaves.find(c)
-		return i < 0 || c.compared(entry.Leaves[i].value) != c.Canonical(0, key.Value)
+		return i < 0 || c.compared(entry.Leaves[i].value) != c.Node.Canonical(key.Value)
 	})
 }
 
@@ -127,12 +95,12 @@ func (t *tree) exactEntry(list *nodeRef, step path.Step, create bool) (found *no
 		t.fail("no entry of %q is cached at position %d", list.name, step.Position)
 		return nil
 	}
-	return t.entryWithKeys(list, namedKeys(list.Keys, step.Keys))
+	return t.entryWithKeys(list, edit.NameKeys(slices.Clone(step.Keys), list.Keys))
 }
 
 // entryWithKeys finds or makes the entry whose keys are among some named values.
 func (t *tree) entryWithKeys(list *nodeRef, named []path.Key) *nodeRef {
-	keys := allKeys(list.info, named)
+	keys := allKeys(list.inSchema.Keys, named)
 	switch {
 	case list.Keys == nil:
 		t.fail("the list %q has no keys, so only a position names a new entry", list.name)
@@ -144,11 +112,11 @@ func (t *tree) entryWithKeys(list *nodeRef, named []path.Key) *nodeRef {
 		t.failAsTooLong(list.name)
 		return nil
 	}
-	at := t.entryAt(list, exactID(list.info, keys))
+	at := t.entryAt(list, exactID(list.inSchema, keys))
 	if at.node == nil {
 		at.node = new(node)
 		for i, key := range keys {
-			at.Leaves = append(at.Leaves, leaf{name: key.Name, value: encode(list.info.Node.KeyLeaves[i], key.Value)})
+			at.Leaves = append(at.Leaves, leaf{name: key.Name, value: encode(list.inSchema.KeyLeaves[i], key.Value)})
 		}
 		t.addEntry(list, at)
 	}
@@ -193,7 +161,7 @@ func (t *tree) dropEntry(list, at *nodeRef) {
 }
 
 // mergeExactEntries merges the entries in a value into their list, and puts them at a place.
-func (t *tree) mergeExactEntries(list *nodeRef, v value, to place) {
+func (t *tree) mergeExactEntries(list *nodeRef, v value, to placement) {
 	var anchor string
 	if to.where != "" {
 		anchor = t.anchor(list, to)
@@ -203,7 +171,7 @@ func (t *tree) mergeExactEntries(list *nodeRef, v value, to place) {
 		var at *nodeRef
 		if list.Keys == nil {
 			at = t.appendEntry(list)
-		} else if at = t.entryWithKeys(list, writtenKeys(list.info, entry)); at != nil && taken.add(at.key) > 1 {
+		} else if at = t.entryWithKeys(list, edit.EntryKeys(entry.Tree, entry.node, list.inSchema)); at != nil && taken.add(at.key) > 1 {
 			t.fail("two entries of the list %q have the same keys", list.name)
 		}
 		if t.err != nil {

@@ -8,20 +8,18 @@ import (
 // This file writes to targets that the schema lacks. The value's shape, and what is cached, say what they are.
 
 // writeMember writes to a target without keys, which is a container, a whole list or a leaf.
-func (w writer) writeMember(parent *nodeRef, target path.Step) {
-	members, wrapped := w.value.unwrap(target)
-	if members != nil && target.Module == "" {
+func (w writer) writeMember(parent *nodeRef, target path.Step, members []value) {
+	if w.content.Wrapped && members != nil && target.Module == "" {
 		target.Module, _ = members[0].name()
 	}
 	c := w.child(parent, target.Module, target.Name)
 	at := w.member(parent, c)
-	if !wrapped {
+	if !w.content.Wrapped {
 		if at.node != nil && !w.value.Nests(w.value.node) {
 			w.fail("the target is a node, and the value is not an object")
 		}
 		// Some plugins wrap every value in an array. So an array of one object counts as a list only if the target is
 		// known to be one, or if the object looks like a list entry.
-		members = []value{w.value}
 		if w.value.countObjects() == 1 && (at.node != nil && !at.List || at.node == nil && w.keysOfEntry(at, w.value.firstObject().leaves()) == nil) {
 			members[0] = w.value.firstObject()
 		}
@@ -38,9 +36,7 @@ func (w writer) writeMember(parent *nodeRef, target path.Step) {
 	for _, member := range members {
 		w.mergeMember(parent, c, member)
 	}
-	if wrapped {
-		w.annotateTarget(parent, c)
-	}
+	w.annotateTarget(parent, c)
 	// The leaf of /cell=1/pci is no key, even if its value happens to be 1.
 	if parent.likelyKey() == c.Name && !isLikelyKey(c.Name) {
 		w.recordKeyScheme(parent.list, w.positionalName(parent.list))
@@ -49,13 +45,9 @@ func (w writer) writeMember(parent *nodeRef, target path.Step) {
 }
 
 // writePosition adds the entry that an edit creates at a position. No order is kept, so that is all that it can do.
-func (w writer) writePosition(parent *nodeRef, c child, target path.Step) {
-	var members []value
-	if w.value.node != jsontree.None {
-		members, _ = w.value.unwrap(target)
-	}
+func (w writer) writePosition(parent *nodeRef, c child, target path.Step, members []value) {
 	list := w.member(parent, c)
-	if !w.creates || len(members) != 1 || members[0].countObjects() != 1 || w.holdsData(list) && !list.List {
+	if !w.creates || !w.content.Wrapped || len(members) != 1 || members[0].countObjects() != 1 || w.holdsData(list) && !list.List {
 		w.failWithoutOrder(c.Name)
 		return
 	}
@@ -68,21 +60,13 @@ func (w writer) writePosition(parent *nodeRef, c child, target path.Step) {
 }
 
 // writeEntry writes to a target with keys, which is an entry of a list or of a leaf-list.
-func (w writer) writeEntry(parent *nodeRef, c child, target path.Step) {
-	values, wrapped := withoutAbsent(w.value), false
-	if len(values) > 0 {
-		if members, _ := w.value.unwrap(target); members != nil {
-			values, wrapped = members, true
-		}
-	}
+func (w writer) writeEntry(parent *nodeRef, c child, target path.Step, keys []path.Key, values []value) {
 	if w.writeLeafListEntry(parent, c, target, values) {
-		if wrapped {
-			w.annotateTarget(parent, c)
-		}
+		w.annotateTarget(parent, c)
 		w.save(parent)
 		return
 	}
-	keys, entries, other := w.inListOrder(w.member(parent, c), target.Keys), 0, false
+	entries, other := 0, w.content.OtherKeys
 	for _, v := range values {
 		for entry := range v.objects() {
 			entries, other = entries+1, other || entry.leaves().contradict(keys)
@@ -91,13 +75,13 @@ func (w writer) writeEntry(parent *nodeRef, c child, target path.Step) {
 	switch {
 	// RESTCONF's POST of a child that has its parent's name. Without the key's name or the parent, it may as well be the
 	// target itself, with an id that isn't its key.
-	case other && wrapped && w.creates && (keyScheme(keys) != byUnnamedKeys || w.step(parent, target, false) != nil):
+	case w.content.OtherKeys && w.creates && (keyScheme(keys) != byUnnamedKeys || w.step(parent, target, false) != nil):
 		values = []value{w.value}
 	case other:
 		w.failAsOtherKeys()
 	case entries > 1:
 		w.failAsSeveral()
-	case wrapped && target.Module == "":
+	case w.content.Wrapped && values != nil && target.Module == "":
 		target.Module, _ = values[0].name()
 	}
 	at := w.step(parent, target, true)

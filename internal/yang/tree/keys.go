@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
@@ -28,7 +29,7 @@ func (t *tree) positionalName(list *nodeRef) string {
 	if own := t.listKeys(list); len(own) == 1 {
 		return own[0]
 	}
-	return cmp.Or(schema.GuessKey(func(name string) bool { return slices.Contains(list.KeySchemes, name) }), likeliestKey())
+	return cmp.Or(schema.GuessKey(func(name string) bool { return slices.Contains(list.KeySchemes, name) }), schema.LikeliestKey)
 }
 
 // leavesAsRead adds a leaf for the key of an entry that was made for a positional key, and has none for it.
@@ -60,7 +61,7 @@ func (t *tree) keyLeaves(entry *nodeRef) (keys []Leaf, id string) {
 	var values []path.Key
 	for _, name := range t.keyNames(list) {
 		i := slices.IndexFunc(all, func(one leaf) bool { return one.name == name && ownModule(one.module, entry) == "" })
-		if i < 0 || all[i].value == "null" || nests(all[i].value) && (!list.Exact || !isEmptyType(all[i].value)) {
+		if i < 0 || all[i].value == "null" || nests(all[i].value) && (!list.Exact || !edit.IsEmpty(all[i].value)) {
 			return nil, ""
 		}
 		keys, values = append(keys, Leaf{Name: name, Value: all[i].value}), append(values, path.Key{Value: text(all[i].value)})

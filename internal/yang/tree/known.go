@@ -3,6 +3,7 @@ package tree
 import (
 	"slices"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -11,11 +12,15 @@ import (
 // This file writes the nodes that the schema has. Their kind says what a value must be, so nothing is guessed.
 
 // writeKnown writes to a target that the schema has.
-func (w writer) writeKnown(parent *nodeRef, c child, target path.Step) {
-	values, wrapped := w.unwrapKnown(parent, c, target)
+func (w writer) writeKnown(parent *nodeRef, c child, target path.Step, values []value) {
+	if c.is(schema.Leaf) && w.edit.Quoted != nil && !w.content.Named { // The string only looks like JSON.
+		values = []value{{w.edit.Quoted, w.edit.Written.ValueNode}}
+	}
 	switch {
+	case w.content.OtherKeys && !w.creates:
+		w.failAsOtherKeys()
 	case c.is(schema.List) && namesEntry(target):
-		w.writeKnownEntry(parent, c, target, values, wrapped)
+		w.writeKnownEntry(parent, c, target, values)
 		return
 	case c.is(schema.LeafList):
 		w.writeKnownValues(parent, c, target, values)
@@ -24,46 +29,8 @@ func (w writer) writeKnown(parent *nodeRef, c child, target path.Step) {
 	default:
 		w.writeKnownMember(parent, c, target, values)
 	}
-	if wrapped {
-		w.annotateTarget(parent, c)
-	}
+	w.annotateTarget(parent, c)
 	w.save(parent)
-}
-
-// unwrapKnown returns what the edit's value has for the target, and whether that was wrapped in the target's name.
-func (w writer) unwrapKnown(parent *nodeRef, c child, target path.Step) (values []value, wrapped bool) {
-	if w.value.node == jsontree.None {
-		return nil, false
-	}
-	members, wrapped := w.value.unwrap(target)
-	if wrapped && !slices.ContainsFunc(members, func(member value) bool { return !w.wraps(parent, c, target, member) }) {
-		return members, true
-	}
-	if c.is(schema.Leaf) && w.edit.Quoted != nil && !wrapped { // The string only looks like JSON.
-		return []value{{w.edit.Quoted, w.edit.QuotedValue}}, false
-	}
-	return []value{w.value}, false
-}
-
-// wraps tells a target's wrapper from a child of the same name. Where it can be both, it is the wrapper, as RFC 8072
-// has it.
-func (w writer) wraps(parent *nodeRef, c child, target path.Step, member value) bool {
-	module, name := member.name()
-	sibling, inner := parent.info.Node.Child(module, name), c.Node.Child(module, name)
-	switch {
-	case module != "" && sibling != c.Node:
-		return sibling == nil && inner == nil
-	case inner == nil:
-		return true
-	case member.countObjects() == 0:
-		return inner.Kind == schema.Container || inner.Kind == schema.List
-	case inner.Kind != schema.List:
-		return !c.is(schema.List) || member.is(jsontree.Array) || inner.Kind != schema.Container || len(writtenKeys(c.Info, member)) > 0
-	case c.is(schema.Container):
-		return !member.is(jsontree.Array)
-	}
-	// RESTCONF's POST of a child that has its parent's name.
-	return !w.creates || !differ(c.Info, writtenKeys(c.Info, member.firstObject()), namedKeys(c.Keys, target.Keys))
 }
 
 func (t *tree) failAsNoList(c child) {
@@ -94,7 +61,7 @@ func (w writer) writeKnownMember(parent *nodeRef, c child, target path.Step, val
 	}
 	for _, v := range values {
 		if c.is(schema.List) && v.countObjects() > 0 {
-			w.mergeExactEntries(w.member(parent, c), v, w.placeOf(parent, c))
+			w.mergeExactEntries(w.member(parent, c), v, w.placementOf(parent, c))
 		} else {
 			w.mergeKnown(parent, c, v)
 		}
@@ -102,11 +69,11 @@ func (w writer) writeKnownMember(parent *nodeRef, c child, target path.Step, val
 }
 
 // writeKnownEntry writes to an entry of a list.
-func (w writer) writeKnownEntry(parent *nodeRef, c child, target path.Step, values []value, wrapped bool) {
+func (w writer) writeKnownEntry(parent *nodeRef, c child, target path.Step, values []value) {
 	list := w.member(parent, c)
 	w.ensure(parent, list, c, true)
-	to, named := w.placeOf(parent, c), namedKeys(c.Keys, target.Keys)
-	if target.Position > 0 && w.insertAt(list, target, values, wrapped, to) {
+	to, named := w.placementOf(parent, c), target.Keys
+	if target.Position > 0 && w.insertAt(list, target, values, to) {
 		return
 	}
 	entries := 0
@@ -114,12 +81,13 @@ func (w writer) writeKnownEntry(parent *nodeRef, c child, target path.Step, valu
 		if entries += v.countObjects(); entries > 1 {
 			w.failAsSeveral()
 		} else if v.countObjects() == 1 {
-			written := writtenKeys(c.Info, v.firstObject())
-			if differ(c.Info, written, named) {
+			entry := v.firstObject().node
+			if edit.HasOtherKeys(v.Tree, entry, named, c.Node) {
 				w.failAsOtherKeys()
 			}
 			// The value may have the keys that the target lacks.
-			if all := allKeys(c.Info, slices.Concat(named, written)); all != nil && len(named) > 0 && named[0].Name != "" {
+			written := edit.EntryKeys(v.Tree, entry, c.Node)
+			if all := allKeys(c.Keys, slices.Concat(named, written)); all != nil && len(named) > 0 && named[0].Name != "" {
 				target.Keys = all
 			}
 		}
@@ -138,17 +106,17 @@ func (w writer) writeKnownEntry(parent *nodeRef, c child, target path.Step, valu
 }
 
 // insertAt makes a new entry at a position, and reports whether that is what the edit means.
-func (w writer) insertAt(list *nodeRef, target path.Step, values []value, wrapped bool, to place) bool {
+func (w writer) insertAt(list *nodeRef, target path.Step, values []value, to placement) bool {
 	if len(values) != 1 || values[0].countObjects() == 0 {
 		return false
 	}
 	if list.Ordered {
 		at, count := w.entryNumber(list, target.Position)
-		if at != nil && (!w.creates || !wrapped) || at == nil && !w.creates && target.Position > count+1 {
+		if at != nil && (!w.creates || !w.content.Wrapped) || at == nil && !w.creates && target.Position > count+1 {
 			return false
 		}
 		if at != nil && to.where == "" {
-			to = place{before, target}
+			to = placement{edit.Before, target}
 		}
 	} else if !w.creates {
 		return false
@@ -163,7 +131,7 @@ func (l leaves) own(names []string) leaves {
 }
 
 func (at *nodeRef) hasKey(c child) bool {
-	return c.Node != nil && slices.Contains(at.info.Node.KeyLeaves, c.Node)
+	return c.Node != nil && slices.Contains(at.inSchema.KeyLeaves, c.Node)
 }
 
 // writeKnownValues writes to a leaf-list, or to one of its entries.
@@ -175,7 +143,7 @@ func (w writer) writeKnownValues(parent *nodeRef, c child, target path.Step, val
 	if len(target.Keys) > 0 && len(written) == 0 {
 		written = []item{{value: encode(c.Node, target.Keys[0].Value)}}
 	}
-	to := w.placeOf(parent, c)
+	to := w.placementOf(parent, c)
 	switch {
 	case namesEntry(target) && (len(written) != 1 || len(target.Keys) > 1):
 		w.fail("the target is one entry of %q, and the value is not", c.Name)
@@ -206,7 +174,7 @@ func (w writer) clearValues(l *leaf, c child, target path.Step) {
 	l.setItems(slices.Values(kept))
 }
 
-func (w writer) mergeValues(parent *nodeRef, c child, written []item, to place) {
+func (w writer) mergeValues(parent *nodeRef, c child, written []item, to placement) {
 	var array leaf
 	if array.setItems(slices.Values(written)) {
 		w.setKnown(parent, c, array.value)
@@ -243,7 +211,7 @@ func (w writer) writeValueAt(parent *nodeRef, c child, position int, written ite
 // leafListValue gives a value as an array. One entry may be written alone.
 func (t *tree) leafListValue(c child, v value) string {
 	for element := range v.children() {
-		if !v.is(jsontree.Array) || v.Nests(element.node) && !isEmptyType(v.Raw(element.node)) {
+		if !v.is(jsontree.Array) || v.Nests(element.node) && !edit.IsEmpty(v.Raw(element.node)) {
 			t.failAsMisfit(c)
 			return "[]"
 		}
@@ -267,7 +235,7 @@ func (t *tree) mergeKnown(parent *nodeRef, c child, v value) {
 	switch {
 	case c.inRow() && len(raw) > maxRowBytes:
 		t.failAsTooLarge(parent)
-	case c.is(schema.AnyData) || c.is(schema.Leaf) && (!nests(raw) || isEmptyType(raw)):
+	case c.is(schema.AnyData) || c.is(schema.Leaf) && (!nests(raw) || edit.IsEmpty(raw)):
 		t.setKnown(parent, c, raw)
 	case c.is(schema.Leaf):
 		// Some plugins wrap every value in an array.
@@ -286,7 +254,7 @@ func (t *tree) mergeKnown(parent *nodeRef, c child, v value) {
 	default:
 		at := t.member(parent, c)
 		if t.ensure(parent, at, c, c.is(schema.List)); at.List {
-			t.mergeExactEntries(at, v, place{})
+			t.mergeExactEntries(at, v, placement{})
 		} else {
 			t.merge(at, v.firstObject())
 		}

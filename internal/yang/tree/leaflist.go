@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
@@ -95,7 +96,7 @@ func picks(c child, step path.Step) func(item) bool {
 		position := 0
 		return func(item) bool { position++; return position == step.Position }
 	}
-	wanted := c.Canonical(0, step.Keys[0].Value)
+	wanted := c.Node.Canonical(step.Keys[0].Value)
 	return func(one item) bool { return c.compared(one.value) == wanted }
 }
 
@@ -130,7 +131,7 @@ func (l *leaf) annotateValues(c child, from leaf) {
 }
 
 // placeValues moves the picked entries to a place, and keeps their order.
-func (t *tree) placeValues(l *leaf, c child, picked func(item) bool, to place) {
+func (t *tree) placeValues(l *leaf, c child, picked func(item) bool, to placement) {
 	var moved, others []item
 	at, isPoint := -1, func(item) bool { return false }
 	if to.hasPoint() {
@@ -145,16 +146,16 @@ func (t *tree) placeValues(l *leaf, c child, picked func(item) bool, to place) {
 			moved = append(moved, one)
 			continue
 		}
-		if others = append(others, one); point && to.where == after {
+		if others = append(others, one); point && to.where == edit.After {
 			at++
 		}
 	}
 	switch {
 	case len(moved) == 0:
 		return
-	case to.where == first:
+	case to.where == edit.First:
 		at = 0
-	case to.where == last:
+	case to.where == edit.Last:
 		at = len(others)
 	case at < 0:
 		t.failWithoutPoint(c.Name)

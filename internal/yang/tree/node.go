@@ -2,10 +2,10 @@ package tree
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
@@ -131,17 +131,12 @@ func quote(text string) string { return string(appendString(nil, text)) }
 
 func nests(value string) bool { return value[0] == '{' || value[0] == '[' }
 
-// isEmptyType reports whether a value is the one of YANG's type "empty".
-func isEmptyType(value string) bool {
-	return value[0] == '[' && strings.TrimSpace(value[1:len(value)-1]) == "null"
-}
-
 // text is a leaf's value as a path would spell it.
 func text(value string) string {
 	switch {
 	case value[0] == '"':
 		return jsontree.Unquote(value)
-	case isEmptyType(value):
+	case edit.IsEmpty(value):
 		return ""
 	}
 	return value

@@ -2,51 +2,38 @@ package tree
 
 import (
 	"iter"
-	"strings"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
-// The values of an edit's "where".
-const (
-	first  = "first"
-	last   = "last"
-	before = "before"
-	after  = "after"
-)
-
-// place is where an entry goes in a list or leaf-list that the user orders. The zero value leaves it where it is.
-type place struct {
+// placement is where an entry goes in a list or leaf-list that the user orders. The zero value leaves it where it is.
+type placement struct {
 	where string
 	point path.Step
 }
 
-func (p place) hasPoint() bool { return p.where == before || p.where == after }
+func (p placement) hasPoint() bool { return p.where == edit.Before || p.where == edit.After }
 
 func namesEntry(step path.Step) bool { return len(step.Keys) > 0 || step.Position > 0 }
 
-// placeOf reads the place that an edit gives to entries of a child. A faulty one fails the edit, and gives the zero value.
-func (w writer) placeOf(parent *nodeRef, c child) place {
+// placementOf reads the placement that an edit gives to entries of a child. A faulty one fails the edit, and gives the zero value.
+func (w writer) placementOf(parent *nodeRef, c child) placement {
 	if !c.Node.UserOrdered && (c.inRow() || c.Keys != nil) {
-		return place{}
+		return placement{}
 	}
-	to := place{where: strings.ToLower(w.edit.Where)}
-	if !to.hasPoint() {
-		if to.where != "" && to.where != first && to.where != last {
-			w.fail("the edit's where, %.40q, is unknown", w.edit.Where)
-			return place{}
-		}
-		return to
-	}
-	steps, err := path.Parse(w.edit.Point, path.ListKeys{})
+	where, steps, err := w.edit.Placement()
 	if err != nil {
-		w.fail("the edit's point: %w", err)
-		return place{}
+		w.fail("%w", err)
+	}
+	to := placement{where: where}
+	if !to.hasPoint() {
+		return to
 	}
 	if n := len(steps) - 1; n >= 0 {
 		to.point = steps[n]
 		// A shorter point starts at the resource that the patch was sent to, which the event doesn't name.
-		beside := len(steps) < len(w.path)
+		beside := len(steps) < len(w.edit.Target)
 		if !beside {
 			above := w.walk(w.root, steps[:n], false)
 			beside = above != nil && above.key == parent.key
@@ -56,7 +43,7 @@ func (w writer) placeOf(parent *nodeRef, c child) place {
 		}
 	}
 	w.fail("the edit's point is not an entry of %q", c.Name)
-	return place{}
+	return placement{}
 }
 
 func (t *tree) failWithoutPoint(list string) {
@@ -71,7 +58,7 @@ func (t *tree) entryAt(list *nodeRef, segment string) *nodeRef {
 		return list
 	}
 	at := t.load(list.key+segment+"/", list.name, list.module)
-	at.info, at.list = list.info, list
+	at.inSchema, at.list = list.inSchema, list
 	return at
 }
 
@@ -81,7 +68,7 @@ func (t *tree) entries(list *nodeRef) iter.Seq[*nodeRef] {
 		if !list.Ordered {
 			for key, value := range Children(t.rows, list.key) {
 				at := t.decode(key, value, list.name, list.module)
-				if at.info, at.list = list.info, list; at.node != nil && !yield(at) {
+				if at.inSchema, at.list = list.inSchema, list; at.node != nil && !yield(at) {
 					return
 				}
 			}
@@ -141,11 +128,11 @@ func (t *tree) unlink(list, at *nodeRef) {
 }
 
 // anchor gives the segment of the entry after which a place lies.
-func (t *tree) anchor(list *nodeRef, to place) string {
+func (t *tree) anchor(list *nodeRef, to placement) string {
 	switch to.where {
-	case first:
+	case edit.First:
 		return ""
-	case last:
+	case edit.Last:
 		return list.Prev
 	}
 	point := t.exactEntry(list, to.point, false)
@@ -153,7 +140,7 @@ func (t *tree) anchor(list *nodeRef, to place) string {
 	case point == nil:
 		t.failWithoutPoint(list.name)
 		return ""
-	case to.where == before:
+	case to.where == edit.Before:
 		return point.Prev
 	}
 	return segment(list, point)
@@ -171,28 +158,18 @@ func (t *tree) moveAfter(list, at *nodeRef, anchor string) string {
 
 // move applies the operation of that name. It does nothing where the order is not kept, or to what isn't cached.
 func (w writer) move() {
-	if len(w.path) == 0 {
-		return
-	}
-	parent, target := w.walk(w.root, w.path[:len(w.path)-1], false), w.path[len(w.path)-1]
-	if parent == nil {
-		return
-	}
-	c := w.child(parent, target.Module, target.Name)
+	parent, c, target := w.findTarget(false)
 	if c.Node == nil || !namesEntry(target) {
 		return
 	}
-	if w.edit.Where == "" {
-		w.edit.Where = last
-	}
 	if i := parent.Leaves.find(c); i >= 0 && c.mayBeLeafList() {
-		if to := w.placeOf(parent, c); to.where != "" {
+		if to := w.placementOf(parent, c); to.where != "" {
 			w.placeValues(&parent.Leaves[i], c, picks(c, target), to)
 			w.save(parent)
 		}
 	} else if list := w.member(parent, c); list.node != nil && list.Ordered {
 		if at := w.exactEntry(list, target, false); at != nil {
-			if to := w.placeOf(parent, c); to.where != "" {
+			if to := w.placementOf(parent, c); to.where != "" {
 				w.moveAfter(list, at, w.anchor(list, to))
 			}
 		}

@@ -3,8 +3,10 @@ package tree
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
@@ -52,9 +54,9 @@ type nodeRef struct {
 	key  string
 	name string
 	// module is the node's own module, or else that of its nearest ancestor that has one.
-	module string
-	info   schema.Info // for an entry, its list's
-	*node              // nil if absent
+	module   string
+	inSchema *schema.Node // nil if the schema lacks it; for an entry, its list's
+	*node                 // nil if absent
 	// list is set for an entry.
 	list *nodeRef
 	// counted is set once the key is in the tree's keyBytes.
@@ -137,7 +139,7 @@ func (t *tree) failAsContainer(at *nodeRef) {
 // a node is missing, or after an error.
 func (t *tree) walk(root string, steps path.Path, create bool) *nodeRef {
 	at := t.load(root, "", "")
-	if at.info = t.model.Root(); at.node == nil {
+	if at.inSchema = t.model.Root(); at.node == nil {
 		if at.node = (&node{Schema: t.model.ID()}); create {
 			t.save(at)
 		}
@@ -160,7 +162,7 @@ func (t *tree) step(parent *nodeRef, step path.Step, create bool) *nodeRef {
 	c := t.child(parent, step.Module, step.Name)
 	at := t.member(parent, c)
 	switch {
-	case at.info.Node != nil:
+	case at.inSchema != nil:
 		return t.knownStep(parent, at, c, step, create)
 	case step.Position > 0:
 		if create || at.node != nil {
@@ -168,7 +170,7 @@ func (t *tree) step(parent *nodeRef, step path.Step, create bool) *nodeRef {
 		}
 		return nil
 	}
-	step.Keys = namedKeys(c.Keys, step.Keys)
+	step.Keys = edit.NameKeys(slices.Clone(step.Keys), c.Keys)
 	keyed := len(step.Keys) > 0
 	if keyed && t.holdsData(at) && !at.List {
 		// A list of one entry may have been written as an object.

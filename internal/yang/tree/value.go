@@ -42,10 +42,8 @@ func (v value) countObjects() (n int) {
 // objects yields those that countObjects counts.
 func (v value) objects() iter.Seq[value] {
 	return func(yield func(value) bool) {
-		if v.is(jsontree.Object) {
-			yield(v)
-		} else if v.countObjects() > 0 {
-			v.children()(yield)
+		if v.countObjects() > 0 {
+			v.Each(v.node)(func(n jsontree.Node) bool { return yield(value{v.Tree, n}) })
 		}
 	}
 }
@@ -72,24 +70,6 @@ func (v value) leaves() leaves {
 // isNothing reports whether the value is null or an empty array.
 func (v value) isNothing() bool {
 	return v.is(jsontree.Null) || v.is(jsontree.Array) && v.First(v.node) == jsontree.None
-}
-
-// unwrap returns the members of a value that is wrapped in the target's name. A wrapper may have only the target's
-// annotation.
-func (v value) unwrap(target path.Step) (members []value, wrapped bool) {
-	for object := range v.objects() {
-		for member := range object.children() {
-			switch name := v.Name(member.node); {
-			case path.Annotates(name):
-				wrapped = wrapped || member.isAnnotation() && target.Wraps(name[1:])
-			case target.Wraps(name):
-				members, wrapped = append(members, member), true
-			default:
-				return nil, false
-			}
-		}
-	}
-	return members, wrapped
 }
 
 // qualifiedNames has the names of an object's members that are written with a module. It stops past the limit.
