@@ -111,8 +111,8 @@ func (c *comparison) respellKey(leaf tree.Leaf) {
 	}
 }
 
-// turnover has the segments of the children that the client has on only one side.
-type turnover struct {
+// oneSided has the segments of the children that the client has on only one side.
+type oneSided struct {
 	outcome
 	ended, begun []string
 }
@@ -125,7 +125,7 @@ type identity struct {
 
 // children compares the members with rows, or the entries, that may differ. It fails at an entry of the client's that
 // no path can pick.
-func (c *comparison) children(before, after *node, wide bool) (t turnover, ok bool) {
+func (c *comparison) children(before, after *node, wide bool) (t oneSided, ok bool) {
 	pair := func(old, fresh *node, wide bool) {
 		to, _ := stepTo(old)
 		o := c.compare(to, old, fresh, wide)

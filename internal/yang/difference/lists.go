@@ -90,7 +90,7 @@ func (c *comparison) linksKept(before, after *node, wide bool) bool {
 }
 
 // sameOrder reads both versions of a list, to see whether the entries that the client keeps are in the same order.
-func sameOrder(before, after *node, entries turnover) bool {
+func sameOrder(before, after *node, entries oneSided) bool {
 	kept := func(list *node, others map[string]bool) (segments []string) {
 		for entry := range list.children() {
 			if !others[entry.Segment()] && entry.held() {

@@ -48,9 +48,9 @@ type input struct {
 // child of a JSON value to its parent's set without allocating.
 type automaton struct {
 	trie *trie
-	// schema and fit are nil if the device has no schema.
+	// schema and cache are nil if the device has no schema.
 	schema *schema.Schema
-	fit    *fit
+	cache  *schemaCache
 
 	states []state
 	// seen keeps duplicates out of the set that is being built. It has a slot for each loop state and ambiguity,
@@ -164,7 +164,7 @@ func (a *automaton) enterList(l *list, from state, in *input) {
 	for i := range l.keyGroups {
 		g := &l.keyGroups[i]
 		if in.Node != nil {
-			g = a.fit.group(g, in.Node)
+			g = a.cache.group(g, in.Node)
 		}
 		if !in.onlyKeys || g.namesOnlyKeys() {
 			a.enterEntries(g, from, in)

@@ -64,7 +64,7 @@ func benchDevice(b *testing.B, event string, device Device, copies int) {
 	value := []byte(event)
 	b.SetBytes(int64(len(value)))
 	b.ReportAllocs()
-	// The first event fits the filters to the schema, which happens once and not for each event.
+	// The first event fills the trie's cache for the schema, which happens once and not for each event.
 	m.match(scanned(b, event), device)
 	runtime.GC()
 	start := cpuTime(b)

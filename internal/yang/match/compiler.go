@@ -23,9 +23,9 @@ type Compiler struct {
 	// merged counts the filters in all merged tries, to hold them to a budget.
 	merged atomic.Int64
 
-	fitting sync.Mutex
-	schemas map[*schema.Node]bool // the roots of the schemas that tries have fits for
-	freed   atomic.Uint64         // counts the schemas whose fits were dropped
+	cachesMu sync.Mutex
+	schemas  map[*schema.Node]bool // the roots of the schemas that tries have caches for
+	freed    atomic.Uint64         // counts the schemas whose caches were dropped
 }
 
 // NewCompiler returns a compiler whose routes use keys for the lists that no schema describes.

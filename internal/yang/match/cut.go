@@ -78,7 +78,7 @@ func (c *cutter) finish() []jsontree.Span {
 	e := c.edit
 	empty := c.stamps[e.value] < c.generation
 	if empty {
-		c.keepPath(e.skeletonEnd)
+		c.keepPath(e.deepestKept)
 	}
 	c.withKeys = !empty || e.oneEntry
 	c.prune(e.value, true, nil, nil)

@@ -31,8 +31,8 @@
 // state, and that entry's "pci" to the last. The copy keeps that leaf, its ancestors and the entry's key.
 //
 // Package edit says what each edit means, and with a device's YANG schema which node each step is (edit.go). A trie is
-// shared by devices of any schema, so what depends on both is kept beside it (fit.go). Without a schema, keys are
-// guessed by the rules in docs/filters.md (keys.go).
+// shared by devices of any schema, so what depends on both is kept beside it (schemacache.go). Without a schema,
+// keys are guessed by the rules in docs/filters.md (keys.go).
 //
 // # Cached trees
 //

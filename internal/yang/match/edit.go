@@ -45,8 +45,8 @@ type editState struct {
 	// targetNodes are the nodes of the value that stand for the target, in ascending order. They are the value
 	// without its wrapper, or the entries of a list.
 	targetNodes []jsontree.Node
-	// skeletonEnd is the deepest node that stays when the value has no subscribed branch.
-	skeletonEnd jsontree.Node
+	// deepestKept is the deepest node that stays when the value has no subscribed branch.
+	deepestKept jsontree.Node
 }
 
 // edits holds the edits of the current event.
@@ -104,18 +104,18 @@ func (s *edits) withValue(i int32) *editState {
 		return e
 	}
 	first := len(s.targetNodes)
-	e.skeletonEnd, e.oneEntry = e.value, s.namesOneEntry(e)
+	e.deepestKept, e.oneEntry = e.value, s.namesOneEntry(e)
 	if e.Unwrap(&s.content, e.tree, e.value, e.LastStep().Keys); s.content.Guessed {
 		e.flags |= flagGuessedWrapper
 	}
 	for _, n := range s.content.Nodes {
-		if s.addTargetNodes(e.tree, n); e.skeletonEnd == e.value && e.tree.Nests(n) {
-			e.skeletonEnd = n
+		if s.addTargetNodes(e.tree, n); e.deepestKept == e.value && e.tree.Nests(n) {
+			e.deepestKept = n
 		}
 	}
 	e.targetNodes = s.targetNodes[first:]
 	if len(e.targetNodes) == 1 && e.oneEntry && e.tree.Kind(e.targetNodes[0]) == jsontree.Object {
-		e.skeletonEnd = e.targetNodes[0]
+		e.deepestKept = e.targetNodes[0]
 	}
 	return e
 }

@@ -20,7 +20,7 @@ func CanMatch(filter string, model schema.Model) bool {
 	if model.Schema == nil {
 		return true
 	}
-	s := newSearch(&tr, newFit(&tr, model.Schema), model.Schema)
+	s := newSearch(&tr, newSchemaCache(&tr, model.Schema), model.Schema)
 	s.intoAnyData, s.firstOnly, s.stepsLeft = true, true, mostSteps
 	s.from(&tr.root, model.Schema.Root)
 	return len(s.ends) > 0 || s.stepsLeft <= 0
@@ -43,9 +43,9 @@ type search struct {
 	ends    map[*node]bool
 }
 
-func newSearch(tr *trie, f *fit, s *schema.Schema) *search {
+func newSearch(tr *trie, sc *schemaCache, s *schema.Schema) *search {
 	found := &search{stepsLeft: math.MaxInt, visited: map[visit]bool{}, ends: map[*node]bool{}}
-	found.schema, found.fit = s, f
+	found.schema, found.cache = s, sc
 	found.start(tr)
 	return found
 }
@@ -88,26 +88,26 @@ func (s *search) from(n *node, at *schema.Node) {
 // A filter with "//" hears if the node can hold what it looks for. Any other filter, and one that names what the
 // schema lacks, hears as it would without a schema.
 func (a *automaton) hearers(n *node, at *schema.Node) []int32 {
-	f := a.fit
-	f.mu.RLock()
-	scopeNums, ok := f.hearers[visit{n, at}]
-	f.mu.RUnlock()
+	sc := a.cache
+	sc.mu.RLock()
+	scopeNums, ok := sc.hearers[visit{n, at}]
+	sc.mu.RUnlock()
 	if ok {
 		return scopeNums
 	}
 	scopeNums = a.findHearers(n, at)
 	const spare = 4096
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.hearers == nil || len(f.hearers) > spare+int(a.trie.nodes) {
-		f.hearers = map[visit][]int32{}
+	sc.mu.Lock()
+	defer sc.mu.Unlock()
+	if sc.hearers == nil || len(sc.hearers) > spare+int(a.trie.nodes) {
+		sc.hearers = map[visit][]int32{}
 	}
-	f.hearers[visit{n, at}] = scopeNums
+	sc.hearers[visit{n, at}] = scopeNums
 	return scopeNums
 }
 
 func (a *automaton) findHearers(n *node, at *schema.Node) (scopeNums []int32) {
-	held := newSearch(a.trie, a.fit, a.schema)
+	held := newSearch(a.trie, a.cache, a.schema)
 	held.intoAnyData = true
 	held.from(n, at)
 	n.eachEnd(func(end *node) {
@@ -121,10 +121,10 @@ func (a *automaton) findHearers(n *node, at *schema.Node) (scopeNums []int32) {
 
 // inSchema reports whether the filter that ends at a trie node names any node of the schema.
 func (a *automaton) inSchema(end *node) bool {
-	a.fit.knownOnce.Do(func() {
-		all := newSearch(a.trie, a.fit, a.schema)
-		all.from(&a.trie.root, a.fit.root)
-		a.fit.known = all.ends
+	a.cache.knownOnce.Do(func() {
+		all := newSearch(a.trie, a.cache, a.schema)
+		all.from(&a.trie.root, a.cache.root)
+		a.cache.known = all.ends
 	})
-	return a.fit.known[end]
+	return a.cache.known[end]
 }

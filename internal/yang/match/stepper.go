@@ -50,7 +50,7 @@ func (p *Position) Equal(other *Position) bool {
 func (c *Compiler) Stepper(scope *Scope, model schema.Model) *Stepper {
 	s := new(Stepper)
 	if w := &s.walker; scope != nil {
-		w.model, w.schema, w.fit, w.singleScope = model, model.Schema, c.fit(&scope.trie, model.Schema), true
+		w.model, w.schema, w.cache, w.singleScope = model, model.Schema, c.cacheOf(&scope.trie, model.Schema), true
 		s.root.inSchema.Node = model.Root()
 		s.settle(&s.root, w.start(&scope.trie), nil)
 	}
@@ -206,7 +206,7 @@ func (s *Stepper) Entries(list *Position, names []string) (entries [][]path.Key,
 			for i := range modules.items[m].value.keyGroups {
 				g := &modules.items[m].value.keyGroups[i]
 				if list.inSchema.Node != nil {
-					g = s.walker.fit.group(g, list.inSchema.Node)
+					g = s.walker.cache.group(g, list.inSchema.Node)
 				}
 				if entries, ok = g.appendEntries(entries, names); !ok {
 					return nil, false

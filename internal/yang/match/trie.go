@@ -8,11 +8,11 @@ import (
 )
 
 // trie holds the filters of one or more scopes as a tree of steps, in which filters share their common prefix. Its
-// nodes are the states of the NFA. It numbers its scopes from 0 as they are added. Once it is built, only its fits change.
+// nodes are the states of the NFA. It numbers its scopes from 0 as they are added. Once it is built, only its caches change.
 type trie struct {
 	root                         node
 	scopes, nodes, loops, groups int32
-	fits                         fits
+	caches                       schemaCaches
 }
 
 type node struct {
@@ -41,7 +41,7 @@ type list struct {
 }
 
 // keyGroup holds the steps of a list that have the same key names, so that one look-up finds an entry among them.
-// A trie's groups are as the filters were written. A fit has their forms for the lists of a schema.
+// A trie's groups are as the filters were written. A schemaCache has their forms for the lists of a schema.
 type keyGroup struct {
 	names   []string          // empty strings for positional keys whose names are unknown
 	any     keySet            // the keys that are "*"
@@ -53,7 +53,7 @@ type keyGroup struct {
 	id         int32
 	positional bool
 
-	// These are set in a fit.
+	// These are set in a schemaCache.
 	list *schema.Node
 	next *keyGroup
 }

@@ -49,16 +49,16 @@ type walker struct {
 	branches []branch
 	// singleScope is set if the trie has one scope. Once a filter covers a node, other filters can then add nothing.
 	singleScope bool
-	// quiet says where the sets of states end on the stack: the root's, and those after the previous target's leading
+	// resumable says where the sets of states end on the stack: the root's, and those after the previous target's leading
 	// steps, as long as these led to nothing but states. A target with the same steps goes on from there.
-	quiet []int
+	resumable []int
 }
 
 // walk adds the hits of one trie, in the order of the edits. Consecutive targets often start with the same steps. If
 // those steps alone decided the previous edit's hits, walk repeats the hits without running the NFA.
 func (w *walker) walk(tr *trie) {
-	w.singleScope, w.fit = tr.scopes == 1, w.compiler.fit(tr, w.schema)
-	w.quiet = append(w.quiet[:0], 0, len(w.start(tr)))
+	w.singleScope, w.cache = tr.scopes == 1, w.compiler.cacheOf(tr, w.schema)
+	w.resumable = append(w.resumable[:0], 0, len(w.start(tr)))
 	makeRoom(&w.hits, len(w.all))
 	makeRoom(&w.branches, len(w.all))
 	var (
@@ -74,7 +74,7 @@ func (w *walker) walk(tr *trie) {
 		}
 		e, first := w.withTarget(i), len(w.hits)
 		if e.SharedSteps >= decidedAfter {
-			w.quiet = w.quiet[:min(len(w.quiet), e.SharedSteps+2)]
+			w.resumable = w.resumable[:min(len(w.resumable), e.SharedSteps+2)]
 			for _, h := range last {
 				h.edit = i
 				w.hits = append(w.hits, h)
@@ -108,9 +108,9 @@ func (w *walker) walkTarget(i int32) (decidedAfter int) {
 	e := &w.all[i]
 	var before []state
 	// The last step is always consumed anew, because it is treated differently.
-	k := min(e.SharedSteps, len(w.quiet)-2, max(len(e.Target)-1, 0))
-	w.quiet, w.states, w.needsValue = w.quiet[:k+2], w.states[:w.quiet[k+1]], false
-	states, quiet := w.states[w.quiet[k]:], true
+	k := min(e.SharedSteps, len(w.resumable)-2, max(len(e.Target)-1, 0))
+	w.resumable, w.states, w.needsValue = w.resumable[:k+2], w.states[:w.resumable[k+1]], false
+	states, onlyStates := w.states[w.resumable[k]:], true
 	var in input
 	for in.onPartialKeys = ambiguousEarlierStep; k < len(e.Target); k++ {
 		in.step, in.SchemaNode = e.Target[k], e.Nodes[k+1]
@@ -128,7 +128,7 @@ func (w *walker) walkTarget(i int32) (decidedAfter int) {
 			if len(s.node.ends) == 0 {
 				continue
 			}
-			switch quiet = false; s.ambiguity {
+			switch onlyStates = false; s.ambiguity {
 			case ambiguousLastStep:
 			case unambiguous:
 				w.hits = append(w.hits, hit{edit: i, relation: atOrBelow, guessed: s.guessed, scopeNums: s.node.ends, filter: s.node})
@@ -140,8 +140,8 @@ func (w *walker) walkTarget(i int32) (decidedAfter int) {
 				decidedAfter = undecided
 			}
 		}
-		if quiet && w.noticed == 0 && in.onPartialKeys == ambiguousEarlierStep {
-			w.quiet = append(w.quiet, len(w.states))
+		if onlyStates && w.noticed == 0 && in.onPartialKeys == ambiguousEarlierStep {
+			w.resumable = append(w.resumable, len(w.states))
 		}
 	}
 	if e.TargetErr != nil {

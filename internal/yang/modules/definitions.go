@@ -58,12 +58,12 @@ func (s *statement) definition() (*statement, error) {
 
 // checkDefinitions refuses cycles among groupings, typedefs and identities.
 func checkDefinitions(modules []*module) (err error) {
-	circles := newCircles(referencesOf)
+	cycles := newCycleChecker(referencesOf)
 	for _, m := range modules {
 		for _, f := range m.files {
 			f.root.walk(func(s *statement) bool {
 				if err == nil && s.isDefinition() {
-					err = circles.check(s)
+					err = cycles.check(s)
 				}
 				return err == nil
 			})

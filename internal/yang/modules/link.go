@@ -48,9 +48,9 @@ func link(files []*file) ([]*module, error) {
 			}
 		}
 	}
-	circles := newCircles(func(root *statement) []reference { return root.file.linkages(byName) })
+	cycles := newCycleChecker(func(root *statement) []reference { return root.file.linkages(byName) })
 	for _, m := range modules {
-		if err := circles.check(m.files[0].root); err != nil {
+		if err := cycles.check(m.files[0].root); err != nil {
 			return nil, err
 		}
 	}

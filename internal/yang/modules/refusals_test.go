@@ -111,7 +111,7 @@ func TestUnionsThatDoubleAreFollowedOnce(t *testing.T) {
 	}
 }
 
-// FuzzParse also holds the screener to goyang's syntax: only goyang's errors have a column.
+// FuzzParse also holds the prechecker to goyang's syntax: only goyang's errors have a column.
 func FuzzParse(f *testing.F) {
 	f.Add(`identity i; identity j { base i; } typedef t { type union { type identityref { base i; } type leafref { path "../k"; } } }
 		grouping g { choice c { leaf-list v { type t; } case d { container e; } } } /* a */ // b

@@ -19,7 +19,7 @@ type source struct{ path, text string }
 // finder collects the files below some paths.
 type finder struct {
 	files   []string
-	seen    map[string]bool // by real path, since links may lead to a place twice, or in a circle
+	seen    map[string]bool // by real path, since links may lead to a place twice, or in a cycle
 	entries int
 	bytes   int64
 }

@@ -31,16 +31,16 @@ type statement struct {
 
 func parseAll(sources []source) ([]*file, error) {
 	var total tally
-	screened := make([]source, len(sources))
+	checked := make([]source, len(sources))
 	for i, from := range sources {
-		text, err := screen(from, &total)
+		text, err := precheck(from, &total)
 		if err != nil {
 			return nil, err
 		}
-		screened[i] = source{path: from.path, text: text}
+		checked[i] = source{path: from.path, text: text}
 	}
 	var files []*file
-	for _, from := range screened {
+	for _, from := range checked {
 		roots, err := yang.Parse(from.text, from.path)
 		if err != nil {
 			return nil, err

@@ -110,7 +110,7 @@ func (c *Client) apply(edit Edit) error {
 }
 
 // check compares an edit with what the client holds at its path.
-func (c *Client) check(edit Edit, at place, held any, exists bool) error {
+func (c *Client) check(edit Edit, at location, held any, exists bool) error {
 	isHeld := func(value json.RawMessage) bool {
 		wrapper, _ := decode(value).(object)
 		node, named := wrapper[at.name]
@@ -131,8 +131,8 @@ func (c *Client) check(edit Edit, at place, held any, exists bool) error {
 	return nil
 }
 
-// place is a member of an object or, with keys, an entry of that member.
-type place struct {
+// location is a member of an object or, with keys, an entry of that member.
+type location struct {
 	parent object
 	name   string
 	keys   object
@@ -141,7 +141,7 @@ type place struct {
 }
 
 // get returns the node in the form of an edit's value.
-func (p place) get() (node any, exists bool) {
+func (p location) get() (node any, exists bool) {
 	if node, exists = p.parent[p.name]; p.keys == nil {
 		return node, exists
 	}
@@ -151,13 +151,13 @@ func (p place) get() (node any, exists bool) {
 	return []any{node.([]any)[p.index]}, true
 }
 
-func find(root object, path []any) (at place, err error) {
+func find(root object, path []any) (at location, err error) {
 	var node any = root
 	for _, step := range path {
 		parent, inObject := node.(object)
 		entries, inArray := node.([]any)
 		if name, isName := step.(string); isName && inObject {
-			at, node = place{parent: parent, name: name, names: append(at.names, name)}, parent[name]
+			at, node = location{parent: parent, name: name, names: append(at.names, name)}, parent[name]
 			continue
 		}
 		if at.keys, _ = step.(object); len(at.keys) == 0 || !inArray {

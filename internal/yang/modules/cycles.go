@@ -8,19 +8,19 @@ import (
 // reference is a statement that names another, as a "uses" names a grouping.
 type reference struct{ by, to *statement }
 
-// circles refuses references that lead in a circle or too far, so that later steps may follow them freely.
-type circles struct {
+// cycleChecker refuses references that form a cycle or lead too far, so that later steps may follow them freely.
+type cycleChecker struct {
 	referencesOf func(*statement) []reference
 	trail        []*statement
 	// lengths has the longest chain from each statement that has been checked.
 	lengths map[*statement]int
 }
 
-func newCircles(referencesOf func(*statement) []reference) *circles {
-	return &circles{referencesOf: referencesOf, lengths: map[*statement]int{}}
+func newCycleChecker(referencesOf func(*statement) []reference) *cycleChecker {
+	return &cycleChecker{referencesOf: referencesOf, lengths: map[*statement]int{}}
 }
 
-func (c *circles) check(s *statement) error {
+func (c *cycleChecker) check(s *statement) error {
 	if len(c.trail)+max(1, c.lengths[s]) > maxDepth {
 		return s.errorf("%s is in a chain of references that is longer than the limit of %d", s, maxDepth)
 	}

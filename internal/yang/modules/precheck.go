@@ -5,9 +5,9 @@ import (
 	"strings"
 )
 
-// screener checks a text before goyang sees it. goyang recurses once for each brace, keeps a message for each syntax
-// error, and gives no line for some. So the screener splits the text as goyang does, and stops at the first fault.
-type screener struct {
+// prechecker checks a text before goyang sees it. goyang recurses once for each brace, keeps a message for each syntax
+// error, and gives no line for some. So the prechecker splits the text as goyang does, and stops at the first fault.
+type prechecker struct {
 	source
 	*tally
 	start, end int // of the present token
@@ -20,10 +20,10 @@ type screener struct {
 // tally is what all texts so far will cost goyang.
 type tally struct{ statements, joinedBytes int }
 
-// screen gives the text that goyang may parse.
-func screen(from source, total *tally) (string, error) {
+// precheck gives the text that goyang may parse.
+func precheck(from source, total *tally) (string, error) {
 	from.text = strings.ReplaceAll(strings.ReplaceAll(from.text, "\r\n", "\n"), "\r", "\n")
-	s, before := &screener{source: from, tally: total}, total.statements
+	s, before := &prechecker{source: from, tally: total}, total.statements
 	if at := strings.IndexByte(s.text, 0); at >= 0 {
 		return "", s.errorAt(at, "this is not text: save the module as UTF-8")
 	}
@@ -36,11 +36,11 @@ func screen(from source, total *tally) (string, error) {
 	return s.mended.String() + s.text[s.copied:], nil
 }
 
-func (s *screener) errorAt(at int, format string, args ...any) error {
+func (s *prechecker) errorAt(at int, format string, args ...any) error {
 	return fmt.Errorf("%s:%d: %s", s.path, 1+strings.Count(s.text[:at], "\n"), fmt.Sprintf(format, args...))
 }
 
-func (s *screener) check() error {
+func (s *prechecker) check() error {
 	var open []int
 	for {
 		token, err := s.next()
@@ -75,7 +75,7 @@ func (s *screener) check() error {
 }
 
 // finishStatement reads from a keyword to its ";" or "{".
-func (s *screener) finishStatement(keyword string) (opens bool, err error) {
+func (s *prechecker) finishStatement(keyword string) (opens bool, err error) {
 	start := s.start
 	token, err := s.next()
 	if isWord(token) {
@@ -95,7 +95,7 @@ func (s *screener) finishStatement(keyword string) (opens bool, err error) {
 }
 
 // skipJoined gives the token after a string and those that are joined to it.
-func (s *screener) skipJoined() (string, error) {
+func (s *prechecker) skipJoined() (string, error) {
 	start := s.start
 	for {
 		token, err := s.next()
@@ -119,7 +119,7 @@ func isQuoted(token string) bool { return token != "" && (token[0] == '"' || tok
 func isWord(token string) bool { return token != "" && !strings.ContainsAny(token[:1], `;{}"'`) }
 
 // next gives the next token with its quotes, or nothing at the end of the text.
-func (s *screener) next() (string, error) {
+func (s *prechecker) next() (string, error) {
 	for {
 		rest := strings.TrimLeft(s.text[s.end:], " \t\n")
 		s.start = len(s.text) - len(rest)
@@ -161,7 +161,7 @@ func lengthBefore(text, delimiters string) int {
 	return len(text)
 }
 
-func (s *screener) doubleQuotedLength() int {
+func (s *prechecker) doubleQuotedLength() int {
 	for i := s.start + 1; i < len(s.text); i++ {
 		switch s.text[i] {
 		case '"':
