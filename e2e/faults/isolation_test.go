@@ -67,15 +67,16 @@ func TestATopicThatTakesOneCopyAtATimeOutlastsNoTransaction(t *testing.T) {
 		}
 		return harness.Pass
 	})
-	d.Publish(append(many("CH-1", 0, events), healthy.Event())...)
+	d.Publish(many("CH-1", 0, events)...)
 	d.Await(d.Topic("A"), 20)
+	d.Publish(healthy.Event())
 	d.Drain()
 	slowly.Store(false)
 	copies := d.Await(d.Topic("A"), events)
 	if found := steps.Audit(copies, steps.IDRange(0, events), ""); !found.Clean() {
 		t.Errorf("A: %v", found)
 	}
-	healthy.WantAheadOf(copies[events/2])
+	healthy.WantAheadOf(copies...)
 }
 
 func TestAnEventThatManyTopicsRefuseIsWrittenOnce(t *testing.T) {
