@@ -87,6 +87,9 @@ func (r *registry) register(run run) error {
 func (r *registry) tidy(run run, id string, row tables.Registration) {
 	now := run.Record().Timestamp.UTC()
 	r.sendChanges(run, row.Stop(id, now))
+	if r.subscriptions.LacksRevision(id) {
+		r.sendChanges(run, row.Reroute(id))
+	}
 	client, _ := subscription.ClientOf(id)
 	if _, registered := r.subscriptions.Registered(client); registered && row.Live && !row.Job.Clientless() {
 		row.Granted = true

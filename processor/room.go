@@ -55,10 +55,7 @@ func (c *checks) room(request subscription.Request) *subscription.Refusal {
 	if limit, ok := c.fits(c.names.RegistryTable(), row, func(int) int { return laterRequests }); !ok {
 		return tooLargeFor(c.names.RegistryTable(), limit)
 	}
-	if c.input.Unrouted {
-		return nil
-	}
-	change, routes := admission.LargestRoutes(c.subscriptions, request)
+	change, routes := admission.LargestRoutes(c.subscriptions, request, c.input.OwnRecords)
 	if limit, ok := c.fits(c.names.RoutesInput(), change, func(int) int { return 0 }); !ok {
 		return tooLargeFor(c.names.RoutesInput(), limit)
 	}

@@ -42,7 +42,7 @@ func TestStoredFormats(t *testing.T) {
 	golden.Check(t, "client.v1.json", tenant.Client{Granted: day, Revoked: true, Settings: tenant.Settings{
 		Grant: tenant.Grant{Targets: []string{"@site=west"}, Filters: []string{"/p"}}, Quotas: tenant.Quotas{Subscriptions: new(0), Targets: new(2), Filters: new(3)},
 	}})
-	golden.Check(t, "registration-granted.v2.json", Registration{Live: true, Changed: day, Applied: []Position{at}, Granted: true, OwnTopics: true, Unrouted: true})
+	golden.Check(t, "registration-granted.v2.json", Registration{Live: true, Changed: day, Applied: []Position{at}, Granted: true, OwnTopics: true, OwnRecords: true})
 	golden.Check(t, "registry-input-client.v2.json", RegistryInput{
 		Request: &subscription.Request{Kind: subscription.Delete, ID: "A-10"}, Source: "t/2/40", Sender: "app", Client: "A", Forced: true, Revoked: true,
 	})
@@ -70,4 +70,14 @@ func TestAJobIsStoredInTheSecondFormat(t *testing.T) {
 	terms, job := subscription.JobTerms("/A=1"), &subscription.Job{DataSelector: json.RawMessage(`{"notificationFilter":""}`), NoClient: true}
 	golden.Check(t, "registration-job.v2.json", Registration{Live: true, Serial: 3, Terms: terms, Job: job, Applied: []Position{}})
 	golden.Check(t, "registry-input-job.v2.json", RegistryInput{Request: &subscription.Request{Kind: subscription.Create, ID: "job9", Terms: terms, Job: job}})
+}
+
+func TestStoredRecordsOfAModifiedSubscriptionWithRecordsOfItsOwn(t *testing.T) {
+	row := Registration{Live: true, Serial: 17, Modified: 21, OwnRecords: true, Terms: subscription.Terms{{Targets: []string{"CH-1"}}}}
+	table := map[string]Routes{}
+	for key, change := range row.Reroute("A-10").Changes {
+		table[key], _ = table[key].Apply(change, 1)
+	}
+	golden.Check(t, "routes-own.v1.json", table["CH-1\xffA-10"])
+	golden.Check(t, "routes-revision.v1.json", table["\xffA-10"])
 }

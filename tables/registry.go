@@ -3,7 +3,6 @@ package tables
 
 import (
 	"iter"
-	"maps"
 	"slices"
 	"time"
 
@@ -40,9 +39,9 @@ type RegistryInput struct {
 	// Served comes without a request. It is the number up to which the subscription's snapshots and replays are written.
 	Served int64 `json:"served,omitempty"`
 
-	// Granted and Unrouted are as a Registration has them. Admission sets them, and they are not stored.
-	Granted  bool `json:"-"`
-	Unrouted bool `json:"-"`
+	// Granted and OwnRecords are as a Registration has them. Admission sets them, and they are not stored.
+	Granted    bool `json:"-"`
+	OwnRecords bool `json:"-"`
 }
 
 // Format gives the versions in which it is stored.
@@ -80,7 +79,7 @@ type Registration struct {
 	Terms   subscription.Terms   `json:"terms,omitempty"`
 	Job     *subscription.Job    `json:"job,omitempty"`
 	Options subscription.Options `json:"options,omitzero"`
-	// Modified is the serial of the request that last replaced the terms. It is 0 while they are those of the create.
+	// Modified is one more than the serial of the request that last replaced the terms. It is 0 while they are those of the create.
 	Modified int64       `json:"modified,omitempty"`
 	Sync     stream.Sync `json:"sync,omitzero"`
 	// Ended says why a subscription with notices is over.
@@ -88,8 +87,9 @@ type Registration struct {
 	// Granted is set once the client is registered, and OwnTopics if the terms came from its own topic.
 	Granted   bool `json:"granted,omitempty"`
 	OwnTopics bool `json:"ownTopics,omitempty"`
-	// Unrouted is set if the routes table has no entries for these terms.
-	Unrouted bool `json:"unrouted,omitempty"`
+	// OwnRecords is set if each of its entries is a record of its own, beside its cm-handle's row. The stored name has
+	// ecf11e5 serve it without them.
+	OwnRecords bool `json:"unrouted,omitempty"`
 
 	// Applied has the last request from each partition. The last one of all is at the end, and Refusal is its verdict.
 	Applied []Position            `json:"applied"`
@@ -99,7 +99,7 @@ type Registration struct {
 
 // Format gives the versions in which it is stored.
 func (r Registration) Format() versioned.Format {
-	return registryFormat(r.Options, r.Job != nil || r.Modified != 0 || r.Sync.Number != 0 || r.Granted || r.Unrouted)
+	return registryFormat(r.Options, r.Job != nil || r.Modified != 0 || r.Sync.Number != 0 || r.Granted || r.OwnRecords)
 }
 
 // Checks are what a verdict needs to know of the world.
@@ -142,7 +142,7 @@ func (r *Registration) Apply(input RegistryInput, serial int64, now time.Time, c
 	outcome := Outcome{Write: true, Reply: r.reply(request)}
 	// The same terms again send their changes again, which mends a routes table that was lost.
 	if stopped || r.Refusal == nil && request.Kind != subscription.Resync {
-		outcome.Changes = r.changesFrom(&before, request.ID)
+		outcome.Changes = r.changesFrom(before, request.ID)
 	}
 	return outcome
 }
@@ -168,7 +168,7 @@ func (r *Registration) accept(input RegistryInput, serial int64, now time.Time) 
 			r.Sync.Snapshots = nil // One that followed its gap would tell the client that it is synced again.
 		}
 		r.Live, r.Terms, r.Job, r.Options = true, request.Terms, request.Job, request.Options
-		r.Granted, r.OwnTopics, r.Unrouted = input.Granted && !r.Job.Clientless(), input.Client != "", input.Unrouted
+		r.Granted, r.OwnTopics, r.OwnRecords = input.Granted && !r.Job.Clientless(), input.Client != "", input.OwnRecords
 		if r.Options.SyncOnStart {
 			r.Sync.AskSnapshots(request, serial, now, all, nil)
 		}
@@ -194,7 +194,7 @@ func (r *Registration) stop(now time.Time) bool {
 // Stop is what to do about the stop time, for an input without a request.
 func (r *Registration) Stop(id string, now time.Time) Outcome {
 	if before := *r; r.stop(now) {
-		return Outcome{Write: true, Changes: r.changesFrom(&before, id)}
+		return Outcome{Write: true, Changes: r.changesFrom(before, id)}
 	}
 	return Outcome{}
 }
@@ -239,43 +239,6 @@ func (r *Registration) reply(request subscription.Request) *subscription.Reply {
 	return &subscription.Reply{Kind: request.Kind, ID: request.ID, EventID: request.EventID, Targets: terms.Targets(), Refusal: r.Refusal}
 }
 
-// Routes yields a live subscription's entry in the row of each of its targets.
-func (r *Registration) Routes(id string) iter.Seq2[string, string] {
-	terms, serial, live := r.Terms, r.Serial, r.Live && !r.Unrouted
-	return func(yield func(string, string) bool) {
-		if !live {
-			return
-		}
-		_, scopes := terms.Scopes()
-		for _, target := range terms.Targets() {
-			if !yield(target, FormatRoute(id, serial, scopes[target])) {
-				return
-			}
-		}
-	}
-}
-
-// changesFrom removes the entries that the subscription had and has no more, and then adds all that it has.
-func (r *Registration) changesFrom(before *Registration, id string) iter.Seq2[string, RouteChange] {
-	old, present, both := before.Routes(id), r.Routes(id), before.Live && r.Live
-	return func(yield func(string, RouteChange) bool) {
-		var kept map[string]string
-		if both {
-			kept = maps.Collect(present)
-		}
-		for target, route := range old {
-			if kept[target] != route && !yield(target, RouteChange{Remove: route}) {
-				return
-			}
-		}
-		for target, route := range present {
-			if !yield(target, RouteChange{Add: route}) {
-				return
-			}
-		}
-	}
-}
-
 // TidyAt is when Tidy will next change the row; zero for never.
 func (r *Registration) TidyAt() time.Time {
 	switch {
@@ -294,6 +257,6 @@ func (r *Registration) Tidy(now time.Time) bool {
 	}
 	keep := r.Terms != nil
 	r.Terms, r.Job, r.Options, r.Modified, r.Ended = nil, nil, subscription.Options{}, 0, ""
-	r.Granted, r.OwnTopics, r.Unrouted = false, false, false
+	r.Granted, r.OwnTopics, r.OwnRecords = false, false, false
 	return keep
 }

@@ -13,9 +13,9 @@ import (
 // Routes is a row of the routes table: one cm-handle's subscriptions, sorted. Their filters are
 // in the registry, once, which keeps a row small however many there are.
 //
-// Each is "id#serial#scopes": the subscription, which of those that have had this id, and the
+// Each is "id#revision#scopes": the subscription, which of the terms that this id has had, and the
 // indexes of its filter lists that apply here. It counts only while the registry agrees, so a
-// subscription ends on all its cm-handles at once, and a leftover does nothing.
+// subscription changes or ends on all its cm-handles at once, and a leftover does nothing.
 //
 // While data sync is on, the first is "#epoch#sync", which sorts before any id.
 type Routes []string
@@ -24,6 +24,19 @@ type Routes []string
 func (Routes) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
 
 const syncScope = "sync"
+
+// keySeparator is no valid UTF-8, so no target has it.
+const keySeparator = "\xff"
+
+// OwnRecordKey is the key of a record that has only one subscription's part of a cm-handle's row. So no row outgrows a
+// Kafka record. Without a cm-handle, it is the key of the subscription's revision record.
+func OwnRecordKey(handle, id string) string { return handle + keySeparator + id }
+
+// ParseRouteKey gives no id for the record that a cm-handle's subscriptions share.
+func ParseRouteKey(key string) (handle, id string) {
+	handle, id, _ = strings.Cut(key, keySeparator)
+	return handle, id
+}
 
 // RouteChange is a message to the routes processor. An empty one has the row written again.
 type RouteChange struct {
@@ -78,17 +91,19 @@ func StoredEpoch(stored []byte) int64 {
 }
 
 // FormatRoute spells one entry of a row.
-func FormatRoute(id string, serial int64, scopes []int) string {
-	text := strconv.AppendInt([]byte(id+"#"), serial, 10)
-	separator := byte('#')
-	for _, scope := range scopes {
-		text, separator = strconv.AppendInt(append(text, separator), int64(scope), 10), ','
+func FormatRoute(id string, revision int64, scopes []int) string {
+	text := append(strconv.AppendInt([]byte(id+"#"), revision, 10), '#')
+	for i, scope := range scopes {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		text = strconv.AppendInt(text, int64(scope), 10)
 	}
 	return string(text)
 }
 
 // ParseRoute reads from the right, as an id may hold '#'.
-func ParseRoute(route string) (id, serial, scopes string) {
+func ParseRoute(route string) (id, revision, scopes string) {
 	last := strings.LastIndexByte(route, '#')
 	middle := strings.LastIndexByte(route[:max(last, 0)], '#')
 	if middle < 0 {

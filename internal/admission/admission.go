@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// A registered client's subscription enters the routes table only within these bounds. Each entry rewrites its whole
-	// row, and the other clients' replies would wait for that.
-	routedTargets  = 1_000
-	routedRowBytes = 4 << 10
+	// A registered client's subscription shares its cm-handles' records only within these bounds. Each entry there rewrites
+	// the whole record, and the other clients' replies would wait for that.
+	sharingTargets  = 1_000
+	sharingRowBytes = 4 << 10
 )
 
 // Batch serves one batch of the registry, before which the tables must be read to their ends. It adds the rows of that
@@ -54,11 +54,11 @@ func (b *Batch) Prepare(input *tables.RegistryInput) {
 	client, _ := subscription.ClientOf(request.ID)
 	targets := request.Terms.Targets()
 	if _, input.Granted = b.all.Registered(client); !input.Granted {
-		input.Unrouted = full(b.all, targets)
+		input.OwnRecords = full(b.all, targets)
 		return
 	}
-	input.Unrouted = len(targets) > routedTargets || slices.ContainsFunc(targets, func(target string) bool {
-		return len(b.all.RoutesRow(target)) > routedRowBytes
+	input.OwnRecords = len(targets) > sharingTargets || slices.ContainsFunc(targets, func(target string) bool {
+		return len(b.all.RoutesRow(target)) > sharingRowBytes
 	})
 }
 

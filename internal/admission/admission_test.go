@@ -93,7 +93,7 @@ func TestWarningsAboutTargetsAndFilters(t *testing.T) {
 	}
 }
 
-func TestASubscriptionIsLeftOutOfAFullRow(t *testing.T) {
+func TestASubscriptionGetsRecordsOfItsOwnBesideAFullRow(t *testing.T) {
 	s := routing.NewSubscriptions(path.ListKeys{})
 	row := make(tables.Routes, maxSubscribers)
 	for i := range row {
@@ -102,8 +102,8 @@ func TestASubscriptionIsLeftOutOfAFullRow(t *testing.T) {
 	for _, entries := range []int{maxSubscribers - 1, maxSubscribers} {
 		set(t, s, topics.Names.RoutesTable, "CH-1", row[:entries])
 		input := tables.RegistryInput{Request: &subscription.Request{Kind: subscription.Create, ID: "B-1", Terms: subscription.Terms{{Targets: []string{"CH-1"}}}}}
-		if NewBatch(s).Prepare(&input); input.Unrouted != (entries == maxSubscribers) {
-			t.Errorf("with %d entries, it is left out: %t", entries, input.Unrouted)
+		if NewBatch(s).Prepare(&input); input.OwnRecords != (entries == maxSubscribers) {
+			t.Errorf("with %d entries, it has its own: %t", entries, input.OwnRecords)
 		}
 	}
 }

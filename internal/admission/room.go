@@ -16,7 +16,7 @@ const (
 	maxRowBytes    = 4 << 20
 )
 
-// full reports whether the row of any of some targets has no room. The registry then serves them without those rows.
+// full reports whether the row of any of some targets has no room. The subscription then gets records of its own.
 func full(s *routing.Subscriptions, targets []string) bool {
 	return slices.ContainsFunc(targets, func(target string) bool {
 		row := s.RoutesRow(target)
@@ -31,10 +31,10 @@ func entriesIn(row []byte) int {
 
 // LargestRoutes gives the bytes of the largest change that a new subscription sends, and of the largest
 // row that comes of its changes, each with its key.
-func LargestRoutes(s *routing.Subscriptions, request subscription.Request) (change, row []byte) {
+func LargestRoutes(s *routing.Subscriptions, request subscription.Request, ownRecords bool) (change, row []byte) {
 	var before []byte
 	var most int
-	for handle, added := range (&tables.Registration{Live: true, Terms: request.Terms}).Routes(request.ID) {
+	for handle, added := range (&tables.Registration{Live: true, Terms: request.Terms, OwnRecords: ownRecords}).Routes(request.ID) {
 		stored := s.RoutesRow(handle)
 		if len(handle)+len(added) > len(change) {
 			change = []byte(handle + added)

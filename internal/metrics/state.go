@@ -62,7 +62,7 @@ func newStateCollector(names topics.Names, state func() State, expired *promethe
 		ready:         desc("ready", "1 when /readyz answers 200."),
 		exactlyOnce:   desc("exactly_once", "1 in exactly-once mode."),
 		subscriptions: desc("subscriptions", "Live subscriptions, in the whole cluster."),
-		handles:       desc("subscribed_cm_handles", "Rows of the routes table, in the whole cluster."),
+		handles:       desc("subscribed_cm_handles", "Targets in the routes table, in the whole cluster."),
 		synced:        desc("data_sync_cm_handles", "cm-handles with data sync on, in the whole cluster."),
 		devices:       desc("devices", "Devices in the inventory."),
 		foreign:       desc("foreign_members", "Consumers that are not cmrelay, and read the source in its group."),

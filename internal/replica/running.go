@@ -80,6 +80,7 @@ func (r *Replica) runOnce(ctx context.Context) error {
 	group.Go(func() error { now.logWhenReady(runCtx); return nil })
 	if r.cfg.Roles.Subscriptions {
 		group.Go(func() error { now.tidy(runCtx); return nil })
+		group.Go(func() error { now.whileOwning(runCtx, r.cfg.Names.RegistryGroup(), now.reroute); return nil })
 	}
 	if len(now.servedEarlier) > 0 {
 		group.Go(func() error { now.forgetServed(runCtx); return nil })

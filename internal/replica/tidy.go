@@ -8,11 +8,13 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/onap/inventory"
+	"github.com/cmrelay/cmrelay/processor"
 	"github.com/cmrelay/cmrelay/tables"
 )
 
 const (
-	tidyInterval = 5 * time.Second
+	tidyInterval    = 5 * time.Second
+	rerouteInterval = time.Second
 	// forgetAfter keeps a replica that has just started from forgetting ids, as their requests may be about to be read again.
 	forgetAfter = 10 * time.Minute
 )
@@ -21,9 +23,6 @@ const (
 // forget what is old. Any replica may ask, and asking twice does no harm.
 func (now *running) tidy(ctx context.Context) {
 	client, names, start := now.env.Goka, now.env.Names, time.Now()
-	tidyRow, _ := versioned.Marshal(tables.RegistryInput{})
-	rewriteRow, _ := versioned.Marshal(tables.RouteChange{})
-	tidyDevice, _ := versioned.Marshal(inventory.Change{})
 	for at := range every(ctx, tidyInterval) {
 		if now.working() != nil {
 			continue
@@ -34,22 +33,34 @@ func (now *running) tidy(ctx context.Context) {
 			ids = append(ids, now.env.Subscriptions.Untidy(at)...)
 			devices = append(devices, now.env.Subscriptions.ForgottenDevices(at)...)
 		}
-		var records []*kafka.Record
-		for _, id := range ids {
-			records = append(records, &kafka.Record{Topic: names.RegistryInput(), Key: []byte(id), Value: tidyRow})
-		}
-		for _, handle := range client.StaleRows(names.RoutesTable()) {
-			records = append(records, &kafka.Record{Topic: names.RoutesInput(), Key: []byte(handle), Value: rewriteRow})
-		}
-		for _, handle := range devices {
-			records = append(records, &kafka.Record{Topic: names.DevicesInput(), Key: []byte(handle), Value: tidyDevice})
-		}
-		now.askToTidy(ctx, records)
+		askToTidy[tables.RegistryInput](ctx, now.env, names.RegistryInput(), ids)
+		askToTidy[tables.RouteChange](ctx, now.env, names.RoutesInput(), client.StaleRows(names.RoutesTable()))
+		askToTidy[inventory.Change](ctx, now.env, names.DevicesInput(), devices)
 	}
 }
 
-func (now *running) askToTidy(ctx context.Context, records []*kafka.Record) {
-	if err := now.env.Cluster.WriteAll(ctx, kafka.SafeBatchBytes, records); err != nil && ctx.Err() == nil {
-		now.env.Log.Warn("tidying the tables", "error", err)
+// reroute has the registry send the entries of the subscriptions whose revision record the routes table lacks. It is for
+// the replica that has the registry, because one of an earlier release would not send them.
+func (now *running) reroute(ctx context.Context) {
+	env, names := now.env, now.env.Names
+	for range every(ctx, rerouteInterval) {
+		// Entries that are on their way must not be sent again, or a backlog would feed itself.
+		if len(env.Subscriptions.LackingRevisions()) > 0 &&
+			env.Cluster.AwaitEnd(ctx, names.RegistryGroup(), kafka.Partition{Topic: names.RegistryInput()}) == nil &&
+			env.Cluster.AwaitEnd(ctx, names.RoutesGroup(), kafka.Partition{Topic: names.RoutesInput()}) == nil && now.catchUp(ctx) == nil {
+			askToTidy[tables.RegistryInput](ctx, env, names.RegistryInput(), env.Subscriptions.LackingRevisions())
+		}
+	}
+}
+
+// askToTidy sends an empty input for each key to a table's owner.
+func askToTidy[Input any](ctx context.Context, env processor.Env, topic string, keys []string) {
+	empty, _ := versioned.Marshal(*new(Input)) // It has nothing that could fail.
+	var records []*kafka.Record
+	for _, key := range keys {
+		records = append(records, &kafka.Record{Topic: topic, Key: []byte(key), Value: empty})
+	}
+	if err := env.Cluster.WriteAll(ctx, kafka.SafeBatchBytes, records); err != nil && ctx.Err() == nil {
+		env.Log.Warn("tidying the tables", "error", err)
 	}
 }

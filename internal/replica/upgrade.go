@@ -3,8 +3,9 @@ package replica
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
-	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -45,11 +46,6 @@ func (now *running) inheritServed(ctx context.Context) (err error) {
 // waits until this replica has the registry, because one of that release would keep them.
 func (now *running) forgetServed(ctx context.Context) {
 	now.whileOwning(ctx, now.env.Names.RegistryGroup(), func(ctx context.Context) {
-		var records []*kafka.Record
-		value, _ := versioned.Marshal(tables.RegistryInput{}) // It is empty.
-		for id := range now.servedEarlier {
-			records = append(records, &kafka.Record{Topic: now.env.Names.RegistryInput(), Key: []byte(id), Value: value})
-		}
-		now.askToTidy(ctx, records)
+		askToTidy[tables.RegistryInput](ctx, now.env, now.env.Names.RegistryInput(), slices.Collect(maps.Keys(now.servedEarlier)))
 	})
 }

@@ -39,7 +39,7 @@ func (r *Reach) addTarget(target string) {
 
 func (r *Reach) addKeys(filed selections) {
 	for at := range filed {
-		if at.kind == byTarget || at.kind == inNetwork { // Its target says it all.
+		if at.kind == inNetwork { // Its target says it all.
 			continue
 		}
 		if r.keys == nil {

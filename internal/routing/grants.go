@@ -69,14 +69,18 @@ func (s *Subscriptions) compileGrant(name string, row tenant.Client) *grant {
 	filters, targets := row.Terms().Scopes()
 	_, everywhere := targets[subscription.AnyTarget]
 	g := &grant{Client: row, limited: !everywhere, cuts: len(filters[0]) > 0}
-	g.terms = &registered{Subscription: Subscription{Client: name}, number: int(s.compiled.Add(1)), filters: filters, direct: g.limited, isGrant: true}
+	g.terms = &registered{Subscription: Subscription{Client: name}, number: int(s.compiled.Add(1)), filters: filters, isGrant: true}
 	if g.terms.compile(s.compiler) != nil {
 		return noGrant()
 	}
 	if everywhere {
 		targets = map[string][]int{subscription.AnyTarget: {0}}
 	}
-	g.terms.selections = selectionsOf(g.terms, targets)
+	if g.terms.selections = selectionsOf(g.terms, targets); g.limited {
+		for target, scopes := range targets {
+			g.terms.selections[indexKey{byTarget, target}] = []*selection{{g.terms, target, scopes, nil}}
+		}
+	}
 	return g
 }
 
@@ -87,7 +91,7 @@ func (s *Subscriptions) withinGrants(uses []use, handle string, d *device, steps
 	var allowed map[string]bool
 	if handle != subscription.AnyTarget {
 		s.grants.selections.eachOf(handle, d, steps, func(one *selection) {
-			if !allowed[one.Client] && one.direct {
+			if !allowed[one.Client] && s.grants.byClient[one.Client].limited {
 				if allowed == nil {
 					allowed = map[string]bool{}
 				}

@@ -20,7 +20,7 @@ func register(t *testing.T, s *Subscriptions, name string, settings tenant.Setti
 
 func TestASubscriptionNeverOutlivesItsGrant(t *testing.T) {
 	s := NewSubscriptions(path.ListKeys{})
-	stored, err := versioned.Marshal(tables.Registration{Live: true, Granted: true, Unrouted: true, Terms: subscription.Terms{{Targets: []string{"*", "CH-2"}}}})
+	stored, err := versioned.Marshal(tables.Registration{Live: true, Granted: true, OwnRecords: true, Terms: subscription.Terms{{Targets: []string{"*", "CH-2"}}}})
 	check(t, errors.Join(err, s.registryCopy.Apply("A-1", stored)))
 	want := func(when string, handles ...string) {
 		t.Helper()

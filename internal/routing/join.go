@@ -8,12 +8,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
-	"github.com/cmrelay/cmrelay/tables"
 )
 
 // sharedJoins bounds how many results of joining are remembered for other cm-handles to share.
@@ -116,7 +114,7 @@ func (s *Subscriptions) compiledFor(id string, d *device) (known *joined) {
 		if d.generation == s.generation {
 			known = d.joined
 		}
-	} else if row, found := s.routes[id]; found || s.namedDirectly(id) {
+	} else if row, found := s.routes[id]; found || s.namedByGrant(id) {
 		known = row.joined
 	} else {
 		return &s.nobody
@@ -127,9 +125,9 @@ func (s *Subscriptions) compiledFor(id string, d *device) (known *joined) {
 	return known
 }
 
-// namedDirectly reports whether more than its row in the routes table names a cm-handle.
-func (s *Subscriptions) namedDirectly(id string) bool {
-	return s.selections[indexKey{byTarget, id}] != nil || s.grants.selections[indexKey{byTarget, id}] != nil
+// namedByGrant reports whether a grant names a cm-handle, which may then have subscribers without a row.
+func (s *Subscriptions) namedByGrant(id string) bool {
+	return s.grants.selections[indexKey{byTarget, id}] != nil
 }
 
 func (s *Subscriptions) compileFor(id string, d *device) *joined {
@@ -146,7 +144,7 @@ func (s *Subscriptions) compileFor(id string, d *device) *joined {
 	// Without a device, the row alone decides, and needs no decoding if another cm-handle has the same.
 	row := s.routes[id]
 	key, uses := jsontree.View(row.stored), sync.OnceValue(func() []use { return s.withGrants(s.uses(id, nil), nil) })
-	if s.namedDirectly(id) {
+	if len(row.own) > 0 || s.namedByGrant(id) {
 		key = signature(uses(), nil)
 	}
 	row.joined = s.share(key, func() *joined { return s.compile(uses(), nil, fdn.PlainTargets) })
@@ -229,45 +227,4 @@ func (s *Subscriptions) usesAt(handle string, d *device, steps fdn.FDN) []use {
 		}
 	})
 	return s.withinGrants(uses, handle, d, steps)
-}
-
-// named adds each scope in a target's row whose subscription is live in the registry.
-func (s *Subscriptions) named(target string, uses []use) []use {
-	for _, one := range s.selections[indexKey{byTarget, target}] {
-		for _, scope := range one.scopes {
-			uses = append(uses, use{one.registered, target, scope})
-		}
-	}
-	stored := s.routes[target].stored
-	if stored == nil {
-		return uses
-	}
-	routes, _ := versioned.Unmarshal[tables.Routes](stored) // junk routes nothing
-	for _, route := range routes {
-		id, serial, scopes := tables.ParseRoute(route)
-		r := s.registry[id]
-		if r == nil || !r.live || r.serial != serial || r.direct {
-			continue
-		}
-		for digits := range strings.SplitSeq(scopes, ",") {
-			if scope, err := strconv.Atoi(digits); err == nil && scope >= 0 && scope < len(r.filters) {
-				uses = append(uses, use{r, target, scope})
-			}
-		}
-	}
-	return uses
-}
-
-// invalidate voids what was compiled for a target's row.
-func (s *Subscriptions) invalidate(target string) {
-	if row, found := s.routes[target]; found && row.stored == nil {
-		delete(s.routes, target) // It was only there because it was named directly.
-	} else if row.joined != nil {
-		s.routes[target] = routed{stored: row.stored}
-	}
-	for _, d := range [...]*device{s.devices.byHandle[target], s.devices.byAlternateID[target]} {
-		if d != nil {
-			d.joined = nil
-		}
-	}
 }

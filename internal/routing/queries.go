@@ -85,6 +85,9 @@ func (s *Subscriptions) Registration(id string) tables.Registration {
 // Routed reports whether the routes table has all of a subscription's entries, as it does unless it was lost.
 func (s *Subscriptions) Routed(id string) bool {
 	row := s.Registration(id)
+	if row.HasRevisionRecord() {
+		return !s.LacksRevision(id)
+	}
 	for target, route := range row.Routes(id) {
 		if !tables.StoredHas(s.RoutesRow(target), route) {
 			return false
@@ -124,7 +127,7 @@ func (s *Subscriptions) Clients() []string {
 	return slices.Collect(maps.Keys(s.byClient))
 }
 
-// Handles counts the rows of the routes table.
+// Handles counts the targets in the routes table.
 func (s *Subscriptions) Handles() int {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -205,15 +208,12 @@ func (s *Subscriptions) taken() iter.Seq2[string, []use] {
 func (s *Subscriptions) handles() []string {
 	handles := slices.Collect(maps.Keys(s.devices.byHandle))
 	named := slices.Collect(maps.Keys(s.routes))
-	for _, filed := range [...]selections{s.selections, s.grants.selections} {
-		for at := range filed {
-			if _, routed := s.routes[at.text]; at.kind == byTarget && !routed {
-				named = append(named, at.text)
-			}
+	for at := range s.grants.selections {
+		if _, routed := s.routes[at.text]; at.kind == byTarget && !routed {
+			named = append(named, at.text)
 		}
 	}
-	slices.Sort(named[len(s.routes):])
-	for _, target := range slices.Compact(named) {
+	for _, target := range named {
 		if NamesHandle(target) && s.devices.find(target) == nil {
 			handles = append(handles, target)
 		}

@@ -33,7 +33,7 @@ const (
 	atFDN                         // for the one device inside which a job's selector goes on
 	withProperty                  // by the target's text
 	inNetwork                     // for the devices whose FDN starts with a name, as a filter of the target "*" does
-	byTarget                      // by the target's text, for a subscription or a grant that the routes table doesn't serve
+	byTarget                      // by the target's text, for a grant, which has no entries in the routes table
 )
 
 type selections map[indexKey][]*selection
@@ -44,9 +44,6 @@ func selectionsOf(r *registered, targets map[string][]int) selections {
 	for target, scopes := range targets {
 		file := func(kind indexKind, text string, selector fdn.Selector) {
 			filed[indexKey{kind, text}] = append(filed[indexKey{kind, text}], &selection{r, target, scopes, selector})
-		}
-		if r.direct {
-			file(byTarget, target, nil)
 		}
 		switch {
 		case r.Job != nil:
@@ -90,16 +87,6 @@ func (s selections) remove(r *registered) {
 			delete(s, at)
 		}
 	}
-}
-
-// followInventory reports whether any of them depends on what the inventory knows.
-func (s selections) followInventory() bool {
-	for at := range s {
-		if at.kind != byTarget {
-			return true
-		}
-	}
-	return false
 }
 
 // eachOf is each for a cm-handle whose device may be nil. It also visits the selections that name it.

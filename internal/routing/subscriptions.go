@@ -3,7 +3,6 @@
 package routing
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -40,6 +39,7 @@ type Subscriptions struct {
 	mu         sync.RWMutex
 	registry   map[string]*registered
 	routes     map[string]routed
+	revisions  revisions
 	devices    devices
 	selections selections
 	// generation counts the changes of selections, each of which may concern any device.
@@ -56,22 +56,23 @@ type Subscriptions struct {
 
 type registered struct {
 	Subscription
-	stored     []byte
-	live       bool
-	serial     string
-	number     int // tells it from all others in this copy
-	tidyAt     time.Time
-	selections selections
-	options    subscription.Options
-	excluded   edit.Operations
-	sync       stream.Sync
-	ended      stream.Reason
-	modified   int64
+	stored []byte
+	live   bool
+	serial string
+	// revision is what its entries name. hasRevisionRecord is as its row says.
+	revision          int64
+	hasRevisionRecord bool
+	number            int // tells it from all others in this copy
+	tidyAt            time.Time
+	selections        selections
+	options           subscription.Options
+	excluded          edit.Operations
+	sync              stream.Sync
+	ended             stream.Reason
+	modified          int64
 	// asked has the numbers of its requests for snapshots by target, and askedIndex has those targets filed.
 	asked      map[string]int64
 	askedIndex selections
-	// direct is set if its targets are found among the selections alone. Then they all change at one instant, and need no room in a row.
-	direct bool
 	// granted is set once its client is registered. isGrant is set if it is no subscription, but a grant.
 	granted, isGrant bool
 	size             Size
@@ -82,19 +83,14 @@ type registered struct {
 	paths   []func() map[string][]path.Path
 }
 
-// routed is compiled when an event first needs it, not once for each version that a cold start reads.
-type routed struct {
-	stored []byte
-	joined *joined
-}
-
 // NewSubscriptions makes empty tables.
 func NewSubscriptions(keys path.ListKeys) *Subscriptions {
 	s := &Subscriptions{
 		keys: keys, compiler: match.NewCompiler(keys), synced: map[string]int64{}, devices: newDevices(), selections: selections{},
 		registry: map[string]*registered{}, routes: map[string]routed{}, shared: map[string]*joined{},
 		byClient: map[string]map[string]*registered{}, everywhere: map[string][]*registered{}, usage: map[string]tenant.Usage{},
-		grants: grants{byClient: map[string]*grant{}, none: noGrant(), selections: selections{}},
+		revisions: revisions{stored: map[string][]int64{}, filledIn: map[string][]string{}},
+		grants:    grants{byClient: map[string]*grant{}, none: noGrant(), selections: selections{}},
 	}
 	s.registryCopy.Apply, s.routesCopy.Apply = follow.Decoded(s.setRegistration), s.setRoutes
 	s.schemasCopy.Apply, s.devicesCopy.Apply = follow.Decoded(s.setSchema), follow.Decoded(s.setDevice)
@@ -112,37 +108,6 @@ func (s *Subscriptions) Tables(names topics.Names) follow.Tables {
 		{Topic: names.DevicesTable(), Copy: &s.devicesCopy},
 		{Topic: names.ClientsTable(), Copy: &s.clientsCopy},
 	}
-}
-
-// setRoutes decodes no row, because a cold start reads many versions of each.
-func (s *Subscriptions) setRoutes(handle string, value []byte) error {
-	err := versioned.CheckAs[tables.Routes](value)
-	if errors.Is(err, versioned.ErrLaterFormat) {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	everywhere := func() []use {
-		if handle != subscription.AnyTarget {
-			return nil
-		}
-		return s.named(handle, nil)
-	}
-	before := everywhere()
-	if err == nil {
-		s.routes[handle] = routed{stored: value}
-	} else {
-		delete(s.routes, handle)
-	}
-	s.streams.routesChanged(handle, before, everywhere())
-	s.invalidate(handle)
-	if epoch := tables.StoredEpoch(value); epoch != 0 {
-		s.synced[handle] = epoch
-		s.streams.deviceChanged(handle)
-	} else {
-		delete(s.synced, handle)
-	}
-	return nil
 }
 
 func (s *Subscriptions) setRegistration(id string, row *tables.Registration, stored []byte) (err error) {
@@ -169,6 +134,7 @@ func (s *Subscriptions) replace(id string, next *registered, terms ...subscripti
 		s.registry[id] = next
 	}
 	s.count(next, +1)
+	s.fillIn(id)
 	s.streams.replace(old, next)
 	s.streams.subscriptionChanged(old, next)
 	clear(s.shared)
@@ -187,7 +153,7 @@ func (s *Subscriptions) count(r *registered, by int) {
 	if r.Client != "" {
 		s.countForClient(r, by)
 	}
-	if r.selections.followInventory() {
+	if len(r.selections) > 0 {
 		s.generation++
 	}
 	if by > 0 {
@@ -223,7 +189,7 @@ func (s *Subscriptions) countForClient(r *registered, by int) {
 
 func (s *Subscriptions) register(id string, row tables.Registration, stored []byte) (_ *registered, err error) {
 	r := &registered{stored: stored, live: row.Live, serial: strconv.FormatInt(row.Serial, 10), tidyAt: row.TidyAt(), number: int(s.compiled.Add(1))}
-	r.direct, r.granted = row.Modified != 0 || row.Unrouted, row.Granted
+	r.revision, r.hasRevisionRecord, r.granted = row.Revision(), row.HasRevisionRecord(), row.Granted
 	r.options, r.excluded = row.Options, edit.OperationsOf(row.Options.ExcludedOperations...)
 	r.sync, r.ended, r.modified = s.streams.Unserved(id, row.Sync), row.Ended, row.Modified
 	if r.asked = r.sync.Snapshots.Numbers(); len(r.asked) > 0 {

@@ -59,7 +59,7 @@ func (s *Subscriptions) Sizes(client string) map[string]Size {
 	return sizes
 }
 
-// RoutesRow is a target's row in the routes table, as it is stored.
+// RoutesRow is the record that a target's subscriptions share in the routes table, as it is stored.
 func (s *Subscriptions) RoutesRow(target string) []byte {
 	s.mu.RLock()
 	defer s.mu.RUnlock()

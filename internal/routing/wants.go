@@ -158,9 +158,7 @@ func (w *wants) candidates(some []*wanting, devices iter.Seq2[string, inventory.
 			}
 			everywhere = everywhere || one.Everywhere
 			for at := range one.selections {
-				if at.kind != byTarget {
-					keys[at] = true
-				}
+				keys[at] = true
 			}
 		}
 		if !everywhere && len(keys) == 0 {
