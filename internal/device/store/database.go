@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -19,6 +20,8 @@ const (
 	memtableRowBytes = 50
 	// cacheBytes leaves 8 MiB for blocks, as Pebble counts its memtables against its cache.
 	cacheBytes = 3*memtableBytes + 8<<20
+	// retryPause keeps Pebble from spinning: it repeats a failed flush or compaction at once, until it is closed.
+	retryPause = 10 * time.Millisecond
 )
 
 // database is a Pebble database in a folder of its own. It has no write-ahead log, because Kafka is the log: after a
@@ -27,7 +30,9 @@ const (
 type database struct {
 	folder *folder
 	pebble *pebble.DB
-	faults
+	// working ends with the first fault, which is its cause.
+	working context.Context
+	fail    context.CancelCauseFunc
 
 	unflushed int
 	flushed   <-chan struct{} // closed when the last flush is done; nil before the first
@@ -38,18 +43,24 @@ func openDatabase(in *folder) (*database, error) {
 	d := &database{folder: in}
 	d.working, d.fail = context.WithCancelCause(context.Background())
 	options := &pebble.Options{
-		FS: quietDisk{in.disk, d.faults}, Lock: in.lock, DisableWAL: true, FormatMajorVersion: pebble.FormatTableFormatV6,
+		FS: watchedDisk{in.disk, d.fail}, Lock: in.lock, DisableWAL: true, FormatMajorVersion: pebble.FormatTableFormatV6,
 		MemTableSize: memtableBytes, CacheSize: cacheBytes,
 		// Writers wait in flush instead, where a fault wakes them.
 		MemTableStopWritesThreshold: math.MaxInt32, L0StopWritesThreshold: math.MaxInt32,
 		Logger: faultLogger{d.fail},
 		EventListener: &pebble.EventListener{
-			BackgroundError: d.fail,
+			BackgroundError: func(err error) {
+				d.fail(err)
+				time.Sleep(retryPause)
+			},
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { d.fail(info.Details) },
 		},
 	}
-	var err error
-	if d.pebble, err = pebble.Open(in.path, options); err != nil {
+	err := in.removeLogs()
+	if err == nil {
+		d.pebble, err = pebble.Open(in.path, options)
+	}
+	if err != nil {
 		in.delete()
 		return nil, cmp.Or(context.Cause(d.working), err)
 	}

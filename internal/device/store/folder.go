@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"os"
@@ -40,6 +41,18 @@ func (f *folder) release() { _ = f.lock.Close() } // The lock ends with its file
 func (f *folder) delete() {
 	_ = os.RemoveAll(f.path) // What is left is found unused, and deleted then.
 	f.release()
+}
+
+// removeLogs removes the empty write-ahead log that Pebble makes even when that is turned off. Pebble would flush after
+// reading it, and on a full disk it would repeat that flush for ever, before there is a database to close.
+func (f *folder) removeLogs() error {
+	names, err := f.disk.List(f.path)
+	for _, name := range names {
+		if filepath.Ext(name) == ".log" {
+			err = cmp.Or(err, f.disk.Remove(filepath.Join(f.path, name)))
+		}
+	}
+	return err
 }
 
 // unused claims, one by one, the folders of a kind that no process has.

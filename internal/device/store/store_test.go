@@ -277,35 +277,42 @@ func TestAChangedByteNeverGivesAWrongRow(t *testing.T) {
 	}
 }
 
-// The disk is full from one operation on, each in turn, until a whole start and stop fits.
+// The disk fails at each operation in turn, until a whole start and stop fits.
 func TestAFullDiskIsAnErrorAndLeavesNoWrongRows(t *testing.T) {
-	for fits, full := int64(0), true; full; fits++ {
-		k := newKeptTable(t)
-		k.grow(100)
-		k.restart()
-		var writes atomic.Int64
-		healthy := k.state.disk
-		k.state.disk = errorfs.Wrap(healthy, errorfs.InjectorFunc(func(op errorfs.Op) error {
-			if op.Kind.ReadOrWrite() == errorfs.OpIsWrite && writes.Add(1) > fits {
-				return syscall.ENOSPC
+	for name, fails := range map[string]func(operation, first int64) bool{
+		"for good":     func(operation, first int64) bool { return operation >= first },
+		"for a moment": func(operation, first int64) bool { return operation == first },
+	} {
+		t.Run(name, func(t *testing.T) {
+			for first, full := int64(1), true; full; first++ {
+				k := newKeptTable(t)
+				k.grow(100)
+				k.restart()
+				var writes atomic.Int64
+				healthy := k.state.disk
+				k.state.disk = errorfs.Wrap(healthy, errorfs.InjectorFunc(func(op errorfs.Op) error {
+					if op.Kind.ReadOrWrite() == errorfs.OpIsWrite && fails(writes.Add(1), first) {
+						return syscall.ENOSPC
+					}
+					return nil
+				}))
+				store, err := k.open()
+				if err == nil {
+					for round := 0; round < 3 && err == nil; round++ {
+						k.grow(50)
+						err = errors.Join(k.catchUp(store, 0), store.Checkpoint([]int32{0}))
+					}
+					store.Close()
+				}
+				if err != nil && !strings.Contains(err.Error(), "--state-dir") {
+					t.Errorf("at operation %d: %v", first, err)
+				}
+				full, k.state.disk = writes.Load() >= first, healthy
+				if k.restart(); !full && first < 20 {
+					t.Errorf("only %d operations were counted", first)
+				}
 			}
-			return nil
-		}))
-		store, err := k.open()
-		if err == nil {
-			for round := 0; round < 3 && err == nil; round++ {
-				k.grow(50)
-				err = errors.Join(k.catchUp(store, 0), store.Checkpoint([]int32{0}))
-			}
-			store.Close()
-		}
-		if err != nil && !strings.Contains(err.Error(), "--state-dir") {
-			t.Errorf("after %d operations: %v", fits, err)
-		}
-		full, k.state.disk = writes.Load() > fits, healthy
-		if k.restart(); !full && fits < 20 {
-			t.Errorf("only %d operations were counted", fits)
-		}
+		})
 	}
 }
 
