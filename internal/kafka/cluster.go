@@ -62,6 +62,9 @@ func writing(maxBytes int) []kgo.Opt {
 	}
 }
 
+// Admin asks over the cluster's own connections.
+func (c *Cluster) Admin() *kadm.Client { return c.admin }
+
 // Close ends the cluster's connections.
 func (c *Cluster) Close() { c.client.Close() }
 

@@ -22,6 +22,8 @@ type Connection struct {
 	SASL     sasl.Mechanism     // nil for none
 	// Throttled, if set, is told of each delay that a broker imposes for a quota.
 	Throttled ThrottleHook
+	// Dial, if set, takes the place of TCP and of TLS.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // ThrottleHook is a kgo.Hook that is told how long a broker will make the next request wait.
@@ -46,7 +48,9 @@ func (c Connection) Client(opts ...kgo.Opt) (*kgo.Client, error) {
 	if c.Throttled != nil {
 		base = append(base, kgo.WithHooks(c.Throttled))
 	}
-	if c.TLS != nil {
+	if c.Dial != nil {
+		base = append(base, kgo.Dialer(c.Dial))
+	} else if c.TLS != nil {
 		base = append(base, kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 			dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: dialTimeout}, Config: c.TLS()}
 			return dialer.DialContext(ctx, network, address)

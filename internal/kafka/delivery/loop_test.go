@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -19,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/kafkatest"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
 )
 
@@ -40,33 +42,24 @@ type fixture struct {
 }
 
 func inBothModes(t *testing.T, test func(*testing.T, *fixture)) {
-	t.Parallel()
 	for _, transactional := range []bool{false, true} {
 		t.Run(fmt.Sprint("transactional=", transactional), func(t *testing.T) {
-			t.Parallel()
-			f := &fixture{t: t}
-			var err error
-			f.broker, err = kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "in", "a", "held", "refused"), kfake.GroupMinSessionTimeout(time.Second))
-			f.check(err)
-			t.Cleanup(f.broker.Close)
-			f.conn = kafka.Connection{Brokers: f.broker.ListenAddrs()}
-			f.cluster, err = kafka.Open(f.conn)
-			f.check(err)
-			t.Cleanup(f.cluster.Close)
-			client, err := f.conn.Client()
-			f.check(err)
-			t.Cleanup(client.Close)
-			f.admin = kadm.NewClient(client)
-			f.failAt.Store(-1)
-			f.cfg = GroupConfig{
-				Workers: 1, MaxPollRecords: 10, SessionTimeout: time.Minute, Transactional: transactional, InstanceID: "only",
-				HeldTopic: "held",
-				Holding:   &Holding{Topics: func() []string { return []string{"a", "b"} }, Expired: func(string, int64) {}},
-				Rejected:  func(r Rejection) *kafka.Record { return &kafka.Record{Topic: "refused", Key: r.Source.Key} },
-			}
-			test(t, f)
+			synctest.Test(t, func(t *testing.T) { test(t, newFixture(t, transactional)) })
 		})
 	}
+}
+
+func newFixture(t *testing.T, transactional bool) *fixture {
+	b := kafkatest.Start(t, kfake.SeedTopics(1, "in", "a", "held", "refused"), kfake.GroupMinSessionTimeout(time.Second))
+	f := &fixture{t: t, broker: b.Fake, conn: b.Conn, cluster: b.Cluster, admin: b.Cluster.Admin()}
+	f.failAt.Store(-1)
+	f.cfg = GroupConfig{
+		Workers: 1, MaxPollRecords: 10, SessionTimeout: time.Minute, Transactional: transactional, InstanceID: "only",
+		HeldTopic: "held",
+		Holding:   &Holding{Topics: func() []string { return []string{"a", "b"} }, Expired: func(string, int64) {}},
+		Rejected:  func(r Rejection) *kafka.Record { return &kafka.Record{Topic: "refused", Key: r.Source.Key} },
+	}
+	return f
 }
 
 func (f *fixture) Prepare(context.Context) error { return nil }
@@ -229,15 +222,39 @@ func TestARefusedCommitRepeatsCopiesOnlyWithoutTransactions(t *testing.T) {
 }
 
 func TestARefusedRecordIsReplacedAndItsNeighboursKeepTheirOrder(t *testing.T) {
-	inBothModes(t, func(_ *testing.T, f *fixture) {
+	inBothModes(t, func(t *testing.T, f *fixture) {
 		f.create("b", map[string]*string{"max.message.bytes": new("1000")})
 		f.send(300, 300, 300, 5000, 300, 300, 300, 300)
+		producers := f.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Observe: true, Count: -1})
 		f.start()
 		f.drain()
+		if producers.Hits() > 2 { // A transactional producer asks twice when it starts.
+			t.Errorf("refusals without a resend have led to %d requests for a producer id", producers.Hits())
+		}
 		f.await("a", 0, 8)
 		f.await("b", 0, 8, 3)
 		f.await("refused", 3, 4)
 	})
+}
+
+// The broker writes a batch, gives an answer that asks for another try, and refuses that try.
+func TestACopyThatIsRefusedWhenSentAgainIsNotCommitted(t *testing.T) {
+	for _, answer := range []*kerr.Error{kerr.RequestTimedOut, kerr.NotEnoughReplicasAfterAppend} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixture(t, true)
+			f.create("b", nil)
+			produce := []kmsg.Key{kmsg.Produce}
+			f.broker.Fault(kfake.Fault{Keys: produce, Topic: "b", Err: answer}, kfake.Fault{Keys: produce, Topic: "b", Err: kerr.MessageTooLarge, Count: -1})
+			f.send(0)
+			f.start()
+			f.drain()
+			f.await("a", 0, 1)
+			f.await("refused", 0, 1)
+			if got := f.keys("b"); len(got) > 0 {
+				t.Errorf("after %s, b has %v, which was refused", answer.Message, got)
+			}
+		})
+	}
 }
 
 func TestACursorOutlivesItsWorkerAndDeliversInOrder(t *testing.T) {

@@ -32,7 +32,7 @@ type producer struct {
 	producerEpoch int16
 	wrote         bool // in the open transaction
 	// resends is for the last round, and only with transactions.
-	resends kafka.Resends
+	resends resends
 
 	records []kafka.Record // reused by each send
 	mu      sync.Mutex
@@ -43,7 +43,7 @@ type producer struct {
 func (w *worker) openProducer(ctx context.Context) error {
 	w.producer.close()
 	cfg := w.group.cfg
-	codec, err := kafka.Compression(cfg.Compression)
+	compressor, err := newCompressor(cfg)
 	if err != nil {
 		return err
 	}
@@ -54,20 +54,13 @@ func (w *worker) openProducer(ctx context.Context) error {
 		kgo.ManualFlushing(),
 		kgo.WithHooks(kafka.ThrottleHook(w.throttle.add)),
 		kgo.RecordPartitioner(hashPartitioner{}),
-		kgo.ProducerBatchCompression(codec),
+		kgo.WithCompressor(compressor),
 		// The outbox sizes batches, and the broker judges them.
 		kgo.ProducerBatchMaxBytes(8 * kafka.MaxRecordBytes),
 		kgo.MaxBufferedRecords(roundRecords),
 		kgo.UnknownTopicRetries(1),
 		kgo.RetryBackoffFn(func(tries int) time.Duration { return min(time.Duration(tries)*25*time.Millisecond, time.Second) }),
 		kgo.ConcurrentTransactionsBackoff(2 * time.Millisecond),
-	}
-	if cfg.State != nil {
-		compressor, err := newRowCompressor(codec)
-		if err != nil {
-			return err
-		}
-		opts = append(opts, kgo.WithCompressor(compressor))
 	}
 	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
@@ -83,7 +76,9 @@ func (w *worker) openProducer(ctx context.Context) error {
 		if p.implicit {
 			versions.SetMaxKeyVersion(kmsg.TxnOffsetCommit.Int16(), 5)
 		}
-		opts = append(opts, kgo.MaxVersions(versions), kgo.TransactionalID(p.transactionID), kgo.TransactionTimeout(w.transactionTimeout()), kgo.WithLogger(&p.resends))
+		opts = append(opts, kgo.MaxVersions(versions), kgo.TransactionalID(p.transactionID), kgo.TransactionTimeout(w.transactionTimeout()))
+		p.resends.Compressor = compressor
+		opts = append(opts, kgo.WithCompressor(&p.resends), kgo.WithHooks(&p.resends))
 	}
 	if p.client, err = w.group.cluster.Client(opts...); err != nil {
 		return err
@@ -125,7 +120,7 @@ func (p *producer) begin() (err error) {
 // time, the producer is closed and the unanswered entries fail.
 func (p *producer) send(round []*outgoing) error {
 	p.records = slices.Grow(p.records[:0], len(round))[:len(round)]
-	p.resends.Reset()
+	p.resends.reset()
 	now, promise := time.Now(), p.note
 	for i, out := range round {
 		p.records[i] = kafka.Record{
@@ -136,6 +131,9 @@ func (p *producer) send(round []*outgoing) error {
 			p.records[i].Timestamp = *at
 		}
 		p.client.Produce(context.Background(), &p.records[i], promise)
+	}
+	if p.transactionID != "" {
+		p.resends.awaitBatches(p.client, p.timeout/5)
 	}
 	if client := p.client; !p.await(round) {
 		p.close()

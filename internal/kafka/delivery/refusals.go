@@ -36,7 +36,7 @@ type Rejection struct {
 func (w *worker) refused(out *outgoing) error {
 	// A transaction can go on only if none of the batch was written. An earlier try may have
 	// been, if its answer was lost and the topic's rules have changed since.
-	if w.producer.resends.Seen() {
+	if w.producer.resends.seen() {
 		return errRedo
 	}
 	to := out.to
