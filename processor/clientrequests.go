@@ -79,7 +79,7 @@ func (r clientRequests) pass(ctx context.Context, taken []fair.Record) error {
 	if err := cluster.AwaitCommitted(ctx, names.RegistryGroup(), inputs[len(inputs)-1]); err != nil {
 		return err
 	}
-	return cluster.AwaitEnd(ctx, names.RoutesGroup(), kafka.Partition{Topic: names.RoutesInput()})
+	return cluster.AwaitEnd(ctx, names.RoutesGroup(), names.RoutesInput())
 }
 
 // clientLetterBytes bounds the dead letter of a request from a client's own topic. A larger one leaves out the value.

@@ -10,6 +10,7 @@ import (
 	"github.com/lovoo/goka/codec"
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
@@ -163,8 +164,7 @@ func (f *forwarder) feedCache(run run, event *kafka.Record, to routing.Resolved)
 		return
 	}
 	cached := device.Tree{Handle: string(to.Handle), Epoch: to.Epoch}
-	origin := device.Origin{Topic: event.Topic, Partition: event.Partition, Offset: event.Offset, Time: event.Timestamp.UnixMilli()}
-	input := device.Input{Tree: cached, Event: &origin, Synced: to.Synced}
+	input := device.Input{Tree: cached, Event: new(stream.OriginOf(event)), Synced: to.Synced}
 	record := &kafka.Record{Key: event.Key, Value: event.Value, Headers: append(slices.Clip(event.Headers), input.Header())}
 	// An event that no setting makes room for would suspend the input for ever, so the cache only hears of it.
 	if beyondAnyTopic(record) {

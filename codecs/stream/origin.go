@@ -15,15 +15,21 @@ const OriginHeader = "cmrelay-origin"
 
 // Origin is an event's place in the source.
 type Origin struct {
-	Partition int32 `json:"partition"`
-	Offset    int64 `json:"offset"`
+	// Topic is empty in what ReadOrigin gives.
+	Topic     string `json:"topic"`
+	Partition int32  `json:"partition"`
+	Offset    int64  `json:"offset"`
 	// Time, in Unix milliseconds, keeps the offsets of a source that was made again from looking old.
 	Time int64 `json:"time"`
 }
 
 // OriginOf is that of a record of the source.
 func OriginOf(event *kafka.Record) Origin {
-	return Origin{event.Partition, event.Offset, event.Timestamp.UnixMilli()}
+	return Origin{event.Topic, event.Partition, event.Offset, event.Timestamp.UnixMilli()}
+}
+
+func (o Origin) samePartition(other Origin) bool {
+	return o.Topic == other.Topic && o.Partition == other.Partition
 }
 
 // WithOrigin gives an event's key and headers, with OriginHeader added.
@@ -45,7 +51,7 @@ func ReadOrigin(record *kafka.Record) (at Origin, handle string, ok bool) {
 	partition, partitionErr := strconv.ParseInt(parts[0], 10, 32)
 	offset, offsetErr := strconv.ParseInt(parts[1], 10, 64)
 	millis, timeErr := strconv.ParseInt(parts[2], 10, 64)
-	return Origin{int32(partition), offset, millis}, parts[3], partitionErr == nil && offsetErr == nil && timeErr == nil
+	return Origin{Partition: int32(partition), Offset: offset, Time: millis}, parts[3], partitionErr == nil && offsetErr == nil && timeErr == nil
 }
 
 // Origins has one device's latest event from each partition of the source.
@@ -54,13 +60,13 @@ type Origins []Origin
 // Has reports whether an event is no later than the latest of its partition.
 func (o Origins) Has(event Origin) bool {
 	return slices.ContainsFunc(o, func(last Origin) bool {
-		return last.Partition == event.Partition && event.Offset <= last.Offset && event.Time <= last.Time
+		return event.samePartition(last) && event.Offset <= last.Offset && event.Time <= last.Time
 	})
 }
 
 // With notes an event as the latest of its partition. It may change o.
 func (o Origins) With(event Origin) Origins {
-	i := slices.IndexFunc(o, func(last Origin) bool { return last.Partition == event.Partition })
+	i := slices.IndexFunc(o, event.samePartition)
 	if i < 0 {
 		return append(o, event)
 	}

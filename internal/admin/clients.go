@@ -92,7 +92,7 @@ func (d Deployment) DeleteClient(ctx context.Context, name string) (ids []string
 // DeleteSubscriptions ends all of a client's subscriptions, and gives their ids.
 func (d Deployment) DeleteSubscriptions(ctx context.Context, client string, revoked bool) (ids []string, err error) {
 	// A create that is under way must not be missed.
-	if err := d.Cluster.AwaitEnd(ctx, d.Names.RegistryGroup(), kafka.Partition{Topic: d.Names.RegistryInput()}); kafka.ReasonFor(err) == kafka.ReasonMissing {
+	if err := d.Cluster.AwaitEnd(ctx, d.Names.RegistryGroup(), d.Names.RegistryInput()); kafka.ReasonFor(err) == kafka.ReasonMissing {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -127,7 +127,7 @@ func (d Deployment) request(ctx context.Context, inputs []tables.RegistryInput) 
 			return err
 		}
 		if err = d.Cluster.AwaitCommitted(ctx, d.Names.RegistryGroup(), records[len(records)-1]); err == nil {
-			err = d.Cluster.AwaitEnd(ctx, d.Names.RoutesGroup(), kafka.Partition{Topic: d.Names.RoutesInput()})
+			err = d.Cluster.AwaitEnd(ctx, d.Names.RoutesGroup(), d.Names.RoutesInput())
 		}
 		if err != nil {
 			return fmt.Errorf("some requests were sent, and take effect when a replica with the subscriptions role reads them: %w", err)

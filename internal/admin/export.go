@@ -77,17 +77,14 @@ func (d Deployment) Export(ctx context.Context) (Export, error) {
 		return x, nil
 	}
 	table := kafka.Partition{Topic: d.Names.SchemasTable()} // A replica's copy keeps no outlines.
-	ends, err := d.Cluster.EndOffsets(ctx, table)
-	if err != nil {
-		return x, err
-	}
-	return x, d.Cluster.ReadRange(ctx, table, 0, ends[table], func(record *kafka.Record) {
+	_, err := d.Cluster.ReadToEnd(ctx, table, 0, func(record *kafka.Record) {
 		if row, err := versioned.Unmarshal[schema.Stored](record.Value); err == nil {
 			x.Schemas[string(record.Key)] = row.Outline
 		} else {
 			delete(x.Schemas, string(record.Key))
 		}
 	})
+	return x, err
 }
 
 // ReadExport decodes an export, and checks all of it, so that a broken file changes nothing.

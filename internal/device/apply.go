@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/device/store"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	yangedit "github.com/cmrelay/cmrelay/internal/yang/edit"
@@ -21,7 +22,7 @@ const maxEditsOnTop = 500_000
 var errTooManyOnTop = fmt.Errorf("more than %d edits would go on top: load newer data", maxEditsOnTop)
 
 // eventsOnTop visits the events that go on top of a load, until visit returns false. It is called twice.
-type eventsOnTop func(visit func(origin Origin, value []byte) bool) error
+type eventsOnTop func(visit func(origin stream.Origin, value []byte) bool) error
 
 // editor applies the records of the input to trees. It reuses its memory.
 type editor struct {
@@ -47,7 +48,7 @@ type outcome struct {
 
 // repeats reports whether the tree has had a record.
 func (p *progress) repeats(input Input, at follow.Position) bool {
-	return p.Input.TopicID == at.TopicID && at.Offset < p.Input.Offset || input.Event != nil && p.has(*input.Event)
+	return p.Input.TopicID == at.TopicID && at.Offset < p.Input.Offset || input.Event != nil && p.Events.Has(*input.Event)
 }
 
 // apply applies an event or a load that is no repeat. An error is not the record's fault, and ends the batch.
@@ -85,7 +86,7 @@ func (e *editor) apply(to target, input Input, value []byte, at follow.Position,
 		e.eachOfEvent(to.model, visit)
 	}
 	if input.Event != nil {
-		p.add(*input.Event)
+		p.Events = p.Events.With(*input.Event)
 	} else if p.Loading {
 		p.Load, p.Loading = max(at.Offset, p.Load)+1, false // The input may have been made again, with lower offsets.
 	}
@@ -137,10 +138,10 @@ func (e *editor) eachOfLoad(model schema.Model, value []byte, onTop eventsOnTop,
 
 // scanDistinct calls visit with each readable event in e.event. It leaves out the forwarder's repeats.
 func (e *editor) scanDistinct(events eventsOnTop, visit func() error) (err error) {
-	var seen progress
-	readErr := events(func(origin Origin, value []byte) bool {
-		if !seen.has(origin) && e.event.Scan(value) == nil {
-			seen.add(origin)
+	var seen stream.Origins
+	readErr := events(func(origin stream.Origin, value []byte) bool {
+		if !seen.Has(origin) && e.event.Scan(value) == nil {
+			seen = seen.With(origin)
 			err = visit()
 		}
 		return err == nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
@@ -135,7 +136,7 @@ func TestAnEditThatCannotBeAppliedChangesNothing(t *testing.T) {
 
 func TestASourceThatWasMadeAgainIsNotARepeat(t *testing.T) {
 	r := newFixture(t)
-	for i, origin := range []Origin{{Offset: 90, Time: 1}, {Offset: 0, Time: 2}} {
+	for i, origin := range []stream.Origin{{Offset: 90, Time: 1}, {Offset: 0, Time: 2}} {
 		_, fault := r.apply(record{Input: Input{Tree: r.tree, Event: &origin}, value: eventBody(edit("merge", "/x", fmt.Sprint(i)))}, int64(i))
 		check(t, fault)
 	}
@@ -172,8 +173,8 @@ func TestALoadStopsReadingEventsAtItsLimit(t *testing.T) {
 	const perEvent = 10_000
 	body := eventBody(slices.Repeat([]string{edit("read", "/a", "")}, perEvent)...)
 	var read int64
-	endless := func(visit func(Origin, []byte) bool) error {
-		for read++; visit(Origin{Offset: read}, body); {
+	endless := func(visit func(stream.Origin, []byte) bool) error {
+		for read++; visit(stream.Origin{Offset: read}, body); {
 			read++
 		}
 		return nil
@@ -190,7 +191,7 @@ func TestALoadStopsReadingEventsAtItsLimit(t *testing.T) {
 func TestEventsThatCannotBeFetchedAreNotTheLoadsFault(t *testing.T) {
 	away, to := errors.New("no broker"), inMemory(new(tree.Draft))
 	to.progress = new(progress)
-	result, err := new(editor).apply(to, Input{Load: true}, []byte(`{"a":1}`), follow.Position{}, func(func(Origin, []byte) bool) error { return away })
+	result, err := new(editor).apply(to, Input{Load: true}, []byte(`{"a":1}`), follow.Position{}, func(func(stream.Origin, []byte) bool) error { return away })
 	if !errors.Is(err, away) || result != (outcome{}) {
 		t.Errorf("it gives %+v, %v", result, err)
 	}

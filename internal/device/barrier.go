@@ -51,32 +51,28 @@ func (o *Owner) raiseBarriers(ctx context.Context) {
 			}
 		}
 		next := &barrier{number: b.begun.Add(1)}
-		if kafka.Retry(ctx, func() error { return o.raise(ctx, next) }, o.waitLogger("snapshots and notices wait")) == nil {
+		if kafka.Retry(ctx, func() error { return o.raise(ctx, next) }, kafka.WarnOfRetry(o.Log, "snapshots and notices wait")) == nil {
 			b.latest.Store(next)
 		}
 	}
 }
 
-func (o *Owner) waitLogger(message string) func(error, time.Duration) {
-	return func(err error, wait time.Duration) { o.Log.Warn(message, "error", err, "retry_in", wait.String()) }
-}
-
 func (o *Owner) raise(ctx context.Context, b *barrier) (err error) {
 	names := o.Names
 	// A subscription's row comes before its routes, and without those it would seem to have no devices.
-	if _, err := delivery.AwaitEnd(ctx, o.Cluster, names.RoutesGroup(), names.RoutesInput(), "", ""); err != nil {
+	if err := o.Cluster.AwaitEnd(ctx, names.RoutesGroup(), names.RoutesInput()); err != nil {
 		return err
 	}
 	if err := o.Subscriptions.Tables(names).CatchUp(ctx, o.Cluster); err != nil {
 		return err
 	}
 	if o.Split {
-		if _, err := delivery.AwaitEnd(ctx, o.Cluster, names.Group, names.Source, "", ""); err != nil {
+		if err := o.Cluster.AwaitEnd(ctx, names.Group, names.Source); err != nil {
 			return err
 		}
 	}
 	group, input := names.Forwarder(o.Split)
-	if b.forwarder, err = delivery.AwaitEnd(ctx, o.Cluster, group, input, names.Held(), names.CacheInput()); err != nil {
+	if b.forwarder, err = delivery.AwaitDelivery(ctx, o.Cluster, group, input, names.Held(), names.CacheInput()); err != nil {
 		return err
 	}
 	partitions := kafka.PartitionsOf(names.CacheInput(), int(o.Partitions))

@@ -114,7 +114,7 @@ func (p *partition) queueFor(client string, d *device) {
 
 // eventsSince reads the input again, for the events that a load must go under.
 func (p *partition) eventsSince(d *device, since int64, load follow.Position) eventsOnTop {
-	return func(visit func(Origin, []byte) bool) error {
+	return func(visit func(stream.Origin, []byte) bool) error {
 		if since >= load.Offset {
 			return nil
 		}

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/device/store"
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -72,14 +73,14 @@ func alarms(faults ...int) string {
 
 // event is at an offset of the source.
 func (r *fixture) event(offset int64, edits ...string) record {
-	return record{Input: Input{Tree: r.tree, Event: &Origin{Topic: "source", Offset: offset}}, value: eventBody(edits...)}
+	return record{Input: Input{Tree: r.tree, Event: &stream.Origin{Topic: "source", Offset: offset}}, value: eventBody(edits...)}
 }
 
 func (r *fixture) load(data string, onTop ...record) record {
 	return record{Input{Tree: r.tree, Load: true}, []byte(data), onTop}
 }
 
-func (one record) eventsOnTop(visit func(Origin, []byte) bool) error {
+func (one record) eventsOnTop(visit func(stream.Origin, []byte) bool) error {
 	for _, event := range one.onTop {
 		if !visit(*event.Event, event.value) {
 			break

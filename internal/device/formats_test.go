@@ -17,7 +17,7 @@ import (
 )
 
 func TestStoredFormats(t *testing.T) {
-	event := Input{Tree: Tree{"CH/1", 7}, Event: &Origin{Topic: "dmi-cm-events", Partition: 2, Offset: 40, Time: 1767603600000}}
+	event := Input{Tree: Tree{"CH/1", 7}, Event: &stream.Origin{Topic: "dmi-cm-events", Partition: 2, Offset: 40, Time: 1767603600000}}
 	golden.Check(t, "cache-input.v1.json", event)
 	golden.Check(t, "cache-load.v1.json", Input{Tree: event.Tree, Load: true, Since: 12})
 	event.Synced = []string{"A", "B"}
@@ -66,17 +66,17 @@ func goldenSchema(t *testing.T) *schema.Schema {
 func TestTheRowsOfATreeAreThoseOfEarlierReleases(t *testing.T) {
 	for name, c := range map[string]struct {
 		schema *schema.Schema
-		origin Origin
+		origin stream.Origin
 		edits  []string
 		want   string
 	}{
 		"cache-rows.v1.txt": {
-			origin: Origin{Topic: "dmi-cm-events", Partition: 2, Offset: 40, Time: 1767603600000},
+			origin: stream.Origin{Topic: "dmi-cm-events", Partition: 2, Offset: 40, Time: 1767603600000},
 			edits:  []string{edit("merge", "/m:site/cell[@id='4']", `{"pci":17}`), edit("merge", "/site/unit=u%201", `{"on":true}`), edit("merge", "/site", `{"tags":["a"]}`)},
 			want:   `{"m:site":{"tags":["a"],"cell":[{"id":"4","pci":17}],"unit":[{"id":"u 1","on":true}]}}`,
 		},
 		"cache-rows.v2.txt": {
-			schema: goldenSchema(t), origin: Origin{Topic: "source"},
+			schema: goldenSchema(t), origin: stream.Origin{Topic: "source"},
 			edits: []string{edit("merge", "/site", `{"x:mtu":2,"@x:mtu":{"o:n":1},"filter":{"rule":[{"name":"z"},{"name":"a"}]},"alarms":{"active":[{"fault":1}]}}`)},
 			want:  `{"lab:site":{"lab-extra:mtu":2,"@lab-extra:mtu":{"o:n":1},"alarms":{"active":[{"fault":1}]},"filter":{"rule":[{"name":"z"},{"name":"a"}]}}}`,
 		},

@@ -53,18 +53,13 @@ func (o *Owner) readLosses(ctx context.Context, known *losses) error {
 	if source := found[o.Names.Source]; source.Err == nil {
 		known.sourceID = hex.EncodeToString(source.ID[:])
 	}
-	ledger := kafka.Partition{Topic: o.Names.Losses()}
-	ends, err := o.Cluster.EndOffsets(ctx, ledger)
-	if err != nil || ends[ledger] == known.end {
-		return err
-	}
-	from := known.end
-	known.notes, known.end = slices.Clip(known.notes), ends[ledger]
-	return o.Cluster.ReadRange(ctx, ledger, from, known.end, func(record *kafka.Record) {
+	known.notes = slices.Clip(known.notes)
+	known.end, err = o.Cluster.ReadToEnd(ctx, kafka.Partition{Topic: o.Names.Losses()}, known.end, func(record *kafka.Record) {
 		if note, _ := versioned.Unmarshal[loss.Loss](record.Value); note.Kind != "" {
 			known.notes = append(known.notes, lossNote{note, record.Offset})
 		}
 	})
+	return err
 }
 
 // tellGaps tells of the losses that concern no one device, and notes the subscriptions that are new.

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 )
 
@@ -33,7 +34,7 @@ func TreeOf(key string) (Tree, bool) {
 // An earlier release also wrote some that are none of these, which mean nothing now.
 type Input struct {
 	Tree
-	Event *Origin `json:"event,omitempty"`
+	Event *stream.Origin `json:"event,omitempty"`
 	// Synced lists the clients that the forwarder has given no copy of the event, and left to the owner. It is sorted.
 	Synced []string `json:"synced,omitempty"`
 	// TooLarge marks an event that comes without its key, value and headers.
@@ -53,13 +54,4 @@ func (i Input) Format() versioned.Format {
 		return versioned.Format{Version: 2, Latest: 2}
 	}
 	return versioned.Format{Version: 1, Latest: 2}
-}
-
-// Origin is an event's place in the source.
-type Origin struct {
-	Topic     string `json:"topic"`
-	Partition int32  `json:"partition"`
-	Offset    int64  `json:"offset"`
-	// Time, in Unix milliseconds, keeps the offsets of a source that was made again from looking old.
-	Time int64 `json:"time"`
 }

@@ -52,6 +52,6 @@ func (o *Owner) sendMail(ctx context.Context) {
 				copies[i] = &kafka.Record{Topic: r.Topic, Partition: r.Partition, Key: r.Key, Headers: r.Headers, Value: r.Value}
 			}
 			return o.Cluster.WriteAll(ctx, kafka.SafeBatchBytes, copies)
-		}, o.waitLogger("snapshots and notices wait"))
+		}, kafka.WarnOfRetry(o.Log, "snapshots and notices wait"))
 	}
 }

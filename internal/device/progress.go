@@ -1,8 +1,7 @@
 package device
 
 import (
-	"slices"
-
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
@@ -14,7 +13,7 @@ type progress struct {
 	Input follow.Position `json:"input"`
 	Edit  int             `json:"edit"`
 	// Events has the last from each source partition, for when the forwarder repeats them.
-	Events []Origin `json:"events,omitempty"`
+	Events stream.Origins `json:"events,omitempty"`
 	// Load numbers the last load. It is 0 if there was none.
 	Load int64 `json:"load,omitempty"`
 	// Loading is set between the edits of a load whose data was good. Only an earlier release stored that state.
@@ -33,22 +32,4 @@ func (t Tree) progress(rows tree.Rows) progress {
 		p.Load = p.Input.Offset + 1
 	}
 	return p
-}
-
-func (p *progress) from(event Origin) int {
-	return slices.IndexFunc(p.Events, func(o Origin) bool { return o.Topic == event.Topic && o.Partition == event.Partition })
-}
-
-func (p *progress) has(event Origin) bool {
-	i := p.from(event)
-	return i >= 0 && event.Offset <= p.Events[i].Offset && event.Time <= p.Events[i].Time
-}
-
-func (p *progress) add(event Origin) {
-	if i := p.from(event); i < 0 {
-		p.Events = append(p.Events, event)
-	} else {
-		event.Time = max(event.Time, p.Events[i].Time)
-		p.Events[i] = event
-	}
 }

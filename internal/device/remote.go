@@ -132,7 +132,7 @@ func (r Reader) ask(ctx context.Context, asked request) (reading Reading, err er
 	} else if err != nil {
 		return reading, err
 	}
-	defer answers.close()
+	defer answers.Close()
 	value, _ := versioned.Marshal(asked) // Strings and numbers always encode.
 	var next piece
 	for deadline, sent := time.Now().Add(ownerPatience), (time.Time{}); time.Now().Before(deadline); {
@@ -175,7 +175,7 @@ func (o *Owner) serveReads(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		defer requests.close()
+		defer requests.Close()
 		for {
 			records, err := requests.next(ctx, 5*time.Second)
 			if err != nil {
@@ -193,7 +193,7 @@ func (o *Owner) serveReads(ctx context.Context) error {
 				}
 			}
 		}
-	}, o.waitLogger("other replicas' reads can't be served"))
+	}, kafka.WarnOfRetry(o.Log, "other replicas' reads can't be served"))
 	return nil
 }
 
@@ -234,9 +234,8 @@ func (o *Owner) answer(ctx context.Context, rows *store.Rows, asked request, tur
 
 // followed is a topic of one partition, read from where it ended at the start.
 type followed struct {
-	reader *kafka.Reader
+	*kafka.TableReader
 	offset int64
-	close  func()
 }
 
 func followTopic(ctx context.Context, cluster *kafka.Cluster, topic string) (*followed, error) {
@@ -245,15 +244,12 @@ func followTopic(ctx context.Context, cluster *kafka.Cluster, topic string) (*fo
 	if err != nil {
 		return nil, err
 	}
-	client, err := cluster.Client() // A broker answers one request at a time on a connection, so a long poll needs its own.
-	if err != nil {
-		return nil, err
-	}
-	return &followed{kafka.TableReader(client, at), ends[at], client.Close}, nil
+	reader, err := cluster.TableReader(at)
+	return &followed{reader, ends[at]}, err
 }
 
 func (f *followed) next(ctx context.Context, wait time.Duration) ([]*kafka.Record, error) {
-	got, err := f.reader.Read(ctx, f.offset, wait)
+	got, err := f.Read(ctx, f.offset, wait)
 	f.offset = max(f.offset, got.Next)
 	return got.Records, err
 }

@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/device/store"
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -106,23 +104,17 @@ func (o *Owner) readTable(ctx context.Context, number int32) error {
 			return err
 		}
 	}
-	client, err := o.Cluster.Client() // A broker answers one request at a time on a connection, so a long poll needs its own.
+	reader, err := o.Cluster.TableReader(at)
 	if err != nil {
 		return err
 	}
-	defer client.Close()
-	reader, fence := kafka.TableReader(client, at), new(delivery.Fence)
+	defer reader.Close()
+	fence := new(delivery.Fence)
 	return o.Store.Restore(ctx, number, store.Log{
 		Start: starts[at], End: ends[at],
-		Read: func(ctx context.Context, offset int64) (got kafka.Chunk, err error) {
+		Read: func(ctx context.Context, offset int64) (kafka.Chunk, error) {
 			o.restorer.left.Store(ends[at] - offset)
-			stopped := kafka.Retry(ctx, func() error {
-				if got, err = reader.Read(ctx, offset, 250*time.Millisecond); errors.Is(err, kafka.ErrRecreated) || errors.Is(err, kerr.OffsetOutOfRange) {
-					return nil
-				}
-				return err
-			}, o.waitLogger("a table can't be read"))
-			return got, errors.Join(stopped, err)
+			return reader.ReadWithRetries(ctx, offset, 250*time.Millisecond, o.Log)
 		},
 		Take: func(record *kafka.Record) (tree.Change, bool, error) {
 			row, err := o.readable(record)

@@ -69,16 +69,13 @@ func readOldTable(ctx context.Context, cluster *kafka.Cluster, topic string) (ma
 	if err != nil || found[topic].Fault() == kafka.ReasonMissing {
 		return nil, err
 	}
-	table, rows := kafka.Partition{Topic: topic}, map[string][]byte{}
-	ends, err := cluster.EndOffsets(ctx, table)
-	if err != nil {
-		return nil, err
-	}
-	return rows, cluster.ReadRange(ctx, table, 0, ends[table], func(record *kafka.Record) {
+	rows := map[string][]byte{}
+	_, err = cluster.ReadToEnd(ctx, kafka.Partition{Topic: topic}, 0, func(record *kafka.Record) {
 		if rows[string(record.Key)] = bytes.Clone(record.Value); record.Value == nil {
 			delete(rows, string(record.Key))
 		}
 	})
+	return rows, err
 }
 
 // ServedEarlier gives, by subscription, the requests that the streams table says are served.

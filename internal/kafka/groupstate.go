@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -47,28 +46,6 @@ func (c *Cluster) Committed(ctx context.Context, group string, partition Partiti
 	offsets, err := c.CommittedOffsets(ctx, group)
 	offset, _ := offsets.Lookup(partition.Topic, partition.Number)
 	return max(0, offset.At), err
-}
-
-// AwaitCommitted returns when a group has committed a record that was written.
-func (c *Cluster) AwaitCommitted(ctx context.Context, group string, record *Record) error {
-	for {
-		next, err := c.Committed(ctx, group, Partition{record.Topic, record.Partition})
-		if next > record.Offset {
-			return nil
-		}
-		if errors.Is(err, kerr.GroupAuthorizationFailed) || !Sleep(ctx, 20*time.Millisecond) {
-			return fmt.Errorf("wait for the group %s: %w", group, cmp.Or(ctx.Err(), err))
-		}
-	}
-}
-
-// AwaitEnd returns when a group has committed all that a partition has now. The partition must have no transactions.
-func (c *Cluster) AwaitEnd(ctx context.Context, group string, partition Partition) error {
-	ends, err := c.EndOffsets(ctx, partition)
-	if err != nil || ends[partition] == 0 {
-		return err
-	}
-	return c.AwaitCommitted(ctx, group, &Record{Topic: partition.Topic, Partition: partition.Number, Offset: ends[partition] - 1})
 }
 
 // CommitAll is Commit for a group that never has members. It leaves out those of topics that are gone or forbidden.

@@ -37,6 +37,15 @@ func (c *Cluster) EndOffsets(ctx context.Context, partitions ...Partition) (map[
 	return c.offsets(ctx, atEnd, partitions...)
 }
 
+// TopicEnds is EndOffsets for all partitions of a topic.
+func (c *Cluster) TopicEnds(ctx context.Context, topic string) (map[Partition]int64, error) {
+	found, err := c.Describe(ctx, topic)
+	if err = cmp.Or(err, found[topic].Err); err != nil {
+		return nil, fmt.Errorf("list the offsets of %s: %w", topic, err)
+	}
+	return c.EndOffsets(ctx, PartitionsOf(topic, found[topic].Partitions())...)
+}
+
 // SomeEndOffsets is EndOffsets, and leaves out the partitions that have a fault.
 func (c *Cluster) SomeEndOffsets(ctx context.Context, partitions ...Partition) map[Partition]int64 {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)

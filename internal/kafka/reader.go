@@ -32,11 +32,6 @@ func (c *Cluster) Reader(partition Partition) *Reader {
 	return &Reader{client: c.client, partition: partition, decompressor: NewDecompressor()}
 }
 
-// TableReader reads one partition of a compacted topic over a client of the caller's.
-func TableReader(client *kgo.Client, partition Partition) *Reader {
-	return &Reader{client: client, partition: partition, decompressor: NewDecompressor(), table: true}
-}
-
 // BoundedReader reads one partition over a client of the caller's, whose kgo.MaxDecompressBatchBytes it keeps to.
 // It reads only the topic that was described, and gives ErrRecreated for a later one of that name.
 func BoundedReader(client *kgo.Client, topic Topic, partition Partition) *Reader {
@@ -132,4 +127,13 @@ func (c *Cluster) ReadRange(ctx context.Context, partition Partition, from, to i
 		from = got.Next
 	}
 	return err
+}
+
+// ReadToEnd is ReadRange up to the end that the partition has now, which it gives.
+func (c *Cluster) ReadToEnd(ctx context.Context, partition Partition, from int64, visit func(*Record)) (end int64, err error) {
+	ends, err := c.EndOffsets(ctx, partition)
+	if end = ends[partition]; err != nil || end <= from {
+		return end, err
+	}
+	return end, c.ReadRange(ctx, partition, from, end, visit)
 }

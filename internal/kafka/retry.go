@@ -3,16 +3,18 @@ package kafka
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 )
 
-const longestWait = 30 * time.Second
+// LongestWait is the usual limit of a backoff.
+const LongestWait = 30 * time.Second
 
-// NewBackoff waits 1 s at first, doubling up to 30 s.
-func NewBackoff() *backoff.ExponentialBackOff {
-	return &backoff.ExponentialBackOff{InitialInterval: time.Second, Multiplier: 2, MaxInterval: longestWait}
+// NewBackoff waits 1 s at first, doubling up to longest.
+func NewBackoff(longest time.Duration) *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: time.Second, Multiplier: 2, MaxInterval: longest}
 }
 
 type afterProgress struct{ error }
@@ -23,7 +25,7 @@ func AfterProgress(err error) error { return afterProgress{err} }
 // Retry calls try until it returns nil or ctx ends. It waits 1 s after a failure, doubling up to
 // 30 s, and starts again from 1 s after a try that lasted longer than that, or got work done.
 func Retry(ctx context.Context, try func() error, failed func(err error, wait time.Duration)) error {
-	waits := NewBackoff()
+	waits := NewBackoff(LongestWait)
 	for {
 		start := time.Now()
 		err := try()
@@ -33,7 +35,7 @@ func Retry(ctx context.Context, try func() error, failed func(err error, wait ti
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if time.Since(start) > longestWait || errors.As(err, new(afterProgress)) {
+		if time.Since(start) > LongestWait || errors.As(err, new(afterProgress)) {
 			waits.Reset()
 		}
 		wait := waits.NextBackOff()
@@ -44,6 +46,11 @@ func Retry(ctx context.Context, try func() error, failed func(err error, wait ti
 	}
 }
 
+// WarnOfRetry logs the failures of a Retry.
+func WarnOfRetry(log *slog.Logger, message string) func(error, time.Duration) {
+	return func(err error, wait time.Duration) { log.Warn(message, "error", err, "retry_in", wait.String()) }
+}
+
 // Sleep waits, and reports whether the whole time passed before ctx ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
@@ -51,17 +58,6 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return false
 	case <-time.After(d):
 		return true
-	}
-}
-
-// Until calls check until it passes, and gives its last complaint if the time runs out.
-func Until(ctx context.Context, limit time.Duration, check func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	for {
-		if err := check(); err == nil || !Sleep(ctx, 20*time.Millisecond) {
-			return err
-		}
 	}
 }
 
@@ -75,4 +71,12 @@ func Poll(ctx context.Context, done func() (bool, error)) error {
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// Until polls until check passes, and gives its last complaint if the time runs out.
+func Until(ctx context.Context, limit time.Duration, check func() error) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	_ = Poll(ctx, func() (bool, error) { err = check(); return err == nil, nil })
+	return err
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
 // longestWait is the most that a resync is put off. A device that needs none for twice as long starts afresh.
@@ -20,12 +22,12 @@ type resyncs map[string]*resync
 type resync struct {
 	wanted bool
 	due    time.Time // the earliest time for the next request
-	waits  backoff.ExponentialBackOff
+	waits  *backoff.ExponentialBackOff
 }
 
 func (r resyncs) want(handle string) {
 	if r[handle] == nil {
-		r[handle] = &resync{waits: backoff.ExponentialBackOff{InitialInterval: time.Second, Multiplier: 2, MaxInterval: longestWait}}
+		r[handle] = &resync{waits: kafka.NewBackoff(longestWait)}
 	}
 	r[handle].wanted = true
 }

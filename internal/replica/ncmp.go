@@ -51,8 +51,8 @@ func (n *ncmpReader) readInventory(ctx context.Context) {
 	if stored, _ := admin.ReadNCMPReport(ctx, n.cfg); stored != nil { // Without it, only the time of the last whole read is lost.
 		report = *stored
 	}
-	waits, interval := kafka.NewBackoff(), n.cfg.NCMP.SyncInterval
-	waits.MaxInterval = interval
+	interval := n.cfg.NCMP.SyncInterval
+	waits := kafka.NewBackoff(interval)
 	var plugins pluginsWatch
 	for range every(ctx, ncmpLookInterval) {
 		n.ncmpMetrics.LastWholeRead.Set(float64(max(0, report.LastWhole.Unix())))

@@ -33,7 +33,7 @@ type Replayer struct {
 	cluster   *kafka.Cluster
 	producer  *kgo.Client
 	ledger    *Ledger
-	news      *records.Reader // of the ledger, when executing
+	news      *records.Follower // of the ledger, when executing
 	seen      map[[2]string]bool
 	withValue map[string][]string // the ids of the letters that hold their event, by its source; read when first needed
 }
@@ -71,7 +71,7 @@ func (r *Replayer) open(ctx context.Context) (err error) {
 		if err := r.cluster.Ensure(ctx, r.cfg.Names.OwnReplayed()); err != nil {
 			return err
 		}
-		if r.news, err = records.Open(ctx, conn, r.cfg.Names.Replayed(), records.Range{OnlyNew: true, Follow: true}); err != nil {
+		if r.news, err = records.Follow(ctx, conn, r.cfg.Names.Replayed(), records.Range{OnlyNew: true}); err != nil {
 			return err
 		}
 	}
@@ -163,14 +163,17 @@ func (r *Replayer) note(ctx context.Context, event, topic string, e entry) (befo
 	if err == nil {
 		err = r.cluster.Write(ctx, row)
 	}
-	for err == nil {
-		var next *kafka.Record
-		if next, err = r.news.Next(ctx); err != nil {
-			break
+	for seen := false; err == nil && !seen; {
+		var news []*kafka.Record
+		news, err = r.news.Poll(ctx)
+		for _, next := range news {
+			if next.Offset == row.Offset {
+				before, seen = r.ledger.entries[event][topic], true
+			}
+			err = cmp.Or(err, r.ledger.apply(next))
 		}
-		before = r.ledger.entries[event][topic]
-		if err = r.ledger.apply(next); next.Offset == row.Offset {
-			break
+		if !seen {
+			err = cmp.Or(err, ctx.Err())
 		}
 	}
 	return before, err

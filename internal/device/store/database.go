@@ -53,7 +53,7 @@ func openDatabase(in *folder) (*database, error) {
 				d.fail(err)
 				time.Sleep(retryPause)
 			},
-			DataCorruption:  func(info pebble.DataCorruptionInfo) { d.fail(info.Details) },
+			DataCorruption: func(info pebble.DataCorruptionInfo) { d.fail(info.Details) },
 		},
 	}
 	err := in.removeLogs()

@@ -2,7 +2,6 @@ package delivery
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
@@ -27,61 +26,34 @@ func (p *Passed) Delivered(topic string, asked []Replay) bool {
 	return !p.behind[topic]
 }
 
-// AwaitEnd returns when a group has committed all that its input has now, and has delivered it to the topic needed,
-// unless that is empty. heldTopic stores the group's cursors, and is empty if it has none.
-func AwaitEnd(ctx context.Context, c *kafka.Cluster, group, input, heldTopic, needed string) (passed *Passed, err error) {
-	found, err := c.Describe(ctx, input)
-	if err == nil {
-		err = found[input].Err
-	}
-	var ends map[kafka.Partition]int64
-	if err == nil {
-		ends, err = c.EndOffsets(ctx, kafka.PartitionsOf(input, found[input].Partitions())...)
-	}
-	if err == nil {
-		err = kafka.Poll(ctx, func() (_ bool, err error) {
-			passed, err = reached(ctx, c, group, heldTopic, ends)
-			return passed != nil && !passed.behind[needed], err
-		})
-	}
-	if err != nil {
-		return nil, fmt.Errorf("wait for the group %s to read %s: %w", group, input, err)
-	}
-	return passed, nil
-}
-
-// reached gives nil while the group's commits are short of the ends.
-func reached(ctx context.Context, c *kafka.Cluster, group, heldTopic string, ends map[kafka.Partition]int64) (*Passed, error) {
-	committed, err := c.CommittedOffsets(ctx, group)
+// AwaitDelivery returns when a group has committed all that its input has now, and holds none of it back from the topic
+// needed. heldTopic stores the group's cursors.
+func AwaitDelivery(ctx context.Context, c *kafka.Cluster, group, input, heldTopic, needed string) (passed *Passed, err error) {
+	ends, err := c.TopicEnds(ctx, input)
 	if err != nil {
 		return nil, err
 	}
-	passed := &Passed{behind: map[string]bool{}}
-	for p, end := range ends {
-		offset, found := committed.Lookup(p.Topic, p.Number)
-		if end == 0 && !found {
-			continue
-		}
-		if !found || offset.At < 0 { // A partition whose records all expired unread has no commit.
-			if starts, err := c.StartOffsets(ctx, p); err != nil || starts[p] < end {
-				return nil, err
-			}
-			continue
-		}
-		if offset.At < end {
-			return nil, nil
-		}
-		if heldTopic == "" {
-			continue
-		}
-		saved, err := readCursors(ctx, c, heldTopic, offset.Metadata)
+	err = kafka.Poll(ctx, func() (bool, error) {
+		committed, err := c.AwaitOffsets(ctx, group, ends)
 		if err != nil {
-			return nil, err
+			return false, err
 		}
-		for topic, h := range saved.cursors {
-			passed.behind[topic] = passed.behind[topic] || h.Offset < end
+		passed = &Passed{behind: map[string]bool{}}
+		for p, end := range ends {
+			offset, found := committed.Lookup(p.Topic, p.Number)
+			if !found || offset.At < 0 {
+				continue
+			}
+			saved, err := readCursors(ctx, c, heldTopic, offset.Metadata)
+			if err != nil {
+				return false, err
+			}
+			for topic, h := range saved.cursors {
+				passed.behind[topic] = passed.behind[topic] || h.Offset < end
+			}
+			passed.replays = append(passed.replays, saved.replays)
 		}
-		passed.replays = append(passed.replays, saved.replays)
-	}
-	return passed, nil
+		return !passed.behind[needed], nil
+	})
+	return passed, err
 }

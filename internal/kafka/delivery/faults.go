@@ -143,7 +143,7 @@ func (f *faults) blame(ctx context.Context, suspects map[string]error, singledOu
 // backOff keeps a topic suspended for a while, longer each time. The caller holds f.mu.
 func (f *faults) backOff(topic, reason string) {
 	if f.backoffs[topic] == nil {
-		f.backoffs[topic] = &topicBackoff{waits: kafka.NewBackoff()}
+		f.backoffs[topic] = &topicBackoff{waits: kafka.NewBackoff(kafka.LongestWait)}
 	}
 	if p := f.backoffs[topic]; time.Now().After(p.until) { // Otherwise another worker has just reported the same fault.
 		p.reason, p.until, p.unproven = reason, time.Now().Add(p.waits.NextBackOff()), reason == kafka.ReasonUnavailable

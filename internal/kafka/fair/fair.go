@@ -70,9 +70,7 @@ func Read(ctx context.Context, cfg Config) {
 	_ = kafka.Retry(ctx, func() error {
 		r := &reader{Config: cfg, inputs: map[string]*input{}, faults: map[string]string{}, roundLimit: 10}
 		return r.run(ctx)
-	}, func(err error, wait time.Duration) {
-		cfg.Log.Warn("the clients' requests wait", "error", err, "retry_in", wait.String())
-	})
+	}, kafka.WarnOfRetry(cfg.Log, "the clients' requests wait"))
 }
 
 func (r *reader) run(ctx context.Context) (err error) {

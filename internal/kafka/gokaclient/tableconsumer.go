@@ -2,13 +2,11 @@ package gokaclient
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
-	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
@@ -49,12 +47,11 @@ func (c *tableConsumer) HighWaterMarks() map[string]map[int32]int64 {
 }
 
 func (c *tableConsumer) ConsumePartition(topic string, number int32, offset int64) (sarama.PartitionConsumer, error) {
-	// A broker answers one request at a time on a connection, so each long poll needs its own.
-	client, err := c.client.cluster.Client()
+	partition := kafka.Partition{Topic: topic, Number: number}
+	reader, err := c.client.cluster.TableReader(partition)
 	if err != nil {
 		return nil, err
 	}
-	partition := kafka.Partition{Topic: topic, Number: number}
 	c.mu.Lock()
 	if c.partitions[partition] == nil {
 		c.partitions[partition] = &tablePartition{}
@@ -68,7 +65,7 @@ func (c *tableConsumer) ConsumePartition(topic string, number int32, offset int6
 		client:    c.client,
 		partition: partition,
 		table:     table,
-		reader:    kafka.TableReader(client, partition),
+		reader:    reader,
 		messages:  make(chan *sarama.ConsumerMessage, queuedRows),
 		errors:    make(chan *sarama.ConsumerError, 1),
 		cancel:    cancel,
@@ -76,7 +73,7 @@ func (c *tableConsumer) ConsumePartition(topic string, number int32, offset int6
 	go func() {
 		defer close(reading.messages)
 		defer close(reading.errors)
-		defer client.Close()
+		defer reader.Close()
 		if err := reading.follow(ctx, offset); ctx.Err() == nil {
 			reading.errors <- &sarama.ConsumerError{Topic: topic, Partition: number, Err: err}
 			<-ctx.Done() // goka would take closed channels for the end of the topic
@@ -92,7 +89,7 @@ type tableReading struct {
 	client    *Client
 	table     *tablePartition
 	partition kafka.Partition
-	reader    *kafka.Reader
+	reader    *kafka.TableReader
 	messages  chan *sarama.ConsumerMessage
 	errors    chan *sarama.ConsumerError
 	cancel    context.CancelFunc
@@ -105,7 +102,7 @@ func (t *tableReading) AsyncClose()                              { t.cancel() }
 // follow reads until ctx ends, or until what was read so far can no longer be trusted.
 func (t *tableReading) follow(ctx context.Context, offset int64) error {
 	for {
-		got, err := t.next(ctx, offset)
+		got, err := t.reader.ReadWithRetries(ctx, offset, 5*time.Second, t.client.log)
 		if err != nil {
 			return err
 		}
@@ -130,22 +127,6 @@ func (t *tableReading) follow(ctx context.Context, offset int64) error {
 			return ctx.Err()
 		}
 	}
-}
-
-func (t *tableReading) next(ctx context.Context, offset int64) (got kafka.Chunk, err error) {
-	stopped := kafka.Retry(ctx, func() error {
-		got, err = t.reader.Read(ctx, offset, 5*time.Second)
-		if kerr.IsRetriable(err) { // This is usually a new leader, and forwarding waits for the table, so try again at once.
-			got, err = t.reader.Read(ctx, offset, 5*time.Second)
-		}
-		if errors.Is(err, kafka.ErrRecreated) || errors.Is(err, kerr.OffsetOutOfRange) {
-			return nil
-		}
-		return err
-	}, func(err error, wait time.Duration) {
-		t.client.log.Warn("a table can't be read", "error", err, "retry_in", wait.String())
-	})
-	return got, errors.Join(stopped, err)
 }
 
 func (t *tableReading) send(ctx context.Context, msg *sarama.ConsumerMessage) bool {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -25,9 +24,8 @@ var (
 	errGrown     = errors.New("the topic got more partitions")
 )
 
-// Follower reads a topic for as long as a program runs. Unlike a Reader it goes on after every error.
+// Follower reads a topic for as long as a program runs. Unlike Each it goes on after every error.
 type Follower struct {
-	conn         kafka.Connection
 	topic        string
 	cluster      *kafka.Cluster
 	decompressor *kafka.Decompressor
@@ -35,6 +33,7 @@ type Follower struct {
 	id           [16]byte
 	// next has the offset to read in each partition, and ends those at which they ended when the follower began.
 	next, ends []int64
+	endless    bool // it reads past those ends
 	checked    time.Time
 	failed     bool
 }
@@ -42,36 +41,32 @@ type Follower struct {
 // fromStart is the next offset of a partition that is read from wherever it starts.
 const fromStart = -2
 
-// Follow begins at the start of a range, of which only Since and OnlyNew count. It misses nothing that is written after it returns.
+// Follow begins at the start of a range, and goes on past its end. It misses nothing that is written after it returns.
 func Follow(ctx context.Context, conn kafka.Connection, topic string, part Range) (*Follower, error) {
+	part.Follow = true
+	return open(ctx, conn, topic, part)
+}
+
+func open(ctx context.Context, conn kafka.Connection, topic string, part Range) (*Follower, error) {
 	cluster, err := kafka.Open(conn)
 	if err != nil {
 		return nil, err
 	}
-	f := &Follower{conn: conn, topic: topic, cluster: cluster, decompressor: kafka.NewDecompressor(), checked: time.Now()}
-	if err := f.begin(ctx, part); err != nil {
+	f := &Follower{topic: topic, cluster: cluster, decompressor: kafka.NewDecompressor(), endless: part.Follow, checked: time.Now()}
+	found, err := cluster.Describe(ctx, topic)
+	if f.id, err = found[topic].ID, cmp.Or(err, found[topic].Err); err == nil {
+		f.next, f.ends, err = part.offsets(ctx, cluster.Admin(), topic)
+	}
+	if err != nil {
 		f.Close()
 		return nil, Explain(topic, err)
 	}
 	return f, nil
 }
 
-func (f *Follower) begin(ctx context.Context, part Range) error {
-	found, err := f.cluster.Describe(ctx, f.topic)
-	if err = cmp.Or(err, found[f.topic].Err); err != nil {
-		return err
-	}
-	client, err := f.conn.Client()
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	starts, ends, err := part.offsets(ctx, kadm.NewClient(client), f.topic)
-	f.id = found[f.topic].ID
-	for partition := range int32(len(ends[f.topic])) {
-		f.next, f.ends = append(f.next, starts[f.topic][partition].Offset), append(f.ends, ends[f.topic][partition].Offset)
-	}
-	return err
+// wants reports whether an offset is short of the range's end.
+func (f *Follower) wants(partition int32, offset int64) bool {
+	return f.endless || offset < f.ends[partition]
 }
 
 // Close ends the follower's connections.
@@ -150,10 +145,15 @@ func (f *Follower) fetch(ctx context.Context) (records []*kgo.Record, err error)
 	if f.consumer == nil {
 		from := map[int32]kgo.Offset{}
 		for partition, offset := range f.next {
-			from[int32(partition)] = kgo.NewOffset().At(offset)
+			if f.wants(int32(partition), offset) {
+				from[int32(partition)] = kgo.NewOffset().At(offset)
+			}
 		}
-		f.consumer, err = f.conn.Client(append(fetching(f.decompressor),
-			kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{f.topic: from}))...)
+		f.consumer, err = f.cluster.Client(
+			kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{f.topic: from}), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+			kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxWait(time.Second), kgo.WithDecompressor(f.decompressor),
+			kgo.KeepControlRecords(), // A transaction's marker may be the last thing in a partition.
+		)
 		if err != nil {
 			return nil, err
 		}
@@ -175,7 +175,7 @@ func (f *Follower) fetch(ctx context.Context) (records []*kgo.Record, err error)
 		return nil, err
 	}
 	for record := range fetches.RecordsAll() {
-		if f.next[record.Partition] = record.Offset + 1; !record.Attrs.IsControl() {
+		if f.next[record.Partition] = record.Offset + 1; !record.Attrs.IsControl() && f.wants(record.Partition, record.Offset) {
 			records = append(records, record)
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
 const (
@@ -65,10 +67,7 @@ func (l Loader[Tree]) Run(ctx context.Context) {
 func (l Loader[Tree]) loadAndRest(ctx context.Context, tree Tree) error {
 	err := l.Load(ctx, tree)
 	if err != nil {
-		select {
-		case <-ctx.Done():
-		case <-time.After(restAfterFailure):
-		}
+		kafka.Sleep(ctx, restAfterFailure)
 	}
 	return err
 }
