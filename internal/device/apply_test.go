@@ -16,7 +16,7 @@ import (
 )
 
 func TestCacheAgreesWithANaiveTreeAcrossRepeats(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range *seeds {
 		r, device, random := newFixture(t, naive.ListKeys), naive.New(seed), rand.New(rand.NewPCG(seed, 1))
 		var events, log []record
 		for offset := range int64(40) {

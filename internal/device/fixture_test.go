@@ -2,9 +2,13 @@ package device
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
+	"math"
+	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,15 +22,36 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
-// fixture is one tree on a real store, with the topics and the clients left out.
+var seeds = flag.Uint64("seeds", 10, "how many series of edits each model test makes")
+
+// shared is the store of all fixtures, because opening one takes longer than most tests do.
+var shared struct {
+	dir        string
+	store      *store.Store
+	partitions atomic.Int32
+}
+
+func TestMain(m *testing.M) {
+	var err error
+	if shared.dir, err = os.MkdirTemp("", "device-test"); err == nil {
+		shared.store, err = store.Open(shared.dir, store.Table{Topic: "table", ID: "0b", Tombstones: time.Hour}, slog.New(slog.DiscardHandler))
+	}
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(shared.dir)
+	defer shared.store.Close()
+	m.Run()
+}
+
+// fixture is one tree in its own partition of a real store, with the topics and the clients left out.
 type fixture struct {
-	t      testing.TB
-	dir    string
-	store  *store.Store
-	editor editor
-	model  schema.Model
-	tree   Tree
-	next   int64
+	t         testing.TB
+	partition int32
+	editor    editor
+	model     schema.Model
+	tree      Tree
+	next      int64
 }
 
 // record is one of the cache's input. A load has the events that go on top of it.
@@ -39,11 +64,11 @@ type record struct {
 func newFixture(t testing.TB, listKeys ...string) *fixture {
 	keys, err := path.ParseListKeys(listKeys)
 	check(t, err)
-	r := &fixture{t: t, dir: t.TempDir(), model: schema.Model{ListKeys: keys}, tree: Tree{"CH/1", 7}}
-	r.store, err = store.Open(r.dir, store.Table{Topic: "table", ID: "0b", Tombstones: time.Hour}, slog.New(slog.DiscardHandler))
-	check(t, err)
-	t.Cleanup(r.store.Close)
-	return r
+	partition := shared.partitions.Add(1)
+	if partition >= math.MaxUint16 {
+		t.Fatal("the store has no more partitions: ask for fewer seeds")
+	}
+	return &fixture{t: t, partition: partition, model: schema.Model{ListKeys: keys}, tree: Tree{"CH/1", 7}}
 }
 
 func eventBody(edits ...string) []byte {
@@ -91,7 +116,7 @@ func (one record) eventsOnTop(visit func(stream.Origin, []byte) bool) error {
 
 // batch stores what work has changed, and returns those rows.
 func (r *fixture) batch(work func(pending *tree.Draft, stored *store.Rows)) (changed []tree.Change) {
-	stored := r.store.Rows(0)
+	stored := shared.store.Rows(r.partition)
 	defer stored.Close()
 	pending := stored.Draft(stored)
 	defer pending.Close()
@@ -155,7 +180,7 @@ func (r *fixture) send(edits ...string) error {
 }
 
 func (r *fixture) query(q Query) ([]byte, error) {
-	stored := r.store.Rows(0)
+	stored := shared.store.Rows(r.partition)
 	defer stored.Close()
 	draft := stored.Draft(stored)
 	defer draft.Close()
@@ -172,7 +197,7 @@ func (r *fixture) read(target string, descendants bool) string {
 
 // rows lists all that are stored.
 func (r *fixture) rows() (all []tree.Change) {
-	stored := r.store.Rows(0)
+	stored := shared.store.Rows(r.partition)
 	defer stored.Close()
 	for key, value := stored.Seek("", ""); value != nil; key, value = stored.Seek(key+"\x00", "") {
 		all = append(all, tree.Change{Key: key, Value: value})
@@ -182,7 +207,7 @@ func (r *fixture) rows() (all []tree.Change) {
 
 // loadNumber is 0 if the tree is not loaded.
 func (r *fixture) loadNumber() int64 {
-	stored := r.store.Rows(0)
+	stored := shared.store.Rows(r.partition)
 	defer stored.Close()
 	return r.tree.progress(stored).Load
 }

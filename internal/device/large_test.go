@@ -42,7 +42,7 @@ func TestLargeEditsGiveTheSameRowsFromAFileAsFromMemory(t *testing.T) {
 			check(t, r.take(memory, r.event(offset, edits...), offset))
 			want = slices.Collect(memory.rows.Changes())
 			check(t, r.take(target{rows: pending, draft: stored.Draft}, r.event(offset, edits...), offset))
-			if folders, _ := os.ReadDir(r.dir); len(folders) < 2 {
+			if folders, _ := os.ReadDir(shared.dir); len(folders) < 2 {
 				t.Errorf("event %d needs no file", i)
 			}
 		})
@@ -50,7 +50,7 @@ func TestLargeEditsGiveTheSameRowsFromAFileAsFromMemory(t *testing.T) {
 			t.Fatalf("event %d gives %d rows, which differ from the %d from memory", i, len(got), len(want))
 		}
 	}
-	if folders, _ := os.ReadDir(r.dir); r.read("", true) != "" || len(folders) != 1 {
+	if folders, _ := os.ReadDir(shared.dir); r.read("", true) != "" || len(folders) != 1 {
 		t.Errorf("the tree still has %.80s, and the folders are %v", r.read("", true), folders)
 	}
 }

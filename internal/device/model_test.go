@@ -122,7 +122,7 @@ func (r *series) agreeInYanglint(folders ...string) {
 func TestWithASchemaTheCacheAgreesWithANaiveTree(t *testing.T) {
 	s, sample := readSchema(t, labModules, moreModule), readFile(t, "testdata/lab.json")
 	var all []*series
-	for seed := range uint64(20) {
+	for seed := range *seeds {
 		r := newSeries(t, seed, s, sample, 20)
 		for range 60 {
 			first, second := r.device.Edit(), r.device.Edit()
@@ -133,7 +133,7 @@ func TestWithASchemaTheCacheAgreesWithANaiveTree(t *testing.T) {
 		}
 		all = append(all, r)
 	}
-	for _, r := range all[:5] {
+	for _, r := range all[:min(5, len(all))] {
 		r.agreeInYanglint(labModules, "testdata")
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned/golden"
@@ -40,8 +41,26 @@ type keptTable struct {
 }
 
 func newKeptTable(t *testing.T) *keptTable {
-	return &keptTable{t: t, state: stateDirAt(t.TempDir()), id: "0a", tombstones: time.Hour, random: rand.New(rand.NewPCG(1, 2))}
+	return &keptTable{t: t, state: stateDir{t.TempDir(), unsynced{vfs.Default}}, id: "0a", tombstones: time.Hour, random: rand.New(rand.NewPCG(1, 2))}
 }
+
+// unsynced is a disk that doesn't wait for its hardware. No test here cuts the power.
+type unsynced struct{ vfs.FS }
+
+func (d unsynced) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := d.FS.Create(name, category)
+	return unsyncedFile{file}, err
+}
+
+func (d unsynced) OpenDir(name string) (vfs.File, error) {
+	dir, err := d.FS.OpenDir(name)
+	return unsyncedFile{dir}, err
+}
+
+type unsyncedFile struct{ vfs.File }
+
+func (unsyncedFile) Sync() error     { return nil }
+func (unsyncedFile) SyncData() error { return nil }
 
 func (k *keptTable) grow(rows int) {
 	for range rows {
@@ -334,7 +353,7 @@ func TestACrashLeavesAFolderThatCanBeTrusted(t *testing.T) {
 
 func TestTheCheckpointsFormat(t *testing.T) {
 	golden.Check(t, "cache-checkpoint.v2.json", checkpoint{
-		TopicID: "0a", Complete: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), Last: 7, Sum: sumOf(&kafka.Record{Key: []byte("key"), Value: []byte("value")}),
+		TopicID: "0a", CaughtUp: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), Last: 7, Sum: sumOf(&kafka.Record{Key: []byte("key"), Value: []byte("value")}),
 	})
 }
 
