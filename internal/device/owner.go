@@ -46,7 +46,7 @@ type Owner struct {
 	Config
 	streams  *routing.Streams
 	barriers barriers
-	mail     mail
+	inputs   inputWriter
 	restorer restorer
 	losses   atomic.Pointer[losses] // nil while the owner has nobody to tell of them
 	// watched lists the clients whose topics matter beside those that the tables name.
@@ -65,7 +65,7 @@ type Owner struct {
 	// topics has each client's topicFingerprint as it was last seen.
 	topics   map[string]uint32
 	counts   Counts
-	outgoing []*kafka.Record // for the mail, once the batch is committed
+	outgoing []*kafka.Record // for the inputWriter, once the batch is committed
 	// round numbers the batches. A queued device has the round in which its reason was noticed.
 	round uint64
 	// busy is set if the last batch has left work.
@@ -79,7 +79,7 @@ type Owner struct {
 func NewOwner(cfg Config) *Owner {
 	o := &Owner{Config: cfg, streams: cfg.Subscriptions.Streams(), partitions: map[int32]*partition{}, topics: map[string]uint32{}, limits: limits{}}
 	o.barriers.init()
-	o.mail.init()
+	o.inputs.init()
 	o.restorer.init()
 	o.parts.init(cfg.Subscriptions.Compiler())
 	o.watched.Store(new([]string))
@@ -94,7 +94,7 @@ func (o *Owner) Serve(ctx context.Context) error {
 	group.Go(func() error { return o.keepStore(ctx) })
 	group.Go(func() error { return o.serveReads(ctx) })
 	group.Go(func() error { o.raiseBarriers(ctx); return nil })
-	group.Go(func() error { o.sendMail(ctx); return nil })
+	group.Go(func() error { o.writeInputs(ctx); return nil })
 	group.Go(func() error { o.watchLosses(ctx); return nil })
 	return group.Wait()
 }
@@ -214,7 +214,7 @@ func (o *Owner) Commit(commit func() error) error {
 		o.announcer.commit()
 	}
 	o.Committed(o.counts)
-	o.mail.post(o.outgoing)
+	o.inputs.add(o.outgoing)
 	o.counts, o.outgoing = Counts{}, nil
 	return nil
 }

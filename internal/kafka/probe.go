@@ -20,6 +20,10 @@ var ErrNoAnswer = errors.New("the broker did not acknowledge it in time")
 // Nothing is written. Each leader is sent a batch with no record and a wrong checksum. A broker looks
 // at a batch's content only after it has found that it leads the partition and has enough replicas in
 // sync, so a complaint about the content is the good answer.
+//
+// Metadata can't answer this. It lacks min.insync.replicas, which cmrelay may not read for clients' topics. A real copy
+// could, but would hold up its batch. If a broker ever looks at the content first, the topic just resumes too early,
+// and its next copy suspends it again.
 func (c *Cluster) ProbeWrites(ctx context.Context, names ...string) (map[string]error, error) {
 	found, err := c.Describe(ctx, names...)
 	if err != nil {

@@ -13,8 +13,8 @@ import (
 // checkpoint says what the store has of one partition. It is written after the rows, so it is true after a crash.
 type checkpoint struct {
 	TopicID string `json:"topicId"`
-	// Complete is a time up to which the partition lacks no tombstone.
-	Complete time.Time `json:"complete"`
+	// CaughtUp is a time up to which the partition lacks no tombstone.
+	CaughtUp time.Time `json:"complete"`
 	// Last is the offset of the last row, or -1, and Sum is that row's checksum.
 	Last int64  `json:"last"`
 	Sum  uint32 `json:"sum"`
@@ -34,7 +34,7 @@ func (t Table) maxAge() time.Duration { return t.Tombstones / 2 }
 // distrust says why reading on from the checkpoint might not lead to the table's rows, or gives nil. last is the
 // topic's record at the checkpoint, unless compaction has removed that.
 func (c checkpoint) distrust(table Table, start, end int64, last *kafka.Record, now time.Time) error {
-	switch age := now.Sub(c.Complete); {
+	switch age := now.Sub(c.CaughtUp); {
 	case age < 0:
 		return errors.New("its time is in the future")
 	case age > table.maxAge():

@@ -74,8 +74,8 @@ func (p stateDir) unused(kind string) iter.Seq[*folder] {
 	}
 }
 
-// sweep deletes the temporary folders that crashes have left.
-func (p stateDir) sweep() {
+// deleteLeftovers deletes the temporary folders that crashes have left.
+func (p stateDir) deleteLeftovers() {
 	for left := range p.unused(temporaryKind) {
 		left.delete()
 	}
@@ -83,7 +83,7 @@ func (p stateDir) sweep() {
 
 // create makes an empty database.
 func (p stateDir) create(kind string) (db *database, err error) {
-	p.sweep()
+	p.deleteLeftovers()
 	var path string
 	var made *folder
 	if err = os.MkdirAll(p.dir, 0o700); err == nil {

@@ -38,7 +38,7 @@ func (s *Store) Restore(ctx context.Context, partition int32, log Log) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	at := s.checkpoints[partition]
-	at.Complete = time.Now()
+	at.CaughtUp = time.Now()
 	return s.setCheckpoint(new(pebble.Batch), partition, at)
 }
 
@@ -81,5 +81,5 @@ func (s *Store) resume(ctx context.Context, partition int32, log Log) (int64, er
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return log.Start, s.setCheckpoint(new(pebble.Batch), partition, checkpoint{TopicID: s.table.ID, Complete: time.Now(), Last: -1})
+	return log.Start, s.setCheckpoint(new(pebble.Batch), partition, checkpoint{TopicID: s.table.ID, CaughtUp: time.Now(), Last: -1})
 }

@@ -58,7 +58,7 @@ func Open(dir string, table Table, log *slog.Logger) (*Store, error) {
 }
 
 func (p stateDir) open(table Table, log *slog.Logger) (_ *Store, err error) {
-	p.sweep()
+	p.deleteLeftovers()
 	s := &Store{table: table, dir: p, log: log, checkpoints: map[int32]checkpoint{}}
 	for found := range p.unused(table.Topic) {
 		if err := s.reopen(found); err != nil {
@@ -170,8 +170,8 @@ func (s *Store) Checkpoint(partitions []int32) error {
 	defer s.mu.Unlock()
 	for _, partition := range partitions {
 		// After a longer break, tombstones may have been missed, and the next start must not go on from here.
-		if at, found := s.checkpoints[partition]; found && time.Now().Round(0).Sub(at.Complete) <= s.table.maxAge() {
-			at.Complete = time.Now()
+		if at, found := s.checkpoints[partition]; found && time.Now().Round(0).Sub(at.CaughtUp) <= s.table.maxAge() {
+			at.CaughtUp = time.Now()
 			if err := s.setCheckpoint(new(pebble.Batch), partition, at); err != nil {
 				return err
 			}

@@ -166,15 +166,15 @@ func (p *producer) await(round []*outgoing) bool {
 	for waited := 0; flush(p.client, p.timeout/parts) != nil; {
 		if p.throttle.left() > 0 {
 			waited = 0
-		} else if waited++; waited == parts || waited == 1 && p.hopeless(round) {
+		} else if waited++; waited == parts || waited == 1 && p.lacksReplicas(round) {
 			return false
 		}
 	}
 	return true
 }
 
-// hopeless reports whether a topic that may be suspended lacks replicas in sync. franz-go would retry that until the timeout.
-func (p *producer) hopeless(round []*outgoing) bool {
+// lacksReplicas reports whether a topic that may be suspended lacks replicas in sync. franz-go would retry that until the timeout.
+func (p *producer) lacksReplicas(round []*outgoing) bool {
 	topics := map[string]bool{}
 	for _, out := range round {
 		if out.holdable {

@@ -17,8 +17,8 @@ func (q *queue) add(items ...string) {
 	}
 }
 
-// sift visits items from the front while more says so, and drops those that keep refuses.
-func (q *queue) sift(more func() bool, keep func(string) bool) {
+// filter visits items from the front while more says so, and drops those that keep refuses.
+func (q *queue) filter(more func() bool, keep func(string) bool) {
 	var kept []string
 	seen := 0
 	for ; seen < len(q.items) && more(); seen++ {

@@ -39,7 +39,7 @@ type Reconciler struct {
 
 	begun  bool
 	dirty  queue
-	lanes  map[laneKey]*lane
+	queues map[queueKey]*requestQueue
 	owed   queue     // subscriptions that are to get a reply
 	paused time.Time // when the pauses of the replies so far are over
 	next   time.Time // when a request or a reply is next due; zero for never
@@ -47,7 +47,7 @@ type Reconciler struct {
 
 // NewReconciler makes one that will first look at every flow.
 func NewReconciler(world World, table *Table) *Reconciler {
-	return &Reconciler{world: world, table: table, lanes: map[laneKey]*lane{}}
+	return &Reconciler{world: world, table: table, queues: map[queueKey]*requestQueue{}}
 }
 
 // Due reports whether there is work, apart from answers and changes of the subscriptions.
@@ -63,12 +63,12 @@ func (r *Reconciler) Step(now time.Time, answers []Answer, do Effects) error {
 	if err := do.Store(nil); err != nil {
 		return err
 	}
-	answered := r.settle(answers)
+	answered := r.applyAnswers(answers)
 	if err := r.store(answered, slices.ContainsFunc(answered, func(row Row) bool { return row.State != "" }), do); err != nil {
 		return err
 	}
 	// The subscriptions are read after the answers are stored. So one that is missed here finds them in its first reply.
-	r.notice()
+	r.findDirty()
 	r.oweFor(answered)
 	planned := r.plan(now.UnixMilli())
 	if err := r.store(planned, len(r.owed.items) > 0, do); err != nil {
@@ -98,8 +98,8 @@ func (r *Reconciler) store(rows []Row, oweReplies bool, do Effects) error {
 	return do.Store(writes)
 }
 
-// notice finds the cm-handles that need a look.
-func (r *Reconciler) notice() {
+// findDirty finds the cm-handles that need a look.
+func (r *Reconciler) findDirty() {
 	touched, all := r.table.takeTouched(!r.begun)
 	r.dirty.add(touched...)
 	r.dirty.add(r.world.Changed(all)...)
@@ -127,7 +127,7 @@ func (r *Reconciler) oweFor(rows []Row) {
 // plan gives the rows that must change, for some of the cm-handles that need a look.
 func (r *Reconciler) plan(now int64) (changed []Row) {
 	seen := 0
-	r.dirty.sift(func() bool { return seen < stepDevices && len(changed) < stepRows }, func(handle string) bool {
+	r.dirty.filter(func() bool { return seen < stepDevices && len(changed) < stepRows }, func(handle string) bool {
 		seen++
 		rows, wanted := r.table.byFlow(handle), map[Flow][]Want{}
 		for _, want := range r.world.Wants(handle) {
@@ -177,24 +177,24 @@ func (r Row) after(wants []Want, now int64) Row {
 	return r
 }
 
-// track puts a row that needs an answer in its lane.
+// track puts a row that needs an answer in its request queue.
 func (r *Reconciler) track(old, row Row, wants []Want) {
 	// A device that leaves a subscription may be the last that it was waiting for.
-	if l := r.lanes[laneOf(old)]; l != nil && old.State == Asked && row.State != Asked {
-		r.owed.add(l.waiters.items...)
+	if q := r.queues[queueOf(old)]; q != nil && old.State == Asked && row.State != Asked {
+		r.owed.add(q.waiters.items...)
 	} else if old.State == Rejected && row.State == Stopping {
 		r.owed.add(old.Subscription)
 	}
 	if !row.State.unanswered() {
 		return
 	}
-	key := laneOf(row)
-	if r.lanes[key] == nil {
-		r.lanes[key] = &lane{laneKey: key}
+	key := queueOf(row)
+	if r.queues[key] == nil {
+		r.queues[key] = &requestQueue{queueKey: key}
 	}
-	r.lanes[key].devices.add(row.Handle)
+	r.queues[key].devices.add(row.Handle)
 	for _, want := range wants {
-		r.lanes[key].waiters.add(want.Subscription)
+		r.queues[key].waiters.add(want.Subscription)
 	}
 }
 
@@ -211,7 +211,7 @@ func (r *Reconciler) reply(now time.Time, do Effects) error {
 	// An update promises that each flow which its subscription wants has a row.
 	planned := len(r.dirty.items) == 0
 	var updates []subscription.Reply
-	r.owed.sift(func() bool { return planned && r.paused.Sub(now) <= replyBurst }, func(id string) bool {
+	r.owed.filter(func() bool { return planned && r.paused.Sub(now) <= replyBurst }, func(id string) bool {
 		if update, work := r.world.Update(id); work > 0 {
 			updates, r.paused = append(updates, update), r.paused.Add(time.Duration(work)*replyPause)
 		}

@@ -7,45 +7,45 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
-// mail has what an owner writes to cmrelay's own inputs. That goes after the commit and outside any transaction, because
+// inputWriter has what an owner writes to cmrelay's own inputs. That goes after the commit and outside any transaction, because
 // the open transaction of a replica that died would hold up every reader of those topics. All of it may be sent twice,
 // and what a crash loses is sent again by the next owner.
-type mail struct {
+type inputWriter struct {
 	mu      sync.Mutex
 	records []*kafka.Record
 	wake    chan struct{}
 }
 
-func (m *mail) init() { m.wake = make(chan struct{}, 1) }
+func (w *inputWriter) init() { w.wake = make(chan struct{}, 1) }
 
-func (m *mail) post(records []*kafka.Record) {
+func (w *inputWriter) add(records []*kafka.Record) {
 	if len(records) == 0 {
 		return
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.records = append(m.records, records...)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.records = append(w.records, records...)
 	select {
-	case m.wake <- struct{}{}:
+	case w.wake <- struct{}{}:
 	default:
 	}
 }
 
-func (m *mail) take() (records []*kafka.Record) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	records, m.records = m.records, nil
+func (w *inputWriter) take() (records []*kafka.Record) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	records, w.records = w.records, nil
 	return records
 }
 
-func (o *Owner) sendMail(ctx context.Context) {
+func (o *Owner) writeInputs(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-o.mail.wake:
+		case <-o.inputs.wake:
 		}
-		records := o.mail.take()
+		records := o.inputs.take()
 		_ = kafka.Retry(ctx, func() error {
 			copies := make([]*kafka.Record, len(records)) // A producer keeps a record whose write it gave up.
 			for i, r := range records {

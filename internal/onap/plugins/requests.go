@@ -44,19 +44,19 @@ func (r Request) Correlation() string { return correlation(r.Subscription, r.Plu
 
 func correlation(subscription, plugin string) string { return subscription + "#" + plugin }
 
-// laneKey is all that an answer is sure to say of its request. So each lane has only one request open.
-type laneKey struct {
+// queueKey is all that an answer is sure to say of its request. So each queue has only one request open.
+type queueKey struct {
 	correlation string
 	stop        bool
 }
 
-func laneOf(row Row) laneKey {
-	return laneKey{correlation(row.Subscription, row.Plugin), row.State == Stopping}
+func queueOf(row Row) queueKey {
+	return queueKey{correlation(row.Subscription, row.Plugin), row.State == Stopping}
 }
 
-// lane is the requests of one kind that go to one plugin under one subscription's id.
-type lane struct {
-	laneKey
+// requestQueue has the requests of one kind that go to one plugin under one subscription's id.
+type requestQueue struct {
+	queueKey
 	devices queue // that may have rows to send
 	waiters queue // the subscriptions that want them
 
@@ -81,22 +81,22 @@ func IsEventID(text, correlation string) bool {
 	return err == nil && binary.BigEndian.Uint32(id[:]) == crc32.ChecksumIEEE([]byte(correlation))
 }
 
-// settle gives the rows as the answers leave them.
-func (r *Reconciler) settle(answers []Answer) (rows []Row) {
+// applyAnswers gives the rows as the answers leave them.
+func (r *Reconciler) applyAnswers(answers []Answer) (rows []Row) {
 	for _, answer := range answers {
-		l := r.lanes[laneKey{answer.Correlation, answer.Stop}]
-		if l == nil || l.open == nil {
+		q := r.queues[queueKey{answer.Correlation, answer.Stop}]
+		if q == nil || q.open == nil {
 			continue
 		}
-		try, known := l.tries[answer.Request]
+		try, known := q.tries[answer.Request]
 		if answer.Request == "" {
-			try, known = l.try, time.UnixMilli(answer.Written).After(l.opened.Add(-clockSkew))
+			try, known = q.try, time.UnixMilli(answer.Written).After(q.opened.Add(-clockSkew))
 		}
 		if !known {
 			continue
 		}
-		for _, row := range l.current(r.table) {
-			if l.open[row] > try {
+		for _, row := range q.current(r.table) {
+			if q.open[row] > try {
 				continue
 			}
 			switch {
@@ -109,26 +109,26 @@ func (r *Reconciler) settle(answers []Answer) (rows []Row) {
 			}
 			rows = append(rows, row)
 		}
-		l.open = nil
+		q.open = nil
 	}
 	return rows
 }
 
 // current lists the rows of the open request that have not changed since.
-func (l *lane) current(table *Table) (rows []Row) {
+func (q *requestQueue) current(table *Table) (rows []Row) {
 	handles := map[string]struct{}{}
-	for row := range l.open {
+	for row := range q.open {
 		handles[row.Handle] = struct{}{}
 	}
 	for _, handle := range slices.Sorted(maps.Keys(handles)) {
-		rows = append(rows, slices.DeleteFunc(table.rows(handle), func(row Row) bool { return l.open[row] == 0 })...)
+		rows = append(rows, slices.DeleteFunc(table.rows(handle), func(row Row) bool { return q.open[row] == 0 })...)
 	}
 	return rows
 }
 
 // obsolete reports whether no answer to the open request would change anything.
-func (l *lane) obsolete(table *Table) bool {
-	for row := range l.open {
+func (q *requestQueue) obsolete(table *Table) bool {
+	for row := range q.open {
 		if table.has(row) {
 			return false
 		}
@@ -138,41 +138,41 @@ func (l *lane) obsolete(table *Table) bool {
 
 // requests gives those that are due.
 func (r *Reconciler) requests(now time.Time) (requests []Request) {
-	// The lane that has waited longest goes first.
-	for _, l := range slices.SortedFunc(maps.Values(r.lanes), func(a, b *lane) int {
+	// The queue that has waited longest goes first.
+	for _, q := range slices.SortedFunc(maps.Values(r.queues), func(a, b *requestQueue) int {
 		return cmp.Or(a.due.Compare(b.due), strings.Compare(a.correlation, b.correlation))
 	}) {
-		if l.obsolete(r.table) {
-			l.open, l.tries, l.try, l.opened = nil, map[string]int{}, 0, now
-		} else if now.Before(l.due) {
-			r.dueAt(l.due)
+		if q.obsolete(r.table) {
+			q.open, q.tries, q.try, q.opened = nil, map[string]int{}, 0, now
+		} else if now.Before(q.due) {
+			r.dueAt(q.due)
 			continue
 		}
 		if len(requests) == stepRequests {
 			r.dueAt(now)
 			break
 		}
-		switch request := l.fill(r.table, r.world); {
+		switch request := q.fill(r.table, r.world); {
 		case len(request.Rows) == 0:
-			delete(r.lanes, l.laneKey)
+			delete(r.queues, q.queueKey)
 		case request.Plugin != "":
-			requests = append(requests, l.send(request, now))
-			r.dueAt(l.due)
+			requests = append(requests, q.send(request, now))
+			r.dueAt(q.due)
 		}
 	}
 	return requests
 }
 
 // fill takes as many rows as one request can hold.
-func (l *lane) fill(table *Table, world World) Request {
-	request := Request{Stop: l.stop, Private: map[string]inventory.Properties{}}
+func (q *requestQueue) fill(table *Table, world World) Request {
+	request := Request{Stop: q.stop, Private: map[string]inventory.Properties{}}
 	var relative []string
 	size, seen := 0, 0
 	more := func() bool {
 		return seen < requestDevices && size < requestBytes && (seen == 0 || request.Plugin != "")
 	}
-	l.devices.sift(more, func(handle string) bool {
-		rows := slices.DeleteFunc(table.rows(handle), func(row Row) bool { return !row.State.unanswered() || laneOf(row) != l.laneKey })
+	q.devices.filter(more, func(handle string) bool {
+		rows := slices.DeleteFunc(table.rows(handle), func(row Row) bool { return !row.State.unanswered() || queueOf(row) != q.queueKey })
 		if len(rows) == 0 {
 			return false
 		}
@@ -182,7 +182,7 @@ func (l *lane) fill(table *Table, world World) Request {
 		}
 		bytes := 3*len(handle) + len(private)
 		rows = slices.DeleteFunc(rows, func(row Row) bool {
-			if !l.stop && row.DataSelector != first.DataSelector || bytes > requestBytes {
+			if !q.stop && row.DataSelector != first.DataSelector || bytes > requestBytes {
 				return true
 			}
 			bytes += len(row.Filter) + len(row.Datastore)
@@ -208,16 +208,16 @@ func relativeFilters(rows []Row) (filters []string) {
 	return filters
 }
 
-func (l *lane) send(request Request, now time.Time) Request {
-	request.ID, request.Repeat = newEventID(l.correlation), l.try > 0
-	l.due = now.Add(min(firstWait<<min(l.try, 10), longestWait))
-	l.try++
-	l.tries[request.ID] = l.try
-	maps.DeleteFunc(l.tries, func(_ string, try int) bool { return try <= l.try-rememberedTries })
+func (q *requestQueue) send(request Request, now time.Time) Request {
+	request.ID, request.Repeat = newEventID(q.correlation), q.try > 0
+	q.due = now.Add(min(firstWait<<min(q.try, 10), longestWait))
+	q.try++
+	q.tries[request.ID] = q.try
+	maps.DeleteFunc(q.tries, func(_ string, try int) bool { return try <= q.try-rememberedTries })
 	open := make(map[Row]int, len(request.Rows))
 	for _, row := range request.Rows {
-		open[row] = cmp.Or(l.open[row], l.try)
+		open[row] = cmp.Or(q.open[row], q.try)
 	}
-	l.open = open
+	q.open = open
 	return request
 }
