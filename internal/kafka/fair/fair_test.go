@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -83,9 +84,16 @@ func (f *fixture) send(topic string, partition int32, keys ...string) {
 	for _, key := range keys {
 		records = append(records, &kafka.Record{Topic: topic, Partition: partition, Key: []byte(key)})
 	}
-	if err := f.Cluster.Write(f.t.Context(), records...); err != nil {
-		f.t.Error(err)
-	}
+	f.write(records...)
+}
+
+// write uses a new producer, because one that knew a deleted topic would not write to the next of that name.
+func (f *fixture) write(records ...*kafka.Record) {
+	producer, err := f.Cluster.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.GzipCompression()), kgo.ProducerBatchMaxBytes(2*mostBatchBytes))
+	f.check(producer, err)
+	defer producer.Close()
+	f.check(nil, producer.ProduceSync(f.t.Context(), records...).FirstErr())
 }
 
 // keys lists those that were handled, of some topics. A batch that could not be read shows as "unreadable".
@@ -196,9 +204,7 @@ func TestATopicThatComesLateOrIsMadeAgainIsReadFromItsStart(t *testing.T) {
 		admin, ctx := f.Cluster.Admin(), f.t.Context()
 		create := func(keys ...string) {
 			f.check(admin.CreateTopic(ctx, 1, 1, nil, "late"))
-			for _, key := range keys { // A producer that knew the old topic would not write to the new one.
-				f.check(nil, f.Cluster.WriteLarge(ctx, &kafka.Record{Topic: "late", Key: []byte(key)}))
-			}
+			f.send("late", 0, keys...)
 		}
 		stop := f.start()
 		f.send("a", 0, "first")
@@ -237,7 +243,7 @@ func TestReadingGoesOnAfterRecordsThatHaveExpired(t *testing.T) {
 func TestABatchThatDecompressesToTooMuchIsReportedAndPassedOver(t *testing.T) {
 	withBroker(t, func(f *fixture) {
 		f.send("a", 0, "before")
-		f.check(nil, f.Cluster.WriteLarge(f.t.Context(), &kafka.Record{Topic: "a", Key: []byte("large"), Value: make([]byte, mostBatchBytes+1)}))
+		f.write(&kafka.Record{Topic: "a", Key: []byte("large"), Value: make([]byte, mostBatchBytes+1)})
 		f.send("a", 0, "after")
 		f.start()
 		f.await("a", "before", "unreadable", "after")

@@ -1,5 +1,6 @@
 // Package kafkatest gives package tests an embedded broker on a network in memory. Inside synctest.Test, its
-// timeouts and those of its clients take no real time.
+// timeouts and those of its clients take no real time. Such a test must not use zstd, whose finalizers close channels
+// from outside the test.
 package kafkatest
 
 import (
