@@ -46,8 +46,8 @@ func (now *running) reroute(ctx context.Context) {
 	for range every(ctx, rerouteInterval) {
 		// Entries that are on their way must not be sent again, or a backlog would feed itself.
 		if len(env.Subscriptions.LackingRevisions()) > 0 &&
-			env.Cluster.AwaitEnd(ctx, names.RegistryGroup(), kafka.Partition{Topic: names.RegistryInput()}) == nil &&
-			env.Cluster.AwaitEnd(ctx, names.RoutesGroup(), kafka.Partition{Topic: names.RoutesInput()}) == nil && now.catchUp(ctx) == nil {
+			env.Cluster.AwaitEnd(ctx, names.RegistryGroup(), names.RegistryInput()) == nil &&
+			env.Cluster.AwaitEnd(ctx, names.RoutesGroup(), names.RoutesInput()) == nil && now.catchUp(ctx) == nil {
 			askToTidy[tables.RegistryInput](ctx, env, names.RegistryInput(), env.Subscriptions.LackingRevisions())
 		}
 	}
