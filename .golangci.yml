@@ -130,7 +130,7 @@ linters:
             - pkg: github.com/cmrelay/cmrelay/internal/web
         admin:
           list-mode: lax
-          files: ["${config-path}/internal/admin/**"]
+          files: ["${config-path}/internal/admin/**", "!${config-path}/internal/admin/admin_test.go"]
           deny:
             - pkg: github.com/cmrelay/cmrelay/internal/replica
             - pkg: github.com/cmrelay/cmrelay/internal/web

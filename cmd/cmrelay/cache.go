@@ -68,7 +68,7 @@ func dataSyncCommand(name, help string, on bool) *cli.Command {
 		Flags:       clusterFlags(timeoutFlag(), outputFlag()),
 		Before:      arguments(1, -1),
 		Action: onCluster(func(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-			return admin.Visit(ctx, s.Config, func(d admin.Deployment) error { return setDataSync(ctx, c, d, name, on) })
+			return admin.WithTables(ctx, s.Config, func(d admin.Deployment) error { return setDataSync(ctx, c, d, name, on) })
 		}),
 	}
 }
@@ -100,7 +100,7 @@ func setDataSync(ctx context.Context, c *cli.Context, d admin.Deployment, verb s
 func getCached(ctx context.Context, c *cli.Context, s *settings.Settings) error {
 	q := device.Query{Handle: c.Args().First(), Path: c.Args().Get(1), Descendants: c.Bool("include-descendants")}
 	var reading device.Reading
-	err := admin.Visit(ctx, s.Config, func(d admin.Deployment) (err error) {
+	err := admin.WithTables(ctx, s.Config, func(d admin.Deployment) (err error) {
 		reading, err = d.Reader().Read(ctx, q)
 		return err
 	})
@@ -120,7 +120,7 @@ func loadCache(ctx context.Context, c *cli.Context, s *settings.Settings) error 
 	}
 	handle := c.Args().First()
 	var applied *kafka.Record
-	err = admin.Visit(ctx, s.Config, func(d admin.Deployment) (err error) {
+	err = admin.WithTables(ctx, s.Config, func(d admin.Deployment) (err error) {
 		handle = d.Subscriptions.Handle(handle)
 		applied, err = d.LoadCache(ctx, handle, data, c.Duration("since"))
 		return err

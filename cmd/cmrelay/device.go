@@ -149,7 +149,7 @@ func (d *takenDevice) print(w io.Writer) error {
 }
 
 func deleteDevices(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-	return admin.Visit(ctx, s.Config, func(d admin.Deployment) error {
+	return admin.WithTables(ctx, s.Config, func(d admin.Deployment) error {
 		changes := map[string]inventory.Change{}
 		for _, id := range c.Args().Slice() {
 			handle, _, known := d.Subscriptions.Facts(id)

@@ -25,7 +25,7 @@ func exportCommand() *cli.Command {
 		Description: examples("cmrelay export > backup.json"),
 		Flags:       clusterFlags(timeoutFlag(), outputFlag()),
 		Action: onCluster(func(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-			return admin.Visit(ctx, s.Config, func(d admin.Deployment) error {
+			return admin.WithTables(ctx, s.Config, func(d admin.Deployment) error {
 				export, err := d.Export(ctx)
 				if err != nil {
 					return err
@@ -72,7 +72,7 @@ func importExport(c *cli.Context) error {
 		return usage("%s: %w", c.String("file"), err)
 	}
 	return onCluster(func(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-		return admin.Visit(ctx, s.Config, func(d admin.Deployment) error {
+		return admin.WithTables(ctx, s.Config, func(d admin.Deployment) error {
 			done, err := d.Import(c.Context, export, from, c.Duration("timeout"))
 			if err == nil {
 				err = output(c, done, func(w io.Writer) error { return printImported(w, done) })

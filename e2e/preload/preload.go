@@ -20,13 +20,13 @@ const bytesPerWrite, loadOverhead = 4 << 20, 200
 // Devices does what "cache enable" and "cache load" do, with the same data for each cm-handle. No event goes on top.
 func Devices(ctx context.Context, brokers []string, group string, handles []string, data []byte) error {
 	cfg := settings.Config{Connection: kafka.Connection{Brokers: brokers}, Names: topics.Names{Group: group}}
-	if err := admin.Visit(ctx, cfg, func(d admin.Deployment) (failures error) {
+	if err := admin.WithTables(ctx, cfg, func(d admin.Deployment) (failures error) {
 		d.SetDataSyncOfAll(ctx, handles, true, func(_ string, err error) { failures = errors.Join(failures, err) })
 		return failures
 	}); err != nil {
 		return err
 	}
-	return admin.Visit(ctx, cfg, func(d admin.Deployment) error {
+	return admin.WithTables(ctx, cfg, func(d admin.Deployment) error {
 		partitions, err := device.Partitions(ctx, d.Cluster, d.Names, 0)
 		if err != nil {
 			return err

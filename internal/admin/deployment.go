@@ -54,8 +54,8 @@ func Connect(ctx context.Context, cfg settings.Config, use func(Deployment) erro
 	})
 }
 
-// Visit reads the followed tables to their ends, and calls use with them. It joins no group.
-func Visit(ctx context.Context, cfg settings.Config, use func(Deployment) error) error {
+// WithTables reads the followed tables to their ends, and calls use with them. It joins no group.
+func WithTables(ctx context.Context, cfg settings.Config, use func(Deployment) error) error {
 	return Connect(ctx, cfg, func(d Deployment) error {
 		d.Subscriptions = routing.NewSubscriptions(cfg.ListKeys)
 		if err := d.read(ctx, d.Subscriptions.Tables(d.Names)); err != nil {
@@ -99,7 +99,7 @@ func (d Deployment) read(ctx context.Context, followed follow.Tables) error {
 
 // ReadSubscriptions gives the subscription tables as they are now.
 func ReadSubscriptions(ctx context.Context, cfg settings.Config) (read *routing.Subscriptions, err error) {
-	err = Visit(ctx, cfg, func(d Deployment) error {
+	err = WithTables(ctx, cfg, func(d Deployment) error {
 		read = d.Subscriptions
 		return nil
 	})

@@ -49,7 +49,7 @@ func (s ExportedSubscription) isIn(row tables.Registration) bool {
 	return row.Live && row.Terms.Equal(s.Terms) && row.Options.Equal(s.Options) && row.Job.Same(s.Job)
 }
 
-// Export gathers it from the tables that Visit has read.
+// Export gathers it from the tables that WithTables has read.
 func (d Deployment) Export(ctx context.Context) (Export, error) {
 	all := d.Subscriptions
 	x := Export{

@@ -26,7 +26,7 @@ type Imported struct {
 	Refused map[string]string `json:"refused,omitempty"`
 }
 
-// Import makes what an export has, where the tables that Visit has read differ from it. It deletes nothing. The grants
+// Import makes what an export has, where the tables that WithTables has read differ from it. It deletes nothing. The grants
 // come first, so that no subscription is ever without its own. With a time, each client then gets a replay from it.
 // The timeout is for each step.
 func (d Deployment) Import(ctx context.Context, x Export, replayFrom time.Time, timeout time.Duration) (done Imported, err error) {

@@ -63,7 +63,7 @@ func ReadStatus(ctx context.Context, cfg settings.Config) (Status, error) {
 	status.Losses = append([]loss.Loss{}, losses...)
 	var clients []Client
 	if err == nil && !tableMissing(losses, cfg.Names) {
-		err = admin.Visit(ctx, cfg, func(d admin.Deployment) (err error) {
+		err = admin.WithTables(ctx, cfg, func(d admin.Deployment) (err error) {
 			status.Subscriptions, status.Devices = len(d.Subscriptions.List()), d.Subscriptions.DeviceCount()
 			clients, err = clientsOf(ctx, cfg, d.Subscriptions)
 			return err

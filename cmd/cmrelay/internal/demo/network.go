@@ -53,7 +53,7 @@ func BuildNetwork(ctx context.Context, cfg settings.Config) error {
 			Properties: new(inventory.NewProperties(map[string]string{"town": n.town})),
 		}
 	}
-	err = admin.Visit(ctx, cfg, func(d admin.Deployment) error {
+	err = admin.WithTables(ctx, cfg, func(d admin.Deployment) error {
 		err := d.SetSchema(ctx, moduleSetTag, &outline)
 		if err == nil {
 			err = d.SetDevices(ctx, "device import", devices, time.Minute)
@@ -64,7 +64,7 @@ func BuildNetwork(ctx context.Context, cfg settings.Config) error {
 	if err != nil {
 		return err
 	}
-	return admin.Visit(ctx, cfg, func(d admin.Deployment) error { // Its tables have the switches.
+	return admin.WithTables(ctx, cfg, func(d admin.Deployment) error { // Its tables have the switches.
 		var loads errgroup.Group
 		for i, n := range nodes() {
 			loads.Go(func() error {
