@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
@@ -28,6 +31,7 @@ type Client struct {
 	Reason        string    `json:"reason,omitempty"`
 	Since         time.Time `json:"since,omitzero"`
 	Held          int64     `json:"held"`
+	Registered    bool      `json:"-"`
 }
 
 // Clients lists the clients by name, for the whole cluster. The common topic and the cache are among them while suspended.
@@ -36,41 +40,56 @@ func Clients(ctx context.Context, cfg settings.Config) ([]Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return clientsOf(ctx, cfg, subscriptions)
+	return readClients(ctx, cfg, subscriptions)
 }
 
-func clientsOf(ctx context.Context, cfg settings.Config, subscriptions *routing.Subscriptions) ([]Client, error) {
+func readClients(ctx context.Context, cfg settings.Config, subscriptions *routing.Subscriptions) ([]Client, error) {
 	suspensions, err := admin.ReadSuspensions(ctx, cfg)
 	if err != nil {
 		return nil, err
 	}
-	byTopic := map[string]Client{}
-	for _, name := range subscriptions.RegisteredClients() {
-		byTopic[cfg.Names.ClientTopic(name)] = Client{Name: name, Topic: cfg.Names.ClientTopic(name), State: Active}
-	}
-	for _, s := range subscriptions.List() {
-		if s.Job.Clientless() {
-			continue
-		}
-		topic := cfg.Names.ClientTopic(s.Client)
-		byTopic[topic] = Client{Name: s.Client, Topic: topic, State: Active, Subscriptions: byTopic[topic].Subscriptions + 1}
-	}
 	// A missing topic leaves no trace in the commits until it has an event to hold. Whether a topic is
 	// forbidden can't be asked in the same way, because this user's rights need not be the replicas'.
-	found, err := describe(ctx, cfg.Connection, slices.Collect(maps.Keys(byTopic))...)
-	if err != nil {
-		return nil, err
+	clients := ClientsOf(cfg.Names, subscriptions, suspensions)
+	var names []string
+	for _, c := range clients {
+		names = append(names, c.Topic)
 	}
-	for topic, client := range byTopic {
-		if found[topic].Fault() == kafka.ReasonMissing && client.Subscriptions > 0 {
-			client.State, client.Reason = Suspended, kafka.ReasonMissing
-			byTopic[topic] = client
+	found, err := describe(ctx, cfg.Connection, names...)
+	for i, c := range clients {
+		if c.State == Active && c.Subscriptions > 0 && found[c.Topic].Fault() == kafka.ReasonMissing {
+			clients[i].State, clients[i].Reason = Suspended, kafka.ReasonMissing
+		}
+	}
+	return clients, err
+}
+
+// ClientsOf joins the tables with what is known to be suspended, and sorts by name. Of several suspensions of one topic,
+// the first says since when, and the last says why.
+func ClientsOf(names topics.Names, subscriptions *routing.Subscriptions, suspensions []delivery.Suspension) []Client {
+	byTopic := map[string]Client{}
+	named := func(name string) Client {
+		return cmp.Or(byTopic[names.ClientTopic(name)], Client{Name: name, Topic: names.ClientTopic(name), State: Active})
+	}
+	for _, name := range subscriptions.RegisteredClients() {
+		c := named(name)
+		c.Registered = true
+		byTopic[c.Topic] = c
+	}
+	for _, s := range subscriptions.List() {
+		if !s.Job.Clientless() {
+			c := named(s.Client)
+			c.Subscriptions++
+			byTopic[c.Topic] = c
 		}
 	}
 	for _, s := range suspensions {
-		byTopic[s.Topic] = Client{cfg.Names.Label(s.Topic), s.Topic, byTopic[s.Topic].Subscriptions, Suspended, s.Reason, s.Since, s.Held}
+		c := byTopic[s.Topic]
+		c.Name, c.Topic, c.State, c.Reason = names.Label(s.Topic), s.Topic, Suspended, s.Reason
+		c.Since, c.Held = cmp.Or(c.Since, s.Since), max(c.Held, s.Held)
+		byTopic[s.Topic] = c
 	}
-	return slices.SortedFunc(maps.Values(byTopic), func(a, b Client) int { return strings.Compare(a.Name, b.Name) }), nil
+	return slices.SortedFunc(maps.Values(byTopic), func(a, b Client) int { return strings.Compare(a.Name, b.Name) })
 }
 
 func describe(ctx context.Context, conn kafka.Connection, topics ...string) (map[string]kafka.Topic, error) {

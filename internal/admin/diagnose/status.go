@@ -65,7 +65,7 @@ func ReadStatus(ctx context.Context, cfg settings.Config) (Status, error) {
 	if err == nil && !tableMissing(losses, cfg.Names) {
 		err = admin.WithTables(ctx, cfg, func(d admin.Deployment) (err error) {
 			status.Subscriptions, status.Devices = len(d.Subscriptions.List()), d.Subscriptions.DeviceCount()
-			clients, err = clientsOf(ctx, cfg, d.Subscriptions)
+			clients, err = readClients(ctx, cfg, d.Subscriptions)
 			return err
 		})
 	}

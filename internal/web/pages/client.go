@@ -38,7 +38,7 @@ type quota struct {
 
 func (s *Site) client(v *visit) {
 	s.changes.refresh()
-	name, clients, names := v.field("name"), s.roster(v), s.cfg.Names
+	name, clients, names := v.field("name"), s.allClients(v), s.cfg.Names
 	p := clientPage{client: clients[name], Listing: list(v, name, "")}
 	var changes []audit.Entry
 	changes, p.ChangesErr = s.changes.latest()

@@ -156,7 +156,7 @@ func (s *Site) device(v *visit) {
 			p.Schema = &schemas[i]
 		}
 	}
-	all, clients := admin.Takers(v.tables, p.Handle), s.roster(v)
+	all, clients := admin.Takers(v.tables, p.Handle), s.allClients(v)
 	slices.SortStableFunc(all, func(a, b routing.Taker) int {
 		return cmp.Or(natural(a.Subscription, b.Subscription), strings.Compare(a.Target, b.Target))
 	})

@@ -108,7 +108,7 @@ func (s *Site) judge(v *visit, p *explainPage) {
 	names, p.Paging = pageOf(v, names, min(pageSize, max(1, shownVerdicts/max(1, len(event.Edits())))))
 	p.Explanation = match.Explain(device, value, slices.DeleteFunc(candidates, func(c match.Subscriber) bool { return !slices.Contains(names, c.Client) }))
 	p.At, p.Device = time.Now(), s.deviceOf(v.tables, p.Handle)
-	clients := s.roster(v)
+	clients := s.allClients(v)
 	for _, one := range p.Clients {
 		p.Verdicts = append(p.Verdicts, verdict{one, clients[one.Client]})
 	}

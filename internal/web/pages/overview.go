@@ -58,7 +58,7 @@ func (s *Site) overview(v *visit) {
 		}
 		o.Stages = append(o.Stages, here)
 	}
-	clients := s.roster(v).sorted()
+	clients := s.allClients(v).sorted()
 	o.Clients = len(clients)
 	suspended := slices.DeleteFunc(clients, func(c client) bool { return c.Reason == "" })
 	o.Suspended, o.AllSuspended = suspended[:min(shownSuspended, len(suspended))], len(suspended)

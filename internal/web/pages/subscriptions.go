@@ -75,5 +75,5 @@ func (s *Site) subscription(v *visit) {
 		Options        subscription.Options
 		Terms          subscription.Terms
 		MorePredicates int
-	}{all[i], s.roster(v)[all[i].Client], v.tables.Options(id), terms[:min(shownPredicates, len(terms))], max(0, len(terms)-shownPredicates)})
+	}{all[i], s.allClients(v)[all[i].Client], v.tables.Options(id), terms[:min(shownPredicates, len(terms))], max(0, len(terms)-shownPredicates)})
 }
