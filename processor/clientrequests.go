@@ -42,13 +42,13 @@ func (r clientRequests) pass(ctx context.Context, taken []fair.Record) error {
 	if err != nil {
 		return err
 	}
-	limit = min(limit, kafka.MaxRecordBytes) - framing
+	limit = min(limit, kafka.MaxRecordBytes) - kafka.FramingBytes
 	var inputs, letters []*kafka.Record
 	var counted []func()
 	for _, one := range taken {
 		input, err := registryInput(one.Record, one.TopicID)
 		input.Client = names.ClientInRequestTopic(one.Topic)
-		if len(input.Request.ID) > smallRecord {
+		if len(input.Request.ID) > kafka.SmallRecordBytes {
 			err = errors.New("the id is too large to reply to")
 		}
 		if err = cmp.Or(one.Err, err); err != nil {

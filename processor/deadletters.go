@@ -77,7 +77,7 @@ func (d deadLetters) rejected(r delivery.Rejection) *kafka.Record {
 
 // beyondAnyTopic reports whether a record is too large for a worker to write, whatever its topic takes.
 func beyondAnyTopic(record *kafka.Record) bool {
-	return kafka.SizeOf(record) >= kafka.LargestRecordBytes-framing
+	return kafka.SizeOf(record) >= kafka.LargestRecordBytes-kafka.FramingBytes
 }
 
 func (d deadLetters) smallerLetter(refused kafka.Record) *kafka.Record {

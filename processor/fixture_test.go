@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/cmrelay/cmrelay/internal/admission"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
@@ -82,17 +83,21 @@ func (f *fixture) request(ceType, body string) error {
 	return f.settle()
 }
 
+func (f *fixture) Describe(context.Context, ...string) (map[string]kafka.Topic, error) {
+	return map[string]kafka.Topic{"to-gone": {Err: kerr.UnknownTopicOrPartition}}, f.describeErr
+}
+
+func (*fixture) Readers(context.Context, string, string) (int, error) { return 1, nil }
+func (*fixture) MaxMessageBytes(context.Context, string) (int, error) {
+	return kafka.MaxRecordBytes, nil
+}
+
 // settle lets the registry and the routes processor read all their input.
 func (f *fixture) settle() error {
 	env := f.env
-	describe := func(context.Context, ...string) (map[string]kafka.Topic, error) {
-		return map[string]kafka.Topic{"to-gone": {Err: kerr.UnknownTopicOrPartition}}, f.describeErr
-	}
-	readers := func(context.Context, string, string) (int, error) { return 1, nil }
-	limit := func(context.Context, string) (int, error) { return kafka.MaxRecordBytes, nil }
 	for run := range f.runs(env.Names.RegistryInput()) {
-		r := &registry{names: env.Names, subscriptions: env.Subscriptions, rows: f.rows, describe: describe, readers: readers, maxMessageBytes: limit}
-		r.startBatch()
+		r := &registry{names: env.Names, subscriptions: env.Subscriptions, rows: f.rows}
+		r.admission = admission.NewBatch(admission.Config{Brokers: f, Names: env.Names, Subscriptions: env.Subscriptions})
 		if err := r.register(run); err != nil {
 			return err
 		}

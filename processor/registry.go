@@ -26,15 +26,12 @@ import (
 // NewRegistry decides each request, and keeps the subscriptions by id.
 func NewRegistry(env Env) (Processor, error) {
 	routes := env.Names.RoutesInput()
-	r := &registry{
-		names: env.Names, subscriptions: env.Subscriptions, registeredOnly: env.RegisteredOnly, letters: env.deadLetters(),
-		describe: env.Cluster.Describe, maxMessageBytes: env.Cluster.MaxMessageBytes, readers: env.Cluster.Readers,
-	}
+	r := &registry{names: env.Names, subscriptions: env.Subscriptions, letters: env.deadLetters()}
 	cfg := subscriptionsGroup(100, routes, env.Names.RegistryTable(), routes, env.Names.Audit())
 	// A verdict must know of the grants and of the earlier verdicts, and a warning of a schema or a device that was just added.
 	followed := slices.DeleteFunc(env.Subscriptions.Tables(env.Names), func(t follow.Table) bool { return t.Topic == env.Names.RoutesTable() })
 	cfg.BeforeBatch = func(ctx context.Context) error {
-		r.startBatch()
+		r.admission = admission.NewBatch(admission.Config{Brokers: env.Cluster, Names: env.Names, Subscriptions: env.Subscriptions, RegisteredOnly: env.RegisteredOnly})
 		return followed.CatchUp(ctx, env.Cluster)
 	}
 	cfg.Rejected = r.letters.rejectedReply
@@ -46,23 +43,11 @@ func NewRegistry(env Env) (Processor, error) {
 }
 
 type registry struct {
-	names           topics.Names
-	subscriptions   *routing.Subscriptions
-	registeredOnly  bool
-	letters         deadLetters
-	rows            map[string][]byte
-	describe        func(context.Context, ...string) (map[string]kafka.Topic, error)
-	readers         func(ctx context.Context, group, topic string) (int, error)
-	maxMessageBytes func(ctx context.Context, topic string) (int, error)
-
-	// These are of the batch. Its requests were all written before it began, so the brokers need to be asked only once.
-	admission *admission.Batch
-	limits    map[string]int  // max.message.bytes, by topic
-	working   map[string]bool // the clients' topics that take copies
-}
-
-func (r *registry) startBatch() {
-	r.admission, r.limits, r.working = admission.NewBatch(r.subscriptions), map[string]int{}, map[string]bool{}
+	names         topics.Names
+	subscriptions *routing.Subscriptions
+	letters       deadLetters
+	rows          map[string][]byte
+	admission     *admission.Batch
 }
 
 func (r *registry) register(run run) error {
@@ -115,52 +100,23 @@ func (r *registry) decide(run run, input tables.RegistryInput, row tables.Regist
 	if input.Position == (tables.Position{}) {
 		input.Position = positionOf(run)
 	}
-	request := input.Request
-	client, _ := subscription.ClientOf(request.ID)
-	if refusal := r.checkSender(input, client); refusal != nil {
-		// The id may be another client's, so its row is neither read nor written.
-		r.reply(run, input, &subscription.Reply{Kind: request.Kind, ID: request.ID, EventID: request.EventID, Targets: request.Terms.Targets(), Refusal: refusal})
-		return nil
-	}
-	r.admission.Prepare(&input)
-	checks := &checks{registry: r, run: run, input: input}
-	outcome := row.Apply(input, record.Offset, record.Timestamp.UTC(), checks)
-	if outcome.Write {
-		row = checks.trim(row)
-	}
-	if checks.err != nil {
-		return checks.err
+	outcome, err := r.admission.Decide(run.Context(), &row, input, record.Offset, record.Timestamp.UTC())
+	if err != nil {
+		return err
 	}
 	r.sendChanges(run, outcome)
 	if outcome.Write && row.Refusal == nil && row.Live && row.Options.SyncOnStart {
 		// A client may load a device's data as soon as it has the reply.
+		client, _ := subscription.ClientOf(input.Request.ID)
 		for _, handle := range r.subscriptions.Streams().Unsynced(client, row.Terms.Targets()) {
 			send(run, r.names.RoutesInput(), handle, tables.RouteChange{DataSync: new(true)})
 		}
 	}
 	if outcome.Write {
 		r.write(run, row)
-		r.admission.Wrote(request.ID, row)
 	}
 	if outcome.Reply != nil {
-		if outcome.Reply.Refusal == nil {
-			outcome.Reply.Warning = r.warning(run.Context(), client, request, row)
-		}
 		r.reply(run, input, outcome.Reply)
-	}
-	return nil
-}
-
-// checkSender refuses a request from a client's own topic that is not that client's to make.
-func (r *registry) checkSender(input tables.RegistryInput, client string) *subscription.Refusal {
-	switch row, registered := r.subscriptions.Registered(input.Client); {
-	case input.Client == "":
-	case !registered || row.Revoked:
-		return subscription.Refuse(subscription.Forbidden, "The client %s is not registered any more.", input.Client)
-	case client == "":
-		return subscription.Refuse(subscription.InvalidID, "The id must hold the client and a name: write %s:NAME.", input.Client)
-	case client != input.Client:
-		return subscription.Refuse(subscription.Forbidden, "This topic takes only the requests of the client %[1]s: write the id as %[1]s:NAME.", input.Client)
 	}
 	return nil
 }
@@ -200,20 +156,4 @@ func (r *registry) sendChanges(run run, outcome tables.Outcome) {
 		key := []byte(handle)
 		run.Write(&kafka.Record{Topic: topic, Key: key, Value: value}, kafka.Hash(key))
 	}
-}
-
-func (r *registry) warning(ctx context.Context, client string, request *subscription.Request, row tables.Registration) string {
-	var warnings []string
-	if request.Kind.HasTerms() {
-		warnings = append(warnings, admission.Warning(r.subscriptions, client, row.Terms, row.Job))
-	}
-	if request.Options.SyncOnStart && len(request.Options.ExcludedOperations) > 0 {
-		warnings = append(warnings, "With excludedOperations, the changes won't keep the snapshots up to date.")
-	}
-	if request.Options.Notified() || request.Kind == subscription.Resync {
-		if n, err := r.readers(ctx, r.names.CacheGroup(), r.names.CacheInput()); err == nil && n == 0 {
-			warnings = append(warnings, "No replica has the cache role now. Snapshots, most notices and a synced client's changes wait for one.")
-		}
-	}
-	return strings.TrimSpace(strings.Join(warnings, " "))
 }

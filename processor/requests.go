@@ -72,7 +72,7 @@ func (r requests) rejected(refusal delivery.Rejection) *kafka.Record {
 		return r.letters.rejected(refusal)
 	}
 	input, err := versioned.Unmarshal[tables.RegistryInput](record.Value)
-	if err != nil || len(record.Value) <= smallRecord {
+	if err != nil || len(record.Value) <= kafka.SmallRecordBytes {
 		return nil
 	}
 	if record.Value = withoutTerms(input, record.Topic); len(record.Value) < len(refusal.Refused.Value) {

@@ -34,35 +34,35 @@ func TestTheLimitOnACMHandleIsEachClientsOwnAndExactWithinABatch(t *testing.T) {
 	for n := range maxSubscribers - 1 {
 		set(t, s, topics.Names.RegistryTable, fmt.Sprint("A-", n), live)
 	}
-	batch := NewBatch(s)
+	batch := NewBatch(Config{Subscriptions: s})
 	ask := func(client, id, target string, refused bool) {
 		t.Helper()
-		if refusal := batch.Check(client, subscription.Request{ID: id, Terms: subscription.Terms{{Targets: []string{target}}}}); (refusal != nil) != refused {
+		if refusal := batch.checkLimits(client, subscription.Request{ID: id, Terms: subscription.Terms{{Targets: []string{target}}}}); (refusal != nil) != refused {
 			t.Errorf("%s on %s: %+v", id, target, refusal)
 		}
 	}
 	ask("A", "A-last", "CH-1", false)
-	batch.Wrote("A-last", live)
+	batch.wrote("A-last", live)
 	ask("A", "A-more", "CH-1", true)
 	ask("A", "A-more", "CH-2", false)
 	ask("A", "A-last", "CH-1", false)
 	ask("B", "B-1", "CH-1", false)
-	batch.Wrote("A-0", tables.Registration{})
+	batch.wrote("A-0", tables.Registration{})
 	ask("A", "A-more", "CH-1", false)
 }
 
 func TestQuotasCountAllOfAClientsSubscriptions(t *testing.T) {
 	s := routing.NewSubscriptions(path.ListKeys{})
 	set(t, s, topics.Names.ClientsTable, "A", tenant.Client{Settings: tenant.Settings{Quotas: tenant.Quotas{Targets: new(3), Filters: new(1)}}})
-	batch := NewBatch(s)
-	batch.Wrote("A-1", tables.Registration{Live: true, Terms: subscription.Terms{{Targets: []string{"1", "2"}, Filters: []string{"/a", "/b", "/c"}}}})
+	batch := NewBatch(Config{Subscriptions: s})
+	batch.wrote("A-1", tables.Registration{Live: true, Terms: subscription.Terms{{Targets: []string{"1", "2"}, Filters: []string{"/a", "/b", "/c"}}}})
 	for _, c := range []struct {
 		id, targets, filters, want string
 	}{
 		{"A-2", "3", "", ""}, {"A-2", "3 4", "", "4 targets"}, {"A-2", "3", "/a", "4 filters"}, {"A-1", "1 2 3", "/a /b", ""},
 	} {
 		terms := subscription.Terms{{Targets: strings.Fields(c.targets), Filters: strings.Fields(c.filters)}}
-		refusal := cmp.Or(batch.Check("A", subscription.Request{ID: c.id, Terms: terms}), &subscription.Refusal{})
+		refusal := cmp.Or(batch.checkLimits("A", subscription.Request{ID: c.id, Terms: terms}), &subscription.Refusal{})
 		if (refusal.Reason == subscription.OverQuota) != (c.want != "") || !strings.Contains(refusal.Detail, c.want) {
 			t.Errorf("%+v gives %+v", c, refusal)
 		}
@@ -102,7 +102,7 @@ func TestASubscriptionGetsRecordsOfItsOwnBesideAFullRow(t *testing.T) {
 	for _, entries := range []int{maxSubscribers - 1, maxSubscribers} {
 		set(t, s, topics.Names.RoutesTable, "CH-1", row[:entries])
 		input := tables.RegistryInput{Request: &subscription.Request{Kind: subscription.Create, ID: "B-1", Terms: subscription.Terms{{Targets: []string{"CH-1"}}}}}
-		if NewBatch(s).Prepare(&input); input.OwnRecords != (entries == maxSubscribers) {
+		if NewBatch(Config{Subscriptions: s}).prepare(&input); input.OwnRecords != (entries == maxSubscribers) {
 			t.Errorf("with %d entries, it has its own: %t", entries, input.OwnRecords)
 		}
 	}

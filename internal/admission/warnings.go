@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
+	"github.com/cmrelay/cmrelay/tables"
 	"github.com/cmrelay/cmrelay/tables/tenant"
 )
 
@@ -132,4 +134,21 @@ func andMore(all []string) string {
 		return ""
 	}
 	return fmt.Sprintf(" (and %d more)", len(all)-1)
+}
+
+// warnings is all that an accepting reply warns of.
+func (b *Batch) warnings(ctx context.Context, client string, request *subscription.Request, row tables.Registration) string {
+	var warnings []string
+	if request.Kind.HasTerms() {
+		warnings = append(warnings, Warning(b.Subscriptions, client, row.Terms, row.Job))
+	}
+	if request.Options.SyncOnStart && len(request.Options.ExcludedOperations) > 0 {
+		warnings = append(warnings, "With excludedOperations, the changes won't keep the snapshots up to date.")
+	}
+	if request.Options.Notified() || request.Kind == subscription.Resync {
+		if n, err := b.Brokers.Readers(ctx, b.Names.CacheGroup(), b.Names.CacheInput()); err == nil && n == 0 {
+			warnings = append(warnings, "No replica has the cache role now. Snapshots, most notices and a synced client's changes wait for one.")
+		}
+	}
+	return strings.TrimSpace(strings.Join(warnings, " "))
 }

@@ -22,6 +22,10 @@ const (
 	RequestTimeout = 10 * time.Second
 	// SafeBatchBytes is under Kafka's default limit for a batch.
 	SafeBatchBytes = 1_000_000
+	// SmallRecordBytes fits any topic that is of use.
+	SmallRecordBytes = 1 << 10
+	// FramingBytes is room for a batch's header, a record's key and a row's position.
+	FramingBytes = 512
 )
 
 // Record is a Kafka record, with its key and headers as they were written.

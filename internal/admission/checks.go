@@ -1,7 +1,8 @@
-package processor
+package admission
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -14,14 +15,15 @@ const topicDelay = 300 * time.Millisecond
 
 // checks answers what a verdict needs to know. If the brokers can't be asked, err is set and the verdict is void.
 type checks struct {
-	*registry
-	run   run
+	*Batch
+	ctx   context.Context
+	at    time.Time // when the request was written
 	input tables.RegistryInput
 	err   error
 }
 
 func (c *checks) Client(id string) *subscription.Refusal {
-	if request := c.input.Request; request.Job != nil && (request.Kind == subscription.Delete || c.names.Common != "") {
+	if request := c.input.Request; request.Job != nil && (request.Kind == subscription.Delete || c.Names.Common != "") {
 		return nil // Create finds out whether the job has a client.
 	}
 	return c.client(id)
@@ -30,7 +32,7 @@ func (c *checks) Client(id string) *subscription.Refusal {
 func (c *checks) client(id string) *subscription.Refusal {
 	client, err := subscription.ClientOf(id)
 	if err == nil {
-		err = c.names.CheckClient(client)
+		err = c.Names.CheckClient(client)
 	}
 	if err != nil {
 		return subscription.Refuse(subscription.InvalidID, "No client topic follows from the id: %v.", err)
@@ -40,7 +42,7 @@ func (c *checks) client(id string) *subscription.Refusal {
 
 func (c *checks) Create(request subscription.Request) *subscription.Refusal {
 	client, _ := subscription.ClientOf(request.ID)
-	row, registered := c.subscriptions.Registered(client)
+	row, registered := c.Subscriptions.Registered(client)
 	refusal := c.client(request.ID)
 	if refusal == nil && !c.input.Forced {
 		refusal = c.topic(client)
@@ -48,17 +50,17 @@ func (c *checks) Create(request subscription.Request) *subscription.Refusal {
 	switch job := request.Job; {
 	case job.Clientless():
 		return c.room(request)
-	case job != nil && refusal != nil && refusal.Reason != subscription.TopicForbidden && c.names.Common != "" && !registered:
+	case job != nil && refusal != nil && refusal.Reason != subscription.TopicForbidden && c.Names.Common != "" && !registered:
 		// Such a job's owner reads the common topic, as with NCMP. The row gets this job, and so the mark.
 		job.NoClient = true
 		return c.room(request)
-	case row.Revoked || !registered && c.registeredOnly && !c.input.Forced:
+	case row.Revoked || !registered && c.RegisteredOnly && !c.input.Forced:
 		return subscription.Refuse(subscription.Forbidden, "The client %.80s is not registered: ask for `cmrelay client set`.", client)
 	case job != nil && refusal == nil:
 		refusal = request.Terms.CheckFilters()
 	}
 	if refusal == nil && !c.input.Forced {
-		refusal = c.admission.Check(client, request)
+		refusal = c.checkLimits(client, request)
 	}
 	if refusal != nil {
 		return refusal
@@ -68,9 +70,9 @@ func (c *checks) Create(request subscription.Request) *subscription.Refusal {
 
 // topic refuses a client that has no topic that takes copies.
 func (c *checks) topic(client string) *subscription.Refusal {
-	topic := c.names.ClientTopic(client)
+	topic := c.Names.ClientTopic(client)
 	fault := c.fault(topic)
-	if young := min(topicDelay, topicDelay-time.Since(c.run.Record().Timestamp)); fault != "" && young > 0 {
+	if young := min(topicDelay, topicDelay-time.Since(c.at)); fault != "" && young > 0 {
 		time.Sleep(young)
 		fault = c.fault(topic)
 	}
@@ -87,7 +89,7 @@ func (c *checks) fault(topic string) string {
 	if c.working[topic] {
 		return ""
 	}
-	found, err := c.describe(c.run.Context(), topic)
+	found, err := c.Brokers.Describe(c.ctx, topic)
 	c.working[topic], c.err = err == nil && found[topic].Fault() == "", cmp.Or(c.err, err)
 	return found[topic].Fault()
 }
