@@ -24,7 +24,7 @@ const cacheInterval = 20 * time.Millisecond
 //
 // The owner restores its table itself, because goka would stop all of a replica's partitions while it recovers one.
 func NewCache(env Env, how Forwarding, owner *device.Owner) (Processor, error) {
-	c, followed := cacher{owner, env.deadLetters()}, env.Subscriptions.Tables(env.Names)
+	c, followed := cacheState{owner, env.deadLetters()}, env.Subscriptions.Tables(env.Names)
 	return env.build(goka.DefineGroup(goka.Group(env.Names.CacheGroup()),
 		goka.Input(goka.Stream(env.Names.CacheInput()), new(codec.Bytes), onRun(c.take)),
 	), delivery.GroupConfig{
@@ -36,13 +36,13 @@ func NewCache(env Env, how Forwarding, owner *device.Owner) (Processor, error) {
 	})
 }
 
-// cacher is an owner as the delivery loop's state.
-type cacher struct {
+// cacheState is an owner as the delivery loop's state.
+type cacheState struct {
 	*device.Owner
 	letters deadLetters
 }
 
-func (c cacher) take(run *delivery.Run) error {
+func (c cacheState) take(run *delivery.Run) error {
 	for record := range run.Records() {
 		input, original, err := device.Decode(record)
 		if errors.Is(err, versioned.ErrLaterFormat) {
@@ -62,7 +62,7 @@ func (c cacher) take(run *delivery.Run) error {
 }
 
 // setAside writes one dead letter for a record, however many of its edits have a fault, because that holds all of it.
-func (c cacher) setAside(run run, input device.Input, original *kafka.Record, fault error) {
+func (c cacheState) setAside(run run, input device.Input, original *kafka.Record, fault error) {
 	about := deadletter.Letter{Cause: deadletter.Uncached, Detail: fault.Error()}
 	if input.TooLarge {
 		about.Detail = fmt.Sprintf("an event of %s does not fit the limit of %d MiB", input.Handle, kafka.LargestRecordBytes>>20)
@@ -72,4 +72,6 @@ func (c cacher) setAside(run run, input device.Input, original *kafka.Record, fa
 	run.Write(letter, kafka.Hash(letter.Key))
 }
 
-func (c cacher) Refused(r delivery.Rejection) bool { return c.Owner.Refused(&r.Refused, r.TooLarge) }
+func (c cacheState) Refused(r delivery.Rejection) bool {
+	return c.Owner.Refused(&r.Refused, r.TooLarge)
+}

@@ -21,7 +21,7 @@ import (
 // NewPlugins tells the plugins what to send. Its input has one partition, so one replica does that. It works only when
 // a record comes, and due reports whether this replica should be sent one.
 func NewPlugins(env Env) (p Processor, due func() bool, err error) {
-	t := &teller{env: env}
+	t := &pluginRequests{env: env}
 	cfg := subscriptionsGroup(1000)
 	cfg.BeforeBatch = env.catchUpForPlugins
 	p, err = env.build(goka.DefineGroup(goka.Group(env.Names.PluginsGroup()),
@@ -34,7 +34,7 @@ func (e Env) catchUpForPlugins(ctx context.Context) error {
 	return append(e.Subscriptions.Tables(e.Names), follow.Table{Topic: e.Names.PluginsTable(), Copy: e.Plugins.Copy}).CatchUp(ctx, e.Cluster)
 }
 
-type teller struct {
+type pluginRequests struct {
 	env Env
 
 	mu         sync.Mutex
@@ -43,7 +43,7 @@ type teller struct {
 	input, registry int64
 }
 
-func (t *teller) due(owner bool) bool {
+func (t *pluginRequests) due(owner bool) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if !owner {
@@ -53,7 +53,7 @@ func (t *teller) due(owner bool) bool {
 	return t.reconciler == nil || t.reconciler.Due(time.Now()) || t.registry != t.env.Plugins.RegistryOffset()
 }
 
-func (t *teller) step(run run) error {
+func (t *pluginRequests) step(run run) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var answers []plugins.Answer

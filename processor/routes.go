@@ -82,7 +82,7 @@ func (r *routes) route(run run) error {
 func (r *routes) reply(run run, reply subscription.Reply) {
 	var live, followUp bool
 	if r.plugins != nil && reply.Refusal == nil && reply.Kind.HasTerms() {
-		live, followUp = r.plugins.Complete(&reply)
+		live, followUp = r.plugins.ListPending(&reply)
 	}
 	if followUp {
 		send(run, r.names.PluginsInput(), "", plugins.Input{Reply: reply.ID})

@@ -125,14 +125,14 @@ func describeDevice(all *routing.Subscriptions, id string) *takenDevice {
 	if !known {
 		return nil
 	}
-	takers := []takenBy{}
-	for _, taker := range admin.Takers(all, handle) {
-		takers = append(takers, takenBy{taker.Subscription, cmp.Or(taker.Target, handle)})
+	subscribers := []takenBy{}
+	for _, one := range admin.Subscribers(all, handle) {
+		subscribers = append(subscribers, takenBy{one.Subscription, cmp.Or(one.Target, handle)})
 	}
-	slices.SortFunc(takers, func(a, b takenBy) int {
+	slices.SortFunc(subscribers, func(a, b takenBy) int {
 		return cmp.Or(cmp.Compare(a.Subscription, b.Subscription), cmp.Compare(a.Target, b.Target))
 	})
-	return &takenDevice{facts.Public(handle), slices.Compact(takers)}
+	return &takenDevice{facts.Public(handle), slices.Compact(subscribers)}
 }
 
 func (d *takenDevice) print(w io.Writer) error {
@@ -142,8 +142,8 @@ func (d *takenDevice) print(w io.Writer) error {
 	table.Row("MODULE SET TAG", d.ModuleSetTag)
 	table.Row("PLUGIN", d.Plugin)
 	table.Row("PROPERTIES", d.Properties)
-	for _, taker := range d.TakenBy {
-		table.Row("TAKEN BY", taker.Subscription+" as "+taker.Target)
+	for _, one := range d.TakenBy {
+		table.Row("TAKEN BY", one.Subscription+" as "+one.Target)
 	}
 	return table.Flush()
 }

@@ -102,7 +102,7 @@ func connect(c *cli.Context) (*settings.Settings, error) {
 	}
 	ctx, cancel := bounded(c)
 	defer cancel()
-	return s, diagnose.Reach(ctx, s.Connection)
+	return s, diagnose.Ping(ctx, s.Connection)
 }
 
 func bounded(c *cli.Context) (context.Context, context.CancelFunc) {

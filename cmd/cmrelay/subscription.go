@@ -67,8 +67,8 @@ func listSubscriptions(ctx context.Context, c *cli.Context, s *settings.Settings
 		return err
 	}
 	onTarget := map[string]bool{}
-	for _, taker := range admin.Takers(all, c.String("target")) {
-		onTarget[taker.Subscription] = true
+	for _, one := range admin.Subscribers(all, c.String("target")) {
+		onTarget[one.Subscription] = true
 	}
 	var rows []subscriptionRow
 	devices := all.DeviceCounts()

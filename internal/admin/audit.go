@@ -24,8 +24,8 @@ func commandSource() string {
 	return name + "@" + host
 }
 
-// note adds changes to the audit trail. It is called before they are made, so that none goes without a trace.
-func (d Deployment) note(ctx context.Context, entries ...audit.Entry) error {
+// writeAudit adds changes to the audit trail. It is called before they are made, so that none goes without a trace.
+func (d Deployment) writeAudit(ctx context.Context, entries ...audit.Entry) error {
 	records := make([]*kafka.Record, len(entries))
 	for i, entry := range entries {
 		entry.At, entry.Source = time.Now().UTC(), d.Source

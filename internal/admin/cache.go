@@ -43,7 +43,7 @@ func (d Deployment) SetDataSyncOfAll(ctx context.Context, handles []string, on b
 			entries = append(entries, audit.Entry{Action: map[bool]string{true: "cache enable", false: "cache disable"}[on], Subject: handle})
 		}
 	}
-	err := d.note(ctx, entries...)
+	err := d.writeAudit(ctx, entries...)
 	for some := range slices.Chunk(records, switchesPerWrite) {
 		if err == nil {
 			err = d.Cluster.Write(ctx, some...)
@@ -84,7 +84,7 @@ func (d Deployment) LoadCache(ctx context.Context, handle string, data []byte, s
 	if cached.Epoch == 0 {
 		return nil, device.ErrOff
 	}
-	if err := d.note(ctx, audit.Entry{Action: "cache load", Subject: handle, Detail: fmt.Sprint(len(data), " bytes")}); err != nil {
+	if err := d.writeAudit(ctx, audit.Entry{Action: "cache load", Subject: handle, Detail: fmt.Sprint(len(data), " bytes")}); err != nil {
 		return nil, err
 	}
 	load, err := d.BeginLoad(ctx, cached, since)

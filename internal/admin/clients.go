@@ -53,7 +53,7 @@ func (d Deployment) SetClients(ctx context.Context, clients map[string]tenant.Se
 		detail := strings.TrimSuffix(audit.Terms(row.Terms())+"; "+string(quotas), "; {}")
 		records, entries = append(records, d.clientRow(name, &row)), append(entries, audit.Entry{Action: "client set", Subject: name, Client: name, Detail: detail})
 	}
-	if err := d.note(ctx, entries...); err != nil {
+	if err := d.writeAudit(ctx, entries...); err != nil {
 		return 0, err
 	}
 	return len(records), d.Cluster.WriteAll(ctx, kafka.SafeBatchBytes, records)
@@ -77,7 +77,7 @@ func (d Deployment) DeleteClient(ctx context.Context, name string) (ids []string
 	if _, found := known.Registered(name); !found {
 		return nil, ErrNoClient
 	}
-	if err := d.note(ctx, audit.Entry{Action: "client delete", Subject: name, Client: name}); err != nil {
+	if err := d.writeAudit(ctx, audit.Entry{Action: "client delete", Subject: name, Client: name}); err != nil {
 		return nil, err
 	}
 	if err := d.Cluster.Write(ctx, d.clientRow(name, &tenant.Client{Revoked: true})); err != nil {

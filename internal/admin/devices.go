@@ -19,7 +19,7 @@ import (
 // SetDevices is ChangeDevices for a command. Each part of the changes has its own timeout, so that a large import needs no longer one.
 func (d Deployment) SetDevices(ctx context.Context, action string, changes map[string]inventory.Change, timeout time.Duration) error {
 	return inParts(ctx, slices.Sorted(maps.Keys(changes)), timeout, func(ctx context.Context, part []string) error {
-		if err := d.note(ctx, audit.Entry{Action: action, Subject: audit.Some(part)}); err != nil {
+		if err := d.writeAudit(ctx, audit.Entry{Action: action, Subject: audit.Some(part)}); err != nil {
 			return err
 		}
 		return d.ChangeDevices(ctx, func(yield func(string, inventory.Change) bool) {
@@ -66,14 +66,14 @@ func (d Deployment) ChangeDevices(ctx context.Context, changes iter.Seq2[string,
 	return flush()
 }
 
-// Takers lists all that take a cm-handle, with those that take every one.
-func Takers(all *routing.Subscriptions, handle string) []routing.Taker {
-	everywhere := all.Takers(subscription.AnyTarget)
+// Subscribers lists all that take a cm-handle, with those that take every one.
+func Subscribers(all *routing.Subscriptions, handle string) []routing.Subscriber {
+	everywhere := all.Subscribers(subscription.AnyTarget)
 	for i := range everywhere {
 		everywhere[i].Target = subscription.AnyTarget
 	}
 	if handle == subscription.AnyTarget {
 		return everywhere
 	}
-	return append(all.Takers(handle), everywhere...)
+	return append(all.Subscribers(handle), everywhere...)
 }

@@ -29,7 +29,7 @@ func (d Deployment) SetSchema(ctx context.Context, tag string, outline *schema.O
 	if err := d.Cluster.Ensure(ctx, d.Names.OwnSchemas()); err != nil {
 		return err
 	}
-	if err := d.note(ctx, entry); err != nil {
+	if err := d.writeAudit(ctx, entry); err != nil {
 		return err
 	}
 	if err = d.Cluster.WriteLarge(ctx, record); kafka.TooLarge(err) {

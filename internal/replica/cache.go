@@ -39,13 +39,13 @@ func (c *runningCache) ready(env processor.Env) error {
 }
 
 func (r *Replica) runCache(ctx context.Context, now *running) {
-	_ = kafka.Retry(ctx, func() error { return r.runCacheOnce(ctx, now) }, func(err error, wait time.Duration) {
+	_ = kafka.Retry(ctx, func() error { return r.runCacheUntilFault(ctx, now) }, func(err error, wait time.Duration) {
 		now.cache.Store(&runningCache{problem: err})
 		r.log.Error("the cache is not running", "error", err, "retry_in", wait.String())
 	})
 }
 
-func (r *Replica) runCacheOnce(ctx context.Context, now *running) (err error) {
+func (r *Replica) runCacheUntilFault(ctx context.Context, now *running) (err error) {
 	env := now.env
 	watched, err := r.prepareCacheTopics(ctx, env.Cluster)
 	if err != nil {

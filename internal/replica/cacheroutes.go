@@ -28,7 +28,7 @@ func (r *Replica) readCache(ctx context.Context, q device.Query) (device.Reading
 	if now == nil {
 		return device.Reading{}, *r.problem.Load()
 	}
-	if err := now.loaded(); err != nil {
+	if err := now.tablesRead(); err != nil {
 		return device.Reading{}, err
 	}
 	soon, cancel := context.WithTimeout(ctx, 2*time.Second)

@@ -28,12 +28,12 @@ func (r *Replica) joinPlugins(now *running) error {
 // tellPlugins starts again by itself, and a replica is ready without it, so that no fault of the plugins' topics
 // reaches the forwarder.
 func (r *Replica) tellPlugins(ctx context.Context, now *running) {
-	_ = kafka.Retry(ctx, func() error { return r.tellPluginsOnce(ctx, now) }, func(err error, wait time.Duration) {
+	_ = kafka.Retry(ctx, func() error { return r.tellPluginsUntilFault(ctx, now) }, func(err error, wait time.Duration) {
 		r.log.Error("the plugins are not told", "error", err, "retry_in", wait.String())
 	})
 }
 
-func (r *Replica) tellPluginsOnce(ctx context.Context, now *running) error {
+func (r *Replica) tellPluginsUntilFault(ctx context.Context, now *running) error {
 	env := now.env
 	watched, err := env.Cluster.Describe(ctx, env.Names.PluginRequest, env.Names.PluginResponse)
 	if err != nil {
@@ -43,21 +43,21 @@ func (r *Replica) tellPluginsOnce(ctx context.Context, now *running) error {
 		return err
 	}
 	answers, answersErr := processor.NewAnswers(env)
-	teller, due, err := processor.NewPlugins(env)
+	pluginRequests, due, err := processor.NewPlugins(env)
 	if err := errors.Join(answersErr, err); err != nil {
 		return err
 	}
-	now.plugins.Store(&[]processor.Processor{answers, teller})
+	now.plugins.Store(&[]processor.Processor{answers, pluginRequests})
 	defer now.plugins.Store(nil)
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return answers.Goka.Run(ctx) })
-	group.Go(func() error { return teller.Goka.Run(ctx) })
+	group.Go(func() error { return pluginRequests.Goka.Run(ctx) })
 	group.Go(func() error { return watchTopics(ctx, env.Cluster, watched) })
 	group.Go(func() error {
 		work, _ := versioned.Marshal(plugins.Input{})
 		for range every(ctx, dueInterval) {
-			if teller.Group.Ready() == nil && due() {
+			if pluginRequests.Group.Ready() == nil && due() {
 				// The processor reports brokers that are away.
 				_ = env.Cluster.Write(ctx, &kafka.Record{Topic: env.Names.PluginsInput(), Value: work})
 			}

@@ -54,7 +54,7 @@ func New(cfg settings.Config, log *slog.Logger, registry prometheus.Registerer) 
 func (r *Replica) Run(ctx context.Context) error {
 	var refusal error
 	_ = kafka.Retry(ctx, func() error {
-		err := r.runOnce(ctx)
+		err := r.runUntilFault(ctx)
 		if errors.As(err, new(refused)) {
 			refusal = err
 			return nil

@@ -41,7 +41,7 @@ type running struct {
 	servedEarlier map[string]stream.Served
 }
 
-func (r *Replica) runOnce(ctx context.Context) error {
+func (r *Replica) runUntilFault(ctx context.Context) error {
 	cluster, err := kafka.Open(r.cfg.Connection)
 	if err != nil {
 		return err
@@ -189,7 +189,7 @@ func (now *running) working() error {
 	if now.stopping.Load() {
 		return errors.New("stopping")
 	}
-	problems := now.loaded()
+	problems := now.tablesRead()
 	if problems != nil {
 		return problems
 	}
@@ -199,13 +199,9 @@ func (now *running) working() error {
 	return problems
 }
 
-func (now *running) loaded() error {
-	return loading("the subscription tables", now.followed.Reached(), now.tableEnds)
-}
-
-func loading(what string, loaded, ends follow.Offsets) error {
-	if behind := loaded.Behind(ends); behind > 0 {
-		return fmt.Errorf("loading %s: %d of %d offsets are left", what, behind, make(follow.Offsets, len(ends)).Behind(ends))
+func (now *running) tablesRead() error {
+	if behind := now.followed.Reached().Behind(now.tableEnds); behind > 0 {
+		return fmt.Errorf("loading the subscription tables: %d of %d offsets are left", behind, make(follow.Offsets, len(now.tableEnds)).Behind(now.tableEnds))
 	}
 	return nil
 }
@@ -243,7 +239,7 @@ func (now *running) whileOwning(ctx context.Context, group string, work func(con
 		return slices.ContainsFunc(now.processors, func(p processor.Processor) bool { return p.Group.Name() == group && len(p.Group.Partitions()) > 0 })
 	}
 	for range every(ctx, lookInterval) {
-		if now.loaded() != nil || !owns() {
+		if now.tablesRead() != nil || !owns() {
 			continue
 		}
 		turn, end := context.WithCancel(ctx)

@@ -55,9 +55,9 @@ func (s *Subscriptions) IDsLike(text string) (ids []string) {
 	}
 	like := func(id, text string) bool { return len(id) == len(text) && strings.EqualFold(id, text) }
 	spelled := spelling(text)
-	for place := range s.Locations() {
-		if like(place.Handle, text) || like(place.Spelled, spelled) {
-			ids = append(ids, place.Handle)
+	for location := range s.Locations() {
+		if like(location.Handle, text) || like(location.Spelled, spelled) {
+			ids = append(ids, location.Handle)
 		}
 	}
 	s.mu.RLock()

@@ -59,9 +59,9 @@ func (p *Plugins) Reconciler() *plugins.Reconciler {
 // quickLook is how many targets and devices the reply to a request may wait for.
 const quickLook = 10_000
 
-// Complete lists in a reply the targets that a plugin has rejected or has yet to accept, and gives an update all its
+// ListPending lists in a reply the targets that a plugin has rejected or has yet to accept, and gives an update all its
 // targets. If that would take long, it lists them all as pending, and the reconciler must be told to follow up.
-func (p *Plugins) Complete(reply *subscription.Reply) (live, followUp bool) {
+func (p *Plugins) ListPending(reply *subscription.Reply) (live, followUp bool) {
 	p.subscriptions.mu.RLock()
 	r := p.subscriptions.registry[reply.ID]
 	p.subscriptions.mu.RUnlock()
@@ -82,7 +82,7 @@ func (p *Plugins) Complete(reply *subscription.Reply) (live, followUp bool) {
 		devices = p.allDevices
 	}
 	pending, rejected := map[string]bool{}, map[string]bool{}
-	for handle := range w.candidates([]*wanting{one}, devices) {
+	for handle := range w.candidates([]*wantedSubscription{one}, devices) {
 		p.Table.Progress(w.Wants(handle), func(want plugins.Want, state plugins.State) {
 			switch state {
 			case plugins.Asked:

@@ -40,11 +40,6 @@ type Subscriber struct {
 	Subscription string   `json:"subscription"`
 	Client       string   `json:"client"`
 	Filters      []string `json:"filters"`
-}
-
-// Taker is a Subscriber, and why it takes the cm-handle.
-type Taker struct {
-	Subscriber
 	// Target is the region, property or selector. It is empty if the cm-handle is named.
 	Target string `json:"target,omitempty"`
 }
@@ -136,24 +131,16 @@ func (s *Subscriptions) Handles() int {
 
 // Subscribers lists the subscribers of a cm-handle id or an alternate id, or those that have some text as a target.
 // Those to every cm-handle are under subscription.AnyTarget.
-func (s *Subscriptions) Subscribers(id string) (subscribers []Subscriber) {
-	for _, one := range s.Takers(id) {
-		subscribers = append(subscribers, one.Subscriber)
-	}
-	return subscribers
-}
-
-// Takers is Subscribers with the target of each.
-func (s *Subscriptions) Takers(id string) []Taker {
+func (s *Subscriptions) Subscribers(id string) []Subscriber {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	d := s.devices.find(id)
 	if d != nil {
 		id = d.handle
 	}
-	var subscribers []Taker
+	var subscribers []Subscriber
 	for _, u := range s.uses(id, d) {
-		one := Taker{Subscriber: Subscriber{u.ID, u.Client, u.filters[u.scope]}}
+		one := Subscriber{Subscription: u.ID, Client: u.Client, Filters: u.filters[u.scope]}
 		if u.target != id {
 			one.Target = u.target
 		}

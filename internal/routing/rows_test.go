@@ -26,7 +26,7 @@ func TestStoredRowsJoin(t *testing.T) {
 	s := NewSubscriptions(path.ListKeys{})
 	check(t, s.registryCopy.Apply("A-10", storedRow(t, "registration.v1.json")))
 	check(t, s.routesCopy.Apply("CH-1", storedRow(t, "routes.v1.json")))
-	want := []Subscriber{{"A-10", "A", nil}, {"A-10", "A", []string{"/p/c1"}}}
+	want := []Subscriber{{"A-10", "A", nil, ""}, {"A-10", "A", []string{"/p/c1"}, ""}}
 	got := s.Subscribers("CH-1")
 	if len(got) == 2 && len(got[0].Filters) == 0 {
 		got[0].Filters = nil

@@ -18,12 +18,12 @@ import (
 type wants struct {
 	*Plugins
 	offset     int64 // of the registry, when it was last compared
-	byID       map[string]*wanting
+	byID       map[string]*wantedSubscription
 	byTarget   map[string][]*wantedScope
 	selections selections
 }
 
-type wanting struct {
+type wantedSubscription struct {
 	*registered
 	targets      []string
 	dataSelector string
@@ -33,24 +33,24 @@ type wanting struct {
 	grant        *grant
 }
 
-func (w *wanting) followsInventory() bool { return w.Everywhere || len(w.selections) > 0 }
+func (w *wantedSubscription) followsInventory() bool { return w.Everywhere || len(w.selections) > 0 }
 
 type wantedScope struct {
-	*wanting
+	*wantedSubscription
 	datastore string
 	filters   []plugins.Filter
 }
 
 func (p *Plugins) newWants() *wants {
 	return &wants{
-		Plugins: p, offset: -1, byID: map[string]*wanting{},
+		Plugins: p, offset: -1, byID: map[string]*wantedSubscription{},
 		byTarget: map[string][]*wantedScope{}, selections: selections{},
 	}
 }
 
-func (w *wants) add(r *registered) *wanting {
+func (w *wants) add(r *registered) *wantedSubscription {
 	row := r.row()
-	one := &wanting{registered: r, targets: row.Terms.Targets(), requested: row.Changed.UnixMilli(), kind: subscription.Create}
+	one := &wantedSubscription{registered: r, targets: row.Terms.Targets(), requested: row.Changed.UnixMilli(), kind: subscription.Create}
 	if one.grant = w.grantOf(r); row.OwnTopics {
 		one.replyTo = r.Client
 	}
@@ -62,7 +62,7 @@ func (w *wants) add(r *registered) *wanting {
 	}
 	read := map[string]plugins.Filter{}
 	for _, predicate := range row.Terms {
-		scope := &wantedScope{wanting: one}
+		scope := &wantedScope{wantedSubscription: one}
 		if w.Format == plugins.Predicates {
 			scope.datastore = cmp.Or(predicate.Datastore, subscription.Operational)
 		}
@@ -90,9 +90,9 @@ func (w *wants) grantOf(r *registered) *grant {
 	return w.subscriptions.grants.of(r)
 }
 
-func (w *wants) remove(one *wanting) {
+func (w *wants) remove(one *wantedSubscription) {
 	for _, target := range one.targets {
-		if w.byTarget[target] = slices.DeleteFunc(w.byTarget[target], func(s *wantedScope) bool { return s.wanting == one }); len(w.byTarget[target]) == 0 {
+		if w.byTarget[target] = slices.DeleteFunc(w.byTarget[target], func(s *wantedScope) bool { return s.wantedSubscription == one }); len(w.byTarget[target]) == 0 {
 			delete(w.byTarget, target)
 		}
 	}
@@ -121,7 +121,7 @@ func (w *wants) Private(handle string) inventory.Properties {
 }
 
 func (w *wants) Changed(all bool) []string {
-	var changed []*wanting
+	var changed []*wantedSubscription
 	if offset := w.RegistryOffset(); offset != w.offset {
 		w.offset = offset
 		w.subscriptions.mu.RLock()
@@ -147,7 +147,7 @@ func (w *wants) Changed(all bool) []string {
 
 // candidates yields the cm-handles that some subscriptions take, and maybe others. It goes through the devices only
 // if one of them follows the inventory.
-func (w *wants) candidates(some []*wanting, devices iter.Seq2[string, inventory.Facts]) iter.Seq[string] {
+func (w *wants) candidates(some []*wantedSubscription, devices iter.Seq2[string, inventory.Facts]) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		everywhere, keys := false, map[indexKey]bool{}
 		for _, one := range some {

@@ -63,7 +63,7 @@ func (n *rig) subscribe(id string, job *subscription.Job, terms ...subscription.
 }
 
 func (n *rig) reply(reply subscription.Reply) {
-	live, followUp := n.told.Complete(&reply)
+	live, followUp := n.told.ListPending(&reply)
 	if live {
 		n.replies[reply.ID] = reply
 	}

@@ -114,9 +114,9 @@ func (g gokaPages) source(row func(*routing.Subscriptions, string) any) goka.Get
 func route(subscriptions *routing.Subscriptions, handle string) any {
 	handle = subscriptions.Handle(handle)
 	row := struct {
-		Subscribers []routing.Taker `json:"subscribers,omitempty"`
-		DataSync    bool            `json:"dataSyncEnabled,omitempty"`
-	}{subscriptions.Takers(handle), subscriptions.DataSync([]byte(handle)) != 0}
+		Subscribers []routing.Subscriber `json:"subscribers,omitempty"`
+		DataSync    bool                 `json:"dataSyncEnabled,omitempty"`
+	}{subscriptions.Subscribers(handle), subscriptions.DataSync([]byte(handle)) != 0}
 	if row.Subscribers == nil && !row.DataSync {
 		return nil
 	}

@@ -73,7 +73,7 @@ func (r *Replayer) missed(ctx context.Context, letter Letter) (copies []*kafka.R
 	return copies, "nobody who missed it subscribes to it now", nil
 }
 
-func (e entry) objection() string {
+func (e entry) skipReason() string {
 	at := e.At.UTC().Format(time.RFC3339)
 	if e.Done {
 		return "it was replayed at " + at + "; --again repeats it"

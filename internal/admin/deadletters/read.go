@@ -85,19 +85,19 @@ func Each(ctx context.Context, cfg settings.Config, which Selection, visit func(
 	return failure
 }
 
-// recordAt takes a place as "offset" or "partition/offset".
-func recordAt(ctx context.Context, conn kafka.Connection, topic, place string) (*kafka.Record, error) {
-	partition, offset, ok := parsePlace(place)
+// recordAt takes a position as "offset" or "partition/offset".
+func recordAt(ctx context.Context, conn kafka.Connection, topic, position string) (*kafka.Record, error) {
+	partition, offset, ok := parsePosition(position)
 	if !ok {
 		return nil, nil
 	}
 	return records.At(ctx, conn, topic, partition, offset)
 }
 
-func parsePlace(place string) (partition int32, offset int64, ok bool) {
-	before, after, hasPartition := strings.Cut(place, "/")
+func parsePosition(position string) (partition int32, offset int64, ok bool) {
+	before, after, hasPartition := strings.Cut(position, "/")
 	if !hasPartition {
-		before, after = "0", place
+		before, after = "0", position
 	}
 	p, err1 := strconv.ParseUint(before, 10, 31)
 	o, err2 := strconv.ParseUint(after, 10, 62)
@@ -106,14 +106,14 @@ func parsePlace(place string) (partition int32, offset int64, ok bool) {
 
 // original is the event as it was in the source, or nil if the letter lacks a part that the source no longer has.
 func (l Letter) original(ctx context.Context, conn kafka.Connection) (*kafka.Record, error) {
-	topic, place, _ := strings.Cut(l.Source, "/")
+	topic, position, _ := strings.Cut(l.Source, "/")
 	if l.Omitted == "" {
 		event := *l.Record
 		event.Topic = topic
-		event.Partition, event.Offset, _ = parsePlace(place) // They choose the partition of an event without a key.
+		event.Partition, event.Offset, _ = parsePosition(position) // They choose the partition of an event without a key.
 		return &event, nil
 	}
-	record, err := recordAt(ctx, conn, topic, place)
+	record, err := recordAt(ctx, conn, topic, position)
 	if record == nil || l.Omitted == deadletter.OmittedAll {
 		return record, err
 	}

@@ -37,7 +37,7 @@ type Recent struct {
 // With an error, it gives as many as it has got.
 func (r Recent) Update(ctx context.Context, cfg settings.Config, last int64) (Recent, error) {
 	name := cfg.Names.DeadLetters()
-	id, starts, ends, err := extent(ctx, cfg.Connection, name)
+	id, starts, ends, err := offsetRange(ctx, cfg.Connection, name)
 	if err != nil {
 		return r, records.Explain(name, err)
 	}
@@ -60,7 +60,7 @@ func (r Recent) Update(ctx context.Context, cfg settings.Config, last int64) (Re
 	return now, err
 }
 
-func extent(ctx context.Context, conn kafka.Connection, name string) (id [16]byte, starts, ends map[kafka.Partition]int64, err error) {
+func offsetRange(ctx context.Context, conn kafka.Connection, name string) (id [16]byte, starts, ends map[kafka.Partition]int64, err error) {
 	cluster, err := kafka.Open(conn)
 	if err != nil {
 		return id, nil, nil, err

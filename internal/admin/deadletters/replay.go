@@ -118,7 +118,7 @@ func (r *Replayer) replayCopy(ctx context.Context, event string, copied *kafka.R
 	}
 	r.seen[[2]string{event, topic}] = true
 	if before, found := r.ledger.entries[event][topic]; found && !r.Again {
-		return Skipped, before.objection(), nil
+		return Skipped, before.skipReason(), nil
 	}
 	found, err := r.cluster.Describe(ctx, topic)
 	if err != nil {
@@ -144,7 +144,7 @@ func (r *Replayer) deliver(ctx context.Context, event string, copied *kafka.Reco
 		if before.Done {
 			_, err = r.note(ctx, event, topic, before)
 		}
-		return Skipped, before.objection(), err
+		return Skipped, before.skipReason(), err
 	}
 	err = r.producer.ProduceSync(ctx, copied).FirstErr()
 	if refusal, ok := errors.AsType[*kerr.Error](err); ok && !refusal.Retriable { // it is surely not in the topic

@@ -48,7 +48,7 @@ type doctor struct {
 // Examine checks whether a replica with these settings, and this user's rights, could work. It creates no topic
 // and writes no record.
 func Examine(ctx context.Context, cfg settings.Config) ([]Finding, error) {
-	if err := Reach(ctx, cfg.Connection); err != nil {
+	if err := Ping(ctx, cfg.Connection); err != nil {
 		detail, remedy, _ := strings.Cut(err.Error(), "\n")
 		return []Finding{{"connection", Fault, detail, remedy}}, nil
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka/security"
 )
 
-// Reach makes sure that a broker answers and takes the credentials. Its error says which settings to look at.
-func Reach(ctx context.Context, conn kafka.Connection) error {
+// Ping makes sure that a broker answers and takes the credentials. Its error says which settings to look at.
+func Ping(ctx context.Context, conn kafka.Connection) error {
 	client, err := conn.Client()
 	if err != nil {
 		return err

@@ -135,7 +135,7 @@ type devicePage struct {
 }
 
 type subscriber struct {
-	routing.Taker
+	routing.Subscriber
 	Owner client
 }
 
@@ -156,13 +156,13 @@ func (s *Site) device(v *visit) {
 			p.Schema = &schemas[i]
 		}
 	}
-	all, clients := admin.Takers(v.tables, p.Handle), s.allClients(v)
-	slices.SortStableFunc(all, func(a, b routing.Taker) int {
+	all, clients := admin.Subscribers(v.tables, p.Handle), s.allClients(v)
+	slices.SortStableFunc(all, func(a, b routing.Subscriber) int {
 		return cmp.Or(natural(a.Subscription, b.Subscription), strings.Compare(a.Target, b.Target))
 	})
 	all, p.Paging = pageOf(v, all, pageSize)
-	for _, taker := range all {
-		p.Subscribers = append(p.Subscribers, subscriber{taker, clients[taker.Client]})
+	for _, one := range all {
+		p.Subscribers = append(p.Subscribers, subscriber{one, clients[one.Client]})
 	}
 	if p.TreeErr = device.ErrOff; p.DataSync {
 		p.Tree, p.TreeErr = s.replica.ReadCache(v.request.Context(), device.Query{Handle: p.Handle, Path: p.Path, Descendants: true})

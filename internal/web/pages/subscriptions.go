@@ -47,8 +47,8 @@ func list(v *visit, client, search string) listing {
 			l.Handles = []string{search}
 		}
 		for _, handle := range l.Handles {
-			for _, taker := range admin.Takers(v.tables, handle) {
-				found[taker.Subscription] = true
+			for _, one := range admin.Subscribers(v.tables, handle) {
+				found[one.Subscription] = true
 			}
 		}
 		all = slices.DeleteFunc(all, func(s routing.Subscription) bool { return !found[s.ID] })
