@@ -38,15 +38,15 @@ func (c *runningCache) ready(env processor.Env) error {
 	return nil
 }
 
-func (r *Replica) runCache(ctx context.Context, now *running) {
-	_ = kafka.Retry(ctx, func() error { return r.runCacheUntilFault(ctx, now) }, func(err error, wait time.Duration) {
-		now.cache.Store(&runningCache{problem: err})
+func (r *Replica) runCache(ctx context.Context, active *running) {
+	_ = kafka.Retry(ctx, func() error { return r.runCacheUntilFault(ctx, active) }, func(err error, wait time.Duration) {
+		active.cache.Store(&runningCache{problem: err})
 		r.log.Error("the cache is not running", "error", err, "retry_in", wait.String())
 	})
 }
 
-func (r *Replica) runCacheUntilFault(ctx context.Context, now *running) (err error) {
-	env := now.env
+func (r *Replica) runCacheUntilFault(ctx context.Context, active *running) (err error) {
+	env := active.env
 	watched, err := r.prepareCacheTopics(ctx, env.Cluster)
 	if err != nil {
 		return err
@@ -70,21 +70,21 @@ func (r *Replica) runCacheUntilFault(ctx context.Context, now *running) (err err
 	if c.processor, err = processor.NewCache(env, r.forwarding(), c.owner); err != nil {
 		return err
 	}
-	now.cache.Store(&c)
-	defer now.cache.Store(&runningCache{problem: errors.New("starting again")})
+	active.cache.Store(&c)
+	defer active.cache.Store(&runningCache{problem: errors.New("starting again")})
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return watchTopics(ctx, env.Cluster, watched) })
 	group.Go(func() error { return c.owner.Serve(ctx) })
 	group.Go(func() error {
 		// A replica that is still loading would take partitions from one that can work on them.
-		if now.followed.Await(ctx, now.tableEnds) != nil {
+		if active.followed.Await(ctx, active.tableEnds) != nil {
 			return ctx.Err()
 		}
 		return c.processor.Goka.Run(ctx)
 	})
 	if r.ncmp != nil {
-		group.Go(func() error { r.loadFromNCMP(ctx, now, c.owner); return nil })
+		group.Go(func() error { r.loadFromNCMP(ctx, active, c.owner); return nil })
 	}
 	return group.Wait()
 }

@@ -10,32 +10,32 @@ import (
 
 // SetDataSync turns a cm-handle's data sync on or off.
 func (r *Replica) SetDataSync(ctx context.Context, handle string, on bool) error {
-	now := r.running.Load()
-	if now == nil {
+	active := r.running.Load()
+	if active == nil {
 		return *r.problem.Load()
 	}
-	if err := now.catchUp(ctx); err != nil { // It may be the alternate id of a new device.
+	if err := active.catchUp(ctx); err != nil { // It may be the alternate id of a new device.
 		return err
 	}
-	d := now.deployment()
+	d := active.deployment()
 	d.Source = "a replica's HTTP route"
 	return d.SetDataSync(ctx, handle, on)
 }
 
 // readCache asks the device's owner, by the tables as they are now if Kafka answers within a moment.
 func (r *Replica) readCache(ctx context.Context, q device.Query) (device.Reading, error) {
-	now := r.running.Load()
-	if now == nil {
+	active := r.running.Load()
+	if active == nil {
 		return device.Reading{}, *r.problem.Load()
 	}
-	if err := now.tablesRead(); err != nil {
+	if err := active.tablesRead(); err != nil {
 		return device.Reading{}, err
 	}
 	soon, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	_ = now.catchUp(soon) // Without an answer, old rows are better than none.
-	reader := now.deployment().Reader()
-	if c := now.cache.Load(); c != nil {
+	_ = active.catchUp(soon) // Without an answer, old rows are better than none.
+	reader := active.deployment().Reader()
+	if c := active.cache.Load(); c != nil {
 		reader.Owner = c.owner
 	}
 	return reader.Read(ctx, q)

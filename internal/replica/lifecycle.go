@@ -35,8 +35,8 @@ func (r *Replica) lifecycleFeed(env processor.Env) *follow.Feed {
 
 // findLifecycle looks at the lifecycle topic, and tells the forwarder whether to wait for it.
 // If the brokers are away, which the processors report, the topic has neither partitions nor an error.
-func (now *running) findLifecycle(ctx context.Context) kafka.Topic {
-	cluster, name := now.env.Cluster, now.env.Names.Lifecycle
+func (active *running) findLifecycle(ctx context.Context) kafka.Topic {
+	cluster, name := active.env.Cluster, active.env.Names.Lifecycle
 	found, err := cluster.Describe(ctx, name)
 	topic := found[name]
 	if err != nil {
@@ -46,30 +46,30 @@ func (now *running) findLifecycle(ctx context.Context) kafka.Topic {
 		topic.Err = errors.New("cmrelay may not read it")
 	}
 	if topic.Err != nil {
-		now.env.Lifecycle.Use(kafka.Topic{})
+		active.env.Lifecycle.Use(kafka.Topic{})
 	} else {
-		now.env.Lifecycle.Use(topic)
+		active.env.Lifecycle.Use(topic)
 	}
 	return topic
 }
 
 // followLifecycle runs the lifecycle processor whenever its topic can be read.
-func (r *Replica) followLifecycle(ctx context.Context, now *running) {
+func (r *Replica) followLifecycle(ctx context.Context, active *running) {
 	stop, current := func() {}, kafka.Topic{}
 	defer func() { stop() }()
 	for {
-		topic := now.findLifecycle(ctx)
+		topic := active.findLifecycle(ctx)
 		err := topic.Err
 		if err != nil && !r.lifecycleWarned {
 			r.log.Warn("the lifecycle topic can't be read, and is tried again later: create it and allow cmrelay to read it, or set --lifecycle-topic to empty",
-				"topic", now.env.Names.Lifecycle, "error", err)
+				"topic", active.env.Names.Lifecycle, "error", err)
 		}
 		answered := err != nil || topic.Partitions() > 0
 		if answered {
 			r.lifecycleWarned = err != nil
-			if err != nil || topic.ID != current.ID || now.lifecycle.Load() == nil && r.cfg.Roles.Subscriptions {
+			if err != nil || topic.ID != current.ID || active.lifecycle.Load() == nil && r.cfg.Roles.Subscriptions {
 				stop()
-				stop, current = r.startLifecycle(ctx, now, topic), topic
+				stop, current = r.startLifecycle(ctx, active, topic), topic
 			}
 		}
 		if !kafka.Sleep(ctx, time.Second) {
@@ -79,21 +79,21 @@ func (r *Replica) followLifecycle(ctx context.Context, now *running) {
 }
 
 // startLifecycle starts the processor if this replica and the topic allow it, and returns what stops it.
-func (r *Replica) startLifecycle(ctx context.Context, now *running, topic kafka.Topic) (stop func()) {
+func (r *Replica) startLifecycle(ctx context.Context, active *running, topic kafka.Topic) (stop func()) {
 	if topic.Err != nil || !r.cfg.Roles.Subscriptions {
 		return func() {}
 	}
-	p, err := processor.NewLifecycle(now.env)
+	p, err := processor.NewLifecycle(active.env)
 	if err != nil {
 		r.log.Error("lifecycle events are not read", "error", err)
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
-	now.lifecycle.Store(&p)
+	active.lifecycle.Store(&p)
 	go func() {
 		defer close(done)
-		defer now.lifecycle.Store(nil)
+		defer active.lifecycle.Store(nil)
 		if err := p.Goka.Run(ctx); ctx.Err() == nil {
 			r.log.Error("lifecycle events are not read", "error", err)
 		}

@@ -12,13 +12,13 @@ import (
 // loader reads devices through NCMP and loads them. Each replica sees to its own partitions of the cache.
 type loader struct {
 	*Replica
-	now   *running
-	owner *device.Owner
+	active *running
+	owner  *device.Owner
 }
 
-func (r *Replica) loadFromNCMP(ctx context.Context, now *running, owner *device.Owner) {
+func (r *Replica) loadFromNCMP(ctx context.Context, active *running, owner *device.Owner) {
 	defer r.ncmpMetrics.LoadsWaiting.Set(0)
-	l := &loader{Replica: r, now: now, owner: owner}
+	l := &loader{Replica: r, active: active, owner: owner}
 	ncmp.Loader[device.Tree]{Wanted: l.wanted, Load: l.load, Log: r.log}.Run(ctx)
 }
 
@@ -45,7 +45,7 @@ func (l *loader) load(ctx context.Context, cached device.Tree) error {
 
 func (l *loader) readAndLoad(ctx context.Context, cached device.Tree) error {
 	// The device has every change that the cache has applied before it is read. All later ones go on top.
-	deployment := l.now.deployment()
+	deployment := l.active.deployment()
 	load, err := deployment.BeginLoad(ctx, cached, 0)
 	if err != nil {
 		return err
@@ -75,9 +75,9 @@ func (l *loader) readAndLoad(ctx context.Context, cached device.Tree) error {
 
 // done reports whether a tree is loaded, is another replica's, or its epoch is over, by the tables as they are now.
 func (l *loader) done(ctx context.Context, cached device.Tree) (bool, error) {
-	if err := l.now.catchUp(ctx); err != nil {
+	if err := l.active.catchUp(ctx); err != nil {
 		return false, err
 	}
 	loaded, owned := l.owner.Loaded(cached)
-	return loaded || !owned || l.now.env.Subscriptions.DataSync([]byte(cached.Handle)) != cached.Epoch, nil
+	return loaded || !owned || l.active.env.Subscriptions.DataSync([]byte(cached.Handle)) != cached.Epoch, nil
 }

@@ -27,18 +27,18 @@ const (
 // brokers choose. If two do for a moment, they write the same.
 type ncmpReader struct {
 	*Replica
-	now       *running
+	active    *running
 	inventory ncmp.Inventory
 	schemas   ncmp.Schemas
 	// nextRead outlasts a rebalance, which is no reason to ask NCMP again.
 	nextRead time.Time
 }
 
-func (r *Replica) readNCMP(ctx context.Context, now *running) {
-	n := &ncmpReader{Replica: r, now: now}
-	n.inventory = ncmp.Inventory{Client: r.ncmp, Known: now.env.Subscriptions, Write: n.writeDevices, Log: r.log}
-	n.schemas = ncmp.Schemas{Client: r.ncmp, Known: now.env.Subscriptions, Store: n.storeSchema, Log: r.log}
-	now.whileOwning(ctx, now.env.Names.DevicesGroup(), func(ctx context.Context) {
+func (r *Replica) readNCMP(ctx context.Context, active *running) {
+	n := &ncmpReader{Replica: r, active: active}
+	n.inventory = ncmp.Inventory{Client: r.ncmp, Known: active.env.Subscriptions, Write: n.writeDevices, Log: r.log}
+	n.schemas = ncmp.Schemas{Client: r.ncmp, Known: active.env.Subscriptions, Store: n.storeSchema, Log: r.log}
+	active.whileOwning(ctx, active.env.Names.DevicesGroup(), func(ctx context.Context) {
 		var work sync.WaitGroup
 		work.Go(func() { n.readInventory(ctx) })
 		work.Go(func() { n.fetchSchemas(ctx) })
@@ -80,7 +80,7 @@ func (n *ncmpReader) readInventory(ctx context.Context) {
 }
 
 func (n *ncmpReader) readOnce(ctx context.Context) (devices int, err error) {
-	if err = n.now.catchUp(ctx); err == nil {
+	if err = n.active.catchUp(ctx); err == nil {
 		devices, err = n.inventory.Read(ctx)
 	}
 	if err == nil {
@@ -102,7 +102,7 @@ func (n *ncmpReader) readPluginsOfNewDevices(ctx context.Context, w *pluginsWatc
 	}
 	start := time.Now()
 	unowned, anyNew := map[string]bool{}, false
-	for handle, facts := range n.now.env.Subscriptions.Devices() {
+	for handle, facts := range n.active.env.Subscriptions.Devices() {
 		if facts.Plugin == "" {
 			unowned[handle], anyNew = true, anyNew || !w.unowned[handle]
 		}
@@ -121,27 +121,27 @@ func (n *ncmpReader) readPluginsOfNewDevices(ctx context.Context, w *pluginsWatc
 func (n *ncmpReader) writeDevices(ctx context.Context, changes map[string]inventory.Change) error {
 	ctx, cancel := context.WithTimeout(ctx, kafkaPatience)
 	defer cancel()
-	if err := n.now.deployment().ChangeDevices(ctx, maps.All(changes)); err != nil {
+	if err := n.active.deployment().ChangeDevices(ctx, maps.All(changes)); err != nil {
 		return err
 	}
-	return n.now.catchUp(ctx)
+	return n.active.catchUp(ctx)
 }
 
 func (n *ncmpReader) writeReport(ctx context.Context, report ncmp.Report) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	topic := n.cfg.Names.OwnNCMPReads()
-	if err := n.now.env.Cluster.Ensure(ctx, topic); err != nil {
+	if err := n.active.env.Cluster.Ensure(ctx, topic); err != nil {
 		return err
 	}
 	value, _ := versioned.Marshal(report) // Times, strings and numbers always encode.
-	return n.now.env.Cluster.Write(ctx, &kafka.Record{Topic: topic.Name, Value: value})
+	return n.active.env.Cluster.Write(ctx, &kafka.Record{Topic: topic.Name, Value: value})
 }
 
 func (n *ncmpReader) fetchSchemas(ctx context.Context) {
 	defer n.ncmpMetrics.TagsWithoutSchema.Set(0)
 	for range every(ctx, ncmpLookInterval) {
-		tags := n.now.env.Subscriptions.TagsWithoutSchema()
+		tags := n.active.env.Subscriptions.TagsWithoutSchema()
 		n.ncmpMetrics.TagsWithoutSchema.Set(float64(len(tags)))
 		n.schemas.Fetch(ctx, tags)
 	}
@@ -151,12 +151,12 @@ func (n *ncmpReader) storeSchema(ctx context.Context, tag string, outline schema
 	ctx, cancel := context.WithTimeout(ctx, kafkaPatience)
 	defer cancel()
 	// An operator may have added one during the fetch.
-	if err := n.now.catchUp(ctx); err != nil || !slices.Contains(n.now.env.Subscriptions.TagsWithoutSchema(), tag) {
+	if err := n.active.catchUp(ctx); err != nil || !slices.Contains(n.active.env.Subscriptions.TagsWithoutSchema(), tag) {
 		return err
 	}
-	err := n.now.deployment().SetSchema(ctx, tag, &outline)
+	err := n.active.deployment().SetSchema(ctx, tag, &outline)
 	if kafka.TooLarge(err) {
 		return fmt.Errorf("%w: %w", ncmp.ErrUnusable, err)
 	}
-	return errors.Join(err, n.now.catchUp(ctx))
+	return errors.Join(err, n.active.catchUp(ctx))
 }

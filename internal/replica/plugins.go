@@ -18,23 +18,23 @@ import (
 const dueInterval = 50 * time.Millisecond
 
 // joinPlugins has the plugins table followed. The forwarder never waits for it.
-func (r *Replica) joinPlugins(now *running) error {
-	now.env.Plugins = now.env.Subscriptions.TellPlugins(plugins.Format(r.cfg.TellPlugins), r.cfg.Plugins)
-	views, err := now.env.Goka.NewViews(follow.Tables{{Topic: r.cfg.Names.PluginsTable(), Copy: now.env.Plugins.Copy}})
-	now.views = append(now.views, views...)
+func (r *Replica) joinPlugins(active *running) error {
+	active.env.Plugins = active.env.Subscriptions.TellPlugins(plugins.Format(r.cfg.TellPlugins), r.cfg.Plugins)
+	views, err := active.env.Goka.NewViews(follow.Tables{{Topic: r.cfg.Names.PluginsTable(), Copy: active.env.Plugins.Copy}})
+	active.views = append(active.views, views...)
 	return err
 }
 
 // tellPlugins starts again by itself, and a replica is ready without it, so that no fault of the plugins' topics
 // reaches the forwarder.
-func (r *Replica) tellPlugins(ctx context.Context, now *running) {
-	_ = kafka.Retry(ctx, func() error { return r.tellPluginsUntilFault(ctx, now) }, func(err error, wait time.Duration) {
+func (r *Replica) tellPlugins(ctx context.Context, active *running) {
+	_ = kafka.Retry(ctx, func() error { return r.tellPluginsUntilFault(ctx, active) }, func(err error, wait time.Duration) {
 		r.log.Error("the plugins are not told", "error", err, "retry_in", wait.String())
 	})
 }
 
-func (r *Replica) tellPluginsUntilFault(ctx context.Context, now *running) error {
-	env := now.env
+func (r *Replica) tellPluginsUntilFault(ctx context.Context, active *running) error {
+	env := active.env
 	watched, err := env.Cluster.Describe(ctx, env.Names.PluginRequest, env.Names.PluginResponse)
 	if err != nil {
 		return err
@@ -47,8 +47,8 @@ func (r *Replica) tellPluginsUntilFault(ctx context.Context, now *running) error
 	if err := errors.Join(answersErr, err); err != nil {
 		return err
 	}
-	now.plugins.Store(&[]processor.Processor{answers, pluginRequests})
-	defer now.plugins.Store(nil)
+	active.plugins.Store(&[]processor.Processor{answers, pluginRequests})
+	defer active.plugins.Store(nil)
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return answers.Goka.Run(ctx) })

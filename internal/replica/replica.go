@@ -75,24 +75,24 @@ func (r *Replica) Config() settings.Config { return r.cfg }
 
 // Ready is nil when the tables are loaded and the groups are joined. Otherwise it says what is missing.
 func (r *Replica) Ready() error {
-	if now := r.running.Load(); now != nil {
-		return now.ready()
+	if active := r.running.Load(); active != nil {
+		return active.ready()
 	}
 	return *r.problem.Load()
 }
 
 // Processors lists the processors and views that run now. They are replaced after some faults.
 func (r *Replica) Processors() ([]processor.Processor, []*goka.View) {
-	if now := r.running.Load(); now != nil {
-		return now.all()
+	if active := r.running.Load(); active != nil {
+		return active.all()
 	}
 	return nil, nil
 }
 
 // Subscriptions is the replica's live tables, or nil while nothing runs.
 func (r *Replica) Subscriptions() *routing.Subscriptions {
-	if now := r.running.Load(); now != nil {
-		return now.env.Subscriptions
+	if active := r.running.Load(); active != nil {
+		return active.env.Subscriptions
 	}
 	return nil
 }
@@ -100,18 +100,18 @@ func (r *Replica) Subscriptions() *routing.Subscriptions {
 // State is what the replica knows now.
 func (r *Replica) State() metrics.State {
 	state := metrics.State{Ready: r.Ready() == nil, ExactlyOnce: r.cfg.ExactlyOnce, ForeignMembers: int(r.foreign.Load())}
-	if now := r.running.Load(); now != nil {
-		subscriptions := now.env.Subscriptions
+	if active := r.running.Load(); active != nil {
+		subscriptions := active.env.Subscriptions
 		state.Clients, state.Subscriptions, state.Handles = subscriptions.Clients(), len(subscriptions.List()), subscriptions.Handles()
-		state.Forwarder, state.Synced = now.forwarder, subscriptions.Synced()
-		if c := now.cache.Load(); c != nil {
+		state.Forwarder, state.Synced = active.forwarder, subscriptions.Synced()
+		if c := active.cache.Load(); c != nil {
 			state.Cache = c.processor.Group
 		}
 		state.Devices = subscriptions.DeviceCount()
-		if now.env.Plugins != nil {
-			state.Plugins = now.env.Plugins.Table.Summaries()
+		if active.env.Plugins != nil {
+			state.Plugins = active.env.Plugins.Table.Summaries()
 		}
-		processors, _ := now.all()
+		processors, _ := active.all()
 		for _, p := range processors {
 			state.Groups = append(state.Groups, p.Group)
 		}

@@ -57,51 +57,51 @@ func (r *Replica) runUntilFault(ctx context.Context) error {
 	if err := r.inheritRequestOffsets(ctx, cluster); err != nil {
 		return err
 	}
-	now, err := r.build(ctx, cluster)
+	active, err := r.build(ctx, cluster)
 	if err != nil {
 		return err
 	}
 	r.started = true
 	r.setProblem(errors.New("starting again"))
-	r.running.Store(now)
+	r.running.Store(active)
 	defer r.running.Store(nil)
 
 	group, runCtx := errgroup.WithContext(ctx)
-	context.AfterFunc(runCtx, func() { now.stopping.Store(true) })
-	for _, p := range now.processors {
+	context.AfterFunc(runCtx, func() { active.stopping.Store(true) })
+	for _, p := range active.processors {
 		group.Go(func() error { return p.Goka.Run(runCtx) })
 	}
-	for _, view := range now.views {
+	for _, view := range active.views {
 		group.Go(func() error { return view.Run(runCtx) })
 	}
 	group.Go(func() error { return watchTopics(runCtx, cluster, watched) })
 	group.Go(func() error { r.watchMembers(runCtx, cluster); return nil })
 	group.Go(func() error { r.watchLosses(runCtx, cluster); return nil })
-	group.Go(func() error { now.logWhenReady(runCtx); return nil })
+	group.Go(func() error { active.logWhenReady(runCtx); return nil })
 	if r.cfg.Roles.Subscriptions {
-		group.Go(func() error { now.tidy(runCtx); return nil })
-		group.Go(func() error { now.whileOwning(runCtx, r.cfg.Names.RegistryGroup(), now.reroute); return nil })
+		group.Go(func() error { active.tidy(runCtx); return nil })
+		group.Go(func() error { active.whileOwning(runCtx, r.cfg.Names.RegistryGroup(), active.reroute); return nil })
 	}
-	if len(now.servedEarlier) > 0 {
-		group.Go(func() error { now.forgetServed(runCtx); return nil })
+	if len(active.servedEarlier) > 0 {
+		group.Go(func() error { active.forgetServed(runCtx); return nil })
 	}
 	if r.cfg.Roles.Subscriptions && r.cfg.Names.ClientRequest != "" {
 		group.Go(func() error {
-			now.whileOwning(runCtx, r.cfg.Names.RegistryGroup(), func(ctx context.Context) { processor.ReadClientRequests(ctx, now.env) })
+			active.whileOwning(runCtx, r.cfg.Names.RegistryGroup(), func(ctx context.Context) { processor.ReadClientRequests(ctx, active.env) })
 			return nil
 		})
 	}
-	if now.env.Lifecycle != nil {
-		group.Go(func() error { r.followLifecycle(runCtx, now); return nil })
+	if active.env.Lifecycle != nil {
+		group.Go(func() error { r.followLifecycle(runCtx, active); return nil })
 	}
 	if r.cfg.Roles.Subscriptions && r.ncmp != nil {
-		group.Go(func() error { r.readNCMP(runCtx, now); return nil })
+		group.Go(func() error { r.readNCMP(runCtx, active); return nil })
 	}
 	if r.cfg.Roles.Cache {
-		group.Go(func() error { r.runCache(runCtx, now); return nil })
+		group.Go(func() error { r.runCache(runCtx, active); return nil })
 	}
 	if r.cfg.TellsPlugins() {
-		group.Go(func() error { r.tellPlugins(runCtx, now); return nil })
+		group.Go(func() error { r.tellPlugins(runCtx, active); return nil })
 	}
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
@@ -111,53 +111,53 @@ func (r *Replica) runUntilFault(ctx context.Context) error {
 
 func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, error) {
 	cfg := r.cfg
-	now := &running{env: processor.Env{
+	active := &running{env: processor.Env{
 		Cluster: cluster, Goka: gokaclient.New(cluster, r.log), Names: cfg.Names, Subscriptions: routing.NewSubscriptions(cfg.ListKeys), Metrics: r.metrics, Log: r.log,
 		SessionTimeout: cfg.SessionTimeout, InstanceID: cfg.InstanceID, RegisteredOnly: cfg.RegisteredOnly,
 	}}
-	now.followed = now.env.Subscriptions.Tables(cfg.Names)
-	if err := now.inheritServed(ctx); err != nil {
+	active.followed = active.env.Subscriptions.Tables(cfg.Names)
+	if err := active.inheritServed(ctx); err != nil {
 		return nil, err
 	}
 	if cfg.Names.Lifecycle != "" {
-		now.env.Lifecycle = r.lifecycleFeed(now.env)
-		now.findLifecycle(ctx) // The forwarder's first batch must already wait for it.
+		active.env.Lifecycle = r.lifecycleFeed(active.env)
+		active.findLifecycle(ctx) // The forwarder's first batch must already wait for it.
 	}
 	var failures error
 	add := func(p processor.Processor, err error) *delivery.Group {
-		now.processors, failures = append(now.processors, p), errors.Join(failures, err)
+		active.processors, failures = append(active.processors, p), errors.Join(failures, err)
 		return p.Group
 	}
 	how := r.forwarding()
 	if cfg.Forwards() {
-		now.forwarder = add(processor.NewForwarder(now.env, how))
+		active.forwarder = add(processor.NewForwarder(active.env, how))
 		if how.Split && cfg.Notifications {
-			add(processor.NewSplitter(now.env, how))
+			add(processor.NewSplitter(active.env, how))
 		}
 	} else {
-		now.views, failures = now.env.Goka.NewViews(now.followed)
+		active.views, failures = active.env.Goka.NewViews(active.followed)
 	}
 	if cfg.TellsPlugins() {
-		failures = errors.Join(failures, r.joinPlugins(now))
+		failures = errors.Join(failures, r.joinPlugins(active))
 	}
 	if cfg.Roles.Subscriptions {
-		add(processor.NewRequests(now.env))
-		add(processor.NewRegistry(now.env))
-		add(processor.NewRoutes(now.env))
-		add(processor.NewDevices(now.env))
+		add(processor.NewRequests(active.env))
+		add(processor.NewRegistry(active.env))
+		add(processor.NewRoutes(active.env))
+		add(processor.NewDevices(active.env))
 		if cfg.Names.ClientRequest != "" {
-			add(processor.NewReplies(now.env))
+			add(processor.NewReplies(active.env))
 		}
 	}
 	if cfg.Roles.Cache {
-		now.cache.Store(&runningCache{problem: errors.New("starting")})
+		active.cache.Store(&runningCache{problem: errors.New("starting")})
 	}
 	if failures != nil {
 		return nil, failures
 	}
 	var err error
-	now.tableEnds, err = now.followed.Ends(ctx, cluster)
-	return now, err
+	active.tableEnds, err = active.followed.Ends(ctx, cluster)
+	return active, err
 }
 
 func (r *Replica) forwarding() processor.Forwarding {
@@ -168,78 +168,78 @@ func (r *Replica) forwarding() processor.Forwarding {
 	}
 }
 
-func (now *running) deployment() admin.Deployment {
-	return admin.Deployment{Cluster: now.env.Cluster, Names: now.env.Names, Subscriptions: now.env.Subscriptions, Source: "a replica"}
+func (active *running) deployment() admin.Deployment {
+	return admin.Deployment{Cluster: active.env.Cluster, Names: active.env.Names, Subscriptions: active.env.Subscriptions, Source: "a replica"}
 }
 
-func (now *running) catchUp(ctx context.Context) error {
-	return now.followed.CatchUp(ctx, now.env.Cluster)
+func (active *running) catchUp(ctx context.Context) error {
+	return active.followed.CatchUp(ctx, active.env.Cluster)
 }
 
-func (now *running) ready() error {
-	problems := now.working()
-	if c := now.cache.Load(); c != nil && problems == nil {
-		return c.ready(now.env)
+func (active *running) ready() error {
+	problems := active.working()
+	if c := active.cache.Load(); c != nil && problems == nil {
+		return c.ready(active.env)
 	}
 	return problems
 }
 
 // working is like ready, and leaves the cache out.
-func (now *running) working() error {
-	if now.stopping.Load() {
+func (active *running) working() error {
+	if active.stopping.Load() {
 		return errors.New("stopping")
 	}
-	problems := now.tablesRead()
+	problems := active.tablesRead()
 	if problems != nil {
 		return problems
 	}
-	for _, p := range now.processors {
+	for _, p := range active.processors {
 		problems = errors.Join(problems, p.Group.Ready())
 	}
 	return problems
 }
 
-func (now *running) tablesRead() error {
-	if behind := now.followed.Reached().Behind(now.tableEnds); behind > 0 {
-		return fmt.Errorf("loading the subscription tables: %d of %d offsets are left", behind, make(follow.Offsets, len(now.tableEnds)).Behind(now.tableEnds))
+func (active *running) tablesRead() error {
+	if behind := active.followed.Reached().Behind(active.tableEnds); behind > 0 {
+		return fmt.Errorf("loading the subscription tables: %d of %d offsets are left", behind, make(follow.Offsets, len(active.tableEnds)).Behind(active.tableEnds))
 	}
 	return nil
 }
 
 // all lists the processors and the views, including those that come and go.
-func (now *running) all() ([]processor.Processor, []*goka.View) {
-	processors, views := slices.Clip(now.processors), slices.Clip(now.views)
-	if c := now.cache.Load(); c != nil && c.problem == nil {
+func (active *running) all() ([]processor.Processor, []*goka.View) {
+	processors, views := slices.Clip(active.processors), slices.Clip(active.views)
+	if c := active.cache.Load(); c != nil && c.problem == nil {
 		processors = append(processors, c.processor)
 	}
-	if p := now.lifecycle.Load(); p != nil {
+	if p := active.lifecycle.Load(); p != nil {
 		processors = append(processors, *p)
 	}
-	if p := now.plugins.Load(); p != nil {
+	if p := active.plugins.Load(); p != nil {
 		processors = append(processors, *p...)
 	}
 	return processors, views
 }
 
-func (now *running) logWhenReady(ctx context.Context) {
+func (active *running) logWhenReady(ctx context.Context) {
 	start := time.Now()
 	for range every(ctx, 50*time.Millisecond) {
-		if now.ready() == nil {
-			now.env.Log.Info("ready", "after", time.Since(start).Round(time.Millisecond).String(),
-				"subscriptions", len(now.env.Subscriptions.List()), "cm_handles", now.env.Subscriptions.Handles())
+		if active.ready() == nil {
+			active.env.Log.Info("ready", "after", time.Since(start).Round(time.Millisecond).String(),
+				"subscriptions", len(active.env.Subscriptions.List()), "cm_handles", active.env.Subscriptions.Handles())
 			return
 		}
 	}
 }
 
 // whileOwning runs work whenever this replica has the one partition of a group's input. So the brokers choose who does.
-func (now *running) whileOwning(ctx context.Context, group string, work func(context.Context)) {
+func (active *running) whileOwning(ctx context.Context, group string, work func(context.Context)) {
 	const lookInterval = 250 * time.Millisecond
 	owns := func() bool {
-		return slices.ContainsFunc(now.processors, func(p processor.Processor) bool { return p.Group.Name() == group && len(p.Group.Partitions()) > 0 })
+		return slices.ContainsFunc(active.processors, func(p processor.Processor) bool { return p.Group.Name() == group && len(p.Group.Partitions()) > 0 })
 	}
 	for range every(ctx, lookInterval) {
-		if now.tablesRead() != nil || !owns() {
+		if active.tablesRead() != nil || !owns() {
 			continue
 		}
 		turn, end := context.WithCancel(ctx)

@@ -21,33 +21,33 @@ const (
 
 // tidy asks the tables' owners to write again the rows that a stale replica wrote over, and to
 // forget what is old. Any replica may ask, and asking twice does no harm.
-func (now *running) tidy(ctx context.Context) {
-	client, names, start := now.env.Goka, now.env.Names, time.Now()
+func (active *running) tidy(ctx context.Context) {
+	client, names, start := active.env.Goka, active.env.Names, time.Now()
 	for at := range every(ctx, tidyInterval) {
-		if now.working() != nil {
+		if active.working() != nil {
 			continue
 		}
 		ids, devices := client.StaleRows(names.RegistryTable()), client.StaleRows(names.DevicesTable())
-		ids = slices.Concat(ids, now.env.Subscriptions.Streams().Stop(at), now.env.Subscriptions.Ungranted())
+		ids = slices.Concat(ids, active.env.Subscriptions.Streams().Stop(at), active.env.Subscriptions.Ungranted())
 		if at.Sub(start) > forgetAfter {
-			ids = append(ids, now.env.Subscriptions.Untidy(at)...)
-			devices = append(devices, now.env.Subscriptions.ForgottenDevices(at)...)
+			ids = append(ids, active.env.Subscriptions.Untidy(at)...)
+			devices = append(devices, active.env.Subscriptions.ForgottenDevices(at)...)
 		}
-		askToTidy[tables.RegistryInput](ctx, now.env, names.RegistryInput(), ids)
-		askToTidy[tables.RouteChange](ctx, now.env, names.RoutesInput(), client.StaleRows(names.RoutesTable()))
-		askToTidy[inventory.Change](ctx, now.env, names.DevicesInput(), devices)
+		askToTidy[tables.RegistryInput](ctx, active.env, names.RegistryInput(), ids)
+		askToTidy[tables.RouteChange](ctx, active.env, names.RoutesInput(), client.StaleRows(names.RoutesTable()))
+		askToTidy[inventory.Change](ctx, active.env, names.DevicesInput(), devices)
 	}
 }
 
 // reroute has the registry send the entries of the subscriptions whose revision record the routes table lacks. It is for
 // the replica that has the registry, because one of an earlier release would not send them.
-func (now *running) reroute(ctx context.Context) {
-	env, names := now.env, now.env.Names
+func (active *running) reroute(ctx context.Context) {
+	env, names := active.env, active.env.Names
 	for range every(ctx, rerouteInterval) {
 		// Entries that are on their way must not be sent again, or a backlog would feed itself.
 		if len(env.Subscriptions.LackingRevisions()) > 0 &&
 			env.Cluster.AwaitEnd(ctx, names.RegistryGroup(), names.RegistryInput()) == nil &&
-			env.Cluster.AwaitEnd(ctx, names.RoutesGroup(), names.RoutesInput()) == nil && now.catchUp(ctx) == nil {
+			env.Cluster.AwaitEnd(ctx, names.RoutesGroup(), names.RoutesInput()) == nil && active.catchUp(ctx) == nil {
 			askToTidy[tables.RegistryInput](ctx, env, names.RegistryInput(), env.Subscriptions.LackingRevisions())
 		}
 	}

@@ -36,16 +36,16 @@ func (r *Replica) awaitEarlierRelease(ctx context.Context, cluster *kafka.Cluste
 }
 
 // inheritServed keeps the snapshots and replays that an earlier release has served from being served again.
-func (now *running) inheritServed(ctx context.Context) (err error) {
-	now.servedEarlier, err = device.ServedEarlier(ctx, now.env.Cluster, now.env.Names)
-	now.env.Subscriptions.Streams().Inherit(now.servedEarlier)
+func (active *running) inheritServed(ctx context.Context) (err error) {
+	active.servedEarlier, err = device.ServedEarlier(ctx, active.env.Cluster, active.env.Names)
+	active.env.Subscriptions.Streams().Inherit(active.servedEarlier)
 	return err
 }
 
 // forgetServed has the registry drop those requests, after which the earlier release's table isn't needed any more. It
 // waits until this replica has the registry, because one of that release would keep them.
-func (now *running) forgetServed(ctx context.Context) {
-	now.whileOwning(ctx, now.env.Names.RegistryGroup(), func(ctx context.Context) {
-		askToTidy[tables.RegistryInput](ctx, now.env, now.env.Names.RegistryInput(), slices.Collect(maps.Keys(now.servedEarlier)))
+func (active *running) forgetServed(ctx context.Context) {
+	active.whileOwning(ctx, active.env.Names.RegistryGroup(), func(ctx context.Context) {
+		askToTidy[tables.RegistryInput](ctx, active.env, active.env.Names.RegistryInput(), slices.Collect(maps.Keys(active.servedEarlier)))
 	})
 }
