@@ -38,6 +38,8 @@ const (
 	IncompleteUpdate Reason = "incomplete-update"
 	TopicRecreated   Reason = "topic-recreated"
 	NotSynced        Reason = "not-synced"
+	OffsetsReset     Reason = "offsets-reset"
+	LateInventory    Reason = "late-inventory"
 )
 
 // The reasons for an end.

@@ -21,6 +21,10 @@ const (
 	HeldExpired Kind = "held-expired"
 	// TableLost means that the topic of a table was deleted.
 	TableLost Kind = "table-lost"
+	// OffsetsReset means that a stage went on from another place than its last commit, and so skipped events.
+	OffsetsReset Kind = "offsets-reset"
+	// LateInventory means that events were matched against an inventory that lacked lifecycle events from before them.
+	LateInventory Kind = "late-inventory"
 )
 
 // Loss is one note.
