@@ -166,6 +166,7 @@ func (s *Subscriptions) setDevice(handle string, row *inventory.Device, _ []byte
 	var next *device
 	if row != nil {
 		row.ModuleSetTag, row.Plugin = unique.Make(row.ModuleSetTag).Value(), unique.Make(row.Plugin).Value()
+		row.State, row.Modules = unique.Make(row.State).Value(), unique.Make(row.Modules).Value()
 		// One allocation for the three texts saves what each would lose in rounding up.
 		texts, properties := handle+row.AlternateID+string(row.Properties), len(handle)+len(row.AlternateID)
 		handle, row.AlternateID, row.Properties = texts[:len(handle)], texts[len(handle):properties], inventory.Properties(texts[properties:])

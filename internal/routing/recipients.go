@@ -19,6 +19,11 @@ import (
 type Device struct {
 	AlternateID string
 	Model       schema.Model
+	// State is NCMP's cmHandleState, or empty. Upgraded changes once with each upgrade of the device's modules.
+	State    string
+	Upgraded int64
+	// ModulesUnread is set after an upgrade, until Model is the new one. Only a deployment with NCMP's URL can count on that.
+	ModulesUnread bool
 	Epochs
 	// Recipients has the clients that get notices or snapshots of it, sorted by name. Many devices share it.
 	Recipients []*Recipient
@@ -65,7 +70,8 @@ func (s *Streams) Device(handle string) (described Device) {
 			return
 		}
 		if described.Model = (schema.Model{Schema: s.all.schemaOf(d), ListKeys: s.all.keys}); d != nil {
-			described.AlternateID = d.AlternateID
+			described.AlternateID, described.State = d.AlternateID, d.State
+			described.Upgraded, described.ModulesUnread = d.Upgraded, d.ModulesUnread
 		}
 		if s.all.devices.deleted[handle] == nil {
 			described.Recipients = s.recipients(handle, d, named, everywhere)

@@ -47,8 +47,8 @@ func DecodeLifecycle(key, value []byte, written time.Time) (handle string, chang
 		return "", change, errors.New("the lifecycle event has no eventType")
 	}
 	change = Change{Written: max(1, written.UnixMilli()), At: max(1, eventTime(e.Time, written).UnixMilli())}
-	if e.ID != "" {
-		change.Event = crc32.ChecksumIEEE([]byte(e.ID))
+	if change.Event = crc32.ChecksumIEEE([]byte(e.ID)); e.ID == "" {
+		change.Event = crc32.ChecksumIEEE(value)
 	}
 	values := e.Event.New
 	switch kind, _ := strings.CutPrefix(e.Type, lifecycleType); {
@@ -63,7 +63,8 @@ func DecodeLifecycle(key, value []byte, written time.Time) (handle string, chang
 			change.AlternateID = &id
 		}
 		change.ModuleSetTag, change.Properties = cmp.Or(values.ModuleSetTag, e.Event.ModuleSetTag), values.Properties
-		if old := e.Event.Old.Properties; kind == "create" {
+		change.State, change.OldState, change.Created = values.State, e.Event.Old.State, kind == "create"
+		if old := e.Event.Old.Properties; change.Created {
 			change.Properties = new(valueOf(change.Properties))
 		} else if old != nil || change.Properties != nil {
 			change.Properties, change.Replaced = new(valueOf(change.Properties)), new(valueOf(old))

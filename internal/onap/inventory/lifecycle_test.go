@@ -68,12 +68,12 @@ func TestCapturedEventsInAnyOrderAndRepeated(t *testing.T) {
 		want   map[string]Facts
 	}{
 		"v1": {v1, map[string]Facts{
-			"ch-1": {AlternateID: west + "/MeContext=node1/ManagedElement=1", ModuleSetTag: "t1", Properties: propertiesOf("site", "w", "vendor", "lab")},
-			"ch-2": {AlternateID: "/SubNetwork=Europe/SubNetwork=East/ManagedElement=node2", ModuleSetTag: "t1", Properties: propertiesOf("site", "e")},
-			"ch-3": {},
+			"ch-1": {AlternateID: west + "/MeContext=node1/ManagedElement=1", ModuleSetTag: "t1", Properties: propertiesOf("site", "w", "vendor", "lab"), State: Ready},
+			"ch-2": {AlternateID: "/SubNetwork=Europe/SubNetwork=East/ManagedElement=node2", ModuleSetTag: "t1", Properties: propertiesOf("site", "e"), State: Ready},
+			"ch-3": {State: Ready},
 		}},
 		"v2 before the delete": {v2[:len(v2)-1], map[string]Facts{
-			"ch-5": {AlternateID: west + "/ManagedElement=node5", ModuleSetTag: "t1", Properties: propertiesOf("site", "w")},
+			"ch-5": {AlternateID: west + "/ManagedElement=node5", ModuleSetTag: "t1", Properties: propertiesOf("site", "w"), State: Ready},
 		}},
 		"v2": {v2, map[string]Facts{}},
 	} {
@@ -150,6 +150,10 @@ func TestStoredFormats(t *testing.T) {
 	golden.Check(t, "device.v1.json", Device{Facts: facts, AlternateIDAt: 1, ModuleSetTagAt: 2, PropertiesAt: 3, Imported: 4, Event: 5, InputTopic: 6, Input: 7})
 	golden.Check(t, "device-deleted.v1.json", Device{Deleted: true, Imported: 4, InputTopic: 6, Input: 7})
 	golden.Check(t, "device.v2.json", Device{PredecessorDeleted: 3, InputTopic: 6, Input: 7})
+	golden.Check(t, "device-upgraded.v1.json", Device{
+		Facts: Facts{State: Ready, Modules: "m"}, history: history{1, 2, 3, 4}, DataSync: true, ModulesUnread: true, StateAt: 5, Upgraded: 6, Unread: 7,
+	})
+	golden.Check(t, "change-state.v1.json", Change{Modules: new("m"), DataSync: new(true), State: Ready, OldState: "ADVISED", Created: true, Read: true, Unread: true})
 	golden.Check(t, "change.v1.json", Change{
 		Written: 2, At: 1, Event: 5, AlternateID: new(""), ModuleSetTag: new("t1"), Plugin: new("p"),
 		Properties: new(Properties("")), Private: &facts.Private, Replaced: &facts.Properties,
