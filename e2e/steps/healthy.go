@@ -40,12 +40,14 @@ func (h *Healthy) Await() *kgo.Record {
 	return copies[len(copies)-1]
 }
 
-// WantServed passes some events to H, each in a batch of its own. It is for trouble that lasts until the test ends it.
+// WantServed checks that H has each of some events as soon as it is committed, so that none was held.
+// It is for trouble that lasts until the test ends it.
 func (h *Healthy) WantServed() {
 	h.t.Helper()
 	for range 3 {
 		h.d.Publish(h.Event())
-		h.Await()
+		h.d.Drain()
+		WantIDs(h.t, "H", h.d.Read(h.d.Topic("H")), IDRange(0, h.events)...)
 	}
 }
 
