@@ -73,8 +73,8 @@ func (s *Subscriptions) setShared(handle string, stored []byte) {
 	s.invalidate(handle)
 	if epoch := tables.StoredEpoch(stored); epoch != 0 {
 		s.synced[handle] = epoch
-		s.streams.deviceChanged(handle)
 	} else {
+		s.streams.deviceChanged(handle) // While it still counts as synced, so that its owner drops its tree.
 		delete(s.synced, handle)
 	}
 }

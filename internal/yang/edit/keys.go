@@ -101,13 +101,13 @@ func EntryKeys(t *jsontree.Tree, entry jsontree.Node, list *schema.Node) (keys [
 
 // HasOtherKeys reports whether an entry in a value is another than the one that a target's keys name.
 func HasOtherKeys(t *jsontree.Tree, entry jsontree.Node, keys []path.Key, list *schema.Node) bool {
-	var first string
-	for n := t.First(entry); n != jsontree.None && first == "" && t.Kind(entry) == jsontree.Object; n = t.Next(n) {
-		if IsLeaf(t, n) {
-			_, first = path.SplitName(t.Name(n))
+	var holder string
+	for n := t.First(entry); n != jsontree.None && len(keys) == 1 && keys[0].Name == "" && t.Kind(entry) == jsontree.Object; n = t.Next(n) {
+		if IsLeaf(t, n) && SameKey(t.Text(n), keys[0].Value, nil) { // Any leaf may be a positional key.
+			_, holder = path.SplitName(t.Name(n))
 		}
 	}
-	return Contradicts(keys, first, func(name, value string) (present, equal bool) {
+	return Contradicts(keys, holder, func(name, value string) (present, equal bool) {
 		leaf := KeyLeaf(t, entry, name, list)
 		if leaf == jsontree.None || list != nil && !slices.Contains(list.Keys, name) {
 			return false, false
@@ -116,17 +116,17 @@ func HasOtherKeys(t *jsontree.Tree, entry jsontree.Node, keys []path.Key, list *
 	})
 }
 
-// Contradicts is HasOtherKeys for an entry in any form. first names its first leaf, and compare tests one of its leaves.
-func Contradicts(keys []path.Key, first string, compare func(leaf, value string) (present, equal bool)) bool {
+// Contradicts is HasOtherKeys for an entry in any form. compare tests one of its leaves, and candidate names one that may
+// be a positional key.
+func Contradicts(keys []path.Key, candidate string, compare func(leaf, value string) (present, equal bool)) bool {
 	if len(keys) != 1 || keys[0].Name != "" {
 		return slices.ContainsFunc(keys, func(key path.Key) bool {
 			present, equal := compare(key.Name, key.Value)
 			return present && !equal
 		})
 	}
-	// Only the likeliest guess is sure enough to speak against a positional key. Even that may not be the key, which
-	// devices write first.
+	// Only the likeliest guess is sure enough to speak against a positional key. Even that may not be the key.
 	holdsKey := func(leaf string) bool { _, equal := compare(leaf, keys[0].Value); return equal }
 	present, equal := compare(schema.LikeliestKey, keys[0].Value)
-	return present && !equal && schema.GuessKey(holdsKey) == "" && !holdsKey(first)
+	return present && !equal && schema.GuessKey(holdsKey) == "" && !holdsKey(candidate)
 }

@@ -75,7 +75,7 @@ func (w writer) writeEntry(parent *nodeRef, c child, target path.Step, keys []pa
 	switch {
 	// RESTCONF's POST of a child that has its parent's name. Without the key's name or the parent, it may as well be the
 	// target itself, with an id that isn't its key.
-	case w.content.OtherKeys && w.creates && (keyScheme(keys) != byUnnamedKeys || w.step(parent, target, false) != nil):
+	case other && w.content.Named && w.creates && (keyScheme(keys) != byUnnamedKeys || w.step(parent, target, false) != nil):
 		values = []value{w.value}
 	case other:
 		w.failAsOtherKeys()
