@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
@@ -43,6 +44,12 @@ func deviceCommand() *cli.Command {
 			Before:      arguments(1, 1),
 			Action:      onCluster(getDevice),
 		}, {
+			Name: "refresh", Usage: "Have NCMP's inventory read now, and wait for that",
+			Description: "A replica with --ncmp-url does the reading, so this command needs no login at NCMP.\n\n" + examples("cmrelay device refresh"),
+			Flags:       clusterFlags(timeoutFlagOf(10*time.Minute), outputFlag()),
+			Before:      arguments(0, 0),
+			Action:      onCluster(refreshDevices),
+		}, {
 			Name: "delete", Usage: "Delete devices from the inventory", ArgsUsage: "ID...",
 			Description: "Each id is a cm-handle id or an alternate id.\n\n" + examples("cmrelay device delete ch-1 ch-2"),
 			Flags:       clusterFlags(timeoutFlag(), outputFlag()),
@@ -71,6 +78,16 @@ func changeDevices(c *cli.Context, d admin.Deployment, changes map[string]invent
 	}
 	return output(c, map[string]int{done: len(changes)}, func(w io.Writer) error {
 		return line(w, "%s %s", done, terminal.Count(len(changes), "device"))
+	})
+}
+
+func refreshDevices(ctx context.Context, c *cli.Context, s *settings.Settings) error {
+	report, err := admin.RefreshDevices(ctx, s.Config)
+	if err != nil {
+		return err
+	}
+	return output(c, map[string]int{"read": report.Devices}, func(w io.Writer) error {
+		return line(w, "read %s from NCMP", terminal.Count(report.Devices, "device"))
 	})
 }
 

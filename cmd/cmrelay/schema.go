@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"slices"
@@ -117,7 +118,7 @@ func findSchema(ctx context.Context, s *settings.Settings, tag string) (schema.T
 	if err != nil {
 		return schema.Tagged{}, err
 	}
-	i := slices.IndexFunc(all, func(one schema.Tagged) bool { return one.Tag == tag })
+	i := slices.IndexFunc(all, func(one schema.Tagged) bool { return cmp.Or(one.Tag, one.ID) == tag })
 	if i < 0 {
 		return schema.Tagged{}, refused("there is no schema with the tag %q: see cmrelay schema list", tag)
 	}
@@ -127,10 +128,10 @@ func findSchema(ctx context.Context, s *settings.Settings, tag string) (schema.T
 func deleteSchema(ctx context.Context, c *cli.Context, s *settings.Settings) error {
 	found, err := findSchema(ctx, s, c.Args().First())
 	if err == nil {
-		err = admin.Open(s.Config, func(d admin.Deployment) error { return d.SetSchema(ctx, found.Tag, nil) })
+		err = admin.Open(s.Config, func(d admin.Deployment) error { return d.SetSchema(ctx, found.Key(), nil) })
 	}
 	if err != nil {
 		return err
 	}
-	return output(c, schemaRowOf(found), func(w io.Writer) error { return line(w, "deleted the schema %s", found.Tag) })
+	return output(c, schemaRowOf(found), func(w io.Writer) error { return line(w, "deleted the schema %s", c.Args().First()) })
 }

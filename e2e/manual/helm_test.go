@@ -160,6 +160,7 @@ func TestTheChartsOtherValues(t *testing.T) {
 		"secrets: {http-tls-cert-file: {name: a, key: b}}\nserviceMonitor: {enabled: true}": `(?s)scheme: HTTPS.*scheme: HTTPS.*ServiceMonitor.*scheme: https`,
 		"strimzi: {cluster: k, authentication: tls}":                                        `(?s)k-cluster-ca-cert.*user\.crt.*user\.key.*type: tls`,
 		"extraDeployments: {c: {roles: [cache], replicas: 0}}":                              `(?s)name: cmrelay-c\nspec:\n  replicas: 0.*ROLES, value: "cache"`,
+		"secrets: {ncmp-token-file: {name: a, key: b}}":                                     "ncmp-token-file: /etc/cmrelay/secrets/ncmp-token-file",
 		"settings: {sasl-password: x}":                                                      "name a Secret in secrets.sasl-password-file",
 		"settings: {client-topic: '{client}-events'}\nstrimzi: {cluster: k}":                "put a prefix before",
 		"replicaz: 3": "replicaz.* not allowed",

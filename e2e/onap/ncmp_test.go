@@ -94,6 +94,7 @@ func TestTheInventoryAndSchemasFollowNCMP(t *testing.T) {
 	})
 	harness.EventuallyTrue(t, "a read stalls", func() bool { return len(stalled) > 0 })
 	publish(4)
+	server.Remove("ch-2")
 	close(resume)
 	d.AwaitMetric(2, "cmrelay_devices")
 	publish(7)
@@ -114,7 +115,7 @@ func TestTheInventoryAndSchemasFollowNCMP(t *testing.T) {
 	if len(written) != 7 || !strings.Contains(kept, `"plugin":"`+ncmptest.Plugin) || strings.Contains(kept, "private value") || strings.Contains(kept, ncmptest.Password) {
 		t.Errorf("%d changes were written, and the log and they have\n%s", len(written), kept)
 	}
-	if m := d.Metrics(); server.Asked(ncmptest.Modules("ch-1")) != 1 || m.Sum(ncmpReads, `outcome="failed"`) == 0 || m.Sum("cmrelay_ncmp_last_whole_read_timestamp_seconds") == 0 {
+	if m := d.Metrics(); server.Asked(ncmptest.Modules("ch-1"))+server.Asked(ncmptest.Modules("ch-2")) != 1 || m.Sum(ncmpReads, `outcome="failed"`) == 0 || m.Sum("cmrelay_ncmp_last_whole_read_timestamp_seconds") == 0 {
 		t.Errorf("the modules were fetched %d times, and the metrics are %v", server.Asked(ncmptest.Modules("ch-1")), m)
 	}
 	steps.CommandSays(t, d, 1, "doctor --ncmp-username other", "fault ncmp "+server.URL+" refuses the login")
@@ -126,6 +127,7 @@ func TestASyncedDeviceIsLoadedThroughNCMP(t *testing.T) {
 	server := steps.WithNCMP(t, d)
 	data := ncmptest.Data("ch-1")
 	server.On(data, ncmptest.StallAfter(`{"lab-ran:site":`))
+	server.On(ncmptest.Search, ncmptest.OK(strings.ReplaceAll(server.Captured(ncmptest.Search), `"dataSyncEnabled":true`, `"dataSyncEnabled":false`)))
 	front, first := d.Start("--roles=subscriptions,forward"), d.Start("--roles=cache")
 	d.AwaitMetric(1, ncmpReads, `outcome="ok"`)
 	awaitSyncState(t, first, firstFDN, false, "NONE_REQUESTED")

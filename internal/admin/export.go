@@ -78,7 +78,8 @@ func (d Deployment) Export(ctx context.Context) (Export, error) {
 	}
 	table := kafka.Partition{Topic: d.Names.SchemasTable()} // A replica's copy keeps no outlines.
 	_, err := d.Cluster.ReadToEnd(ctx, table, 0, func(record *kafka.Record) {
-		if row, err := versioned.Unmarshal[schema.Stored](record.Value); err == nil {
+		// An export doesn't say which devices have a schema without a tag, so that is fetched from NCMP again.
+		if row, err := versioned.Unmarshal[schema.Stored](record.Value); err == nil && !bytes.HasPrefix(record.Key, []byte(schema.Untagged)) {
 			x.Schemas[string(record.Key)] = row.Outline
 		} else {
 			delete(x.Schemas, string(record.Key))

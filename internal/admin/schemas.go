@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/audit"
@@ -19,7 +20,7 @@ const MaxTagBytes = 255
 // event once this returns, because every replica reads the table to its end before it works on a batch.
 // The table needs no processor, since no row depends on an earlier one.
 func (d Deployment) SetSchema(ctx context.Context, tag string, outline *schema.Outline) (err error) {
-	record, entry := &kafka.Record{Topic: d.Names.SchemasTable(), Key: []byte(tag)}, audit.Entry{Action: "schema delete", Subject: tag}
+	record, entry := &kafka.Record{Topic: d.Names.SchemasTable(), Key: []byte(tag)}, audit.Entry{Action: "schema delete", Subject: strings.TrimPrefix(tag, schema.Untagged)}
 	if outline != nil {
 		entry.Action, entry.Detail = "schema add", fmt.Sprint(len(outline.Modules), " modules")
 		if record.Value, err = versioned.Marshal(schema.Stored{Added: time.Now().UTC(), Outline: *outline}); err != nil {

@@ -1,11 +1,11 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -29,19 +29,26 @@ type ncmpReader struct {
 	*Replica
 	active    *running
 	inventory ncmp.Inventory
-	schemas   ncmp.Schemas
+	schemas   *ncmp.Schemas
+	// unreadMu is held during a use of unread.
+	unreadMu sync.Mutex
+	unread   ncmp.Unread
 	// nextRead outlasts a rebalance, which is no reason to ask NCMP again.
 	nextRead time.Time
+	// answered is the offset in the reports' topic from which a record asks for a read.
+	answered int64
 }
 
 func (r *Replica) readNCMP(ctx context.Context, active *running) {
 	n := &ncmpReader{Replica: r, active: active}
-	n.inventory = ncmp.Inventory{Client: r.ncmp, Known: active.env.Subscriptions, Write: n.writeDevices, Log: r.log}
-	n.schemas = ncmp.Schemas{Client: r.ncmp, Known: active.env.Subscriptions, Store: n.storeSchema, Log: r.log}
+	n.inventory = ncmp.Inventory{Client: r.ncmp, Known: active.env.Subscriptions, Write: n.writeDevices, SyncData: n.syncData, Log: r.log}
+	n.schemas = &ncmp.Schemas{Client: r.ncmp, Known: active.env.Subscriptions, Store: n.storeSchema, Log: r.log}
+	n.unread = ncmp.Unread{Inventory: n.inventory, Schemas: n.schemas}
 	active.whileOwning(ctx, active.env.Names.DevicesGroup(), func(ctx context.Context) {
 		var work sync.WaitGroup
 		work.Go(func() { n.readInventory(ctx) })
 		work.Go(func() { n.fetchSchemas(ctx) })
+		work.Go(func() { n.followEvents(ctx) })
 		work.Wait()
 	})
 }
@@ -56,7 +63,11 @@ func (n *ncmpReader) readInventory(ctx context.Context) {
 	var plugins pluginsWatch
 	for range every(ctx, ncmpLookInterval) {
 		n.ncmpMetrics.LastWholeRead.Set(float64(max(0, report.LastWhole.Unix())))
-		if time.Now().Before(n.nextRead) {
+		end := n.endOfReports(ctx)
+		if end > n.answered && !n.nextRead.IsZero() {
+			// After this wait, the read wins over every event from before the request.
+			kafka.Sleep(ctx, ncmp.ClockMargin)
+		} else if time.Now().Before(n.nextRead) {
 			n.readPluginsOfNewDevices(ctx, &plugins)
 			continue
 		}
@@ -73,10 +84,22 @@ func (n *ncmpReader) readInventory(ctx context.Context) {
 			n.log.Info("read NCMP's inventory", "devices", devices)
 		}
 		n.nextRead, report = time.Now().Add(wait), report.After(devices, err)
-		if err := n.writeReport(ctx, report); err != nil && ctx.Err() == nil {
+		report.Follows, n.answered = end, end
+		if err := n.writeReport(ctx, report); err == nil {
+			n.answered++
+		} else if ctx.Err() == nil {
 			n.log.Warn("cmrelay status won't know of this read of NCMP", "error", err)
 		}
 	}
+}
+
+// endOfReports gives the offset that it had expected if the brokers don't say, as before the topic is made.
+func (n *ncmpReader) endOfReports(ctx context.Context) int64 {
+	reports := kafka.Partition{Topic: n.cfg.Names.NCMPReads()}
+	if end, found := n.active.env.Cluster.SomeEndOffsets(ctx, reports)[reports]; found {
+		return end
+	}
+	return n.answered
 }
 
 func (n *ncmpReader) readOnce(ctx context.Context) (devices int, err error) {
@@ -86,7 +109,39 @@ func (n *ncmpReader) readOnce(ctx context.Context) (devices int, err error) {
 	if err == nil {
 		err = n.inventory.ReadPlugins(ctx, n.cfg.Plugins)
 	}
+	// The report is to say that the new tags count.
+	n.readUnread(ctx)
 	return devices, err
+}
+
+// followEvents reads a device as soon as its event has left something open.
+func (n *ncmpReader) followEvents(ctx context.Context) {
+	for range every(ctx, ncmpLookInterval) {
+		n.readUnread(ctx)
+	}
+}
+
+func (n *ncmpReader) readUnread(ctx context.Context) {
+	n.unreadMu.Lock()
+	defer n.unreadMu.Unlock()
+	for more := true; more; {
+		var err error
+		if more, err = n.unread.Read(ctx, n.active.env.Subscriptions.UnreadDevices()); err != nil {
+			if ctx.Err() == nil {
+				n.log.Warn("what NCMP says of some devices was not stored", "error", err)
+			}
+			return
+		}
+	}
+}
+
+func (n *ncmpReader) syncData(ctx context.Context, handles []string) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, kafkaPatience)
+	defer cancel()
+	d := n.active.deployment()
+	d.Source = "NCMP's dataSyncEnabled"
+	d.SetDataSyncOfAll(ctx, handles, true, func(_ string, outcome error) { err = cmp.Or(err, outcome) })
+	return err
 }
 
 // pluginsWatch remembers the devices that no plugin's list had, so that they don't lead to one read after another.
@@ -147,14 +202,14 @@ func (n *ncmpReader) fetchSchemas(ctx context.Context) {
 	}
 }
 
-func (n *ncmpReader) storeSchema(ctx context.Context, tag string, outline schema.Outline) error {
+func (n *ncmpReader) storeSchema(ctx context.Context, key string, outline schema.Outline) error {
 	ctx, cancel := context.WithTimeout(ctx, kafkaPatience)
 	defer cancel()
 	// An operator may have added one during the fetch.
-	if err := n.active.catchUp(ctx); err != nil || !slices.Contains(n.active.env.Subscriptions.TagsWithoutSchema(), tag) {
+	if err := n.active.catchUp(ctx); err != nil || n.active.env.Subscriptions.Schema(key) != nil {
 		return err
 	}
-	err := n.active.deployment().SetSchema(ctx, tag, &outline)
+	err := n.active.deployment().SetSchema(ctx, key, &outline)
 	if kafka.TooLarge(err) {
 		return fmt.Errorf("%w: %w", ncmp.ErrUnusable, err)
 	}

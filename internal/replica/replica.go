@@ -43,7 +43,7 @@ func New(cfg settings.Config, log *slog.Logger, registry prometheus.Registerer) 
 	r.metrics = metrics.New(registry, cfg.Names, r.State)
 	if at := cfg.NCMP; at.URL != "" {
 		r.ncmp, r.ncmpMetrics = ncmp.NewClient(at.URL, at.Username, at.Password), metrics.NewNCMP(registry)
-		r.ncmp.Private = cfg.TellPlugins != ""
+		r.ncmp.Token, r.ncmp.Private = at.Token, cfg.TellPlugins != ""
 	}
 	r.cfg.Connection.Throttled = r.onThrottle()
 	return r

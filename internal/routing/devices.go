@@ -1,6 +1,7 @@
 package routing
 
 import (
+	"cmp"
 	"hash/maphash"
 	"iter"
 	"maps"
@@ -29,22 +30,15 @@ type devices struct {
 	// Only warnings rely on it, so a collision does no harm.
 	sizes map[uint32]int32
 	seed  maphash.Seed
-	tags  map[string]int32 // devices, by module set tag
-}
-
-type device struct {
-	inventory.Device
-	handle string
-	index  int // in listed
-	// joined is made when an event first needs it. It is void once the tables' generation has moved on.
-	joined     *joined
-	generation uint64
+	kinds map[unique.Handle[kind]]int32 // counts the devices of each kind
+	// unread counts the devices, deleted ones too, of which NCMP has more to tell.
+	unread int
 }
 
 func newDevices() devices {
 	return devices{
 		byHandle: map[string]*device{}, deleted: map[string]*device{}, byAlternateID: map[string]*device{},
-		displaced: map[string]map[*device]bool{}, sizes: map[uint32]int32{}, seed: maphash.MakeSeed(), tags: map[string]int32{},
+		displaced: map[string]map[*device]bool{}, sizes: map[uint32]int32{}, seed: maphash.MakeSeed(), kinds: map[unique.Handle[kind]]int32{},
 	}
 }
 
@@ -77,6 +71,12 @@ func (d *devices) find(id string) *device {
 }
 
 func (d *devices) set(handle string, next *device) {
+	if old := cmp.Or(d.byHandle[handle], d.deleted[handle]); old != nil && old.needsRead {
+		d.unread--
+	}
+	if next != nil && next.needsRead {
+		d.unread++
+	}
 	if old := d.byHandle[handle]; old != nil {
 		key := spelling(old.AlternateID)
 		d.count(old, key, -1)
@@ -87,7 +87,7 @@ func (d *devices) set(handle string, next *device) {
 	delete(d.deleted, handle)
 	switch {
 	case next == nil:
-	case next.Deleted:
+	case next.deleted:
 		d.deleted[handle] = next
 	default:
 		key := spelling(next.AlternateID)
@@ -95,7 +95,7 @@ func (d *devices) set(handle string, next *device) {
 			d.claim(key, next)
 		}
 		d.count(next, key, +1)
-		next.index, d.listed = len(d.listed), append(d.listed, located{next, key})
+		next.index, d.listed = int32(len(d.listed)), append(d.listed, located{next, key})
 	}
 }
 
@@ -141,8 +141,8 @@ func (d *devices) count(one *device, spelled string, by int32) {
 	for name, value := range one.Properties.All() {
 		add(propertyTarget(name, value))
 	}
-	if d.tags[one.ModuleSetTag] += by; d.tags[one.ModuleSetTag] == 0 {
-		delete(d.tags, one.ModuleSetTag)
+	if d.kinds[one.kind] += by; d.kinds[one.kind] == 0 {
+		delete(d.kinds, one.kind)
 	}
 }
 
@@ -165,12 +165,8 @@ func isPropertyTarget(target string) bool {
 func (s *Subscriptions) setDevice(handle string, row *inventory.Device, _ []byte) error {
 	var next *device
 	if row != nil {
-		row.ModuleSetTag, row.Plugin = unique.Make(row.ModuleSetTag).Value(), unique.Make(row.Plugin).Value()
-		row.State, row.Modules = unique.Make(row.State).Value(), unique.Make(row.Modules).Value()
-		// One allocation for the three texts saves what each would lose in rounding up.
-		texts, properties := handle+row.AlternateID+string(row.Properties), len(handle)+len(row.AlternateID)
-		handle, row.AlternateID, row.Properties = texts[:len(handle)], texts[len(handle):properties], inventory.Properties(texts[properties:])
-		next = &device{Device: *row, handle: handle}
+		next = newDevice(handle, *row)
+		handle = next.handle
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -185,7 +181,7 @@ func (s *Subscriptions) Facts(id string) (handle string, facts inventory.Facts, 
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	if d := s.devices.find(id); d != nil {
-		return d.handle, d.Facts, true
+		return d.handle, d.facts(), true
 	}
 	return id, facts, false
 }
@@ -202,7 +198,7 @@ func (s *Subscriptions) DeviceRow(handle []byte) (row inventory.Device, found bo
 	defer s.mu.RUnlock()
 	for _, rows := range [...]map[string]*device{s.devices.byHandle, s.devices.deleted} {
 		if d := rows[jsontree.View(handle)]; d != nil {
-			return d.Device, true
+			return d.row(), true
 		}
 	}
 	return row, false
@@ -221,7 +217,7 @@ func (s *Subscriptions) Devices() iter.Seq2[string, inventory.Facts] { return fa
 func factsOf(all []*device) iter.Seq2[string, inventory.Facts] {
 	return func(yield func(string, inventory.Facts) bool) {
 		for _, d := range all {
-			if !yield(d.handle, d.Facts) {
+			if !yield(d.handle, d.facts()) {
 				return
 			}
 		}
@@ -258,9 +254,30 @@ func (s *Subscriptions) ForgottenDevices(now time.Time) (handles []string) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	for handle, d := range s.devices.deleted {
-		if d.Forgotten(now) {
+		if d.row().Forgotten(now) {
 			handles = append(handles, handle)
 		}
+	}
+	return handles
+}
+
+// UnreadDevices lists the cm-handles of which NCMP's REST API has more to tell, the latest change first.
+func (s *Subscriptions) UnreadDevices() (handles []string) {
+	var unread []*device
+	s.mu.RLock()
+	for _, rows := range [...]map[string]*device{s.devices.byHandle, s.devices.deleted} {
+		for _, d := range rows {
+			if len(unread) == s.devices.unread {
+				break
+			} else if d.needsRead {
+				unread = append(unread, d)
+			}
+		}
+	}
+	s.mu.RUnlock()
+	slices.SortFunc(unread, func(a, b *device) int { return cmp.Compare(max(b.unread, b.Upgraded), max(a.unread, a.Upgraded)) })
+	for _, d := range unread {
+		handles = append(handles, d.handle)
 	}
 	return handles
 }

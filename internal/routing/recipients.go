@@ -70,8 +70,8 @@ func (s *Streams) Device(handle string) (described Device) {
 			return
 		}
 		if described.Model = (schema.Model{Schema: s.all.schemaOf(d), ListKeys: s.all.keys}); d != nil {
-			described.AlternateID, described.State = d.AlternateID, d.State
-			described.Upgraded, described.ModulesUnread = d.Upgraded, d.ModulesUnread
+			described.AlternateID, described.State = d.AlternateID, d.kind.Value().state
+			described.Upgraded, described.ModulesUnread = d.Upgraded, d.modulesUnread
 		}
 		if s.all.devices.deleted[handle] == nil {
 			described.Recipients = s.recipients(handle, d, named, everywhere)

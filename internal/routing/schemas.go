@@ -2,9 +2,9 @@ package routing
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
@@ -24,21 +24,40 @@ func (s *Subscriptions) schemaOf(d *device) *schema.Schema {
 	if d == nil {
 		return s.schemas.Of(schema.DefaultTag)
 	}
-	return s.schemaOfTag(d.ModuleSetTag)
+	return s.schemaOfKind(d.kind.Value())
 }
 
-func (s *Subscriptions) schemaOfTag(tag string) *schema.Schema {
-	return cmp.Or(s.schemas.Of(tag), s.schemas.Of(schema.DefaultTag))
+func (s *Subscriptions) schemaOfKind(k kind) *schema.Schema {
+	return cmp.Or(s.schemas.Of(k.schemaKey()), s.schemas.Of(schema.DefaultTag))
 }
+
+// Schema is the one under a key of the schemas table, or nil.
+func (s *Subscriptions) Schema(key string) *schema.Schema { return s.schemas.Of(key) }
 
 // TagsWithoutSchema lists the devices' module set tags that have no schema of their own, sorted. It leaves out the
 // default's tag, because that schema is for other devices too.
-func (s *Subscriptions) TagsWithoutSchema() []string {
+func (s *Subscriptions) TagsWithoutSchema() (tags []string) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.devices.tags)), func(tag string) bool {
-		return tag == "" || tag == schema.DefaultTag || s.schemas.Of(tag) != nil
-	})
+	for k := range s.devices.kinds {
+		if tag := k.Value().tag; tag != "" && tag != schema.DefaultTag && s.schemas.Of(tag) == nil {
+			tags = append(tags, tag)
+		}
+	}
+	slices.Sort(tags)
+	return slices.Compact(tags)
+}
+
+// UntaggedWithoutSchema counts the devices that are READY and have no tag, and whose modules have given no schema.
+func (s *Subscriptions) UntaggedWithoutSchema() (devices int) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for shared, count := range s.devices.kinds {
+		if k := shared.Value(); k.tag == "" && k.state == inventory.Ready && s.schemas.Of(k.schemaKey()) == nil {
+			devices += int(count)
+		}
+	}
+	return devices
 }
 
 func (s *Subscriptions) setSchema(tag string, row *schema.Stored, _ []byte) error {

@@ -52,10 +52,10 @@ func (s *Subscriptions) SchemasOf(targets []string) map[*schema.Schema]bool {
 		}
 	}
 	if many {
-		for tag := range s.devices.tags {
-			schemas[s.schemaOfTag(tag)] = true
+		for k := range s.devices.kinds {
+			schemas[s.schemaOfKind(k.Value())] = true
 		}
-		if len(s.devices.tags) == 0 {
+		if len(s.devices.kinds) == 0 {
 			schemas[s.schemaOf(nil)] = true
 		}
 	}

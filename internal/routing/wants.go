@@ -212,7 +212,7 @@ func (w *wants) Wants(handle string) (all []plugins.Want) {
 	var steps fdn.FDN
 	targets := map[taking]struct{}{{target: handle}: {}}
 	if d != nil {
-		facts, steps = d.Facts, fdn.Parse(d.AlternateID)
+		facts, steps = d.facts(), fdn.Parse(d.AlternateID)
 		if targets[taking{target: subscription.AnyTarget}] = struct{}{}; steps == nil && d.AlternateID != "" {
 			targets[taking{target: d.AlternateID}] = struct{}{}
 		}

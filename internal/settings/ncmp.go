@@ -1,17 +1,26 @@
 package settings
 
 import (
+	"context"
 	"errors"
+	"fmt"
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/cmrelay/cmrelay/internal/kafka/security"
 )
 
 // NCMP says where NCMP's REST API is. Without a URL, nothing is read from it.
 type NCMP struct {
 	URL string
 	Login
+	// Token gives a Bearer token, which is sent in place of the login. It is nil without one.
+	Token        func(context.Context) (string, error)
 	SyncInterval time.Duration
+
+	tokenFile string
+	oauth     security.OAuth
 }
 
 func (s *Settings) ncmp() []Setting {
@@ -23,6 +32,14 @@ func (s *Settings) ncmp() []Setting {
 		passwordFile("ncmp-password", &s.ncmpPassword, "that user's password"),
 		{Name: "ncmp-password", NoFlag: true, secret: true, set: text(&s.ncmpPassword.Text),
 			Usage: "That user's password"},
+		{Name: "ncmp-token-file", set: text(&s.NCMP.tokenFile),
+			Usage: "`FILE` that holds a Bearer token for NCMP, in place of a user and password"},
+		{Name: "ncmp-oauth-token-url", set: text(&s.NCMP.oauth.TokenURL),
+			Usage: "`URL` of the token endpoint that gives Bearer tokens for NCMP. The user and password are then the client's id and secret"},
+		{Name: "ncmp-oauth-scope", set: text(&s.NCMP.oauth.Scope),
+			Usage: "`SCOPE` to ask that endpoint for; several are separated by spaces"},
+		{Name: "ncmp-oauth-ca-file", set: text(&s.NCMP.oauth.CA.File),
+			Usage: "PEM `FILE` of that endpoint's authorities, in place of the system's"},
 		{Name: "ncmp-sync-interval", Default: "10m", set: durationUpTo(&s.NCMP.SyncInterval, 24),
 			Usage: "`TIME` between reads of NCMP's inventory"},
 	}
@@ -41,5 +58,24 @@ func (s *Settings) checkNCMP() error {
 	case base.User != nil:
 		return errors.New(source + " has a login in it: use --ncmp-username and CMRELAY_NCMP_PASSWORD")
 	}
-	return s.completeLogin("ncmp", &s.NCMP.Login, s.ncmpPassword)
+	if err := s.completeLogin("ncmp", &s.NCMP.Login, s.ncmpPassword); err != nil {
+		return err
+	}
+	return s.completeNCMPToken()
+}
+
+func (s *Settings) completeNCMPToken() (err error) {
+	switch n := &s.NCMP; {
+	case n.tokenFile != "" && (n.Username != "" || n.oauth.TokenURL != ""):
+		return errors.New("--ncmp-token-file is a whole login: leave out --ncmp-username and --ncmp-oauth-token-url")
+	case n.tokenFile != "":
+		if n.Token, err = s.Secrets.TokenFile(n.tokenFile); err != nil {
+			return fmt.Errorf("--ncmp-token-file: %w", err)
+		}
+	case n.oauth.TokenURL != "" && n.Username == "":
+		return errors.New("--ncmp-oauth-token-url needs the client's id in --ncmp-username, and its secret in --ncmp-password-file or CMRELAY_NCMP_PASSWORD")
+	case n.oauth.TokenURL != "" || n.oauth.Scope != "":
+		n.Token, err = s.Secrets.Tokens(n.oauth, n.Username, n.Password, "--ncmp")
+	}
+	return err
 }

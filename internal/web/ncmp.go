@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/device"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
@@ -49,7 +51,7 @@ func (n ncmp) read(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(node)
 }
 
-// state always says READY, because cmrelay can work with any device that it knows.
+// state has NCMP's cmHandleState, and READY for a device that NCMP has told nothing of.
 func (n ncmp) state(w http.ResponseWriter, r *http.Request) {
 	on, loaded, err := n.replica.SyncState(r.Context(), r.PathValue("id"))
 	if err != nil {
@@ -63,7 +65,18 @@ func (n ncmp) state(w http.ResponseWriter, r *http.Request) {
 		syncState = "UNSYNCHRONIZED"
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_, _ = fmt.Fprintf(w, `{"state":{"cmHandleState":"READY","dataSyncEnabled":%t,"dataSyncState":{"operational":{"syncState":%q}}}}`, on, syncState)
+	_, _ = fmt.Fprintf(w, `{"state":{"cmHandleState":%s,"dataSyncEnabled":%t,"dataSyncState":{"operational":{"syncState":%q}}}}`,
+		n.handleState(r.PathValue("id")), on, syncState)
+}
+
+// handleState gives it as JSON.
+func (n ncmp) handleState(id string) []byte {
+	var facts inventory.Facts
+	if subscriptions := n.replica.Subscriptions(); subscriptions != nil {
+		_, facts, _ = subscriptions.Facts(id)
+	}
+	text, _ := json.Marshal(cmp.Or(facts.State, inventory.Ready)) // A string always encodes.
+	return text
 }
 
 func switchIn(r *http.Request, name, fallback string) (bool, error) {

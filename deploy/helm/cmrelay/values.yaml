@@ -11,6 +11,7 @@ settings:
 
 # For each setting that names a file, the Secret and key that hold it. A change takes effect without a restart.
 #   sasl-password-file: {name: kafka-login, key: password}
+#   ncmp-token-file: {name: ncmp-login, key: token}
 #   http-tls-cert-file: {name: cmrelay-tls, key: tls.crt}
 secrets: {}
 

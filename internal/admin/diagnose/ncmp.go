@@ -3,6 +3,7 @@ package diagnose
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -18,9 +19,14 @@ func (d *doctor) checkNCMP(ctx context.Context) error {
 	}
 	probeCtx, cancel := context.WithTimeoutCause(ctx, 15*time.Second, errors.New("there is no answer after 15s"))
 	defer cancel()
-	switch err := ncmp.NewClient(cfg.URL, cfg.Username, cfg.Password).Probe(probeCtx); {
-	case errors.Is(err, ncmp.ErrLogin):
-		d.report("ncmp", Fault, cfg.URL+" refuses the login", "correct --ncmp-username and CMRELAY_NCMP_PASSWORD")
+	client := ncmp.NewClient(cfg.URL, cfg.Username, cfg.Password)
+	client.Token = cfg.Token
+	err := client.Probe(probeCtx)
+	switch advice, refused := errors.AsType[ncmp.LoginError](err); {
+	case refused:
+		d.report("ncmp", Fault, cfg.URL+" refuses the login", string(advice))
+	case errors.Is(err, ncmp.ErrNoToken):
+		d.report("ncmp", Fault, err.Error(), "correct --ncmp-oauth-token-url, or the client's id and secret in --ncmp-username and CMRELAY_NCMP_PASSWORD")
 	case err != nil:
 		d.report("ncmp", Fault, cfg.URL+": "+err.Error(), "start NCMP, or set --ncmp-url to the URL below which it has /ncmp and /ncmpInventory")
 	default:
@@ -53,6 +59,10 @@ func (d *doctor) checkNCMPReads(ctx context.Context) {
 		if tags := subscriptions.TagsWithoutSchema(); len(tags) > 0 {
 			d.report("ncmp schemas", Warning, "no schema for the module set tags "+strings.Join(tags[:min(len(tags), 20)], ", "),
 				"see the replicas' logs for the cause, or use `cmrelay schema add --tag`")
+		}
+		if devices := subscriptions.UntaggedWithoutSchema(); devices > 0 {
+			d.report("ncmp schemas", Warning, fmt.Sprint("devices without a tag whose modules have given no schema: ", devices),
+				"see the replicas' logs for the cause, or add the default schema with `cmrelay schema add`")
 		}
 	}
 }

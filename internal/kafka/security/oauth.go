@@ -28,7 +28,7 @@ const (
 	assumedLifetime = time.Minute
 )
 
-// OAuth says where OAUTHBEARER gets its tokens, by the client credentials grant of RFC 6749.
+// OAuth says where a login gets its tokens, by the client credentials grant of RFC 6749.
 type OAuth struct {
 	TokenURL, Scope, Audience string
 	// Extensions are sent to the broker with the token, each as NAME=VALUE.
@@ -46,12 +46,9 @@ func (e TokenError) Error() string { return string(e) }
 var extension = regexp.MustCompile(`^([A-Za-z]+)=([ -~]+)$`)
 
 func (f *Files) oauth(cfg OAuth, clientID string, secret func() string) (sasl.Mechanism, error) {
-	// The errors don't quote the URL, which may have a password in it.
-	switch endpoint, err := url.Parse(cfg.TokenURL); {
-	case err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Hostname() == "":
-		return nil, errors.New("OAUTHBEARER needs --sasl-oauth-token-url, as a URL that starts with https:// or http://")
-	case endpoint.User != nil:
-		return nil, errors.New("--sasl-oauth-token-url has a login in it: use --sasl-username and --sasl-password-file")
+	token, err := f.Tokens(cfg, clientID, secret, "--sasl")
+	if err != nil {
+		return nil, err
 	}
 	extensions := map[string]string{}
 	for i, text := range cfg.Extensions {
@@ -61,15 +58,44 @@ func (f *Files) oauth(cfg OAuth, clientID string, secret func() string) (sasl.Me
 		}
 		extensions[parts[1]] = parts[2]
 	}
-	trust, err := f.TLS(cfg.CA, Store{}, Store{}, "--sasl-oauth")
+	return oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
+		present, err := token(ctx)
+		return oauth.Auth{Token: present, Extensions: extensions}, err
+	}), nil
+}
+
+// Tokens returns a function that gives a token from the endpoint. Errors name the flags that start with prefix.
+func (f *Files) Tokens(cfg OAuth, clientID string, secret func() string, prefix string) (func(context.Context) (string, error), error) {
+	// The errors don't quote the URL, which may have a password in it.
+	switch endpoint, err := url.Parse(cfg.TokenURL); {
+	case err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || endpoint.Hostname() == "":
+		return nil, fmt.Errorf("OAuth needs %s-oauth-token-url, as a URL that starts with https:// or http://", prefix)
+	case endpoint.User != nil:
+		return nil, fmt.Errorf("%s-oauth-token-url has a login in it: use %[1]s-username and %[1]s-password-file", prefix)
+	}
+	trust, err := f.TLS(cfg.CA, Store{}, Store{}, prefix+"-oauth")
 	if err != nil {
 		return nil, err
 	}
-	source := &tokens{cfg: cfg, clientID: clientID, secret: secret, tls: trust}
-	return oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
-		token, err := source.get(ctx)
-		return oauth.Auth{Token: token, Extensions: extensions}, err
-	}), nil
+	return (&tokens{cfg: cfg, clientID: clientID, secret: secret, tls: trust}).get, nil
+}
+
+// bearerToken follows RFC 6750, section 2.1.
+var bearerToken = regexp.MustCompile(`^[A-Za-z0-9._~+/-]+=*$`)
+
+// TokenFile returns a function that gives the token which a file holds at present.
+func (f *Files) TokenFile(file string) (func(context.Context) (string, error), error) {
+	present, err := follow(f, func(files contents) (string, error) {
+		token := strings.TrimSpace(string(decoded(files[file])))
+		if !bearerToken.MatchString(token) {
+			return "", fmt.Errorf("%s must hold a Bearer token, and nothing else", file)
+		}
+		return token, nil
+	}, file)
+	if err != nil {
+		return nil, err
+	}
+	return func(context.Context) (string, error) { return present(), nil }, nil
 }
 
 // tokens shares one token among all connections. It is renewed from the middle of its life, and logins don't wait for

@@ -39,6 +39,9 @@ type Facts struct {
 // Ready is the State of a device whose modules NCMP has read.
 const Ready = "READY"
 
+// NoModules stands in Modules for modules that give no schema.
+const NoModules = "none"
+
 // Public is what may be shown of a device.
 type Public struct {
 	Handle       string     `json:"cmHandle"`
@@ -165,9 +168,11 @@ func (d Device) Apply(c Change) Device {
 	if !latest && (c.Deleted || d.Deleted) {
 		return d
 	}
-	if latest && d.overtakesDelete(c) {
+	if again := d.registeredAgain(c); again && latest {
 		d.forget(newest)
 		d.DeleteDue = c.At + crossingTime.Milliseconds()
+	} else if again { // A read has brought the new device's facts already.
+		d.PredecessorDeleted = max(min(c.At, c.Written), d.PredecessorDeleted+1)
 	}
 	if d.Deleted && !c.Deleted {
 		d.PredecessorDeleted = max(min(max(newest, d.Imported), c.Written), d.PredecessorDeleted+1)
@@ -223,7 +228,7 @@ func (d *Device) noteRead(c Change, latest bool) {
 	switch {
 	case c.Read && c.At >= d.Unread:
 		d.Unread = 0
-	case c.Unread, c.Event != 0 && latest && (c.Deleted || c.State == Ready):
+	case c.Unread, c.Event != 0 && (c.Deleted || c.State == Ready) && (latest || c.At > d.StateAt):
 		d.Unread = max(d.Unread, c.At)
 	}
 }
@@ -242,6 +247,9 @@ func (c Change) properties(old Properties) Properties {
 	}
 	return old
 }
+
+// NeedsRead reports whether NCMP's REST API has more to tell of the device.
+func (d Device) NeedsRead() bool { return d.Unread != 0 || d.ModulesUnread && d.State == Ready }
 
 // Newest is the time of the latest fact.
 func (d Device) Newest() int64 {

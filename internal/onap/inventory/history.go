@@ -21,9 +21,9 @@ type history struct {
 	DeleteDue int64 `json:"deleteDue,omitempty"`
 }
 
-// overtakesDelete reports whether a change registers a cm-handle that is still in use. NCMP refuses that, so it has
-// deleted the device, and that event is yet to come.
-func (d Device) overtakesDelete(c Change) bool {
+// registeredAgain reports whether a change registers a cm-handle that is still in use. NCMP refuses that, so it has
+// deleted the device, and that event may be yet to come.
+func (d Device) registeredAgain(c Change) bool {
 	if !c.Created || d.Deleted {
 		return false
 	}
@@ -57,24 +57,22 @@ func (d *Device) noteState(c Change) {
 		d.ReadySince = c.At - 1
 	case d.State == Ready && d.LastUnready > d.ReadySince:
 		d.upgrade(d.StateAt)
-		if d.ModulesUnread = true; !c.Read {
-			d.Unread = max(d.Unread, d.StateAt)
-		}
+		d.ModulesUnread = true
 	}
 }
 
-// setModules takes a change's tag. Another tag is an upgrade, unless the states have told of it, or are about to.
+// setModules takes a change's tag and modules. Other ones are an upgrade, unless the states have told of it, or are about to.
 func (d *Device) setModules(c Change) {
 	tag := *c.ModuleSetTag
-	if tag != d.ModuleSetTag {
-		if tag != "" && d.ModuleSetTag != "" && cmp.Or(d.State, Ready) == Ready && !d.ModulesUnread {
-			d.upgrade(cmp.Or(c.At, c.Written))
-		}
-		d.ModuleSetTag, d.Modules, d.ModulesUnread = tag, "", false
+	if tag == d.ModuleSetTag && c.Modules == nil {
+		return
 	}
-	if c.Modules != nil {
-		d.Modules, d.ModulesUnread = *c.Modules, false
+	modules := valueOf(c.Modules)
+	replaces := func(old, next string) bool { return old != "" && next != "" && old != next }
+	if (replaces(d.ModuleSetTag, tag) || replaces(d.Modules, modules)) && cmp.Or(d.State, Ready) == Ready && !d.ModulesUnread {
+		d.upgrade(cmp.Or(c.At, c.Written))
 	}
+	d.ModuleSetTag, d.Modules, d.ModulesUnread = tag, modules, false
 }
 
 func (d *Device) upgrade(at int64) {

@@ -66,10 +66,13 @@ func TestARegistrationThatOvertakesADeleteStays(t *testing.T) {
 	first, _ := upgrades(Device{}, turned(1, "", "ADVISED"), turned(2, "ADVISED", Ready))
 	again, ready := turned(100, "", "ADVISED"), turned(105, "ADVISED", Ready)
 	again.Properties = new(propertiesOf("site", "e"))
+	found := readAt(107, "t1")
+	found.Properties = again.Properties
 	want := Facts{ModuleSetTag: "t1", Properties: *again.Properties, State: Ready}
 	for name, changes := range map[string][]Change{
 		"in order":              {deleted(99), again, ready},
 		"the delete comes late": {again, deleted(99), ready},
+		"a read comes first":    {found, deleted(99), again, ready},
 		"it is sent late":       {again, deleted(101), ready},
 		"it is sent last":       {again, ready, deleted(106)},
 	} {

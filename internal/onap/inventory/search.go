@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 )
 
 // maxFoundBytes is how much JSON one device may take in a search result. It bounds the decoder's memory.
@@ -22,7 +23,9 @@ type Found struct {
 	Private *Properties `json:"cmHandleProperties"`
 	State   struct {
 		// Name is ADVISED, READY, LOCKED or DELETING, or empty if NCMP left it out.
-		Name string `json:"cmHandleState"`
+		Name       string `json:"cmHandleState"`
+		DataSync   bool   `json:"dataSyncEnabled"`
+		LastUpdate string `json:"lastUpdateTime"`
 	} `json:"state"`
 }
 
@@ -30,6 +33,9 @@ type Found struct {
 func (f Found) Change() Change {
 	return Change{AlternateID: f.AlternateID, ModuleSetTag: f.ModuleSetTag, Plugin: f.Plugin, Properties: f.Properties, Private: f.Private}
 }
+
+// Updated is when NCMP last changed the device's state, in Unix milliseconds by its own clock, or 0.
+func (f Found) Updated() int64 { return eventTime(f.State.LastUpdate, time.UnixMilli(0)).UnixMilli() }
 
 // DecodeSearch reads the result of one of NCMP's searches for cm-handles, a JSON array, one device at a time. It stops
 // at visit's first error. It returns nil only if the array was whole, and its errors quote no property.

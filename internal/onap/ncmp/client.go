@@ -10,8 +10,10 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
+	"unicode"
 )
 
 const (
@@ -21,13 +23,22 @@ const (
 	maxAnswerTime = 30 * time.Minute
 	maxRedirects  = 5
 	maxErrorBytes = 64 << 10
+	// maxReasonLength is in characters.
+	maxReasonLength = 300
 )
 
-// ErrLogin is for a user name or password that is wrong, missing, or not allowed to read.
-var ErrLogin = errors.New("the login was refused: check --ncmp-username and CMRELAY_NCMP_PASSWORD")
+// ErrNoToken is for a token that could not be had, so that NCMP was not asked.
+var ErrNoToken = errors.New("there is no token for NCMP")
 
-// Client asks one NCMP. Its errors hold neither the password nor the text of an answer.
+// LoginError is for a login that is wrong, missing, or not allowed to read. It holds what to do about that.
+type LoginError string
+
+func (e LoginError) Error() string { return "the login was refused: " + string(e) }
+
+// Client asks one NCMP. Its errors hold no secret of the login, and no text of an answer but a plugin's reason.
 type Client struct {
+	// Token gives a Bearer token, which is sent in place of the user and password. It may be nil.
+	Token func(context.Context) (string, error)
 	// Private has Search bring private properties, which only the plugins need.
 	Private bool
 
@@ -62,21 +73,77 @@ type statusError struct {
 	code int
 	// details is set if the answer is NCMP's own 404, and not a proxy's. It is never shown.
 	details string
+	// plugin is what the device's plugin has answered NCMP, if that is the cause.
+	plugin string
 }
 
 func (e statusError) Error() string {
-	return strings.TrimSpace(fmt.Sprint("the answer is ", e.code, " ", http.StatusText(e.code)))
+	text := strings.TrimSpace(fmt.Sprint("the answer is ", e.code, " ", http.StatusText(e.code)))
+	if e.plugin != "" {
+		text += ", and the plugin's is " + e.plugin
+	}
+	return text
 }
 
-func refusal(answer *http.Response) error {
+func (c *Client) refusal(answer *http.Response) error {
 	if answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden {
-		return ErrLogin
+		return c.loginError(answer)
 	}
-	var body struct{ Status, Details string }
+	var body struct {
+		Status, Details string
+		Plugin          struct {
+			Code int    `json:"http-code"`
+			Body string `json:"body"`
+		} `json:"dmi-response"`
+	}
 	if json.NewDecoder(io.LimitReader(answer.Body, maxErrorBytes)).Decode(&body) != nil || body.Status != "404 NOT_FOUND" {
 		body.Details = ""
 	}
-	return statusError{answer.StatusCode, body.Details}
+	refused := statusError{code: answer.StatusCode, details: body.Details}
+	if body.Plugin.Code != 0 {
+		refused.plugin = strings.TrimSuffix(fmt.Sprintf("%d: %s", body.Plugin.Code, reasonIn(body.Plugin.Body)), ": ")
+	}
+	return refused
+}
+
+func (c *Client) loginError(answer *http.Response) LoginError {
+	wantsToken := slices.ContainsFunc(answer.Header.Values("WWW-Authenticate"), func(challenge string) bool {
+		return strings.HasPrefix(strings.ToLower(challenge), "bearer")
+	})
+	switch {
+	case c.Token != nil:
+		return "NCMP doesn't take the token of --ncmp-token-file or --ncmp-oauth-token-url: check its issuer, and that it has not expired"
+	case wantsToken:
+		return "NCMP takes only a Bearer token: give --ncmp-token-file, or --ncmp-oauth-token-url with the client's id and secret as the user and password"
+	}
+	return "correct --ncmp-username and CMRELAY_NCMP_PASSWORD"
+}
+
+// reasonIn gives the message in a plugin's answer, or else its text, as one short line. NCMP quotes the answer once more.
+func reasonIn(body string) string {
+	var unquoted string
+	if json.Unmarshal([]byte(body), &unquoted) == nil {
+		body = unquoted
+	}
+	var answer struct{ Message, Details string }
+	if json.Unmarshal([]byte(body), &answer) == nil && answer.Message != "" {
+		body = strings.TrimSuffix(answer.Message+": "+answer.Details, ": ")
+	}
+	words := strings.FieldsFunc(body, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+	return fmt.Sprintf("%.*s", maxReasonLength, strings.Join(words, " "))
+}
+
+func (c *Client) logIn(request *http.Request) error {
+	if c.Token != nil {
+		token, err := c.Token(request.Context())
+		if err != nil {
+			return fmt.Errorf("%w: %w", ErrNoToken, err)
+		}
+		request.Header.Set("Authorization", "Bearer "+token)
+	} else if c.username != "" {
+		request.SetBasicAuth(c.username, c.password())
+	}
+	return nil
 }
 
 // ask hands read the body of an answer of at most limit bytes. With a query, it is a POST.
@@ -107,8 +174,8 @@ func (c *Client) ask(ctx context.Context, route, query string, limit int64, read
 	if request.Header.Set("Accept", "application/json"); query != "" {
 		request.Header.Set("Content-Type", "application/json")
 	}
-	if c.username != "" {
-		request.SetBasicAuth(c.username, c.password())
+	if err := c.logIn(request); err != nil {
+		return err
 	}
 	silence := time.AfterFunc(c.silence, func() { stop(fmt.Errorf("NCMP has sent nothing for %v", c.silence)) })
 	defer silence.Stop()
@@ -118,7 +185,7 @@ func (c *Client) ask(ctx context.Context, route, query string, limit int64, read
 	}
 	defer answer.Body.Close()
 	if answer.StatusCode != http.StatusOK {
-		return refusal(answer)
+		return c.refusal(answer)
 	}
 	err = read(watched{http.MaxBytesReader(nil, answer.Body, limit), silence, c.silence})
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
@@ -142,8 +209,12 @@ func (w watched) Read(into []byte) (int, error) {
 	return w.body.Read(into)
 }
 
-func get[T any](ctx context.Context, c *Client, route string, limit int64) (value T, err error) {
-	err = c.ask(ctx, route, "", limit, func(body io.Reader) error {
+func get[T any](ctx context.Context, c *Client, route string, limit int64) (T, error) {
+	return search[T](ctx, c, route, "", limit)
+}
+
+func search[T any](ctx context.Context, c *Client, route, query string, limit int64) (value T, err error) {
+	err = c.ask(ctx, route, query, limit, func(body io.Reader) error {
 		text, err := io.ReadAll(body)
 		if err == nil && json.Unmarshal(text, &value) != nil {
 			return errors.New("the answer is cut short, or is not NCMP's JSON")

@@ -87,6 +87,17 @@ func TestABadAnswerIsAnErrorThatQuotesNothing(t *testing.T) {
 	}
 }
 
+func TestAFailedReadKeepsThePluginsReason(t *testing.T) {
+	server, client := start(t)
+	_, err := client.Data(t.Context(), "ch-04")
+	wantError(t, err, "502 Bad Gateway, and the plugin's is 503: device unreachable: NETCONF session down")
+	server.On(ncmptest.Data("ch-1"), ncmptest.Answer(502, `{"dmi-response":{"http-code":500,"body":"a\n\u001b[2J`+strings.Repeat("x", 9000)+`"}}`))
+	_, err = client.Data(t.Context(), "ch-1")
+	if wantError(t, err, "500: a [2Jxx"); len(err.Error()) > 500 {
+		t.Errorf("the error has %d bytes", len(err.Error()))
+	}
+}
+
 func TestAnEndlessAnswerIsRefused(t *testing.T) {
 	server, client := start(t)
 	server.On(ncmptest.Device("ch-1"), func(w http.ResponseWriter, _ *http.Request) {
@@ -116,7 +127,7 @@ func TestARedirectIsFollowedOnlyToTheSameHost(t *testing.T) {
 
 func TestTheProbeTellsAWrongLoginFromAWrongURL(t *testing.T) {
 	server, _ := start(t)
-	if err := NewClient(server.URL, ncmptest.Username, fixed("secret")).Probe(t.Context()); !errors.Is(err, ErrLogin) {
+	if err := NewClient(server.URL, ncmptest.Username, fixed("secret")).Probe(t.Context()); !errors.As(err, new(LoginError)) {
 		t.Error(err)
 	}
 	wantError(t, NewClient(server.URL+"/cps", ncmptest.Username, fixed(ncmptest.Password)).Probe(t.Context()), "404")
@@ -126,6 +137,7 @@ func TestStoredReport(t *testing.T) {
 	at := time.Date(2026, 1, 5, 9, 0, 0, 0, time.UTC)
 	report := Report{LastWhole: at, Devices: 3, LastTry: at.Add(time.Hour), Failure: "the answer is 503 Service Unavailable"}
 	golden.Check(t, "report.v1.json", report)
+	golden.Check(t, "report-follows.v1.json", Report{LastTry: at, Follows: 7})
 	if next := report.After(0, errors.New("down")); next.LastWhole != at || next.Devices != 3 || next.Failure != "down" {
 		t.Errorf("a failure leaves %+v", next)
 	}

@@ -5,18 +5,22 @@ import (
 	"iter"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 	"github.com/cmrelay/cmrelay/internal/onap/ncmp/ncmptest"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // table is the inventory without Kafka.
 type table struct {
 	rows    map[string]inventory.Device
 	written int
+	synced  []string
+	schemas schema.Table
 }
 
 func (k *table) Devices() iter.Seq2[string, inventory.Facts] {
@@ -34,6 +38,13 @@ func (k *table) DeviceRow(handle []byte) (inventory.Device, bool) {
 	return row, found
 }
 
+func (k *table) Schema(key string) *schema.Schema { return k.schemas.Of(key) }
+
+func (k *table) syncData(_ context.Context, handles []string) error {
+	k.synced = append(k.synced, handles...)
+	return nil
+}
+
 func (k *table) write(_ context.Context, changes map[string]inventory.Change) error {
 	for handle, change := range changes {
 		k.rows[handle], k.written = k.rows[handle].Apply(change), k.written+1
@@ -43,7 +54,7 @@ func (k *table) write(_ context.Context, changes map[string]inventory.Change) er
 
 func inventoryOf(client *Client, rows map[string]inventory.Device) (Inventory, *table) {
 	known := &table{rows: rows}
-	return Inventory{Client: client, Known: known, Write: known.write, Log: slog.New(slog.DiscardHandler)}, known
+	return Inventory{Client: client, Known: known, Write: known.write, SyncData: known.syncData, Log: slog.New(slog.DiscardHandler)}, known
 }
 
 func TestAReadWritesOnlyDifferences(t *testing.T) {
@@ -58,9 +69,9 @@ func TestAReadWritesOnlyDifferences(t *testing.T) {
 	}
 	want := inventory.Facts{
 		AlternateID: "/SubNetwork=Europe/SubNetwork=West/MeContext=node1/ManagedElement=1", ModuleSetTag: "t1",
-		Plugin: ncmptest.Plugin, Properties: inventory.NewProperties(map[string]string{"site": "w"}),
+		State: inventory.Ready, Plugin: ncmptest.Plugin, Properties: inventory.NewProperties(map[string]string{"site": "w"}),
 	}
-	if got := known.rows["ch-1"].Facts; got != want || known.written != 6 {
+	if got := known.rows["ch-1"].Facts; got != want || known.written != 6 || !slices.Equal(known.synced, []string{"ch-1"}) {
 		t.Errorf("%d changes led to %+v", known.written, got)
 	}
 }
@@ -81,7 +92,7 @@ func TestANewerEventWinsOverARead(t *testing.T) {
 	}
 	rows := known.rows
 	if rows["ch-1"].AlternateID != "/Moved=1" || rows["ch-1"].ModuleSetTag != "t1" || !rows["ch-2"].Deleted || rows["new"].Deleted ||
-		!strings.HasSuffix(rows["ch-3"].AlternateID, "node3") || time.Since(time.UnixMilli(rows["ch-3"].AlternateIDAt)) < clockMargin {
+		!strings.HasSuffix(rows["ch-3"].AlternateID, "node3") || time.Since(time.UnixMilli(rows["ch-3"].AlternateIDAt)) < ClockMargin {
 		t.Errorf("the rows are %+v", rows)
 	}
 }

@@ -15,6 +15,9 @@ type Report struct {
 	LastTry   time.Time `json:"lastTry"`
 	// Failure is why the last try failed, if it did.
 	Failure string `json:"failure,omitempty"`
+	// Follows is the end offset of the reports' topic when the last try began. A command asks for a read by writing
+	// the last report again, and this tells it which one answers.
+	Follows int64 `json:"follows,omitempty"`
 }
 
 // Format gives the versions in which it is stored.

@@ -43,9 +43,16 @@ func (c *Client) Search(ctx context.Context, visit func(inventory.Found) error) 
 	})
 }
 
-// HandlesOf lists the cm-handles of a plugin, by its registered name. Nothing else tells a device's plugin.
+// HandlesOf lists the cm-handles of a plugin, by its registered name, whatever it does for them.
 func (c *Client) HandlesOf(ctx context.Context, plugin string) ([]string, error) {
 	return get[[]string](ctx, c, "/ncmpInventory/v1/ch/cmHandles?dmi-plugin-identifier="+url.QueryEscape(plugin), maxHandlesBytes)
+}
+
+// handlesWith lists the cm-handles that have a value in a leaf of NCMP's registry.
+func (c *Client) handlesWith(ctx context.Context, leaf, value string) ([]string, error) {
+	path, _ := json.Marshal("/dmi-registry/cm-handles[@" + leaf + "='" + strings.ReplaceAll(value, "'", "''") + "']") // A string always encodes.
+	query := `{"cmHandleQueryParameters":[{"conditionName":"cmHandleWithCpsPath","conditionParameters":[{"cpsPath":` + string(path) + `}]}]}`
+	return search[[]string](ctx, c, "/ncmpInventory/v1/ch/searches", query, maxHandlesBytes)
 }
 
 // Device describes one cm-handle, without private properties.
@@ -72,8 +79,14 @@ func (c *Client) Probe(ctx context.Context) error {
 
 // Module is a YANG module or submodule.
 type Module struct {
-	Name string `json:"moduleName"`
-	Text string `json:"content"`
+	Name     string `json:"moduleName"`
+	Revision string `json:"revision"`
+	Text     string `json:"content"`
+}
+
+// moduleNames gives a device's modules without their texts.
+func (c *Client) moduleNames(ctx context.Context, handle string) ([]Module, error) {
+	return get[[]Module](ctx, c, routeOf(handle)+"/modules", maxDeviceBytes)
 }
 
 // Modules gives all of a device's modules.

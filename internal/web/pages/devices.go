@@ -151,8 +151,9 @@ func (s *Site) device(v *visit) {
 	p := devicePage{listedDevice: s.deviceOf(v.tables, id), Path: v.field("path")}
 	p.Regions = regionsOf(fdn.Parse(p.AlternateID).String())
 	schemas := v.tables.Schemas()
-	for _, tag := range []string{schema.DefaultTag, p.ModuleSetTag} { // The device's own wins.
-		if i := slices.IndexFunc(schemas, func(t schema.Tagged) bool { return t.Tag == tag }); i >= 0 {
+	_, facts, _ := v.tables.Facts(id)
+	for _, key := range []string{schema.DefaultTag, p.ModuleSetTag, schema.Untagged + facts.Modules} { // The device's own wins.
+		if i := slices.IndexFunc(schemas, func(t schema.Tagged) bool { return t.Key() == key }); i >= 0 {
 			p.Schema = &schemas[i]
 		}
 	}

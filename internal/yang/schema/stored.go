@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -13,7 +14,10 @@ import (
 // DefaultTag is the tag of the schema for devices that have no other.
 const DefaultTag = "default"
 
-// Stored is a row of the schemas table, whose key is a tag.
+// Untagged, and then its ID, is the key of a schema that no tag stands for. No tag starts so, as it is not UTF-8.
+const Untagged = "\xff"
+
+// Stored is a row of the schemas table, whose key is a tag, or starts with Untagged.
 type Stored struct {
 	Added   time.Time `json:"added"`
 	Outline Outline   `json:"outline"`
@@ -22,12 +26,15 @@ type Stored struct {
 // Format gives the versions in which it is stored.
 func (Stored) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
 
-// Tagged is a schema in the table.
+// Tagged is a schema in the table. Its tag may be empty.
 type Tagged struct {
 	Tag   string
 	Added time.Time
 	*Schema
 }
+
+// Key is that of its row.
+func (t Tagged) Key() string { return cmp.Or(t.Tag, Untagged+t.ID) }
 
 // Table is a replica's copy of the schemas table. A view writes it, and any goroutine may read it.
 // The zero value is empty.
@@ -47,7 +54,7 @@ func (t *Table) Of(tag string) *Schema { return t.all()[tag].Schema }
 
 // List gives the schemas, sorted by tag.
 func (t *Table) List() []Tagged {
-	return slices.SortedFunc(maps.Values(t.all()), func(a, b Tagged) int { return strings.Compare(a.Tag, b.Tag) })
+	return slices.SortedFunc(maps.Values(t.all()), func(a, b Tagged) int { return strings.Compare(a.Key(), b.Key()) })
 }
 
 // Set applies a row, or with nil deletes it. Tags with equal outlines share one Schema.
@@ -57,14 +64,15 @@ func (t *Table) Set(tag string, row *Stored) {
 		s, _ = New(row.Outline) // Junk counts as no schema, as it does in the other tables.
 	}
 	next := map[string]Tagged{}
-	for _, other := range t.all() {
+	for key, other := range t.all() {
 		if s != nil && other.ID == s.ID {
 			s = other.Schema
 		}
-		next[other.Tag] = other
+		next[key] = other
 	}
 	if delete(next, tag); s != nil {
-		next[tag] = Tagged{Tag: tag, Added: row.Added, Schema: s}
+		name, _, _ := strings.Cut(tag, Untagged)
+		next[tag] = Tagged{Tag: name, Added: row.Added, Schema: s}
 	}
 	t.byTag.Store(&next)
 }

@@ -1,6 +1,6 @@
 // Package ncmptest stands in for NCMP's REST API in tests.
 //
-// It replays testdata/rest.jsonl, which has the answers of a running NCMP from the ONAP CPS project (Apache-2.0, at
+// It replays the files in testdata, which have the answers of a running NCMP from the ONAP CPS project (Apache-2.0, at
 // commit ea66bb8a7b) with a stand-in plugin and made-up devices.
 package ncmptest
 
@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,6 +18,9 @@ import (
 
 //go:embed testdata/rest.jsonl
 var captured []byte
+
+//go:embed testdata/rest-faults.jsonl
+var capturedFaults []byte
 
 // The login, the captured plugin's name, and the requests that tests most often change.
 const (
@@ -33,25 +37,36 @@ func Device(handle string) string { return "GET /ncmp/v1/ch/" + handle }
 // Modules is the request for a cm-handle's modules.
 func Modules(handle string) string { return Device(handle) + "/modules/definitions" }
 
+// ModuleNames is the request for their names and revisions.
+func ModuleNames(handle string) string { return Device(handle) + "/modules" }
+
+// WithLeaf is the request for the cm-handles that have a value in a leaf of NCMP's registry. No answer to it was
+// captured, so its form is from NCMP's source.
+func WithLeaf(leaf, value string) string {
+	return `POST /ncmpInventory/v1/ch/searches {"cmHandleQueryParameters":[{"conditionName":"cmHandleWithCpsPath",` +
+		`"conditionParameters":[{"cpsPath":"/dmi-registry/cm-handles[@` + leaf + `='` + value + `']"}]}]}`
+}
+
 // Data is the request that reads a device.
 func Data(handle string) string {
 	return Device(handle) + "/data/ds/ncmp-datastore:passthrough-operational?resourceIdentifier=/"
 }
 
-// Server answers on loopback. A request is named by its method, path and query.
+// Server answers on loopback. A request is named by its method, path and query, and by its body unless that is {}.
 type Server struct {
 	URL string
 
-	mu       sync.Mutex
-	bodies   map[string]string
-	handlers map[string]http.HandlerFunc
-	asked    map[string]int
+	mu         sync.Mutex
+	bodies     map[string]string
+	handlers   map[string]http.HandlerFunc
+	asked      map[string]int
+	takesToken func(string) bool
 }
 
 // Start runs a server until the test ends.
 func Start(t testing.TB) *Server {
 	s := &Server{bodies: map[string]string{}, handlers: map[string]http.HandlerFunc{}, asked: map[string]int{}}
-	for line := range bytes.Lines(captured) {
+	for line := range bytes.Lines(slices.Concat(captured, capturedFaults)) {
 		var exchange struct {
 			Request string
 			Status  int
@@ -63,6 +78,12 @@ func Start(t testing.TB) *Server {
 		// The captured search has private properties. They are sent unasked, to show that cmrelay drops them.
 		request := strings.TrimSuffix(exchange.Request, "?outputDmiProperties=true")
 		s.bodies[request], s.handlers[request] = string(exchange.Body), Answer(exchange.Status, string(exchange.Body))
+	}
+	// Only ch-1 was asked for by itself. The others have its modules, and are described as in the search.
+	for _, found := range s.Devices() {
+		if handle := found["cmHandle"].(string); handle != "ch-1" {
+			s.Describe(found, s.CapturedModule())
+		}
 	}
 	server := httptest.NewServer(s)
 	t.Cleanup(func() {
@@ -80,16 +101,24 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	var query json.RawMessage
 	_ = json.NewDecoder(r.Body).Decode(&query)
+	if r.Method == http.MethodPost && string(query) != "{}" {
+		request += " " + string(query)
+	}
 	s.mu.Lock()
-	handler := s.handlers[request]
+	handler, takesToken := s.handlers[request], s.takesToken
 	s.asked[request]++
 	s.mu.Unlock()
 	username, password, _ := r.BasicAuth()
 	handle, isDevice := strings.CutPrefix(r.URL.Path, "/ncmp/v1/ch/")
+	handle, _, _ = strings.Cut(handle, "/modules")
+	token, isBearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
 	switch {
-	case username != Username || password != Password:
+	case takesToken != nil && (!isBearer || !takesToken(token)):
+		w.Header().Set("WWW-Authenticate", "Bearer")
 		handler = Answer(http.StatusUnauthorized, "")
-	case r.Method == http.MethodPost && (string(query) != "{}" || r.Header.Get("Content-Type") != "application/json"):
+	case takesToken == nil && (username != Username || password != Password):
+		handler = Answer(http.StatusUnauthorized, "")
+	case r.Method == http.MethodPost && (query == nil || r.Header.Get("Content-Type") != "application/json"):
 		handler = Answer(http.StatusBadRequest, "")
 	case handler == nil && isDevice:
 		handler = s.NoSuchHandle(handle)
@@ -97,6 +126,18 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		handler = http.NotFound
 	}
 	handler(w, r)
+}
+
+// RequireToken has the server take only Bearer tokens, as NCMP does with its login on.
+func (s *Server) RequireToken(takes func(token string) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.takesToken = takes
+}
+
+// PluginFails is NCMP's captured answer to a read that the plugin refused.
+func (s *Server) PluginFails() http.HandlerFunc {
+	return Answer(http.StatusBadGateway, s.Captured(Data("ch-04")))
 }
 
 // NoSuchHandle is NCMP's captured 404, for another id.
