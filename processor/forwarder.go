@@ -43,10 +43,10 @@ func (f Forwarding) batchInterval() time.Duration {
 	return cmp.Or(f.BatchInterval, 8*time.Millisecond)
 }
 
-func (f Forwarding) group(env Env) delivery.GroupConfig {
+func (f Forwarding) group(env Env, name, input string) delivery.GroupConfig {
 	return delivery.GroupConfig{
 		Workers: f.Concurrency, MaxPollRecords: f.MaxPollRecords, Compression: f.Compression, BatchInterval: f.batchInterval(),
-		Transactional: f.ExactlyOnce, TransactionIDPrefix: f.TransactionIDPrefix,
+		Transactional: f.ExactlyOnce, TransactionIDPrefix: f.TransactionIDPrefix, Checkpoints: env.checkpoints(name, input),
 		Expired: func(gap delivery.Gap, afterCommit func(func())) *kafka.Record {
 			afterCommit(func() { env.Metrics.SourceExpired(gap.To - gap.From) })
 			return expiryNote(env.Names, gap)
@@ -61,13 +61,14 @@ func expiryNote(names topics.Names, gap delivery.Gap) *kafka.Record {
 type forwarder struct {
 	names         topics.Names
 	subscriptions *routing.Subscriptions
+	lateness      *loss.Lateness
 	letters       deadLetters
 	metrics       *metrics.Metrics
 	copiers       []*forward.Copier // by worker
 }
 
 func newForwarder(env Env, how Forwarding) *forwarder {
-	f := &forwarder{names: env.Names, subscriptions: env.Subscriptions, letters: env.deadLetters(), metrics: env.Metrics}
+	f := &forwarder{names: env.Names, subscriptions: env.Subscriptions, lateness: env.Lateness, letters: env.deadLetters(), metrics: env.Metrics}
 	for range how.Concurrency {
 		f.copiers = append(f.copiers, forward.NewCopier(env.Subscriptions, env.Names, how.KeyRule))
 	}
@@ -78,10 +79,15 @@ func newForwarder(env Env, how Forwarding) *forwarder {
 // Its lookups fill env.Subscriptions.
 func NewForwarder(env Env, how Forwarding) (Processor, error) {
 	f, followed := newForwarder(env, how), env.Subscriptions.Tables(env.Names)
-	cfg := how.group(env)
+	group, input := env.Names.Forwarder(how.Split)
+	cfg := how.group(env, group, input)
 	cfg.BeforeBatch = func(ctx context.Context) error {
 		defer func() { env.Subscriptions.Streams().Stop(time.Now()) }()
-		return env.Lifecycle.CatchUp(ctx, followed, env.Cluster)
+		late, err := env.Lifecycle.CatchUp(ctx, followed, env.Cluster)
+		if late {
+			env.Lateness.Late()
+		}
+		return err
 	}
 	cfg.Holding = &delivery.Holding{
 		Topics: f.wantedTopics, Expired: env.Metrics.Expired,
@@ -89,7 +95,6 @@ func NewForwarder(env Env, how Forwarding) (Processor, error) {
 	}
 	cfg.HeldTopic, cfg.Own = env.Names.Held(), []string{env.Names.DeadLetters(), env.Names.Losses()}
 	cfg.Committed = func(s delivery.Summary) { env.Metrics.Committed(s.Batches, s.Oldest) }
-	group, input := env.Names.Forwarder(how.Split)
 	edges := []goka.Edge{goka.Input(goka.Stream(input), new(codec.Bytes), onRecords(f.forward))}
 	for _, table := range followed {
 		edges = append(edges, goka.Lookup(goka.Table(table.Topic), new(codec.Bytes)))
@@ -112,6 +117,9 @@ func (f *forwarder) wantedTopics() []string {
 }
 
 func (f *forwarder) forward(run run) error {
+	if err := f.lateness.Matching(run.Context()); err != nil {
+		return err
+	}
 	info := run.Info()
 	copier := f.copiers[info.Worker]
 	if info.Flushed {

@@ -19,6 +19,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka/gokaclient"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/metrics"
 	"github.com/cmrelay/cmrelay/internal/routing"
@@ -31,7 +32,8 @@ type Env struct {
 	Goka          *gokaclient.Client
 	Names         topics.Names
 	Subscriptions *routing.Subscriptions
-	Lifecycle     *follow.Feed     // may be nil
+	Lifecycle     *follow.Feed // may be nil
+	Lateness      *loss.Lateness
 	Plugins       *routing.Plugins // nil unless they are told
 	Metrics       *metrics.Metrics
 	Log           *slog.Logger
@@ -118,6 +120,10 @@ func recoverInto[R any](rows *map[string]R, rowOf func(stored []byte) R) storage
 			return nil
 		}), nil
 	}
+}
+
+func (e Env) checkpoints(group, topic string) delivery.Checkpoints {
+	return loss.NewCheckpoints(e.Cluster, e.Names, group, topic, e.Log)
 }
 
 func (e Env) build(graph *goka.GroupGraph, cfg delivery.GroupConfig, lookups ...follow.Table) (Processor, error) {

@@ -2,7 +2,6 @@ package replica
 
 import (
 	"context"
-	"maps"
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -41,26 +40,29 @@ func (r *Replica) ensureOwn(ctx context.Context, cluster *kafka.Cluster, own []k
 }
 
 // watchLosses keeps the metric of lost tables in step with the ledger, to which other replicas and operators write.
-func (r *Replica) watchLosses(ctx context.Context, cluster *kafka.Cluster) {
-	var read map[kafka.Partition]int64
+// It also sees when a late inventory has caught up, since no batch may follow.
+func (r *Replica) watchLosses(ctx context.Context, active *running) {
+	env, ledger := active.env, loss.NewLedger(r.cfg.Names)
+	caughtUp := func() bool {
+		late, err := env.Lifecycle.CatchUp(ctx, active.followed, env.Cluster)
+		return !late && err == nil
+	}
 	for ok := true; ok; ok = kafka.Sleep(ctx, lossesInterval) {
-		ends, err := cluster.EndOffsets(ctx, kafka.Partition{Topic: r.cfg.Names.Losses()})
-		if err != nil || maps.Equal(ends, read) { // The processors report brokers that are away.
+		if ledger.Update(ctx, env.Cluster) != nil { // The processors report brokers that are away.
 			continue
 		}
-		ledger, err := loss.Read(ctx, r.cfg.Connection, r.cfg.Names)
-		if err != nil {
-			continue
-		}
-		read = ends
+		noted := ledger.Noted()
 		for _, table := range loss.Tables(r.cfg.Names) {
 			var latest time.Time
-			for _, l := range ledger.Noted() {
+			for _, l := range noted {
 				if l.Kind == loss.TableLost && l.Topic == table && l.At.After(latest) {
 					latest = l.At
 				}
 			}
 			r.metrics.TableLost(table, latest)
+		}
+		if active.forwarder != nil {
+			_ = env.Lateness.End(ctx, ledger, caughtUp) // It is tried again.
 		}
 	}
 }

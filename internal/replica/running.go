@@ -19,6 +19,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka/gokaclient"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/processor"
 )
@@ -76,7 +77,7 @@ func (r *Replica) runUntilFault(ctx context.Context) error {
 	}
 	group.Go(func() error { return watchTopics(runCtx, cluster, watched) })
 	group.Go(func() error { r.watchMembers(runCtx, cluster); return nil })
-	group.Go(func() error { r.watchLosses(runCtx, cluster); return nil })
+	group.Go(func() error { r.watchLosses(runCtx, active); return nil })
 	group.Go(func() error { active.logWhenReady(runCtx); return nil })
 	if r.cfg.Roles.Subscriptions {
 		group.Go(func() error { active.tidy(runCtx); return nil })
@@ -119,6 +120,7 @@ func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, 
 	if err := active.inheritServed(ctx); err != nil {
 		return nil, err
 	}
+	active.env.Lateness = &loss.Lateness{Cluster: cluster, Names: cfg.Names, Subscribed: func() bool { return len(active.env.Subscriptions.Clients()) > 0 }}
 	if cfg.Names.Lifecycle != "" {
 		active.env.Lifecycle = r.lifecycleFeed(active.env)
 		active.findLifecycle(ctx) // The forwarder's first batch must already wait for it.

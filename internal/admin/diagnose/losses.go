@@ -11,7 +11,7 @@ import (
 
 const clearLosses = ", then run `cmrelay status --clear-losses`"
 
-// checkLosses fails for a lost table, since clients get nothing until somebody acts. Expired events are past mending.
+// checkLosses fails for a lost table, since clients get nothing until somebody acts. The other losses are past mending.
 func (d *doctor) checkLosses(ctx context.Context) error {
 	const subject = "losses"
 	losses, err := admin.ReadLosses(ctx, d.cfg)

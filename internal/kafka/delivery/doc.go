@@ -29,5 +29,5 @@
 //
 // While holding worker.mu, a worker may take the handler's locks, and then any one of assignment.mu,
 // faults.mu, progress.mu and producer.mu. None of those four, nor ticker.mu, is held while taking another, or while
-// waiting for a broker, so metrics and pages never wait for Kafka.
+// waiting for a broker, so metrics and pages never wait for Kafka. checkpointer.mu comes between worker.mu and those.
 package delivery

@@ -40,6 +40,8 @@ type GroupConfig struct {
 	Rejected func(Rejection) *kafka.Record
 	// Expired, if set, names the record that notes a gap in the input. afterCommit is as a Run's.
 	Expired func(gap Gap, afterCommit func(func())) *kafka.Record
+	// Checkpoints, if set, let a reset of the group's offsets be noticed.
+	Checkpoints Checkpoints
 	// Committed, if set, is told what each commit covered.
 	Committed func(Summary)
 	// Holding, if set, lets topics be suspended.
@@ -86,11 +88,12 @@ type Group struct {
 	handler Handler
 
 	// replica is in the transactional ids, so that no two replicas fence each other.
-	replica    string
-	assignment assignment
-	ticker     ticker
-	faults     *faults
-	progress   progress
+	replica      string
+	assignment   assignment
+	ticker       ticker
+	faults       *faults
+	progress     progress
+	checkpointer checkpointer
 }
 
 // NewGroup prepares to read a topic in the consumer group of this name.
@@ -98,6 +101,7 @@ func NewGroup(cluster *kafka.Cluster, name, topic string, cfg GroupConfig, log *
 	g := &Group{cluster: cluster, cfg: cfg, name: name, topic: topic, log: log.With("group", name), replica: cmp.Or(cfg.InstanceID, rand.Text()[:12])}
 	g.ticker.first, g.ticker.interval = time.Now(), cmp.Or(cfg.BatchInterval, defaultBatchInterval)
 	g.progress.init(cfg.Workers)
+	g.checkpointer.saved = map[int32]int64{}
 	if cfg.Holding != nil {
 		g.faults = newFaults(cluster, cfg.Holding.Topics, g.log, cfg.SessionTimeout+time.Second)
 	} else if cfg.State != nil {
@@ -123,7 +127,7 @@ func (g *Group) Run(ctx context.Context, handler Handler) {
 	running.Wait()
 }
 
-// watch measures the lag and looks for broken topics. It runs apart from the workers, because both matter most while those are stuck.
+// watch measures the lag, saves checkpoints and looks for broken topics. It runs apart from the workers, which may be stuck.
 func (g *Group) watch(ctx context.Context) {
 	for kafka.Sleep(ctx, time.Second) {
 		ends, _ := g.cluster.EndOffsets(ctx, g.Partitions()...)
@@ -132,6 +136,7 @@ func (g *Group) watch(ctx context.Context) {
 		progress := g.Progress()
 		starts, _ := g.cluster.StartOffsets(ctx, slices.DeleteFunc(g.Partitions(), func(p kafka.Partition) bool { return progress[p.Number].Lag == 0 })...)
 		g.progress.setOffsets(g.progress.starts, starts)
+		g.saveDueCheckpoints()
 		if g.faults != nil {
 			_ = g.faults.probe(ctx) // the workers report a broker that is away
 			wanted := g.wanted()

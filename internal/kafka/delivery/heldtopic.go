@@ -22,7 +22,7 @@ import (
 const (
 	cursorsFormat = 1
 	replaysFormat = 2 // for a record with replays
-	pointerPrefix = "cmrelay-held/"
+	pointerPrefix = kafka.CommitMetadata + "-held/"
 	pointerFormat = pointerPrefix + "1/%d/%08x" // the record's offset and checksum
 
 	// cursorsRefresh is how often cursors are written again, so that the held topic's retention never takes them.
@@ -106,7 +106,7 @@ func (w *worker) saveCursors(ctx context.Context, changed []*partition) error {
 }
 
 func (w *worker) loadCursors(ctx context.Context, partition int32, metadata *string) (savedCursors, error) {
-	if w.group.cfg.HeldTopic == "" || metadata == nil {
+	if w.group.cfg.HeldTopic == "" || metadata == nil || *metadata == kafka.CommitMetadata {
 		return savedCursors{}, nil
 	} else if w.group.cfg.Holding == nil { // A state's cursors only inform, and the next batch sets them anew.
 		return savedCursors{pointer: *metadata}, nil

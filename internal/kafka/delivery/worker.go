@@ -85,6 +85,11 @@ func runWorker(ctx context.Context, g *Group, number int, past *history) error {
 			return err
 		}
 	}
+	if g.cfg.Checkpoints != nil {
+		if err := g.cfg.Checkpoints.Check(ctx); err != nil {
+			return err
+		}
+	}
 	w.mu.Lock()
 	consumer, err := w.join()
 	w.consumer = consumer
@@ -103,6 +108,9 @@ func runWorker(ctx context.Context, g *Group, number int, past *history) error {
 		if err = w.commit(); err != nil {
 			g.log.Warn("the last batch is not committed, and will be read again", "worker", number, "error", err)
 		}
+	}
+	if !errors.Is(w.err, errLost) { // Otherwise the new owner's are later.
+		g.saveLastCheckpoints(slices.Collect(maps.Keys(w.partitions)))
 	}
 	w.err, past.refusal = errStopped, nil
 	if errors.Is(err, errRefused) {

@@ -81,33 +81,37 @@ func (w *withFeed) EndOffsets(ctx context.Context, partitions ...kafka.Partition
 }
 
 // CatchUp is Tables.CatchUp, and also waits for the rows that come of all that the feed's topic had before the call.
-func (f *Feed) CatchUp(ctx context.Context, tables Tables, cluster *kafka.Cluster) error {
+// late is set if it has gone on without those.
+func (f *Feed) CatchUp(ctx context.Context, tables Tables, cluster *kafka.Cluster) (late bool, err error) {
 	if f == nil {
-		return tables.CatchUp(ctx, cluster)
+		return false, tables.CatchUp(ctx, cluster)
 	}
 	f.mu.Lock()
 	asked, applied, missed := withFeed{cluster: cluster, partitions: f.partitions}, f.applied, f.missed
 	resting := missed != nil && time.Now().Before(f.retry)
 	f.mu.Unlock()
 	if resting || len(asked.partitions) == 0 {
-		return tables.CatchUp(ctx, cluster)
+		return resting, tables.CatchUp(ctx, cluster)
 	}
 	if err := tables.CatchUp(ctx, &asked); err != nil {
-		return err
+		return false, err
 	}
-	if missed != nil && !f.resume(ctx, cluster, missed, asked.ends != nil) || asked.ends != nil && reaches(applied, asked.ends) {
-		return ctx.Err()
+	if missed != nil && !f.resume(ctx, cluster, missed, asked.ends != nil) {
+		return true, ctx.Err()
+	}
+	if asked.ends != nil && reaches(applied, asked.ends) {
+		return false, ctx.Err()
 	}
 	ends, err := f.await(ctx, cluster, asked.ends)
 	if ends == nil {
-		return err
+		return err == nil, err
 	}
 	if err = tables.CatchUp(ctx, cluster); err == nil {
 		f.mu.Lock()
 		f.applied = ends
 		f.mu.Unlock()
 	}
-	return err
+	return false, err
 }
 
 func reaches(offsets, ends map[kafka.Partition]int64) bool {

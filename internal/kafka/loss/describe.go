@@ -31,6 +31,14 @@ func (l Loss) Describe(names topics.Names) string {
 		return fmt.Sprintf("the cursors of %s/%d were lost, and with them the events that it held (%s)", l.Topic, l.Partition, when)
 	case l.Kind == HeldExpired:
 		return fmt.Sprintf("events held for %s expired: some of offsets %d to %d of %s/%d (%s)", l.HeldFor, l.From, l.To-1, l.Topic, l.Partition, when)
+	case l.Kind == LateInventory && l.Ongoing:
+		return fmt.Sprintf("since %s, events are matched against an inventory that lacks lifecycle events", l.Since.Format(time.RFC3339))
+	case l.Kind == LateInventory:
+		return fmt.Sprintf("from %s to %s, events were matched against an inventory that lacked lifecycle events", l.Since.Format(time.RFC3339), l.At.Format(time.RFC3339))
+	case l.Kind == OffsetsReset && l.TopicID != "":
+		return fmt.Sprintf("%s was deleted and made again, so any events from offset %d of its partition %d were skipped (%s)", l.Topic, l.From, l.Partition, when)
+	case l.Kind == OffsetsReset:
+		return fmt.Sprintf("a reset of the group's offsets skipped events: offsets %d to %d of %s/%d (%s)", l.From, l.To-1, l.Topic, l.Partition, when)
 	case l.Kind == SourceExpired:
 		step := "forwarded"
 		if l.Topic == names.CacheInput() {
@@ -62,19 +70,24 @@ func (l Loss) Remedy(names topics.Names) string {
 // Summary describes every lost table and the first few other losses, and counts the rest.
 func Summary(losses []Loss, names topics.Names) []string {
 	var tables, gaps []string
-	var rest int64
+	var expired, others int64
 	for _, l := range losses {
 		switch {
 		case l.Kind == TableLost:
 			tables = append(tables, l.Describe(names))
 		case len(gaps) < shownGaps:
 			gaps = append(gaps, l.Describe(names))
+		case l.Kind == OffsetsReset || l.Kind == LateInventory:
+			others++
 		default:
-			rest += l.To - l.From
+			expired += l.To - l.From
 		}
 	}
-	if rest > 0 {
-		gaps = append(gaps, fmt.Sprintf("%d more events expired, which `cmrelay status -o json` lists", rest))
+	if expired > 0 {
+		gaps = append(gaps, fmt.Sprintf("%d more events expired, which `cmrelay status -o json` lists", expired))
+	}
+	if others > 0 {
+		gaps = append(gaps, fmt.Sprintf("`cmrelay status -o json` lists %d more of the kinds %s and %s", others, OffsetsReset, LateInventory))
 	}
 	return append(tables, gaps...)
 }

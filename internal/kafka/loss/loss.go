@@ -39,8 +39,12 @@ type Loss struct {
 	To   int64 `json:"to"`
 	// HeldFor is the suspended topic. It is empty if the cursors themselves were lost, and then the offsets are unknown.
 	HeldFor string `json:"heldFor,omitempty"`
-	// TopicID is that of the topic which replaced a lost table. It is empty while there is none.
+	// TopicID is that of the topic which replaced a lost table or input. It is empty while there is none.
+	// How much a lost input had is unknown, so To is then From.
 	TopicID string `json:"topicId,omitempty"`
+	// Since is when the first event was matched against a late inventory, and Ongoing is set until that has caught up.
+	Since   time.Time `json:"since,omitzero"`
+	Ongoing bool      `json:"ongoing,omitempty"`
 }
 
 // Format gives the versions in which it is stored.
@@ -48,11 +52,15 @@ func (Loss) Format() versioned.Format { return versioned.Format{Version: 1, Late
 
 // key is the same for a loss that is noticed twice, so that the later note replaces the earlier one.
 func (l Loss) key() string {
-	if l.Kind == TableLost {
+	switch {
+	case l.Kind == TableLost:
 		return fmt.Sprintf("%s/%s/%s", l.Kind, l.Topic, l.TopicID)
-	}
-	if l.Kind == HeldExpired {
+	case l.Kind == HeldExpired:
 		return fmt.Sprintf("%s/%s/%s/%d/%d", l.Kind, l.HeldFor, l.Topic, l.Partition, l.From)
+	case l.Kind == LateInventory:
+		return fmt.Sprintf("%s/%d", l.Kind, l.Since.UnixNano())
+	case l.TopicID != "":
+		return fmt.Sprintf("%s/%s/%d/%s", l.Kind, l.Topic, l.Partition, l.TopicID)
 	}
 	return fmt.Sprintf("%s/%s/%d/%d", l.Kind, l.Topic, l.Partition, l.From)
 }
