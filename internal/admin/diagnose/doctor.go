@@ -61,7 +61,7 @@ func Examine(ctx context.Context, cfg settings.Config) ([]Finding, error) {
 	if err := d.checkBrokers(ctx); err != nil || d.findings[0].Verdict == Fault {
 		return d.findings, err
 	}
-	for _, check := range []func(context.Context) error{d.checkTopics, d.checkLifecycle, d.checkLosses, d.checkClients, d.checkPlugins, d.checkSplit, d.checkGroups, d.checkSession, d.checkTransactions, d.checkNCMP} {
+	for _, check := range []func(context.Context) error{d.checkTopics, d.checkLifecycle, d.checkLosses, d.checkClients, d.checkPlugins, d.checkSplit, d.checkGroups, d.checkWayBack, d.checkSession, d.checkTransactions, d.checkNCMP} {
 		if err := check(ctx); err != nil {
 			return d.findings, err
 		}

@@ -30,6 +30,9 @@ type Names struct {
 // RequestsGroup is the consumer group that reads the subscription topic.
 func (n Names) RequestsGroup() string { return n.Group + "-requests" }
 
+// NCMPGroup is where NCMP goes on reading the source after a takeover, for its own cache. cmrelay only looks at it.
+func (n Names) NCMPGroup() string { return n.Group + "-ncmp" }
+
 // RegistryGroup is the consumer group of the registry.
 func (n Names) RegistryGroup() string { return n.Group + "-registry" }
 
