@@ -65,7 +65,8 @@ func deadLetterOf(record *kgo.Record, seen time.Time) deadLetter {
 // compaction could hide a repeated note.
 func (d *deployment) followNotices() (err error) {
 	d.losses, err = d.brokers.consume(d.group()+"-losses", func(record *kgo.Record) {
-		if !bytes.HasPrefix(record.Key, []byte("identity/")) { // Those only remember the ids of the tables' topics.
+		// Ids of topics and checkpoints are no notes, and a late inventory has no offsets.
+		if !bytes.HasPrefix(record.Key, []byte("identity/")) && !bytes.HasPrefix(record.Key, []byte("late-inventory/")) {
 			d.recorder.locked(func() { d.recorder.takeLoss(record.Value) })
 		}
 	}, largeFetches()...)
