@@ -31,7 +31,10 @@ func NewCache(env Env, how Forwarding, owner *device.Owner) (Processor, error) {
 		Workers: 1, MaxPollRecords: 2000, BatchInterval: cmp.Or(how.BatchInterval, cacheInterval),
 		Transactional: true, TransactionIDPrefix: how.TransactionIDPrefix, State: c, ClientID: kafka.OwnerClientID,
 		Compression: how.Compression, HeldTopic: env.Names.Held(), Own: []string{env.Names.CacheTable(), env.Names.DeadLetters(), env.Names.Losses()},
-		Expired:     func(gap delivery.Gap, _ func(func())) *kafka.Record { return expiryNote(env.Names, gap) },
+		Expired: func(gap delivery.Gap, _ func(func())) *kafka.Record {
+			owner.Skipped(gap.Partition)
+			return expiryNote(env.Names, gap)
+		},
 		Checkpoints: env.checkpoints(env.Names.CacheGroup(), env.Names.CacheInput()),
 		BeforeBatch: func(ctx context.Context) error { return followed.CatchUp(ctx, env.Cluster) },
 	})

@@ -56,7 +56,7 @@ func (i RegistryInput) Format() versioned.Format {
 // registryFormat gives a later version only to a record that an earlier release would misread.
 func registryFormat(options subscription.Options, second bool) versioned.Format {
 	format := secondFormatIf(second || !options.IsZero())
-	if format.Latest = 3; options.OldValues {
+	if format.Latest = 3; options.OldValues || options.Heartbeat != 0 {
 		format.Version = 3
 	}
 	return format

@@ -24,7 +24,7 @@ import (
 
 func cacheCommand() *cli.Command {
 	return &cli.Command{
-		Name: "cache", Usage: "Switch, load and read the data cache",
+		Name: "cache", Usage: "Switch, load, read and verify the data cache",
 		Description: examples("cmrelay cache enable CH-1", "cmrelay cache load CH-1 -f device.json", "cmrelay cache get CH-1 /p/c1"),
 		Subcommands: []*cli.Command{
 			dataSyncCommand("enable", "Turn data sync on: later events are applied to the cache", true),
@@ -51,6 +51,7 @@ func cacheCommand() *cli.Command {
 				Before: arguments(1, 1),
 				Action: onCluster(loadCache),
 			},
+			verifyCommand(),
 		},
 	}
 }
@@ -106,6 +107,12 @@ func getCached(ctx context.Context, c *cli.Context, s *settings.Settings) error 
 	})
 	if err != nil {
 		return cacheFault(q.Handle, err)
+	}
+	switch reading.State {
+	case device.Unloaded:
+		_ = line(c.App.ErrWriter, "%s is unloaded: the cache has only what its events have brought", q.Handle)
+	case device.Stale:
+		_ = line(c.App.ErrWriter, "%s is stale since %s (%s): the device may have other data", q.Handle, timestamp(reading.Since), reading.Reason)
 	}
 	return outputJSON(c, reading.Node)
 }

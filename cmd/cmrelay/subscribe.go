@@ -47,6 +47,7 @@ func termsFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "sync-on-start", Usage: "Deliver a snapshot of each device before its changes. It implies --notices"},
 		&cli.BoolFlag{Name: "old-values", Usage: "Have each edit say what the client held before. It needs --sync-on-start"},
 		&cli.BoolFlag{Name: "notices", Usage: "Tell the client of gaps, removed devices, finished syncs and the subscription's end"},
+		&cli.DurationFlag{Name: "heartbeat", Usage: "Tell the client every `TIME`, of at least 1s, up to when it has all changes. It implies --notices"},
 		&cli.StringFlag{Name: "stop-time", Usage: "`WHEN` the subscription ends: an RFC 3339 time, or a time from now such as 8h"},
 		&cli.StringSliceFlag{Name: "exclude-operation", Usage: "An `OPERATION` to leave out: " + strings.Join(subscription.Operations(), ", ")},
 	)
@@ -123,7 +124,7 @@ func targetsOf(c *cli.Context) ([]string, error) {
 func optionsOf(c *cli.Context) (subscription.Options, error) {
 	options := subscription.Options{
 		SyncOnStart: c.Bool("sync-on-start"), OldValues: c.Bool("old-values"), Notices: c.Bool("notices"),
-		ExcludedOperations: c.StringSlice("exclude-operation"),
+		Heartbeat: subscription.Interval(c.Duration("heartbeat")), ExcludedOperations: c.StringSlice("exclude-operation"),
 	}
 	for _, name := range options.ExcludedOperations {
 		if err := oneOf("exclude-operation", subscription.Operations()...)(c, name); err != nil {

@@ -145,6 +145,9 @@ func printOptions(table terminal.Table, options subscription.Options) {
 	if options.Notified() {
 		table.Row("NOTICES", "yes")
 	}
+	if options.Heartbeat != 0 {
+		table.Row("HEARTBEAT", options.Heartbeat.String())
+	}
 	if !options.StopTime.IsZero() {
 		table.Row("STOP TIME", timestamp(options.StopTime))
 	}

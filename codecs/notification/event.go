@@ -46,6 +46,9 @@ type Edit struct {
 	embeddedErr error
 }
 
+// IsPushUpdate reports whether the edit stands for the contents of a push-update.
+func (e *Edit) IsPushUpdate() bool { return e.Operation != "" && e.Node == e.ValueNode }
+
 // Deletes reports whether the edit drops its target.
 func (e *Edit) Deletes() bool {
 	return strings.EqualFold(e.Operation, "delete") || strings.EqualFold(e.Operation, "remove")

@@ -60,14 +60,14 @@ func (r *reader) request(kind subscription.Kind, body object) (subscription.Requ
 		}
 		return r.checked(request), nil
 	}
-	r.only(body, "the request", "subscriptionId", "predicates", "syncOnStart", "oldValues", "notices", "stopTime", "excludedOperations")
+	r.only(body, "the request", "subscriptionId", "predicates", "syncOnStart", "oldValues", "notices", "heartbeat", "stopTime", "excludedOperations")
 	// ONAP's clients repeat the predicates in a delete, where they mean nothing.
 	if kind.HasTerms() {
 		request.Terms = r.terms(body["predicates"])
 		request.Options = subscription.Options{
 			SyncOnStart: r.flag(body["syncOnStart"], "syncOnStart"), OldValues: r.flag(body["oldValues"], "oldValues"),
 			Notices: r.flag(body["notices"], "notices"), StopTime: r.time(body["stopTime"], "stopTime"),
-			ExcludedOperations: r.texts(body["excludedOperations"], "excludedOperations"),
+			Heartbeat: r.interval(body["heartbeat"], "heartbeat"), ExcludedOperations: r.texts(body["excludedOperations"], "excludedOperations"),
 		}
 	}
 	return r.checked(request), nil
@@ -192,6 +192,13 @@ func (r *reader) time(raw json.RawMessage, at string) time.Time {
 		return time.Time{}
 	}
 	return parsed
+}
+
+func (r *reader) interval(raw json.RawMessage, at string) (interval subscription.Interval) {
+	if !absent(raw) && (json.Unmarshal(raw, &interval) != nil || interval == 0) {
+		r.invalid(`%s is %.80s: write a time of at least a second with its unit, as "10s"`, at, raw)
+	}
+	return interval
 }
 
 func (r *reader) texts(raw json.RawMessage, at string) []string {

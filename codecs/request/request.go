@@ -120,15 +120,16 @@ func clip(text string) string {
 }
 
 type wireRequest struct {
-	ID          string          `json:"subscriptionId"`
-	Predicates  []wirePredicate `json:"predicates,omitempty"`
-	SyncOnStart bool            `json:"syncOnStart,omitempty"`
-	OldValues   bool            `json:"oldValues,omitempty"`
-	Notices     bool            `json:"notices,omitempty"`
-	StopTime    time.Time       `json:"stopTime,omitzero"`
-	Excluded    []string        `json:"excludedOperations,omitempty"`
-	Targets     []string        `json:"targetFilter,omitempty"`
-	From        time.Time       `json:"from,omitzero"`
+	ID          string                `json:"subscriptionId"`
+	Predicates  []wirePredicate       `json:"predicates,omitempty"`
+	SyncOnStart bool                  `json:"syncOnStart,omitempty"`
+	OldValues   bool                  `json:"oldValues,omitempty"`
+	Notices     bool                  `json:"notices,omitempty"`
+	Heartbeat   subscription.Interval `json:"heartbeat,omitzero"`
+	StopTime    time.Time             `json:"stopTime,omitzero"`
+	Excluded    []string              `json:"excludedOperations,omitempty"`
+	Targets     []string              `json:"targetFilter,omitempty"`
+	From        time.Time             `json:"from,omitzero"`
 }
 
 type wirePredicate struct {
@@ -147,7 +148,8 @@ func toWire(request subscription.Request) wireRequest {
 	}
 	o := request.Options
 	body := wireRequest{
-		ID: request.ID, SyncOnStart: o.SyncOnStart, OldValues: o.OldValues, Notices: o.Notices, StopTime: o.StopTime, Excluded: o.ExcludedOperations,
+		ID: request.ID, SyncOnStart: o.SyncOnStart, OldValues: o.OldValues, Notices: o.Notices, Heartbeat: o.Heartbeat,
+		StopTime: o.StopTime, Excluded: o.ExcludedOperations,
 	}
 	for _, p := range request.Terms {
 		predicate := wirePredicate{Targets: p.Targets}

@@ -21,7 +21,9 @@ type Kind string
 // The kinds of notice.
 const (
 	Synced        Kind = "synced"
+	Current       Kind = "current"
 	Gap           Kind = "gap"
+	Repaired      Kind = "repaired"
 	DeviceRemoved Kind = "device-removed"
 	Ended         Kind = "ended"
 )
@@ -42,6 +44,14 @@ const (
 	LateInventory    Reason = "late-inventory"
 )
 
+// The reasons for which a tree turns stale though no event was lost. A synced client gets a gap for these too.
+const (
+	ModulesUpgraded   Reason = "modules-upgraded"
+	GuessedKeys       Reason = "guessed-keys"
+	ChangedDuringLoad Reason = "changed-during-load"
+	PartialUpdate     Reason = "partial-update"
+)
+
 // The reasons for an end.
 const (
 	Deleted  Reason = "deleted"
@@ -58,16 +68,49 @@ type Notice struct {
 	// AlternateID is that device's. It is in a header.
 	AlternateID string `json:"-"`
 	Reason      Reason `json:"reason,omitempty"`
-	// Missing lists the devices without a snapshot. If they don't fit a record, it has only some, and MissingCount counts all.
+	// StaleGap is set for a gap that the cache shares. A resync won't help, and "repaired" tells when a load has.
+	StaleGap bool `json:"-"`
+	// Missing lists the devices without a snapshot, and Stale those whose trees are stale. If they don't fit a record, it
+	// has only some, and the counts have all. A "current" has only the counts.
 	Missing      []string `json:"missing,omitzero"`
-	MissingCount int      `json:"missingCount,omitempty"`
+	Stale        []string `json:"-"`
+	MissingCount int      `json:"-"`
+	StaleCount   int      `json:"-"`
+	// AsOf is the time before which every change has been written.
+	AsOf time.Time `json:"asOf,omitzero"`
 	// RequestID is the ce_id of the last request that a "synced" answers.
 	RequestID string `json:"requestId,omitempty"`
 }
 
+// wireNotice has the members whose form depends on the kind of notice.
+type wireNotice struct {
+	Notice
+	// Stale is true in a gap, and a list in a "synced".
+	Stale        json.RawMessage `json:"stale,omitempty"`
+	MissingCount *int            `json:"missingCount,omitempty"`
+	StaleCount   *int            `json:"staleCount,omitempty"`
+}
+
+func (n Notice) wire() wireNotice {
+	// A count is left out where the list says it all.
+	count := func(all int, listed []string) *int {
+		if n.Notice != Current && all <= len(listed) {
+			return nil
+		}
+		return &all
+	}
+	wire := wireNotice{Notice: n, MissingCount: count(n.MissingCount, n.Missing), StaleCount: count(n.StaleCount, n.Stale)}
+	if n.StaleGap {
+		wire.Stale = json.RawMessage("true")
+	} else if n.Stale != nil {
+		wire.Stale, _ = json.Marshal(n.Stale) // Strings always encode.
+	}
+	return wire
+}
+
 // Record makes the notice's key, headers and value. One about no device is keyed by its subscription.
 func (n Notice) Record() *kafka.Record {
-	value, _ := json.Marshal(map[string]Notice{"data": n}) // Strings always encode.
+	value, _ := json.Marshal(map[string]wireNotice{"data": n.wire()}) // Strings always encode.
 	key := n.Handle
 	if key == "" {
 		key = n.Subscription
@@ -89,11 +132,14 @@ func ReadNotice(record *kafka.Record) (notice Notice, is bool, err error) {
 	if Header(record, "ce_type") != NoticeType || Header(record, OriginHeader) != "" {
 		return notice, false, nil
 	}
-	var body struct{ Data Notice }
+	body := struct{ Data wireNotice }{wireNotice{MissingCount: &notice.MissingCount, StaleCount: &notice.StaleCount}}
 	if err := json.Unmarshal(record.Value, &body); err != nil {
 		return notice, true, fmt.Errorf("read a notice: %w", err)
 	}
-	return body.Data, true, nil
+	read := body.Data.Notice
+	read.MissingCount, read.StaleCount, read.StaleGap = notice.MissingCount, notice.StaleCount, string(body.Data.Stale) == "true"
+	_ = json.Unmarshal(body.Data.Stale, &read.Stale) // Only a "synced" has the list.
+	return read, true, nil
 }
 
 // Headers are those of a new binary CloudEvent. More are given as names and values in turn.

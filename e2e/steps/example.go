@@ -9,8 +9,6 @@ import (
 )
 
 // SubscribeExample makes the two subscriptions of the manual's example.
-
-// SubscribeExample makes the two subscriptions of the manual's example.
 func SubscribeExample(d *harness.Deployment) {
 	d.Subscribe("A-10", []string{"CH-1"}, "/p/c1", "/p/c2")
 	d.Subscribe("B-52", []string{"CH-1", "CH-4"}, "/p/c2", "/p/c3")

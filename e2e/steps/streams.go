@@ -24,7 +24,8 @@ func LoadDevice(t *testing.T, d *harness.Deployment, handle, data string) {
 func describe(record *kgo.Record) (handle, text string) {
 	if part := harness.Header(record, "cmrelay-snapshot"); part != "" {
 		_, value, _ := strings.Cut(string(record.Value), `"value":`)
-		return string(record.Key), "snapshot " + part + " " + strings.TrimSuffix(value, "}]}}}}}")
+		stale := strings.TrimPrefix(harness.Header(record, "cmrelay-stale"), "unloaded")
+		return string(record.Key), strings.TrimSpace("snapshot " + part + " " + strings.TrimSuffix(value, "}]}}}}}") + " " + stale)
 	}
 	if harness.Header(record, "cmrelay-repair") != "" {
 		return string(record.Key), "repair " + string(EditsOf(record))
@@ -36,14 +37,20 @@ func describe(record *kgo.Record) (handle, text string) {
 		Data struct {
 			Notice, SubscriptionID, CMHandle, Reason string
 			Missing                                  []string
+			Stale                                    any
 		}
 	}
 	_ = json.Unmarshal(record.Value, &body)
 	n := body.Data
-	return n.CMHandle, strings.Join(strings.Fields(fmt.Sprintln(n.Notice, n.SubscriptionID, n.Reason, strings.Join(n.Missing, ","))), " ")
+	words := []string{n.Notice, n.SubscriptionID, n.Reason, strings.Join(n.Missing, ",")}
+	if stale := strings.Trim(fmt.Sprint(n.Stale), "[]"); n.Stale != nil && stale != "" {
+		words = append(words, "stale", strings.TrimPrefix(stale, "true"))
+	}
+	return n.CMHandle, strings.Join(strings.Fields(strings.Join(words, " ")), " ")
 }
 
 // DeviceStream lists a device's records, among the notices about no device that its partition has.
+// It leaves out heartbeats.
 func DeviceStream(records []*kgo.Record, handle string) (lines []string) {
 	partition := int32(0)
 	for _, record := range records {
@@ -52,7 +59,9 @@ func DeviceStream(records []*kgo.Record, handle string) (lines []string) {
 		}
 	}
 	for _, record := range records {
-		if about, text := describe(record); about == handle && handle != "" || about == "" && record.Partition == partition {
+		if about, text := describe(record); strings.HasPrefix(text, "current") {
+			continue
+		} else if about == handle && handle != "" || about == "" && record.Partition == partition {
 			lines = append(lines, text)
 		}
 	}

@@ -141,7 +141,7 @@ func TestChangesThatAreMadeAtTheSameTimeAllCountOnReturn(t *testing.T) {
 			return err
 		}
 		read, err := a.Reader().Read(d.Context, device.Query{Handle: "CH-2", Path: "/p"})
-		if err == nil && (!read.Loaded || !strings.Contains(string(read.Node), `"n":7`)) {
+		if err == nil && (read.State != device.Synced || !strings.Contains(string(read.Node), `"n":7`)) {
 			return fmt.Errorf("after the load, the cache has %s", read.Node)
 		}
 		return err

@@ -87,21 +87,24 @@ func (d Deployment) LoadCache(ctx context.Context, handle string, data []byte, s
 	if err := d.writeAudit(ctx, audit.Entry{Action: "cache load", Subject: handle, Detail: fmt.Sprint(len(data), " bytes")}); err != nil {
 		return nil, err
 	}
-	load, err := d.BeginLoad(ctx, cached, since)
+	partitions, err := device.Partitions(ctx, d.Cluster, d.Names, 0)
 	if err != nil {
 		return nil, err
 	}
-	return d.FinishLoad(ctx, load, data)
+	load, err := d.loadOf(ctx, cached, kafka.Partition{Topic: d.Names.CacheInput(), Number: device.PartitionOf(handle, partitions)}, since)
+	if err != nil {
+		return nil, err
+	}
+	return d.sendLoad(ctx, device.Encode(d.Names.CacheInput(), partitions, load, data))
 }
 
-// BeginLoad is the half of LoadCache that settles from where events go on top. The data may be read after it.
-func (d Deployment) BeginLoad(ctx context.Context, cached device.Tree, since time.Duration) (load device.Input, err error) {
-	load = device.Input{Tree: cached, Load: true}
-	partitions, err := device.Partitions(ctx, d.Cluster, d.Names, 0)
-	if err != nil {
+// loadOf settles from where events go on top. The operator vouches for the data, so it counts as read just now.
+func (d Deployment) loadOf(ctx context.Context, cached device.Tree, partition kafka.Partition, since time.Duration) (load device.Input, err error) {
+	now := time.Now().UnixMilli()
+	load = device.Input{Tree: cached, Load: true, Basis: device.Basis{Began: now, Until: now, Upgraded: d.Subscriptions.Streams().Device(cached.Handle).Upgraded}}
+	if load.Basis.Losses, err = device.LossesEnd(ctx, d.Cluster, d.Names); err != nil {
 		return load, err
 	}
-	partition := kafka.Partition{Topic: d.Names.CacheInput(), Number: device.PartitionOf(cached.Handle, partitions)}
 	if load.Since, err = d.Cluster.Committed(ctx, d.Names.CacheGroup(), partition); err != nil || since <= 0 {
 		return load, err
 	}
@@ -112,14 +115,8 @@ func (d Deployment) BeginLoad(ctx context.Context, cached device.Tree, since tim
 	return load, err
 }
 
-// FinishLoad is the half of LoadCache that sends the data.
-func (d Deployment) FinishLoad(ctx context.Context, load device.Input, data []byte) (*kafka.Record, error) {
+func (d Deployment) sendLoad(ctx context.Context, record *kafka.Record) (*kafka.Record, error) {
 	cluster, group, topic := d.Cluster, d.Names.CacheGroup(), d.Names.CacheInput()
-	partitions, err := device.Partitions(ctx, cluster, d.Names, 0)
-	if err != nil {
-		return nil, err
-	}
-	record := device.Encode(topic, partitions, load, data)
 	if err := cluster.WriteLarge(ctx, record); err != nil {
 		return nil, err
 	}
@@ -130,6 +127,33 @@ func (d Deployment) FinishLoad(ctx context.Context, load device.Input, data []by
 		return nil, fmt.Errorf("the data was sent, and is loaded when a replica with the cache role reads it: %w", err)
 	}
 	return record, nil
+}
+
+// CachedOf lists the cm-handles that a target takes, and that have data sync on.
+func (d Deployment) CachedOf(target string) []string {
+	if target == subscription.AnyTarget { // The inventory may lack some.
+		return d.Subscriptions.SyncedHandles()
+	}
+	handles := []string{target}
+	for handle := range d.Subscriptions.DevicesOf(target) {
+		handles = append(handles, handle)
+	}
+	return slices.DeleteFunc(handles, func(handle string) bool { return d.Subscriptions.DataSync([]byte(handle)) == 0 })
+}
+
+// Verify has devices read again through NCMP, and reports each one's outcome as it comes.
+func (d Deployment) Verify(ctx context.Context, handles []string, report func(device.Verified)) error {
+	if readers, err := d.Cluster.Readers(ctx, d.Names.CacheGroup(), d.Names.CacheInput()); err == nil && readers == 0 {
+		return device.ErrNoOwner
+	}
+	entry := audit.Entry{Action: "cache verify", Subject: handles[0]}
+	if len(handles) > 1 {
+		entry.Detail = fmt.Sprintf("and %d more", len(handles)-1)
+	}
+	if err := d.writeAudit(ctx, entry); err != nil {
+		return err
+	}
+	return d.Reader().Verify(ctx, handles, report)
 }
 
 // Reader reads cached trees, by asking their owners.

@@ -47,8 +47,9 @@ type subscriptionRow struct {
 // announcer writes the notices about no one device. It compares what the tables say with each client's row.
 type announcer struct {
 	*partition
-	rows      map[string]clientRow // nil until they are read
-	questions map[string]*asked
+	rows       map[string]clientRow // nil until they are read
+	questions  map[questionKey]*asked
+	heartbeats heartbeats
 	// due is set if a question has got its last answer, or its notices.
 	due bool
 }
@@ -66,12 +67,12 @@ type asked struct {
 }
 
 func newAnnouncer(first *partition) *announcer {
-	return &announcer{partition: first, questions: map[string]*asked{}}
+	return &announcer{partition: first, questions: map[questionKey]*asked{}}
 }
 
 // commit forgets the questions whose notices are written.
 func (a *announcer) commit() {
-	maps.DeleteFunc(a.questions, func(_ string, q *asked) bool { return q.told })
+	maps.DeleteFunc(a.questions, func(_ questionKey, q *asked) bool { return q.told })
 }
 
 // abort keeps the questions, since their answers stay true.
@@ -83,7 +84,7 @@ func (a *announcer) abort() {
 }
 
 func (a *announcer) takeAnswer(reply answer) {
-	if q := a.questions[reply.Client]; q != nil && q.ID == reply.ID {
+	if q := a.questions[questionKey{reply.Client, reply.Heartbeat}]; q != nil && q.ID == reply.ID {
 		q.answers[reply.Partition] = reply
 		a.due = a.due || len(q.answers) == int(a.Partitions)
 	}
@@ -103,12 +104,15 @@ func (a *announcer) announce(changed bool) {
 	}
 	clients := slices.AppendSeq(a.streams.Names(), maps.Keys(a.rows))
 	slices.Sort(clients)
+	maps.DeleteFunc(a.questions, func(key questionKey, _ *asked) bool { return key.heartbeat && !slices.Contains(clients, key.client) })
+	wasDue := a.heartbeats.due
+	a.heartbeats = heartbeats{due: map[string]time.Time{}}
 	for _, client := range slices.Compact(clients) {
-		a.announceTo(client)
+		a.announceTo(client, wasDue)
 	}
 }
 
-func (a *announcer) announceTo(client string) {
+func (a *announcer) announceTo(client string, wasDue map[string]time.Time) {
 	subscriptions, old := a.streams.Of(client), a.rows[client]
 	next := old
 	if next.Subscriptions = maps.Clone(old.Subscriptions); next.Subscriptions == nil {
@@ -117,9 +121,10 @@ func (a *announcer) announceTo(client string) {
 	if out, works := a.output(client); works {
 		a.tellGaps(out, subscriptions, &next)
 		a.tellProgress(out, client, subscriptions, &next)
+		a.tellCurrent(out, client, subscriptions, wasDue)
 	} else if len(subscriptions) == 0 && out.topic.Fault() != "" { // It has neither a subscription nor a topic to be told on.
 		clear(next.Subscriptions)
-		delete(a.questions, client)
+		delete(a.questions, questionKey{client, false})
 	}
 	switch {
 	case len(next.Subscriptions) == 0 && len(old.Subscriptions) > 0:
@@ -142,8 +147,8 @@ func (a *announcer) announceTo(client string) {
 
 // tellProgress writes the "ended" and "synced" that all partitions have answered for, and asks about the next ones.
 func (a *announcer) tellProgress(out output, client string, subscriptions []stream.Subscription, row *clientRow) {
-	q := a.questions[client]
-	if q != nil && len(q.answers) == int(a.Partitions) {
+	q := a.questions[questionKey{client, false}]
+	if q != nil && a.answered(q) {
 		notices, next := q.progress(*row)
 		for _, notice := range slices.Concat(a.expiredReplays(q, *row), notices) {
 			out.broadcast(fitted(notice, out.limit))
@@ -153,7 +158,7 @@ func (a *announcer) tellProgress(out output, client string, subscriptions []stre
 		return
 	}
 	if q == nil {
-		q = &asked{question: question{client, rand.Text()}, subscriptions: subscriptions, serials: map[string]string{}, answers: map[int32]answer{}}
+		q = &asked{question: question{client, rand.Text(), false}, subscriptions: subscriptions, serials: map[string]string{}, answers: map[int32]answer{}}
 		for id := range row.Subscriptions {
 			q.serials[id] = a.streams.Serial(id)
 		}
@@ -162,17 +167,22 @@ func (a *announcer) tellProgress(out output, client string, subscriptions []stre
 			row.Subscriptions = next
 			return
 		}
-		a.questions[client] = q
+		a.questions[questionKey{client, false}] = q
+		a.answered(q)
 	}
-	if time.Since(q.sent) < askAgain {
-		return
-	}
-	q.sent = time.Now()
-	for number := range a.Partitions {
-		if _, answered := q.answers[number]; !answered {
-			a.outgoing = append(a.outgoing, a.message(Input{Question: &q.question}, number))
+}
+
+// answered reports whether all partitions have answered, and asks those that haven't if it is time.
+func (a *announcer) answered(q *asked) bool {
+	if time.Since(q.sent) >= askAgain {
+		q.sent = time.Now()
+		for number := range a.Partitions {
+			if _, answered := q.answers[number]; !answered {
+				a.outgoing = append(a.outgoing, a.message(Input{Question: &q.question}, number))
+			}
 		}
 	}
+	return len(q.answers) == int(a.Partitions)
 }
 
 // progress lists the "ended" and "synced" that the question was for, and gives the client's subscriptions after them.
@@ -206,7 +216,9 @@ func (q *asked) progress(row clientRow) (notices []stream.Notice, next map[strin
 		}
 		if s.Ended == "" && s.Sync.Number > last.Synced {
 			if last.Synced = s.Sync.Number; s.Notified() {
-				notices = append(notices, q.synced(s))
+				notice := q.notice(stream.Synced, s)
+				notice.RequestID = s.Sync.RequestID
+				notices = append(notices, notice)
 			}
 		}
 		last.Ended, last.Silent = s.Ended != "", !s.Options.Notified()
@@ -215,23 +227,26 @@ func (q *asked) progress(row clientRow) (notices []stream.Notice, next map[strin
 	return notices, next
 }
 
-func (q *asked) synced(s stream.Subscription) stream.Notice {
-	notice := stream.Notice{Notice: stream.Synced, Subscription: s.ID, RequestID: s.Sync.RequestID, Missing: []string{}}
+// notice adds up the answers for one subscription.
+func (q *asked) notice(kind stream.Kind, s stream.Subscription) stream.Notice {
+	notice := stream.Notice{Notice: kind, Subscription: s.ID, Missing: []string{}, Stale: []string{}}
 	for _, reply := range q.answers {
-		notice.Missing = append(notice.Missing, reply.Missing[s.ID].Handles...)
-		notice.MissingCount += reply.Missing[s.ID].Count
+		missing, stale := reply.Missing[s.ID], reply.Stale[s.ID]
+		notice.Missing, notice.MissingCount = append(notice.Missing, missing.Handles...), notice.MissingCount+missing.Count
+		notice.Stale, notice.StaleCount = append(notice.Stale, stale.Handles...), notice.StaleCount+stale.Count
+		if asOf := timeOf(reply.AsOf); notice.AsOf.IsZero() || asOf.Before(notice.AsOf) {
+			notice.AsOf = asOf
+		}
 	}
 	slices.Sort(notice.Missing)
+	slices.Sort(notice.Stale)
 	return notice
 }
 
-// fitted leaves out as many missing devices as a record needs. MissingCount stays only if it says more than the list.
+// fitted leaves out as many missing and stale devices as a record needs.
 func fitted(notice stream.Notice, limit int) stream.Notice {
-	for len(notice.Missing) > 0 && kafka.SizeOf(notice.Record()) > limit {
-		notice.Missing = notice.Missing[:len(notice.Missing)/2]
-	}
-	if notice.MissingCount == len(notice.Missing) {
-		notice.MissingCount = 0
+	for len(notice.Missing)+len(notice.Stale) > 0 && kafka.SizeOf(notice.Record()) > limit {
+		notice.Missing, notice.Stale = notice.Missing[:len(notice.Missing)/2], notice.Stale[:len(notice.Stale)/2]
 	}
 	return notice
 }

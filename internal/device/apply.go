@@ -19,7 +19,10 @@ import (
 // maxEditsOnTop bounds how long a load may keep its partition.
 const maxEditsOnTop = 500_000
 
-var errTooManyOnTop = fmt.Errorf("more than %d edits would go on top: load newer data", maxEditsOnTop)
+var (
+	errTooManyOnTop = fmt.Errorf("more than %d edits would go on top: load newer data", maxEditsOnTop)
+	errIncomplete   = errors.New("an event on top says that it lacks changes")
+)
 
 // eventsOnTop visits the events that go on top of a load, until visit returns false. It is called twice.
 type eventsOnTop func(visit func(origin stream.Origin, value []byte) bool) error
@@ -44,6 +47,9 @@ type outcome struct {
 	applied, setAside int
 	// fault is why the first edit was set aside.
 	fault error
+	// doubt is the first reason that it gives to doubt the tree, and loaded is set if it was a load whose data was good.
+	doubt  stream.Reason
+	loaded bool
 }
 
 // repeats reports whether the tree has had a record.
@@ -58,21 +64,26 @@ func (e *editor) apply(to target, input Input, value []byte, at follow.Position,
 		p.Edit, p.Loading = 0, false
 	}
 	p.Input = at
-	number := 0
+	number, guessed := 0, false
 	visit := func(edit yangedit.Full, fault error) {
 		if number++; number <= p.Edit { // The input is read again, or an earlier release crashed within the record.
 			return
 		}
+		var doubts tree.Doubts
 		if fault == nil {
-			fault = to.apply(edit)
+			doubts, fault = to.apply(edit)
 		}
 		if p.Edit = number; number == 1 {
 			p.Loading = input.Load && fault == nil
 		}
+		guessed = guessed || doubts.Guessed
 		if fault == nil || input.Load && number > 1 { // An event on top was set aside in its own turn.
 			result.applied++
 		} else if result.setAside++; result.fault == nil {
 			result.fault = fmt.Errorf("edit %d: %w", number, fault)
+		}
+		if !input.Load || number > 1 {
+			result.doubt = cmp.Or(result.doubt, p.reasonToDoubt(input, doubts, fault))
 		}
 	}
 	if input.Load {
@@ -80,32 +91,57 @@ func (e *editor) apply(to target, input Input, value []byte, at follow.Position,
 			visit(edit, fault)
 			return p.Loading
 		})
-	} else if fault := e.event.Scan(value); fault != nil {
-		visit(yangedit.Full{}, fault)
 	} else {
-		e.eachOfEvent(to.model, visit)
+		e.eachOfEvent(to.model, value, visit)
 	}
 	if input.Event != nil {
-		p.Events = p.Events.With(*input.Event)
-	} else if p.Loading {
+		if p.Events = p.Events.With(*input.Event); result.doubt == "" && e.event.Incomplete() {
+			result.doubt = stream.IncompleteUpdate
+		}
+	} else if result.loaded = p.Loading; p.Loading {
 		p.Load, p.Loading = max(at.Offset, p.Load)+1, false // The input may have been made again, with lower offsets.
+		p.Basis, p.Stale, p.Guessed, p.Failure = input.Basis, nil, false, ""
 	}
-	p.Unloaded = p.Load == 0 && len(p.Events) == 0
+	if result.doubt != "" {
+		p.doubt(result.doubt)
+	}
+	p.Guessed, p.Unloaded = p.Load != 0 && (p.Guessed || guessed), p.Load == 0 && len(p.Events) == 0
 	return result, err
 }
 
+// reasonToDoubt judges one edit of an event, which may be on top of a load.
+func (p *progress) reasonToDoubt(input Input, doubts tree.Doubts, fault error) stream.Reason {
+	switch {
+	case input.Load && (fault != nil || doubts.Unrepeatable || doubts.KeptEntries):
+		return stream.ChangedDuringLoad
+	case fault != nil:
+		return stream.Unreadable
+	case input.Load || p.Load == 0:
+	case doubts.Unrepeatable && input.Event.Time < p.Basis.Until:
+		return stream.ChangedDuringLoad
+	case doubts.KeptEntries:
+		return stream.PartialUpdate
+	}
+	return ""
+}
+
 // apply changes nothing unless the whole edit is good.
-func (t target) apply(edit yangedit.Full) error {
+func (t target) apply(edit yangedit.Full) (tree.Doubts, error) {
 	draft := t.draft(t.rows)
 	defer draft.Close()
-	fault := tree.Apply(draft, t.root, edit, t.model)
+	doubts, fault := tree.Apply(draft, t.root, edit, t.model)
 	if fault == nil {
 		draft.MergeInto(t.rows)
 	}
-	return fault
+	return doubts, fault
 }
 
-func (e *editor) eachOfEvent(model schema.Model, visit func(yangedit.Full, error)) {
+// eachOfEvent leaves the event in e.event. An unreadable one is like one edit with a fault.
+func (e *editor) eachOfEvent(model schema.Model, value []byte, visit func(yangedit.Full, error)) {
+	if fault := e.event.Scan(value); fault != nil {
+		visit(yangedit.Full{}, fault)
+		return
+	}
 	for i := range e.event.Edits() {
 		visit(e.edits.ReadFull(&e.event, i, model))
 	}
@@ -113,40 +149,40 @@ func (e *editor) eachOfEvent(model schema.Model, visit func(yangedit.Full, error
 
 // eachOfLoad visits the load's data as a replace of the root and then, if visit returns true, the edits on top.
 func (e *editor) eachOfLoad(model schema.Model, value []byte, onTop eventsOnTop, visit func(yangedit.Full, error) bool) error {
-	// The events are counted first, so that a load with too many changes nothing.
-	var edits int
-	err := e.scanDistinct(onTop, func() error {
-		if edits += len(e.event.Edits()); edits > maxEditsOnTop {
-			return errTooManyOnTop
+	// The edits are counted first, so that a load with too many changes nothing.
+	var events, edits int
+	err := eachDistinct(onTop, func(event []byte) bool {
+		if events++; e.event.Scan(event) == nil {
+			edits += len(e.event.Edits())
 		}
-		return nil
+		return edits <= maxEditsOnTop
 	})
-	if errors.Is(err, errTooManyOnTop) {
-		visit(yangedit.Full{}, err)
+	if edits > maxEditsOnTop {
+		visit(yangedit.Full{}, errTooManyOnTop)
 		return nil
-	} else if err != nil {
+	}
+	if err != nil || !visit(yangedit.Load(value)) || events == 0 {
 		return err
 	}
-	if !visit(yangedit.Load(value)) || edits == 0 {
-		return nil
-	}
-	return e.scanDistinct(onTop, func() error {
-		e.eachOfEvent(model, func(edit yangedit.Full, fault error) { visit(edit, fault) })
-		return nil
+	return eachDistinct(onTop, func(event []byte) bool {
+		e.eachOfEvent(model, event, func(edit yangedit.Full, fault error) { visit(edit, fault) })
+		if e.event.Scan(event) == nil && e.event.Incomplete() {
+			visit(yangedit.Full{}, errIncomplete)
+		}
+		return true
 	})
 }
 
-// scanDistinct calls visit with each readable event in e.event. It leaves out the forwarder's repeats.
-func (e *editor) scanDistinct(events eventsOnTop, visit func() error) (err error) {
+// eachDistinct leaves out the forwarder's repeats.
+func eachDistinct(events eventsOnTop, visit func(value []byte) bool) error {
 	var seen stream.Origins
-	readErr := events(func(origin stream.Origin, value []byte) bool {
-		if !seen.Has(origin) && e.event.Scan(value) == nil {
-			seen = seen.With(origin)
-			err = visit()
+	return events(func(origin stream.Origin, value []byte) bool {
+		if seen.Has(origin) {
+			return true
 		}
-		return err == nil
+		seen = seen.With(origin)
+		return visit(value)
 	})
-	return cmp.Or(err, readErr)
 }
 
 // CheckLoad says why data can't be a whole tree, without a schema. Large data needs a temporary file. If there can be none,
@@ -159,7 +195,7 @@ func CheckLoad(data []byte, keys path.ListKeys) error {
 	draft, filesFault := store.TemporaryDraft(os.TempDir())
 	defer draft.Close()
 	model := schema.Model{ListKeys: keys}
-	if fault := tree.Apply(draft, Tree{}.root(model), edit, model); filesFault() == nil {
+	if _, fault := tree.Apply(draft, Tree{}.root(model), edit, model); filesFault() == nil {
 		return fault
 	}
 	return nil

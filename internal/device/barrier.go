@@ -16,6 +16,7 @@ const barrierRest = 20 * time.Millisecond
 // barrier says where the cache's input had all that the source had when the barrier began.
 type barrier struct {
 	number       uint64
+	began        time.Time
 	starts, ends map[kafka.Partition]int64
 	forwarder    *delivery.Passed
 }
@@ -50,7 +51,7 @@ func (o *Owner) raiseBarriers(ctx context.Context) {
 			case <-b.wake:
 			}
 		}
-		next := &barrier{number: b.begun.Add(1)}
+		next := &barrier{number: b.begun.Add(1), began: time.Now()}
 		if kafka.Retry(ctx, func() error { return o.raise(ctx, next) }, kafka.WarnOfRetry(o.Log, "snapshots and notices wait")) == nil {
 			b.latest.Store(next)
 		}
@@ -75,6 +76,10 @@ func (o *Owner) raise(ctx context.Context, b *barrier) (err error) {
 	if b.forwarder, err = delivery.AwaitDelivery(ctx, o.Cluster, group, input, names.Held(), names.CacheInput()); err != nil {
 		return err
 	}
+	// The forwarder has noted what it skipped on its way here.
+	if err := o.readLosses(ctx); err != nil {
+		return err
+	}
 	partitions := kafka.PartitionsOf(names.CacheInput(), int(o.Partitions))
 	if b.ends, err = o.Cluster.EndOffsets(ctx, partitions...); err == nil {
 		b.starts, err = o.Cluster.StartOffsets(ctx, partitions...)
@@ -86,10 +91,14 @@ func (o *Owner) raise(ctx context.Context, b *barrier) (err error) {
 func (p *partition) passBarrier(latest *barrier) {
 	at := kafka.Partition{Topic: p.Names.CacheInput(), Number: p.number}
 	for _, b := range [...]*barrier{p.ahead, latest} {
-		if p.ahead = nil; b == nil || b == p.passed {
+		if p.ahead = nil; b == nil || b == p.passed || b.number < p.firstBarrier || p.skipped {
 			continue
 		}
-		if max(p.run.Position(), b.starts[at]) < b.ends[at] {
+		position := p.run.Position()
+		if position < 0 { // A group that has never committed starts at the oldest record.
+			position = b.starts[at]
+		}
+		if position < b.ends[at] {
 			p.ahead = b
 			return
 		}
@@ -128,13 +137,15 @@ func (p *partition) askForBarrier(tick bool) {
 		if len(work.waiting) > 0 && work.lastBarrier > p.passedFor(client) {
 			needed = work.lastBarrier
 		}
-		if q := work.question; q != nil && !q.passed {
-			needed = max(needed, q.barrier)
+		for _, q := range work.questions {
+			if q.passed == nil {
+				needed = max(needed, q.barrier)
+			}
 		}
 		// A client that was behind at the last one may stay so for long, and gets another only now and then.
 		if needed > last || needed > 0 && tick {
 			if _, works := p.output(client); works {
-				p.barriers.want(max(needed, last+1))
+				p.barriers.want(max(needed, last+1, p.firstBarrier))
 			}
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/stream"
-	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
@@ -26,6 +25,8 @@ func (o *Owner) Take(run *delivery.Run, input Input, original *kafka.Record, at 
 		p.takeQuestion(*input.Question)
 	case input.Answer != nil && o.announcer != nil:
 		o.announcer.takeAnswer(*input.Answer)
+	case input.Verify != "":
+		p.takeVerify(input)
 	case input.Event != nil || input.Load:
 		return p.change(input, original, at)
 	}
@@ -46,7 +47,7 @@ func (p *partition) change(input Input, original *kafka.Record, at follow.Positi
 		p.counts.SetAside++
 		return errOfPredecessor, nil
 	}
-	before, wasLoaded := p.pending, d.loaded()
+	before, was := p.pending, p.statusOf(d)
 	after := p.stored.Draft(before)
 	defer after.Close()
 	to := target{rows: after, draft: p.stored.Draft, root: d.root(), model: d.Model, progress: &d.progress}
@@ -55,18 +56,21 @@ func (p *partition) change(input Input, original *kafka.Record, at follow.Positi
 		return nil, err
 	}
 	p.counts.Applied, p.counts.SetAside = p.counts.Applied+result.applied, p.counts.SetAside+result.setAside
-	if d.loaded() && !wasLoaded {
+	for range after.Changes() {
+		d.progress.Changed = time.Now().UnixMilli()
+		break
+	}
+	if result.loaded || result.doubt != "" {
 		p.changed.push(queued{input.Handle, p.round})
 	}
-	if len(d.sent) > 0 {
-		out := differences{partition: p, device: d, input: input, original: original, difference: difference.Between(before, after, d.root(), d.Model)}
+	if len(d.sent) > 0 || input.Basis.Verify != "" {
+		out := differences{partition: p, device: d, was: was, input: input, original: original, difference: difference.Between(before, after, d.root(), d.Model)}
 		if err := out.send(result); err != nil {
 			return nil, err
 		}
 	}
 	after.MergeInto(before)
-	row, _ := versioned.Marshal(d.progress) // of numbers and strings
-	before.Set(d.tree.key(), row)
+	d.storeProgress(before)
 	return result.fault, p.stored.Err()
 }
 
@@ -139,6 +143,7 @@ func (p *partition) eventsSince(d *device, since int64, load follow.Position) ev
 type differences struct {
 	*partition
 	device     *device
+	was        Status
 	input      Input
 	original   *kafka.Record
 	difference *difference.Difference
@@ -160,13 +165,7 @@ type cut struct {
 }
 
 func (c *differences) send(result outcome) error {
-	d := c.device
-	var gap stream.Reason
-	if c.input.Event != nil && result.fault != nil {
-		gap = stream.Unreadable
-	} else if c.input.Event != nil && c.editor.event.Incomplete() {
-		gap = stream.IncompleteUpdate
-	}
+	d, now := c.device, c.statusOf(c.device)
 	for client, s := range d.sent {
 		r := d.Recipient(client)
 		if r == nil || !r.Synced || !s.Synced {
@@ -176,14 +175,24 @@ func (c *differences) send(result outcome) error {
 		if err := c.sendTo(r, s); err != nil {
 			return err
 		}
-		if out, works := c.output(client); gap != "" && works {
-			out.send(d.name().Notice(stream.Gap, gap, r.Notified)...)
-		} else if gap != "" {
-			d.sentTo(client).Gap = gap
-			c.queueFor(client, d)
+		if result.loaded && c.was.State == Stale { // It may have been told so with all other devices.
+			d.sentTo(client).Stale = true
+		} else if c.input.Event != nil && result.doubt != "" {
+			d.sentTo(client).Gap = result.doubt
+		}
+		// What can't be told now is left to the sweep, for which the device is queued.
+		if out, works := c.output(client); works {
+			if d.tellGap(r, now, out); s.Part != 0 {
+				d.tellRepaired(r, now, out)
+			}
 		}
 	}
-	return nil
+	if !result.loaded || c.input.Basis.Verify == "" {
+		return nil
+	}
+	found, err := c.verified()
+	c.answerVerify(d, c.input.Basis.Verify, found)
+	return err
 }
 
 // missed notes that a client needs a snapshot before it can take another difference.

@@ -14,11 +14,12 @@ type clientWork struct {
 	again    bool
 	// nextBatch has the devices to queue once this batch is committed.
 	nextBatch []queued
-	// missing has the devices that the client has asked for, and that have no snapshot of a load.
-	missing map[string]struct{}
+	// unsure has the devices that the client has asked for, and of which it has no snapshot of a load or a stale one.
+	// loading has, with its round, each of them whose first load is under way.
+	unsure  map[string]State
+	loading map[string]uint64
 
-	question *openQuestion
-	answered bool // in the batch at hand
+	questions []*openQuestion
 }
 
 type wait struct {
@@ -29,20 +30,21 @@ type wait struct {
 
 func (p *partition) work(client string) *clientWork {
 	if p.clients[client] == nil {
-		p.clients[client] = &clientWork{name: client, waiting: map[string]wait{}, missing: map[string]struct{}{}}
+		p.clients[client] = &clientWork{name: client, waiting: map[string]wait{}, unsure: map[string]State{}, loading: map[string]uint64{}}
 	}
 	return p.clients[client]
 }
 
 func (w *clientWork) idle() bool {
-	return len(w.queue.items)+len(w.waiting)+len(w.ready)+len(w.nextBatch)+len(w.missing) == 0 && w.question == nil
+	return len(w.queue.items)+len(w.waiting)+len(w.ready)+len(w.nextBatch)+len(w.unsure)+len(w.questions) == 0
 }
 
 // forget takes a device out. w may be nil.
 func (w *clientWork) forget(handle string) {
 	if w != nil {
 		delete(w.waiting, handle)
-		delete(w.missing, handle)
+		delete(w.unsure, handle)
+		delete(w.loading, handle)
 	}
 }
 
@@ -112,6 +114,16 @@ func (w *clientWork) owesFrom(round uint64) bool {
 	}
 	for _, known := range w.waiting {
 		if known.round <= round {
+			return true
+		}
+	}
+	return false
+}
+
+// loadsFrom reports whether a first load of a round, or of an earlier one, is under way.
+func (w *clientWork) loadsFrom(round uint64) bool {
+	for _, since := range w.loading {
+		if since <= round {
 			return true
 		}
 	}

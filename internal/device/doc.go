@@ -24,6 +24,13 @@
 //
 // The owner of partition 0 writes them (announcer.go). Before "synced" or "ended", it sends each partition a question.
 // A partition answers after a barrier, once it owes that client nothing from before the question (questions.go).
+// The same questions, asked at intervals, give "current" (heartbeat.go).
+//
+// # Whether a tree can be trusted
+//
+// A tree's row says what its last load is sure to have, and has a mark for the first doubt since (status.go). A loss
+// that concerns all trees is one mark for the partition (losses.go). The owner lists the trees that need a load, and
+// whoever can read devices calls Load for them (loads.go). A load is a replace of the root, so its difference is the repair.
 //
 // # Reads
 //

@@ -24,24 +24,32 @@ func TestStoredFormats(t *testing.T) {
 	golden.Check(t, "cache-input.v2.json", event)
 	asked := question{Client: "A", ID: "q1"}
 	golden.Check(t, "cache-question.v2.json", Input{Question: &asked})
-	golden.Check(t, "cache-answer.v2.json", Input{Answer: &answer{asked, 3, map[string]missing{"A-1": {Handles: []string{"CH/1"}, Count: 2}}}})
+	golden.Check(t, "cache-answer.v2.json", Input{Answer: &answer{question: asked, Partition: 3, Missing: map[string]handles{"A-1": {Handles: []string{"CH/1"}, Count: 2}}}})
+	asked.Heartbeat = true
+	golden.Check(t, "cache-answer-current.v2.json", Input{Answer: &answer{question: asked, AsOf: 1767603600000, Stale: map[string]handles{"A-1": {Count: 2}}}})
+	golden.Check(t, "cache-verify.v2.json", Input{Tree: event.Tree, Verify: "v1"})
+	basis := Basis{Began: 1767603600000, Until: 1767603603000, Losses: follow.Position{TopicID: "0c", Offset: 4}, Upgraded: 1767603500000, Verify: "v1"}
+	golden.Check(t, "cache-load-basis.v1.json", Input{Tree: event.Tree, Load: true, Basis: basis})
+	doubt := mark{stream.Expired, 1767603700000}
+	golden.Check(t, "progress-stale.v1.json", progress{Load: 3, Basis: basis, Stale: &doubt, Guessed: true, Changed: 1767603650000, Failure: "down", Verify: []string{"v2"}})
+	golden.Check(t, "loss-mark.v2.json", lossMark{doubt, basis.Losses})
 
 	golden.Check(t, "sent.v2.json", sentRow{
-		"A": {Notified: []string{"A-1"}, Synced: true, Part: 1<<63 + 1, Topic: 5, Holds: true, TooLarge: true, Gap: stream.Unreadable},
+		"A": {Notified: []string{"A-1"}, Synced: true, Part: 1<<63 + 1, Topic: 5, Holds: true, TooLarge: true, Gap: stream.Unreadable, Stale: true},
 		"B": {Requests: map[string]int64{"B-1": 8}, Unconfirmed: 2, Overtaken: true},
 	})
 	golden.Check(t, "client.v2.json", clientRow{
 		Subscriptions: map[string]subscriptionRow{"A-1": {Serial: "17", Synced: 8, Ended: true}, "A-2": {Serial: "18", Silent: true}},
 		TopicID:       "0a", SourceID: "0b", Losses: 3,
 	})
-	if got := sentKey("CH/1") + " " + clientKey("A"); got != "CH%2F1/sent/ /A/" {
+	if got := sentKey("CH/1") + " " + clientKey("A") + " " + lossKey(3); got != "CH%2F1/sent/ /A/ /#loss-3/" {
 		t.Errorf("the keys of those rows are now %s", got)
 	}
 
 	golden.Check(t, "read-request.v1.json", request{
 		Query: Query{Handle: "CH/1", Path: "/site", Descendants: true, StateOnly: true}, ID: "r1", Epoch: 7, After: 40, Tables: follow.Offsets{3, 0},
 	})
-	golden.Check(t, "read-piece.v1.json", piece{Answer: "a1", Number: 2, Last: true, Loaded: true, Error: "no such node", Kind: "not-found"})
+	golden.Check(t, "read-piece.v1.json", piece{Answer: "a1", Number: 2, Last: true, Status: Status{State: Stale, Reason: stream.Expired, Since: timeOf(doubt.Since)}, Error: "no such node", Kind: "not-found"})
 }
 
 // goldenRows reads a file with a row on each line, in the order in which they were written. A key alone drops its row.

@@ -3,64 +3,15 @@ package device
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
 	"errors"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/stream"
-	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 )
-
-// losses is what the brokers last said of the losses that concern no one device. It is replaced, never changed.
-type losses struct {
-	sourceID string
-	// notes are those of the losses topic, up to end.
-	notes []lossNote
-	end   int64
-}
-
-type lossNote struct {
-	loss.Loss
-	offset int64
-}
-
-// watchLosses looks for new ones while this owner has clients to tell.
-func (o *Owner) watchLosses(ctx context.Context) {
-	for ok := true; ok; ok = kafka.Sleep(ctx, tickInterval) {
-		if !slices.Contains(o.owned(), 0) || len(o.Topics()) == 0 {
-			o.losses.Store(nil)
-			continue
-		}
-		var known losses
-		if last := o.losses.Load(); last != nil {
-			known = *last
-		}
-		if o.readLosses(ctx, &known) == nil { // The worker reports brokers that are away.
-			o.losses.Store(&known)
-		}
-	}
-}
-
-func (o *Owner) readLosses(ctx context.Context, known *losses) error {
-	found, err := o.Cluster.Describe(ctx, o.Names.Source)
-	if err != nil {
-		return err
-	}
-	if source := found[o.Names.Source]; source.Err == nil {
-		known.sourceID = hex.EncodeToString(source.ID[:])
-	}
-	known.notes = slices.Clip(known.notes)
-	known.end, err = o.Cluster.ReadToEnd(ctx, kafka.Partition{Topic: o.Names.Losses()}, known.end, func(record *kafka.Record) {
-		if note, _ := versioned.Unmarshal[loss.Loss](record.Value); note.Kind != "" {
-			known.notes = append(known.notes, lossNote{note, record.Offset})
-		}
-	})
-	return err
-}
 
 // tellGaps tells of the losses that concern no one device, and notes the subscriptions that are new.
 func (a *announcer) tellGaps(out output, subscriptions []stream.Subscription, row *clientRow) {
@@ -71,11 +22,11 @@ func (a *announcer) tellGaps(out output, subscriptions []stream.Subscription, ro
 			row.Subscriptions[s.ID] = subscriptionRow{Serial: s.Serial, Silent: !s.Options.Notified()}
 		}
 	}
-	row.TopicID = hex.EncodeToString(out.topic.ID[:])
+	row.TopicID = idOf(out.topic)
 	var notes []lossNote
-	if lost := a.losses.Load(); lost != nil {
-		notes, row.SourceID, row.Losses = lost.notes, cmp.Or(lost.sourceID, old.SourceID), lost.end
-		if old.Losses > lost.end { // The topic was made again.
+	if lost := a.losses.latest.Load(); lost != nil {
+		notes, row.SourceID, row.Losses = lost.notes, cmp.Or(lost.sourceID, old.SourceID), lost.end.Offset
+		if old.Losses > lost.end.Offset { // The topic was made again.
 			old.Losses = 0
 		}
 	}
@@ -83,31 +34,31 @@ func (a *announcer) tellGaps(out output, subscriptions []stream.Subscription, ro
 		if row.Subscriptions[s.ID].Ended || !s.Options.Notified() {
 			continue
 		}
-		var reasons []stream.Reason
+		type gap struct {
+			reason stream.Reason
+			stale  bool
+		}
+		var gaps []gap
 		if _, known := old.Subscriptions[s.ID]; known && (old.TopicID != row.TopicID || old.SourceID != "" && old.SourceID != row.SourceID) {
-			reasons = append(reasons, stream.TopicRecreated)
+			gaps = append(gaps, gap{reason: stream.TopicRecreated})
 		}
 		for _, note := range notes {
-			if reason := a.reasonFor(note.Loss, s, out.name); reason != "" && note.offset >= old.Losses && !note.At.Before(s.Created) {
-				reasons = append(reasons, reason)
+			if note.offset >= old.Losses && !note.At.Before(s.Created) && a.shares(s, note.Loss, out.name) {
+				gaps = append(gaps, gap{reasonOf(note.Loss), s.Options.SyncOnStart && concernsTrees(note.Loss, a.Names)})
 			}
 		}
-		for _, reason := range slices.Compact(reasons) {
-			out.broadcast(stream.Notice{Notice: stream.Gap, Subscription: s.ID, Reason: reason})
+		for _, one := range slices.Compact(gaps) {
+			out.broadcast(stream.Notice{Notice: stream.Gap, Subscription: s.ID, Reason: one.reason, StaleGap: one.stale})
 		}
 	}
 }
 
-// reasonFor is empty for a loss that the subscription doesn't share.
-func (a *announcer) reasonFor(l loss.Loss, s stream.Subscription, topic string) stream.Reason {
-	ofCache := l.Topic == a.Names.CacheInput() || l.HeldFor == a.Names.CacheInput()
-	switch {
-	case l.Kind == loss.TableLost:
-		return stream.TopicRecreated
-	case ofCache && s.Options.SyncOnStart, !ofCache && (l.HeldFor == "" || l.HeldFor == topic):
-		return stream.Expired
+// shares reports whether a loss may have taken anything from a subscription, whose client has this topic.
+func (a *announcer) shares(s stream.Subscription, l loss.Loss, topic string) bool {
+	if l.Kind != loss.TableLost && (l.Topic == a.Names.CacheInput() || l.HeldFor == a.Names.CacheInput()) {
+		return s.Options.SyncOnStart
 	}
-	return ""
+	return l.HeldFor == "" || l.HeldFor == topic
 }
 
 // expiredReplays gives a gap for each replay that the question was for, and that retention may have cut short.

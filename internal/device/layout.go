@@ -13,6 +13,9 @@ const plainRoot = "data"
 // root starts the keys of the tree's nodes as a model lays them out. A schema decides those keys, so each has a root of its own.
 func (t Tree) root(model schema.Model) string { return t.key() + cmp.Or(model.ID(), plainRoot) + "/" }
 
+// hasSchema reports whether a root of the tree was laid out by one.
+func (t Tree) hasSchema(root string) bool { return root != t.root(schema.Model{}) }
+
 // otherRoots lists the roots with rows that aren't the model's. It also gives one to convert from, unless the model's
 // own is whole. A root is whole while it has its own row; a crash of an earlier release may have left one that isn't.
 func (t Tree) otherRoots(rows tree.Rows, model schema.Model) (others []string, source string) {
@@ -31,8 +34,8 @@ func (t Tree) otherRoots(rows tree.Rows, model schema.Model) (others []string, s
 }
 
 // settle leaves a device with no tree but the present one, laid out by its model. The early tree becomes the present one,
-// because it has the events from before data sync was on.
-func settle(rows *tree.Draft, present Tree, early int64, model schema.Model) {
+// because it has the events from before data sync was on. It gives the root that it has converted, if any.
+func settle(rows *tree.Draft, present Tree, early int64, model schema.Model) (converted string) {
 	for key := range tree.Children(rows, handlePrefix(present.Handle)) {
 		other, isTree := TreeOf(key)
 		if !isTree || other == present {
@@ -54,4 +57,5 @@ func settle(rows *tree.Draft, present Tree, early int64, model schema.Model) {
 	for _, root := range others {
 		rows.Drop(root)
 	}
+	return source
 }

@@ -30,6 +30,9 @@ type Config struct {
 	Partitions    int32
 	// Split is set if the forwarder reads the split topic.
 	Split bool
+	// Loads is set if somebody calls Load for the trees that are wanted. VerifyInterval is how often each is, or 0.
+	Loads          bool
+	VerifyInterval time.Duration
 	// Working reports whether the owner's worker is in its group.
 	Working func() bool
 	// Committed is told what each batch has done.
@@ -48,7 +51,7 @@ type Owner struct {
 	barriers barriers
 	inputs   inputWriter
 	restorer restorer
-	losses   atomic.Pointer[losses] // nil while the owner has nobody to tell of them
+	losses   lossReader
 	// watched lists the clients whose topics matter beside those that the tables name.
 	watched atomic.Pointer[[]string]
 
@@ -142,6 +145,11 @@ func (o *Owner) Due() bool {
 	if len(o.partitions) == 0 {
 		return false
 	}
+	for _, p := range o.partitions {
+		if p.newLoss() != nil || p.hasFailures() || p.number == 0 && o.announcer.heartbeats.isDue() {
+			return true
+		}
+	}
 	return o.busy || o.streams.Changed() || o.streams.Revision() != o.revision || o.barriers.latest.Load() != o.barrier ||
 		time.Now().After(o.nextTick) && len(o.Topics()) > 0
 }
@@ -157,12 +165,16 @@ func (o *Owner) Finish(runs []*delivery.Run) error {
 		o.streams.Stop(time.Now())
 	}
 	revision := o.streams.Revision()
-	o.barrier = o.barriers.latest.Load() // The changes must include those that came before it.
+	o.barrier = o.barriers.latest.Load() // The changes and losses must include those that came before it.
+	for _, p := range o.partitions {
+		p.takeLoss()
+		p.storeFailures()
+	}
 	o.queueChanges(tick)
 	for _, p := range o.partitions {
 		p.passBarrier(o.barrier)
 	}
-	o.busy = false
+	o.busy = slices.ContainsFunc(runs, func(run *delivery.Run) bool { return o.partitions[run.Record().Partition].skipped }) // It needs a new barrier.
 	if err := o.sweep(); err != nil {
 		return err
 	}
@@ -171,7 +183,7 @@ func (o *Owner) Finish(runs []*delivery.Run) error {
 		p.askForBarrier(tick)
 	}
 	if o.announcer != nil {
-		o.announcer.announce(tick || revision != o.revision)
+		o.announcer.announce(tick || revision != o.revision || o.announcer.heartbeats.isDue())
 	}
 	o.revision = revision
 	o.round++
@@ -188,7 +200,7 @@ func (o *Owner) publishWatched() {
 	var clients []string
 	for _, p := range o.partitions {
 		for client, work := range p.clients {
-			if len(work.waiting) > 0 || work.question != nil {
+			if len(work.waiting) > 0 || len(work.questions) > 0 {
 				clients = append(clients, client)
 			}
 		}

@@ -3,7 +3,6 @@ package device
 import (
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/device/store"
@@ -35,9 +34,10 @@ type partition struct {
 	clients map[string]*clientWork
 	// passed is the latest barrier that it has passed, and ahead the next. An abort takes it back to passedAtCommit.
 	passed, ahead, passedAtCommit *barrier
-
-	unloadedMu sync.Mutex
-	unloaded   map[string]int64 // epochs, by cm-handle
+	// firstBarrier is the first that counts, since earlier ones lack the note of records that the partition has skipped.
+	firstBarrier uint64
+	lossAtCommit *lossMark
+	list         list
 
 	batch
 }
@@ -51,6 +51,9 @@ type batch struct {
 	// visited has the devices that the sweep has taken from their queues.
 	visited []queued
 	lastRow *kafka.Record
+	// marked is a new mark for all trees, and skipped is set if the batch passes over lost records.
+	marked  *lossMark
+	skipped bool
 }
 
 // rows gives the partition's rows with the batch's changes.
@@ -76,12 +79,17 @@ func (p *partition) open(handle string) *device {
 	}
 	if p.devices[handle] == nil || d.Epochs != now.Epochs || d.Model.Schema != now.Model.Schema {
 		d.tree = Tree{handle, now.Epoch}
-		settle(rows, d.tree, now.Early, now.Model)
-		d.progress = d.tree.progress(rows)
+		converted := settle(rows, d.tree, now.Early, now.Model)
+		if d.progress = d.tree.progress(rows); converted != "" && d.loaded() {
+			d.progress.converted(d.tree.hasSchema(converted))
+			d.storeProgress(rows)
+		}
 	}
 	d.Device, p.devices[handle] = now, d
 	return d
 }
+
+func (p *partition) statusOf(d *device) Status { return d.progress.status(p.lost(), d.Upgraded) }
 
 // writeRows writes each row that the batch has changed, once.
 func (p *partition) writeRows() error {
@@ -115,19 +123,12 @@ func (p *partition) commit() {
 	if p.stored != nil {
 		p.inherited = nil
 	}
-	p.unloadedMu.Lock()
-	for handle, d := range p.devices {
-		if d.Epoch > 0 && !d.loaded() {
-			p.unloaded[handle] = d.Epoch
-		} else {
-			delete(p.unloaded, handle)
-		}
+	if p.lossAtCommit = p.lost(); p.skipped {
+		p.firstBarrier = p.barriers.next()
 	}
-	p.unloadedMu.Unlock()
+	p.listDevices()
 	for _, work := range p.clients {
-		if work.answered {
-			work.question, work.answered = nil, false
-		}
+		work.questions = slices.DeleteFunc(work.questions, func(q *openQuestion) bool { return q.answered })
 	}
 	p.endBatch()
 }
@@ -140,8 +141,8 @@ func (p *partition) abort() {
 		p.passed, p.ahead = p.passedAtCommit, p.passed
 	}
 	for _, work := range p.clients {
-		if work.answered = false; work.question != nil {
-			work.question.passed = false
+		for _, q := range work.questions {
+			q.passed, q.answered = nil, false
 		}
 	}
 	p.endBatch()
@@ -153,19 +154,4 @@ func (p *partition) endBatch() {
 		p.stored.Close()
 	}
 	p.batch = batch{}
-}
-
-// Unloaded lists the trees of the owner's partitions that have data sync on, and have had no load.
-func (o *Owner) Unloaded() (trees []Tree) {
-	o.mu.RLock()
-	partitions := slices.Collect(maps.Values(o.partitions))
-	o.mu.RUnlock()
-	for _, p := range partitions {
-		p.unloadedMu.Lock()
-		for handle, epoch := range p.unloaded {
-			trees = append(trees, Tree{handle, epoch})
-		}
-		p.unloadedMu.Unlock()
-	}
-	return trees
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
-// progress is a tree's own row. It makes edits apply once.
+// progress is a tree's own row. It makes edits apply once, and says whether the tree can be trusted.
 type progress struct {
 	// Input and Edit name the last edit that was applied, for when the input is read again.
 	Input follow.Position `json:"input"`
@@ -20,6 +20,17 @@ type progress struct {
 	Loading bool `json:"loading,omitempty"`
 	// Unloaded tells a tree with neither a load nor a whole event from one that the first release loaded.
 	Unloaded bool `json:"unloaded,omitempty"`
+
+	// Basis is that of the last load, and Stale the first reason since then to doubt this tree alone.
+	Basis Basis `json:"basis,omitzero"`
+	Stale *mark `json:"stale,omitempty"`
+	// Guessed is set if that load, or an edit since, has guessed for want of a schema.
+	Guessed bool `json:"guessed,omitempty"`
+	// Changed is when the tree last changed.
+	Changed int64 `json:"changed,omitempty"`
+	// Failure is why the last load failed, and Verify has the requests that wait for the next.
+	Failure string   `json:"failure,omitempty"`
+	Verify  []string `json:"verify,omitempty"`
 }
 
 // Format gives the versions in which it is stored.

@@ -33,8 +33,8 @@ type Query struct {
 // Reading is the answer to a Query.
 type Reading struct {
 	// Node is in NCMP's shape.
-	Node   []byte
-	Loaded bool
+	Node []byte
+	Status
 }
 
 // rowsAfter gives a device's partition as it is now, if the owner has that and has committed up to an offset of the input.
@@ -47,16 +47,6 @@ func (o *Owner) rowsAfter(handle string, offset int64) *store.Rows {
 	return nil
 }
 
-// Loaded reports whether a tree of one of the owner's partitions has had a load.
-func (o *Owner) Loaded(cached Tree) (loaded, owned bool) {
-	rows := o.rowsAfter(cached.Handle, 0)
-	if rows == nil {
-		return false, false
-	}
-	defer rows.Close()
-	return cached.progress(rows).Load != 0, rows.Err() == nil
-}
-
 func (o *Owner) read(ctx context.Context, rows *store.Rows, r request) (reading Reading, err error) {
 	defer rows.Close()
 	if r.Tables != nil { // The asker's tables may have a schema that this replica has yet to read.
@@ -65,10 +55,14 @@ func (o *Owner) read(ctx context.Context, rows *store.Rows, r request) (reading 
 		_ = o.Subscriptions.Tables(o.Names).Await(ctx, r.Tables)
 	}
 	cached := Tree{r.Handle, r.Epoch}
-	if reading.Loaded = cached.progress(rows).Load != 0; !r.StateOnly {
+	now, progress := o.streams.Device(r.Handle), cached.progress(rows)
+	if _, source := cached.otherRoots(rows, now.Model); source != "" { // No sweep has come to it yet.
+		progress.converted(cached.hasSchema(source))
+	}
+	if reading.Status = progress.status(lossIn(rows, PartitionOf(r.Handle, o.Partitions)), now.Upgraded); !r.StateOnly {
 		draft := rows.Draft(rows)
 		defer draft.Close()
-		reading.Node, err = cached.read(draft, r.Query, o.Subscriptions.Model([]byte(r.Handle)))
+		reading.Node, err = cached.read(draft, r.Query, now.Model)
 	}
 	if fault := rows.Err(); fault != nil {
 		return Reading{}, fault

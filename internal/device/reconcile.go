@@ -19,7 +19,7 @@ const plainTries = 3
 func (p *partition) reconcile(item queued) error {
 	v := visit{partition: p, device: p.open(item.handle), item: item}
 	d := v.device
-	if d.Epoch < 0 {
+	if v.status = p.statusOf(d); d.Epoch < 0 {
 		on, _ := versioned.Marshal(tables.RouteChange{DataSync: new(true)}) // It is one boolean.
 		p.outgoing = append(p.outgoing, &kafka.Record{Topic: p.Names.RoutesInput(), Key: []byte(item.handle), Value: on})
 	}
@@ -47,6 +47,7 @@ func (p *partition) reconcile(item queued) error {
 type visit struct {
 	*partition
 	device *device
+	status Status
 	item   queued
 	// snapshots has the edits that were cut, since clients with the same part share them.
 	snapshots map[cutKey][][]byte
@@ -95,17 +96,18 @@ func (v *visit) reconcile(r *routing.Recipient) error {
 	rests := s.TooLarge && d.requested(r, s) && !v.limits.reconsider(v.Names.ClientTopic(r.Client), d.latestRequest(r))
 	out, works := v.output(r.Client)
 	owed, work := v.due(r, s, out, works), v.work(r.Client)
-	if r.Subscriptions == nil || d.loaded() && !s.TooLarge {
-		delete(work.missing, handle)
-	} else if r.Synced || d.requested(r, s) {
-		work.missing[handle] = struct{}{}
-	}
-	writes := owed.snapshot || owed.unsynced || len(owed.left) > 0 || s.Gap != "" && r.Notified != nil
+	writes := owed.snapshot || owed.unsynced || len(owed.left) > 0 || r.Synced && (s.gap(v.status) != "" || s.repaired(v.status))
 	if owed.barrier && !work.passed(v.item, v.partition) || writes && !works || rests {
+		v.noteUnsure(r, s)
 		work.wait(v.item)
 		return nil
 	}
+	// Only now is the client's copy about to be as good as the tree.
 	delete(work.waiting, handle)
+	if delete(work.unsure, handle); r.Subscriptions == nil || !v.firstLoadUnderWay() {
+		delete(work.loading, handle)
+	}
+	defer func() { v.noteUnsure(r, s) }()
 	if !writes && !owed.barrier && slices.Equal(s.Notified, r.Notified) && r.Notified != nil {
 		return nil
 	}
@@ -117,20 +119,41 @@ func (v *visit) reconcile(r *routing.Recipient) error {
 	if owed.unsynced {
 		out.send(d.name().Notice(stream.Gap, stream.NotSynced, r.Subscriptions)...)
 	}
-	if s.Gap != "" && writes {
-		out.send(d.name().Notice(stream.Gap, s.Gap, r.Notified)...)
-	}
-	s.Notified, s.Synced, s.Gap = r.Notified, r.Synced, ""
 	var err error
-	if !r.Synced {
+	if r.Synced {
+		d.tellGap(r, v.status, out)
+		if s.Unconfirmed, s.Overtaken = 0, false; owed.snapshot {
+			err = v.snapshot(r, s, out)
+		}
+		d.tellRepaired(r, v.status, out)
+	} else {
 		err = v.confirm(r, s, out, owed.snapshot)
-	} else if s.Unconfirmed, s.Overtaken = 0, false; owed.snapshot {
-		err = v.snapshot(r, s, out)
+		s.Gap, s.Stale = "", false
 	}
+	s.Notified, s.Synced = r.Notified, r.Synced
 	if r.Notified == nil && s.Unconfirmed == 0 && !v.serves(r, s) {
 		delete(d.sent, r.Client)
 	}
 	return err
+}
+
+// noteUnsure lists the device for the next "synced" and "current", if the client has no sure copy of it.
+func (v *visit) noteUnsure(r *routing.Recipient, s *sent) {
+	work, handle, state := v.work(r.Client), v.item.handle, v.status.State
+	if s.TooLarge {
+		state = Unloaded
+	}
+	if state == Synced || !r.Synced && v.device.latestRequest(r).UnixMicro() == 0 {
+		return
+	}
+	if _, known := work.loading[handle]; !known && v.firstLoadUnderWay() {
+		work.loading[handle] = v.item.round
+	}
+	work.unsure[handle] = state
+}
+
+func (v *visit) firstLoadUnderWay() bool {
+	return v.Loads && v.device.Epoch != 0 && v.status.State == Unloaded && v.status.Failure == "" && !v.device.ModulesUnread
 }
 
 // serves reports whether a row is needed to know that a request has been served.
@@ -179,14 +202,10 @@ func (v *visit) snapshot(r *routing.Recipient, s *sent, out output) error {
 	if s.TooLarge {
 		v.Log.Error("a snapshot is too large for its topic, even in parts", "client", r.Client, "cm_handle", d.tree.Handle)
 		out.send(d.name().Notice(stream.Gap, stream.TooLarge, r.Notified)...)
-		v.work(r.Client).missing[d.tree.Handle] = struct{}{}
 		return nil
 	}
-	if d.loaded() {
-		delete(v.work(r.Client).missing, d.tree.Handle)
-	}
 	out.send(records...)
-	s.Holds = true
+	s.Holds, s.Stale = true, s.Stale || v.status.State == Stale
 	v.counts.Snapshots++
 	for _, record := range records {
 		v.counts.SnapshotBytes += kafka.SizeOf(record)
@@ -196,11 +215,7 @@ func (v *visit) snapshot(r *routing.Recipient, s *sent, out output) error {
 
 // cut makes the records of a snapshot, each of about limit bytes at most.
 func (v *visit) cut(r *routing.Recipient, limit int) (records []*kafka.Record, empty bool, err error) {
-	d, key := v.device, cutKey{digest: r.Digest, limit: limit}
-	var stale string
-	if !d.loaded() {
-		stale = stream.Unloaded
-	}
+	d, key, stale := v.device, cutKey{digest: r.Digest, limit: limit}, v.status.Doubt()
 	parts, found := v.snapshots[key]
 	if !found {
 		part, err := v.parts.of(r)

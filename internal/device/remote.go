@@ -44,6 +44,8 @@ type request struct {
 	After int64 `json:"after"`
 	// Tables is how far the asker has read the followed tables.
 	Tables follow.Offsets `json:"tables,omitempty"`
+	// Summary asks every owner for the summaries of its partitions, and for no device.
+	Summary bool `json:"summary,omitempty"`
 }
 
 // Format gives the versions in which it is stored.
@@ -56,7 +58,7 @@ type piece struct {
 	Answer string `json:"answer"`
 	Number int    `json:"number"`
 	Last   bool   `json:"last,omitempty"`
-	Loaded bool   `json:"loaded,omitempty"`
+	Status Status `json:"status,omitzero"`
 	// Error is the text of a fault, and Kind is that of the error that it wraps.
 	Error string `json:"error,omitempty"`
 	Kind  string `json:"kind,omitempty"`
@@ -126,10 +128,8 @@ func (r Reader) findCommitted(ctx context.Context, asked *request) (err error) {
 }
 
 func (r Reader) ask(ctx context.Context, asked request) (reading Reading, err error) {
-	answers, err := followTopic(ctx, r.Cluster, r.Names.CacheAnswers())
-	if kafka.ReasonFor(err) == kafka.ReasonMissing {
-		return reading, ErrNoOwner
-	} else if err != nil {
+	answers, err := r.answersTo(ctx, asked.ID)
+	if err != nil {
 		return reading, err
 	}
 	defer answers.Close()
@@ -142,27 +142,54 @@ func (r Reader) ask(ctx context.Context, asked request) (reading Reading, err er
 			}
 			sent = time.Now()
 		}
-		records, err := answers.next(ctx, repeatInterval)
-		if err != nil {
+		var last piece
+		err := answers.each(ctx, func(got piece, value []byte) {
+			if got.Number == next.Number && (next.Number == 0 || got.Answer == next.Answer) {
+				next, deadline = piece{Answer: got.Answer, Number: got.Number + 1}, time.Now().Add(piecePatience)
+				reading.Node, reading.Status, last = append(reading.Node, value...), got.Status, got
+			}
+		})
+		if last.Error != "" {
+			return reading, remoteError{last.Error, errorKinds()[last.Kind]}
+		} else if err != nil || last.Last {
 			return reading, err
-		}
-		for _, record := range records {
-			if string(record.Key) != asked.ID || len(record.Headers) == 0 {
-				continue
-			}
-			got, err := versioned.Unmarshal[piece](record.Headers[0].Value)
-			if err != nil || got.Number != next.Number || next.Number > 0 && got.Answer != next.Answer {
-				continue
-			}
-			next, deadline = piece{Answer: got.Answer, Number: got.Number + 1}, time.Now().Add(piecePatience)
-			if reading.Node, reading.Loaded = append(reading.Node, record.Value...), got.Loaded; got.Error != "" {
-				return reading, remoteError{got.Error, errorKinds()[got.Kind]}
-			} else if got.Last {
-				return reading, nil
-			}
 		}
 	}
 	return Reading{}, ErrNoOwner
+}
+
+// answers are the records of the answers topic for one request.
+type answers struct {
+	*followed
+	id string
+}
+
+// answersTo must be called before the request is sent.
+func (r Reader) answersTo(ctx context.Context, id string) (answers, error) {
+	topic, err := followTopic(ctx, r.Cluster, r.Names.CacheAnswers())
+	if kafka.ReasonFor(err) == kafka.ReasonMissing {
+		err = ErrNoOwner
+	}
+	return answers{topic, id}, err
+}
+
+// each visits those that come within a moment.
+func (a answers) each(ctx context.Context, visit func(piece, []byte)) error {
+	records, err := a.next(ctx, repeatInterval)
+	for _, record := range records {
+		if string(record.Key) != a.id || len(record.Headers) == 0 {
+			continue
+		}
+		if got, err := versioned.Unmarshal[piece](record.Headers[0].Value); err == nil {
+			visit(got, record.Value)
+		}
+	}
+	return err
+}
+
+func (o *Owner) answerRecord(id string, one piece, value []byte) *kafka.Record {
+	header, _ := versioned.Marshal(one) // Strings, numbers and times always encode.
+	return &kafka.Record{Topic: o.Names.CacheAnswers(), Key: []byte(id), Headers: []kafka.Header{{Key: pieceHeader, Value: header}}, Value: value}
 }
 
 // serveReads answers the requests for the owner's devices. A request that comes while it can't is repeated by its asker.
@@ -187,7 +214,9 @@ func (o *Owner) serveReads(ctx context.Context) error {
 				if _, again := taken[asked.ID]; err != nil || again {
 					continue
 				}
-				if rows := o.rowsAfter(asked.Handle, asked.After); rows != nil {
+				if asked.Summary {
+					answering.Go(func() { o.answerSummary(ctx, asked.ID) })
+				} else if rows := o.rowsAfter(asked.Handle, asked.After); rows != nil {
 					taken[asked.ID] = time.Now()
 					answering.Go(func() { o.answer(ctx, rows, asked, turns) })
 				}
@@ -200,11 +229,8 @@ func (o *Owner) serveReads(ctx context.Context) error {
 func (o *Owner) answer(ctx context.Context, rows *store.Rows, asked request, turns chan struct{}) {
 	next := piece{Answer: rand.Text()}
 	send := func(value []byte) bool {
-		header, _ := versioned.Marshal(next) // Strings and numbers always encode.
-		next.Number++
-		record := &kafka.Record{Topic: o.Names.CacheAnswers(), Key: []byte(asked.ID), Headers: []kafka.Header{{Key: pieceHeader, Value: header}}, Value: value}
-		err := o.Cluster.Write(ctx, record)
-		if err != nil && ctx.Err() == nil {
+		err := o.Cluster.Write(ctx, o.answerRecord(asked.ID, next, value))
+		if next.Number++; err != nil && ctx.Err() == nil {
 			o.Log.Warn("a read was not answered", "error", err)
 		}
 		return err == nil
@@ -221,7 +247,7 @@ func (o *Owner) answer(ctx context.Context, rows *store.Rows, asked request, tur
 			return
 		}
 	}
-	if next.Last, next.Loaded = true, reading.Loaded; err != nil {
+	if next.Last, next.Status = true, reading.Status; err != nil {
 		next.Error = err.Error()
 		for kind, known := range errorKinds() {
 			if errors.Is(err, known) {

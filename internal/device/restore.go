@@ -70,9 +70,11 @@ func (o *Owner) Restore(ctx context.Context, number int32, position int64) error
 	if err := o.readTable(ctx, number); err != nil {
 		return fmt.Errorf("restore partition %d of the cache: %w", number, err)
 	}
-	p := &partition{Owner: o, number: number, position: position, unswept: true, clients: map[string]*clientWork{}, unloaded: map[string]int64{}}
+	p := &partition{Owner: o, number: number, position: position, unswept: true, clients: map[string]*clientWork{}}
+	p.list.trees, p.list.failures = map[string]listed{}, map[Wanted]string{}
 	rows := o.Store.Rows(number)
 	defer rows.Close()
+	p.lossAtCommit = lossIn(rows, number)
 	var err error
 	if p.inherited, err = o.inherit(ctx, number, rows); err != nil {
 		return err

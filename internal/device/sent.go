@@ -39,6 +39,8 @@ type sent struct {
 	Overtaken   bool `json:"overtaken,omitempty"`
 	// Gap is the reason for a notice that the client's topic could not take yet.
 	Gap stream.Reason `json:"gap,omitempty"`
+	// Stale is set once it has been told that the tree is stale, until it is told of the repair.
+	Stale bool `json:"stale,omitempty"`
 }
 
 // device is one device within a batch.
@@ -68,6 +70,39 @@ func (d *device) sentTo(client string) *sent {
 		d.sent[client] = &sent{}
 	}
 	return d.sent[client]
+}
+
+func (d *device) storeProgress(rows *tree.Draft) {
+	row, _ := versioned.Marshal(d.progress) // of numbers and strings
+	rows.Set(d.tree.key(), row)
+}
+
+// gap is the reason for the notice that a synced client is owed, if any. The announcer tells of a loss that concerns
+// all, and a first snapshot speaks for itself.
+func (s *sent) gap(now Status) stream.Reason {
+	if s.Gap == "" && s.Synced && s.Holds && !s.Stale && !now.withAll {
+		return now.Reason
+	}
+	return s.Gap
+}
+
+// repaired reports whether the client is owed that notice.
+func (s *sent) repaired(now Status) bool { return s.Stale && now.State == Synced }
+
+func (d *device) tellGap(r *routing.Recipient, now Status, out output) {
+	if reason := d.sent[r.Client].gap(now); reason != "" {
+		out.send(d.name().StaleGap(reason, r.Notified)...)
+		s := d.sentTo(r.Client)
+		s.Gap, s.Stale = "", true
+	}
+}
+
+// tellRepaired must follow the records that bring the client's copy up to date.
+func (d *device) tellRepaired(r *routing.Recipient, now Status, out output) {
+	if d.sent[r.Client].repaired(now) {
+		out.send(d.name().Notice(stream.Repaired, "", r.Notified)...)
+		d.sentTo(r.Client).Stale = false
+	}
 }
 
 func (d *device) storeSent(rows *tree.Draft) {

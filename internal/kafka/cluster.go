@@ -113,6 +113,9 @@ func SizeOf(record *Record) int {
 
 // WriteLarge is Write for one record of any size that its topic takes.
 func (c *Cluster) WriteLarge(ctx context.Context, record *Record) error {
+	if SizeOf(record) <= SafeBatchBytes {
+		return c.Write(ctx, record)
+	}
 	client, err := c.conn.Client(append(writing(len(record.Value)+MaxRecordBytes), kgo.WithCompressor(c.zstd))...)
 	if err != nil {
 		return err

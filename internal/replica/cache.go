@@ -60,6 +60,7 @@ func (r *Replica) runCacheUntilFault(ctx context.Context, active *running) (err 
 	c.owner = device.NewOwner(device.Config{
 		Cluster: env.Cluster, Names: env.Names, Subscriptions: env.Subscriptions, Store: rows, Log: r.log,
 		Partitions: int32(table.Partitions()), Split: r.cfg.SplitPartitions > 0,
+		Loads: r.ncmp != nil, VerifyInterval: r.cfg.NCMP.VerifyInterval,
 		Working: func() bool { return c.processor.Group.Ready() == nil },
 		Committed: func(done device.Counts) {
 			r.metrics.CacheEdits(done.Applied, done.SetAside)
@@ -84,7 +85,7 @@ func (r *Replica) runCacheUntilFault(ctx context.Context, active *running) (err 
 		return c.processor.Goka.Run(ctx)
 	})
 	if r.ncmp != nil {
-		group.Go(func() error { r.loadFromNCMP(ctx, active, c.owner); return nil })
+		group.Go(func() error { r.loadFromNCMP(ctx, c.owner); return nil })
 	}
 	return group.Wait()
 }

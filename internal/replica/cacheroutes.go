@@ -22,8 +22,9 @@ func (r *Replica) SetDataSync(ctx context.Context, handle string, on bool) error
 	return d.SetDataSync(ctx, handle, on)
 }
 
-// readCache asks the device's owner, by the tables as they are now if Kafka answers within a moment.
-func (r *Replica) readCache(ctx context.Context, q device.Query) (device.Reading, error) {
+// ReadCache asks the device's owner, by the tables as they are now if Kafka answers within a moment. The query
+// may have an alternate id.
+func (r *Replica) ReadCache(ctx context.Context, q device.Query) (device.Reading, error) {
 	active := r.running.Load()
 	if active == nil {
 		return device.Reading{}, *r.problem.Load()
@@ -41,21 +42,15 @@ func (r *Replica) readCache(ctx context.Context, q device.Query) (device.Reading
 	return reader.Read(ctx, q)
 }
 
-// ReadCache gives a cached node. The query may have an alternate id.
-func (r *Replica) ReadCache(ctx context.Context, q device.Query) ([]byte, error) {
-	reading, err := r.readCache(ctx, q)
-	return reading.Node, err
-}
-
 // ErrUnknownDevice is for an id that the inventory lacks, and that has no data sync either.
 var ErrUnknownDevice = errors.New("no device has this id")
 
-// SyncState says whether a device's data sync is on, and whether its tree is loaded.
-func (r *Replica) SyncState(ctx context.Context, id string) (on, loaded bool, err error) {
-	reading, err := r.readCache(ctx, device.Query{Handle: id, StateOnly: true})
+// SyncState says whether a device's data sync is on, and whether its tree is synced.
+func (r *Replica) SyncState(ctx context.Context, id string) (on, synced bool, err error) {
+	reading, err := r.ReadCache(ctx, device.Query{Handle: id, StateOnly: true})
 	subscriptions := r.Subscriptions()
 	if !errors.Is(err, device.ErrOff) || subscriptions == nil {
-		return true, reading.Loaded, err
+		return true, reading.State == device.Synced, err
 	}
 	// Without an inventory, any id may be a device's.
 	if _, _, known := subscriptions.Facts(id); !known && subscriptions.DeviceCount() > 0 {

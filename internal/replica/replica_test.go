@@ -51,9 +51,9 @@ func awaitLeaf(d *replicatest.Deployment, r *replicatest.Replica, handle string,
 	d.Eventually(func() error {
 		ctx, cancel := context.WithTimeout(d.Context, 5*time.Second)
 		defer cancel()
-		node, err := r.ReadCache(ctx, device.Query{Handle: handle, Path: "/p"})
-		if err == nil && !strings.Contains(string(node), fmt.Sprintf(`"n":%d`, n)) {
-			return fmt.Errorf("the cache has %s, want n to be %d", node, n)
+		reading, err := r.ReadCache(ctx, device.Query{Handle: handle, Path: "/p"})
+		if err == nil && !strings.Contains(string(reading.Node), fmt.Sprintf(`"n":%d`, n)) {
+			return fmt.Errorf("the cache has %s, want n to be %d", reading.Node, n)
 		}
 		return err
 	})

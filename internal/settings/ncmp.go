@@ -18,6 +18,9 @@ type NCMP struct {
 	// Token gives a Bearer token, which is sent in place of the login. It is nil without one.
 	Token        func(context.Context) (string, error)
 	SyncInterval time.Duration
+	// Loads is how many devices a replica reads at once. VerifyInterval is how often it reads each again, or 0.
+	Loads          int
+	VerifyInterval time.Duration
 
 	tokenFile string
 	oauth     security.OAuth
@@ -42,12 +45,18 @@ func (s *Settings) ncmp() []Setting {
 			Usage: "PEM `FILE` of that endpoint's authorities, in place of the system's"},
 		{Name: "ncmp-sync-interval", Default: "10m", set: durationUpTo(&s.NCMP.SyncInterval, 24),
 			Usage: "`TIME` between reads of NCMP's inventory"},
+		{Name: "ncmp-loads", Default: "4", set: integer(&s.NCMP.Loads, 1, 256),
+			Usage: "`NUMBER` of devices that a replica reads through NCMP at once, to load, repair or verify them"},
+		{Name: "verify-interval", set: intervalOrOff(&s.NCMP.VerifyInterval),
+			Usage: "`TIME` in which each cached device is read again through NCMP, to find changes that it never reported. Without it, never"},
 	}
 }
 
 // checkNCMP is not the URL's setter, whose error would quote a URL that may have a password in it.
 func (s *Settings) checkNCMP() error {
-	if s.NCMP.URL == "" {
+	if s.NCMP.URL == "" && s.NCMP.VerifyInterval > 0 {
+		return errors.New(s.effective("verify-interval").Source + " needs --ncmp-url, through which the devices are read")
+	} else if s.NCMP.URL == "" {
 		return nil
 	}
 	source := s.effective("ncmp-url").Source

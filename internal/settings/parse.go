@@ -64,6 +64,19 @@ func durationUpTo(into *time.Duration, hours int) func(string) error {
 	}
 }
 
+// intervalOrOff leaves zero for off.
+func intervalOrOff(into *time.Duration) func(string) error {
+	return func(text string) (err error) {
+		if *into = 0; text == "" || text == "0" || strings.EqualFold(text, "off") {
+			return nil
+		}
+		if *into, err = time.ParseDuration(text); err != nil || *into != 0 && *into < time.Second {
+			return errors.New("use off, or a time of at least 1s with its unit, as in 24h")
+		}
+		return nil
+	}
+}
+
 // batchInterval leaves zero for the default, which depends on the mode.
 func batchInterval(into *time.Duration) func(string) error {
 	return func(text string) (err error) {

@@ -149,9 +149,9 @@ func terms(subscriptions *routing.Subscriptions, id string) any {
 }
 
 func (g gokaPages) cached(ctx context.Context, handle string) (any, error) {
-	node, err := g.replica.ReadCache(ctx, device.Query{Handle: handle, Descendants: true})
+	reading, err := g.replica.ReadCache(ctx, device.Query{Handle: handle, Descendants: true})
 	if errors.Is(err, tree.ErrNotFound) {
 		return nil, nil
 	}
-	return json.RawMessage(node), err
+	return json.RawMessage(reading.Node), err
 }

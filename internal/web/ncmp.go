@@ -36,30 +36,33 @@ func (n ncmp) setDataSync(w http.ResponseWriter, r *http.Request) {
 
 func (n ncmp) read(w http.ResponseWriter, r *http.Request) {
 	q := device.Query{Handle: r.PathValue("id"), Path: r.URL.Query().Get("resourceIdentifier")}
-	var node []byte
+	var reading device.Reading
 	var err error
 	if datastore := r.PathValue("datastore"); datastore != cachedDatastore {
 		err = fmt.Errorf("the datastore %.60q is %w: only %s is cached", datastore, device.ErrInvalid, cachedDatastore)
 	} else if q.Descendants, err = switchIn(r, "include-descendants", "false"); err == nil {
-		node, err = n.replica.ReadCache(r.Context(), q)
+		reading, err = n.replica.ReadCache(r.Context(), q)
+	}
+	if doubt := reading.Doubt(); doubt != "" { // Also a node that isn't found may be on the device.
+		w.Header().Set("Cmrelay-Stale", doubt)
 	}
 	if err != nil {
 		ncmpError(w, fmt.Errorf("cm-handle %.100q, path %.200q: %w", q.Handle, q.Path, err))
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(node)
+	_, _ = w.Write(reading.Node)
 }
 
 // state has NCMP's cmHandleState, and READY for a device that NCMP has told nothing of.
 func (n ncmp) state(w http.ResponseWriter, r *http.Request) {
-	on, loaded, err := n.replica.SyncState(r.Context(), r.PathValue("id"))
+	on, synced, err := n.replica.SyncState(r.Context(), r.PathValue("id"))
 	if err != nil {
 		ncmpError(w, fmt.Errorf("cm-handle %.100q: %w", r.PathValue("id"), err))
 		return
 	}
 	syncState := "NONE_REQUESTED"
-	if loaded {
+	if synced {
 		syncState = "SYNCHRONIZED"
 	} else if on {
 		syncState = "UNSYNCHRONIZED"

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// loadsAtOnce bounds what one replica asks of NCMP and the devices, and the data that it holds.
-	loadsAtOnce = 4
+	// calm is how long a tree must stay unwanted after its wait, before its next load is a first try again.
+	calm = 30 * time.Second
 	// lookInterval is how often the wanted trees are listed.
 	lookInterval = 500 * time.Millisecond
 	// restAfterFailure keeps thousands of waiting devices from hammering an NCMP that fails at once.
@@ -22,25 +22,28 @@ const (
 
 // Loader loads every tree that is wanted. It stores nothing, because after a crash the same trees are still wanted.
 type Loader[Tree comparable] struct {
-	// Wanted lists the trees with data sync on and no load. A tree leaves the list before its Load returns nil.
+	// AtOnce bounds what one replica asks of NCMP and the devices, and the data that it holds.
+	AtOnce int
+	// Wanted lists the trees that need a load, with the most urgent first.
 	Wanted func() []Tree
 	Load   func(context.Context, Tree) error
 	Log    *slog.Logger
 }
 
-// Run works until ctx ends. A tree that has failed waits behind those that have not been tried.
+// Run works until ctx ends. A tree that has failed, or is wanted again soon after its load, waits longer each time,
+// and behind those that have not been tried.
 func (l Loader[Tree]) Run(ctx context.Context) {
 	type outcome struct {
 		tree Tree
 		err  error
 	}
-	done, running, failures := make(chan outcome), map[Tree]bool{}, retries[Tree]{}
+	done, running, tried := make(chan outcome), map[Tree]bool{}, retries[Tree]{}
 	warn := rate.NewLimiter(rate.Every(6*time.Second), 10)
 	look := time.NewTicker(lookInterval)
 	defer look.Stop()
 	var queue []Tree
 	for {
-		for ; len(queue) > 0 && len(running) < loadsAtOnce; queue = queue[1:] {
+		for ; len(queue) > 0 && len(running) < l.AtOnce; queue = queue[1:] {
 			tree := queue[0]
 			running[tree] = true
 			go func() { done <- outcome{tree, l.loadAndRest(ctx, tree)} }()
@@ -52,12 +55,10 @@ func (l Loader[Tree]) Run(ctx context.Context) {
 			}
 			return
 		case <-look.C:
-			queue = inTurn(l.Wanted(), running, failures)
+			queue = inTurn(l.Wanted(), running, tried)
 		case o := <-done:
-			if delete(running, o.tree); o.err == nil || ctx.Err() != nil {
-				continue
-			}
-			if wait := failures.failed(o.tree); warn.Allow() {
+			delete(running, o.tree)
+			if wait := tried.failed(o.tree); o.err != nil && ctx.Err() == nil && warn.Allow() {
 				l.Log.Warn("a device's data was not loaded", "error", o.err, "retry_in", wait.String())
 			}
 		}
@@ -72,22 +73,22 @@ func (l Loader[Tree]) loadAndRest(ctx context.Context, tree Tree) error {
 	return err
 }
 
-// inTurn puts the trees in the order in which to try them now, and forgets the failures of those no longer wanted.
-func inTurn[Tree comparable](wanted []Tree, running map[Tree]bool, failures retries[Tree]) []Tree {
+// inTurn puts the trees in the order in which to try them now, and forgets those that are no longer wanted.
+func inTurn[Tree comparable](wanted []Tree, running map[Tree]bool, tried retries[Tree]) []Tree {
 	var fresh, again []Tree
 	stillWanted := map[Tree]bool{}
 	for _, tree := range wanted {
-		if failures[tree] != nil {
+		if tried[tree] != nil {
 			stillWanted[tree] = true
 		}
 		switch {
 		case running[tree]:
-		case failures[tree] == nil:
+		case tried[tree] == nil:
 			fresh = append(fresh, tree)
-		case failures.due(tree):
+		case tried.due(tree):
 			again = append(again, tree)
 		}
 	}
-	maps.DeleteFunc(failures, func(tree Tree, _ *retry) bool { return !stillWanted[tree] })
+	maps.DeleteFunc(tried, func(tree Tree, last *retry) bool { return !stillWanted[tree] && time.Since(last.at) > calm })
 	return append(fresh, again...)
 }

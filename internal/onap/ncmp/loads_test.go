@@ -24,7 +24,7 @@ func TestLoadsAreBoundedAndFailuresWaitLongerAndLonger(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 		defer cancel()
 		Loader[int]{
-			Log: slog.New(slog.DiscardHandler),
+			AtOnce: 4, Log: slog.New(slog.DiscardHandler),
 			Wanted: func() []int {
 				mu.Lock()
 				defer mu.Unlock()
@@ -47,7 +47,7 @@ func TestLoadsAreBoundedAndFailuresWaitLongerAndLonger(t *testing.T) {
 			},
 		}.Run(ctx)
 		// Waits that double from 1 s leave room for ten tries.
-		if most != loadsAtOnce || len(wanted) != 1 || tries[failing] != 10 {
+		if most != 4 || len(wanted) != 1 || tries[failing] != 10 {
 			t.Errorf("%d ran at once, %v are left, and the failing one was tried %d times", most, wanted, tries[failing])
 		}
 		for tree, n := range tries {

@@ -166,7 +166,8 @@ func (s *Site) device(v *visit) {
 		p.Subscribers = append(p.Subscribers, subscriber{one, clients[one.Client]})
 	}
 	if p.TreeErr = device.ErrOff; p.DataSync {
-		p.Tree, p.TreeErr = s.replica.ReadCache(v.request.Context(), device.Query{Handle: p.Handle, Path: p.Path, Descendants: true})
+		reading, err := s.replica.ReadCache(v.request.Context(), device.Query{Handle: p.Handle, Path: p.Path, Descendants: true})
+		p.Tree, p.TreeErr = reading.Node, err
 	}
 	v.show("devices", "Device "+brief(p.Handle), "device", p)
 }

@@ -72,9 +72,9 @@ func (s *Site) explain(v *visit) {
 // example is the event that the form starts with. For a cached device it replaces the whole tree, which shows what each client gets of it.
 func (s *Site) example(v *visit, id string) string {
 	if d := s.deviceOf(v.tables, id); d.DataSync {
-		tree, err := s.replica.ReadCache(v.request.Context(), device.Query{Handle: d.Handle, Descendants: true})
-		if err == nil && len(tree) <= maxExampleBytes {
-			return fmt.Sprintf(exampleEvent, "/", tree)
+		reading, err := s.replica.ReadCache(v.request.Context(), device.Query{Handle: d.Handle, Descendants: true})
+		if err == nil && len(reading.Node) <= maxExampleBytes {
+			return fmt.Sprintf(exampleEvent, "/", reading.Node)
 		}
 	}
 	return fmt.Sprintf(exampleEvent, "/p", `{"c1":{"speed":100},"c3":{"speed":10}}`)

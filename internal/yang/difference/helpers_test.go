@@ -49,7 +49,7 @@ func (d *device) draft(t testing.TB, edits ...string) (after *tree.Draft, refuse
 		one := tree.NewDraft(after, nil)
 		full, err := new(edit.Reader).ReadFull(&event, i, d.model)
 		if err == nil {
-			err = tree.Apply(one, root, full, d.model)
+			_, err = tree.Apply(one, root, full, d.model)
 		}
 		if err != nil {
 			refused = append(refused, err)

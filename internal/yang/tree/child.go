@@ -122,6 +122,7 @@ func nameOf(parent, key string) string {
 
 // ensure makes the node exist as a list or a container. It replaces a leaf of that name, or a node of the other kind.
 func (t *tree) ensure(parent, at *nodeRef, c child, list bool) {
+	t.doubts.Guessed = t.doubts.Guessed || list && c.Node == nil && c.Keys == nil
 	if t.choose(parent, c) {
 		t.save(parent)
 	}

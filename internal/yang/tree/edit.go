@@ -18,12 +18,12 @@ func keyAllowance(e *edit.Full) int {
 }
 
 // Apply writes an edit of the tree under root to a draft, which must be thrown away after an error.
-func Apply(draft *Draft, root string, e edit.Full, model schema.Model) error {
+func Apply(draft *Draft, root string, e edit.Full, model schema.Model) (Doubts, error) {
 	if e.Operation == edit.Read || e.Operation == edit.Move && model.Schema == nil {
-		return nil
+		return Doubts{Guessed: e.Operation == edit.Move}, nil
 	}
 	if e.TargetErr != nil {
-		return e.TargetErr
+		return Doubts{}, e.TargetErr
 	}
 	t := newTree(draft, model)
 	defer t.searched.Close()
@@ -40,7 +40,7 @@ func Apply(draft *Draft, root string, e edit.Full, model schema.Model) error {
 	default:
 		t.fail("the operation %.40q is unknown", e.Written.Operation)
 	}
-	return t.err
+	return t.doubtsAbout(&e), t.err
 }
 
 // findTarget walks to the target's parent, which is nil if it is missing. For the root, that is the root itself.

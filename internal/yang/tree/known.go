@@ -263,6 +263,7 @@ func (t *tree) mergeKnown(parent *nodeRef, c child, v value) {
 
 // setKnown merges a value into a leaf, a leaf-list or anydata. The caller must save parent.
 func (t *tree) setKnown(parent *nodeRef, c child, value string) {
+	t.doubts.Unrepeatable = t.doubts.Unrepeatable || c.Node.UserOrdered
 	t.choose(parent, c)
 	if i := parent.Leaves.find(c); i < 0 {
 		t.dropMember(parent, c)

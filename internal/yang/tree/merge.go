@@ -25,7 +25,9 @@ func (t *tree) merge(at *nodeRef, object value) {
 			continue
 		}
 		c, _ := childNamed(member.name())
-		t.mergeMember(at, c, member)
+		if t.mergeMember(at, c, member); t.restates && member.Nests(member.node) {
+			t.noteKeptEntries(at, c, member)
+		}
 	}
 	if annotated {
 		t.annotate(at, object, childNamed)

@@ -116,6 +116,7 @@ func (t *tree) relink(list *nodeRef, segment string, change func(*node)) {
 
 // link puts an entry after the one with a segment.
 func (t *tree) link(list, at *nodeRef, prev string) {
+	t.doubts.Unrepeatable = true
 	own := segment(list, at)
 	t.relink(list, prev, func(n *node) { at.Prev, at.Next, n.Next = prev, n.Next, own })
 	t.relink(list, at.Next, func(n *node) { n.Prev = own })
@@ -148,6 +149,7 @@ func (t *tree) anchor(list *nodeRef, to placement) string {
 
 // moveAfter puts an entry after an anchor, and returns the anchor for an entry that is to follow it.
 func (t *tree) moveAfter(list, at *nodeRef, anchor string) string {
+	t.doubts.Unrepeatable = true
 	own := segment(list, at)
 	if own != anchor && at.Prev != anchor {
 		t.unlink(list, at)

@@ -32,6 +32,8 @@ type tree struct {
 	rows  *Draft
 	model schema.Model
 	err   error
+	// doubts has what the edit has given rise to so far.
+	doubts Doubts
 	// searched indexes the lists that had to be searched, so that each is read once. It is a draft because a list may
 	// be too large for memory.
 	searched Draft

@@ -1,0 +1,172 @@
+package device
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cmrelay/cmrelay/codecs/stream"
+	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
+)
+
+// Nobody knows whose events a loss has taken, so it makes all trees stale. Each partition keeps one mark for that, with
+// the place of the loss's note. A load says where the notes ended before its data was read, so no clocks are compared.
+
+// lossMark is a partition's row for the last loss that its trees may share. It outlasts the note, which an operator may clear.
+type lossMark struct {
+	mark
+	Note follow.Position `json:"note"`
+}
+
+// Format gives the versions in which it is stored. A release that reads only version 1 would take it for a tree.
+func (lossMark) Format() versioned.Format { return versioned.Format{Version: 2, Latest: 2} }
+
+func lossKey(partition int32) string { return clientKey(fmt.Sprint("#loss-", partition)) } // No client has such a name.
+
+// lossIn gives nil for a partition that has had no loss.
+func lossIn(rows tree.Rows, partition int32) *lossMark {
+	stored, err := versioned.Unmarshal[lossMark](rows.Get(lossKey(partition)))
+	if err != nil {
+		return nil
+	}
+	return &stored
+}
+
+// precedes reports whether a load has what the loss took.
+func (l *lossMark) precedes(load Basis) bool {
+	if load.Losses.TopicID != l.Note.TopicID { // The losses topic was made again.
+		return load.Began > l.Since
+	}
+	return load.Losses.Offset > l.Note.Offset
+}
+
+// losses is what the brokers last said of the losses that concern no one device. It is replaced, never changed.
+type losses struct {
+	sourceID string
+	// notes are those of the losses topic, up to end.
+	notes []lossNote
+	end   follow.Position
+	// last is for the last note that concerns the trees, or nil.
+	last *lossMark
+}
+
+type lossNote struct {
+	loss.Loss
+	offset int64
+}
+
+// lossReader lets several goroutines bring the losses up to date.
+type lossReader struct {
+	turn   sync.Mutex
+	latest atomic.Pointer[losses] // nil until they are first read
+}
+
+// watchLosses looks for new ones while the cache is in use.
+func (o *Owner) watchLosses(ctx context.Context) {
+	for ok := true; ok; ok = kafka.Sleep(ctx, tickInterval) {
+		if len(o.owned()) > 0 && o.Subscriptions.NeedsCache() {
+			_ = o.readLosses(ctx) // The worker reports brokers that are away.
+		}
+	}
+}
+
+func (o *Owner) readLosses(ctx context.Context) error {
+	o.losses.turn.Lock()
+	defer o.losses.turn.Unlock()
+	found, err := o.Cluster.Describe(ctx, o.Names.Source, o.Names.Losses())
+	if err != nil {
+		return err
+	}
+	known := losses{end: follow.Position{TopicID: idOf(found[o.Names.Losses()])}}
+	if last := o.losses.latest.Load(); last != nil && last.end.TopicID == known.end.TopicID {
+		known, known.notes = *last, slices.Clip(last.notes)
+	}
+	if source := found[o.Names.Source]; source.Err == nil {
+		known.sourceID = idOf(source)
+	}
+	known.end.Offset, err = o.Cluster.ReadToEnd(ctx, kafka.Partition{Topic: o.Names.Losses()}, known.end.Offset, func(record *kafka.Record) {
+		note, _ := versioned.Unmarshal[loss.Loss](record.Value)
+		if note.Kind != "" {
+			known.notes = append(known.notes, lossNote{note, record.Offset})
+		}
+		if concernsTrees(note, o.Names) {
+			known.last = &lossMark{mark{reasonOf(note), note.At.UnixMilli()}, follow.Position{TopicID: known.end.TopicID, Offset: record.Offset}}
+		}
+	})
+	if err == nil {
+		o.losses.latest.Store(&known)
+	}
+	return err
+}
+
+func idOf(topic kafka.Topic) string { return hex.EncodeToString(topic.ID[:]) }
+
+// LossesEnd is where the losses topic ends now, for the Basis of a load.
+func LossesEnd(ctx context.Context, cluster *kafka.Cluster, names topics.Names) (follow.Position, error) {
+	at := kafka.Partition{Topic: names.Losses()}
+	found, err := cluster.Describe(ctx, at.Topic)
+	if err != nil || found[at.Topic].Fault() == kafka.ReasonMissing {
+		return follow.Position{}, err
+	}
+	ends, err := cluster.EndOffsets(ctx, at)
+	return follow.Position{TopicID: idOf(found[at.Topic]), Offset: ends[at]}, err
+}
+
+// concernsTrees reports whether events may have missed the cache.
+func concernsTrees(l loss.Loss, names topics.Names) bool {
+	return l.Kind != "" && l.Kind != loss.TableLost && (l.HeldFor == "" || l.HeldFor == names.CacheInput())
+}
+
+func reasonOf(l loss.Loss) stream.Reason {
+	switch l.Kind {
+	case loss.TableLost:
+		return stream.TopicRecreated
+	case loss.OffsetsReset:
+		return stream.OffsetsReset
+	case loss.LateInventory:
+		return stream.LateInventory
+	}
+	return stream.Expired
+}
+
+// newLoss gives the last loss, if the partition has no mark for it yet.
+func (p *partition) newLoss() *lossMark {
+	known, own := p.losses.latest.Load(), p.lost()
+	if known == nil || known.last == nil || own != nil && own.Note.TopicID == known.last.Note.TopicID && own.Note.Offset >= known.last.Note.Offset {
+		return nil
+	}
+	return known.last
+}
+
+// lost is the partition's mark with the batch's changes, or nil.
+func (p *partition) lost() *lossMark {
+	if p.marked != nil {
+		return p.marked
+	}
+	return p.lossAtCommit
+}
+
+// takeLoss makes the partition's trees stale if there is a new loss. A sweep then finds them so.
+func (p *partition) takeLoss() {
+	if last := p.newLoss(); last != nil {
+		row, _ := versioned.Marshal(last) // of numbers and strings
+		p.rows().Set(lossKey(p.number), row)
+		p.marked, p.unswept = last, true
+	}
+}
+
+// Skipped is told that the batch at hand passes over records of a partition that are lost, and notes that in the losses
+// topic. Only a barrier that begins after its commit has read the note.
+func (o *Owner) Skipped(number int32) {
+	if p := o.partitions[number]; p != nil {
+		p.skipped = true
+	}
+}
