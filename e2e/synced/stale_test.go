@@ -47,7 +47,7 @@ func (d *realDevice) refuses() {
 }
 
 func (d *realDevice) awaitSchema() {
-	steps.AwaitCommand(d.t, d.Deployment, 0, "schema list", "lab-ran")
+	steps.AwaitCommand(d.t, d.Deployment, 0, "schema show t1", "lab-ran")
 }
 
 func (d *realDevice) sync() {
