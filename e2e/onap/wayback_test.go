@@ -3,7 +3,6 @@ package onap
 import (
 	"context"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
@@ -103,13 +102,12 @@ func copyOffsets(t *testing.T, d *harness.Deployment) {
 		harness.Check(t, d.Cluster.Admin.CommitAllOffsets(harness.Context(t), d.Group+"-ncmp", offsets.Offsets()))
 		return
 	}
-	page, err := os.ReadFile("../../docs/migration.md")
-	harness.Check(t, err)
-	commands := regexp.MustCompile("(?s)```sh\\s+(kafka-consumer-groups.sh.*?)```").FindSubmatch(page)[1]
+	page := steps.RepositoryFile(t, "docs/migration.md")
+	commands := regexp.MustCompile("(?s)```sh\\s+(kafka-consumer-groups.sh.*?)```").FindStringSubmatch(page)[1]
 	tool, err := harness.Java(t.Context(), append(harness.QuickJVM(), "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand")...)
 	harness.Check(t, err)
 	script := strings.NewReplacer("kafka-consumer-groups.sh", `"$@"`, "kafka:9092", d.Brokers[0], "ncmp-group", d.Group,
-		"offsets.csv", filepath.Join(t.TempDir(), "offsets.csv")).Replace(string(commands))
+		"offsets.csv", filepath.Join(t.TempDir(), "offsets.csv")).Replace(commands)
 	shell := exec.CommandContext(t.Context(), "sh", append([]string{"-ec", script, "sh"}, tool.Args...)...)
 	shell.Env = tool.Env
 	t.Log(steps.RunTool(t, shell, ""))
