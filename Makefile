@@ -38,8 +38,9 @@ test-binary:
 test: test-binary ## Run the package tests, and the quick e2e tests on the embedded broker; needs only Go
 	$(E2E_TEST) -p 3 $(ARGS) $(QUICK_E2E) $(PACKAGES)
 
-test-race: ## Run the package tests with the race detector; needs a C compiler
-	$(GO) test -race $(ARGS) $(PACKAGES)
+# Parsers and trees share nothing between goroutines, and neither do the largest inputs, which -short leaves to make test.
+test-race: ## Run the tests of the concurrent packages with the race detector; needs a C compiler
+	$(GO) test -race -short $(ARGS) $(shell $(GO) list ./... | grep -Ev '/(e2e|codecs|yang)/') ./internal/yang/match
 
 test-kafka: libraries test-binary ## Run all e2e tests on Apache Kafka; needs Java 17 and Maven
 	$(GO) run ./e2e/kafka $(E2E_TEST) -p 2 -timeout 20m $(ARGS) ./e2e/...

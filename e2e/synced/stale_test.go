@@ -124,6 +124,27 @@ func TestEventsThatExpireMakeAllDevicesStaleUntilEachIsRepaired(t *testing.T) {
 	d.wantState(third, "SYNCHRONIZED", "")
 }
 
+// No forwarder has looked at the new offsets yet, so nobody has told the cache of the reset.
+func TestOffsetsThatAreResetMakeAllDevicesStale(t *testing.T) {
+	d := deployRealDevice(t)
+	d.Start("--roles=subscriptions,cache")
+	forwarder := d.Start("--roles=forward")
+	d.sync()
+	harness.Check(t, forwarder.Stop(harness.Context(t)))
+	skipped := harness.Event("ch-1", 1, harness.Edit("merge", "/site/cell=4", `{"pci":1}`))
+	d.Publish(skipped)
+	d.refuses()
+	steps.CommitOffset(t, d.Deployment, d.Group, d.Source, skipped.Partition, skipped.Offset+1)
+
+	steps.Accept(t, d.Deployment, "A-1", steps.ResyncType, steps.ResyncBody("A-1", ""))
+	harness.EventuallyTrue(t, "the resync is answered", func() bool {
+		return strings.Count(strings.Join(steps.DeviceStream(d.Read(d.Topic("A")), ""), ""), "synced") == 2
+	})
+	if got := strings.Join(steps.DeviceStream(d.Read(d.Topic("A")), ""), ", "); got != "synced A-1, gap A-1 offsets-reset stale, synced A-1 stale ch-1" {
+		t.Errorf("the notices are: %s", got)
+	}
+}
+
 func TestSyncedWaitsForFirstLoadsAndCurrentForTheForwarder(t *testing.T) {
 	d := deployRealDevice(t)
 	release := make(chan struct{})
@@ -138,7 +159,7 @@ func TestSyncedWaitsForFirstLoadsAndCurrentForTheForwarder(t *testing.T) {
 	forwarder := d.Start("--roles=forward")
 	d.awaitSchema()
 	tail := d.Tail(d.Topic("A"))
-	steps.CommandSays(t, d.Deployment, 2, "subscription create A-0 -t ch-1 --heartbeat 10ms", "at least 1s")
+	steps.CommandSays(t, d.Deployment, 3, "subscription create A-0 -t ch-1 --heartbeat 10ms", "at least 1s")
 	// NCMP doesn't know the second device, so its first load fails.
 	steps.MustRun(t, d.Deployment, "subscription", "create", "A-1", "-t", "ch-1", "-t", "nope", "--sync-on-start", "--heartbeat", "1s")
 	current := func(what string, missing int, after time.Time) {

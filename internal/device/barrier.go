@@ -8,6 +8,7 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 )
 
 // barrierRest is the least time between two barriers, so that one serves many devices.
@@ -26,9 +27,16 @@ type barriers struct {
 	begun, wanted atomic.Uint64
 	wake          chan struct{}
 	latest        atomic.Pointer[barrier]
+	// upstream has the checkpoints of the stages between the source and the cache.
+	upstream []*loss.Checkpoints
 }
 
-func (b *barriers) init() { b.wake = make(chan struct{}, 1) }
+func (b *barriers) init(cfg Config) {
+	b.wake, b.upstream = make(chan struct{}, 1), []*loss.Checkpoints{loss.NewCheckpoints(cfg.Cluster, cfg.Names, cfg.Names.Group, cfg.Names.Source, cfg.Log)}
+	if group, input := cfg.Names.Forwarder(true); cfg.Split {
+		b.upstream = append(b.upstream, loss.NewCheckpoints(cfg.Cluster, cfg.Names, group, input, cfg.Log))
+	}
+}
 
 // next is the number of a barrier that has not begun.
 func (b *barriers) next() uint64 { return b.begun.Load() + 1 }
@@ -76,7 +84,14 @@ func (o *Owner) raise(ctx context.Context, b *barrier) (err error) {
 	if b.forwarder, err = delivery.AwaitDelivery(ctx, o.Cluster, group, input, names.Held(), names.CacheInput()); err != nil {
 		return err
 	}
-	// The forwarder has noted what it skipped on its way here.
+	// A worker notes what it skips on its way here. After a reset of its offsets, none may have started yet.
+	if o.Split || b.forwarder.Foreign {
+		for _, stage := range o.barriers.upstream {
+			if err := stage.Check(ctx); err != nil {
+				return err
+			}
+		}
+	}
 	if err := o.readLosses(ctx); err != nil {
 		return err
 	}

@@ -18,6 +18,8 @@ import (
 const (
 	// reportDelay is how long a device may take to report a change that a read of it already shows.
 	reportDelay = 2 * time.Second
+	// schemaPatience is how long a first load waits for the device's schema. One that came after it would need another.
+	schemaPatience = 5 * time.Second
 	// maxFailureBytes keeps a tree's row small.
 	maxFailureBytes = 1000
 	never           = math.MaxInt64
@@ -30,7 +32,7 @@ type Wanted struct {
 	Tree
 	// Verify is the last request to verify it.
 	Verify string
-	// Due is when --verify-interval comes round to it. It is 0 if the tree is wanted for another reason.
+	// Due is when its turn comes, or 0 for at once.
 	Due int64
 }
 
@@ -72,6 +74,10 @@ func (p *partition) listDevices() {
 			one.Verify = requests[len(requests)-1]
 		case d.ModulesUnread: // Data that is laid out by the old modules would have to be read once more.
 			one.Due = never
+		case status.State == Unloaded && d.Model.Schema == nil:
+			if one.Due = time.Now().Add(schemaPatience).UnixMilli(); p.list.trees[handle].Tree == d.tree {
+				one.Due = min(one.Due, p.list.trees[handle].Due)
+			}
 		case status.State == Synced:
 			one.Due = nextTurn(handle, one.began, p.VerifyInterval)
 		}

@@ -81,7 +81,7 @@ type Owner struct {
 // NewOwner makes an owner of no partition.
 func NewOwner(cfg Config) *Owner {
 	o := &Owner{Config: cfg, streams: cfg.Subscriptions.Streams(), partitions: map[int32]*partition{}, topics: map[string]uint32{}, limits: limits{}}
-	o.barriers.init()
+	o.barriers.init(cfg)
 	o.inputs.init()
 	o.restorer.init()
 	o.parts.init(cfg.Subscriptions.Compiler())

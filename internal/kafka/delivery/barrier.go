@@ -2,12 +2,15 @@ package delivery
 
 import (
 	"context"
+	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
 // Passed says that a group has committed its input up to some ends, and which topics still lack copies from before them.
 type Passed struct {
+	// Foreign is set if a commit is not a worker's, and so may have skipped records.
+	Foreign bool
 	// behind has the topics for which such copies are held.
 	behind map[string]bool
 	// replays has the replays that each partition has started.
@@ -44,6 +47,7 @@ func AwaitDelivery(ctx context.Context, c *kafka.Cluster, group, input, heldTopi
 			if !found || offset.At < 0 {
 				continue
 			}
+			passed.Foreign = passed.Foreign || !strings.HasPrefix(offset.Metadata, kafka.CommitMetadata)
 			saved, err := readCursors(ctx, c, heldTopic, offset.Metadata)
 			if err != nil {
 				return false, err
