@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -13,7 +11,6 @@ import (
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/onap/inventory"
-	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
@@ -38,7 +35,7 @@ func deviceCommand() *cli.Command {
 			Before:      arguments(0, 1),
 			Action:      onCluster(listDevices),
 		}, {
-			Name: "get", Usage: "Print one device, and the subscriptions that take it", ArgsUsage: "ID",
+			Name: "get", Usage: "Print one device, the state of its cached tree, and the subscriptions that take it", ArgsUsage: "ID",
 			Description: "The id is a cm-handle id or an alternate id.\n\n" + examples("cmrelay device get ch-1"),
 			Flags:       clusterFlags(timeoutFlag(), outputFlag()),
 			Before:      arguments(1, 1),
@@ -111,58 +108,6 @@ func listDevices(ctx context.Context, c *cli.Context, s *settings.Settings) erro
 
 func noSuchDevice(id string) error {
 	return refused("there is no device %q: see cmrelay device list", id)
-}
-
-func getDevice(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-	all, err := readSubscriptions(ctx, s)
-	if err != nil {
-		return err
-	}
-	device := describeDevice(all, c.Args().First())
-	if device == nil {
-		return noSuchDevice(c.Args().First())
-	}
-	return output(c, device, device.print)
-}
-
-// takenDevice is a device of the inventory, and why each of its subscriptions takes it.
-type takenDevice struct {
-	inventory.Public
-	TakenBy []takenBy `json:"takenBy"`
-}
-
-type takenBy struct {
-	Subscription string `json:"subscriptionId"`
-	Target       string `json:"target"`
-}
-
-// describeDevice returns nil if the inventory lacks the id.
-func describeDevice(all *routing.Subscriptions, id string) *takenDevice {
-	handle, facts, known := all.Facts(id)
-	if !known {
-		return nil
-	}
-	subscribers := []takenBy{}
-	for _, one := range admin.Subscribers(all, handle) {
-		subscribers = append(subscribers, takenBy{one.Subscription, cmp.Or(one.Target, handle)})
-	}
-	slices.SortFunc(subscribers, func(a, b takenBy) int {
-		return cmp.Or(cmp.Compare(a.Subscription, b.Subscription), cmp.Compare(a.Target, b.Target))
-	})
-	return &takenDevice{facts.Public(handle), slices.Compact(subscribers)}
-}
-
-func (d *takenDevice) print(w io.Writer) error {
-	table := terminal.NewTable(w)
-	table.Row("CM-HANDLE", d.Handle)
-	table.Row("ALTERNATE ID", d.AlternateID)
-	table.Row("MODULE SET TAG", d.ModuleSetTag)
-	table.Row("PLUGIN", d.Plugin)
-	table.Row("PROPERTIES", d.Properties)
-	for _, one := range d.TakenBy {
-		table.Row("TAKEN BY", one.Subscription+" as "+one.Target)
-	}
-	return table.Flush()
 }
 
 func deleteDevices(ctx context.Context, c *cli.Context, s *settings.Settings) error {

@@ -77,7 +77,10 @@ func explain(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
-	x := explanation{match.Explain(device, value, subscribers), describeDevice(all, handle)}
+	x := explanation{match.Explain(device, value, subscribers), nil}
+	if described := describeDevice(all, handle); !described.NotInInventory {
+		x.Device = &described
+	}
 	if x.Device == nil && all.FollowsInventory() {
 		if err := line(c.App.ErrWriter, "The inventory lacks %s, so no region, property or data job takes it.", handle); err != nil {
 			return err

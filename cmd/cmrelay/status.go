@@ -20,7 +20,7 @@ import (
 func statusCommand() *cli.Command {
 	return &cli.Command{
 		Name:        "status",
-		Usage:       "Say whether the deployment is keeping up: lag, members, suspended clients, dead letters, losses",
+		Usage:       "Say whether the deployment is keeping up: lag, members, suspended clients, stale devices, dead letters, losses",
 		Description: examples("cmrelay status", "cmrelay status -o json"),
 		Flags:       clusterFlags(timeoutFlag(), outputFlag(), &cli.BoolFlag{Name: "clear-losses", Usage: "First remove the notes of losses, and end their alert"}),
 		Action: onCluster(func(ctx context.Context, c *cli.Context, s *settings.Settings) error {
@@ -49,6 +49,12 @@ func printSummary(w io.Writer, status diagnose.Status, names topics.Names) error
 	table.Row("SUBSCRIPTIONS", status.Subscriptions)
 	table.Row("CLIENTS", fmt.Sprintf("%d, %d suspended", status.Clients, len(status.Suspended)))
 	table.Row("DEVICES", status.Devices)
+	if status.Cache != nil {
+		table.Row("CACHE", status.Cache.String())
+		for _, device := range status.Cache.Troubled() {
+			table.Row(" ", device)
+		}
+	}
 	table.Row("DEAD LETTERS", fmt.Sprintf("%d in the last hour", status.DeadLetters))
 	for _, plugin := range status.Plugins {
 		table.Row("PLUGIN", diagnose.DescribePlugin(plugin))

@@ -82,3 +82,25 @@ groups:
         annotations:
           summary: Some edits could not be compared with filters, so a client may miss them.
           runbook: docs/runbook.md#cmrelayeditswithheld
+      - alert: CmrelayDevicesStale
+        expr: max by (job) (cmrelay_cache_stale_seconds) > 900
+        labels: {severity: warning}
+        annotations:
+          summary: A cached device has been stale for over 15 minutes, so reads and synced clients may have wrong data.
+          runbook: docs/runbook.md#cmrelaydevicesstale
+      # The wait is longer than the window, so one failed `cache verify`, which is not tried again, raises no alert.
+      - alert: CmrelayLoadsFailing
+        expr: sum by (job) (cmrelay_cache_failing_devices) > 0 and sum by (job) (increase(cmrelay_ncmp_loads_total{outcome="failed"}[15m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "Reads through NCMP keep failing for {{ $value }} of the cached devices."
+          runbook: docs/runbook.md#cmrelayloadsfailing
+      # The timestamp is 0 until the first read has ended, which the wait allows for.
+      - alert: CmrelayInventoryNotRead
+        expr: time() - max by (job) (cmrelay_ncmp_last_whole_read_timestamp_seconds) > 2 * max by (job) (cmrelay_ncmp_sync_interval_seconds)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: NCMP's inventory is not being read, so cmrelay's may be out of date.
+          runbook: docs/runbook.md#cmrelayinventorynotread

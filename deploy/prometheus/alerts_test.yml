@@ -185,3 +185,55 @@ tests:
             exp_annotations:
               summary: Some edits could not be compared with filters, so a client may miss them.
               runbook: docs/runbook.md#cmrelayeditswithheld
+  - name: one replica's device stays stale until it is loaded, and the other's are soon repaired
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_cache_stale_seconds{job="j",instance="a"}', values: 0+60x20 0x5}
+      - {series: 'cmrelay_cache_stale_seconds{job="j",instance="b"}', values: 120x26}
+    alert_rule_test:
+      - {alertname: CmrelayDevicesStale, eval_time: 15m, exp_alerts: []}
+      - alertname: CmrelayDevicesStale
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j}
+            exp_annotations:
+              summary: A cached device has been stale for over 15 minutes, so reads and synced clients may have wrong data.
+              runbook: docs/runbook.md#cmrelaydevicesstale
+      - {alertname: CmrelayDevicesStale, eval_time: 22m, exp_alerts: []}
+  - name: loads that keep failing until they pass, and one that failed once
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_cache_failing_devices{job="j"}', values: 0 2x29 0x10}
+      - {series: 'cmrelay_ncmp_loads_total{job="j",outcome="failed"}', values: 0 2x4 4x4 6x4 8x4 10x4 12x15}
+      - {series: 'cmrelay_cache_failing_devices{job="once"}', values: 0 1x40}
+      - {series: 'cmrelay_ncmp_loads_total{job="once",outcome="failed"}', values: 0 1x40}
+      - {series: 'cmrelay_ncmp_loads_total{job="once",outcome="ok"}', values: 0+1x41}
+    alert_rule_test:
+      - {alertname: CmrelayLoadsFailing, eval_time: 20m, exp_alerts: []}
+      - alertname: CmrelayLoadsFailing
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j}
+            exp_annotations:
+              summary: Reads through NCMP keep failing for 2 of the cached devices.
+              runbook: docs/runbook.md#cmrelayloadsfailing
+      - {alertname: CmrelayLoadsFailing, eval_time: 32m, exp_alerts: []}
+  - name: reads of the inventory stop, but not where they are rare or another replica makes them
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_ncmp_last_whole_read_timestamp_seconds{job="j"}', values: 60x40}
+      - {series: 'cmrelay_ncmp_sync_interval_seconds{job="j"}', values: 600x40}
+      - {series: 'cmrelay_ncmp_last_whole_read_timestamp_seconds{job="rare"}', values: 60x40}
+      - {series: 'cmrelay_ncmp_sync_interval_seconds{job="rare"}', values: 86400x40}
+      - {series: 'cmrelay_ncmp_last_whole_read_timestamp_seconds{job="two",instance="a"}', values: 0x40}
+      - {series: 'cmrelay_ncmp_last_whole_read_timestamp_seconds{job="two",instance="b"}', values: 0+60x40}
+      - {series: 'cmrelay_ncmp_sync_interval_seconds{job="two",instance="a"}', values: 600x40}
+    alert_rule_test:
+      - {alertname: CmrelayInventoryNotRead, eval_time: 35m, exp_alerts: []}
+      - alertname: CmrelayInventoryNotRead
+        eval_time: 38m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j}
+            exp_annotations:
+              summary: NCMP's inventory is not being read, so cmrelay's may be out of date.
+              runbook: docs/runbook.md#cmrelayinventorynotread

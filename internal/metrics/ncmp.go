@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
@@ -13,7 +15,7 @@ type NCMP struct {
 }
 
 // NewNCMP registers them.
-func NewNCMP(registry prometheus.Registerer) *NCMP {
+func NewNCMP(registry prometheus.Registerer, syncInterval time.Duration) *NCMP {
 	with := promauto.With(registry)
 	gauge := func(name, help string) prometheus.Gauge {
 		return with.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
@@ -24,6 +26,7 @@ func NewNCMP(registry prometheus.Registerer) *NCMP {
 		counters.WithLabelValues("failed")
 		return counters
 	}
+	gauge("cmrelay_ncmp_sync_interval_seconds", "The time between reads of NCMP's inventory, as it is set.").Set(syncInterval.Seconds())
 	return &NCMP{
 		reads:             tries("cmrelay_ncmp_reads_total", "Reads of NCMP's inventory."),
 		loads:             tries("cmrelay_ncmp_loads_total", "Tries to read a device through NCMP and load its data."),

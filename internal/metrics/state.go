@@ -6,6 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/onap/plugins"
@@ -16,6 +17,7 @@ type State struct {
 	Ready, ExactlyOnce     bool
 	Groups                 []*delivery.Group
 	Forwarder, Cache       *delivery.Group // nil without that role
+	Owner                  *device.Owner   // nil while the cache doesn't run
 	Clients                []string
 	Subscriptions, Handles int
 	Synced, Devices        int
@@ -97,6 +99,9 @@ func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge(c.devices, int64(state.Devices))
 	gauge(c.foreign, int64(state.ForeignMembers))
 	collectPlugins(out, state.Plugins)
+	if state.Owner != nil {
+		collectTrees(out, state.Owner.Summary())
+	}
 	for _, group := range state.Groups {
 		for number, progress := range group.Progress() {
 			labels := []string{group.Name(), strconv.Itoa(int(number))}

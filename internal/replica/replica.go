@@ -42,7 +42,7 @@ func New(cfg settings.Config, log *slog.Logger, registry prometheus.Registerer) 
 	r.setProblem(errors.New("connecting to the brokers"))
 	r.metrics = metrics.New(registry, cfg.Names, r.State)
 	if at := cfg.NCMP; at.URL != "" {
-		r.ncmp, r.ncmpMetrics = ncmp.NewClient(at.URL, at.Username, at.Password), metrics.NewNCMP(registry)
+		r.ncmp, r.ncmpMetrics = ncmp.NewClient(at.URL, at.Username, at.Password), metrics.NewNCMP(registry, at.SyncInterval)
 		r.ncmp.Token, r.ncmp.Private = at.Token, cfg.TellPlugins != ""
 	}
 	r.cfg.Connection.Throttled = r.onThrottle()
@@ -105,7 +105,7 @@ func (r *Replica) State() metrics.State {
 		state.Clients, state.Subscriptions, state.Handles = subscriptions.Clients(), len(subscriptions.List()), subscriptions.Handles()
 		state.Forwarder, state.Synced = active.forwarder, subscriptions.Synced()
 		if c := active.cache.Load(); c != nil {
-			state.Cache = c.processor.Group
+			state.Cache, state.Owner = c.processor.Group, c.owner
 		}
 		state.Devices = subscriptions.DeviceCount()
 		if active.env.Plugins != nil {

@@ -41,12 +41,13 @@ type doctor struct {
 	admin    *kadm.Client
 	brokers  kadm.BrokerDetails
 	findings []Finding
-	// cacheInUse is set by checkClients.
+	// cacheInUse and cached, which counts the cm-handles with data sync on, are set by checkClients.
 	cacheInUse bool
+	cached     int
 }
 
 // Examine checks whether a replica with these settings, and this user's rights, could work. It creates no topic
-// and writes no record.
+// and its only records are questions to the cache's owners.
 func Examine(ctx context.Context, cfg settings.Config) ([]Finding, error) {
 	if err := Ping(ctx, cfg.Connection); err != nil {
 		detail, remedy, _ := strings.Cut(err.Error(), "\n")
@@ -61,7 +62,7 @@ func Examine(ctx context.Context, cfg settings.Config) ([]Finding, error) {
 	if err := d.checkBrokers(ctx); err != nil || d.findings[0].Verdict == Fault {
 		return d.findings, err
 	}
-	for _, check := range []func(context.Context) error{d.checkTopics, d.checkLifecycle, d.checkLosses, d.checkClients, d.checkPlugins, d.checkSplit, d.checkGroups, d.checkWayBack, d.checkSession, d.checkTransactions, d.checkNCMP} {
+	for _, check := range []func(context.Context) error{d.checkTopics, d.checkLifecycle, d.checkLosses, d.checkClients, d.checkPlugins, d.checkSplit, d.checkGroups, d.checkWayBack, d.checkSession, d.checkTransactions, d.checkNCMP, d.checkCache} {
 		if err := check(ctx); err != nil {
 			return d.findings, err
 		}

@@ -32,6 +32,8 @@ type Status struct {
 	Losses        []loss.Loss       `json:"losses"`
 	Plugins       []plugins.Summary `json:"plugins,omitempty"`
 	NCMP          *ncmp.Report      `json:"ncmp,omitempty"`
+	// Cache is nil if no device has data sync on.
+	Cache *Cache `json:"cache,omitempty"`
 }
 
 // Stage is a consumer group at work on a topic.
@@ -62,9 +64,10 @@ func ReadStatus(ctx context.Context, cfg settings.Config) (Status, error) {
 	losses, err := admin.ReadLosses(ctx, cfg)
 	status.Losses = append([]loss.Loss{}, losses...)
 	var clients []Client
+	var cached int
 	if err == nil && !tableMissing(losses, cfg.Names) {
 		err = admin.WithTables(ctx, cfg, func(d admin.Deployment) (err error) {
-			status.Subscriptions, status.Devices = len(d.Subscriptions.List()), d.Subscriptions.DeviceCount()
+			status.Subscriptions, status.Devices, cached = len(d.Subscriptions.List()), d.Subscriptions.DeviceCount(), d.Subscriptions.Synced()
 			clients, err = readClients(ctx, cfg, d.Subscriptions)
 			return err
 		})
@@ -93,6 +96,9 @@ func ReadStatus(ctx context.Context, cfg settings.Config) (Status, error) {
 	}
 	if err == nil {
 		status.NCMP, err = admin.ReadNCMPReport(ctx, cfg)
+	}
+	if err == nil && cached > 0 {
+		status.Cache = new(ReadCache(ctx, cfg))
 	}
 	return status, err
 }

@@ -87,7 +87,7 @@ func (d *doctor) checkClients(ctx context.Context) error {
 		return err
 	}
 	d.checkInventory(subscriptions)
-	d.cacheInUse = subscriptions.NeedsCache()
+	d.cacheInUse, d.cached = subscriptions.NeedsCache(), subscriptions.Synced()
 	var needs []need
 	for _, client := range slices.Sorted(slices.Values(subscriptions.Clients())) {
 		needs = append(needs, need{

@@ -132,6 +132,8 @@ type devicePage struct {
 	Path        string
 	Tree        []byte
 	TreeErr     error
+	// Status has no State if the owner didn't say.
+	Status device.Status
 }
 
 type subscriber struct {
@@ -167,7 +169,7 @@ func (s *Site) device(v *visit) {
 	}
 	if p.TreeErr = device.ErrOff; p.DataSync {
 		reading, err := s.replica.ReadCache(v.request.Context(), device.Query{Handle: p.Handle, Path: p.Path, Descendants: true})
-		p.Tree, p.TreeErr = reading.Node, err
+		p.Tree, p.Status, p.TreeErr = reading.Node, reading.Status, err
 	}
 	v.show("devices", "Device "+brief(p.Handle), "device", p)
 }

@@ -20,6 +20,8 @@ type overview struct {
 	Cluster                clusterState
 	Letters                deadletters.Recent
 	ClusterErr, LettersErr error
+	// Cache is nil if no device is cached, and until the owners have answered.
+	Cache *diagnose.Cache
 
 	In, Out, Delay, Lag   chart
 	Stages                []stage
@@ -37,10 +39,12 @@ type stage struct {
 
 func (s *Site) overview(v *visit) {
 	o := overview{Config: s.cfg, State: s.replica.State(), Ready: v.NotReady == nil}
-	s.letters.refresh() // All three are asked at once, so that the page waits only once.
+	s.letters.refresh() // All are asked at once, so that the page waits only once.
 	s.suspensions.refresh()
+	s.cache.refresh()
 	o.Cluster, o.ClusterErr = s.clusterState.latest()
 	o.Letters, o.LettersErr = s.letters.latest()
+	o.Cache, _ = s.cache.latest()
 	samples, rates := s.sampler.read()
 	o.In = chartOf(samples, func(s sample) float64 { return s.in })
 	o.Out = chartOf(samples, func(s sample) float64 { return s.out })

@@ -12,6 +12,7 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/audit"
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/admin/deadletters"
+	"github.com/cmrelay/cmrelay/internal/admin/diagnose"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/routing"
@@ -34,6 +35,7 @@ type Site struct {
 	suspensions  asked[[]delivery.Suspension]
 	letters      asked[deadletters.Recent]
 	changes      asked[[]audit.Entry]
+	cache        asked[*diagnose.Cache]
 }
 
 // New makes the pages. It samples the replica's figures until ctx ends.
@@ -48,6 +50,12 @@ func New(ctx context.Context, replica *replica.Replica) *Site {
 		return admin.ReadSuspensions(ctx, s.cfg)
 	}
 	s.changes.ask = func(ctx context.Context, _ []audit.Entry) ([]audit.Entry, error) { return readChanges(ctx, s.cfg) }
+	s.cache.ask = func(ctx context.Context, _ *diagnose.Cache) (*diagnose.Cache, error) {
+		if tables := replica.Subscriptions(); tables == nil || tables.Synced() == 0 {
+			return nil, nil
+		}
+		return new(diagnose.ReadCache(ctx, s.cfg)), nil
+	}
 	go s.sampler.run(ctx, s.cfg.Names, replica.State)
 	return s
 }
