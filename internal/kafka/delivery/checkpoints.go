@@ -13,7 +13,7 @@ import (
 const (
 	// checkpointInterval is long, because a checkpoint trails only after a crash, and every start reads them all.
 	checkpointInterval = 5 * time.Minute
-	// checkpointTimeout keeps brokers that are away from holding up a stop or a rebalance.
+	// checkpointTimeout keeps brokers that are away from holding up a rebalance or a recovery, after which another is saved.
 	checkpointTimeout = time.Second
 )
 
@@ -56,8 +56,12 @@ func (g *Group) saveDueCheckpoints() {
 }
 
 // saveLastCheckpoints is for partitions that a worker is about to give up.
-func (g *Group) saveLastCheckpoints(numbers []int32) {
-	ctx, cancel := context.WithTimeout(context.Background(), checkpointTimeout)
+func (g *Group) saveLastCheckpoints(numbers []int32, stopping bool) {
+	timeout := checkpointTimeout
+	if stopping { // No other may follow before a reset, so this one waits for a slow broker.
+		timeout = kafka.RequestTimeout
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	c := &g.checkpointer
 	c.mu.Lock()

@@ -116,7 +116,7 @@ func (w *worker) revoked(_ context.Context, _ *kgo.Client, removed map[string][]
 	defer w.mu.Unlock()
 	if w.err == nil {
 		w.err = w.commit()
-		w.group.saveLastCheckpoints(numbers)
+		w.group.saveLastCheckpoints(numbers, w.ctx.Err() != nil)
 	}
 	w.release(numbers)
 	w.group.log.Info("partitions revoked", "worker", w.number, "partitions", numbers)

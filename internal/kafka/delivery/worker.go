@@ -110,7 +110,7 @@ func runWorker(ctx context.Context, g *Group, number int, past *history) error {
 		}
 	}
 	if !errors.Is(w.err, errLost) { // Otherwise the new owner's are later.
-		g.saveLastCheckpoints(slices.Collect(maps.Keys(w.partitions)))
+		g.saveLastCheckpoints(slices.Collect(maps.Keys(w.partitions)), ctx.Err() != nil)
 	}
 	w.err, past.refusal = errStopped, nil
 	if errors.Is(err, errRefused) {
