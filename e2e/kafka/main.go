@@ -29,7 +29,7 @@ func run(fetchOnly bool, command []string) error {
 	if _, err := harness.Classpath(ctx); err != nil || fetchOnly {
 		return err
 	}
-	cluster, err := harness.Start(ctx, harness.Options{Real: true, FullJIT: true, Heap: "1g"})
+	cluster, err := harness.Start(ctx, harness.Options{Real: true, FullJIT: len(command) == 0, Heap: "1g"})
 	if err != nil {
 		return err
 	}

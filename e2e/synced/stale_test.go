@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/e2e/harness"
@@ -122,6 +124,37 @@ func TestEventsThatExpireMakeAllDevicesStaleUntilEachIsRepaired(t *testing.T) {
 	d.has(1)
 	d.a.Next("ch-1", repairOf(1), "repaired A-1")
 	d.wantState(third, "SYNCHRONIZED", "")
+}
+
+// The first edit still waits in the cache's input when the loss of the second is known. On top of a repair, it would
+// put its value back.
+func TestARepairWaitsForTheEventsFromBeforeTheLoss(t *testing.T) {
+	d := deployRealDevice(t)
+	proxy := d.Proxy()
+	proxy.Start("--roles=subscriptions,cache")
+	forwarder := d.Start("--roles=forward")
+	d.sync()
+	var looks atomic.Int32
+	proxy.Intercept(steps.Holding(func(call harness.Call) bool {
+		if call.Is(kmsg.Metadata, d.Group+"-losses") && len(call.Topics) == 2 {
+			looks.Add(1)
+		}
+		return call.Is(kmsg.Fetch, d.Group+"-cache-input")
+	}))
+	proxy.AwaitFaults(1)
+	d.Publish(harness.Event("ch-1", 1, harness.Edit("merge", "/site/cell=4", `{"pci":1}`)))
+	d.Drain()
+	harness.Check(t, forwarder.Stop(harness.Context(t)))
+	lost := harness.Event("ch-1", 2, harness.Edit("merge", "/site/cell=4", `{"pci":2}`))
+	d.Publish(lost)
+	d.has(2)
+	steps.DeleteBefore(t, d.Deployment, d.Source, lost.Partition, lost.Offset+1)
+	d.Start("--roles=forward")
+	d.a.Next("ch-1", "gap A-1 expired stale")
+	looks.Store(0)
+	harness.EventuallyTrue(t, "the owner has gone on long enough for a repair", func() bool { return looks.Load() > 5 })
+	proxy.Intercept(nil)
+	d.a.Next("ch-1", "event 1", repairOf(2), "repaired A-1")
 }
 
 // No forwarder has looked at the new offsets yet, so nobody has told the cache of the reset.

@@ -24,8 +24,9 @@ type clientRow struct {
 	// TopicID and SourceID are those of the client's topic and of the source, to tell when one is made again.
 	TopicID  string `json:"topicId"`
 	SourceID string `json:"sourceId"`
-	// Losses is how far the client has been told of the losses topic.
-	Losses int64 `json:"losses,omitempty"`
+	// Losses is how far the client has been told of the losses topic, which has the id LossesID.
+	Losses   int64  `json:"losses,omitempty"`
+	LossesID string `json:"lossesId,omitempty"`
 }
 
 // Format gives the versions in which it is stored. Version 1 was in a table of its own.
@@ -119,7 +120,7 @@ func (a *announcer) announceTo(client string, wasDue map[string]time.Time) {
 		next.Subscriptions = map[string]subscriptionRow{}
 	}
 	if out, works := a.output(client); works {
-		a.tellGaps(out, subscriptions, &next)
+		a.tellGaps(out, client, subscriptions, &next)
 		a.tellProgress(out, client, subscriptions, &next)
 		a.tellCurrent(out, client, subscriptions, wasDue)
 	} else if len(subscriptions) == 0 && out.topic.Fault() != "" { // It has neither a subscription nor a topic to be told on.

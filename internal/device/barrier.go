@@ -8,6 +8,7 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 )
 
@@ -16,8 +17,10 @@ const barrierRest = 20 * time.Millisecond
 
 // barrier says where the cache's input had all that the source had when the barrier began.
 type barrier struct {
-	number       uint64
-	began        time.Time
+	number uint64
+	began  time.Time
+	// losses is where the losses topic had been read to by then.
+	losses       follow.Position
 	starts, ends map[kafka.Partition]int64
 	forwarder    *delivery.Passed
 }
@@ -60,6 +63,9 @@ func (o *Owner) raiseBarriers(ctx context.Context) {
 			}
 		}
 		next := &barrier{number: b.begun.Add(1), began: time.Now()}
+		if known := o.losses.latest.Load(); known != nil {
+			next.losses = known.end
+		}
 		if kafka.Retry(ctx, func() error { return o.raise(ctx, next) }, kafka.WarnOfRetry(o.Log, "snapshots and notices wait")) == nil {
 			b.latest.Store(next)
 		}
@@ -146,6 +152,9 @@ func (p *partition) askForBarrier(tick bool) {
 	var last uint64
 	if p.passed != nil {
 		last = p.passed.number
+	}
+	if p.awaitsOlderEvents() && p.losses.latest.Load() != nil {
+		p.barriers.want(max(last+1, p.firstBarrier))
 	}
 	for client, work := range p.clients {
 		var needed uint64

@@ -14,21 +14,25 @@ import (
 )
 
 // tellGaps tells of the losses that concern no one device, and notes the subscriptions that are new.
-func (a *announcer) tellGaps(out output, subscriptions []stream.Subscription, row *clientRow) {
+func (a *announcer) tellGaps(out output, client string, subscriptions []stream.Subscription, row *clientRow) {
 	old := *row
+	if row.TopicID = idOf(out.topic); old.TopicID != "" && old.TopicID != row.TopicID { // The answers so far speak of the old topic.
+		maps.DeleteFunc(a.questions, func(key questionKey, _ *asked) bool { return key.client == client })
+	}
 	old.Subscriptions = maps.Clone(row.Subscriptions)
 	for _, s := range subscriptions {
 		if _, known := row.Subscriptions[s.ID]; !known {
 			row.Subscriptions[s.ID] = subscriptionRow{Serial: s.Serial, Silent: !s.Options.Notified()}
 		}
 	}
-	row.TopicID = idOf(out.topic)
 	var notes []lossNote
 	if lost := a.losses.latest.Load(); lost != nil {
-		notes, row.SourceID, row.Losses = lost.notes, cmp.Or(lost.sourceID, old.SourceID), lost.end.Offset
-		if old.Losses > lost.end.Offset { // The topic was made again.
+		if old.LossesID != lost.end.TopicID && (old.LossesID != "" || old.Losses > lost.end.Offset) { // The topic was made again.
 			old.Losses = 0
 		}
+		// The last owner may have read further than this one yet has.
+		notes, row.SourceID = lost.notes, cmp.Or(lost.sourceID, old.SourceID)
+		row.LossesID, row.Losses = lost.end.TopicID, max(old.Losses, lost.end.Offset)
 	}
 	for _, s := range subscriptions {
 		if row.Subscriptions[s.ID].Ended || !s.Options.Notified() {

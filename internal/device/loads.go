@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 )
 
 const (
@@ -32,8 +33,9 @@ type Wanted struct {
 	Tree
 	// Verify is the last request to verify it.
 	Verify string
-	// Due is when its turn comes, or 0 for at once.
-	Due int64
+	// Due is when its turn comes, or 0 for at once. Routine is set if that is only the turn of --verify-interval.
+	Due     int64
+	Routine bool
 }
 
 // listed is what the owner keeps in memory of each tree, to find those that need a load.
@@ -44,6 +46,8 @@ type listed struct {
 	upgraded int64
 	// began is that of its last load.
 	began int64
+	// losses is the list's. Only find sets it, at one instant with the partition's offset.
+	losses follow.Position
 }
 
 // list has a partition's trees as they are committed. It is whole once the partition has been swept.
@@ -51,6 +55,9 @@ type list struct {
 	mu    sync.Mutex
 	trees map[string]listed // by cm-handle
 	whole bool
+	// No load begins before from. One that does has what the losses before this place have taken.
+	from   time.Time
+	losses follow.Position
 	// failures has the loads that have failed, until a batch has stored why.
 	failures map[Wanted]string
 }
@@ -59,6 +66,13 @@ func (p *partition) listDevices() {
 	p.list.mu.Lock()
 	defer p.list.mu.Unlock()
 	p.list.whole = !p.unswept && len(p.everything.items) == 0
+	// The pause lets the gap for all be written before any "repaired".
+	if p.list.from = p.markedAt.Add(2 * tickInterval); p.awaitsOlderEvents() {
+		p.list.from = time.UnixMilli(never)
+	} else if lost := p.lost(); lost != nil {
+		p.list.losses = lost.Note
+		p.list.losses.Offset++
+	}
 	for handle, d := range p.devices {
 		if d.Epoch <= 0 {
 			delete(p.list.trees, handle)
@@ -72,14 +86,14 @@ func (p *partition) listDevices() {
 		switch requests := d.progress.Verify; {
 		case len(requests) > 0:
 			one.Verify = requests[len(requests)-1]
-		case d.ModulesUnread: // Data that is laid out by the old modules would have to be read once more.
+		case d.ModulesUnread, status.withAll && p.lost().Ongoing: // It would have to be read once more.
 			one.Due = never
 		case status.State == Unloaded && d.Model.Schema == nil:
 			if one.Due = time.Now().Add(schemaPatience).UnixMilli(); p.list.trees[handle].Tree == d.tree {
 				one.Due = min(one.Due, p.list.trees[handle].Due)
 			}
 		case status.State == Synced:
-			one.Due = nextTurn(handle, one.began, p.VerifyInterval)
+			one.Due, one.Routine = nextTurn(handle, one.began, p.VerifyInterval), true
 		}
 		p.list.trees[handle] = one
 	}
@@ -106,7 +120,7 @@ func (o *Owner) Wanted() (wanted []Wanted) {
 	for _, p := range o.allPartitions() {
 		p.list.mu.Lock()
 		for _, one := range p.list.trees {
-			if one.Due <= now {
+			if one.Due <= now && p.list.from.UnixMilli() <= now {
 				wanted = append(wanted, one.Wanted)
 			}
 		}
@@ -128,6 +142,7 @@ func (o *Owner) find(cached Tree) (p *partition, one listed, position int64) {
 	if one = p.list.trees[cached.Handle]; one.Tree != cached {
 		return nil, one, 0
 	}
+	one.losses = p.list.losses
 	return p, one, p.position
 }
 
@@ -143,7 +158,7 @@ func (o *Owner) Load(ctx context.Context, wanted Wanted, read func(context.Conte
 }
 
 func (o *Owner) load(ctx context.Context, wanted Wanted, read func(context.Context) ([]byte, error)) error {
-	if o.losses.latest.Load() == nil {
+	if o.losses.latest.Load() == nil { // Its topic's id is needed.
 		if err := o.readLosses(ctx); err != nil {
 			return err
 		}
@@ -153,7 +168,10 @@ func (o *Owner) load(ctx context.Context, wanted Wanted, read func(context.Conte
 	if p == nil || before.Wanted != wanted {
 		return nil
 	}
-	basis := Basis{Began: time.Now().UnixMilli(), Losses: o.losses.latest.Load().end, Upgraded: before.upgraded, Verify: wanted.Verify}
+	basis := Basis{Began: time.Now().UnixMilli(), Losses: before.losses, Upgraded: before.upgraded, Verify: wanted.Verify}
+	if basis.Losses.TopicID == "" { // The partition has had no loss, so any that it learns of counts as later.
+		basis.Losses.TopicID = o.losses.latest.Load().end.TopicID
+	}
 	data, err := read(ctx)
 	if err != nil {
 		return err

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
@@ -24,6 +26,8 @@ import (
 type lossMark struct {
 	mark
 	Note follow.Position `json:"note"`
+	// Ongoing is set while events still go astray, so that no load helps.
+	Ongoing bool `json:"ongoing,omitempty"`
 }
 
 // Format gives the versions in which it is stored. A release that reads only version 1 would take it for a tree.
@@ -42,10 +46,15 @@ func lossIn(rows tree.Rows, partition int32) *lossMark {
 
 // precedes reports whether a load has what the loss took.
 func (l *lossMark) precedes(load Basis) bool {
-	if load.Losses.TopicID != l.Note.TopicID { // The losses topic was made again.
-		return load.Began > l.Since
+	return !l.Ongoing && l.isBefore(load.Losses, load.Began)
+}
+
+// isBefore compares the note with where the losses topic ended at some time.
+func (l *lossMark) isBefore(end follow.Position, at int64) bool {
+	if end.TopicID != l.Note.TopicID { // The topic was made again.
+		return at > l.Since
 	}
-	return load.Losses.Offset > l.Note.Offset
+	return end.Offset > l.Note.Offset
 }
 
 // losses is what the brokers last said of the losses that concern no one device. It is replaced, never changed.
@@ -56,6 +65,8 @@ type losses struct {
 	end   follow.Position
 	// last is for the last note that concerns the trees, or nil.
 	last *lossMark
+	// ongoing has the keys of the notes whose losses go on.
+	ongoing map[string]bool
 }
 
 type lossNote struct {
@@ -85,9 +96,9 @@ func (o *Owner) readLosses(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	known := losses{end: follow.Position{TopicID: idOf(found[o.Names.Losses()])}}
+	known := losses{end: follow.Position{TopicID: idOf(found[o.Names.Losses()])}, ongoing: map[string]bool{}}
 	if last := o.losses.latest.Load(); last != nil && last.end.TopicID == known.end.TopicID {
-		known, known.notes = *last, slices.Clip(last.notes)
+		known, known.notes, known.ongoing = *last, slices.Clip(last.notes), maps.Clone(last.ongoing)
 	}
 	if source := found[o.Names.Source]; source.Err == nil {
 		known.sourceID = idOf(source)
@@ -97,8 +108,15 @@ func (o *Owner) readLosses(ctx context.Context) error {
 		if note.Kind != "" {
 			known.notes = append(known.notes, lossNote{note, record.Offset})
 		}
+		key, at := string(record.Key), follow.Position{TopicID: known.end.TopicID, Offset: record.Offset}
+		cleared := known.ongoing[key] && note.Kind == ""
+		if delete(known.ongoing, key); note.Ongoing {
+			known.ongoing[key] = true
+		}
 		if concernsTrees(note, o.Names) {
-			known.last = &lossMark{mark{reasonOf(note), note.At.UnixMilli()}, follow.Position{TopicID: known.end.TopicID, Offset: record.Offset}}
+			known.last = &lossMark{mark{reasonOf(note), note.At.UnixMilli()}, at, len(known.ongoing) > 0}
+		} else if cleared {
+			known.last = &lossMark{known.last.mark, at, len(known.ongoing) > 0}
 		}
 	})
 	if err == nil {
@@ -140,6 +158,9 @@ func reasonOf(l loss.Loss) stream.Reason {
 // newLoss gives the last loss, if the partition has no mark for it yet.
 func (p *partition) newLoss() *lossMark {
 	known, own := p.losses.latest.Load(), p.lost()
+	if known != nil && own != nil && own.Ongoing && len(known.ongoing) == 0 && known.last == nil && own.isBefore(known.end, time.Now().UnixMilli()) {
+		return &lossMark{own.mark, own.Note, false} // Its note was cleared while nobody looked.
+	}
 	if known == nil || known.last == nil || own != nil && own.Note.TopicID == known.last.Note.TopicID && own.Note.Offset >= known.last.Note.Offset {
 		return nil
 	}
@@ -159,8 +180,15 @@ func (p *partition) takeLoss() {
 	if last := p.newLoss(); last != nil {
 		row, _ := versioned.Marshal(last) // of numbers and strings
 		p.rows().Set(lossKey(p.number), row)
-		p.marked, p.unswept = last, true
+		p.marked, p.unswept, p.markedAt = last, true, time.Now()
 	}
+}
+
+// awaitsOlderEvents reports whether events from before the last loss may still come. On top of a load, one of those
+// would put back a value that a lost event has changed. A barrier that knew the note when it began has them all.
+func (p *partition) awaitsOlderEvents() bool {
+	lost := p.lost()
+	return p.Loads && lost != nil && (p.passed == nil || !lost.isBefore(p.passed.losses, p.passed.began.UnixMilli()))
 }
 
 // Skipped is told that the batch at hand passes over records of a partition that are lost, and notes that in the losses

@@ -146,7 +146,7 @@ func (o *Owner) Due() bool {
 		return false
 	}
 	for _, p := range o.partitions {
-		if p.newLoss() != nil || p.hasFailures() || p.number == 0 && o.announcer.heartbeats.isDue() {
+		if p.newLoss() != nil || p.hasFailures() || p.awaitsOlderEvents() && time.Now().After(o.nextTick) || p.number == 0 && o.announcer.heartbeats.isDue() {
 			return true
 		}
 	}
@@ -183,7 +183,7 @@ func (o *Owner) Finish(runs []*delivery.Run) error {
 		p.askForBarrier(tick)
 	}
 	if o.announcer != nil {
-		o.announcer.announce(tick || revision != o.revision || o.announcer.heartbeats.isDue())
+		o.announcer.announce(tick || o.announcer.marked != nil || revision != o.revision || o.announcer.heartbeats.isDue())
 	}
 	o.revision = revision
 	o.round++

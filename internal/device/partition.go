@@ -3,6 +3,7 @@ package device
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/device/store"
@@ -37,6 +38,7 @@ type partition struct {
 	// firstBarrier is the first that counts, since earlier ones lack the note of records that the partition has skipped.
 	firstBarrier uint64
 	lossAtCommit *lossMark
+	markedAt     time.Time
 	list         list
 
 	batch

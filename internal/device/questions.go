@@ -77,7 +77,7 @@ func (p *partition) answerQuestions() {
 	}
 }
 
-// answerTo lists the devices that each subscription's requests cover, and of which the client has no sure copy.
+// answerTo lists each subscription's devices of which the client has no sure copy.
 func (p *partition) answerTo(q *openQuestion, work *clientWork, subscriptions []stream.Subscription) *answer {
 	reply := &answer{question: q.question, Partition: p.number, AsOf: q.passed.began.UnixMilli(), Missing: map[string]handles{}, Stale: map[string]handles{}}
 	room := kafka.SafeBatchBytes / 2
@@ -88,10 +88,8 @@ func (p *partition) answerTo(q *openQuestion, work *clientWork, subscriptions []
 		}
 		r := d.Recipient(work.name)
 		for _, s := range subscriptions {
-			// New terms and heartbeats concern all the subscription's devices, and a resync only its own. But a stale
-			// device is always named, or "synced" would vouch for it.
-			whole := s.Options.SyncOnStart && (q.Heartbeat || state == Stale || s.Sync.Snapshots == nil || s.Sync.Snapshots.Targets == nil)
-			if r == nil || d.Requests[s.ID] == 0 && (!whole || !slices.Contains(r.Notified, s.ID)) {
+			// A synced subscription's notices vouch for all its devices, and a plain one's for those that it has asked for.
+			if r == nil || d.Requests[s.ID] == 0 && (!s.Options.SyncOnStart || !slices.Contains(r.Notified, s.ID)) {
 				continue
 			}
 			one := all[s.ID]

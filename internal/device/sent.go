@@ -87,7 +87,7 @@ func (s *sent) gap(now Status) stream.Reason {
 }
 
 // repaired reports whether the client is owed that notice.
-func (s *sent) repaired(now Status) bool { return s.Stale && now.State == Synced }
+func (s *sent) repaired(now Status) bool { return s.Stale && !s.TooLarge && now.State == Synced }
 
 func (d *device) tellGap(r *routing.Recipient, now Status, out output) {
 	if reason := d.sent[r.Client].gap(now); reason != "" {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/routing"
@@ -16,8 +17,12 @@ import (
 // A request to verify a device goes to its owner as input, and waits in the tree's row for a load that began after it.
 // So it is paced with all other loads, and outlasts the owner. The answer goes where those to reads go.
 
-// maxVerifyRequests is how many may wait for one device. One more takes the place of the oldest.
-const maxVerifyRequests = 8
+const (
+	// maxVerifyRequests is how many may wait for one device. One more takes the place of the oldest.
+	maxVerifyRequests = 8
+	// verifyAgain is when the unanswered are sent again. One may have ended with its tree, or its answer with its owner.
+	verifyAgain = 30 * time.Second
+)
 
 // Verified is what a load has found, or why there was none.
 type Verified struct {
@@ -89,20 +94,26 @@ func (r Reader) Verify(ctx context.Context, handles []string, report func(Verifi
 		return err
 	}
 	defer answers.Close()
-	var requests []*kafka.Record
-	waiting := map[string]bool{}
+	waiting := map[string]Input{}
 	for _, handle := range handles {
 		if epoch := r.Subscriptions.DataSync([]byte(handle)); epoch == 0 {
 			report(Verified{Handle: handle, Error: ErrOff.Error()})
 		} else {
-			waiting[handle] = true
-			requests = append(requests, Encode(r.Names.CacheInput(), partitions, Input{Tree: Tree{handle, epoch}, Verify: id}, nil))
+			waiting[handle] = Input{Tree: Tree{handle, epoch}, Verify: id}
 		}
 	}
-	for err = r.Cluster.WriteAll(ctx, kafka.SafeBatchBytes, requests); err == nil && len(waiting) > 0; {
+	for sent := (time.Time{}); err == nil && len(waiting) > 0; {
+		if time.Since(sent) > verifyAgain {
+			var requests []*kafka.Record
+			for _, input := range waiting {
+				requests = append(requests, Encode(r.Names.CacheInput(), partitions, input, nil))
+			}
+			sent, err = time.Now(), r.Cluster.WriteAll(ctx, kafka.SafeBatchBytes, requests)
+			continue
+		}
 		err = answers.each(ctx, func(_ piece, value []byte) {
 			var found Verified
-			if json.Unmarshal(value, &found) == nil && waiting[found.Handle] {
+			if json.Unmarshal(value, &found) == nil && waiting[found.Handle].Verify != "" {
 				delete(waiting, found.Handle)
 				report(found)
 			}

@@ -12,7 +12,7 @@ import (
 func (r *Replica) loadFromNCMP(ctx context.Context, owner *device.Owner) {
 	defer r.ncmpMetrics.LoadsWaiting.Set(0)
 	ncmp.Loader[device.Wanted]{
-		AtOnce: r.cfg.NCMP.Loads, Log: r.log,
+		AtOnce: r.cfg.NCMP.Loads, Log: r.log, Routine: func(wanted device.Wanted) bool { return wanted.Routine },
 		Wanted: func() []device.Wanted {
 			wanted := owner.Wanted()
 			r.ncmpMetrics.LoadsWaiting.Set(float64(len(wanted)))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -26,8 +27,10 @@ type Loader[Tree comparable] struct {
 	AtOnce int
 	// Wanted lists the trees that need a load, with the most urgent first.
 	Wanted func() []Tree
-	Load   func(context.Context, Tree) error
-	Log    *slog.Logger
+	// Routine reports whether a tree may wait behind all others.
+	Routine func(Tree) bool
+	Load    func(context.Context, Tree) error
+	Log     *slog.Logger
 }
 
 // Run works until ctx ends. A tree that has failed, or is wanted again soon after its load, waits longer each time,
@@ -55,7 +58,7 @@ func (l Loader[Tree]) Run(ctx context.Context) {
 			}
 			return
 		case <-look.C:
-			queue = inTurn(l.Wanted(), running, tried)
+			queue = l.inTurn(running, tried)
 		case o := <-done:
 			delete(running, o.tree)
 			if wait := tried.failed(o.tree); o.err != nil && ctx.Err() == nil && warn.Allow() {
@@ -74,21 +77,23 @@ func (l Loader[Tree]) loadAndRest(ctx context.Context, tree Tree) error {
 }
 
 // inTurn puts the trees in the order in which to try them now, and forgets those that are no longer wanted.
-func inTurn[Tree comparable](wanted []Tree, running map[Tree]bool, tried retries[Tree]) []Tree {
-	var fresh, again []Tree
+func (l Loader[Tree]) inTurn(running map[Tree]bool, tried retries[Tree]) []Tree {
+	var fresh, again, routine []Tree
 	stillWanted := map[Tree]bool{}
-	for _, tree := range wanted {
+	for _, tree := range l.Wanted() {
 		if tried[tree] != nil {
 			stillWanted[tree] = true
 		}
 		switch {
-		case running[tree]:
+		case running[tree] || !tried.due(tree):
+		case l.Routine(tree):
+			routine = append(routine, tree)
 		case tried[tree] == nil:
 			fresh = append(fresh, tree)
-		case tried.due(tree):
+		default:
 			again = append(again, tree)
 		}
 	}
 	maps.DeleteFunc(tried, func(tree Tree, last *retry) bool { return !stillWanted[tree] && time.Since(last.at) > calm })
-	return append(fresh, again...)
+	return slices.Concat(fresh, again, routine)
 }

@@ -24,7 +24,7 @@ func TestLoadsAreBoundedAndFailuresWaitLongerAndLonger(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 		defer cancel()
 		Loader[int]{
-			AtOnce: 4, Log: slog.New(slog.DiscardHandler),
+			AtOnce: 4, Routine: func(int) bool { return false }, Log: slog.New(slog.DiscardHandler),
 			Wanted: func() []int {
 				mu.Lock()
 				defer mu.Unlock()
