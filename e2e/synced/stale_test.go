@@ -70,6 +70,7 @@ func (d *realDevice) wantState(r *harness.Replica, syncState, header string) {
 }
 
 func TestADoubtfulEventMakesItsDeviceStaleUntilItIsRepaired(t *testing.T) {
+	t.Parallel()
 	for reason, value := range map[string]string{
 		"unreadable event":        `{"data":`,
 		"unreadable edit":         harness.Body(harness.Edit("merge", "/site/cell=4/pci", `{"a":{"b":1}}`)),
