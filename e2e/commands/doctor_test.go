@@ -67,6 +67,10 @@ func TestDoctorAgreesWithTheDocumentedACLs(t *testing.T) {
 	steps.CommandSays(t, d, 0, "doctor --exactly-once", "cleanup.policy compact", "2 topics can be written to")
 	steps.CommandSays(t, d, 0, "status", "SUBSCRIPTIONS 2")
 	steps.CommandSays(t, d, 0, "dead-letters replay --execute")
+	steps.MustRun(t, d, "cache", "enable", "CH-1")
+	steps.AwaitCommand(t, d, 0, "status", "CACHE 0 synced, 0 stale, 1 unloaded")
+	steps.CommandSays(t, d, 0, "doctor", "warning cache 0 synced, 0 stale, 1 unloaded", "`cmrelay cache load`")
+	steps.CommandSays(t, d, 0, "device get CH-1", "STATE unloaded")
 
 	split := steps.DeploySecured(t, cluster, security, rights)
 	steps.CommandSays(t, split, 1, "doctor --split-partitions 2", "lacks DescribeConfigs on "+split.Source, "1 fault")

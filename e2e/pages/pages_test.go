@@ -64,6 +64,7 @@ func TestEveryPageIsReachedByLinks(t *testing.T) {
 	b.Await("#path", `forward this replica [1-9][\d,]*/s · partitions 3 cluster lag [\d,]+ · workers 2`)
 	b.Await("#suspended", `barred suspended topic-forbidden .* Allow cmrelay to write to the topic. [1-9]`)
 	b.Await("#counts", `Clients 4 Subscriptions 4 Devices 32 1 cached Dead letters 1 `)
+	b.Await("#cache", `^Cached devices cluster \d synced, 0 stale, \d unloaded$`)
 	inspect(t, b, "overview")
 
 	b.Follow("#counts", "Clients")
