@@ -86,7 +86,7 @@ func (p *partition) listDevices() {
 		switch requests := d.progress.Verify; {
 		case len(requests) > 0:
 			one.Verify = requests[len(requests)-1]
-		case d.ModulesUnread, status.withAll && p.lost().Ongoing: // It would have to be read once more.
+		case d.ModulesUnread: // Data that is laid out by the old modules would have to be read once more.
 			one.Due = never
 		case status.State == Unloaded && d.Model.Schema == nil:
 			if one.Due = time.Now().Add(schemaPatience).UnixMilli(); p.list.trees[handle].Tree == d.tree {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,8 +25,6 @@ import (
 type lossMark struct {
 	mark
 	Note follow.Position `json:"note"`
-	// Ongoing is set while events still go astray, so that no load helps.
-	Ongoing bool `json:"ongoing,omitempty"`
 }
 
 // Format gives the versions in which it is stored. A release that reads only version 1 would take it for a tree.
@@ -42,11 +39,6 @@ func lossIn(rows tree.Rows, partition int32) *lossMark {
 		return nil
 	}
 	return &stored
-}
-
-// precedes reports whether a load has what the loss took.
-func (l *lossMark) precedes(load Basis) bool {
-	return !l.Ongoing && l.isBefore(load.Losses, load.Began)
 }
 
 // isBefore compares the note with where the losses topic ended at some time.
@@ -65,8 +57,6 @@ type losses struct {
 	end   follow.Position
 	// last is for the last note that concerns the trees, or nil.
 	last *lossMark
-	// ongoing has the keys of the notes whose losses go on.
-	ongoing map[string]bool
 }
 
 type lossNote struct {
@@ -96,9 +86,9 @@ func (o *Owner) readLosses(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	known := losses{end: follow.Position{TopicID: idOf(found[o.Names.Losses()])}, ongoing: map[string]bool{}}
+	known := losses{end: follow.Position{TopicID: idOf(found[o.Names.Losses()])}}
 	if last := o.losses.latest.Load(); last != nil && last.end.TopicID == known.end.TopicID {
-		known, known.notes, known.ongoing = *last, slices.Clip(last.notes), maps.Clone(last.ongoing)
+		known, known.notes = *last, slices.Clip(last.notes)
 	}
 	if source := found[o.Names.Source]; source.Err == nil {
 		known.sourceID = idOf(source)
@@ -108,15 +98,8 @@ func (o *Owner) readLosses(ctx context.Context) error {
 		if note.Kind != "" {
 			known.notes = append(known.notes, lossNote{note, record.Offset})
 		}
-		key, at := string(record.Key), follow.Position{TopicID: known.end.TopicID, Offset: record.Offset}
-		cleared := known.ongoing[key] && note.Kind == ""
-		if delete(known.ongoing, key); note.Ongoing {
-			known.ongoing[key] = true
-		}
 		if concernsTrees(note, o.Names) {
-			known.last = &lossMark{mark{reasonOf(note), note.At.UnixMilli()}, at, len(known.ongoing) > 0}
-		} else if cleared {
-			known.last = &lossMark{known.last.mark, at, len(known.ongoing) > 0}
+			known.last = &lossMark{mark{reasonOf(note), note.At.UnixMilli()}, follow.Position{TopicID: known.end.TopicID, Offset: record.Offset}}
 		}
 	})
 	if err == nil {
@@ -138,9 +121,9 @@ func LossesEnd(ctx context.Context, cluster *kafka.Cluster, names topics.Names) 
 	return follow.Position{TopicID: idOf(found[at.Topic]), Offset: ends[at]}, err
 }
 
-// concernsTrees reports whether events may have missed the cache.
+// concernsTrees reports whether events may have missed the cache. A late inventory hides new devices, which have no tree yet.
 func concernsTrees(l loss.Loss, names topics.Names) bool {
-	return l.Kind != "" && l.Kind != loss.TableLost && (l.HeldFor == "" || l.HeldFor == names.CacheInput())
+	return l.Kind != "" && l.Kind != loss.TableLost && l.Kind != loss.LateInventory && (l.HeldFor == "" || l.HeldFor == names.CacheInput())
 }
 
 func reasonOf(l loss.Loss) stream.Reason {
@@ -158,9 +141,6 @@ func reasonOf(l loss.Loss) stream.Reason {
 // newLoss gives the last loss, if the partition has no mark for it yet.
 func (p *partition) newLoss() *lossMark {
 	known, own := p.losses.latest.Load(), p.lost()
-	if known != nil && own != nil && own.Ongoing && len(known.ongoing) == 0 && known.last == nil && own.isBefore(known.end, time.Now().UnixMilli()) {
-		return &lossMark{own.mark, own.Note, false} // Its note was cleared while nobody looked.
-	}
 	if known == nil || known.last == nil || own != nil && own.Note.TopicID == known.last.Note.TopicID && own.Note.Offset >= known.last.Note.Offset {
 		return nil
 	}

@@ -75,7 +75,7 @@ func (p *progress) status(lost *lossMark, upgraded int64) Status {
 		doubt = p.Stale
 	case upgraded > p.Basis.Upgraded:
 		doubt = &mark{stream.ModulesUpgraded, upgraded}
-	case lost != nil && !lost.precedes(p.Basis):
+	case lost != nil && !lost.isBefore(p.Basis.Losses, p.Basis.Began):
 		doubt, s.withAll = &lost.mark, true
 	}
 	if doubt != nil {
