@@ -148,8 +148,13 @@ func (o *Owner) find(cached Tree) (p *partition, one listed, position int64) {
 
 // Load has a device read, and loads its data. It does nothing if the tree is no longer wanted.
 func (o *Owner) Load(ctx context.Context, wanted Wanted, read func(context.Context) ([]byte, error)) error {
+	start := time.Now().UnixMilli()
 	err := o.load(ctx, wanted, read)
-	if p, _, _ := o.find(wanted.Tree); p != nil && err != nil && ctx.Err() == nil {
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	// After a newer load, only a request to verify still has to hear of the failure.
+	if p, now, _ := o.find(wanted.Tree); p != nil && (now.began <= start || wanted.Verify != "") {
 		p.list.mu.Lock()
 		defer p.list.mu.Unlock()
 		p.list.failures[wanted] = strings.ToValidUTF8(err.Error()[:min(len(err.Error()), maxFailureBytes)], "")
