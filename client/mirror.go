@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/mirror"
@@ -82,12 +83,13 @@ func changeOf(inner mirror.Change) Change {
 // Run subscribes, asks for snapshots, and keeps the mirror up to date. Call it once.
 //
 // It returns when ctx ends, with [ErrEnded], if it can't subscribe, or if [Client.Modify] takes SyncOnStart away. It
-// outlasts any other fault, and asks for a resync after each gap. The subscriptions stay when it returns, and so do the trees.
+// outlasts any other fault, and asks for a resync after each gap that one would mend. The subscriptions stay when it
+// returns, and so do the trees.
 func (m *Mirror) Run(ctx context.Context) error { return public(m.mirror.Run(ctx)) }
 
 // Synced waits until the mirror has all the snapshots that it asked for, and all that its Client's Modify, Resync and
 // Replay calls have asked for. It then has every change from before those requests. If Run has returned, so does
-// Synced, with the same error.
+// Synced, with the same error. It doesn't show that cmrelay is still at work: [Mirror.AsOf] does.
 func (m *Mirror) Synced(ctx context.Context) error { return public(m.mirror.Synced(ctx)) }
 
 // Devices lists the cm-handles that have a tree, in order.
@@ -97,10 +99,16 @@ func (m *Mirror) Devices() []string { return m.mirror.Devices() }
 // events have brought.
 func (m *Mirror) Missing() []string { return m.mirror.Missing() }
 
-// Stale lists the devices that may have missed a change, until their next snapshots. A device that has gap after gap
-// is asked for less and less often, and Synced doesn't wait for that. A device for which somebody has taken
-// SyncOnStart away is stale until its changes come again.
+// Stale lists the devices that may have missed a change. One whose tree is stale in cmrelay too is listed until cmrelay
+// has repaired it, and any other until its next snapshot. A device that has gap after gap is asked for less and less
+// often, and Synced doesn't wait for that. A device for which somebody has taken SyncOnStart away is stale until its
+// changes come again.
 func (m *Mirror) Stale() []string { return m.mirror.Stale() }
+
+// AsOf is the time, by cmrelay's clock, before which the mirror has every reported change of the devices that are
+// neither missing nor stale. It is zero until the mirror is first synced. If each subscription has a Heartbeat, it
+// keeps up with the clock however quiet the network is, and stands still while cmrelay is down or behind.
+func (m *Mirror) AsOf() time.Time { return m.mirror.AsOf() }
 
 // Get gives a node with all below it, in the form of "cmrelay cache get". The path "/" is the device's whole tree.
 //

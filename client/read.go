@@ -22,7 +22,8 @@ type Message struct {
 	// Part and Parts number the records of a snapshot, from 1, and are 0 otherwise.
 	// The first replaces the device's tree, and the others add to it.
 	Part, Parts int
-	// Stale is "unloaded" for the snapshot of a device whose data cmrelay has yet to load.
+	// Stale says why a snapshot may differ from its device: "unloaded" if cmrelay has yet to load the device's data, and
+	// else the reason for which its tree is stale, such as "expired".
 	Stale string
 	// Repair is "load" for the changes that a new load of the device's data has brought.
 	Repair string
@@ -67,7 +68,9 @@ type NoticeKind string
 // The kinds of notice.
 const (
 	Synced        NoticeKind = "synced"         // the snapshots or the replay that were asked for are written
+	Current       NoticeKind = "current"        // a heartbeat: every change from before AsOf is written
 	Gap           NoticeKind = "gap"            // the client may have missed something
+	Repaired      NoticeKind = "repaired"       // a stale device has been loaded, and the difference is written
 	DeviceRemoved NoticeKind = "device-removed" // a device has left the subscription
 	Ended         NoticeKind = "ended"          // the subscription is over
 )
@@ -80,11 +83,16 @@ type Notice struct {
 	CmHandle string
 	// Reason is the cause of a gap or an end.
 	Reason string
+	// StaleGap is set for a gap that cmrelay's own tree shares. A resync won't help, and [Repaired] follows its next load.
+	StaleGap bool
 	// RequestID is that of the latest request that a Synced notice answers. It answers the earlier ones too.
 	RequestID string
-	// Missing lists the devices without a snapshot. A long list is cut short, and MissingCount counts all.
-	Missing      []string
-	MissingCount int
+	// Missing lists the devices without a snapshot, and Stale those whose trees are stale. A long list is cut short, and
+	// the counts have all. A Current notice has only the counts.
+	Missing, Stale           []string
+	MissingCount, StaleCount int
+	// AsOf is the time before which every change has been written. Synced and Current notices have it.
+	AsOf time.Time
 }
 
 // Reader reads the committed records of a client's topic, each device's in order. It joins no consumer group, and
@@ -156,6 +164,7 @@ func noticeOf(n stream.Notice) Notice {
 	return Notice{
 		Kind: NoticeKind(n.Notice), SubscriptionID: n.Subscription, CmHandle: n.Handle, Reason: string(n.Reason),
 		RequestID: n.RequestID, Missing: n.Missing, MissingCount: max(n.MissingCount, len(n.Missing)),
+		StaleGap: n.StaleGap, Stale: n.Stale, StaleCount: max(n.StaleCount, len(n.Stale)), AsOf: n.AsOf,
 	}
 }
 

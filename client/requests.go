@@ -20,6 +20,8 @@ type Subscription struct {
 	OldValues bool
 	// Notices asks to be told of gaps, removed devices, finished syncs and the subscription's end.
 	Notices bool
+	// Heartbeat, if set, is how often a [Current] notice comes. It is at least a second, and implies Notices.
+	Heartbeat time.Duration
 	// StopTime, if set, is when the subscription ends.
 	StopTime time.Time
 	// ExcludedOperations has any of "create", "replace", "delete" and "move".
@@ -104,6 +106,7 @@ func (c *Client) Delete(ctx context.Context, id string) (Reply, error) {
 func (s Subscription) request(kind subscription.Kind) subscription.Request {
 	request := subscription.Request{Kind: kind, ID: s.ID, Options: subscription.Options{
 		SyncOnStart: s.SyncOnStart, OldValues: s.OldValues, Notices: s.Notices, StopTime: s.StopTime, ExcludedOperations: s.ExcludedOperations,
+		Heartbeat: subscription.Interval(s.Heartbeat),
 	}}
 	for _, p := range s.Predicates {
 		request.Terms = append(request.Terms, subscription.Predicate{Targets: p.Targets, Datastore: p.Datastore, Filters: p.Filters})

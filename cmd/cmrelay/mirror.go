@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/mirror"
 	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/settings"
@@ -26,10 +28,12 @@ func mirrorCommand() *cli.Command {
 		Name:      "mirror",
 		Usage:     "Print, as JSON, the tree of each device that a client's topic adds up to, once it is synced",
 		ArgsUsage: "CLIENT",
-		Description: "The client needs a subscription with --sync-on-start. If its topic doesn't hold the whole state, a resync is asked for.\n\n" +
+		Description: "The client needs a subscription with --sync-on-start. If its topic doesn't hold the whole state, a resync is asked for.\n" +
+			"It exits with 3, after printing what it has, if a device is missing or stale.\n\n" +
 			examples("cmrelay mirror A", "cmrelay mirror A --read-only -o json"),
 		Flags: clusterFlags(
-			&cli.BoolFlag{Name: "read-only", Usage: "Send no resync request, and exit with 3 if one is needed"},
+			&cli.BoolFlag{Name: "read-only", Usage: "Send no request, and exit with 3 if one is needed"},
+			&cli.DurationFlag{Name: "max-age", Value: 10 * time.Second, Usage: "With --read-only, the copy must be known to be current as of this `TIME` ago"},
 			timeoutFlagOf(5*time.Minute), outputFlag(),
 		),
 		Before: arguments(1, 1),
@@ -50,6 +54,10 @@ func mirrorClient(ctx context.Context, c *cli.Context, s *settings.Settings) err
 	if cfg.Subscriptions, cfg.Latest = syncing(all, name); cfg.Subscriptions == nil {
 		return refused("the client %q has no subscription with syncOnStart: create or modify one with --sync-on-start", name)
 	}
+	since := time.Now().Add(-c.Duration("max-age"))
+	if cfg.ReadOnly && haveHeartbeats(all, name) {
+		cfg.Since = since
+	}
 	if cfg.Requests, err = requester.New(s.Connection, s.Names); err != nil {
 		return err
 	}
@@ -60,10 +68,27 @@ func mirrorClient(ctx context.Context, c *cli.Context, s *settings.Settings) err
 		return refused("%w: leave out --read-only to ask for a resync", err)
 	case errors.Is(err, mirror.ErrEnded):
 		return refused("%w", err)
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("the client's copy was not synced (is cmrelay running?): %w", err)
 	case err != nil:
 		return fmt.Errorf("the client's copy was not synced: %w", err)
 	}
-	return printMirror(c, m)
+	if err := printMirror(c, m); err != nil {
+		return err
+	}
+	faults := deviceFaults(m)
+	// Without --read-only, cmrelay has just answered a request.
+	if cfg.ReadOnly && faults == nil && m.Unsure() {
+		faults = append(faults, "a heartbeat counts missing or stale devices: leave out --read-only to have them named")
+	}
+	if cfg.ReadOnly && m.AsOf().Before(since) {
+		faults = append(faults, "it is known to be current only as of "+m.AsOf().UTC().Format(millisecondTime)+
+			": leave out --read-only, give the subscription a --heartbeat, or raise --max-age")
+	}
+	if faults != nil {
+		return refused("the copy can't be trusted: %s", strings.Join(faults, "; "))
+	}
+	return nil
 }
 
 // syncing lists a client's subscriptions with syncOnStart, and the ce_id of each one's latest request for snapshots or a replay.
@@ -75,6 +100,13 @@ func syncing(all *routing.Subscriptions, name string) (subscriptions []subscript
 		}
 	}
 	return subscriptions, latest
+}
+
+// haveHeartbeats reports whether waiting will bring a newer time for all of a client's copy.
+func haveHeartbeats(all *routing.Subscriptions, name string) bool {
+	return !slices.ContainsFunc(all.Streams().Of(name), func(sub stream.Subscription) bool {
+		return sub.Options.SyncOnStart && sub.Ended == "" && sub.Options.Heartbeat == 0
+	})
 }
 
 // runUntilSynced leaves the mirror stopped, so that its trees stay as they are.
@@ -94,25 +126,31 @@ func printMirror(c *cli.Context, m *mirror.Mirror) (err error) {
 			return fmt.Errorf("%s: %w", handle, err)
 		}
 	}
-	warn := func(handles []string, what string) {
-		if count := len(handles); count > 0 {
-			_ = line(c.App.ErrWriter, "%s %s: %s", terminal.Count(count, "device"), what, strings.Join(handles, " "))
-		}
-	}
-	var absent, unloaded []string
-	for _, handle := range m.Missing() {
-		if trees[handle] == nil {
-			absent = append(absent, handle)
-		} else {
-			unloaded = append(unloaded, handle)
-		}
-	}
-	warn(absent, "without a snapshot")
-	warn(unloaded, "not loaded, with only what events have brought")
-	warn(m.Stale(), "that may have missed a change")
 	var state bytes.Buffer
 	if err := writeJSON(&state, trees, ""); err != nil {
 		return err
 	}
 	return outputJSON(c, state.Bytes())
+}
+
+// deviceFaults names the devices that are missing or stale.
+func deviceFaults(m *mirror.Mirror) (faults []string) {
+	name := func(handles []string, what string) {
+		if count := len(handles); count > 0 {
+			faults = append(faults, terminal.Count(count, "device")+" "+what+": "+strings.Join(handles, " "))
+		}
+	}
+	var absent, unloaded []string
+	devices := m.Devices()
+	for _, handle := range m.Missing() {
+		if _, has := slices.BinarySearch(devices, handle); has {
+			unloaded = append(unloaded, handle)
+		} else {
+			absent = append(absent, handle)
+		}
+	}
+	name(absent, "without a snapshot")
+	name(unloaded, "not loaded, with only what events have brought")
+	name(m.Stale(), "stale")
+	return faults
 }

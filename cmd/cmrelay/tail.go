@@ -9,10 +9,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/urfave/cli/v2"
 
+	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
 	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
 	"github.com/cmrelay/cmrelay/internal/mirror"
 )
+
+const millisecondTime = "2006-01-02T15:04:05.000Z"
 
 func tailCommand() *cli.Command {
 	return &cli.Command{
@@ -68,7 +71,7 @@ func tail(c *cli.Context) error {
 }
 
 func printRecord(w io.Writer, record *kgo.Record) error {
-	at := record.Timestamp.UTC().Format("2006-01-02T15:04:05.000Z")
+	at := record.Timestamp.UTC().Format(millisecondTime)
 	if notice, is, err := stream.ReadNotice(record); is && err == nil {
 		return line(w, "%s  %s  notice   %s", at, record.Key, describeNotice(notice, record.Partition))
 	}
@@ -122,12 +125,24 @@ func describeNotice(notice stream.Notice, partition int32) string {
 	if notice.Reason != "" {
 		text += " (" + string(notice.Reason) + ")"
 	}
+	if notice.StaleGap {
+		text += ", stale"
+	}
 	if notice.Handle != "" {
 		return text + " for " + notice.Subscription
 	}
 	text += fmt.Sprint(" on partition ", partition) // Each partition has one.
-	if missing := max(notice.MissingCount, len(notice.Missing)); missing > 0 {
-		text += ", without a snapshot of " + someOf(notice.Missing, missing, "device")
+	list := func(label string, handles []string, count int) {
+		if len(handles) > 0 {
+			text += label + someOf(handles, max(count, len(handles)), "device")
+		} else if count > 0 {
+			text += label + terminal.Count(count, "device")
+		}
+	}
+	list(", without a snapshot of ", notice.Missing, notice.MissingCount)
+	list(", stale: ", notice.Stale, notice.StaleCount)
+	if !notice.AsOf.IsZero() {
+		text += ", as of " + notice.AsOf.UTC().Format(millisecondTime)
 	}
 	return text
 }

@@ -128,7 +128,7 @@ type wireRequest struct {
 	Heartbeat   subscription.Interval `json:"heartbeat,omitzero"`
 	StopTime    time.Time             `json:"stopTime,omitzero"`
 	Excluded    []string              `json:"excludedOperations,omitempty"`
-	Targets     []string              `json:"targetFilter,omitempty"`
+	Targets     []string              `json:"targetFilter,omitzero"`
 	From        time.Time             `json:"from,omitzero"`
 }
 
@@ -144,7 +144,11 @@ type wireScope struct {
 
 func toWire(request subscription.Request) wireRequest {
 	if request.Kind == subscription.Resync {
-		return wireRequest{ID: request.ID, Targets: request.Terms.Targets(), From: request.From}
+		body := wireRequest{ID: request.ID, From: request.From}
+		if request.Terms != nil { // An empty list asks for no device, and no list for all.
+			body.Targets = append([]string{}, request.Terms.Targets()...)
+		}
+		return body
 	}
 	o := request.Options
 	body := wireRequest{

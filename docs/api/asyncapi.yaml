@@ -22,7 +22,8 @@ channels:
     description: >-
       A plain client gets one copy of each event that has an edit for it, with other edits cut out. On a device where it has
       syncOnStart, a client gets a snapshot and then changes instead. It must read only what is committed, and skip any copy,
-      whose edits have no path. Notices come only if asked for.
+      whose edits have no path. Notices come only if asked for. They tell when a copy is stale and when it is repaired and,
+      with a heartbeat, up to when it is current.
     parameters:
       client: {description: "The subscription id's part before its first colon, or else before its last dash."}
     messages:

@@ -29,7 +29,7 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 	steps.CommandSays(t, d, 0, "subscription create A-1 --target CH-1 --filter /p/c1")
 	steps.CommandSays(t, d, 3, "subscription create B-1 --target CH-1")
 	steps.CommandSays(t, d, 3, "subscription delete A-2")
-	steps.CommandSays(t, d, 0, "subscription create S-1 -t CH-1 -t CH-2 --sync-on-start --old-values --stop-time 1h --exclude-operation move")
+	steps.CommandSays(t, d, 0, "subscription create S-1 -t CH-1 -t CH-2 --sync-on-start --old-values --heartbeat 1s --stop-time 1h --exclude-operation move")
 	harness.Check(t, steps.ResultSays(d.Run("cm-handle,alternate-id\nCH-1,/ME=1\n", "device", "import", "-f", "-"), 0))
 	load := func(tree string) { harness.Check(t, steps.ResultSays(d.Run(tree, "cache", "load", "CH-1"), 0)) }
 	load(`{"p":{"c1":0}}`)
@@ -41,9 +41,12 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 	d.Publish(enveloped, unreadable)
 	d.Drain()
 	steps.AwaitCommand(t, d, 0, "tail S --exit", "gap (unreadable)")
+	steps.CommandSays(t, d, 0, "subscription resync S-1")
+	steps.AwaitCommand(t, d, 0, "tail S --exit", "(stale: unreadable)", "stale: CH-1", "current on partition")
+	steps.CommandSays(t, d, 3, "mirror S", "stale: CH-1")
 	load(`{"p":{"c1":3,"l":[{"id":1}]}}`)
 	steps.CommandSays(t, d, 0, `publish CH-2 --path /p --value {"c1":1}`)
-	steps.AwaitCommand(t, d, 0, "tail S --exit", "(repair: load)", "(stale: unloaded)")
+	steps.AwaitCommand(t, d, 0, "tail S --exit", "(repair: load)", "repaired", "(stale: unloaded)")
 	steps.CommandSays(t, d, 0, "subscription modify S-1 -t CH-1 --sync-on-start")
 	steps.CommandSays(t, d, 0, "subscription resync S-1 -t CH-1")
 	steps.AwaitCommand(t, d, 0, "tail S --exit", "device-removed")
@@ -58,7 +61,7 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 		message string
 		records int
 	}{
-		d.Source: {"notification", 4}, d.Requests: {"request", 9}, d.Responses: {"reply", 9},
+		d.Source: {"notification", 4}, d.Requests: {"request", 11}, d.Responses: {"reply", 11},
 		d.Topic("A"): {"copy", 2}, d.Topic("S"): {"change", 9}, d.DeadLetters(): {"deadLetter", 1},
 	} {
 		for _, record := range d.Await(topic, want.records) {

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cmrelay/cmrelay/client"
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/e2e/harness"
 	"github.com/cmrelay/cmrelay/e2e/steps"
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -289,10 +290,21 @@ func TestTheManualsPythonProgramAndTheGoMirrorCopyONAPsRANModel(t *testing.T) {
 	p.run("cmrelay cache load ran", strings.NewReplacer("gnduserver1", "fourth", `"c9"`, `"d9"`).Replace(data))
 	bothHold(`"fourth"`)
 
+	// A stale gap leaves the copy, to which the repair is applied.
 	dropped := strings.Count(p.program.Log(), "ran null\n")
 	publish(`{"operation":"merge"}`)
+	p.awaitInTail(`ran +notice +gap \(unreadable\), stale`)
+	p.run("cmrelay cache load ran", strings.ReplaceAll(data, "gnduserver1", "repaired"))
+	bothHold(`"repaired"`)
+	if strings.Count(p.program.Log(), "ran null\n") > dropped {
+		t.Error("a stale gap has made it drop its copy")
+	}
+
+	gap := stream.Notice{Notice: stream.Gap, Subscription: "C:cells", Handle: "ran", Reason: stream.Rejected}.Record()
+	gap.Topic = "cm-events-C"
+	harness.Check(t, producer.ProduceSync(harness.Context(t), gap).FirstErr())
 	harness.EventuallyTrue(t, "the gap has made it drop its copy", func() bool { return strings.Count(p.program.Log(), "ran null\n") > dropped })
-	bothHold(`"fourth"`)
+	bothHold(`"repaired"`)
 
 	// While the client is plain, its topic has the device's own edits.
 	p.run("cmrelay subscription modify C:cells --target /SubNetwork=West --notices", "")
@@ -312,6 +324,6 @@ func TestTheManualsPythonProgramAndTheGoMirrorCopyONAPsRANModel(t *testing.T) {
 		return true
 	}))
 	if resyncs != 2 {
-		t.Errorf("the program asked for %d resyncs, want one at its start and one for the unreadable event", resyncs)
+		t.Errorf("the program asked for %d resyncs, want one at its start and one for the gap that was not stale", resyncs)
 	}
 }

@@ -59,7 +59,7 @@ func TestAMirrorFollowsARegionThroughChangesAndGaps(t *testing.T) {
 		m.SyncedTo(`w1 {"site":{"cell":[{"id":"2","pci":2}]}}`)
 
 		d.Publish(harness.Event("w1", 2, `{"operation":"merge"}`))
-		m.AwaitTold("w1 gap unreadable", "w1 snapshot")
+		m.AwaitTold("w1 gap unreadable")
 
 		// A topic that is made again may have taken records with it.
 		mend := steps.BreakTopic(t, d, "deleted", d.Topic("A"))
@@ -175,7 +175,7 @@ func TestAMirrorSaysWhichDevicesAreNotCurrent(t *testing.T) {
 	m.SyncedTo(`CH-1 {"n":1}`)
 	lists(m, "missing [CH-1], stale []")
 	steps.CommandSays(t, d, 0, "tail A --exit", "(stale: unloaded)")
-	steps.CommandSays(t, d, 0, "mirror A --read-only -o json", `{"CH-1":{"n":1}}`, "1 device not loaded")
+	steps.CommandSays(t, d, 3, "mirror A --read-only -o json", `{"CH-1":{"n":1}}`, "1 device not loaded")
 	harness.Check(t, steps.ResultSays(d.Run(`{"n":2}`, "cache", "load", "CH-1"), 0))
 	m.AwaitTold("CH-1 snapshot")
 	lists(m, "missing [], stale []")
@@ -193,7 +193,7 @@ func TestAMirrorSaysWhichDevicesAreNotCurrent(t *testing.T) {
 
 	steps.CommandSays(t, d, 0, "subscription modify A-1 -t CH-1 --sync-on-start")
 	m.AwaitTold("CH-1 snapshot")
-	if got := steps.CommandSays(t, d, 0, "mirror A --read-only -o json"); got.Stdout != `{"CH-1":{"n":3}}`+"\n" || got.Stderr != "" {
+	if got := steps.CommandSays(t, d, 0, "mirror A --read-only --max-age 1h -o json"); got.Stdout != `{"CH-1":{"n":3}}`+"\n" || got.Stderr != "" {
 		t.Errorf("the command gives %+v", got)
 	}
 	set(4)

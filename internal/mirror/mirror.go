@@ -2,7 +2,8 @@
 //
 // It knows no YANG. A tree is JSON (node.go), which an edit (edits.go) changes at its path (apply.go), and which a program
 // reads (read.go). trees.go keeps one for each device. progress.go knows whether requests are answered, and resyncs.go
-// when to send more. state.go joins those, and this file and run.go connect them to Kafka.
+// when to send more. trust.go knows which trees are stale, and as of when the others are current. state.go joins those,
+// and this file and run.go connect them to Kafka.
 package mirror
 
 import (
@@ -38,6 +39,8 @@ type Config struct {
 	Latest map[string]string
 	// ReadOnly makes the mirror stop with ErrNeedsResync where it would send a request.
 	ReadOnly bool
+	// Since, if set, makes Synced also wait until AsOf has reached it.
+	Since time.Time
 	// OnChange and OnNotice are called by Run, which waits for them.
 	OnChange func(Change)
 	OnNotice func(stream.Notice)
@@ -73,7 +76,8 @@ func New(cfg Config) *Mirror {
 func (m *Mirror) Synced(ctx context.Context) error {
 	for {
 		m.mu.Lock()
-		synced := !m.busy && m.state.broken == nil && m.state.answered() && !m.state.sweeping && !m.state.resyncs.anyDue(time.Now())
+		synced := !m.busy && m.state.broken == nil && m.state.answered() && !m.state.sweeping && !m.state.resyncs.anyDue(time.Now()) &&
+			!m.state.asOf.Before(m.cfg.Since)
 		turned, err := m.turned, m.err
 		m.mu.Unlock()
 		if err != nil || synced {
@@ -101,11 +105,25 @@ func (m *Mirror) Missing() []string {
 	return m.state.missingDevices()
 }
 
-// Stale lists the devices that have had a gap of their own, and no snapshot since, and those on which the client is plain.
+// Stale lists the devices that await a snapshot or a repair, and those on which the client is plain.
 func (m *Mirror) Stale() []string {
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	return m.state.staleDevices()
+}
+
+// Unsure reports whether Missing and Stale may be wrong until the next "synced".
+func (m *Mirror) Unsure() bool {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.state.unsure()
+}
+
+// AsOf is the time before which the mirror has every change of the devices that are neither missing nor stale.
+func (m *Mirror) AsOf() time.Time {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.state.asOf
 }
 
 // Read gives a node of a device's tree as the cache would, or ErrNotFound.

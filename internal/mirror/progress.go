@@ -18,10 +18,13 @@ type progress struct {
 	numbers map[string]int // by ce_id
 	awaited int            // 0 if none is
 	// synced has the ce_id in each partition's last "synced".
-	synced map[int32]string
+	synced  map[int32]string
+	reports map[int32]report
 }
 
-func newProgress() *progress { return &progress{numbers: map[string]int{}, synced: map[int32]string{}} }
+func newProgress() *progress {
+	return &progress{numbers: map[string]int{}, synced: map[int32]string{}, reports: map[int32]report{}}
+}
 
 // await makes the next request that is accepted the one to wait for.
 func (p *progress) await() { p.awaited = p.replies + 1 }
@@ -69,11 +72,13 @@ type broadcast struct {
 	kind                    stream.Kind
 	reason                  stream.Reason
 	subscription, requestID string
+	stale                   bool
+	asOf                    int64
 }
 
 // whole notes a notice, and reports whether the last partition has now had it.
 func (b broadcasts) whole(notice stream.Notice, partition int32, partitions int) bool {
-	key := broadcast{notice.Notice, notice.Reason, notice.Subscription, notice.RequestID}
+	key := broadcast{notice.Notice, notice.Reason, notice.Subscription, notice.RequestID, notice.StaleGap, notice.AsOf.UnixMilli()}
 	if b[key] == nil {
 		b[key] = map[int32]bool{}
 	}

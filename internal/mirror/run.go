@@ -104,7 +104,8 @@ func poll(ctx context.Context, follower *records.Follower, polls chan<- polled) 
 	}
 }
 
-// catchUp applies what the topic holds, and wants a resync unless that answers the latest requests.
+// catchUp applies what the topic holds, and wants a resync unless that answers the latest requests. If it does, the topic
+// may still be old, so it asks for a new "synced".
 func (m *Mirror) catchUp(ctx context.Context, polls <-chan polled) error {
 	m.locked(func(s *state) { s.history = true })
 	for caughtUp := false; !caughtUp; {
@@ -116,16 +117,28 @@ func (m *Mirror) catchUp(ctx context.Context, polls <-chan polled) error {
 			return ctx.Err()
 		}
 	}
+	var checks []subscription.Request
 	m.locked(func(s *state) {
 		s.history = false
 		for id, p := range s.subscriptions {
 			p.await()
 			p.number(m.cfg.Latest[id])
 		}
-		if !s.answered() && !m.cfg.ReadOnly {
+		switch {
+		case m.cfg.ReadOnly:
+		case s.answered():
+			checks = s.checks()
+		default:
 			s.resyncs.want(everything)
 		}
 	})
+	for _, check := range checks {
+		if reply, err := m.cfg.Requests.Ask(ctx, check); err != nil {
+			return err
+		} else if reply.Refusal != nil {
+			return &requester.RefusedError{ID: check.ID, Refusal: *reply.Refusal}
+		}
+	}
 	return nil
 }
 
@@ -207,7 +220,10 @@ func (m *Mirror) decide() (requests []subscription.Request, handles []string, er
 		}
 		s.start()
 		removed = s.sweep()
-		requests, handles = s.due(time.Now())
+		s.advance()
+		if requests, handles = s.due(time.Now()); requests == nil && !m.cfg.ReadOnly && s.checkDue(time.Now()) {
+			requests = s.checks()
+		}
 	})
 	for _, change := range removed {
 		if m.cfg.OnChange != nil {

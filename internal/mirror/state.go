@@ -22,8 +22,13 @@ type state struct {
 	subscriptions map[string]*progress
 	broadcasts    broadcasts
 	resyncs       resyncs
-	// missing has the devices for which cmrelay had no snapshot, and stale those that may have missed a change.
+	// missing has the devices for which cmrelay had no snapshot, and stale those that need a new one.
 	missing, stale map[string]bool
+	doubts         map[string]doubt
+	// checkAt is when to ask which devices are stale, or zero while that is known.
+	checkAt time.Time
+	// asOf is the time before which the trees have every change.
+	asOf time.Time
 	// plain has the devices on which the client is no longer synced. A resync still brings their snapshots, but no changes
 	// follow those, so they stay stale until a change shows otherwise.
 	plain map[string]bool
@@ -41,6 +46,7 @@ func newState(ids []string, log *slog.Logger) *state {
 	s := &state{
 		trees: trees{devices: map[string]*device{}, partial: map[string]*snapshot{}}, log: log, subscriptions: map[string]*progress{},
 		broadcasts: broadcasts{}, resyncs: resyncs{}, missing: map[string]bool{}, stale: map[string]bool{}, plain: map[string]bool{},
+		doubts: map[string]doubt{},
 	}
 	for _, id := range ids {
 		s.subscriptions[id] = newProgress()
@@ -56,7 +62,7 @@ func (s *state) record(record *kafka.Record) (*Change, *stream.Notice) {
 		s.resyncs.want(everything)
 		return nil, nil
 	} else if is {
-		return s.notice(notice, record.Partition)
+		return s.notice(notice, record)
 	}
 	handle := string(record.Key)
 	change, fault := s.take(handle, record)
@@ -66,27 +72,41 @@ func (s *state) record(record *kafka.Record) (*Change, *stream.Notice) {
 			s.log.Warn("a record can't be applied", "cm_handle", handle, "partition", record.Partition, "offset", record.Offset, "error", fault)
 		}
 	case change != nil && change.Edits == nil:
-		s.settle(handle)
+		if s.settle(handle); stream.Header(record, stream.StaleHeader) != "" && !s.devices[handle].unloaded {
+			s.doubts[handle] = doubt{}
+		}
 	case change != nil:
 		delete(s.plain, handle)
 	}
 	return change, nil
 }
 
-func (s *state) notice(notice stream.Notice, partition int32) (*Change, *stream.Notice) {
-	p := s.subscriptions[notice.Subscription]
+func (s *state) notice(notice stream.Notice, record *kafka.Record) (*Change, *stream.Notice) {
+	p, partition := s.subscriptions[notice.Subscription], record.Partition
 	if p != nil && notice.Notice == stream.Synced {
 		p.synced[partition] = notice.RequestID
+	}
+	if p != nil && (notice.Notice == stream.Synced || notice.Notice == stream.Current) {
+		s.takeReport(p, notice, partition)
+	} else if notice.StaleGap && notice.Handle == "" {
+		s.doubtAll(record)
 	}
 	if notice.Handle == "" && !s.broadcasts.whole(notice, partition, s.partitions) {
 		return nil, nil
 	}
 	switch notice.Notice {
 	case stream.Gap:
-		if s.gap(notice.Handle); notice.Reason == stream.NotSynced {
+		if !notice.StaleGap {
+			s.gap(notice.Handle)
+		} else if notice.Handle != "" {
+			s.doubts[notice.Handle] = doubt{}
+		}
+		if notice.Reason == stream.NotSynced {
 			s.plain[notice.Handle] = true
 			s.resyncs.cancel(notice.Handle)
 		}
+	case stream.Repaired:
+		delete(s.doubts, notice.Handle)
 	case stream.DeviceRemoved:
 		if s.settle(notice.Handle); s.remove(notice.Handle) {
 			return &Change{Handle: notice.Handle, Removed: true}, &notice
@@ -107,6 +127,7 @@ func (s *state) notice(notice stream.Notice, partition int32) (*Change, *stream.
 			s.resyncs.want(everything)
 		}
 	}
+	s.advance()
 	return nil, &notice
 }
 
@@ -120,6 +141,7 @@ func (s *state) gap(handle string) {
 func (s *state) settle(handle string) {
 	delete(s.missing, handle)
 	delete(s.stale, handle)
+	delete(s.doubts, handle)
 	s.resyncs.cancel(handle)
 }
 
@@ -128,6 +150,7 @@ func (s *state) remove(handle string) bool {
 	_, had := s.devices[handle]
 	delete(s.devices, handle)
 	delete(s.plain, handle)
+	delete(s.doubts, handle)
 	return had
 }
 
@@ -136,7 +159,7 @@ func (s *state) missingDevices() []string {
 }
 
 func (s *state) staleDevices() []string {
-	return inOrder(slices.AppendSeq(slices.Collect(maps.Keys(s.stale)), maps.Keys(s.plain)))
+	return inOrder(slices.Concat(slices.Collect(maps.Keys(s.stale)), slices.Collect(maps.Keys(s.plain)), slices.Collect(maps.Keys(s.doubts))))
 }
 
 func inOrder(handles []string) []string {
@@ -150,6 +173,7 @@ func (s *state) interrupted(partitions int) {
 	clear(s.broadcasts)
 	for _, p := range s.subscriptions {
 		clear(p.synced)
+		clear(p.reports)
 	}
 	clear(s.partial)
 	s.resyncs.want(everything)
@@ -172,11 +196,18 @@ func (s *state) due(now time.Time) (requests []subscription.Request, handles []s
 		}
 		clear(s.missing)
 	}
-	// Only cmrelay knows which subscription takes a device.
+	return s.resyncRequests(terms), handles
+}
+
+// checks gives resync requests for no device. Each brings only a "synced", which names all that are missing or stale.
+func (s *state) checks() []subscription.Request { return s.resyncRequests(subscription.Terms{{}}) }
+
+// resyncRequests gives one for each subscription, since only cmrelay knows which takes a device.
+func (s *state) resyncRequests(terms subscription.Terms) (requests []subscription.Request) {
 	for _, id := range slices.Sorted(maps.Keys(s.subscriptions)) {
 		requests = append(requests, subscription.Request{Kind: subscription.Resync, ID: id, Terms: terms})
 	}
-	return requests, handles
+	return requests
 }
 
 // answered reports whether all that was asked for has come, and no resync of all devices is wanted.
@@ -206,6 +237,7 @@ func (s *state) sweep() (changes []Change) {
 	maps.DeleteFunc(s.stale, func(handle string, _ bool) bool {
 		return !s.resyncs.wanted(handle) && (s.devices[handle] == nil || s.devices[handle].unconfirmed)
 	})
+	maps.DeleteFunc(s.doubts, func(handle string, _ doubt) bool { return s.devices[handle] == nil })
 	for _, handle := range inOrder(s.handles(func(d *device) bool { return d.unconfirmed })) {
 		s.remove(handle)
 		changes = append(changes, Change{Handle: handle, Removed: true})

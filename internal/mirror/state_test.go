@@ -59,7 +59,7 @@ func (f *fixture) tell(notice stream.Notice, partitions ...int32) (told int) {
 	notice.Subscription = id
 	for _, partition := range partitions {
 		record := notice.Record()
-		record.Partition = partition
+		record.Partition, record.Timestamp = partition, f.now
 		if _, passed := f.record(record); passed != nil {
 			told++
 		}

@@ -27,6 +27,8 @@ type trees struct {
 
 type device struct {
 	root node
+	// partition is the one that has its records.
+	partition int32
 	// unloaded is set if the tree has only what the device's events have brought.
 	unloaded bool
 	// unconfirmed is set from a resync of all devices until this one's snapshot.
@@ -50,7 +52,7 @@ func (t *trees) take(handle string, record *kafka.Record) (*Change, error) {
 			return nil, err
 		}
 		if n == 1 {
-			t.partial[handle] = &snapshot{device: device{unloaded: stream.Header(record, stream.StaleHeader) == stream.Unloaded}, parts: parts}
+			t.partial[handle] = &snapshot{device: device{partition: record.Partition, unloaded: stream.Header(record, stream.StaleHeader) == stream.Unloaded}, parts: parts}
 		}
 		return t.takePart(handle, edits, n, parts)
 	}

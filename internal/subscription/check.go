@@ -52,6 +52,8 @@ func (r Request) Check() *Refusal {
 		return nil
 	case r.Kind == Resync && !r.From.IsZero():
 		return Refuse(InvalidRequest, "a replay is of all the client's devices: leave out targetFilter, or leave out from to get snapshots")
+	case r.Kind == Resync && len(r.Terms.Targets()) == 0: // It asks only for a "synced".
+		return nil
 	}
 	if refusal := r.Options.check(); refusal != nil {
 		return refusal
