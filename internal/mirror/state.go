@@ -25,6 +25,8 @@ type state struct {
 	// missing has the devices for which cmrelay had no snapshot, and stale those that need a new one.
 	missing, stale map[string]bool
 	doubts         map[string]doubt
+	// left has the partitions of the devices that were removed while a notice had come on only some partitions.
+	left map[string]int32
 	// checkAt is when to ask which devices are stale, or zero while that is known.
 	checkAt time.Time
 	// asOf is the time before which the trees have every change.
@@ -46,7 +48,7 @@ func newState(ids []string, log *slog.Logger) *state {
 	s := &state{
 		trees: trees{devices: map[string]*device{}, partial: map[string]*snapshot{}}, log: log, subscriptions: map[string]*progress{},
 		broadcasts: broadcasts{}, resyncs: resyncs{}, missing: map[string]bool{}, stale: map[string]bool{}, plain: map[string]bool{},
-		doubts: map[string]doubt{},
+		doubts: map[string]doubt{}, left: map[string]int32{},
 	}
 	for _, id := range ids {
 		s.subscriptions[id] = newProgress()
@@ -86,6 +88,7 @@ func (s *state) notice(notice stream.Notice, record *kafka.Record) (*Change, *st
 	if p != nil && notice.Notice == stream.Synced {
 		p.synced[partition] = notice.RequestID
 	}
+	s.takeMissing(notice, partition)
 	if p != nil && (notice.Notice == stream.Synced || notice.Notice == stream.Current) {
 		s.takeReport(p, notice, partition)
 	} else if notice.StaleGap && notice.Handle == "" {
@@ -118,17 +121,28 @@ func (s *state) notice(notice stream.Notice, record *kafka.Record) (*Change, *st
 			s.resyncs.want(everything)
 		}
 	case stream.Synced:
-		for _, handle := range notice.Missing {
-			if d := s.devices[handle]; d == nil || d.unconfirmed {
-				s.missing[handle] = true
-			}
-		}
 		if p != nil && notice.RequestID == "" && !p.answered(s.partitions) { // There is no telling whether it answers ours.
 			s.resyncs.want(everything)
 		}
 	}
 	s.advance()
 	return nil, &notice
+}
+
+// takeMissing notes the devices that a "synced" lists, unless a record on another partition has outdated it.
+func (s *state) takeMissing(notice stream.Notice, partition int32) {
+	if len(s.broadcasts) == 0 {
+		clear(s.left)
+	}
+	if notice.Notice == stream.DeviceRemoved {
+		s.left[notice.Handle] = partition
+	}
+	for _, handle := range notice.Missing {
+		own, left := s.left[handle]
+		if d := s.devices[handle]; (d == nil || d.unconfirmed) && (!left || own == partition) {
+			s.missing[handle] = true
+		}
+	}
 }
 
 func (s *state) gap(handle string) {

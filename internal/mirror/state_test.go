@@ -189,6 +189,18 @@ func TestAnUnloadedDeviceIsMissingUntilItIsLoaded(t *testing.T) {
 	f.lists("[]", "[]")
 }
 
+func TestADeviceThatHasLeftIsNotMissingByALateCopyOfSynced(t *testing.T) {
+	f := newFixture(t)
+	synced := stream.Notice{Notice: stream.Synced, RequestID: "first", Missing: []string{"d"}}
+	f.tell(synced, 0)
+	f.tell(stream.Notice{Notice: stream.DeviceRemoved, Handle: "d"}, 0)
+	f.tell(synced, 1)
+	f.lists("[]", "[]")
+	synced.RequestID = "after it has joined again"
+	f.tell(synced, 1, 0)
+	f.lists("[d]", "[]")
+}
+
 func TestADeviceThatIsNoLongerSyncedStaysStaleAndIsNotAskedFor(t *testing.T) {
 	f := newFixture(t)
 	turnPlain := func() { f.tell(stream.Notice{Notice: stream.Gap, Handle: "d", Reason: stream.NotSynced}, 0) }
