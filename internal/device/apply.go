@@ -112,7 +112,7 @@ func (e *editor) apply(to target, input Input, value []byte, at follow.Position,
 // reasonToDoubt judges one edit of an event, which may be on top of a load.
 func (p *progress) reasonToDoubt(input Input, doubts tree.Doubts, fault error) stream.Reason {
 	switch {
-	case input.Load && (fault != nil || doubts.Unrepeatable || doubts.KeptEntries):
+	case input.Load && (fault != nil || doubts.Unrepeatable || doubts.KeptEntries || doubts.Ambiguous):
 		return stream.ChangedDuringLoad
 	case fault != nil:
 		return stream.Unreadable
@@ -121,6 +121,8 @@ func (p *progress) reasonToDoubt(input Input, doubts tree.Doubts, fault error) s
 		return stream.ChangedDuringLoad
 	case doubts.KeptEntries:
 		return stream.PartialUpdate
+	case doubts.Ambiguous:
+		return stream.GuessedKeys
 	}
 	return ""
 }

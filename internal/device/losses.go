@@ -123,7 +123,10 @@ func LossesEnd(ctx context.Context, cluster *kafka.Cluster, names topics.Names) 
 
 // concernsTrees reports whether events may have missed the cache. A late inventory hides new devices, which have no tree yet.
 func concernsTrees(l loss.Loss, names topics.Names) bool {
-	return l.Kind != "" && l.Kind != loss.TableLost && l.Kind != loss.LateInventory && (l.HeldFor == "" || l.HeldFor == names.CacheInput())
+	if l.Kind == loss.TableLost { // Without the inventory, an event whose key is an alternate id finds no tree.
+		return l.Topic == names.DevicesTable()
+	}
+	return l.Kind != "" && l.Kind != loss.LateInventory && (l.HeldFor == "" || l.HeldFor == names.CacheInput())
 }
 
 func reasonOf(l loss.Loss) stream.Reason {

@@ -3,9 +3,11 @@ package replica
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 )
 
 const membersInterval = 2 * time.Second
@@ -14,13 +16,16 @@ const membersInterval = 2 * time.Second
 // Neither shows as lag or as a failed request.
 func (r *Replica) watchMembers(ctx context.Context, cluster *kafka.Cluster) {
 	names := r.cfg.Names
-	var saidForeign, saidForbidden []string
+	var notedForeign, saidForeign, saidForbidden []string
 	for range every(ctx, membersInterval) {
 		group, err := cluster.Group(ctx, names.Group)
 		if err != nil || !group.Settled() { // The processors report brokers that are away.
 			continue
 		}
 		foreign := group.Foreign(names.Source)
+		if !slices.Equal(foreign, notedForeign) && r.noteForeign(ctx, cluster, notedForeign, foreign) == nil {
+			notedForeign = foreign
+		}
 		switch {
 		case slices.Equal(foreign, saidForeign):
 		case len(foreign) > 0:
@@ -41,4 +46,12 @@ func (r *Replica) watchMembers(ctx context.Context, cluster *kafka.Cluster) {
 				"topics", forbidden, "group", names.Group)
 		}
 	}
+}
+
+// noteForeign notes a loss when other consumers come, and again when they go, because only a load or a resync from then
+// on has all that they took.
+func (r *Replica) noteForeign(ctx context.Context, cluster *kafka.Cluster, before, now []string) error {
+	takenBy := strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(before, now)))), ", ")
+	note := loss.Loss{Kind: loss.OffsetsReset, At: time.Now(), Topic: r.cfg.Names.Source, TakenBy: takenBy}
+	return cluster.Write(ctx, note.Record(r.cfg.Names))
 }

@@ -35,6 +35,8 @@ func (l Loss) Describe(names topics.Names) string {
 		return fmt.Sprintf("since %s, events are matched against an inventory that lacks lifecycle events", l.Since.Format(time.RFC3339))
 	case l.Kind == LateInventory:
 		return fmt.Sprintf("from %s to %s, events were matched against an inventory that lacked lifecycle events", l.Since.Format(time.RFC3339), l.At.Format(time.RFC3339))
+	case l.Kind == OffsetsReset && l.TakenBy != "":
+		return fmt.Sprintf("%s read %s in cmrelay's group, so any events that it took were skipped (%s)", l.TakenBy, l.Topic, when)
 	case l.Kind == OffsetsReset && l.TopicID != "":
 		return fmt.Sprintf("%s was deleted and made again, so any events from offset %d of its partition %d were skipped (%s)", l.Topic, l.From, l.Partition, when)
 	case l.Kind == OffsetsReset:

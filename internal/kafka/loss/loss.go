@@ -42,6 +42,8 @@ type Loss struct {
 	// TopicID is that of the topic which replaced a lost table or input. It is empty while there is none.
 	// How much a lost input had is unknown, so To is then From.
 	TopicID string `json:"topicId,omitempty"`
+	// TakenBy names other consumers that have moved the group's offsets by reading in it. Which offsets is unknown.
+	TakenBy string `json:"takenBy,omitempty"`
 	// Since is when the first event was matched against a late inventory, and Ongoing is set until that has caught up.
 	Since   time.Time `json:"since,omitzero"`
 	Ongoing bool      `json:"ongoing,omitempty"`
@@ -59,6 +61,8 @@ func (l Loss) key() string {
 		return fmt.Sprintf("%s/%s/%s/%d/%d", l.Kind, l.HeldFor, l.Topic, l.Partition, l.From)
 	case l.Kind == LateInventory:
 		return fmt.Sprintf("%s/%d", l.Kind, l.Since.UnixNano())
+	case l.TakenBy != "":
+		return fmt.Sprintf("%s/%s/taken", l.Kind, l.Topic)
 	case l.TopicID != "":
 		return fmt.Sprintf("%s/%s/%d/%s", l.Kind, l.Topic, l.Partition, l.TopicID)
 	}

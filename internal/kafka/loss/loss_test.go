@@ -14,6 +14,7 @@ func TestNotesKeepTheirFormat(t *testing.T) {
 	golden.Check(t, "table-lost.v1.json", Loss{Kind: TableLost, At: note.At, Topic: "g-registry-table", TopicID: "00ff"})
 	golden.Check(t, "identity.v1.json", identity{TopicID: "00ff"})
 	golden.Check(t, "late-inventory.v1.json", Loss{Kind: LateInventory, At: note.At, Topic: "lifecycle", Since: note.At.Add(-time.Minute), Ongoing: true})
+	golden.Check(t, "taken.v1.json", Loss{Kind: OffsetsReset, At: note.At, Topic: "in", TakenBy: "ncmp at 10.0.0.1"})
 	golden.Check(t, "checkpoint.v1.json", checkpoint{Topic: "in", TopicID: "00ff", Partition: 2, Offset: 100, Drained: true})
 	if record := note.Record(topics.Names{Group: "g"}); record.Topic != "g-losses" || string(record.Key) != "source-expired/in/2/100" {
 		t.Errorf("the note goes to %s under the key %s", record.Topic, record.Key)

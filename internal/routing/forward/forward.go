@@ -69,7 +69,7 @@ func (c *Copier) Copies(event *kafka.Record, admit func(topic string, size int) 
 	resolved := c.subscriptions.Resolve(key)
 	c.copies, c.admit = c.copies[:0], admit
 	c.source, c.withOrigin, c.resolved, c.hash = event, nil, resolved, PartitionHash(event, key)
-	withheld := c.matcher.Counts.Withheld
+	withheld := undecided(c.matcher.Counts)
 	matched, err := c.matcher.Copies(resolved.Device, &c.event, event.Value)
 	made := 0
 	for _, one := range matched {
@@ -80,7 +80,7 @@ func (c *Copier) Copies(event *kafka.Record, admit func(topic string, size int) 
 	}
 	result := Result{Resolved: resolved, Hash: c.hash, Copies: c.copies, Subscribed: len(matched) > 0, Unreadable: err}
 	if c.subscriptions.Streams().Active() && !resolved.Unsubscribed() {
-		result.Gaps = c.gaps(err != nil, c.matcher.Counts.Withheld > withheld)
+		result.Gaps = c.gaps(err != nil, undecided(c.matcher.Counts) > withheld)
 	}
 	return result
 }

@@ -37,5 +37,8 @@ func (c *Copier) gaps(unreadable, withheld bool) (gaps []Copy) {
 func (c *Copier) withholds(device match.Device) bool {
 	again := match.Matcher{OnlyClients: true}
 	_, _ = again.Copies(device, &c.event, c.source.Value) // It was read a moment ago.
-	return again.Counts.Withheld > 0
+	return undecided(again.Counts) > 0
 }
+
+// undecided counts the edits that a filter may take, but that could not be read or compared with its keys.
+func undecided(counts match.Counts) int { return counts.Withheld + counts.KeyMismatches }

@@ -17,6 +17,8 @@ type Doubts struct {
 	KeptEntries bool
 	// Guessed is set if a list's keys were guessed or a move was left out, for want of a schema.
 	Guessed bool
+	// Ambiguous is set if a merge adds an entry that no keys name, beside others of which it may be a changed one.
+	Ambiguous bool
 }
 
 func (t *tree) doubtsAbout(e *edit.Full) Doubts {
@@ -26,6 +28,7 @@ func (t *tree) doubtsAbout(e *edit.Full) Doubts {
 	}
 	doubts.Unrepeatable = doubts.Unrepeatable || e.Operation == edit.Move || slices.ContainsFunc(e.Target, func(step path.Step) bool { return step.Position > 0 })
 	doubts.KeptEntries = doubts.KeptEntries && e.Written.IsPushUpdate()
+	doubts.Ambiguous = doubts.Ambiguous && e.Operation == edit.Merge // A create says that its entries are new.
 	return doubts
 }
 
@@ -40,11 +43,17 @@ func (t *tree) noteKeptEntries(parent *nodeRef, c child, v value) {
 			left--
 		}
 	} else if list := t.member(parent, c); list.node != nil && list.List {
-		for range Children(t.rows, list.key) {
-			if left--; left < 0 {
-				break
-			}
-		}
+		t.doubts.KeptEntries = t.doubts.KeptEntries || t.hasMoreEntries(list, left)
 	}
 	t.doubts.KeptEntries = t.doubts.KeptEntries || left < 0
+}
+
+// hasMoreEntries reads no more of a list than it takes to tell.
+func (t *tree) hasMoreEntries(list *nodeRef, than int) bool {
+	for range Children(t.rows, list.key) {
+		if than--; than < 0 {
+			return true
+		}
+	}
+	return false
 }

@@ -258,6 +258,7 @@ func (t tally) count(text string) int { return int(t.counts[maphash.String(t.see
 // their keys show that it wasn't, and are known by their content.
 func (t *tree) mergeEntries(list *nodeRef, v value) {
 	shared, taken := t.sharedKeys(list, v), newTally()
+	entries, addedByContent := 0, false
 	for entry := range v.objects() {
 		if entry.First(entry.node) == jsontree.None || t.err != nil {
 			continue
@@ -277,6 +278,7 @@ func (t *tree) mergeEntries(list *nodeRef, v value) {
 		if at == nil || taken.add(at.key) > 1 {
 			id := contentID(entry.Raw(entry.node))
 			at = t.entryByContent(list, nth(id, taken.add(id)))
+			addedByContent = addedByContent || at.made
 		} else if len(at.Leaves) == len(at.Leaves.keys(t.keysOfEntry(list, written))) && !slices.ContainsFunc(at.Leaves, isAnnotated) {
 			at.Leaves = nil // The entry has only its keys so far, and the value has them in the device's order.
 		}
@@ -285,8 +287,10 @@ func (t *tree) mergeEntries(list *nodeRef, v value) {
 			at.Serial = list.Serial
 		}
 		t.merge(at, entry)
+		entries++
 	}
 	t.save(list)
+	t.doubts.Ambiguous = t.doubts.Ambiguous || addedByContent && t.hasMoreEntries(list, entries)
 }
 
 // sharedKeys counts the keys that several of a value's entries have.
