@@ -14,7 +14,7 @@ import (
 // DefaultTag is the tag of the schema for devices that have no other.
 const DefaultTag = "default"
 
-// Untagged, and then its ID, is the key of a schema that no tag stands for. No tag starts so, as it is not UTF-8.
+// Untagged starts the key of a schema that no tag stands for, and its ID follows. No tag starts so, as it is not UTF-8.
 const Untagged = "\xff"
 
 // Stored is a row of the schemas table, whose key is a tag, or starts with Untagged.
