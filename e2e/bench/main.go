@@ -40,7 +40,7 @@ func main() {
 	}
 	b := &bench{results: map[string][]*result{}}
 	only := flag.String("only", "", "run only the trials whose name or step matches this `regexp`; the steps are "+
-		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, acceptStep, doublingStep, networkStep, curveStep, regionsStep, snapshotsStep, duringSyncStep, sharesStep, growthStep, tenantsStep}, ", "))
+		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, acceptStep, doublingStep, networkStep, curveStep, regionsStep, snapshotsStep, duringSyncStep, repairsStep, sharesStep, growthStep, tenantsStep}, ", "))
 	brokers := flag.String("brokers", "", "use the broker of `make kafka` at this address")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of events and the times by this")
 	flag.IntVar(&b.rounds, "rounds", 3, "run each step's trials this many times, in turn, and give the median with the spread")
@@ -103,6 +103,7 @@ func (b *bench) allSeries() []series {
 		{name: "regions", build: workload.NewRegions, handles: devices, trials: regions(byRegion), inventory: true},
 		{name: "regions", build: workload.NewRegions, handles: devices, trials: regions(byID)},
 		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: snapshotTrials()},
+		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: []trial{repairsTrial()}},
 		{name: "profile", build: of(workload.Profile), handles: 50_000, trials: []trial{
 			{name: profileCmrelay, launcher: cmrelay(), events: profileEvents},
 			{name: profileStreams, launcher: streams(false), events: profileEvents},
@@ -148,6 +149,7 @@ const (
 	regionsStep    = "by-region"
 	snapshotsStep  = "snapshots"
 	duringSyncStep = "during-sync"
+	repairsStep    = "repairs"
 	sharesStep     = "shares"
 	growthStep     = "growth"
 )
@@ -180,6 +182,7 @@ const (
 	coldStart       = "cmrelay, cold start"
 	keptStart       = "cmrelay, kept folder"
 	duringSync      = "cmrelay, changes during a sync"
+	repairs         = "cmrelay, all devices turn stale"
 	sharesTrial     = "cmrelay, a cache on one replica and on four"
 	largeNetwork    = "cmrelay, 200,000 synced devices"
 	smallNetwork    = "cmrelay, 20,000 synced devices"

@@ -133,6 +133,9 @@ func (b *bench) report() string {
 	absolute("That usual p99", duringSync, " ms", func(r *result) float64 { return millis(r.sync.usual) }, noTarget)
 	absolute(fmt.Sprintf("That sync of %d devices", len(b.snapshotHandles())), duringSync, " s", func(r *result) float64 { return r.sync.took.Seconds() }, noTarget)
 	absolute("Its CPU, beyond that of the changes", duringSync, " s", func(r *result) float64 { return r.sync.cpu.Seconds() }, noTarget)
+	absolute(fmt.Sprintf("Mending %d stale devices", len(b.staleHandles())), repairs, " s", func(r *result) float64 { return r.repairs.took.Seconds() }, noTarget)
+	absolute("The most reads of NCMP at once", repairs, "", func(r *result) float64 { return float64(r.repairs.mostAtOnce) }, ncmpLoads)
+	absolute("The others' p99 delay meanwhile, against before", repairs, "×", func(r *result) float64 { return millis(r.repairs.while) / millis(r.repairs.before) }, 1.5)
 	absolute("The fullest of four replicas' folders against all four", sharesTrial, "×", func(r *result) float64 { return slices.Max(r.shares.four) / sum(r.shares.four) }, 1.0/3)
 	absolute("The same, against one replica that has everything", sharesTrial, "×", func(r *result) float64 { return slices.Max(r.shares.four) / r.shares.one }, 1.0/3)
 	if b.results[largeNetwork] != nil && b.results[smallNetwork] != nil {

@@ -41,6 +41,7 @@ type result struct {
 	flood                       floodCost
 	snapshots                   snapshotCost
 	sync                        syncCost
+	repairs                     repairCost
 	shares                      shareSizes
 	growth                      growthCost
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/device"
@@ -31,11 +32,15 @@ func Devices(ctx context.Context, brokers []string, group string, handles []stri
 		if err != nil {
 			return err
 		}
+		basis := device.Basis{Began: time.Now().UnixMilli()}
+		if basis.Losses, err = device.LossesEnd(ctx, d.Cluster, d.Names); err != nil {
+			return err
+		}
 		last := map[int32]*kafka.Record{}
 		for some := range slices.Chunk(handles, 1+bytesPerWrite/(loadOverhead+len(data))) {
 			var loads []*kafka.Record
 			for _, handle := range some {
-				load := device.Input{Tree: device.Tree{Handle: handle, Epoch: d.Subscriptions.DataSync([]byte(handle))}, Load: true, Since: math.MaxInt64}
+				load := device.Input{Tree: device.Tree{Handle: handle, Epoch: d.Subscriptions.DataSync([]byte(handle))}, Load: true, Since: math.MaxInt64, Basis: basis}
 				record := device.Encode(d.Names.CacheInput(), partitions, load, data)
 				loads, last[record.Partition] = append(loads, record), record
 			}
