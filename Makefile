@@ -65,10 +65,13 @@ chaos-race: ## Run it on a build with the race detector; needs a C compiler too
 	$(GO) build -race -o .cache/race/cmrelay ./cmd/cmrelay
 	E2E_BINARY=.cache/race/cmrelay $(GO) run ./e2e/chaos $(ARGS)
 
-chaos-mutant: ## Run it on a build that writes synced clients' records outside the transaction, where it must fail
+MUTANT ?= outside-transaction
+MUTANT_FILE = $(shell sed -n 's|^+++ b/||p' e2e/chaos/testdata/$(MUTANT).patch)
+
+chaos-mutant: ## Run it on a build with the fault of e2e/chaos/testdata/MUTANT.patch, where it must fail
 	mkdir -p .cache/mutant
-	patch -o - internal/device/output.go e2e/chaos/testdata/outside-transaction.patch > .cache/mutant/output.go
-	echo '{"Replace": {"internal/device/output.go": ".cache/mutant/output.go"}}' > .cache/mutant/overlay.json
+	patch -o - $(MUTANT_FILE) e2e/chaos/testdata/$(MUTANT).patch > .cache/mutant/mutant.go
+	echo '{"Replace": {"$(MUTANT_FILE)": ".cache/mutant/mutant.go"}}' > .cache/mutant/overlay.json
 	$(GO) build -overlay .cache/mutant/overlay.json -o .cache/mutant/cmrelay ./cmd/cmrelay
 	E2E_BINARY=.cache/mutant/cmrelay $(GO) run ./e2e/chaos $(ARGS)
 

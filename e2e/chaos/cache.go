@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,7 +28,13 @@ func (d *deployment) fillCache(ctx context.Context) (err error) {
 	if err := d.command(ctx, "schema", "add", "--tag="+moduleSetTag, file); err != nil {
 		return err
 	}
-	if err := preload.Devices(ctx, d.brokers.Brokers, d.group(), allHandles.names("CH-%d"), newRandom(d.seed, "data").data(false)); err != nil {
+	data := newRandom(d.seed, "data").data(false)
+	for handle := range handleCount {
+		if err := d.replaceData(handle, data); err != nil {
+			return err
+		}
+	}
+	if err := preload.Devices(ctx, d.brokers.Brokers, d.group(), allHandles.names("CH-%d"), data); err != nil {
 		return err
 	}
 	d.inputReader, err = d.brokers.consume(d.recorder.cacheInput, d.takeInput, largeFetches()...)
@@ -41,7 +46,7 @@ func (d *deployment) takeInput(record *kgo.Record) {
 	if err == nil && header.Event == nil && !header.Load {
 		return
 	}
-	in, handle := input{epoch: header.Epoch, event: noEvent, seen: time.Now()}, handleOf(header.Handle)
+	in, handle := input{epoch: header.Epoch, offset: record.Offset, since: header.Since, event: noEvent, seen: time.Now()}, handleOf(header.Handle)
 	switch {
 	case err != nil || handle < 0:
 		err = errors.Join(fmt.Errorf("the cache's input has a record for %q", header.Handle), err)
@@ -58,37 +63,14 @@ func (d *deployment) takeInput(record *kgo.Record) {
 	})
 }
 
-// loadDevices gives devices other data until load ends. That repairs a loaded tree, and is the first load of one that
-// was registered again. It waits for the brokers until the deadline.
-func (d *deployment) loadDevices(load, deadline context.Context, rng random) error {
-	producer, err := d.brokers.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MetadataMinAge(250*time.Millisecond))
-	if err != nil {
-		return err
-	}
-	defer producer.Close()
-	for pause(load, rng.between(time.Second/2, 2*time.Second)) {
-		handle := rng.IntN(handleCount)
-		cached := device.Tree{Handle: fmt.Sprintf("CH-%d", handle)}
-		d.recorder.locked(func() {
-			for _, in := range d.recorder.inputs[handle] {
-				cached.Epoch = max(cached.Epoch, in.epoch)
-			}
-		})
-		record := device.Encode(d.recorder.cacheInput, cachePartitions, device.Input{Tree: cached, Load: true, Since: math.MaxInt64}, rng.data(hasSchema(handle)))
-		if cached.Epoch > 0 && producer.ProduceSync(deadline, record).FirstErr() == nil { // The input is forbidden at times.
-			d.faultLog.count("device loaded")
-		}
-	}
-	return nil
-}
-
 // holdCacheBack lets the cache fall behind the plain clients.
 func (d *deployment) holdCacheBack(ctx context.Context, rng random) error {
 	input := &clientTopic{client: &client{topic: d.recorder.cacheInput}, brokers: d.brokers}
 	return input.forbid(ctx, rng)
 }
 
-// awaitTruth waits until the cache's input has each device's last event. No tree changes after that.
+// awaitTruth waits until the cache's input has each device's last event. Then each device changes once more without an
+// event, which only --verify-interval can find in a tree that is not stale.
 func (d *deployment) awaitTruth(ctx context.Context, last []int) (final *truth, err error) {
 	err = harness.Until(ctx, func() (err error) {
 		d.recorder.locked(func() {
@@ -100,6 +82,9 @@ func (d *deployment) awaitTruth(ctx context.Context, last []int) (final *truth, 
 		})
 		return err
 	})
-	d.recorder.locked(func() { final = newResult(d.recorder.exactlyOnce).truth(&d.recorder.history) })
+	for handle := range handleCount {
+		d.withhold(handle)
+	}
+	d.recorder.locked(func() { final = d.recorder.finalTruth() })
 	return final, err
 }

@@ -33,6 +33,7 @@ const (
 	wrongTree         finding = "wrong tree"
 	wrongPart         finding = "cut to other terms"
 	wrongView         finding = "wrong when synced"
+	falseClaim        finding = "not current, though told so"
 	copyAfterSnapshot finding = "plain copy after a snapshot"
 	wrongInput        finding = "wrong in the cache's input"
 
@@ -49,7 +50,7 @@ const (
 func findings() []finding {
 	return []finding{
 		lost, repeated, reordered, reorderedNotOwed, leaked, aborted, altered, unanswered, wrongReply, wrongLetter, expiredUnreported, wrongExpiry,
-		notApplicable, wrongTree, wrongPart, wrongView, copyAfterSnapshot, wrongInput,
+		notApplicable, wrongTree, wrongPart, wrongView, falseClaim, copyAfterSnapshot, wrongInput,
 		notAsked, notStopped, leftPending,
 		deletedUnread, deadLettered, expired, expiredHeld,
 	}
@@ -72,12 +73,18 @@ type result struct {
 	late, pluginRequests, flows           int
 	views, laterParts, copiesBetweenSyncs int // of synced clients
 	steps                                 map[stepKind]int
+	claims                                map[string]int // by notice
+	claimsAfterLoss                       int
+	repaired                              int // notices
 	slowestReply                          time.Duration
 	delays                                []time.Duration // of first arrivals in topics that were never broken, ascending
 }
 
 func newResult(exactlyOnce bool) *result {
-	return &result{exactlyOnce: exactlyOnce, found: map[finding][]string{}, steps: map[stepKind]int{}, setAside: map[int]bool{}}
+	return &result{
+		exactlyOnce: exactlyOnce, found: map[finding][]string{}, steps: map[stepKind]int{}, setAside: map[int]bool{},
+		claims: map[string]int{},
+	}
 }
 
 // breaks reports whether a finding is against the mode's guarantee.
@@ -101,7 +108,7 @@ func check(h *history) *result {
 	for _, e := range h.events {
 		if e.committed {
 			res.committed++
-		} else {
+		} else if !e.withheld {
 			res.uncommitted++
 		}
 	}

@@ -45,10 +45,12 @@ func (res *result) checkLetters(h *history, c *client, p expectation) map[int]bo
 	return lettered
 }
 
-// checkStrayLetters finds dead letters that are about no client's copy. The run sends nothing that can't be read.
+// checkStrayLetters finds dead letters that are about no client's copy.
 func (res *result) checkStrayLetters(h *history) {
 	for _, l := range h.letters {
-		if l.cause == "uncached" && res.setAside[l.event] {
+		if e, _ := h.event(l.event); e.corrupt && (l.cause == "unreadable" || l.cause == "uncached") {
+			res.note(deadLettered, "%s is corrupt", l.source)
+		} else if l.cause == "uncached" && res.setAside[l.event] {
 			res.note(deadLettered, "%s is of a device that was deleted", l.source)
 		} else if !slices.ContainsFunc(h.clients, func(c *client) bool { return c.topic == l.topic }) {
 			res.note(wrongLetter, "%s is a dead letter as %s, for the topic %q", l.source, l.cause, l.topic)

@@ -18,8 +18,13 @@ func (res *result) checkSynced(h *history) {
 	for _, f := range h.followers {
 		res.checkFollower(h, t, f)
 	}
+	final := h.finalTruth()
 	for _, v := range h.views {
-		res.checkView(h, t, v)
+		if v.final {
+			res.checkView(h, final, v)
+		} else {
+			res.checkView(h, t, v)
+		}
 	}
 }
 
@@ -28,7 +33,8 @@ func (res *result) checkFollower(h *history, t *truth, f *follower) {
 	for _, line := range f.refused {
 		res.note(notApplicable, "%s", line)
 	}
-	res.laterParts += f.parts
+	res.laterParts, res.repaired = res.laterParts+f.parts, res.repaired+f.repaired
+	res.checkClaims(h, f)
 	plain := *f.client
 	plain.subscriptions = slices.DeleteFunc(slices.Clone(f.subscriptions), func(s *subscription) bool { return s.synced })
 	res.checkCopies(h, &plain)

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"maps"
+	"math"
 	"strings"
 	"testing"
 	"time"
@@ -46,6 +47,7 @@ func (s *syncScenario) modify(synced bool, branches ...int) {
 func (s *syncScenario) cache(branches ...int) event {
 	e := s.add(event{handle: 1, branches: setOf(branches...), committed: true, read: s.now})
 	s.inputs[1] = append(s.inputs[1], input{epoch: 1, event: e.id, seen: s.tick()})
+	s.happen(1, s.data(1).after(e), e.id, e.sent)
 	return e
 }
 
@@ -135,7 +137,7 @@ func TestCheckFindsInSyncedClients(t *testing.T) {
 		}, nil},
 		"nothing in the repair of a load": {func(s *syncScenario) {
 			data, _ := parseTree([]byte(strings.Replace(firstSnapshot, `,"s1":1`, "", 1)), "p")
-			s.inputs[1] = append(s.inputs[1], input{epoch: 1, event: noEvent, load: &data, seen: s.tick()})
+			s.inputs[1] = append(s.inputs[1], input{epoch: 1, since: math.MaxInt64, event: noEvent, load: &data, seen: s.tick()})
 			repair(s)
 		}, nil},
 		"an event that the cache never got": {func(s *syncScenario) { s.add(event{handle: 1, committed: true}) }, counts{wrongInput: 1}},

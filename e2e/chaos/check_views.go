@@ -21,7 +21,7 @@ func (res *result) checkView(h *history, t *truth, v view) {
 	res.views++
 	for handle, states := range t {
 		first := len(states) - 1
-		for !v.final && first > 0 && (!states[first].due || !h.events[states[first].event].read.Before(v.asked)) {
+		for first > 0 && (!states[first].due || !h.events[states[first].event].read.Before(v.asked)) {
 			first--
 		}
 		parts, held := h.partsIn(v, handle), v.contents[handle]

@@ -9,6 +9,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/cmrelay/cmrelay/e2e/harness"
 )
 
 // consumer reads the committed records of one topic as they come.
@@ -72,15 +74,28 @@ func (c *consumer) catchUp(ctx context.Context) error {
 		if err := errors.Join(err, ends.Error()); err != nil {
 			return err
 		}
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		for partition, end := range ends[c.topic] {
-			if c.next[partition] < end.Offset {
-				return fmt.Errorf("%s/%d is read to offset %d of %d", c.topic, partition, c.next[partition], end.Offset)
-			}
-		}
-		return nil
+		return c.reached(ends)
 	})
+}
+
+// reachPresentEnd is for a topic that goes on growing.
+func (c *consumer) reachPresentEnd(ctx context.Context) error {
+	ends, err := c.admin.ListEndOffsets(ctx, c.topic)
+	if err := errors.Join(err, ends.Error()); err != nil {
+		return err
+	}
+	return harness.Until(ctx, func() error { return c.reached(ends) })
+}
+
+func (c *consumer) reached(ends kadm.ListedOffsets) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for partition, end := range ends[c.topic] {
+		if c.next[partition] < end.Offset {
+			return fmt.Errorf("%s/%d is read to offset %d of %d", c.topic, partition, c.next[partition], end.Offset)
+		}
+	}
+	return nil
 }
 
 func (c *consumer) close() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,6 +19,7 @@ import (
 
 const (
 	sourcePartitions = 6
+	clientPartitions = 2
 	commonClient     = "common"
 )
 
@@ -34,6 +36,7 @@ type role struct {
 	noOldValues bool
 	tenant      bool // it has a grant, and a topic that takes only small records
 	switches    bool // it changes between plain and synced
+	heartbeat   bool // it has one, and keeps its permanent terms
 }
 
 func roles() []role {
@@ -67,6 +70,7 @@ type deployment struct {
 	topics   []*clientTopic // in the order of roles
 	synced   []*syncedClient
 	producer *kgo.Client
+	ncmp     *httptest.Server
 	deleting sync.Mutex  // held while source records are deleted
 	repaired atomic.Bool // set once the faults are over
 
@@ -95,6 +99,7 @@ func newDeployment(s settings, b *brokers, mode string, seed uint64) *deployment
 	for _, r := range syncedRoles() {
 		d.synced = append(d.synced, d.newSyncedClient(r))
 	}
+	d.ncmp = d.startNCMP()
 	d.replicas = replicas{name: d.name, logs: b.logs, faultLog: &d.faultLog, flags: []string{
 		"--brokers=" + strings.Join(b.Brokers, ","),
 		"--group=" + d.group(),
@@ -108,6 +113,8 @@ func newDeployment(s settings, b *brokers, mode string, seed uint64) *deployment
 		"--plugin-request-topic=" + d.pluginRequests(),
 		"--plugin-response-topic=" + d.pluginAnswers(),
 		"--client-topic=" + d.name + "-to-{client}",
+		"--ncmp-url=" + d.ncmp.URL,
+		"--verify-interval=" + verifyInterval.String(),
 		"--session-timeout=" + sessionTimeout.String(),
 		fmt.Sprint("--exactly-once=", d.recorder.exactlyOnce),
 		fmt.Sprint("--split-partitions=", s.split),
@@ -235,7 +242,9 @@ func (d *deployment) runLoad(load, deadline context.Context) error {
 	act("load", func(rng random) error { d.load(load, rng); return nil })
 	act("transactions", func(rng random) error { return d.loadInTransactions(load, rng) })
 	act("devices", func(rng random) error { return d.changeDevices(load, deadline, rng) })
-	act("loads", func(rng random) error { return d.loadDevices(load, deadline, rng) })
+	act("reports", func(rng random) error {
+		return d.faultLog.injectFaults(load, rng, time.Second, func() bool { return true }, d.reportFaults(deadline)...)
+	})
 	act("replicas", func(rng random) error {
 		return d.faultLog.injectFaults(load, rng, 8*time.Second, d.flowing, d.replicas.faults()...)
 	})
@@ -307,7 +316,7 @@ func (d *deployment) drain(ctx context.Context) error {
 
 // finishSynced takes the synced clients' final views, and ends their subscriptions, so that the plugin is left with the others'.
 func (d *deployment) finishSynced(ctx context.Context, last []int) error {
-	catchingUp, cancel := context.WithTimeout(ctx, recovery/2)
+	catchingUp, cancel := context.WithTimeout(ctx, recovery/2+d.backOff())
 	defer cancel()
 	final, err := d.awaitTruth(catchingUp, last)
 	if err != nil {
@@ -331,6 +340,9 @@ func (d *deployment) verify(ctx context.Context) error {
 		if err = errors.Join(err, d.readErr); err == nil {
 			d.recorder.late = d.replicas.late
 			d.result = check(&d.recorder.history)
+			if d.result.claims["current"] == 0 || d.result.steps[repairStep] == 0 {
+				err = errors.New("no heartbeat or no repair was checked, so the run proves too little")
+			}
 		}
 	})
 	return errors.Join(stopped, err)
@@ -349,6 +361,7 @@ func (d *deployment) consumers() []*consumer {
 
 func (d *deployment) close(ctx context.Context) {
 	d.err = errors.Join(d.err, d.replicas.endAll(ctx, syscall.SIGKILL))
+	d.ncmp.Close()
 	for _, c := range d.consumers() {
 		c.close()
 	}

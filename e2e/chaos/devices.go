@@ -41,6 +41,10 @@ func firstPlacement(handle int) placement {
 	return placement{region: handle % regionCount, site: handle % siteCount}
 }
 
+func alternateID(handle int, p placement) string {
+	return fmt.Sprintf("%s/ManagedElement=%d", regionName(p.region), handle)
+}
+
 // targets are the devices that a subscription names.
 type targets struct{ handles, regions, sites set }
 
@@ -75,8 +79,7 @@ func (t targets) names() []string {
 // place sends a lifecycle event, and waits until it is written.
 func (d *deployment) place(ctx context.Context, kind string, handle int, p placement) error {
 	p.sent = time.Now() // The event's own time is then no earlier.
-	record := harness.LifecycleEvent(d.lifecycle(), kind, fmt.Sprintf("CH-%d", handle),
-		fmt.Sprintf("%s/ManagedElement=%d", regionName(p.region), handle), "site", fmt.Sprint("s", p.site))
+	record := harness.LifecycleEvent(d.lifecycle(), kind, fmt.Sprintf("CH-%d", handle), alternateID(handle, p), "site", fmt.Sprint("s", p.site))
 	if hasSchema(handle) {
 		record.Value = bytes.Replace(record.Value, []byte(`"newValues":{`), []byte(`"newValues":{"moduleSetTag":"`+moduleSetTag+`",`), 1)
 	}

@@ -70,6 +70,8 @@ type event struct {
 	branches set
 	nested   set       // those of the branches that share the value of one edit of /p
 	sent     time.Time // just before the producer got it
+	// A corrupt event is not JSON, and a withheld one is never sent. The device has changed all the same.
+	corrupt, withheld bool
 
 	// What a read_committed reader finds in the source.
 	committed bool
@@ -101,7 +103,11 @@ func (e event) record(wanted set) *kgo.Record {
 	if len(nested) > 0 {
 		edits = append(edits, harness.Edit("merge", "/p", "{"+strings.Join(nested, ",")+"}"))
 	}
-	return harness.Event(fmt.Sprintf("CH-%d", e.handle), e.id, edits...)
+	record := harness.Event(fmt.Sprintf("CH-%d", e.handle), e.id, edits...)
+	if e.corrupt {
+		record.Value = bytes.Replace(record.Value, []byte(":"), nil, 1)
+	}
+	return record
 }
 
 // arrival is one committed record of a client's topic.

@@ -10,6 +10,8 @@ type expectation struct {
 	spans     [handleCount][]span
 	deletions []topicDeletion
 	late      []lateRouting
+	// unfiltered is set for the common topic, which alone gets corrupt events.
+	unfiltered bool
 	// beforeRetention is how far the client had got before each deletion of source records.
 	beforeRetention []*readOffsets
 }
@@ -49,7 +51,7 @@ type readOffsets [handleCount]int64
 func (offsets *readOffsets) passed(e event) bool { return e.offset < offsets[e.handle] }
 
 func (h *history) expectation(c *client) expectation {
-	var p expectation
+	p := expectation{unfiltered: c.name == commonClient}
 	reached := map[time.Time]*readOffsets{never(): nil}
 	for _, s := range c.subscriptions {
 		if s.create.refused() {
@@ -105,6 +107,9 @@ func (p expectation) routedLate(e event) bool {
 
 // owed gives the branches of a committed event that the client must get.
 func (p expectation) owed(e event) set {
+	if e.corrupt && !p.unfiltered {
+		return 0
+	}
 	late := p.routedLate(e)
 	var owed set
 	for _, sp := range p.spans[e.handle] {

@@ -13,6 +13,9 @@ import (
 // finish takes a synced client's final views, each as soon as it is right, or else when ctx ends. It asks for nothing
 // before it has the first, as a snapshot would mend what the run is looking for.
 func (c *syncedClient) finish(ctx context.Context, final *truth) error {
+	if slices.Contains(c.latest, nil) {
+		return fmt.Errorf("%s has not subscribed again", c.name)
+	}
 	if !c.latest[0].synced {
 		if err := c.insist(ctx, func() error { return c.change(ctx, 0, c.latest[0].terms, true) }); err != nil {
 			return err
@@ -26,10 +29,10 @@ func (c *syncedClient) finish(ctx context.Context, final *truth) error {
 		return errors.Join(err, ctx.Err())
 	}
 	asked := time.Now()
-	for n := range c.latest {
-		if err := c.insist(ctx, func() error { _, err := c.relay.Resync(ctx, c.id(n)); return err }); err != nil {
-			return err
-		}
+	if err := c.forEach(func(n int) error {
+		return c.insist(ctx, func() error { _, err := c.relay.Resync(ctx, c.id(n)); return err })
+	}); err != nil {
+		return err
 	}
 	if err := c.awaitRight(ctx, final, c.followerView("in new snapshots", asked)); err != nil || !c.switches {
 		return err

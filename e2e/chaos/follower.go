@@ -23,12 +23,16 @@ type follower struct {
 	oldValues bool
 	// ids is how many subscriptions the client has at a time.
 	ids int
+	// heartbeat is set for the client whose notices are checked.
+	heartbeat bool
 
-	devices [handleCount]followed
-	ended   map[int32][]string // the subscriptions that have ended, by partition
-	steps   [handleCount][]step
-	refused []string
-	parts   int // counts the later parts of snapshots
+	devices  [handleCount]followed
+	ended    map[int32][]string // the subscriptions that have ended, by partition
+	steps    [handleCount][]step
+	refused  []string
+	parts    int // counts the later parts of snapshots
+	claims   []claim
+	repaired int // counts those notices
 }
 
 // followed is what a follower has of one device.
@@ -70,7 +74,7 @@ func (f *follower) take(record *kgo.Record, seen time.Time) {
 	var err error
 	switch {
 	case harness.Header(record, "ce_type") == "org.cmrelay.notice":
-		err = f.takeNotice(record, handle)
+		err = f.takeNotice(record, handle, seen)
 	case handle < 0:
 		err = errors.New("there is no such device")
 	default:
@@ -86,9 +90,15 @@ func (f *follower) take(record *kgo.Record, seen time.Time) {
 		f.name, clock(seen), record.Key, record.Partition, record.Offset, harness.Header(record, "cmrelay-origin"), err))
 }
 
-func (f *follower) takeNotice(record *kgo.Record, handle int) error {
+func (f *follower) takeNotice(record *kgo.Record, handle int, seen time.Time) error {
 	var body struct {
-		Data struct{ Notice, Reason, SubscriptionID string }
+		Data struct {
+			Notice, Reason, SubscriptionID string
+			AsOf                           time.Time
+			Missing                        []string
+			Stale                          any // true in a gap, and a list in a "synced"
+			MissingCount, StaleCount       int
+		}
 	}
 	if err := json.Unmarshal(record.Value, &body); err != nil {
 		return err
@@ -99,12 +109,34 @@ func (f *follower) takeNotice(record *kgo.Record, handle int) error {
 	case handle >= 0 && notice.Notice == "device-removed",
 		handle >= 0 && notice.Reason == "not-synced" && slices.ContainsFunc(f.subscriptions, func(s *subscription) bool { return !s.synced }):
 		f.devices[handle] = followed{}
-	case handle >= 0: // The run sends no event that is unreadable or too large.
+	case handle >= 0 && notice.Notice == "repaired":
+		f.repaired++
+	case handle >= 0 && notice.Notice == "gap" && explainsGap(notice.Reason, handle):
+	case handle >= 0:
 		return fmt.Errorf("nothing explains the notice %s", record.Value)
 	case notice.Notice == "ended":
 		f.end(record.Partition, notice.SubscriptionID)
+	case f.heartbeat && (notice.Notice == "synced" || notice.Notice == "current"):
+		if stale, _ := notice.Stale.([]any); len(stale)+len(notice.Missing)+notice.StaleCount+notice.MissingCount == 0 {
+			f.claims = append(f.claims, claim{notice.Notice, notice.SubscriptionID, record.Partition, notice.AsOf, seen, f.contents(time.Time{})})
+		}
 	}
 	return nil
+}
+
+// explainsGap reports whether the run does anything to a device that gives this reason.
+func explainsGap(reason string, handle int) bool {
+	switch reason {
+	case "unreadable":
+		return watchedHandles.has(handle)
+	case "modules-upgraded":
+		return handle < fixedDevices
+	case "changed-during-load": // Only a schema makes edits unsafe to repeat. A corrupt event counts too.
+		return hasSchema(handle) || watchedHandles.has(handle)
+	case "guessed-keys": // The first load may come before the schema.
+		return hasSchema(handle)
+	}
+	return reason == "expired" || reason == "late-inventory"
 }
 
 // end drops a partition's trees with the last subscription.

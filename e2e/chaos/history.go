@@ -22,7 +22,8 @@ type history struct {
 	told    []pluginRequest // in the order read
 	pending map[string]bool // whether a subscription id's last reply had pending targets
 
-	inputs    [handleCount][]input // in the order of the cache's input
+	changes   [handleCount][]change // in the order in which the run had them
+	inputs    [handleCount][]input  // in the order of the cache's input
 	followers []*follower
 	views     []view
 

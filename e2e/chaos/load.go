@@ -80,6 +80,7 @@ func (d *deployment) transact(ctx context.Context, producer *kgo.Client, rng ran
 }
 
 // takeSourceRecord learns which events were committed, and in what order, before retention deletes them.
+// That is the order in which the devices change.
 func (d *deployment) takeSourceRecord(record *kgo.Record) {
 	d.recorder.locked(func() {
 		e := &d.recorder.events[harness.ID(record)]
@@ -87,5 +88,6 @@ func (d *deployment) takeSourceRecord(record *kgo.Record) {
 			d.readErr = fmt.Errorf("the source has %s twice, so the run proves nothing", e)
 		}
 		e.committed, e.partition, e.offset, e.read = true, record.Partition, record.Offset, time.Now()
+		d.recorder.happen(e.handle, d.recorder.data(e.handle).after(*e), e.id, e.read)
 	})
 }

@@ -77,6 +77,10 @@ func (s settings) modes() []string {
 	return map[string][]string{atLeastOnce: {atLeastOnce}, exactlyOnce: {exactlyOnce}, bothModes: {atLeastOnce, exactlyOnce}}[s.mode]
 }
 
+// backOff is how long cmrelay may put off the load of a device that has kept turning stale. Its waits double, up to 5 min
+// and a jitter.
+func (s settings) backOff() time.Duration { return min(s.duration, 8*time.Minute) }
+
 func (s settings) command() string {
 	seeds := strings.ReplaceAll(strings.Trim(fmt.Sprint(s.seeds), "[]"), " ", ",")
 	return fmt.Sprintf("make chaos ARGS='-seed %s -mode %s -duration %s -rate %d -split-partitions %d -faults %q'",
@@ -154,7 +158,7 @@ func (s settings) runPhases(ctx context.Context, b *brokers, deployments []*depl
 	}
 
 	progress("all faults are repaired; waiting for the last events")
-	draining, cancel := context.WithTimeout(ctx, recovery) // a broker that was slow to return has not used up cmrelay's time
+	draining, cancel := context.WithTimeout(ctx, recovery+s.backOff()) // a broker that was slow to return has not used up cmrelay's time
 	defer cancel()
 	each(deployments, func(d *deployment) error { return d.drain(draining) })
 	progress("checking")

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	relay "github.com/cmrelay/cmrelay/client"
 )
 
@@ -21,7 +23,13 @@ func syncedRoles() []role {
 		}
 		return c.forbid(ctx, rng)
 	}
+	var watched []terms
+	for handle := range watchedHandles.members() {
+		watched = append(watched, terms{targets: targets{handles: setOf(handle)}, branches: allBranches})
+	}
+	watched = append(watched, terms{targets: targets{handles: allHandles}, branches: allBranches})
 	return []role{
+		{name: "heartbeat", temporary: len(watched), permanent: watched, heartbeat: true},
 		{name: "mirror", temporary: 2},
 		{name: "held-mirror", temporary: 1, noOldValues: true, faultName: "synced topic forbidden", inject: forbid},
 		{name: "deleted-mirror", temporary: 1, faultName: "synced topic deleted", inject: (*clientTopic).deleteUnread},
@@ -37,7 +45,7 @@ func tenantGrant() (targets, part) {
 	return targets{regions: setOf(0, 1)}, grant
 }
 
-// syncedClient makes the requests of one of the syncedRoles, from one goroutine at a time.
+// syncedClient makes the requests of one of the syncedRoles, one step at a time.
 type syncedClient struct {
 	role
 	*clientTopic
@@ -58,7 +66,7 @@ func (d *deployment) newSyncedClient(r role) *syncedClient {
 		role: r, clientTopic: d.newTopic(r.name), d: d, stop: func() {}, latest: make([]*subscription, r.temporary),
 		log: slog.New(slog.NewTextHandler(logFile{d.brokers.logs, d.name + "-" + r.name + ".log"}, nil)),
 	}
-	c.follower = &follower{client: c.client, grant: terms{branches: allBranches}.part(), oldValues: !r.noOldValues, ids: r.temporary}
+	c.follower = &follower{client: c.client, grant: terms{branches: allBranches}.part(), oldValues: !r.noOldValues, ids: r.temporary, heartbeat: r.heartbeat}
 	if r.tenant {
 		_, c.follower.grant = tenantGrant()
 		c.configs = map[string]string{"max.message.bytes": smallRecords}
@@ -97,14 +105,29 @@ func (c *syncedClient) begin(ctx context.Context, rng random) error {
 			return err
 		}
 	}
+	if c.heartbeat {
+		return c.forEach(func(n int) error { return c.change(ctx, n, c.permanent[n], true) })
+	}
 	if c.switches {
 		return c.change(ctx, 0, c.someTerms(rng), true)
 	}
 	return c.startMirror(ctx, rng)
 }
 
+// forEach makes a request for each of the client's subscriptions, all at once.
+func (c *syncedClient) forEach(send func(n int) error) error {
+	var sending errgroup.Group
+	for n := range c.latest {
+		sending.Go(func() error { return send(n) })
+	}
+	return sending.Wait()
+}
+
 // run makes requests until load ends. It waits for their replies until the deadline.
 func (c *syncedClient) run(load, deadline context.Context, rng random) error {
+	if c.heartbeat {
+		return nil
+	}
 	if !c.switches {
 		return c.d.faultLog.cycle(load, rng, 3*time.Second, c.d.flowing, c.mirrorRequests(load, deadline)...)
 	}
@@ -142,8 +165,12 @@ func (c *syncedClient) propose(n int, t terms, synced bool) (_ relay.Subscriptio
 		next.regions &= devices.regions
 	}
 	c.recorder.locked(func() { c.subscriptions = append(c.subscriptions, next) })
+	var heartbeat time.Duration
+	if c.heartbeat {
+		heartbeat = time.Second
+	}
 	return relay.Subscription{
-			ID: next.id, SyncOnStart: synced, OldValues: synced && !c.noOldValues, Notices: true,
+			ID: next.id, SyncOnStart: synced, OldValues: synced && !c.noOldValues, Notices: true, Heartbeat: heartbeat,
 			Predicates: []relay.Predicate{{Targets: t.names(), Filters: t.filters()}},
 		}, func(refusal error) {
 			c.recorder.locked(func() {
@@ -183,17 +210,18 @@ func (c *syncedClient) insist(ctx context.Context, send func() error) error {
 }
 
 func (c *syncedClient) unsubscribe(ctx context.Context) error {
-	for n, s := range c.latest {
-		sent := time.Now()
+	err := c.forEach(func(n int) error {
+		s, sent := c.latest[n], time.Now()
 		if _, err := c.relay.Delete(ctx, c.id(n)); err != nil {
 			return err
 		}
 		if c.latest[n] = nil; s != nil {
 			c.recorder.locked(func() { s.delete = request{sent: sent, replies: []reply{{seen: time.Now()}}} })
 		}
-	}
-	if c.mirror == nil {
 		return nil
+	})
+	if err != nil || c.mirror == nil {
+		return err
 	}
 	return c.awaitEnded(ctx)
 }

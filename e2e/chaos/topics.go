@@ -35,7 +35,7 @@ func (b *brokers) create(ctx context.Context, partitions int, configs map[string
 }
 
 func (c *clientTopic) open(ctx context.Context) (err error) {
-	if err := c.brokers.create(ctx, 2, c.configs, c.topic); err != nil {
+	if err := c.brokers.create(ctx, clientPartitions, c.configs, c.topic); err != nil {
 		return err
 	}
 	take := func(record *kgo.Record) { c.recorder.arrive(c.client, arrivalOf(record, time.Now())) }

@@ -12,12 +12,14 @@ import (
 // got an event that was under way during a delete, and between which events a load fell.
 type input struct {
 	epoch int64
-	event int
-	load  *tree // nil for an event
-	seen  time.Time
+	// Events from the offset since on go on top of a load.
+	offset, since int64
+	event         int
+	load          *tree // nil for an event
+	seen          time.Time
 }
 
-// state is a device's tree after an event or a load, or at its start.
+// state is a device's cached tree after an event or a load, or at its start.
 type state struct {
 	tree
 	epoch int64
@@ -79,10 +81,10 @@ func (res *result) statesOf(h *history, handle int, inputs []input, applied map[
 	}) {
 		res.note(wrongInput, "CH-%d has a tree that follows a delete at %s, when there was none", handle, clock(time.UnixMilli(deleted)))
 	}
-	for _, in := range inputs {
+	for i, in := range inputs {
 		switch e, known := h.event(in.event); {
 		case in.load != nil:
-			now = state{tree: *in.load, epoch: in.epoch, event: noEvent, load: true, since: now.since}
+			now = state{tree: h.loaded(in, inputs[:i], deleted), epoch: in.epoch, event: noEvent, load: true, since: now.since}
 		case !known || !e.committed || e.handle != handle:
 			res.note(wrongInput, "it has event %d for CH-%d, which the source doesn't", in.event, handle)
 			continue
@@ -99,7 +101,7 @@ func (res *result) statesOf(h *history, handle int, inputs []input, applied map[
 			if !again {
 				applied[e.id] = in.seen
 			}
-			now, next = state{tree: now.after(e), epoch: in.epoch, event: e.id, since: e.sent, due: !again && !h.mayMissCache(e, in.seen)}, e.offset+1
+			now, next = state{tree: now.cached(e), epoch: in.epoch, event: e.id, since: e.sent, due: !again && !h.mayMissCache(e, in.seen)}, e.offset+1
 			if !h.lateBetween(e.sent, in.seen) && slices.ContainsFunc(h.deletions(handle), func(gone period) bool {
 				return inputs[0].seen.Before(gone.beginning) && gone.begun.Before(e.sent)
 			}) {
@@ -111,13 +113,37 @@ func (res *result) statesOf(h *history, handle int, inputs []input, applied map[
 	return states
 }
 
+// cached is the tree once the cache has had an event.
+func (t tree) cached(e event) tree {
+	if e.corrupt {
+		return t
+	}
+	return t.after(e)
+}
+
+// loaded is a load's data, with the events on top that came while its device was read.
+func (h *history) loaded(load input, earlier []input, deleted int64) tree {
+	t, next := *load.load, int64(0)
+	for _, in := range earlier {
+		if e, known := h.event(in.event); known && in.offset >= load.since && e.offset >= next && e.sent.UnixMilli() >= deleted {
+			t, next = t.cached(e), e.offset+1
+		}
+	}
+	return t
+}
+
 // mayMissCache reports whether an event that was forwarded by some time has expired, or may have met a deleted device.
 func (h *history) mayMissCache(e event, by time.Time) bool {
 	return h.reportedAsExpired(e) ||
 		slices.ContainsFunc(h.heldExpiries, func(x expiry) bool { return x.Topic == h.cacheInput && x.covers(e) }) ||
-		slices.ContainsFunc(h.deletions(e.handle), func(gone period) bool {
-			return gone.beginning.Before(by) && (e.sent.Before(gone.ended) || h.lateBetween(e.sent, by))
-		})
+		h.mayMeetDeleted(e.handle, e.sent, by)
+}
+
+// mayMeetDeleted reports whether cmrelay may have taken a device for deleted, between an event's sending and some time.
+func (h *history) mayMeetDeleted(handle int, sent, by time.Time) bool {
+	return slices.ContainsFunc(h.deletions(handle), func(gone period) bool {
+		return gone.beginning.Before(by) && (sent.Before(gone.ended) || h.lateBetween(sent, by))
+	})
 }
 
 // deletions lists when a device was deleted.
