@@ -28,6 +28,7 @@ type follower struct {
 
 	devices  [handleCount]followed
 	ended    map[int32][]string // the subscriptions that have ended, by partition
+	emptied  int                // counts how often all trees of a partition were dropped
 	steps    [handleCount][]step
 	refused  []string
 	parts    int // counts the later parts of snapshots
@@ -67,7 +68,9 @@ type step struct {
 }
 
 // restart forgets the trees, as a client does whose topic was made again.
-func (f *follower) restart() { f.devices, f.ended = [handleCount]followed{}, map[int32][]string{} }
+func (f *follower) restart() {
+	f.devices, f.ended, f.emptied = [handleCount]followed{}, map[int32][]string{}, f.emptied+clientPartitions
+}
 
 func (f *follower) take(record *kgo.Record, seen time.Time) {
 	handle := handleOf(string(record.Key))
@@ -148,6 +151,7 @@ func (f *follower) end(partition int32, id string) {
 		return
 	}
 	delete(f.ended, partition)
+	f.emptied++
 	for handle, d := range f.devices {
 		if d.partition == partition {
 			f.devices[handle] = followed{}

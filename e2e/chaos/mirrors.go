@@ -121,9 +121,13 @@ func (c *syncedClient) mirrorView() (view, error) {
 	return v, nil
 }
 
-func (c *syncedClient) awaitEnded(ctx context.Context) error {
+// awaitEnded waits for the follower too. A mirror may learn of the end from a reply, and "ended" could then come after
+// the snapshots of the id's next subscription.
+func (c *syncedClient) awaitEnded(ctx context.Context, emptied int) error {
 	for pause(ctx, 100*time.Millisecond) {
-		if errors.Is(c.mirror.Synced(ctx), relay.ErrEnded) {
+		var told bool
+		c.recorder.locked(func() { told = c.follower.emptied >= emptied })
+		if told && errors.Is(c.mirror.Synced(ctx), relay.ErrEnded) {
 			return nil
 		}
 	}

@@ -210,6 +210,8 @@ func (c *syncedClient) insist(ctx context.Context, send func() error) error {
 }
 
 func (c *syncedClient) unsubscribe(ctx context.Context) error {
+	var emptied int
+	c.recorder.locked(func() { emptied = c.follower.emptied })
 	err := c.forEach(func(n int) error {
 		s, sent := c.latest[n], time.Now()
 		if _, err := c.relay.Delete(ctx, c.id(n)); err != nil {
@@ -223,5 +225,5 @@ func (c *syncedClient) unsubscribe(ctx context.Context) error {
 	if err != nil || c.mirror == nil {
 		return err
 	}
-	return c.awaitEnded(ctx)
+	return c.awaitEnded(ctx, emptied+clientPartitions)
 }
