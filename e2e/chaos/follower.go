@@ -24,7 +24,8 @@ type follower struct {
 	// ids is how many subscriptions the client has at a time.
 	ids int
 	// heartbeat is set for the client whose notices are checked.
-	heartbeat bool
+	heartbeat   bool
+	currentAsOf [clientPartitions]time.Time
 
 	devices  [handleCount]followed
 	ended    map[int32][]string // the subscriptions that have ended, by partition
@@ -120,6 +121,9 @@ func (f *follower) takeNotice(record *kgo.Record, handle int, seen time.Time) er
 	case notice.Notice == "ended":
 		f.end(record.Partition, notice.SubscriptionID)
 	case f.heartbeat && (notice.Notice == "synced" || notice.Notice == "current"):
+		if notice.Notice == "current" {
+			f.currentAsOf[record.Partition] = notice.AsOf
+		}
 		if stale, _ := notice.Stale.([]any); len(stale)+len(notice.Missing)+notice.StaleCount+notice.MissingCount == 0 {
 			f.claims = append(f.claims, claim{notice.Notice, notice.SubscriptionID, record.Partition, notice.AsOf, seen, f.contents(time.Time{})})
 		}

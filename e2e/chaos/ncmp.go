@@ -2,15 +2,17 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/onap/ncmp/ncmptest"
 )
 
-// verifyInterval is long enough for some heartbeats to come between a lost event and the read that would hide it.
+// verifyInterval is short, because every run ends with a wait for it.
 const verifyInterval = 10 * time.Second
 
 // startNCMP serves the devices' own data. It describes only the devices that never move, and has no search, because the
@@ -61,17 +63,31 @@ func modulesOf(_ *http.Request, handle int) (any, error) {
 	return []ncmptest.Module{{Name: "broken", Text: "module broken {"}}, nil
 }
 
+// awaitsHeartbeat reports whether a device has a corrupt event that no "current" has yet spoken for. A read would then
+// hide a stale mark that was left out.
+func (h *history) awaitsHeartbeat(handle int) bool {
+	f := h.followers[slices.IndexFunc(h.followers, func(f *follower) bool { return f.heartbeat })]
+	return slices.ContainsFunc(h.changes[handle], func(one change) bool {
+		e, _ := h.event(one.event)
+		return e.corrupt && !one.at.Before(f.currentAsOf[partitionOf(handle)])
+	})
+}
+
 // readDevice first waits for the run's reader of the source, since a device has every change that it has reported.
 func (d *deployment) readDevice(r *http.Request, handle int) (any, error) {
 	if err := d.sourceReader.reachPresentEnd(r.Context()); err != nil {
 		return nil, err
 	}
-	branches := object{}
+	branches, hides := object{}, false
 	d.recorder.locked(func() {
+		hides = d.recorder.awaitsHeartbeat(handle)
 		for b, branch := range d.recorder.data(handle) {
 			branches[branchName(b)] = branch.members
 		}
 	})
+	if hides {
+		return nil, errors.New("the device doesn't answer")
+	}
 	d.faultLog.note("CH-%d is read", handle)
 	return object{"p": branches}, nil
 }
