@@ -164,7 +164,9 @@ func TestTheDemosFaultAndItsNetwork(t *testing.T) {
 		export = regexp.MustCompile(`CMRELAY_BROKERS=\S+\n`).FindString(demo.Log())
 		return export != ""
 	})
-	d.Env = []string{strings.TrimSpace(export), "CMRELAY_GROUP=", "CMRELAY_SOURCE_TOPIC=", "CMRELAY_CLIENT_TOPIC="}
+	d.Env = []string{
+		strings.TrimSpace(export), "CMRELAY_GROUP=", "CMRELAY_SOURCE_TOPIC=", "CMRELAY_CLIENT_TOPIC=", "CMRELAY_SUBSCRIPTION_TOPIC=", "CMRELAY_RESPONSE_TOPIC=",
+	}
 	steps.CommandSays(t, d, 0, "demo break A")
 	steps.CommandSays(t, d, 0, "publish CH-1 --path /p/c1/held")
 	steps.AwaitCommand(t, d, 0, "client list -o json", `"reason":"topic-missing"`, `"held":1}`)
