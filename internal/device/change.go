@@ -177,7 +177,7 @@ func (c *differences) send(result outcome) error {
 		}
 		if result.loaded && c.was.State == Stale { // It may have been told so with all other devices.
 			d.sentTo(client).Stale = true
-		} else if c.input.Event != nil && result.doubt != "" {
+		} else if result.doubt == stream.Unreadable || result.doubt == stream.IncompleteUpdate { // Each lost change has its gap.
 			d.sentTo(client).Gap = result.doubt
 		}
 		// What can't be told now is left to the sweep, for which the device is queued.
