@@ -132,6 +132,7 @@ func (d *Deployment) Client(opts ...kgo.Opt) *kgo.Client {
 // Settings gives the deployment's brokers and names as CMRELAY_ variables, so that any flag overrides them.
 func (d *Deployment) Settings() []string {
 	return append([]string{
+		"CMRELAY_CACHE_PARTITIONS=4", // Making and reading the default's 16 would be most of a test's work.
 		"CMRELAY_BROKERS=" + strings.Join(d.Brokers, ","),
 		"CMRELAY_GROUP=" + d.Group,
 		"CMRELAY_SOURCE_TOPIC=" + d.Source,

@@ -36,8 +36,9 @@ func (s *Suite) Run(m *testing.M) {
 	if err := errors.Join(err, os.Chdir(dir)); err != nil {
 		log.Fatal(err)
 	}
-	// The tests mostly wait, so more of them run at once than there are cores. -parallel overrides it.
-	_ = flag.Set("test.parallel", "5")
+	// The tests mostly wait, so more of them run at once than there are cores. But on Apache Kafka a replica that waits
+	// keeps the broker busy. -parallel overrides it.
+	_ = flag.Set("test.parallel", map[bool]string{false: "5", true: "3"}[Real()])
 	m.Run()
 	if s.cluster != nil {
 		s.cluster.Close()

@@ -215,7 +215,7 @@ func TestSyncedWaitsForFirstLoadsAndCurrentForTheForwarder(t *testing.T) {
 	edit := harness.Event("ch-1", 2, harness.Edit("merge", "/site/cell=4", `{"pci":1}`))
 	d.Publish(edit)
 	published, asked := time.Now(), len(d.Read(d.Group+"-cache-input"))
-	harness.EventuallyTrue(t, "the partitions are asked again and again", func() bool { return len(d.Read(d.Group+"-cache-input")) > asked+32 })
+	harness.EventuallyTrue(t, "the partitions are asked again and again", func() bool { return len(d.Read(d.Group+"-cache-input")) > asked+8 })
 	d.Start("--roles=forward")
 	current("the client is current again", 1, published)
 	records := d.Read(d.Topic("A"))
