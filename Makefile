@@ -26,8 +26,8 @@ demo: build ## Run the example on an embedded broker
 	bin/cmrelay demo $(ARGS)
 
 PACKAGES = $(shell $(GO) list ./... | grep -v /e2e)
-# These subjects need only Go and take little time. The others wait for faults, move gigabytes or run other programs.
-QUICK_E2E = $(addprefix ./e2e/,synced subscriptions forwarding commands onap chaos)
+# These subjects need only Go, and fit three minutes on two cores. make test-kafka runs them all.
+QUICK_E2E = $(addprefix ./e2e/,synced subscriptions forwarding chaos)
 TEST_BINARY = $(CURDIR)/.cache/e2e/$(notdir $(CURDIR))/cmrelay
 # -count=1: Go's test cache can't see that the e2e tests depend on the binary.
 E2E_TEST = env E2E_BINARY=$(or $(E2E_BINARY),$(TEST_BINARY)) $(GO) test -count=1

@@ -1,4 +1,4 @@
-package subscriptions
+package faults
 
 import (
 	"crypto/rand"
