@@ -29,15 +29,13 @@ type instance struct {
 }
 
 func cmrelay(flags ...string) launcher {
-	return func(ctx context.Context, b *bench, fixture *loadtest.Fixture) (*instance, error) {
-		return replicaOf(harness.Binary, append([]string{"--lifecycle-topic=" + fixture.Names.Lifecycle}, flags...))(ctx, b, fixture)
-	}
+	return replicaOf(harness.Binary, flags)
 }
 
 // released starts the release that the targets are set against.
 func released(flags ...string) launcher { return replicaOf(releasedBinary, flags) }
 
-func releasedBinary() (string, error) { return harness.Released(harness.FirstRelease) }
+func releasedBinary() (string, error) { return harness.Released(harness.LastRelease) }
 
 func replicaOf(build func() (string, error), flags []string) launcher {
 	return func(ctx context.Context, b *bench, fixture *loadtest.Fixture) (*instance, error) {
@@ -49,7 +47,7 @@ func replicaOf(build func() (string, error), flags []string) launcher {
 		replica, err := harness.StartReplicaOf(ctx, binary, nil, append([]string{
 			"--brokers=" + strings.Join(b.cluster.Brokers, ","), "--group=" + n.Group, "--source-topic=" + n.Source, "--common-topic=" + n.Common,
 			"--subscription-topic=" + n.Subscription, "--response-topic=" + n.Response, "--client-topic=" + n.Client,
-			"--state-dir=" + b.scratch, fmt.Sprint("--pprof=", b.profile != ""),
+			"--lifecycle-topic=" + n.Lifecycle, "--state-dir=" + b.scratch, fmt.Sprint("--pprof=", b.profile != ""),
 		}, flags...)...)
 		if err != nil {
 			return nil, err
