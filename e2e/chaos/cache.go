@@ -16,9 +16,6 @@ import (
 	"github.com/cmrelay/cmrelay/internal/device"
 )
 
-// cachePartitions is the default of a new deployment.
-const cachePartitions = 16
-
 // fillCache adds the schema, loads every device, and follows the cache's input.
 func (d *deployment) fillCache(ctx context.Context) (err error) {
 	file := filepath.Join(string(d.brokers.logs), d.name+"-lab.yang")
