@@ -23,7 +23,8 @@ const (
 	staleDevices = 20_000
 	// smallDeviceCells makes a device of 2 kB.
 	smallDeviceCells = 2
-	ncmpLoads        = 16
+	// ncmpLoads is the default of --ncmp-loads.
+	ncmpLoads = 4
 	// readTime is how long the stand-in takes for a device. Reads must last, or they could not overlap.
 	readTime = 20 * time.Millisecond
 )
@@ -73,7 +74,7 @@ func repairsTrial() trial {
 	launch := func(ctx context.Context, b *bench, fixture *loadtest.Fixture) (*instance, error) {
 		ncmp.change(harness.Device(smallDeviceCells))
 		ncmp.server = httptest.NewServer(ncmp)
-		return cmrelay("--ncmp-url="+ncmp.server.URL, fmt.Sprint("--ncmp-loads=", ncmpLoads))(ctx, b, fixture)
+		return cmrelay("--ncmp-url="+ncmp.server.URL)(ctx, b, fixture)
 	}
 	return trial{name: repairs, steps: in(repairsStep), launcher: launch, then: func(ctx context.Context, s *trialRun) error {
 		defer ncmp.server.Close()

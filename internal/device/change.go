@@ -118,8 +118,9 @@ func (p *partition) queueFor(client string, d *device) {
 
 // eventsSince reads the input again, for the events that a load must go under.
 func (p *partition) eventsSince(d *device, since int64, load follow.Position) eventsOnTop {
+	last := d.progress.Input
 	return func(visit func(stream.Origin, []byte) bool) error {
-		if since >= load.Offset {
+		if since >= load.Offset || last.TopicID == load.TopicID && last.Offset < since { // Most devices have had none.
 			return nil
 		}
 		ctx, stop := context.WithCancel(p.run.Context())

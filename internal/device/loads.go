@@ -146,10 +146,11 @@ func (o *Owner) find(cached Tree) (p *partition, one listed, position int64) {
 	return p, one, p.position
 }
 
-// Load has a device read, and loads its data. It does nothing if the tree is no longer wanted.
-func (o *Owner) Load(ctx context.Context, wanted Wanted, read func(context.Context) ([]byte, error)) error {
+// Load has a device read, and loads its data. It does nothing if the tree is no longer wanted. sent is told the size of
+// the data once the cache's input has it.
+func (o *Owner) Load(ctx context.Context, wanted Wanted, read func(context.Context) ([]byte, error), sent func(bytes int)) error {
 	start := time.Now().UnixMilli()
-	err := o.load(ctx, wanted, read)
+	err := o.load(ctx, wanted, read, sent)
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
@@ -162,7 +163,7 @@ func (o *Owner) Load(ctx context.Context, wanted Wanted, read func(context.Conte
 	return err
 }
 
-func (o *Owner) load(ctx context.Context, wanted Wanted, read func(context.Context) ([]byte, error)) error {
+func (o *Owner) load(ctx context.Context, wanted Wanted, read func(context.Context) ([]byte, error), sent func(bytes int)) error {
 	if o.losses.latest.Load() == nil { // Its topic's id is needed.
 		if err := o.readLosses(ctx); err != nil {
 			return err
@@ -189,14 +190,15 @@ func (o *Owner) load(ctx context.Context, wanted Wanted, read func(context.Conte
 	if err := o.Cluster.WriteLarge(ctx, record); err != nil {
 		return err
 	}
+	sent(len(data))
 	// This waits for as long as the cache takes, since sending the data again would only add to its work.
-	for kafka.Sleep(ctx, 10*time.Millisecond) {
+	for offset := record.Offset; kafka.Sleep(ctx, 25*time.Millisecond); {
 		switch p, now, position := o.find(wanted.Tree); {
 		case p == nil || now.began == basis.Began:
 			return nil
-		case position > record.Offset && now.began == before.began:
+		case position > offset && now.began == before.began:
 			return errSetAside
-		case position > record.Offset:
+		case position > offset:
 			return nil
 		}
 	}

@@ -18,11 +18,13 @@ func (r *Replica) loadFromNCMP(ctx context.Context, owner *device.Owner) {
 			r.ncmpMetrics.LoadsWaiting.Set(float64(len(wanted)))
 			return wanted
 		},
-		Load: func(ctx context.Context, wanted device.Wanted) error { return r.load(ctx, owner, wanted) },
+		Load: func(ctx context.Context, wanted device.Wanted, sent func(int)) error {
+			return r.load(ctx, owner, wanted, sent)
+		},
 	}.Run(ctx)
 }
 
-func (r *Replica) load(ctx context.Context, owner *device.Owner, wanted device.Wanted) error {
+func (r *Replica) load(ctx context.Context, owner *device.Owner, wanted device.Wanted, sent func(bytes int)) error {
 	tried := false
 	err := owner.Load(ctx, wanted, func(ctx context.Context) ([]byte, error) {
 		tried = true
@@ -34,7 +36,7 @@ func (r *Replica) load(ctx context.Context, owner *device.Owner, wanted device.W
 			return nil, fmt.Errorf("the answer is not a device's data: %w", err)
 		}
 		return data, nil
-	})
+	}, sent)
 	if tried && ctx.Err() == nil {
 		r.ncmpMetrics.CountLoad(err)
 	}

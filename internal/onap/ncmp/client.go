@@ -51,9 +51,12 @@ type Client struct {
 // NewClient takes the URL below which NCMP has /ncmp and /ncmpInventory. Without a user name, it doesn't log in.
 // The password is asked for at each request, so that it can change.
 func NewClient(base, username string, password func() string) *Client {
+	// Go keeps two idle connections to a host, so most of many reads at once would begin with a handshake.
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost = transport.MaxIdleConns
 	return &Client{
 		base: strings.TrimRight(base, "/"), username: username, password: password,
-		http: &http.Client{CheckRedirect: staysHere}, silence: maxSilence, whole: maxAnswerTime,
+		http: &http.Client{Transport: transport, CheckRedirect: staysHere}, silence: maxSilence, whole: maxAnswerTime,
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -19,6 +20,9 @@ const (
 	lookInterval = 500 * time.Millisecond
 	// restAfterFailure keeps thousands of waiting devices from hammering an NCMP that fails at once.
 	restAfterFailure = 200 * time.Millisecond
+	// queuedBytes is how much data may wait for the cache while other reads go on. Small devices then share a transaction,
+	// and a large one keeps its turn, so that live events never have much before them.
+	queuedBytes = 256 << 10
 )
 
 // Loader loads every tree that is wanted. It stores nothing, because after a crash the same trees are still wanted.
@@ -29,8 +33,9 @@ type Loader[Tree comparable] struct {
 	Wanted func() []Tree
 	// Routine reports whether a tree may wait behind all others.
 	Routine func(Tree) bool
-	Load    func(context.Context, Tree) error
-	Log     *slog.Logger
+	// Load calls sent with the size of the data, once only the cache has work left.
+	Load func(ctx context.Context, tree Tree, sent func(bytes int)) error
+	Log  *slog.Logger
 }
 
 // Run works until ctx ends. A tree that has failed, or is wanted again soon after its load, waits longer each time,
@@ -41,17 +46,21 @@ func (l Loader[Tree]) Run(ctx context.Context) {
 		err  error
 	}
 	done, running, tried := make(chan outcome), map[Tree]bool{}, retries[Tree]{}
+	turns, queued := make(chan struct{}, l.AtOnce), semaphore.NewWeighted(queuedBytes)
 	warn := rate.NewLimiter(rate.Every(6*time.Second), 10)
 	look := time.NewTicker(lookInterval)
 	defer look.Stop()
 	var queue []Tree
 	for {
-		for ; len(queue) > 0 && len(running) < l.AtOnce; queue = queue[1:] {
-			tree := queue[0]
-			running[tree] = true
-			go func() { done <- outcome{tree, l.loadAndRest(ctx, tree)} }()
+		next := turns
+		if len(queue) == 0 {
+			next = nil
 		}
 		select {
+		case next <- struct{}{}:
+			tree := queue[0]
+			queue, running[tree] = queue[1:], true
+			go func() { done <- outcome{tree, l.loadInTurn(ctx, tree, turns, queued)} }()
 		case <-ctx.Done():
 			for range running {
 				<-done
@@ -68,8 +77,16 @@ func (l Loader[Tree]) Run(ctx context.Context) {
 	}
 }
 
-func (l Loader[Tree]) loadAndRest(ctx context.Context, tree Tree) error {
-	err := l.Load(ctx, tree)
+// loadInTurn ends the turn that it was started in, and does so early if its data fits what may be queued.
+func (l Loader[Tree]) loadInTurn(ctx context.Context, tree Tree, turns <-chan struct{}, queued *semaphore.Weighted) error {
+	end := func() { <-turns }
+	defer func() { end() }()
+	err := l.Load(ctx, tree, func(bytes int) {
+		if size := int64(max(bytes, kafka.SmallRecordBytes)); queued.TryAcquire(size) {
+			end()
+			end = func() { queued.Release(size) }
+		}
+	})
 	if err != nil {
 		kafka.Sleep(ctx, restAfterFailure)
 	}

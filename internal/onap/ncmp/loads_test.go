@@ -5,8 +5,10 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -30,7 +32,7 @@ func TestLoadsAreBoundedAndFailuresWaitLongerAndLonger(t *testing.T) {
 				defer mu.Unlock()
 				return slices.Sorted(maps.Keys(wanted))
 			},
-			Load: func(_ context.Context, tree int) error {
+			Load: func(_ context.Context, tree int, _ func(int)) error {
 				mu.Lock()
 				running++
 				most = max(most, running)
@@ -56,4 +58,28 @@ func TestLoadsAreBoundedAndFailuresWaitLongerAndLonger(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestSmallLoadsWaitForTheCacheTogetherAndLargeOnesKeepTheirTurns(t *testing.T) {
+	for size, want := range map[int]int64{queuedBytes / 10: 10 + 4, queuedBytes + 1: 4} {
+		synctest.Test(t, func(t *testing.T) {
+			var waiting atomic.Int64
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			Loader[int]{
+				AtOnce: 4, Routine: func(int) bool { return false }, Log: slog.New(slog.DiscardHandler),
+				Wanted: func() []int { return rand.New(rand.NewPCG(1, 1)).Perm(50) },
+				Load: func(ctx context.Context, _ int, sent func(int)) error {
+					if sent(size); ctx.Err() == nil {
+						waiting.Add(1)
+					}
+					<-ctx.Done() // The cache is stuck.
+					return nil
+				},
+			}.Run(ctx)
+			if waiting.Load() != want {
+				t.Errorf("%d loads of %d bytes waited for the cache, want %d", waiting.Load(), size, want)
+			}
+		})
+	}
 }
