@@ -55,6 +55,8 @@ type list struct {
 	mu    sync.Mutex
 	trees map[string]listed // by cm-handle
 	whole bool
+	// No tree is due before earliest, so a partition that needs no load isn't searched.
+	earliest int64
 	// No load begins before from. One that does has what the losses before this place have taken.
 	from   time.Time
 	losses follow.Position
@@ -95,7 +97,7 @@ func (p *partition) listDevices() {
 		case status.State == Synced:
 			one.Due, one.Routine = nextTurn(handle, one.began, p.VerifyInterval), true
 		}
-		p.list.trees[handle] = one
+		p.list.trees[handle], p.list.earliest = one, min(p.list.earliest, one.Due)
 	}
 }
 
@@ -118,15 +120,24 @@ func (o *Owner) allPartitions() []*partition {
 func (o *Owner) Wanted() (wanted []Wanted) {
 	now := time.Now().UnixMilli()
 	for _, p := range o.allPartitions() {
-		p.list.mu.Lock()
-		for _, one := range p.list.trees {
-			if one.Due <= now && p.list.from.UnixMilli() <= now {
-				wanted = append(wanted, one.Wanted)
-			}
-		}
-		p.list.mu.Unlock()
+		wanted = p.list.appendDue(wanted, now)
 	}
 	slices.SortFunc(wanted, func(a, b Wanted) int { return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(b.Verify, a.Verify)) })
+	return wanted
+}
+
+func (l *list) appendDue(wanted []Wanted, now int64) []Wanted {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if max(l.earliest, l.from.UnixMilli()) > now {
+		return wanted
+	}
+	l.earliest = never
+	for _, one := range l.trees {
+		if l.earliest = min(l.earliest, one.Due); one.Due <= now {
+			wanted = append(wanted, one.Wanted)
+		}
+	}
 	return wanted
 }
 
