@@ -24,7 +24,7 @@ type node struct {
 
 // open splits an object or an array into its children, and returns the node.
 func (n *node) open() *node {
-	var tree jsontree.Tree
+	tree := jsontree.Tree{Cached: true}
 	if !n.closed('{') && !n.closed('[') || tree.Parse(n.text) != nil { // The text was part of a valid record.
 		return n
 	}

@@ -18,6 +18,9 @@ const (
 	MaxBytes  = 64 << 20
 	maxValues = 4 << 20
 	maxDepth  = 256
+	// maxCachedDepth has room for the deepest tree that edits can build, in an envelope. That is a value of maxDepth
+	// below a target whose 128 steps each name an entry in an array.
+	maxCachedDepth = 3 * maxDepth
 )
 
 // keptValues is how many nodes a tree always keeps for reuse. It gives up more than that when a small text follows a
@@ -55,6 +58,9 @@ type node struct {
 // Tree is the index of one text. The zero value works, and Parse reuses its memory.
 // The strings that it returns share the text's bytes or its own, and are valid until the next Parse.
 type Tree struct {
+	// Cached is set for a text that comes from the cache, which may nest deeper than any one event.
+	Cached bool
+
 	text  string
 	nodes []node
 
@@ -74,7 +80,7 @@ func (t *Tree) Parse(text string) error {
 		return fmt.Errorf("larger than the limit of %d MiB", MaxBytes>>20)
 	}
 	if cap(t.nodes) > max(keptValues, len(text)) || cap(t.unquoted) > max(16*keptValues, 4*len(text)) {
-		*t = Tree{}
+		*t = Tree{Cached: t.Cached}
 	}
 	if len(t.unquoted) > 0 {
 		clear(t.escaped)
@@ -90,8 +96,15 @@ func (t *Tree) Parse(text string) error {
 	case len(t.nodes) == maxValues:
 		return fmt.Errorf("past the limit of %d JSON values", maxValues)
 	default:
-		return fmt.Errorf("nested deeper than the limit of %d levels", maxDepth)
+		return fmt.Errorf("nested deeper than the limit of %d levels", t.depthLimit())
 	}
+}
+
+func (t *Tree) depthLimit() int {
+	if t.Cached {
+		return maxCachedDepth
+	}
+	return maxDepth
 }
 
 func describe(err jscan.Error[string]) string {
@@ -103,7 +116,7 @@ func describe(err jscan.Error[string]) string {
 
 func (t *Tree) add(it *jscan.Iterator[string]) (stop bool) {
 	depth, n := it.Level(), Node(len(t.nodes))
-	if depth >= maxDepth || n == maxValues {
+	if depth >= t.depthLimit() || n == maxValues {
 		return true
 	}
 	parent := t.last
