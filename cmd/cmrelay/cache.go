@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -99,22 +100,32 @@ func setDataSync(ctx context.Context, c *cli.Context, d admin.Deployment, verb s
 }
 
 func getCached(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-	q := device.Query{Handle: c.Args().First(), Path: c.Args().Get(1), Descendants: c.Bool("include-descendants")}
-	var reading device.Reading
-	err := admin.WithTables(ctx, s.Config, func(d admin.Deployment) (err error) {
-		reading, err = d.Reader().Read(ctx, q)
-		return err
+	q := device.Query{Handle: c.Args().First(), Path: c.Args().Get(1), Window: device.WindowOf(c.Bool("include-descendants"))}
+	err := admin.WithTables(ctx, s.Config, func(d admin.Deployment) error {
+		return outputJSON(c, func(w io.Writer) error {
+			var first sync.Once
+			return d.Reader().Stream(ctx, q, func(piece device.Reading) error {
+				if len(piece.Node) > 0 {
+					first.Do(func() { warnOfDoubt(c.App.ErrWriter, q.Handle, piece.Status) })
+				}
+				_, err := w.Write(piece.Node)
+				return err
+			})
+		})
 	})
 	if err != nil {
 		return cacheFault(q.Handle, err)
 	}
-	switch reading.State {
+	return nil
+}
+
+func warnOfDoubt(w io.Writer, handle string, status device.Status) {
+	switch status.State {
 	case device.Unloaded:
-		_ = line(c.App.ErrWriter, "%s is unloaded: the cache has only what its events have brought", q.Handle)
+		_ = line(w, "%s is unloaded: the cache has only what its events have brought", handle)
 	case device.Stale:
-		_ = line(c.App.ErrWriter, "%s is stale since %s (%s): the device may have other data", q.Handle, timestamp(reading.Since), reading.Reason)
+		_ = line(w, "%s is stale since %s (%s): the device may have other data", handle, timestamp(status.Since), status.Reason)
 	}
-	return outputJSON(c, reading.Node)
 }
 
 func loadCache(ctx context.Context, c *cli.Context, s *settings.Settings) error {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"slices"
 	"strings"
@@ -130,7 +131,10 @@ func printMirror(c *cli.Context, m *mirror.Mirror) (err error) {
 	if err := writeJSON(&state, trees, ""); err != nil {
 		return err
 	}
-	return outputJSON(c, state.Bytes())
+	return outputJSON(c, func(w io.Writer) error {
+		_, err := state.WriteTo(w)
+		return err
+	})
 }
 
 // deviceFaults names the devices that are missing or stale.

@@ -1,13 +1,15 @@
 package main
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/urfave/cli/v2"
 
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
@@ -47,18 +49,49 @@ func outputList[T any](c *cli.Context, items []T, headings []any, row func(T) []
 	})
 }
 
-// outputJSON prints JSON in both formats. As text it is indented.
-func outputJSON(c *cli.Context, value json.RawMessage) error {
-	return output(c, value, func(w io.Writer) error {
-		var indented bytes.Buffer
-		err := json.Indent(&indented, value, "", "  ")
-		for text := range bytes.Lines(indented.Bytes()) {
-			if err == nil {
-				err = line(w, "%s", bytes.TrimSuffix(text, []byte("\n")))
-			}
+// outputJSON prints one JSON value in both formats, while produce is still writing it. As text it is indented.
+func outputJSON(c *cli.Context, produce func(io.Writer) error) error {
+	asWritten := []jsontext.Options{jsontext.PreserveRawStrings(true), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)}
+	encoder := jsontext.NewEncoder(c.App.Writer, asWritten...)
+	if c.String("output") != "json" {
+		encoder = jsontext.NewEncoder(textWriter{c.App.Writer}, append(asWritten, jsontext.WithIndent("  "))...)
+	}
+	from, to := io.Pipe()
+	printed := make(chan error)
+	go func() {
+		err := copyTokens(encoder, jsontext.NewDecoder(from, asWritten...))
+		from.CloseWithError(err)
+		printed <- err
+	}()
+	err := produce(to)
+	to.CloseWithError(err)
+	return cmp.Or(err, <-printed)
+}
+
+func copyTokens(to *jsontext.Encoder, from *jsontext.Decoder) error {
+	for {
+		token, err := from.ReadToken()
+		if err == nil {
+			err = to.WriteToken(token)
 		}
-		return err
-	})
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+// textWriter prints lines that may hold other people's text. No write may end within a character.
+type textWriter struct{ io.Writer }
+
+func (w textWriter) Write(text []byte) (int, error) {
+	lines := strings.Split(string(text), "\n")
+	for i, one := range lines {
+		lines[i] = terminal.Text(one)
+	}
+	_, err := io.WriteString(w.Writer, strings.Join(lines, "\n"))
+	return len(text), err
 }
 
 // line prints one line that may hold other people's text.

@@ -1,6 +1,7 @@
 package device
 
 import (
+	"bytes"
 	"errors"
 	"flag"
 	"fmt"
@@ -184,11 +185,13 @@ func (r *fixture) query(q Query) ([]byte, error) {
 	defer stored.Close()
 	draft := stored.Draft(stored)
 	defer draft.Close()
-	return r.tree.read(draft, q, r.model)
+	var node bytes.Buffer
+	_, err := r.tree.read(&node, draft, q, r.model)
+	return node.Bytes(), err
 }
 
 func (r *fixture) read(target string, descendants bool) string {
-	node, err := r.query(Query{Path: target, Descendants: descendants})
+	node, err := r.query(Query{Path: target, Window: WindowOf(descendants)})
 	if !errors.Is(err, tree.ErrNotFound) {
 		check(r.t, err)
 	}

@@ -47,9 +47,9 @@ func TestStoredFormats(t *testing.T) {
 	}
 
 	golden.Check(t, "read-request.v1.json", request{
-		Query: Query{Handle: "CH/1", Path: "/site", Descendants: true, StateOnly: true}, ID: "r1", Epoch: 7, After: 40, Tables: follow.Offsets{3, 0},
+		Query: Query{Handle: "CH/1", Path: "/site", Window: tree.Window{Depth: 2, Entries: 20, From: "=4", Bytes: 1000}, StateOnly: true}, ID: "r1", Epoch: 7, After: 40, Tables: follow.Offsets{3, 0},
 	})
-	golden.Check(t, "read-piece.v1.json", piece{Answer: "a1", Number: 2, Last: true, Status: Status{State: Stale, Reason: stream.Expired, Since: timeOf(doubt.Since)}, Error: "no such node", Kind: "not-found"})
+	golden.Check(t, "read-piece.v1.json", piece{Answer: "a1", Number: 2, Last: true, Status: Status{State: Stale, Reason: stream.Expired, Since: timeOf(doubt.Since)}, Rest: tree.Rest{More: true, Next: "=5"}, Error: "no such node", Kind: "not-found"})
 }
 
 // goldenRows reads a file with a row on each line, in the order in which they were written. A key alone drops its row.

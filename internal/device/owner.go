@@ -52,6 +52,7 @@ type Owner struct {
 	inputs   inputWriter
 	restorer restorer
 	losses   lossReader
+	reads    reads
 	// watched lists the clients whose topics matter beside those that the tables name.
 	watched atomic.Pointer[[]string]
 
@@ -82,6 +83,7 @@ type Owner struct {
 func NewOwner(cfg Config) *Owner {
 	o := &Owner{Config: cfg, streams: cfg.Subscriptions.Streams(), partitions: map[int32]*partition{}, topics: map[string]uint32{}, limits: limits{}}
 	o.barriers.init(cfg)
+	o.reads = newReads()
 	o.inputs.init()
 	o.restorer.init()
 	o.parts.init(cfg.Subscriptions.Compiler())

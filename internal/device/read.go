@@ -1,9 +1,11 @@
 package device
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/device/store"
@@ -18,23 +20,51 @@ var (
 	ErrInvalid = errors.New("not valid")
 )
 
-// catchUpPatience is how long a read waits for the tables. Without an answer, old rows are better than none.
-const catchUpPatience = 2 * time.Second
+// errStopped is for a read that outlasts its owner.
+var errStopped = errors.New("the replica's cache has stopped")
+
+const (
+	// catchUpPatience is how long a read waits for the tables. Without an answer, old rows are better than none.
+	catchUpPatience = 2 * time.Second
+	// pieceBytes is how much of an answer is passed on at a time.
+	pieceBytes = 512 << 10
+	// conversionsAtOnce bounds the reads of trees that are yet to get their schema's layout, since each needs a draft.
+	conversionsAtOnce = 4
+)
+
+// reads is what an owner's reads share.
+type reads struct {
+	converting chan struct{}
+	// stopped is closed when the owner ends. Its store can't close before all reads have.
+	stopped chan struct{}
+}
+
+func newReads() reads { return reads{make(chan struct{}, conversionsAtOnce), make(chan struct{})} }
 
 // Query names a cached node.
 type Query struct {
-	Handle      string `json:"handle"`
-	Path        string `json:"path,omitempty"`
-	Descendants bool   `json:"descendants,omitempty"`
+	Handle string      `json:"handle"`
+	Path   string      `json:"path,omitempty"`
+	Window tree.Window `json:"window,omitzero"`
 	// StateOnly asks for no node.
 	StateOnly bool `json:"stateOnly,omitempty"`
 }
 
-// Reading is the answer to a Query.
+// Reading is the answer to a Query, or a piece of it.
 type Reading struct {
-	// Node is in NCMP's shape.
+	// Node is in NCMP's shape. A piece may end anywhere in that.
 	Node []byte
 	Status
+	// Rest is set in the last piece.
+	Rest tree.Rest
+}
+
+// WindowOf is what NCMP's include-descendants asks for.
+func WindowOf(descendants bool) tree.Window {
+	if descendants {
+		return tree.Window{}
+	}
+	return tree.Window{Depth: 1}
 }
 
 // rowsAfter gives a device's partition as it is now, if the owner has that and has committed up to an offset of the input.
@@ -47,7 +77,40 @@ func (o *Owner) rowsAfter(handle string, offset int64) *store.Rows {
 	return nil
 }
 
-func (o *Owner) read(ctx context.Context, rows *store.Rows, r request) (reading Reading, err error) {
+// readHere is a read by the owner's own replica. It has a goroutine of its own, so that a slow taker can't keep the
+// store from closing.
+func (o *Owner) readHere(ctx context.Context, rows *store.Rows, asked request, take func(Reading) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var last Reading
+	var fault error
+	pieces := make(chan Reading)
+	go func() {
+		defer close(pieces)
+		last, fault = o.read(ctx, rows, asked, func(one Reading) error { return hand(ctx, o.reads.stopped, pieces, one) })
+	}()
+	for one := range pieces {
+		if err := take(one); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(take(last), fault)
+}
+
+// hand sends to a channel, unless the read or its owner ends first.
+func hand[T any](ctx context.Context, stopped <-chan struct{}, to chan<- T, value T) error {
+	select {
+	case to <- value:
+		return nil
+	case <-stopped:
+		return errStopped
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// read sends each piece but the last, which it returns. After an error, that has only the status.
+func (o *Owner) read(ctx context.Context, rows *store.Rows, r request, send func(Reading) error) (Reading, error) {
 	defer rows.Close()
 	if r.Tables != nil { // The asker's tables may have a schema that this replica has yet to read.
 		ctx, cancel := context.WithTimeout(ctx, catchUpPatience)
@@ -56,25 +119,60 @@ func (o *Owner) read(ctx context.Context, rows *store.Rows, r request) (reading 
 	}
 	cached := Tree{r.Handle, r.Epoch}
 	now, progress := o.streams.Device(r.Handle), cached.progress(rows)
-	if _, source := cached.otherRoots(rows, now.Model); source != "" { // No sweep has come to it yet.
+	_, source := cached.otherRoots(rows, now.Model)
+	if source != "" { // No sweep has come to it yet.
 		progress.converted(cached.hasSchema(source))
 	}
-	if reading.Status = progress.status(lossIn(rows, PartitionOf(r.Handle, o.Partitions)), now.Upgraded); !r.StateOnly {
-		draft := rows.Draft(rows)
-		defer draft.Close()
-		reading.Node, err = cached.read(draft, r.Query, now.Model)
+	status := progress.status(lossIn(rows, PartitionOf(r.Handle, o.Partitions)), now.Upgraded)
+	if err := rows.Err(); err != nil {
+		return Reading{}, err
+	} else if r.StateOnly {
+		return Reading{Status: status}, nil
 	}
-	if fault := rows.Err(); fault != nil {
-		return Reading{}, fault
+	if source != "" {
+		if err := hand(ctx, o.reads.stopped, o.reads.converting, struct{}{}); err != nil {
+			return Reading{Status: status}, err
+		}
+		defer func() { <-o.reads.converting }()
 	}
-	return reading, err
+	draft := rows.Draft(rows)
+	defer draft.Close()
+	out := pieceWriter{send: func(node []byte) error {
+		if err := rows.Err(); err != nil { // Rows seem absent after a fault.
+			return err
+		}
+		return send(Reading{Node: node, Status: status})
+	}}
+	rest, err := cached.read(&out, draft, r.Query, now.Model)
+	if err = cmp.Or(rows.Err(), out.err, err); err != nil {
+		return Reading{Status: status}, err
+	}
+	return Reading{out.pending, status, rest}, nil
 }
 
-// read gives a node as it will be once the tree is settled. It converts only what the path leads through.
-func (t Tree) read(draft *tree.Draft, q Query, model schema.Model) ([]byte, error) {
+// pieceWriter cuts what it is given into pieces. It sends each once a byte follows it, so the last stays pending.
+type pieceWriter struct {
+	send    func([]byte) error
+	pending []byte
+	err     error
+}
+
+func (w *pieceWriter) Write(text []byte) (int, error) {
+	for rest := text; len(rest) > 0 && w.err == nil; {
+		if len(w.pending) == pieceBytes {
+			w.err, w.pending = w.send(w.pending), make([]byte, 0, pieceBytes)
+		}
+		n := min(len(rest), pieceBytes-len(w.pending))
+		w.pending, rest = append(w.pending, rest[:n]...), rest[n:]
+	}
+	return len(text), w.err
+}
+
+// read writes a node as it will be once the tree is settled. It converts only what the path leads through.
+func (t Tree) read(to io.Writer, draft *tree.Draft, q Query, model schema.Model) (tree.Rest, error) {
 	steps, err := parse(q.Path)
 	if err != nil {
-		return nil, err
+		return tree.Rest{}, err
 	}
 	finishJournals(draft, t)
 	root := t.root(model)
@@ -82,11 +180,11 @@ func (t Tree) read(draft *tree.Draft, q Query, model schema.Model) ([]byte, erro
 		draft.Drop(root)
 		tree.Convert(draft, source, root, model, steps)
 	}
-	node, err := tree.Read(draft, root, steps, q.Descendants, model)
+	rest, err := tree.Read(to, draft, root, steps, q.Window, model)
 	if err != nil && !errors.Is(err, tree.ErrNotFound) {
-		return nil, fmt.Errorf("the path is %w here: %w", ErrInvalid, err)
+		return rest, fmt.Errorf("the path is %w here: %w", ErrInvalid, err)
 	}
-	return node, err
+	return rest, err
 }
 
 func parse(text string) (path.Path, error) {

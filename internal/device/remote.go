@@ -1,6 +1,7 @@
 package device
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -26,9 +27,8 @@ const (
 	repeatInterval = 500 * time.Millisecond
 	// piecePatience is how long it then waits for each piece.
 	piecePatience = time.Minute
-	pieceBytes    = 512 << 10
-	// readsAtOnce bounds the answers that an owner builds for others.
-	readsAtOnce = 4
+	// readsAtOnce bounds the answers that an owner writes for others. Each takes the memory of a few pieces.
+	readsAtOnce = 16
 	pieceHeader = "cmrelay-answer"
 )
 
@@ -55,10 +55,11 @@ func (request) Format() versioned.Format { return versioned.Format{Version: 1, L
 // and only says that an owner has taken the request.
 type piece struct {
 	// Answer tells two answers to one request apart.
-	Answer string `json:"answer"`
-	Number int    `json:"number"`
-	Last   bool   `json:"last,omitempty"`
-	Status Status `json:"status,omitzero"`
+	Answer string    `json:"answer"`
+	Number int       `json:"number"`
+	Last   bool      `json:"last,omitempty"`
+	Status Status    `json:"status,omitzero"`
+	Rest   tree.Rest `json:"rest,omitzero"`
 	// Error is the text of a fault, and Kind is that of the error that it wraps.
 	Error string `json:"error,omitempty"`
 	Kind  string `json:"kind,omitempty"`
@@ -89,28 +90,38 @@ type Reader struct {
 	Owner *Owner
 }
 
-// Read has every edit that was applied before the call. The query may have an alternate id. Its own errors are ErrOff,
-// ErrInvalid, ErrNoOwner and tree.ErrNotFound.
-func (r Reader) Read(ctx context.Context, q Query) (Reading, error) {
+// Stream passes an answer on in pieces, until take fails. The answer is of one instant, and has every edit that was
+// applied before the call. A piece may be empty, as is the one that brings the status of a tree that lacks the node.
+// The query may have an alternate id. Its own errors are ErrOff, ErrInvalid, ErrNoOwner and tree.ErrNotFound.
+func (r Reader) Stream(ctx context.Context, q Query, take func(Reading) error) error {
 	if _, err := parse(q.Path); err != nil {
-		return Reading{}, err
+		return err
 	}
 	q.Handle = r.Subscriptions.Handle(q.Handle)
 	asked := request{Query: q, ID: rand.Text(), Epoch: r.Subscriptions.DataSync([]byte(q.Handle))}
 	if asked.Epoch == 0 {
-		return Reading{}, ErrOff
+		return ErrOff
 	}
 	err := r.findCommitted(ctx, &asked)
 	if r.Owner != nil {
 		if rows := r.Owner.rowsAfter(q.Handle, asked.After); rows != nil {
-			return r.Owner.read(ctx, rows, asked)
+			return r.Owner.readHere(ctx, rows, asked, take)
 		}
 	}
 	if err != nil {
-		return Reading{}, err
+		return err
 	}
 	asked.Tables = r.Subscriptions.Tables(r.Names).Reached()
-	return r.ask(ctx, asked)
+	return r.ask(ctx, asked, take)
+}
+
+// Read is Stream for an answer that is known to be small.
+func (r Reader) Read(ctx context.Context, q Query) (whole Reading, err error) {
+	err = r.Stream(ctx, q, func(one Reading) error {
+		whole = Reading{append(whole.Node, one.Node...), one.Status, one.Rest}
+		return nil
+	})
+	return whole, err
 }
 
 func (r Reader) findCommitted(ctx context.Context, asked *request) (err error) {
@@ -127,10 +138,11 @@ func (r Reader) findCommitted(ctx context.Context, asked *request) (err error) {
 	return err
 }
 
-func (r Reader) ask(ctx context.Context, asked request) (reading Reading, err error) {
+// ask needs no way to slow the owner down, because the pieces wait in the topic until they are taken.
+func (r Reader) ask(ctx context.Context, asked request, take func(Reading) error) error {
 	answers, err := r.answersTo(ctx, asked.ID)
 	if err != nil {
-		return reading, err
+		return err
 	}
 	defer answers.Close()
 	value, _ := versioned.Marshal(asked) // Strings and numbers always encode.
@@ -138,24 +150,28 @@ func (r Reader) ask(ctx context.Context, asked request) (reading Reading, err er
 	for deadline, sent := time.Now().Add(ownerPatience), (time.Time{}); time.Now().Before(deadline); {
 		if next.Answer == "" && time.Since(sent) >= repeatInterval {
 			if err := r.Cluster.Write(ctx, &kafka.Record{Topic: r.Names.CacheReads(), Value: value}); err != nil {
-				return reading, err
+				return err
 			}
 			sent = time.Now()
 		}
 		var last piece
+		var refusal error
 		err := answers.each(ctx, func(got piece, value []byte) {
-			if got.Number == next.Number && (next.Number == 0 || got.Answer == next.Answer) {
-				next, deadline = piece{Answer: got.Answer, Number: got.Number + 1}, time.Now().Add(piecePatience)
-				reading.Node, reading.Status, last = append(reading.Node, value...), got.Status, got
+			if refusal != nil || got.Number != next.Number || next.Number > 0 && got.Answer != next.Answer {
+				return
 			}
+			if got.Number > 0 {
+				refusal = take(Reading{value, got.Status, got.Rest})
+			}
+			next, last, deadline = piece{Answer: got.Answer, Number: got.Number + 1}, got, time.Now().Add(piecePatience)
 		})
 		if last.Error != "" {
-			return reading, remoteError{last.Error, errorKinds()[last.Kind]}
-		} else if err != nil || last.Last {
-			return reading, err
+			return remoteError{last.Error, errorKinds()[last.Kind]}
+		} else if err = cmp.Or(refusal, err); err != nil || last.Last {
+			return err
 		}
 	}
-	return Reading{}, ErrNoOwner
+	return ErrNoOwner
 }
 
 // answers are the records of the answers topic for one request.
@@ -196,6 +212,7 @@ func (o *Owner) answerRecord(id string, one piece, value []byte) *kafka.Record {
 func (o *Owner) serveReads(ctx context.Context) error {
 	var answering sync.WaitGroup
 	defer answering.Wait()
+	defer close(o.reads.stopped)
 	turns, taken := make(chan struct{}, readsAtOnce), map[string]time.Time{}
 	_ = kafka.Retry(ctx, func() error {
 		requests, err := followTopic(ctx, o.Cluster, o.Names.CacheReads())
@@ -228,26 +245,24 @@ func (o *Owner) serveReads(ctx context.Context) error {
 
 func (o *Owner) answer(ctx context.Context, rows *store.Rows, asked request, turns chan struct{}) {
 	next := piece{Answer: rand.Text()}
-	send := func(value []byte) bool {
-		err := o.Cluster.Write(ctx, o.answerRecord(asked.ID, next, value))
-		if next.Number++; err != nil && ctx.Err() == nil {
+	send := func(one Reading) error {
+		next.Status, next.Rest = one.Status, one.Rest
+		err := o.Cluster.Write(ctx, o.answerRecord(asked.ID, next, one.Node))
+		if err == nil {
+			next.Number++
+		} else if ctx.Err() == nil {
 			o.Log.Warn("a read was not answered", "error", err)
 		}
-		return err == nil
+		return err
 	}
-	if !send(nil) {
+	if send(Reading{}) != nil {
 		rows.Close()
 		return
 	}
 	turns <- struct{}{}
 	defer func() { <-turns }()
-	reading, err := o.read(ctx, rows, asked)
-	for ; len(reading.Node) > pieceBytes; reading.Node = reading.Node[pieceBytes:] {
-		if !send(reading.Node[:pieceBytes]) {
-			return
-		}
-	}
-	if next.Last, next.Status = true, reading.Status; err != nil {
+	last, err := o.read(ctx, rows, asked, send)
+	if next.Last = true; err != nil {
 		next.Error = err.Error()
 		for kind, known := range errorKinds() {
 			if errors.Is(err, known) {
@@ -255,7 +270,7 @@ func (o *Owner) answer(ctx context.Context, rows *store.Rows, asked request, tur
 			}
 		}
 	}
-	send(reading.Node)
+	_ = send(last) // It is logged, and the asker gives up.
 }
 
 // followed is a topic of one partition, read from where it ended at the start.

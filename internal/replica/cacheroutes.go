@@ -22,15 +22,14 @@ func (r *Replica) SetDataSync(ctx context.Context, handle string, on bool) error
 	return d.SetDataSync(ctx, handle, on)
 }
 
-// ReadCache asks the device's owner, by the tables as they are now if Kafka answers within a moment. The query
-// may have an alternate id.
-func (r *Replica) ReadCache(ctx context.Context, q device.Query) (device.Reading, error) {
+// CacheReader asks the devices' owners, by the tables as they are now if Kafka answers within a moment.
+func (r *Replica) CacheReader(ctx context.Context) (device.Reader, error) {
 	active := r.running.Load()
 	if active == nil {
-		return device.Reading{}, *r.problem.Load()
+		return device.Reader{}, *r.problem.Load()
 	}
 	if err := active.tablesRead(); err != nil {
-		return device.Reading{}, err
+		return device.Reader{}, err
 	}
 	soon, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
@@ -38,6 +37,15 @@ func (r *Replica) ReadCache(ctx context.Context, q device.Query) (device.Reading
 	reader := active.deployment().Reader()
 	if c := active.cache.Load(); c != nil {
 		reader.Owner = c.owner
+	}
+	return reader, nil
+}
+
+// ReadCache reads an answer that is known to be small.
+func (r *Replica) ReadCache(ctx context.Context, q device.Query) (device.Reading, error) {
+	reader, err := r.CacheReader(ctx)
+	if err != nil {
+		return device.Reading{}, err
 	}
 	return reader.Read(ctx, q)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/http/httptest"
@@ -148,10 +149,15 @@ func terms(subscriptions *routing.Subscriptions, id string) any {
 	return nil
 }
 
+// maxTreeBytes bounds a tree on goka's page, which holds several copies of it.
+const maxTreeBytes = 1 << 20
+
 func (g gokaPages) cached(ctx context.Context, handle string) (any, error) {
-	reading, err := g.replica.ReadCache(ctx, device.Query{Handle: handle, Descendants: true})
+	reading, err := g.replica.ReadCache(ctx, device.Query{Handle: handle, Window: tree.Window{Bytes: maxTreeBytes}})
 	if errors.Is(err, tree.ErrNotFound) {
 		return nil, nil
+	} else if reading.Rest.More {
+		return nil, fmt.Errorf("the tree is larger than this page's limit of %d MiB: see the device's page, or cmrelay cache get", maxTreeBytes>>20)
 	}
 	return json.RawMessage(reading.Node), err
 }

@@ -17,7 +17,11 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
-const cachedDatastore = "ncmp-datastore:operational"
+const (
+	cachedDatastore = "ncmp-datastore:operational"
+	// clientPatience is how long a client may take for each piece of an answer. Its read holds on to old rows meanwhile.
+	clientPatience = time.Minute
+)
 
 // ncmp serves NCMP's routes for the data cache, in NCMP's shapes.
 type ncmp struct{ replica *replica.Replica }
@@ -35,23 +39,41 @@ func (n ncmp) setDataSync(w http.ResponseWriter, r *http.Request) {
 }
 
 func (n ncmp) read(w http.ResponseWriter, r *http.Request) {
-	q := device.Query{Handle: r.PathValue("id"), Path: r.URL.Query().Get("resourceIdentifier")}
-	var reading device.Reading
-	var err error
-	if datastore := r.PathValue("datastore"); datastore != cachedDatastore {
-		err = fmt.Errorf("the datastore %.60q is %w: only %s is cached", datastore, device.ErrInvalid, cachedDatastore)
-	} else if q.Descendants, err = switchIn(r, "include-descendants", "false"); err == nil {
-		reading, err = n.replica.ReadCache(r.Context(), q)
-	}
-	if doubt := reading.Doubt(); doubt != "" { // Also a node that isn't found may be on the device.
-		w.Header().Set("Cmrelay-Stale", doubt)
-	}
-	if err != nil {
+	q, begun := device.Query{Handle: r.PathValue("id"), Path: r.URL.Query().Get("resourceIdentifier")}, false
+	err := n.stream(r, q, func(piece device.Reading) error {
+		if doubt := piece.Doubt(); doubt != "" { // Also a node that isn't found may be on the device.
+			w.Header().Set("Cmrelay-Stale", doubt)
+		}
+		if len(piece.Node) == 0 {
+			return nil
+		}
+		begun = true
+		w.Header().Set("Content-Type", "application/json")
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(clientPatience)) // If this fails, so does the write.
+		_, err := w.Write(piece.Node)
+		return err
+	})
+	if err != nil && begun {
+		panic(http.ErrAbortHandler) // The status is sent, so only a broken connection can say that the body isn't whole.
+	} else if err != nil {
 		ncmpError(w, fmt.Errorf("cm-handle %.100q, path %.200q: %w", q.Handle, q.Path, err))
-		return
 	}
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(reading.Node)
+}
+
+func (n ncmp) stream(r *http.Request, q device.Query, take func(device.Reading) error) error {
+	if datastore := r.PathValue("datastore"); datastore != cachedDatastore {
+		return fmt.Errorf("the datastore %.60q is %w: only %s is cached", datastore, device.ErrInvalid, cachedDatastore)
+	}
+	descendants, err := switchIn(r, "include-descendants", "false")
+	if err != nil {
+		return err
+	}
+	reader, err := n.replica.CacheReader(r.Context())
+	if err != nil {
+		return err
+	}
+	q.Window = device.WindowOf(descendants)
+	return reader.Stream(r.Context(), q, take)
 }
 
 // state has NCMP's cmHandleState, and READY for a device that NCMP has told nothing of.

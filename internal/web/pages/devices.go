@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/admin"
@@ -15,6 +16,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
 // region is a node of the network's tree.
@@ -130,10 +132,11 @@ type devicePage struct {
 	Subscribers []subscriber
 	Paging      paging
 	Path        string
-	Tree        []byte
+	Window      tree.Window
+	// Tree has no State if the owner didn't say.
+	Tree        device.Reading
 	TreeErr     error
-	// Status has no State if the owner didn't say.
-	Status device.Status
+	MoreEntries steps
 }
 
 type subscriber struct {
@@ -168,8 +171,27 @@ func (s *Site) device(v *visit) {
 		p.Subscribers = append(p.Subscribers, subscriber{one, clients[one.Client]})
 	}
 	if p.TreeErr = device.ErrOff; p.DataSync {
-		reading, err := s.replica.ReadCache(v.request.Context(), device.Query{Handle: p.Handle, Path: p.Path, Descendants: true})
-		p.Tree, p.Status, p.TreeErr = reading.Node, reading.Status, err
+		s.readTree(v, &p)
 	}
 	v.show("devices", "Device "+brief(p.Handle), "device", p)
+}
+
+const (
+	// shownEntries is how many entries of each list a page shows.
+	shownEntries = 20
+	// shownTreeBytes leaves room for the indents.
+	shownTreeBytes = shownBytes / 4
+)
+
+// readTree reads only what the page shows of the device.
+func (s *Site) readTree(v *visit, p *devicePage) {
+	depth, _ := strconv.Atoi(v.field("depth")) // Anything but a number stands for all levels.
+	p.Window = tree.Window{Depth: max(0, depth), Entries: shownEntries, From: v.id("from"), Bytes: shownTreeBytes}
+	p.Tree, p.TreeErr = s.replica.ReadCache(v.request.Context(), device.Query{Handle: p.Handle, Path: p.Path, Window: p.Window})
+	if p.Window.From != "" {
+		p.MoreEntries.First = v.link("from", "") + "#tree"
+	}
+	if p.Tree.Rest.Next != "" {
+		p.MoreEntries.Next = v.link("from", p.Tree.Rest.Next) + "#tree"
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
+	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
 const (
@@ -72,8 +73,8 @@ func (s *Site) explain(v *visit) {
 // example is the event that the form starts with. For a cached device it replaces the whole tree, which shows what each client gets of it.
 func (s *Site) example(v *visit, id string) string {
 	if d := s.deviceOf(v.tables, id); d.DataSync {
-		reading, err := s.replica.ReadCache(v.request.Context(), device.Query{Handle: d.Handle, Descendants: true})
-		if err == nil && len(reading.Node) <= maxExampleBytes {
+		reading, err := s.replica.ReadCache(v.request.Context(), device.Query{Handle: d.Handle, Window: tree.Window{Bytes: maxExampleBytes}})
+		if err == nil && !reading.Rest.More && len(reading.Node) <= maxExampleBytes {
 			return fmt.Sprintf(exampleEvent, "/", reading.Node)
 		}
 	}

@@ -1,6 +1,7 @@
 package difference
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -201,8 +202,9 @@ func (c naiveCut) member(way []spot, s spot, annotation any) (cut, cutAnnotation
 
 // naivePart reads a device's whole tree, and cuts it to a grant and then to some filters. A nil list takes all.
 func naivePart(d *device, grant, filters []path.Path) []byte {
-	whole, _ := tree.Read(tree.NewDraft(d, nil), root, nil, true, d.model)
-	content := decode(whole).(object)
+	var whole bytes.Buffer
+	_, _ = tree.Read(&whole, tree.NewDraft(d, nil), root, nil, tree.Window{}, d.model)
+	content := decode(whole.Bytes()).(object)
 	markKeys(tree.Open(d, root, d.model, 0), content)
 	for _, filters := range [][]path.Path{grant, filters} {
 		if filters != nil && content != nil {

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"iter"
 
 	"github.com/cmrelay/cmrelay/internal/yang/edit"
@@ -63,10 +64,13 @@ func (t *tree) entryAt(list *nodeRef, segment string) *nodeRef {
 }
 
 // entries yields a list's entries: in their order if it has one, and else by key.
-func (t *tree) entries(list *nodeRef) iter.Seq[*nodeRef] {
+func (t *tree) entries(list *nodeRef) iter.Seq[*nodeRef] { return t.entriesFrom(list, "") }
+
+// entriesFrom starts at the entry with a segment, unless that is empty. Where order counts, that entry must exist.
+func (t *tree) entriesFrom(list *nodeRef, first string) iter.Seq[*nodeRef] {
 	return func(yield func(*nodeRef) bool) {
 		if !list.Ordered {
-			for key, value := range Children(t.rows, list.key) {
+			for key, value := range childrenFrom(t.rows, list.key, first) {
 				at := t.decode(key, value, list.name, list.module)
 				if at.inSchema, at.list = list.inSchema, list; at.node != nil && !yield(at) {
 					return
@@ -74,13 +78,13 @@ func (t *tree) entries(list *nodeRef) iter.Seq[*nodeRef] {
 			}
 			return
 		}
-		// Checking each link both ways rules out a cycle, even in damaged rows.
-		for prev, next := "", list.Next; next != ""; {
+		// Checking each link both ways, and for a return to the first entry, rules out a cycle even in damaged rows.
+		for prev, next := "", cmp.Or(first, list.Next); next != ""; {
 			at := t.entryAt(list, next)
-			if at.node == nil || at.Prev != prev {
+			if at.node == nil || at.Prev != prev && next != first {
 				return
 			}
-			if prev, next = next, at.Next; !yield(at) {
+			if prev, next = next, at.Next; !yield(at) || next == first {
 				return
 			}
 		}

@@ -151,8 +151,17 @@ func (d *Draft) Changes() iter.Seq[Change] {
 // Children yields the key and value of each direct child of parent. The value is nil for a child that has no row of
 // its own, but has rows below it.
 func Children(rows Rows, parent string) iter.Seq2[string, []byte] {
+	return childrenFrom(rows, parent, "")
+}
+
+// childrenFrom starts at the child with a segment, or where that would be.
+func childrenFrom(rows Rows, parent, first string) iter.Seq2[string, []byte] {
+	start := parent + "\x00"
+	if first != "" {
+		start = parent + first + "/"
+	}
 	return func(yield func(string, []byte) bool) {
-		for from := parent + "\x00"; ; {
+		for from := start; ; {
 			key, value := rows.Seek(from, parent)
 			if value == nil {
 				return
