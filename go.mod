@@ -13,7 +13,6 @@ require (
 	github.com/google/uuid v1.6.0
 	github.com/gorilla/mux v1.8.1
 	github.com/lovoo/goka v1.1.16
-	github.com/openconfig/goyang v1.6.3
 	github.com/prometheus/client_golang v1.25.0
 	github.com/romshark/jscan/v2 v2.0.2
 	github.com/rs/zerolog v1.33.0

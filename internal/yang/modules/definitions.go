@@ -19,8 +19,16 @@ func (s *statement) isDefinition() bool {
 	return s.keyword == "grouping" || s.keyword == "typedef" || s.keyword == "identity"
 }
 
-// split divides a name that is written in a statement. The module is nil if its prefix is unknown.
+// split divides a node's name that is written in a statement. The module is nil if its prefix is unknown.
 func (s *statement) split(written string) (m *module, name string, prefixed bool) {
+	if m, name, prefixed = s.splitByRevision(written); m != nil {
+		m = m.implemented
+	}
+	return m, name, prefixed
+}
+
+// splitByRevision gives the revision that was imported.
+func (s *statement) splitByRevision(written string) (m *module, name string, prefixed bool) {
 	if prefix, name, found := strings.Cut(written, ":"); found {
 		return s.file.prefixes[prefix], name, true
 	}
@@ -29,7 +37,7 @@ func (s *statement) split(written string) (m *module, name string, prefixed bool
 
 // definition finds the grouping, typedef or identity that a "uses", "type" or "base" names.
 func (s *statement) definition() (*statement, error) {
-	m, name, _ := s.split(s.argument)
+	m, name, _ := s.splitByRevision(s.argument)
 	if m == nil {
 		return nil, s.errorf("%s has a prefix that no import gives", s)
 	}
@@ -43,6 +51,9 @@ func (s *statement) definition() (*statement, error) {
 	var found []*statement
 	for scope := s.parent; m == s.file.module && scope.parent != nil && found == nil; scope = scope.parent {
 		found = scope.definitions[wanted]
+	}
+	if found == nil && wanted.keyword == "identity" { // All revisions mean the same one.
+		found = m.implemented.definitions[wanted]
 	}
 	if found == nil {
 		found = m.definitions[wanted]

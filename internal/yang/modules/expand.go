@@ -8,9 +8,6 @@ import (
 
 // expand builds the tree, with all groupings, augments and deviations applied.
 func expand(modules []*module) (*tree, error) {
-	if err := checkSize(modules); err != nil {
-		return nil, err
-	}
 	t := &tree{root: &node{}, children: map[childName]*node{}, inChoices: map[childName]*node{}}
 	var augments, deviations []*statement
 	for _, m := range modules {
@@ -89,7 +86,7 @@ func (t *tree) use(parent *node, uses *statement, m *module) error {
 	if err != nil {
 		return err
 	}
-	if err := t.spend(len(uses.children)+len(grouping.children), uses); err != nil {
+	if err := t.spend(usesSteps+len(uses.children)+len(grouping.children), uses); err != nil {
 		return err
 	}
 	if err := t.addChildren(parent, grouping, m); err != nil {

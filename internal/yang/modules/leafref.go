@@ -33,7 +33,7 @@ func (t *tree) leafrefStep(parent *node, step string, leaf *node, path *statemen
 	meanings := []*module{leaf.module, written, parent.module}
 	if prefixed {
 		meanings = []*module{written}
-		if written == path.file.module { // A grouping's author may name its own nodes with their own prefix.
+		if written == path.file.module.implemented { // A grouping's author may name its own nodes with their own prefix.
 			meanings = append(meanings, leaf.module)
 		}
 	}

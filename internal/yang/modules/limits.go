@@ -6,23 +6,26 @@ const (
 	maxFolderEntries = 100_000
 	maxFileBytes     = 64 << 20
 	maxTotalBytes    = 128 << 20
-	maxStatements    = 2_000_000
+	// maxStatements counts those that are kept.
+	maxStatements = 1_000_000
 	// maxNameBytes applies to the names of modules, nodes and identities, which the outline repeats.
 	maxNameBytes = 256
 	// maxPathBytes applies to paths and key statements, which are read again wherever their grouping is used.
 	maxPathBytes = 4096
-	// maxJoinedBytes bounds what goyang copies to join strings with "+", which takes it quadratic time.
-	maxJoinedBytes = 1 << 30
-	// maxDepth applies to braces, to the tree, and to chains of imports, groupings, typedefs, identities and leafrefs.
+	// maxDepth applies to the tree, and to chains of imports, groupings, typedefs, identities and leafrefs.
 	maxDepth = 128
+	// maxBraces leaves room for the statements around and inside the deepest node.
+	maxBraces = 2 * maxDepth
 	// maxTypeDepth applies to typedefs, unions and leafrefs together, whose depths would otherwise multiply.
 	maxTypeDepth = 1024
-	// maxNodes counts a grouping's nodes, and each "uses", wherever it is used.
+	// maxNodes counts a grouping's nodes wherever it is used.
 	maxNodes = 1_000_000
-	// maxSteps bounds the work of following paths and types.
+	// maxSteps bounds the work of following groupings, paths and types.
 	maxSteps = 20_000_000
+	// usesSteps is what it takes to find a grouping.
+	usesSteps = 3
 	// maxOutlineBytes bounds the outline's nodes and types, as JSON.
-	maxOutlineBytes = 32 << 20
+	maxOutlineBytes = 16 << 20
 )
 
 // budget counts steps, because modules within all other limits can still multiply them.
@@ -30,7 +33,7 @@ type budget struct{ steps int }
 
 func (b *budget) spend(steps int, at *statement) error {
 	if b.steps += steps; b.steps > maxSteps {
-		return at.errorf("the modules' paths and types take more than the limit of %d steps to follow", maxSteps)
+		return at.errorf("the modules' groupings, paths and types take more than the limit of %d steps to follow", maxSteps)
 	}
 	return nil
 }

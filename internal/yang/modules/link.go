@@ -2,115 +2,120 @@ package modules
 
 import (
 	"errors"
+	"fmt"
+	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
-// module is a module with its submodules.
+// module is one revision of a module, with its submodules.
 type module struct {
 	schema.Module
+	// implemented is the latest revision, which has the namespace. An earlier one only lends its groupings and typedefs.
+	implemented *module
 	index       int // in the outline
 	files       []*file
 	definitions definitions // those at the top of any of its files
 }
 
-// link joins files by their imports and includes, and gives the modules sorted by name.
-func link(files []*file) ([]*module, error) {
-	byName, err := indexFiles(files)
+// link joins files by their imports and includes. It gives the implemented modules, sorted by name, and the earlier
+// revisions that they import.
+func link(files []*file) (implemented, earlier []*module, err error) {
+	all, err := indexFiles(files)
+	if err == nil {
+		err = all.dropUnused(files)
+	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var modules []*module
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		f := byName[name]
-		if f.root.keyword == "submodule" {
-			// A submodule that its module doesn't include is left out.
-			if byName[f.root.value("belongs-to")] == nil {
-				return nil, f.root.errorf("%s belongs to module %q, which is not among the files", f.root, f.root.value("belongs-to"))
+	var missing absentees
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		for i, f := range all[name] {
+			if f.root.keyword == "submodule" { // One that its module doesn't include is left out.
+				if owner := f.root.value("belongs-to"); all[owner] == nil {
+					missing.add(owner, f.root, "%s belongs to module %q, which is not among the files", f.root, owner)
+				}
+				continue
 			}
-			continue
-		}
-		m := &module{Module: schema.Module{Name: name, Prefix: f.root.value("prefix"), Revision: f.revision()}, index: len(modules)}
-		if err := m.include(f, byName); err != nil {
-			return nil, err
-		}
-		modules = append(modules, m)
-	}
-	if len(modules) == 0 {
-		return nil, errors.New("there are no YANG modules to read")
-	}
-	for _, m := range modules {
-		for _, f := range m.files {
-			if err := f.bindPrefixes(byName); err != nil {
-				return nil, err
+			m := &module{Module: schema.Module{Name: name, Prefix: f.root.value("prefix"), Revision: f.revision}, index: len(implemented)}
+			if m.implemented = all[name][0].module; i == 0 {
+				m.implemented, implemented = m, append(implemented, m)
+			} else if earlier = append(earlier, m); m.implemented == nil {
+				return nil, nil, f.root.errorf("%s has the name of a submodule", f.root)
+			}
+			if err := m.include(f, all, &missing, map[*file]bool{}); err != nil {
+				return nil, nil, err
 			}
 		}
 	}
-	cycles := newCycleChecker(func(root *statement) []reference { return root.file.linkages(byName) })
-	for _, m := range modules {
-		if err := cycles.check(m.files[0].root); err != nil {
-			return nil, err
-		}
+	if err := missing.err(); err != nil {
+		return nil, nil, err
 	}
-	return modules, nil
+	if len(implemented) == 0 {
+		return nil, nil, errors.New("there are no YANG modules to read")
+	}
+	return implemented, earlier, bindAll(slices.Concat(implemented, earlier), all)
 }
 
-// indexFiles lets a module appear twice only with the same text, where it can't matter which is meant.
-func indexFiles(files []*file) (map[string]*file, error) {
-	byName := map[string]*file{}
-	for _, f := range files {
-		switch other := byName[f.root.argument]; {
-		case other == nil:
-			byName[f.root.argument] = f
-		case other.revision() != f.revision():
-			return nil, f.root.errorf("%s has revision %q here, and %q at %s: give only one of them", f.root, f.revision(), other.revision(), other.root.place())
-		case other.text != f.text || other.path == f.path:
-			return nil, f.root.errorf("%s has another copy at %s: give only one of them", f.root, other.root.place())
-		}
-	}
-	return byName, nil
+// absentees gathers the modules that are not among the files, each with the first place that needs it.
+type absentees struct {
+	names  map[string]bool
+	faults []string
 }
 
-// linkages gives the imports and includes that must not lead back to a file.
-func (f *file) linkages(byName map[string]*file) (references []reference) {
-	files, withIncludes := []*file{f}, true
-	if f.module.files[0].root.value("yang-version") == "1.1" { // Only YANG 1.0 forbids submodules to include each other.
-		files, withIncludes = f.module.files, false
+func (a *absentees) add(name string, at *statement, format string, args ...any) {
+	if a.names == nil {
+		a.names = map[string]bool{}
 	}
-	for _, from := range files {
-		for _, s := range from.root.children {
-			if s.keyword == "import" || withIncludes && s.keyword == "include" {
-				references = append(references, reference{by: s, to: byName[s.argument].root})
+	if !a.names[name] && len(a.faults) < maxFiles {
+		a.names[name], a.faults = true, append(a.faults, at.place()+": "+fmt.Sprintf(format, args...))
+	}
+}
+
+func (a *absentees) err() error {
+	if a.faults == nil {
+		return nil
+	}
+	return errors.New(strings.Join(a.faults, "; "))
+}
+
+// linkages yields a file's imports and includes.
+func (f *file) linkages() iter.Seq[*statement] {
+	return func(yield func(*statement) bool) {
+		for _, s := range f.root.children {
+			if (s.keyword == "import" || s.keyword == "include") && !yield(s) {
+				return
 			}
 		}
 	}
-	return references
 }
 
-func (f *file) revision() (latest string) {
-	for s := range f.root.all("revision") {
-		latest = max(latest, s.argument)
+// include adds a file and those that it includes. A submodule of several revisions belongs to the latest, and the
+// others share its definitions.
+func (m *module) include(f *file, all revisions, missing *absentees, included map[*file]bool) error {
+	if included[f] = true; f.module == nil {
+		f.module, m.files = m, append(m.files, f)
 	}
-	return latest
-}
-
-func (m *module) include(f *file, byName map[string]*file) error {
-	f.module, m.files = m, append(m.files, f)
 	for _, s := range f.root.children {
 		if s.isDefinition() {
 			m.definitions.add(s)
 		}
 	}
-	for s := range f.root.all("include") {
-		switch sub := byName[s.argument]; {
-		case sub == nil:
-			return s.errorf("the included submodule %q is not among the files", s.argument)
-		case sub.root.keyword != "submodule" || sub.root.value("belongs-to") != m.Name:
-			return s.errorf("%s is not a submodule of %q", sub.root, m.Name)
-		case sub.module == nil:
-			if err := m.include(sub, byName); err != nil {
+	for s := range f.linkages() {
+		switch other := all.named(s); {
+		case s.keyword == "import":
+			if other == nil || other.root.keyword != "module" {
+				missing.add(s.argument, s, "the imported module %q is not among the files", s.argument)
+			}
+		case other == nil:
+			missing.add(s.argument, s, "the included submodule %q is not among the files", s.argument)
+		case other.root.keyword != "submodule" || other.root.value("belongs-to") != m.Name:
+			return s.errorf("%s is not a submodule of %q", other.root, m.Name)
+		case !slices.ContainsFunc(all[s.argument], func(revision *file) bool { return included[revision] }):
+			if err := m.include(other, all, missing, included); err != nil {
 				return err
 			}
 		}
@@ -118,8 +123,42 @@ func (m *module) include(f *file, byName map[string]*file) error {
 	return nil
 }
 
-// bindPrefixes ignores an import's revision-date, since a device has one revision of each module.
-func (f *file) bindPrefixes(byName map[string]*file) error {
+// bindAll gives each file its prefixes, and refuses cycles of imports.
+func bindAll(modules []*module, all revisions) error {
+	for _, m := range modules {
+		for _, f := range m.files {
+			if err := f.bindPrefixes(all); err != nil {
+				return err
+			}
+		}
+	}
+	cycles := newCycleChecker(func(root *statement) []reference { return root.file.dependencies(all) })
+	for _, m := range modules {
+		if err := cycles.check(m.files[0].root); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// dependencies gives the imports and includes that must not lead back to a file.
+func (f *file) dependencies(all revisions) (references []reference) {
+	files, withIncludes := []*file{f}, true
+	if f.module.files[0].root.value("yang-version") == "1.1" { // Only YANG 1.0 forbids submodules to include each other.
+		files, withIncludes = f.module.files, false
+	}
+	for _, from := range files {
+		for s := range from.linkages() {
+			// A second revision of a submodule is left out, and so has no module.
+			if to := all.named(s); to.module != nil && (withIncludes || s.keyword == "import") {
+				references = append(references, reference{by: s, to: to.root})
+			}
+		}
+	}
+	return references
+}
+
+func (f *file) bindPrefixes(all revisions) error {
 	f.prefixes = map[string]*module{}
 	owner := f.root
 	if owner.keyword == "submodule" {
@@ -129,11 +168,7 @@ func (f *file) bindPrefixes(byName map[string]*file) error {
 		return err
 	}
 	for s := range f.root.all("import") {
-		imported := byName[s.argument]
-		if imported == nil || imported.root.keyword != "module" {
-			return s.errorf("the imported module %q is not among the files", s.argument)
-		}
-		if err := f.bind(s, imported.module); err != nil {
+		if err := f.bind(s, all.named(s).module); err != nil {
 			return err
 		}
 	}

@@ -54,7 +54,9 @@ func TestRefusals(t *testing.T) {
 		{[]string{submod("s", "a", "")}, "1.yang:1:", `belongs to module "a"`},
 		{[]string{mod("a", "include b;"), mod("b", "")}, "1.yang:2:", "not a submodule"},
 		{[]string{mod("a", "import b { prefix a; }"), mod("b", "")}, "1.yang:2:", "already stands for"},
-		{[]string{mod("a", "revision 2020-01-01;"), mod("a", "revision 2021-01-01;")}, "2.yang:1:", `"2020-01-01" at 1.yang:1`},
+		{[]string{mod("a", "revision 2020-01-01; anydata x;"), mod("a", "revision 2021-01-01;")}, "1.yang:1:", `"2021-01-01" at 2.yang:1`},
+		{[]string{mod("a", "", "b"), submod("s", "z", ""), mod("b", "revision 2021-01-01; grouping g;"), mod("b", "revision 2020-01-01; grouping g { uses g; }"),
+			mod("z", "import b { prefix b; revision-date 2020-01-01; } uses b:g;")}, "4.yang:2:", "cycle: g -> g"},
 		{[]string{mod("a", ""), mod("a", "anydata x;")}, "2.yang:1:", "another copy at 1.yang:1"},
 		{one("uses g;"), "1.yang:2:", `no grouping "g"`},
 		{one("uses b:g;"), "1.yang:2:", "prefix that no import gives"},
@@ -83,12 +85,11 @@ func TestRefusals(t *testing.T) {
 		{[]string{mod("a", "include s;"), submod("s", "a", "include t;"), submod("t", "a", "include s;")}, "3.yang:2:", "cycle"},
 
 		{one(strings.Repeat("container c {", 1_000_000)), "1.yang:2:", "nested deeper"},
-		{one(strings.Repeat("x;", maxStatements)), "1.yang:2:", "statements"},
-		{one(`description ""` + strings.Repeat(`+"a"`, 100_000) + ";"), "1.yang:2:", "too many strings"},
+		{one(strings.Repeat("key k;", maxStatements)), "1.yang:2:", "statements"},
 		{one("container " + strings.Repeat("c", 300) + ";"), "1.yang:2:", "too long"},
 		{[]string{chain(maxFiles+1, "module m%[1]d { prefix p%[2]d; }")}, "1.yang:1:", "limit of 5000 modules"},
 		{one(doubling(100, "")), "1.yang:2:", "limit of 1000000 nodes"},
-		{one(chain(100, "grouping g%[1]d { uses g%[2]d; uses g%[2]d; }") + "grouping g100; uses g0;"), "1.yang:2:", "nodes"},
+		{one(chain(100, "grouping g%[1]d { uses g%[2]d; uses g%[2]d; }") + "grouping g100; uses g0;"), "1.yang:2:", "steps"},
 		{one(doubling(12, chain(10_000, "typedef t%[1]d { type t%[2]d-not; }"))), "1.yang:2:", "steps"},
 		{one(chain(100, "grouping g%[1]d { container p { container q { uses g%[2]d; } } }") + "grouping g100; uses g0;"), "1.yang:2:", "nested deeper"},
 		{one(chain(1000, "grouping g%[1]d { uses g%[2]d; }")), "1.yang:2:", "longer than the limit"},
@@ -111,7 +112,6 @@ func TestUnionsThatDoubleAreFollowedOnce(t *testing.T) {
 	}
 }
 
-// FuzzParse also holds the prechecker to goyang's syntax: only goyang's errors have a column.
 func FuzzParse(f *testing.F) {
 	f.Add(`identity i; identity j { base i; } typedef t { type union { type identityref { base i; } type leafref { path "../k"; } } }
 		grouping g { choice c { leaf-list v { type t; } case d { container e; } } } /* a */ // b

@@ -24,7 +24,7 @@ type finder struct {
 	bytes   int64
 }
 
-func readSources(paths []string) ([]source, error) {
+func findFiles(paths []string) ([]string, error) {
 	f := finder{seen: map[string]bool{}}
 	for _, path := range paths {
 		if err := f.add(path); err != nil {
@@ -34,15 +34,7 @@ func readSources(paths []string) ([]source, error) {
 	if len(f.files) == 0 && len(paths) > 0 {
 		return nil, fmt.Errorf("there is no .yang file in %s", strings.Join(paths, ", "))
 	}
-	var sources []source
-	for _, path := range f.files {
-		text, err := readText(path)
-		if err != nil {
-			return nil, err
-		}
-		sources = append(sources, source{path: path, text: text})
-	}
-	return sources, nil
+	return f.files, nil
 }
 
 func (f *finder) add(path string) error {
@@ -122,6 +114,10 @@ func readText(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxFileBytes), unicode.BOMOverride(transform.Nop)))
-	return string(text), err
+	var text strings.Builder
+	if info, err := file.Stat(); err == nil {
+		text.Grow(int(min(info.Size(), maxFileBytes)))
+	}
+	_, err = io.Copy(&text, transform.NewReader(io.LimitReader(file, maxFileBytes), unicode.BOMOverride(transform.Nop)))
+	return text.String(), err
 }

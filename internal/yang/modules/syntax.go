@@ -1,24 +1,24 @@
 package modules
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"iter"
-	"strconv"
 	"strings"
-
-	"github.com/openconfig/goyang/pkg/yang"
 )
 
 // file is a module's or a submodule's own statements.
 type file struct {
-	source
-	root *statement
-	// module is the one to which it belongs, and prefixes has that one too. Both are set by link.
+	path   string
+	digest [sha256.Size]byte // of the text that it came in
+	root   *statement
+	// The rest is set by link. module is the one to which it belongs, and prefixes has that one too.
+	revision string
 	module   *module
 	prefixes map[string]*module
 }
 
-// statement is one of goyang's statements, with the surroundings in which its names are resolved.
+// statement is a YANG statement, with the surroundings in which its names are resolved.
 type statement struct {
 	keyword, argument string
 	line              int
@@ -29,63 +29,10 @@ type statement struct {
 	definitions definitions
 }
 
-func parseAll(sources []source) ([]*file, error) {
-	var total tally
-	checked := make([]source, len(sources))
-	for i, from := range sources {
-		text, err := precheck(from, &total)
-		if err != nil {
-			return nil, err
-		}
-		checked[i] = source{path: from.path, text: text}
+func (s *statement) adopt(child *statement) {
+	if s.children = append(s.children, child); child.isDefinition() {
+		s.definitions.add(child)
 	}
-	var files []*file
-	for _, from := range checked {
-		roots, err := yang.Parse(from.text, from.path)
-		if err != nil {
-			return nil, err
-		}
-		for _, root := range roots {
-			f := &file{source: from}
-			if f.root, err = adopt(root, f, nil); err != nil {
-				return nil, err
-			}
-			if files = append(files, f); len(files) > maxFiles {
-				return nil, f.root.errorf("there are more than the limit of %d modules", maxFiles)
-			}
-		}
-	}
-	return files, nil
-}
-
-// adopt copies the statements that bear on the outline.
-func adopt(parsed *yang.Statement, f *file, parent *statement) (*statement, error) {
-	s := &statement{keyword: parsed.Keyword, argument: strings.TrimSpace(parsed.Argument), line: lineOf(parsed), file: f, parent: parent}
-	if keep, err := s.vet(); !keep || err != nil {
-		return nil, err
-	}
-	for _, sub := range parsed.SubStatements() {
-		child, err := adopt(sub, f, s)
-		if err != nil {
-			return nil, err
-		}
-		if child == nil {
-			continue
-		}
-		s.children = append(s.children, child)
-		if child.isDefinition() {
-			s.definitions.add(child)
-		}
-	}
-	return s, nil
-}
-
-// lineOf reads the line from "file:line:column", so that goyang's tree need not be kept.
-func lineOf(parsed *yang.Statement) int {
-	location := parsed.Location()
-	location = location[:max(0, strings.LastIndexByte(location, ':'))]
-	line, _ := strconv.Atoi(location[strings.LastIndexByte(location, ':')+1:])
-	return line
 }
 
 // vet reports whether a statement bears on the outline, and checks its argument if so.
@@ -95,7 +42,7 @@ func (s *statement) vet() (keep bool, err error) {
 	case "module", "submodule", "import", "include", "belongs-to", "prefix", "grouping", "typedef", "identity",
 		"container", "list", "leaf", "leaf-list", "anydata", "anyxml", "choice", "case", "rpc", "action", "notification":
 		valid = isName(s.argument)
-	case "uses", "type", "base", "revision":
+	case "uses", "type", "base", "revision", "revision-date":
 		valid = s.argument != "" && len(s.argument) <= 2*maxNameBytes
 	case "augment", "refine", "deviation", "path", "key":
 		valid = len(s.argument) <= maxPathBytes
@@ -109,7 +56,7 @@ func (s *statement) vet() (keep bool, err error) {
 	case "argument", "bit", "contact", "default", "description", "enum", "error-app-tag", "error-message", "extension",
 		"feature", "fraction-digits", "if-feature", "input", "length", "mandatory", "max-elements", "min-elements", "modifier",
 		"must", "namespace", "organization", "output", "position", "presence", "range", "reference", "require-instance",
-		"revision-date", "status", "unique", "units", "value", "when", "yin-element":
+		"status", "unique", "units", "value", "when", "yin-element":
 		return false, nil
 	default:
 		if strings.Contains(s.keyword, ":") { // An extension defines no data.

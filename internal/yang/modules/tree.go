@@ -44,6 +44,7 @@ type childName struct {
 type tree struct {
 	budget
 	root     *node
+	nodes    int
 	children map[childName]*node
 	// inChoices has the data nodes of choices once more, under their data parent.
 	inChoices map[childName]*node
@@ -52,6 +53,9 @@ type tree struct {
 func (t *tree) add(parent *node, keyword string, definition *statement, m *module) (*node, error) {
 	if parent.depth >= maxDepth {
 		return nil, definition.errorf("%s is nested deeper than the limit of %d", definition, maxDepth)
+	}
+	if t.nodes++; t.nodes > maxNodes {
+		return nil, definition.errorf("with %s, the modules expand to more than the limit of %d nodes", definition, maxNodes)
 	}
 	n := &node{keyword: keyword, definition: definition, module: m, parent: parent, depth: parent.depth + 1}
 	parent.children = append(parent.children, n)
