@@ -14,6 +14,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
 	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
@@ -83,9 +84,16 @@ func NewForwarder(env Env, how Forwarding) (Processor, error) {
 	cfg := how.group(env, group, input)
 	cfg.BeforeBatch = func(ctx context.Context) error {
 		defer func() { env.Subscriptions.Streams().Stop(time.Now()) }()
-		late, err := env.Lifecycle.CatchUp(ctx, followed, env.Cluster)
+		return env.Lifecycle.Look(ctx, followed, env.Cluster)
+	}
+	cfg.Admit = func(ctx context.Context, fetched []kafka.Fetched) error {
+		var risk routing.Risk
+		late, err := env.Lifecycle.Admit(ctx, followed, env.Cluster, fetched, func(event *kafka.Record, pending *follow.Pending) bool {
+			risk = max(risk, env.Subscriptions.RiskOf(how.KeyRule.Find(event), pending))
+			return risk > routing.NoRisk
+		})
 		if late {
-			env.Lateness.Late()
+			env.Lateness.Late(risk == routing.WrongDevice)
 		}
 		return err
 	}

@@ -45,7 +45,9 @@ func (b *bench) subscribeByRegion(ctx context.Context, fixture *loadtest.Fixture
 	if err != nil {
 		return err
 	}
-	b.inventory = &inventoryCost{heapPerDevice: (full - empty) / devices, slowestRegion: slices.Max(took)}
+	if devices > lifecycleDevices { // The targets are for the large network.
+		b.inventory = &inventoryCost{heapPerDevice: (full - empty) / devices, slowestRegion: slices.Max(took)}
+	}
 	stored, err := b.bytesIn(ctx, fixture.Names.DevicesTable())
 	whole := took[0]
 	slices.Sort(took)

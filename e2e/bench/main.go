@@ -40,7 +40,7 @@ func main() {
 	}
 	b := &bench{results: map[string][]*result{}}
 	only := flag.String("only", "", "run only the trials whose name or step matches this `regexp`; the steps are "+
-		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, acceptStep, doublingStep, networkStep, curveStep, regionsStep, snapshotsStep, duringSyncStep, repairsStep, sharesStep, growthStep, tenantsStep}, ", "))
+		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, acceptStep, doublingStep, networkStep, curveStep, regionsStep, lifecycleStep, snapshotsStep, duringSyncStep, repairsStep, sharesStep, growthStep, tenantsStep}, ", "))
 	brokers := flag.String("brokers", "", "use the broker of `make kafka` at this address")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of events and the times by this")
 	flag.IntVar(&b.rounds, "rounds", 3, "run each step's trials this many times, in turn, and give the median with the spread")
@@ -102,6 +102,8 @@ func (b *bench) allSeries() []series {
 		{name: "overlap", build: of(workload.Overlap), handles: 500_000, trials: []trial{{name: manyHandles, steps: in(handlesStep), launcher: cmrelay(), events: overlapEvents}}},
 		{name: "regions", build: workload.NewRegions, handles: devices, trials: regions(byRegion), inventory: true},
 		{name: "regions", build: workload.NewRegions, handles: devices, trials: regions(byID)},
+		{name: "regions", build: workload.NewRegions, handles: lifecycleDevices, trials: lifecycleTrials(quietByRegion, busyByRegion), inventory: true},
+		{name: "regions", build: workload.NewRegions, handles: lifecycleDevices, trials: lifecycleTrials(quietByID, busyByID)},
 		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: snapshotTrials()},
 		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: []trial{repairsTrial()}},
 		{name: "profile", build: of(workload.Profile), handles: 50_000, trials: []trial{

@@ -31,7 +31,8 @@ func (b *bench) report() string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "\n| Trial | Events/s | CPU per event, µs | Peak memory, MB | Start to ready, s | At %d/s: p50 / p99, CPU | At %d/s |\n|---|--:|--:|--:|--:|--:|--:|\n",
 		meanRate, peakRate)
-	names := []string{cmrelayALO, cmrelayEOS, releaseALO, releaseEOS, streamsALO, streamsEOS, largeBatches, copyLoopTrial, twoReplicas, fourReplicas, manyHandles, byRegion, byID, profileCmrelay, profileStreams}
+	names := []string{cmrelayALO, cmrelayEOS, releaseALO, releaseEOS, streamsALO, streamsEOS, largeBatches, copyLoopTrial, twoReplicas, fourReplicas, manyHandles, byRegion, byID,
+		quietByRegion, busyByRegion, quietByID, busyByID, profileCmrelay, profileStreams}
 	for _, t := range curveTrials() {
 		names = append(names, t.name)
 	}
@@ -89,6 +90,9 @@ func (b *bench) report() string {
 	ratio("Peak memory, ten times the cm-handles", manyHandles, cmrelayALO, memory, 10)
 	ratio("Cold start, ten times the cm-handles", manyHandles, cmrelayALO, toReady, 10)
 	ratio("CPU per event, 100 regions against the same by id", byRegion, byID, cpu, 1.2)
+	drained := func(r *result) float64 { return r.drained.Seconds() }
+	ratio("A backlog's time with 200 lifecycle events a second against none, by region", busyByRegion, quietByRegion, drained, 1.2)
+	ratio("The same, by id", busyByID, quietByID, drained, 1.2)
 	ratio("CPU per copy with a grant against without", withGrant, withoutGrant, cpu, 1.2)
 	ratio("CPU per copy with a grant against without, profile", profileWithGrant, profileWithoutGrant, cpu, 1.2)
 	absolute("A tenant's slowest reply while one of 1,000 sends 10,000 requests", floodTrial, " ms", func(r *result) float64 { return millis(r.flood.slowestReply) }, 2000)

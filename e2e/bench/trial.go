@@ -21,6 +21,7 @@ type trial struct {
 	launcher              launcher
 	replicas              int // 1 if zero
 	events                int
+	lifecycleRate         int // a second, from before the start
 	noCommon, exactlyOnce bool
 	then                  func(context.Context, *trialRun) error
 }
@@ -28,6 +29,7 @@ type trial struct {
 type result struct {
 	coldStart time.Duration
 	window    loadtest.Window
+	drained   time.Duration          // from ready to the backlog's end
 	memory    float64                // the highest of any replica, in MB
 	paced     map[int]loadtest.Paced // by rate
 	cores     map[int]float64
@@ -79,14 +81,20 @@ func (s *trialRun) perform(ctx context.Context) (err error) {
 			}
 		}
 	}()
+	stopChanging, err := s.changeDevices(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stopChanging()) }()
 	if err := s.start(ctx); err != nil {
 		return err
 	}
-	if s.trial.events > 0 {
+	if ready := time.Now(); s.trial.events > 0 {
 		profiled := s.running[0].record(ctx, s.profile, s.trial.name)
 		if s.window, err = s.run.Drain(ctx, warmUp, s.cpu); err != nil {
 			return err
 		}
+		s.drained = time.Since(ready)
 		profiled()
 	}
 	if s.trial.then != nil {

@@ -32,7 +32,7 @@ func TestStoredFormats(t *testing.T) {
 	golden.Check(t, "cache-load-basis.v1.json", Input{Tree: event.Tree, Load: true, Basis: basis})
 	doubt := mark{stream.Expired, 1767603700000}
 	golden.Check(t, "progress-stale.v1.json", progress{Load: 3, Basis: basis, Stale: &doubt, Guessed: true, Changed: 1767603650000, Failure: "down", Verify: []string{"v2"}})
-	golden.Check(t, "loss-mark.v2.json", lossMark{doubt, basis.Losses})
+	golden.Check(t, "loss-mark.v2.json", lossMark{mark: doubt, Note: basis.Losses})
 
 	golden.Check(t, "sent.v2.json", sentRow{
 		"A": {Notified: []string{"A-1"}, Synced: true, Part: 1<<63 + 1, Topic: 5, Holds: true, TooLarge: true, Gap: stream.Unreadable, Stale: true},

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,6 +26,8 @@ import (
 type lossMark struct {
 	mark
 	Note follow.Position `json:"note"`
+	// Ongoing is set while more events may miss the trees, so that no load counts. A later note ends that.
+	Ongoing bool `json:"ongoing,omitempty"`
 }
 
 // Format gives the versions in which it is stored. A release that reads only version 1 would take it for a tree.
@@ -46,7 +49,7 @@ func (l *lossMark) isBefore(end follow.Position, at int64) bool {
 	if end.TopicID != l.Note.TopicID { // The topic was made again.
 		return at > l.Since
 	}
-	return end.Offset > l.Note.Offset
+	return !l.Ongoing && end.Offset > l.Note.Offset
 }
 
 // losses is what the brokers last said of the losses that concern no one device. It is replaced, never changed.
@@ -99,13 +102,24 @@ func (o *Owner) readLosses(ctx context.Context) error {
 			known.notes = append(known.notes, lossNote{note, record.Offset})
 		}
 		if concernsTrees(note, o.Names) {
-			known.last = &lossMark{mark{reasonOf(note), note.At.UnixMilli()}, follow.Position{TopicID: known.end.TopicID, Offset: record.Offset}}
+			known.last = &lossMark{mark{reasonOf(note), note.At.UnixMilli()}, follow.Position{TopicID: known.end.TopicID, Offset: record.Offset}, ongoing(known.notes)}
 		}
 	})
 	if err == nil {
 		o.losses.latest.Store(&known)
 	}
 	return err
+}
+
+// ongoing reports whether a late inventory that concerns the trees has yet to catch up.
+func ongoing(notes []lossNote) bool {
+	stretches := map[int64]bool{}
+	for _, note := range notes {
+		if note.Trees {
+			stretches[note.Since.UnixNano()] = note.Ongoing
+		}
+	}
+	return slices.Contains(slices.Collect(maps.Values(stretches)), true)
 }
 
 func idOf(topic kafka.Topic) string { return hex.EncodeToString(topic.ID[:]) }
@@ -121,12 +135,12 @@ func LossesEnd(ctx context.Context, cluster *kafka.Cluster, names topics.Names) 
 	return follow.Position{TopicID: idOf(found[at.Topic]), Offset: ends[at]}, err
 }
 
-// concernsTrees reports whether events may have missed the cache. A late inventory hides new devices, which have no tree yet.
+// concernsTrees reports whether events may have missed the cache.
 func concernsTrees(l loss.Loss, names topics.Names) bool {
 	if l.Kind == loss.TableLost { // Without the inventory, an event whose key is an alternate id finds no tree.
 		return l.Topic == names.DevicesTable()
 	}
-	return l.Kind != "" && l.Kind != loss.LateInventory && (l.HeldFor == "" || l.HeldFor == names.CacheInput())
+	return l.Kind != "" && (l.Kind != loss.LateInventory || l.Trees) && (l.HeldFor == "" || l.HeldFor == names.CacheInput())
 }
 
 func reasonOf(l loss.Loss) stream.Reason {

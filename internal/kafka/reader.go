@@ -46,6 +46,13 @@ type Chunk struct {
 	End     int64 // the high watermark
 }
 
+// Fetched is some records of a partition that wait for their turn. End is the high watermark at the last fetch.
+type Fetched struct {
+	Partition int32
+	Records   []*Record
+	End       int64
+}
+
 // Read waits up to wait for records at offset or later.
 func (r *Reader) Read(ctx context.Context, offset int64, wait time.Duration) (Chunk, error) {
 	got, err := r.fetch(ctx, offset, wait)

@@ -7,6 +7,8 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
+	"github.com/cmrelay/cmrelay/internal/onap/inventory"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/processor"
 )
 
@@ -18,8 +20,15 @@ func (r *Replica) lifecycleFeed(env processor.Env) *follow.Feed {
 	return &follow.Feed{
 		First:  follow.Stage{Group: names.LifecycleGroup(), Topic: names.Lifecycle},
 		Second: follow.Stage{Group: names.DevicesGroup(), Topic: names.DevicesInput()},
+		Names: func(record *kafka.Record) (handle, alternateID string) {
+			handle, change, _ := inventory.DecodeLifecycle(record.Key, record.Value, record.Timestamp)
+			if change.AlternateID != nil {
+				alternateID = routing.Spelling(*change.AlternateID)
+			}
+			return handle, alternateID
+		},
 		Patience: func() time.Duration {
-			if !env.Subscriptions.FollowsInventory() {
+			if !env.Subscriptions.FollowsInventory() && !env.Subscriptions.NeedsCache() {
 				return time.Second
 			}
 			// This is long enough for another replica to take over from one that died.

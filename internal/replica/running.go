@@ -94,6 +94,7 @@ func (r *Replica) runUntilFault(ctx context.Context) error {
 	}
 	if active.env.Lifecycle != nil {
 		group.Go(func() error { r.followLifecycle(runCtx, active); return nil })
+		group.Go(func() error { active.env.Lifecycle.Advance(runCtx, active.followed, cluster); return nil })
 	}
 	if r.cfg.Roles.Subscriptions && r.ncmp != nil {
 		group.Go(func() error { r.readNCMP(runCtx, active); return nil })
@@ -120,7 +121,9 @@ func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, 
 	if err := active.inheritServed(ctx); err != nil {
 		return nil, err
 	}
-	active.env.Lateness = &loss.Lateness{Cluster: cluster, Names: cfg.Names, Subscribed: func() bool { return len(active.env.Subscriptions.Clients()) > 0 }}
+	active.env.Lateness = &loss.Lateness{Cluster: cluster, Names: cfg.Names, Subscribed: func() bool {
+		return active.env.Subscriptions.NeedsCache() || len(active.env.Subscriptions.Clients()) > 0
+	}}
 	if cfg.Names.Lifecycle != "" {
 		active.env.Lifecycle = r.lifecycleFeed(active.env)
 		active.findLifecycle(ctx) // The forwarder's first batch must already wait for it.

@@ -42,8 +42,8 @@ func newDevices() devices {
 	}
 }
 
-// spelling gives an alternate id's key in byAlternateID. It is the id's own memory if that is spelled the same.
-func spelling(alternateID string) string {
+// Spelling gives the one spelling in which alternate ids are compared. It is the id's own memory if that is spelled the same.
+func Spelling(alternateID string) string {
 	if fdn.Spelled(alternateID) {
 		return alternateID
 	}
@@ -65,7 +65,7 @@ func (d *devices) find(id string) *device {
 		found = d.byAlternateID[id]
 	}
 	if found == nil && fdn.IsPath(id) {
-		found = d.byAlternateID[spelling(id)]
+		found = d.byAlternateID[Spelling(id)]
 	}
 	return found
 }
@@ -78,7 +78,7 @@ func (d *devices) set(handle string, next *device) {
 		d.unread++
 	}
 	if old := d.byHandle[handle]; old != nil {
-		key := spelling(old.AlternateID)
+		key := Spelling(old.AlternateID)
 		d.count(old, key, -1)
 		d.release(key, old)
 		d.unlist(old)
@@ -90,7 +90,7 @@ func (d *devices) set(handle string, next *device) {
 	case next.deleted:
 		d.deleted[handle] = next
 	default:
-		key := spelling(next.AlternateID)
+		key := Spelling(next.AlternateID)
 		if d.byHandle[handle] = next; key != "" {
 			d.claim(key, next)
 		}

@@ -54,7 +54,7 @@ func (s *Subscriptions) IDsLike(text string) (ids []string) {
 		return []string{handle}
 	}
 	like := func(id, text string) bool { return len(id) == len(text) && strings.EqualFold(id, text) }
-	spelled := spelling(text)
+	spelled := Spelling(text)
 	for location := range s.Locations() {
 		if like(location.Handle, text) || like(location.Spelled, spelled) {
 			ids = append(ids, location.Handle)

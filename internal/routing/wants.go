@@ -181,7 +181,7 @@ func mayLieIn(keys map[indexKey]bool, facts inventory.Facts) bool {
 	}
 	spelled := facts.AlternateID
 	if !strings.HasPrefix(spelled, "/") || strings.HasSuffix(spelled, "/") || strings.ContainsFunc(spelled, needsReading) {
-		spelled = spelling(spelled)
+		spelled = Spelling(spelled)
 	}
 	for region := range fdn.Prefixes(spelled) {
 		if keys[indexKey{inRegion, region}] {

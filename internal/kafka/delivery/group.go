@@ -35,6 +35,8 @@ type GroupConfig struct {
 
 	// BeforeBatch, if set, runs after a batch is fetched and before it is handed over. One call may serve several workers.
 	BeforeBatch func(ctx context.Context) error
+	// Admit, if set, runs after BeforeBatch, with all records that the worker's batch may take.
+	Admit func(ctx context.Context, fetched []kafka.Fetched) error
 	// Rejected, if set, names the record to write instead of one that a broker will never take.
 	// Without a substitute the batch is tried again, and the group is not ready meanwhile.
 	Rejected func(Rejection) *kafka.Record

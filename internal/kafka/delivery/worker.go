@@ -195,7 +195,11 @@ func (w *worker) prepare() (bool, error) {
 	w.prepared = time.Now()
 	state := w.group.cfg.State
 	busy, limit := w.replaysDue() || state != nil && state.Due(), kafka.RequestTimeout
+	var fetched []kafka.Fetched
 	for _, p := range w.partitions {
+		if waiting := p.waiting(); len(waiting) > 0 && w.group.cfg.Admit != nil { // A copy, because a commit clears them.
+			fetched = append(fetched, kafka.Fetched{Partition: p.number, Records: slices.Clone(waiting[:min(len(waiting), w.group.cfg.MaxPollRecords)]), End: p.end})
+		}
 		busy = busy || len(p.waiting()) > 0 || len(w.resumable(p)) > 0 || (len(p.cursors) > 0 && w.reviewDue())
 	}
 	if !w.opened.IsZero() {
@@ -209,6 +213,9 @@ func (w *worker) prepare() (bool, error) {
 	ctx, cancel := context.WithTimeout(w.ctx, limit)
 	defer cancel()
 	err := w.group.ticker.prepare(ctx, woken, w.group.cfg.BeforeBatch)
+	if err == nil && len(fetched) > 0 {
+		err = w.group.cfg.Admit(ctx, fetched)
+	}
 	if err == nil && state != nil {
 		err = w.group.describeNewTopics(ctx)
 	}

@@ -21,6 +21,8 @@ const (
 	feedRetryUnreachable = 10 * time.Second
 )
 
+type offsets = map[kafka.Partition]int64
+
 // Stage is a consumer group, and the topic that it reads.
 type Stage struct{ Group, Topic string }
 
@@ -28,6 +30,9 @@ type Stage struct{ Group, Topic string }
 // reads the one partition that the first writes. Waiting for a feed is bounded, because nobody may be running its stages.
 type Feed struct {
 	First, Second Stage
+	// Names gives the key of the row that a record of the topic changes, and the other name that it gives that row.
+	// Either may be empty.
+	Names func(*kafka.Record) (key, alias string)
 	// Patience says how long to wait.
 	Patience func() time.Duration
 	// GaveUp is called when a wait was in vain. There is no other wait until the stages have got that far, and
@@ -38,7 +43,12 @@ type Feed struct {
 	topicID    [16]byte
 	partitions []kafka.Partition
 	// applied is how far the topic is known to be in the replica's copy of the table.
-	applied map[kafka.Partition]int64
+	applied offsets
+	// seen is where the topic ended for the Look that began last, at seenAt. It is nil if that is unknown.
+	seen     offsets
+	seenAt   time.Time
+	horizons map[int32]horizon
+	pending  *Pending
 	// waited is how long the present wait took in calls that their callers cut short.
 	waited time.Duration
 	// missed is set when a wait is given up. From retry on, the stages are asked whether they have passed it.
@@ -47,7 +57,7 @@ type Feed struct {
 }
 
 // inputEnds is where each stage's topic ended.
-type inputEnds struct{ first, second map[kafka.Partition]int64 }
+type inputEnds struct{ first, second offsets }
 
 // Use names the topic as it is now. One without partitions can't be read. Any difference forgets all offsets.
 func (f *Feed) Use(topic kafka.Topic) {
@@ -55,6 +65,8 @@ func (f *Feed) Use(topic kafka.Topic) {
 	defer f.mu.Unlock()
 	if topic.ID != f.topicID || topic.Partitions() != len(f.partitions) {
 		f.topicID, f.partitions, f.applied, f.missed = topic.ID, kafka.PartitionsOf(f.First.Topic, topic.Partitions()), nil, nil
+		f.seen, f.seenAt, f.horizons = nil, time.Now(), map[int32]horizon{}
+		f.pending = newPending()
 	}
 }
 
@@ -62,7 +74,7 @@ func (f *Feed) Use(topic kafka.Topic) {
 type withFeed struct {
 	cluster    *kafka.Cluster
 	partitions []kafka.Partition
-	ends       map[kafka.Partition]int64 // nil if they are unknown
+	ends       offsets // nil if they are unknown
 }
 
 func (w *withFeed) EndOffsets(ctx context.Context, partitions ...kafka.Partition) (map[kafka.Partition]int64, error) {
@@ -70,7 +82,7 @@ func (w *withFeed) EndOffsets(ctx context.Context, partitions ...kafka.Partition
 		soon, cancel := context.WithTimeout(ctx, feedTimeout)
 		defer cancel()
 		if ends, err := w.cluster.EndOffsets(soon, slices.Concat(partitions, w.partitions)...); err == nil {
-			w.ends = map[kafka.Partition]int64{}
+			w.ends = offsets{}
 			for _, p := range w.partitions {
 				w.ends[p] = ends[p]
 			}
@@ -87,7 +99,7 @@ func (f *Feed) CatchUp(ctx context.Context, tables Tables, cluster *kafka.Cluste
 		return false, tables.CatchUp(ctx, cluster)
 	}
 	f.mu.Lock()
-	asked, applied, missed := withFeed{cluster: cluster, partitions: f.partitions}, f.applied, f.missed
+	asked, topicID, applied, missed := withFeed{cluster: cluster, partitions: f.partitions}, f.topicID, f.applied, f.missed
 	resting := missed != nil && time.Now().Before(f.retry)
 	f.mu.Unlock()
 	if resting || len(asked.partitions) == 0 {
@@ -107,16 +119,28 @@ func (f *Feed) CatchUp(ctx context.Context, tables Tables, cluster *kafka.Cluste
 		return err == nil, err
 	}
 	if err = tables.CatchUp(ctx, cluster); err == nil {
-		f.mu.Lock()
-		f.applied = ends
-		f.mu.Unlock()
+		f.noteApplied(topicID, ends)
 	}
 	return false, err
 }
 
-func reaches(offsets, ends map[kafka.Partition]int64) bool {
+// noteApplied never goes back, because the pending changes before applied are forgotten.
+func (f *Feed) noteApplied(topicID [16]byte, ends offsets) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if topicID == f.topicID && !reaches(f.applied, ends) {
+		f.applied = ends
+	}
+}
+
+// pass reports whether both stages have got through the topic up to ends, before ctx ended.
+func (f *Feed) pass(ctx context.Context, cluster *kafka.Cluster, ends offsets) bool {
+	return len(ends) == 0 || f.First.await(ctx, cluster, ends) && f.Second.awaitEnd(ctx, cluster)
+}
+
+func reaches(reached, ends offsets) bool {
 	for p, end := range ends {
-		if offsets[p] < end {
+		if reached[p] < end {
 			return false
 		}
 	}
@@ -124,7 +148,7 @@ func reaches(offsets, ends map[kafka.Partition]int64) bool {
 }
 
 // await returns the topic's ends once both stages have passed them, and nil if they haven't. It asks for ends that are nil.
-func (f *Feed) await(ctx context.Context, cluster *kafka.Cluster, ends map[kafka.Partition]int64) (map[kafka.Partition]int64, error) {
+func (f *Feed) await(ctx context.Context, cluster *kafka.Cluster, ends offsets) (offsets, error) {
 	f.mu.Lock()
 	since := time.Now().Add(-f.waited)
 	f.mu.Unlock()
@@ -133,7 +157,7 @@ func (f *Feed) await(ctx context.Context, cluster *kafka.Cluster, ends map[kafka
 	if ends == nil { // A partition that is getting a new leader may hold a new device's event.
 		ends = f.awaitEnds(bounded, cluster)
 	}
-	passed := ends != nil && (len(ends) == 0 || f.First.await(bounded, cluster, ends) && f.Second.awaitEnd(bounded, cluster))
+	passed := ends != nil && f.pass(bounded, cluster, ends)
 	missed := inputEnds{first: ends}
 	if !passed {
 		soon, cancel := context.WithTimeout(ctx, feedTimeout)
@@ -157,7 +181,7 @@ func (f *Feed) await(ctx context.Context, cluster *kafka.Cluster, ends map[kafka
 }
 
 // awaitEnds gives nil if ctx ends first, and no partitions once Use has said that the topic can't be read.
-func (f *Feed) awaitEnds(ctx context.Context, cluster *kafka.Cluster) map[kafka.Partition]int64 {
+func (f *Feed) awaitEnds(ctx context.Context, cluster *kafka.Cluster) offsets {
 	for {
 		f.mu.Lock()
 		partitions := f.partitions
@@ -201,9 +225,9 @@ func (s Stage) awaitEnd(ctx context.Context, cluster *kafka.Cluster) bool {
 }
 
 // await reports whether the group has committed up to ends. It gives up early if the group has no member.
-func (s Stage) await(ctx context.Context, cluster *kafka.Cluster, ends map[kafka.Partition]int64) bool {
+func (s Stage) await(ctx context.Context, cluster *kafka.Cluster, ends offsets) bool {
 	const pollsToLookCloser = 20
-	var starts map[kafka.Partition]int64
+	var starts offsets
 	for polls, empty := 1, 0; !s.passed(ctx, cluster, ends, starts); polls++ {
 		if polls%pollsToLookCloser == 2 {
 			if starts = s.starts(ctx, cluster, ends); s.running(ctx, cluster) {
@@ -220,17 +244,17 @@ func (s Stage) await(ctx context.Context, cluster *kafka.Cluster, ends map[kafka
 }
 
 // passed reports whether the group has committed up to ends. What lies before starts is gone, and will never be committed.
-func (s Stage) passed(ctx context.Context, cluster *kafka.Cluster, ends, starts map[kafka.Partition]int64) bool {
+func (s Stage) passed(ctx context.Context, cluster *kafka.Cluster, ends, starts offsets) bool {
 	committed, _ := cluster.CommittedOffsets(ctx, s.Group)
-	offsets := map[kafka.Partition]int64{}
+	reached := offsets{}
 	for p := range ends {
 		offset, _ := committed.Lookup(p.Topic, p.Number)
-		offsets[p] = max(offset.At, starts[p])
+		reached[p] = max(offset.At, starts[p])
 	}
-	return reaches(offsets, ends)
+	return reaches(reached, ends)
 }
 
-func (Stage) starts(ctx context.Context, cluster *kafka.Cluster, of map[kafka.Partition]int64) map[kafka.Partition]int64 {
+func (Stage) starts(ctx context.Context, cluster *kafka.Cluster, of offsets) offsets {
 	starts, _ := cluster.StartOffsets(ctx, slices.Collect(maps.Keys(of))...)
 	return starts
 }

@@ -1,6 +1,7 @@
 package loss
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -16,11 +17,12 @@ const looksForOwner = 2
 // Lateness keeps one note for each stretch in which a replica matches events against a late inventory.
 //
 // The note is written twice. The first time is before any such event is committed, so that no crash hides the loss. The
-// second is when the inventory has caught up, because only a resync from then on mends a client for good.
+// second is when the inventory has caught up, because only a resync from then on mends a client for good. It is also
+// written when a stretch first concerns the trees.
 type Lateness struct {
 	Cluster *kafka.Cluster
 	Names   topics.Names
-	// Subscribed reports whether there is a subscription. Any may depend on the inventory, which has the devices' alternate
+	// Subscribed reports whether there is a subscription or a tree. Any may depend on the inventory, which has the devices' alternate
 	// ids and tags too.
 	Subscribed func() bool
 
@@ -29,12 +31,19 @@ type Lateness struct {
 	// overdue counts how often each stretch was still ongoing although the inventory had caught up.
 	overdue map[time.Time]int
 
-	mu    sync.Mutex
-	since time.Time // when the stretch was noted
+	mu sync.Mutex
+	// trees is set once an event of this stretch may have missed a tree.
+	trees bool
+	noted Loss // zero until the stretch is noted
 }
 
-// Late is called for each batch that goes on without the inventory.
-func (l *Lateness) Late() { l.batches.Add(1) }
+// Late is called for each batch that goes on without the inventory. trees is as a Loss's.
+func (l *Lateness) Late(trees bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.trees = l.trees || trees
+	l.batches.Add(1)
+}
 
 // Matching is called before events are matched.
 func (l *Lateness) Matching(ctx context.Context) error {
@@ -43,14 +52,15 @@ func (l *Lateness) Matching(ctx context.Context) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.since.IsZero() || l.batches.Load() == 0 || !l.Subscribed() {
+	if l.noted.Ongoing && l.noted.Trees == l.trees || l.batches.Load() == 0 || !l.Subscribed() {
 		return nil
 	}
-	now := time.Now()
-	if err := l.Cluster.Write(ctx, l.note(now, true)); err != nil {
+	now := time.Now().UTC()
+	note := Loss{Kind: LateInventory, At: now, Topic: l.Names.Lifecycle, Since: cmp.Or(l.noted.Since, now), Ongoing: true, Trees: l.trees}
+	if err := l.Cluster.Write(ctx, note.Record(l.Names)); err != nil {
 		return err
 	}
-	l.since = now
+	l.noted = note
 	return nil
 }
 
@@ -68,33 +78,35 @@ func (l *Lateness) End(ctx context.Context, ledger *Ledger, caughtUp func() bool
 		return nil
 	}
 	var notes []*kafka.Record
-	if !l.since.IsZero() {
-		notes = append(notes, l.note(l.since, false))
+	if l.noted.Ongoing {
+		notes = append(notes, l.ending(l.noted))
 	}
 	overdue := map[time.Time]int{}
-	for _, since := range ongoing {
-		if overdue[since] = l.overdue[since] + 1; overdue[since] > looksForOwner && !since.Equal(l.since) {
-			notes = append(notes, l.note(since, false))
+	for _, note := range ongoing {
+		since := note.Since
+		if overdue[since] = l.overdue[since] + 1; overdue[since] > looksForOwner && !since.Equal(l.noted.Since) {
+			notes = append(notes, l.ending(note))
 		}
 	}
 	if err := l.Cluster.Write(ctx, notes...); err != nil {
 		return err
 	}
-	l.since, l.overdue = time.Time{}, overdue
+	l.noted, l.trees, l.overdue = Loss{}, false, overdue
 	l.batches.Add(-batches)
 	return nil
 }
 
-func (l *Lateness) note(since time.Time, ongoing bool) *kafka.Record {
-	return Loss{Kind: LateInventory, At: time.Now(), Topic: l.Names.Lifecycle, Since: since.UTC(), Ongoing: ongoing}.Record(l.Names)
+func (l *Lateness) ending(note Loss) *kafka.Record {
+	note.At, note.Ongoing = time.Now(), false
+	return note.Record(l.Names)
 }
 
-// ongoing lists when each stretch began that has not ended.
-func (l *Ledger) ongoing() (since []time.Time) {
+// ongoing lists the notes of the stretches that have not ended.
+func (l *Ledger) ongoing() (notes []Loss) {
 	for _, note := range l.notes {
 		if note.Ongoing {
-			since = append(since, note.Since)
+			notes = append(notes, note)
 		}
 	}
-	return since
+	return notes
 }

@@ -89,11 +89,13 @@ func (l *Ledger) Noted() []Loss {
 	})
 }
 
-// Clear removes the notes that were read, and no later one.
+// Clear removes the notes that were read, and no later one. An ongoing one stays, so that a replica can still end it.
 func (l *Ledger) Clear(ctx context.Context, cluster *kafka.Cluster) error {
 	var tombstones []*kafka.Record
-	for key := range l.notes {
-		tombstones = append(tombstones, &kafka.Record{Topic: l.names.Losses(), Key: []byte(key)})
+	for key, note := range l.notes {
+		if !note.Ongoing {
+			tombstones = append(tombstones, &kafka.Record{Topic: l.names.Losses(), Key: []byte(key)})
+		}
 	}
 	return cluster.Write(ctx, tombstones...)
 }

@@ -47,6 +47,8 @@ type Loss struct {
 	// Since is when the first event was matched against a late inventory, and Ongoing is set until that has caught up.
 	Since   time.Time `json:"since,omitzero"`
 	Ongoing bool      `json:"ongoing,omitempty"`
+	// Trees is set if one of those events may have missed its device's tree, or reached another's.
+	Trees bool `json:"trees,omitempty"`
 }
 
 // Format gives the versions in which it is stored.
