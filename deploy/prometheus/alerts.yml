@@ -9,8 +9,9 @@ groups:
         annotations:
           summary: No cmrelay replica is ready.
           runbook: docs/runbook.md#cmrelaydown
+      # A target that doesn't answer is known for a replica by what it last said, or else by its job's name.
       - alert: CmrelayReplicaNotReady
-        expr: cmrelay_ready == 0 or up{job="cmrelay"} == 0
+        expr: cmrelay_ready == 0 or (up == 0 and on (job, instance) last_over_time(cmrelay_ready[1d])) or up{job=~".*cmrelay.*"} == 0
         for: 5m
         labels: {severity: warning}
         annotations:

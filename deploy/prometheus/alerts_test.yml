@@ -41,6 +41,20 @@ tests:
             exp_annotations:
               summary: a is not ready.
               runbook: docs/runbook.md#cmrelayreplicanotready
+  - name: a replica that is gone, in a job with other pods
+    interval: 1m
+    input_series:
+      - {series: 'up{job="pods",instance="a"}', values: 1x5 0x10}
+      - {series: 'cmrelay_ready{job="pods",instance="a"}', values: 1x5 stale}
+      - {series: 'up{job="pods",instance="other"}', values: 1x5 0x10}
+    alert_rule_test:
+      - alertname: CmrelayReplicaNotReady
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: pods, instance: a}
+            exp_annotations:
+              summary: a is not ready.
+              runbook: docs/runbook.md#cmrelayreplicanotready
   - name: neither a backlog that moves nor a quiet partition is a stall
     interval: 1m
     input_series:

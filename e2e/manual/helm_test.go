@@ -35,8 +35,8 @@ type resource struct {
 	}
 }
 
-func helmTemplate(t *testing.T, values string) (string, error) {
-	cmd := exec.CommandContext(harness.Context(t), harness.Tool(t, "helm"), "template", "cmrelay", "deploy/helm/cmrelay", "-f", "-")
+func helmTemplate(t *testing.T, values string, flags ...string) (string, error) {
+	cmd := exec.CommandContext(harness.Context(t), harness.Tool(t, "helm"), append([]string{"template", "cmrelay", "deploy/helm/cmrelay", "-f", "-"}, flags...)...)
 	var stderr strings.Builder
 	cmd.Stdin, cmd.Stderr = strings.NewReader(values), &stderr
 	out, err := cmd.Output()
@@ -77,13 +77,13 @@ func TestTheChartGrantsTheDocumentedRights(t *testing.T) {
 	}{
 		{
 			"settings: {exactly-once: false}\nstrimzi: {cluster: k, clients: [A]}",
-			"client", "cm-events cm-events-A dmi-cm-events subscription subscription-response",
+			"client", "",
 			[]string{steps.ForSplitting, steps.ForPlugins, steps.ForSharing, steps.ForTenants},
 		},
 		{
 			"settings: {split-partitions: 4, tell-plugins: data-job, client-request-topic: 'cm-requests-{client}', common-topic: ''}\n" +
-				"strimzi: {cluster: k, clients: [A], sharedGroupTopics: ['N'], sharedTopics: false}",
-			"tenant", "cm-events-A cm-requests-A cm-responses-A", []string{"The common topic"},
+				"strimzi: {cluster: k, clients: [A], sharedGroupTopics: ['N'], topics: {cm-events-A: {partitions: 2, replicas: 3}}}",
+			"tenant", "cm-events-A", []string{"The common topic"},
 		},
 	} {
 		want := []right{{c.client, "group", "literal", "cm-events-A", "Read"}}
@@ -130,8 +130,9 @@ func TestTheBinaryTakesTheSettingsOfTheManualsValues(t *testing.T) {
 	dir, files := t.TempDir(), map[string]string{}
 	certificate, err := os.ReadFile(security.CertFile)
 	harness.Check(t, err)
-	for _, mounted := range regexp.MustCompile(`key: "(.+)", path: ([\w-]+)`).FindAllStringSubmatch(rendered, -1) {
-		files[mounted[2]] = map[string]string{"ca.crt": string(certificate), "password": steps.Password}[mounted[1]]
+	for _, mounted := range regexp.MustCompile(`mountPath: "/etc/cmrelay/secrets/(.+)"`).FindAllStringSubmatch(rendered, -1) {
+		harness.Check(t, os.MkdirAll(filepath.Join(dir, mounted[1]), 0o700))
+		files[mounted[1]+"/ca-before.crt"], files[mounted[1]+"/password"] = string(certificate), steps.Password
 	}
 	var made []string
 	for _, r := range documents[resource](t, rendered) {
@@ -154,15 +155,29 @@ func TestTheBinaryTakesTheSettingsOfTheManualsValues(t *testing.T) {
 	}
 }
 
+func TestTheChartUsesTheStrimziAPIThatIsServed(t *testing.T) {
+	t.Parallel()
+	const v1, v1beta2 = "kafka.strimzi.io/v1", "kafka.strimzi.io/v1beta2"
+	for served, want := range map[string]string{v1beta2: v1beta2, v1beta2 + "," + v1: v1, v1: v1, "v1": v1} {
+		rendered, err := helmTemplate(t, "strimzi: {cluster: k, clients: [A], topics: {a: {partitions: 1, replicas: 3}}}", "--api-versions", served)
+		if got := regexp.MustCompile(`kafka.strimzi.io/\w+`).FindAllString(rendered, -1); !slices.Equal(got, []string{want, want, want}) {
+			t.Errorf("a cluster with %s gets %v, %v", served, got, err)
+		}
+	}
+}
+
 func TestTheChartsOtherValues(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
 		"secrets: {http-tls-cert-file: {name: a, key: b}}\nserviceMonitor: {enabled: true}": `(?s)scheme: HTTPS.*scheme: HTTPS.*ServiceMonitor.*scheme: https`,
 		"strimzi: {cluster: k, authentication: tls}":                                        `(?s)k-cluster-ca-cert.*user\.crt.*user\.key.*type: tls`,
 		"extraDeployments: {c: {roles: [cache], replicas: 0}}":                              `(?s)name: cmrelay-c\nspec:\n  replicas: 0.*ROLES, value: "cache"`,
-		"secrets: {ncmp-token-file: {name: a, key: b}}":                                     "ncmp-token-file: /etc/cmrelay/secrets/ncmp-token-file",
+		"secrets: {ncmp-token-file: {name: a, key: b}}":                                     "ncmp-token-file: /etc/cmrelay/secrets/a/b",
 		"settings: {sasl-password: x}":                                                      "name a Secret in secrets.sasl-password-file",
 		"settings: {client-topic: '{client}-events'}\nstrimzi: {cluster: k}":                "put a prefix before",
+		"strimzi: {cluster: k, topics: {ncmp-group-audit: {partitions: 1, replicas: 3}}}":   "would undo their settings",
+		"strimzi: {cluster: k, sharedTopics: true}":                                         "sharedTopics",
+		"secrets: {sasl-password-file: {name: a}}":                                          "key",
 		"replicaz: 3": "replicaz.* not allowed",
 	} {
 		rendered, err := helmTemplate(t, values)

@@ -12,6 +12,7 @@ settings:
 # For each setting that names a file, the Secret and key that hold it. A change takes effect without a restart.
 #   sasl-password-file: {name: kafka-login, key: password}
 #   ncmp-token-file: {name: ncmp-login, key: token}
+#   tls-ca-file: {name: kafka-authorities}    without a key, every *.crt in it
 #   http-tls-cert-file: {name: cmrelay-tls, key: tls.crt}
 secrets: {}
 
@@ -40,14 +41,14 @@ serviceMonitor:
 strimzi:
   # The name of the Kafka resource. Empty makes no users or topics.
   cluster: ""
-  apiVersion: kafka.strimzi.io/v1beta2
+  # Empty takes the one that the cluster serves.
+  apiVersion: ""
   # scram-sha-512 or tls. cmrelay logs in with the Secret that Strimzi makes for its user.
   authentication: scram-sha-512
-  # Whether to make the source, common, subscription and response topics, which ONAP's own charts may have made.
-  sharedTopics: true
-  # Each client gets a user and its topics.
+  # Each client gets a user.
   clients: []
-  # Of the source, the common topic and each client's events.
-  partitions: 6
+  # The topics that this release makes and owns. List none that exists: Strimzi takes off each setting that isn't here.
+  #   cm-events-planner: {partitions: 6, replicas: 3, config: {min.insync.replicas: 2}}
+  topics: {}
   # The topics that NCMP's consumers read, while they share cmrelay's group.
   sharedGroupTopics: []

@@ -5,13 +5,20 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"maps"
 	"os"
+	"path/filepath"
+	"slices"
 	"sync"
 )
 
-const maxFileBytes = 8 << 20
+const (
+	maxFileBytes = 8 << 20
+	// certificates, as a file's name, stands for all of a folder's. While Strimzi replaces an authority, its Secret has two.
+	certificates = "*.crt"
+)
 
 // Files reads secrets from files, and reads them again whenever one is used. Logins and handshakes are rare enough for
 // that, and comparing contents notices every way of changing a file, including Kubernetes' swap of a symbolic link.
@@ -46,7 +53,7 @@ func follow[T any](files *Files, parse func(contents) (T, error), paths ...strin
 		if f.seen[path], err = readFile(path); err != nil {
 			return nil, err
 		}
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && path != "-" {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && path != "-" || filepath.Base(path) == certificates {
 			f.paths = append(f.paths, path)
 		}
 	}
@@ -89,8 +96,26 @@ func (f *followed[T]) update() (changed bool, err error) {
 	return true, nil
 }
 
+func readCertificates(folder string) (all []byte, err error) {
+	names, _ := fs.Glob(os.DirFS(folder), certificates) // Only a bad pattern fails.
+	if len(names) == 0 {
+		return nil, fmt.Errorf("the folder %s has no file named %s", folder, certificates)
+	}
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return name == certificates }) {
+		data, err := readFile(filepath.Join(folder, name))
+		if err != nil {
+			return nil, err
+		}
+		all = append(append(all, decoded(data)...), '\n')
+	}
+	return all, nil
+}
+
 // readFile takes "-" for standard input.
 func readFile(path string) (data []byte, err error) {
+	if filepath.Base(path) == certificates {
+		return readCertificates(filepath.Dir(path))
+	}
 	file := os.Stdin
 	if path != "-" {
 		if file, err = os.Open(path); err != nil {

@@ -6,6 +6,8 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"software.sslmate.com/src/go-pkcs12"
 )
@@ -41,6 +43,9 @@ func (s Store) in(files contents) (data []byte, isPEM bool, err error) {
 func (f *Files) TLS(ca, cert, key Store, prefix string) (func() *tls.Config, error) {
 	if key.IsSet() && !cert.IsSet() {
 		return nil, fmt.Errorf("%s-key-file needs %[1]s-cert-file", prefix)
+	}
+	if info, err := os.Stat(ca.File); err == nil && info.IsDir() {
+		ca.File = filepath.Join(ca.File, certificates)
 	}
 	roots, err := follow(f, func(files contents) (*x509.CertPool, error) { return authorities(files, ca) }, ca.File, ca.Password.File)
 	if err != nil {
@@ -80,11 +85,11 @@ func authorities(files contents, store Store) (*x509.CertPool, error) {
 	if err != nil {
 		return nil, err
 	}
-	certificates, err := pkcs12.DecodeTrustStore(data, password)
+	trusted, err := pkcs12.DecodeTrustStore(data, password)
 	if err != nil {
 		return nil, fmt.Errorf("%s is not PEM, nor a PKCS12 trust store that the password opens: %w", store.File, err)
 	}
-	for _, certificate := range certificates {
+	for _, certificate := range trusted {
 		pool.AddCert(certificate)
 	}
 	return pool, nil

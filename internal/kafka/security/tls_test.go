@@ -61,3 +61,24 @@ func TestStores(t *testing.T) {
 		}
 	}
 }
+
+func TestAFolderOfAuthoritiesIsFollowed(t *testing.T) {
+	folder, trusted := t.TempDir(), x509.NewCertPool()
+	if _, err := new(Files).TLS(Store{File: folder}, Store{}, Store{}, "--tls"); err == nil || !strings.Contains(err.Error(), "no file named *.crt") {
+		t.Errorf("an empty folder gives %v", err)
+	}
+	add := func(name string) *x509.Certificate {
+		key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+		der := must(x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, key.Public(), key))
+		if err := os.WriteFile(filepath.Join(folder, name), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return must(x509.ParseCertificate(der))
+	}
+	trusted.AddCert(add("ca.crt"))
+	add("ca.p12")
+	current := must(new(Files).TLS(Store{File: folder}, Store{}, Store{}, "--tls"))
+	if trusted.AddCert(add("ca-2027-01-01T00-00-00Z.crt")); !current().RootCAs.Equal(trusted) {
+		t.Error("the authorities are not those of the folder's *.crt files")
+	}
+}

@@ -15,10 +15,11 @@
     {{- $_ := set $secrets "sasl-password-file" (dict "name" $user "key" "password") }}
   {{- end }}
   {{- if or $mutual (eq (toString $.Values.settings.tls) "true") }}
-    {{- $_ := set $secrets "tls-ca-file" (dict "name" (printf "%s-cluster-ca-cert" .) "key" "ca.crt") }}
+    {{- $_ := set $secrets "tls-ca-file" (dict "name" (printf "%s-cluster-ca-cert" .)) }}
   {{- end }}
 {{- end }}
-{{- mergeOverwrite $secrets .Values.secrets | toYaml }}
+{{- range $name, $given := .Values.secrets }}{{ $_ := set $secrets $name $given }}{{ end }}
+{{- toYaml $secrets }}
 {{- end }}
 
 {{/* The settings file. */}}
@@ -35,14 +36,21 @@
   {{- $_ := set $settings "sasl-mechanism" "SCRAM-SHA-512" }}
   {{- $_ := set $settings "sasl-username" (include "cmrelay.name" .) }}
 {{- end }}
-{{- range $name, $_ := include "cmrelay.secrets" . | fromYaml }}
-  {{- $_ := set $settings $name (printf "/etc/cmrelay/secrets/%s" $name) }}
+{{- range $name, $secret := include "cmrelay.secrets" . | fromYaml }}
+  {{- $_ := set $settings $name (printf "/etc/cmrelay/secrets/%s/%s" $secret.name (default "" $secret.key) | clean) }}
 {{- end }}
 {{- toYaml $settings }}
 {{- end }}
 
 {{- define "cmrelay.scheme" -}}
 {{ hasKey .Values.secrets "http-tls-cert-file" | ternary "https" "http" }}
+{{- end }}
+
+{{/* Strimzi serves v1 from 0.49 on, and v1beta2 before 1.0. Without a cluster to ask, as for helm template, it is v1. */}}
+{{- define "cmrelay.strimziApi" -}}
+{{- $served := .Capabilities.APIVersions }}
+{{- $old := and ($served.Has "kafka.strimzi.io/v1beta2") (not ($served.Has "kafka.strimzi.io/v1")) }}
+{{- default (ternary "kafka.strimzi.io/v1beta2" "kafka.strimzi.io/v1" $old) .Values.strimzi.apiVersion }}
 {{- end }}
 
 {{/* The settings that decide topics and ACLs, with cmrelay's defaults. */}}

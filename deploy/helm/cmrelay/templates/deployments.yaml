@@ -1,6 +1,7 @@
 {{- $release := include "cmrelay.name" . }}
 {{- $scheme := include "cmrelay.scheme" . }}
-{{- $secrets := include "cmrelay.secrets" . | fromYaml }}
+{{- $secrets := list }}
+{{- range include "cmrelay.secrets" . | fromYaml }}{{ $secrets = append $secrets .name | uniq }}{{ end }}
 {{- $main := pick .Values "replicas" "roles" "resources" "goMemoryLimit" "nodeSelector" "tolerations" }}
 {{- $deployments := dict $release $main }}
 {{- range $name, $own := .Values.extraDeployments }}
@@ -93,22 +94,14 @@ spec:
           volumeMounts:
             - {name: state, mountPath: /var/cache/cmrelay}
             - {name: settings, mountPath: /etc/cmrelay/settings, readOnly: true}
-            {{- if $secrets }}
-            - {name: secrets, mountPath: /etc/cmrelay/secrets, readOnly: true}
+            {{- range $number, $secret := $secrets }}
+            - {name: secret-{{ $number }}, mountPath: {{ print "/etc/cmrelay/secrets/" $secret | quote }}, readOnly: true}
             {{- end }}
       volumes:
         - {name: state, emptyDir: {}}
         - {name: settings, configMap: {name: {{ $release }}}}
-        {{- with $secrets }}
-        # Kubernetes updates all the files of one volume at once, so a certificate changes with its key.
-        - name: secrets
-          projected:
-            sources:
-              {{- range $setting, $secret := . }}
-              - secret:
-                  name: {{ quote $secret.name }}
-                  items: [{key: {{ quote $secret.key }}, path: {{ $setting }}}]
-              {{- end }}
+        {{- range $number, $secret := $secrets }}
+        - {name: secret-{{ $number }}, secret: {secretName: {{ quote $secret }}}}
         {{- end }}
 ---
 apiVersion: policy/v1

@@ -1,27 +1,18 @@
+{{- /* Strimzi takes every setting off a topic that its resource doesn't have, so only the listed topics get one. */}}
 {{- with .Values.strimzi }}{{ if .cluster }}
-{{- $kafka := include "cmrelay.kafka" $ | fromYaml }}
-{{- $partitions := dict }}
-{{- if .sharedTopics }}
-  {{- $partitions = dict (get $kafka "source-topic") .partitions (get $kafka "common-topic") .partitions (get $kafka "subscription-topic") 1 (get $kafka "response-topic") 1 }}
+{{- $own := print (include "cmrelay.kafka" $ | fromYaml).group "-" }}
+{{- range $topic, $spec := .topics }}
+{{- if hasPrefix $own $topic }}
+  {{- fail (printf "strimzi.topics can't have %s: cmrelay makes the topics that start with %s, and Strimzi would undo their settings" $topic $own) }}
 {{- end }}
-{{- range $client := .clients }}
-  {{- $_ := set $partitions (replace "{client}" $client (get $kafka "client-topic")) $.Values.strimzi.partitions }}
-  {{- with get $kafka "client-request-topic" }}
-    {{- $_ := set $partitions (replace "{client}" $client .) 1 }}
-    {{- $_ := set $partitions (replace "{client}" $client (get $kafka "client-response-topic")) 1 }}
-  {{- end }}
-{{- end }}
-{{- range $topic, $count := omit $partitions "" }}
 ---
-apiVersion: {{ $.Values.strimzi.apiVersion }}
+apiVersion: {{ include "cmrelay.strimziApi" $ }}
 kind: KafkaTopic
 metadata:
   name: {{ include "cmrelay.resourceName" $topic }}
   labels: {strimzi.io/cluster: {{ quote $.Values.strimzi.cluster }}}
   # Strimzi deletes a topic's records with its resource.
   annotations: {helm.sh/resource-policy: keep}
-spec:
-  topicName: {{ quote $topic }}
-  partitions: {{ $count }}
+spec: {{ merge (dict "topicName" $topic) $spec | toJson }}
 {{- end }}
 {{- end }}{{ end }}

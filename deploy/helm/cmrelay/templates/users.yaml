@@ -2,7 +2,7 @@
 {{- $release := include "cmrelay.name" $ }}
 {{- $kafka := include "cmrelay.kafka" $ | fromYaml }}
 {{- $requests := get $kafka "client-request-topic" }}
-apiVersion: {{ .apiVersion }}
+apiVersion: {{ include "cmrelay.strimziApi" $ }}
 kind: KafkaUser
 metadata:
   name: {{ $release }}
@@ -40,7 +40,7 @@ spec:
 {{- range $client := .clients }}
 {{- $events := replace "{client}" $client (get $kafka "client-topic") }}
 ---
-apiVersion: {{ $.Values.strimzi.apiVersion }}
+apiVersion: {{ include "cmrelay.strimziApi" $ }}
 kind: KafkaUser
 metadata:
   name: {{ include "cmrelay.resourceName" (printf "%s-client-%s" $release $client) }}
