@@ -60,4 +60,6 @@ type HTTP struct {
 type Login struct {
 	Username string
 	Password func() string // gives the present one
+	// defaulted is set if its password was dropped for being a placeholder's default.
+	defaulted bool
 }

@@ -43,6 +43,10 @@ func Load(from Sources) (*Settings, error) {
 	var faults []error
 	for _, setting := range s.table() {
 		value, err := setting.find(from.Flags, properties)
+		if err == nil && setting.opens != nil && value.Defaulted && s.effective(setting.Name+"-file").Value == "" {
+			properties.Warn("%s has no effect: a placeholder's default is no secret, so it opens no page. Set %s", value.Source, setting.Variable())
+			value, setting.opens.defaulted = &spring.Value{Source: defaultSource}, true
+		}
 		if err == nil {
 			err = s.apply(setting, value)
 		}

@@ -84,6 +84,8 @@ func (s *Settings) completeLogin(prefix string, login *Login, password security.
 	switch {
 	case err != nil:
 		return fmt.Errorf("--%s-password-file: %w", prefix, err)
+	case login.defaulted && !password.IsSet(): // The user can't log in, and all else works.
+		login.Username = ""
 	case password.IsSet() != (login.Username != ""):
 		return fmt.Errorf("--%s-username and a password in --%[1]s-password-file or %s go together: give both or neither", prefix, Setting{Name: prefix + "-password"}.Variable())
 	}

@@ -58,6 +58,8 @@ type Setting struct {
 	NoFlag bool
 
 	secret bool
+	// opens is set for the password of a user of the pages.
+	opens *Login
 	// mayBeEmpty is set if an empty variable or key counts as a value. Otherwise it counts as not given.
 	mayBeEmpty bool
 	onap       onap
@@ -218,13 +220,13 @@ func (s *Settings) operation() []Setting {
 			Usage: "User `NAME` for the pages, on any address but loopback",
 			onap:  optional(property("security.auth.username", "CPS_USERNAME"))},
 		passwordFile("http-password", &s.httpPassword, "that user's password"),
-		{Name: "http-password", NoFlag: true, secret: true, set: text(&s.httpPassword.Text),
+		{Name: "http-password", NoFlag: true, secret: true, opens: &s.HTTP.Admin, set: text(&s.httpPassword.Text),
 			Usage: "That user's password",
 			onap:  optional(property("security.auth.password", "CPS_PASSWORD"))},
 		{Name: "http-read-only-username", set: text(&s.HTTP.ReadOnly.Username),
 			Usage: "`NAME` of a second user, who sees the pages and can change nothing"},
 		passwordFile("http-read-only-password", &s.readOnlyPassword, "the read-only user's password"),
-		{Name: "http-read-only-password", NoFlag: true, secret: true, set: text(&s.readOnlyPassword.Text),
+		{Name: "http-read-only-password", NoFlag: true, secret: true, opens: &s.HTTP.ReadOnly, set: text(&s.readOnlyPassword.Text),
 			Usage: "The read-only user's password"},
 		{Name: "http-tls-cert-file", set: text(&s.httpCert.File),
 			Usage: "PEM or PKCS12 `FILE` of the server's certificate. With it, --http speaks only HTTPS"},

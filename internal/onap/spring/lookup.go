@@ -26,6 +26,8 @@ type Value struct {
 	FromEnv bool
 	// FromProfile is set for a value in a profile's own file.
 	FromProfile bool
+	// Defaulted is set if some of the text is a placeholder's default.
+	Defaulted bool
 }
 
 // Lookup finds a property in the first source that has it, or returns nil.
@@ -42,7 +44,7 @@ func (p *Properties) Lookup(name string) (*Value, error) {
 			return list, nil
 		}
 		if listErr = err; err == nil {
-			list.Text += "," + item.Text
+			list.Text, list.Defaulted = list.Text+","+item.Text, list.Defaulted || item.Defaulted
 		}
 	}
 	return nil, listErr
@@ -99,14 +101,15 @@ func (p *Properties) Values(separator string, names ...string) iter.Seq2[*Value,
 
 func (p *Properties) value(e entry, separator string) (*Value, error) {
 	source := e.Place + " " + e.Name
+	x := expander{Properties: p}
 	text, err := e.text(separator)
 	if err == nil {
-		text, err = (&expander{Properties: p}).expand(text, 0)
+		text, err = x.expand(text, 0)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", source, err)
 	}
-	return &Value{Text: text, Source: source, FromEnv: e.Layer == jsonLayer, FromProfile: e.Layer > 0 && e.Layer != jsonLayer}, nil
+	return &Value{Text: text, Source: source, FromEnv: e.Layer == jsonLayer, FromProfile: e.Layer > 0 && e.Layer != jsonLayer, Defaulted: x.defaulted}, nil
 }
 
 func (e entry) text(separator string) (string, error) {
@@ -126,7 +129,8 @@ func (e entry) text(separator string) (string, error) {
 // expander fills in ${NAME} and ${NAME:default}. Its errors never quote the text, which may be a secret.
 type expander struct {
 	*Properties
-	filled int
+	filled    int
+	defaulted bool
 }
 
 func (x *expander) expand(text string, depth int) (string, error) {
@@ -169,6 +173,9 @@ func (x *expander) fill(placeholder string, depth int) (string, error) {
 	if !hasFallback {
 		return "", fmt.Errorf("${%s} %w", name, ErrUnset)
 	}
+	// In ${A:${B}} the default is not in the file.
+	inner, nested := strings.CutPrefix(fallback, "${")
+	x.defaulted = x.defaulted || fallback != "" && (!nested || closingBrace(inner) != len(inner)-1)
 	return x.expand(fallback, depth)
 }
 
