@@ -88,6 +88,8 @@ func (f *fixture) Describe(context.Context, ...string) (map[string]kafka.Topic, 
 }
 
 func (*fixture) Readers(context.Context, string, string) (int, error) { return 1, nil }
+func (*fixture) CompressedSize(value []byte) int                      { return len(value) }
+
 func (*fixture) MaxMessageBytes(context.Context, string) (int, error) {
 	return kafka.MaxRecordBytes, nil
 }

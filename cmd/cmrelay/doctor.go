@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,7 +17,7 @@ func doctorCommand() *cli.Command {
 	timeout := timeoutFlagOf(2 * time.Minute) // a check that fails may wait for a while first
 	return &cli.Command{
 		Name:  "doctor",
-		Usage: "Check the connection, topics, ACLs, cleanup policies and transactions, and say how to mend each fault",
+		Usage: "Check the connection, topics, ACLs, cleanup policies, replication and transactions, and say how to mend each fault",
 		Description: "Give it the replicas' settings and credentials: it checks the rights of the user that it runs as.\n\n" +
 			examples("cmrelay doctor --brokers kafka:9092 --exactly-once", "cmrelay doctor --config application.yml -o json"),
 		Flags:  allSettingFlags(timeout, outputFlag()),
@@ -43,7 +44,13 @@ func doctor(c *cli.Context) error {
 				table.Row(" ", " ", "To mend: "+f.Remedy)
 			}
 		}
-		return table.Flush()
+		err := table.Flush()
+		for _, f := range findings {
+			if f.Reassignment != nil {
+				err = errors.Join(err, json.NewEncoder(w).Encode(f.Reassignment))
+			}
+		}
+		return err
 	}))
 	faults := 0
 	for _, f := range findings {

@@ -20,7 +20,7 @@ const (
 	busyByID      = "cmrelay, by id, 200 lifecycle events a second"
 
 	lifecycleDevices = 20_000
-	lifecycleBacklog = 600_000
+	lifecycleBacklog = 300_000
 )
 
 // lifecycleTrials have the same backlog. The busy one comes first, so that a broker that is warming up can't flatter it.

@@ -86,7 +86,7 @@ func TestAnEventThatManyTopicsRefuseIsWrittenOnce(t *testing.T) {
 	r := d.Start()
 	steps.SubscribeAll(t, d, clients, "CH-1", func(string) string { return "/padding" })
 	healthy := steps.NewHealthy(t, d)
-	event := harness.Event("CH-1", 1, steps.Padding(7e6))
+	event := harness.Event("CH-1", 1, steps.Padding(5e6), harness.Edit("merge", "/padding", `"`+steps.Noise(2e6)+`"`))
 	steps.PublishCompressed(t, d, event, healthy.Event())
 	d.AwaitMetric(float64(len(clients)), "cmrelay_dead_letters_total")
 	letters := d.Read(d.DeadLetters())

@@ -81,7 +81,7 @@ func (c *Cluster) configure(i int, voters string, opts Options) error {
 		"listener.security.protocol.map": "INTERNAL:PLAINTEXT,CONTROLLER:SASL_PLAINTEXT,CLIENT:" + opts.Security.protocol(),
 		"inter.broker.listener.name":     "INTERNAL",
 		"controller.listener.names":      "CONTROLLER",
-		"log.dirs":                       filepath.Join(c.dir, fmt.Sprintf("node%d", i)),
+		"log.dirs":                       c.logDir(i),
 
 		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 		// Only until prepare has put an ACL on every resource.
@@ -198,6 +198,16 @@ func (c *Cluster) KillBroker(i int) {
 		n.process = nil
 	}
 }
+
+// ReplaceDisk gives a killed node an empty one.
+func (c *Cluster) ReplaceDisk(ctx context.Context, i int) error {
+	if err := os.RemoveAll(c.logDir(i)); err != nil {
+		return err
+	}
+	return c.nodes[i].format(ctx)
+}
+
+func (c *Cluster) logDir(i int) string { return filepath.Join(c.dir, fmt.Sprintf("node%d", i)) }
 
 // RestartBroker starts a killed node on its old data and ports, and waits until the cluster lists it.
 func (c *Cluster) RestartBroker(ctx context.Context, i int) error {

@@ -1,12 +1,14 @@
 package harness
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -88,4 +90,13 @@ func Device(cells int) string {
 		entries[i] = fmt.Sprintf(`{"id":"%d","pci":%d%s,"radio":{"band":78,"on":true}}`, i, i%504, leaves)
 	}
 	return `{"lab:site":{"cell":[` + strings.Join(entries, ",") + `]}}`
+}
+
+// JavaZstd compresses with the window of Java's producer, which is longer than that of franz-go.
+type JavaZstd struct{}
+
+// Compress implements kgo.Compressor.
+func (JavaZstd) Compress(_ *bytes.Buffer, records []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
+	encoder, _ := zstd.NewWriter(nil, zstd.WithWindowSize(2<<20), zstd.WithEncoderConcurrency(1)) // Only a bad option fails.
+	return encoder.EncodeAll(records, nil), kgo.CodecZstd
 }

@@ -23,6 +23,7 @@ type exchange struct {
 	response kmsg.Response // empty, of the right kind and version
 	verdict  Verdict
 	instead  kmsg.Response // replaces the broker's, if it is set
+	spoiled  bool          // its request had a batch whose codec isn't taken
 }
 
 func (l *link) close() {
@@ -56,7 +57,7 @@ func (l *link) requests() {
 			header := len(frame) - len(reader.Src)
 			frame = request.AppendTo(frame[:header:header])
 		}
-		l.pending.Store(correlation, exchange{request.ResponseKind(), verdict, instead})
+		l.pending.Store(correlation, exchange{request.ResponseKind(), verdict, instead, l.proxy.spoil(request)})
 		if verdict == Cut || writeFrame(l.broker, frame) != nil {
 			return
 		}
@@ -85,7 +86,7 @@ func (l *link) responses() {
 			}
 			frame = asked.instead.AppendTo(frame)
 		}
-		if key := kmsg.Key(asked.response.Key()); key == kmsg.Metadata || key == kmsg.FindCoordinator {
+		if key := kmsg.Key(asked.response.Key()); key == kmsg.Metadata || key == kmsg.FindCoordinator || asked.spoiled {
 			reader := kbin.Reader{Src: frame[4:]}
 			if asked.response.IsFlexible() {
 				kmsg.SkipTags(&reader)
@@ -93,7 +94,9 @@ func (l *link) responses() {
 			if asked.response.ReadFrom(reader.Src) != nil {
 				return
 			}
-			l.redirect(asked.response)
+			if l.redirect(asked.response); asked.spoiled {
+				blameCodec(asked.response.(*kmsg.ProduceResponse))
+			}
 			header := len(frame) - len(reader.Src)
 			frame = asked.response.AppendTo(frame[:header:header])
 		}

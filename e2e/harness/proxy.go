@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -45,6 +46,7 @@ type Proxy struct {
 	topics   sync.Map // names by id, from the metadata that passes
 	faults   atomic.Int64
 	policy   atomic.Pointer[func(setting, value string) bool]
+	codecs   atomic.Pointer[[]kgo.CompressionCodecType]
 
 	mu      sync.Mutex
 	rule    Rule

@@ -33,7 +33,7 @@ func (d Deployment) writeAudit(ctx context.Context, entries ...audit.Entry) erro
 	}
 	found, err := d.Cluster.Describe(ctx, d.Names.Audit())
 	if err == nil && found[d.Names.Audit()].Fault() == kafka.ReasonMissing { // No replica of this release has run yet.
-		err = d.Cluster.Ensure(ctx, d.Names.OwnAudit())
+		err = d.Cluster.Ensure(ctx, d.Names.Source, d.Names.OwnAudit())
 	}
 	if err != nil {
 		return err

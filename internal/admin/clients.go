@@ -33,7 +33,7 @@ func CheckClientName(name string, names topics.Names) error {
 // SetClients registers clients, or replaces all that was set for them, and counts those that changed. The settings must
 // have passed their Check. They hold once this returns, because every replica reads the table to its end before a batch.
 func (d Deployment) SetClients(ctx context.Context, clients map[string]tenant.Settings) (changed int, err error) {
-	if err := d.Cluster.Ensure(ctx, d.Names.OwnClients()); err != nil {
+	if err := d.Cluster.Ensure(ctx, d.Names.Source, d.Names.OwnClients()); err != nil {
 		return 0, err
 	}
 	known, err := d.ReadTables(ctx, d.Names.ClientsTable())

@@ -27,7 +27,7 @@ func (d Deployment) SetSchema(ctx context.Context, tag string, outline *schema.O
 			return err
 		}
 	}
-	if err := d.Cluster.Ensure(ctx, d.Names.OwnSchemas()); err != nil {
+	if err := d.Cluster.Ensure(ctx, d.Names.Source, d.Names.OwnSchemas()); err != nil {
 		return err
 	}
 	if err := d.writeAudit(ctx, entry); err != nil {

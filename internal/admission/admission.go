@@ -27,6 +27,7 @@ const (
 type Brokers interface {
 	Describe(ctx context.Context, topics ...string) (map[string]kafka.Topic, error)
 	MaxMessageBytes(ctx context.Context, topic string) (int, error)
+	CompressedSize(value []byte) int
 	Readers(ctx context.Context, group, topic string) (int, error)
 }
 

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/twmb/franz-go/pkg/kgo"
-
 	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -73,15 +71,14 @@ func (c *checks) fits(topic string, value []byte, spare func(size int) int) (lim
 		c.limits[topic], c.err = limit, cmp.Or(c.err, err)
 	}
 	within := func(size int) bool { return size+spare(size)+kafka.FramingBytes <= limit }
-	return limit, err != nil || within(len(value)) || within(compressedSize(value))
+	return limit, err != nil || within(len(value)) || within(c.compressedSize(value))
 }
 
 // compressedSize is what the subscription processors' codec makes of a value. It adds a hundredth,
 // as the producer compresses the value together with the rest of its record.
-func compressedSize(value []byte) int {
-	compressor, _ := kgo.DefaultCompressor(kgo.ZstdCompression()) // Only an unknown codec fails.
-	compressed, _ := compressor.Compress(new(bytes.Buffer), value)
-	return len(compressed) + len(compressed)/100
+func (c *checks) compressedSize(value []byte) int {
+	size := c.Brokers.CompressedSize(value)
+	return size + size/100
 }
 
 // room refuses a new subscription whose records our topics would not take.

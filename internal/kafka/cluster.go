@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -39,25 +40,29 @@ type Cluster struct {
 	conn   Connection
 	client *kgo.Client
 	admin  *kadm.Client
+	codecs *Codecs
 	// zstd is shared by the clients of WriteLarge. One for each of thousands of loads would take hundreds of MB.
 	zstd kgo.Compressor
 }
 
 // Open prepares a Cluster. It connects when it is first asked something.
 func Open(conn Connection) (*Cluster, error) {
-	zstd, err := kgo.DefaultCompressor(kgo.ZstdCompression())
+	codecs := new(Codecs)
+	zstd, zstdErr := codecs.Compressor("zstd")
+	snappy, err := codecs.Compressor("snappy")
+	if err = errors.Join(err, zstdErr); err != nil {
+		return nil, err
+	}
+	client, err := conn.Client(writing(MaxRecordBytes, snappy)...)
 	if err != nil {
 		return nil, err
 	}
-	client, err := conn.Client(writing(MaxRecordBytes)...)
-	if err != nil {
-		return nil, err
-	}
-	return &Cluster{conn: conn, client: client, admin: kadm.NewClient(client), zstd: zstd}, nil
+	return &Cluster{conn: conn, client: client, admin: kadm.NewClient(client), codecs: codecs, zstd: zstd}, nil
 }
 
-func writing(maxBytes int) []kgo.Opt {
+func writing(maxBytes int, compressor kgo.Compressor) []kgo.Opt {
 	return []kgo.Opt{
+		kgo.WithCompressor(compressor),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerLinger(0),
 		kgo.ProducerBatchMaxBytes(int32(maxBytes)),
@@ -76,7 +81,7 @@ func (c *Cluster) Close() { c.client.Close() }
 func (c *Cluster) Write(ctx context.Context, records ...*Record) error {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	return write(ctx, c.client, records...)
+	return c.write(ctx, c.client, records...)
 }
 
 // WriteAll is Write for any number of records, in batches of at most limit bytes or of one record.
@@ -116,16 +121,16 @@ func (c *Cluster) WriteLarge(ctx context.Context, record *Record) error {
 	if SizeOf(record) <= SafeBatchBytes {
 		return c.Write(ctx, record)
 	}
-	client, err := c.conn.Client(append(writing(len(record.Value)+MaxRecordBytes), kgo.WithCompressor(c.zstd))...)
+	client, err := c.conn.Client(writing(len(record.Value)+MaxRecordBytes, c.zstd)...)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	return write(ctx, client, record)
+	return c.write(ctx, client, record)
 }
 
-func write(ctx context.Context, client *kgo.Client, records ...*Record) error {
-	for _, result := range client.ProduceSync(ctx, records...) {
+func (c *Cluster) write(ctx context.Context, client *kgo.Client, records ...*Record) error {
+	for _, result := range c.codecs.Produce(ctx, client, records...) {
 		if errors.Is(result.Err, kerr.MessageTooLarge) {
 			return fmt.Errorf("write to %s: raise its max.message.bytes: %w", result.Record.Topic, result.Err)
 		}
@@ -139,21 +144,13 @@ func write(ctx context.Context, client *kgo.Client, records ...*Record) error {
 // Client opens another client of the same cluster.
 func (c *Cluster) Client(opts ...kgo.Opt) (*kgo.Client, error) { return c.conn.Client(opts...) }
 
-// Compression is the codec that --compression names.
-func Compression(name string) (kgo.CompressionCodec, error) {
-	switch name {
-	case "", "none":
-		return kgo.NoCompression(), nil
-	case "gzip":
-		return kgo.GzipCompression(), nil
-	case "snappy":
-		return kgo.SnappyCompression(), nil
-	case "lz4":
-		return kgo.Lz4Compression(), nil
-	case "zstd":
-		return kgo.ZstdCompression(), nil
-	}
-	return kgo.CompressionCodec{}, fmt.Errorf("unknown compression %q", name)
+// Codecs is for other clients that write to the cluster.
+func (c *Cluster) Codecs() *Codecs { return c.codecs }
+
+// CompressedSize is what zstd, or the codec that the cluster takes in its place, makes of a value.
+func (c *Cluster) CompressedSize(value []byte) int {
+	compressed, _ := c.zstd.Compress(new(bytes.Buffer), value)
+	return len(compressed)
 }
 
 // AbortTransaction fences the producer of a transactional id. It gives kerr.ConcurrentTransactions until its transaction has ended.

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,12 +17,14 @@ type OwnTopic struct {
 	// Exact refuses a topic that exists with another number of partitions.
 	Exact     bool
 	Compacted bool
-	// Retention applies to a topic that isn't compacted.
+	// Retention applies to a topic that isn't compacted, as far as the cluster allows. Less than zero is for ever.
 	Retention time.Duration
 	// MaxBytes is the largest record, if that is more than usual and the cluster allows it.
 	MaxBytes int
 	// PurgeWithin bounds how long the brokers keep a record that was deleted or has expired. Zero leaves that to them.
 	PurgeWithin time.Duration
+	// Replicas and InSync, which is min.insync.replicas, are set by Replicated. Zero leaves each to the brokers.
+	Replicas, InSync int
 }
 
 // Policy is the topic's cleanup.policy.
@@ -32,18 +35,18 @@ func (t OwnTopic) Policy() string {
 	return "delete"
 }
 
-// Ensure creates the topics that are missing, with the broker's default replication and the
+// Ensure creates the topics that are missing, with the source's replication or more and the
 // best settings that the cluster allows, and checks the others.
-func (c *Cluster) Ensure(ctx context.Context, topics ...OwnTopic) error {
+func (c *Cluster) Ensure(ctx context.Context, source string, topics ...OwnTopic) error {
 	for _, topic := range topics {
-		if err := c.ensure(ctx, topic); err != nil {
+		if err := c.ensure(ctx, source, topic); err != nil {
 			return fmt.Errorf("topic %s: %w", topic.Name, err)
 		}
 	}
 	return nil
 }
 
-func (c *Cluster) ensure(ctx context.Context, topic OwnTopic) error {
+func (c *Cluster) ensure(ctx context.Context, source string, topic OwnTopic) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*RequestTimeout)
 	defer cancel()
 	// A new topic takes a moment to reach every broker.
@@ -65,16 +68,27 @@ func (c *Cluster) ensure(ctx context.Context, topic OwnTopic) error {
 			}
 			continue
 		}
-		config, err := topic.AllowedConfig(ctx, c.admin)
-		if err == nil {
-			_, err = c.admin.CreateTopic(ctx, topic.Partitions, -1, config.pointers(), topic.Name)
-		}
-		if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		if err := c.create(ctx, source, topic); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
 			return fmt.Errorf("create: %w", err)
 		}
 		created = true
 	}
 }
+
+func (c *Cluster) create(ctx context.Context, source string, topic OwnTopic) error {
+	topic, err := topic.Replicated(ctx, c.admin, source)
+	if err != nil {
+		return err
+	}
+	config, err := topic.AllowedConfig(ctx, c.admin)
+	if err == nil {
+		_, err = c.admin.CreateTopic(ctx, topic.Partitions, topic.factor(), config.pointers(), topic.Name)
+	}
+	return err
+}
+
+// factor is as Kafka's requests have it.
+func (t OwnTopic) factor() int16 { return int16(cmp.Or(t.Replicas, -1)) }
 
 func (c *Cluster) check(ctx context.Context, want OwnTopic, found Topic) error {
 	if want.Exact && found.Partitions() != int(want.Partitions) {

@@ -8,12 +8,16 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"sort"
 	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 )
+
+// longestDuration counts as for ever. Much more would overflow.
+const longestDuration = 100 * 365 * 24 * time.Hour
 
 // TopicConfig holds a topic's settings by name.
 type TopicConfig map[string]string
@@ -26,15 +30,6 @@ func (c TopicConfig) pointers() map[string]*string {
 	return pointers
 }
 
-// required has the settings without which the topic would lose data.
-func (t OwnTopic) required() TopicConfig {
-	config := TopicConfig{"cleanup.policy": t.Policy()}
-	if !t.Compacted {
-		config["retention.ms"] = millis(t.Retention)
-	}
-	return config
-}
-
 // optional has the settings that a cluster may refuse, each with its values from the best down.
 func (t OwnTopic) optional() map[string][]string {
 	var sizes []string
@@ -42,6 +37,9 @@ func (t OwnTopic) optional() map[string][]string {
 		sizes = append(sizes, strconv.Itoa(size))
 	}
 	choices := map[string][]string{"max.message.bytes": sizes}
+	if t.InSync > 0 {
+		choices["min.insync.replicas"] = []string{strconv.Itoa(t.InSync)}
+	}
 	if t.Compacted {
 		// Small segments let compaction keep cold starts short, and Confluent Cloud allows none under 50 MiB.
 		choices["segment.bytes"] = []string{strconv.Itoa(50 << 20)}
@@ -62,7 +60,10 @@ func millis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(),
 
 // Config has the settings that the topic gets on a cluster that refuses none.
 func (t OwnTopic) Config() TopicConfig {
-	config := t.required()
+	config := TopicConfig{"cleanup.policy": t.Policy()}
+	if !t.Compacted {
+		config["retention.ms"] = millis(t.Retention)
+	}
 	for name, values := range t.optional() {
 		config[name] = values[0]
 	}
@@ -73,7 +74,7 @@ func (t OwnTopic) Config() TopicConfig {
 // Each setting is tried by itself, because a policy's refusal is free text.
 func (t OwnTopic) AllowedConfig(ctx context.Context, admin *kadm.Client) (TopicConfig, error) {
 	validate := func(config TopicConfig) error {
-		answers, err := admin.ValidateCreateTopics(ctx, t.Partitions, -1, config.pointers(), t.Name)
+		answers, err := admin.ValidateCreateTopics(ctx, t.Partitions, t.factor(), config.pointers(), t.Name)
 		if answer := answers[t.Name]; err == nil && answer.Err != nil && answer.ErrMessage != "" {
 			return fmt.Errorf("%w (%s)", answer.Err, answer.ErrMessage)
 		}
@@ -82,7 +83,12 @@ func (t OwnTopic) AllowedConfig(ctx context.Context, admin *kadm.Client) (TopicC
 	if err := validate(t.Config()); !refusesConfig(err) {
 		return t.Config(), err
 	}
-	allowed, choices := t.required(), t.optional()
+	allowed, choices := TopicConfig{"cleanup.policy": t.Policy()}, t.optional()
+	if !t.Compacted {
+		if err := t.allowRetention(allowed, validate); err != nil {
+			return nil, err
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(choices)) {
 		for _, value := range choices[name] {
 			allowed[name] = value
@@ -97,6 +103,30 @@ func (t OwnTopic) AllowedConfig(ctx context.Context, admin *kadm.Client) (TopicC
 		}
 	}
 	return allowed, validate(allowed)
+}
+
+// allowRetention adds the wanted retention, or else the most whole hours below it that the cluster takes, if any.
+func (t OwnTopic) allowRetention(allowed TopicConfig, validate func(TopicConfig) error) (failure error) {
+	refuses := func(retention time.Duration) bool {
+		allowed["retention.ms"] = millis(retention)
+		err := validate(allowed)
+		if err != nil && !refusesConfig(err) {
+			failure = err
+		}
+		return err != nil
+	}
+	if !refuses(t.Retention) {
+		return nil
+	}
+	most := t.Retention
+	if most < 0 {
+		most = longestDuration
+	}
+	hours := sort.Search(int(most/time.Hour), func(n int) bool { return refuses(time.Duration(n+1) * time.Hour) })
+	if allowed["retention.ms"] = millis(time.Duration(hours) * time.Hour); hours == 0 {
+		delete(allowed, "retention.ms")
+	}
+	return failure
 }
 
 func refusesConfig(err error) bool {
@@ -147,7 +177,7 @@ func (c *Cluster) duration(ctx context.Context, topic, key string) (time.Duratio
 		return 0, err
 	}
 	millis, err := strconv.ParseInt(text, 10, 64)
-	if millis > (100 * 365 * 24 * time.Hour).Milliseconds() { // more would overflow
+	if millis > longestDuration.Milliseconds() {
 		millis = -1
 	}
 	return time.Duration(millis) * time.Millisecond, err

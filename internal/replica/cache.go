@@ -101,7 +101,7 @@ func (r *Replica) prepareCacheTopics(ctx context.Context, cluster *kafka.Cluster
 		detail, remedy := device.OtherPartitions(names, partitions, chosen)
 		r.log.Warn(detail + ": " + remedy)
 	}
-	if err := cluster.Ensure(ctx, device.Topics(names, partitions)...); err != nil {
+	if err := cluster.Ensure(ctx, names.Source, device.Topics(names, partitions)...); err != nil {
 		return nil, err
 	}
 	// A broker that doesn't know a new topic yet gives no id, and the topic would later seem to be made anew.

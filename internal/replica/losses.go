@@ -21,7 +21,7 @@ func (r *Replica) ensureOwn(ctx context.Context, cluster *kafka.Cluster, own []k
 		}
 		r.tables = found
 	}
-	if err := cluster.Ensure(ctx, own...); err != nil {
+	if err := cluster.Ensure(ctx, names.Source, own...); err != nil {
 		return err
 	}
 	ledger, err := loss.Read(ctx, r.cfg.Connection, names)

@@ -186,7 +186,7 @@ func (n *ncmpReader) writeReport(ctx context.Context, report ncmp.Report) error 
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	topic := n.cfg.Names.OwnNCMPReads()
-	if err := n.active.env.Cluster.Ensure(ctx, topic); err != nil {
+	if err := n.active.env.Cluster.Ensure(ctx, n.cfg.Names.Source, topic); err != nil {
 		return err
 	}
 	value, _ := versioned.Marshal(report) // Times, strings and numbers always encode.

@@ -66,7 +66,7 @@ func (r *Replica) ensureSplit(ctx context.Context, cluster *kafka.Cluster, exist
 	names := r.cfg.Names
 	topic := names.OwnSplit(r.cfg.SplitPartitions)
 	if exists {
-		return cluster.Ensure(ctx, topic)
+		return cluster.Ensure(ctx, names.Source, topic)
 	}
 	// The splitter takes over the group's commits, and with them the cursors of suspended clients.
 	held, err := delivery.ReadSuspensions(ctx, cluster, names.Held(), names.Group)
@@ -85,5 +85,5 @@ func (r *Replica) ensureSplit(ctx context.Context, cluster *kafka.Cluster, exist
 	if topic.Retention > 0 {
 		topic.Retention += time.Hour
 	}
-	return cluster.Ensure(ctx, topic)
+	return cluster.Ensure(ctx, names.Source, topic)
 }

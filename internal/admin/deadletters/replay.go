@@ -58,17 +58,17 @@ func (r *Replayer) open(ctx context.Context) (err error) {
 	if r.cluster, err = kafka.Open(conn); err != nil {
 		return err
 	}
-	codec, err := kafka.Compression(r.cfg.Compression)
+	compressor, err := r.cluster.Codecs().Compressor(r.cfg.Compression)
 	if err != nil {
 		return err
 	}
 	r.producer, err = conn.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
-		kgo.ProducerBatchCompression(codec), kgo.ProducerBatchMaxBytes(maxBatchBytes), kgo.AllowIdempotentProduceCancellation())
+		kgo.WithCompressor(kafka.EventCompressor{Compressor: compressor}), kgo.ProducerBatchMaxBytes(maxBatchBytes), kgo.AllowIdempotentProduceCancellation())
 	if err != nil {
 		return err
 	}
 	if r.Execute {
-		if err := r.cluster.Ensure(ctx, r.cfg.Names.OwnReplayed()); err != nil {
+		if err := r.cluster.Ensure(ctx, r.cfg.Names.Source, r.cfg.Names.OwnReplayed()); err != nil {
 			return err
 		}
 		if r.news, err = records.Follow(ctx, conn, r.cfg.Names.Replayed(), records.Range{OnlyNew: true}); err != nil {
@@ -146,7 +146,7 @@ func (r *Replayer) deliver(ctx context.Context, event string, copied *kafka.Reco
 		}
 		return Skipped, before.skipReason(), err
 	}
-	err = r.producer.ProduceSync(ctx, copied).FirstErr()
+	err = r.cluster.Codecs().Produce(ctx, r.producer, copied).FirstErr()
 	if refusal, ok := errors.AsType[*kerr.Error](err); ok && !refusal.Retriable { // it is surely not in the topic
 		_, err := r.note(ctx, event, topic, before)
 		return Failed, fmt.Sprintf("the topic refused %d bytes: %v", len(copied.Value), refusal), err

@@ -33,6 +33,8 @@ type Finding struct {
 	Verdict Verdict `json:"verdict"`
 	Detail  string  `json:"detail"`
 	Remedy  string  `json:"remedy,omitempty"`
+	// Reassignment is set if the remedy needs one.
+	Reassignment *Reassignment `json:"reassignment,omitempty"`
 }
 
 type doctor struct {
@@ -41,6 +43,9 @@ type doctor struct {
 	admin    *kadm.Client
 	brokers  kadm.BrokerDetails
 	findings []Finding
+	// sourceReplicas is 0 if there is no source. placements give as many to the topics that have fewer.
+	sourceReplicas int
+	placements     []placement
 	// cacheInUse and cached, which counts the cm-handles with data sync on, are set by checkClients.
 	cacheInUse bool
 	cached     int
@@ -51,7 +56,7 @@ type doctor struct {
 func Examine(ctx context.Context, cfg settings.Config) ([]Finding, error) {
 	if err := Ping(ctx, cfg.Connection); err != nil {
 		detail, remedy, _ := strings.Cut(err.Error(), "\n")
-		return []Finding{{"connection", Fault, detail, remedy}}, nil
+		return []Finding{{Subject: "connection", Verdict: Fault, Detail: detail, Remedy: remedy}}, nil
 	}
 	client, err := cfg.Connection.Client(kgo.RetryTimeout(5 * time.Second))
 	if err != nil {
@@ -71,7 +76,7 @@ func Examine(ctx context.Context, cfg settings.Config) ([]Finding, error) {
 }
 
 func (d *doctor) report(subject string, verdict Verdict, detail, remedy string) {
-	d.findings = append(d.findings, Finding{subject, verdict, detail, remedy})
+	d.findings = append(d.findings, Finding{Subject: subject, Verdict: verdict, Detail: detail, Remedy: remedy})
 }
 
 func (d *doctor) checkBrokers(ctx context.Context) (err error) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
@@ -21,7 +22,7 @@ const usualMessageBytes = 1_000_000
 func (d *doctor) judgeConfig(ctx context.Context, topic kafka.OwnTopic, config kadm.ResourceConfig) (verdict Verdict, detail, remedy string) {
 	wanted := topic.Config()
 	if len(shortfalls(config, wanted)) == 0 {
-		return OK, "", ""
+		return OK, d.shortRetention(topic, config), ""
 	}
 	// A broker applies its policy only to a name that is free.
 	other := topic
@@ -32,7 +33,7 @@ func (d *doctor) judgeConfig(ctx context.Context, topic kafka.OwnTopic, config k
 	}
 	short := shortfalls(config, allowed)
 	if len(short) == 0 {
-		return OK, refusedSettings(wanted, allowed), ""
+		return OK, d.shortRetention(topic, config) + refusedSettings(wanted, allowed), ""
 	}
 	var details, changes []string
 	verdict = Warning
@@ -51,6 +52,15 @@ func (d *doctor) judgeConfig(ctx context.Context, topic kafka.OwnTopic, config k
 		details = append(details, fmt.Sprintf("its %s is %s, so %s", name, setting(config, name), effect))
 	}
 	return verdict, strings.Join(details, "; "), "set " + strings.Join(changes, ",") + " on it"
+}
+
+// shortRetention goes at the end of a finding. The split topic's retention is the source's, which is unknown here.
+func (d *doctor) shortRetention(topic kafka.OwnTopic, config kadm.ResourceConfig) string {
+	millis, err := strconv.ParseInt(setting(config, "retention.ms"), 10, 64)
+	if err != nil || millis < 0 || millis >= topic.Retention.Milliseconds() || topic.Name == d.cfg.Names.Split() {
+		return ""
+	}
+	return fmt.Sprintf("; it keeps records for %d hours, and not for %.0f", millis/time.Hour.Milliseconds(), topic.Retention.Hours())
 }
 
 // shortfalls names the settings in which a topic does worse than wanted.

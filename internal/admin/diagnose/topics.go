@@ -48,10 +48,15 @@ func (d *doctor) checkTopics(ctx context.Context) error {
 	own := append(names.Own(), device.Topics(names, partitions)...)
 	if d.cfg.TellPlugins != "" {
 		needs = append(needs, given(names.PluginRequest, "--plugin-request-topic", kadm.OpWrite), given(names.PluginResponse, "--plugin-response-topic", kadm.OpRead))
+	}
+	if d.cfg.TellPlugins != "" || d.exists(ctx, names.PluginsTable()) {
 		own = append(own, names.OwnPlugins()...)
 	}
-	if d.cfg.NCMP.URL != "" {
+	if d.cfg.NCMP.URL != "" || d.exists(ctx, names.NCMPReads()) {
 		own = append(own, names.OwnNCMPReads())
+	}
+	if d.exists(ctx, names.Replayed()) {
+		own = append(own, names.OwnReplayed())
 	}
 	if d.cfg.SplitPartitions > 0 || d.exists(ctx, names.Split()) {
 		split := names.OwnSplit(max(1, d.cfg.SplitPartitions))
@@ -62,8 +67,11 @@ func (d *doctor) checkTopics(ctx context.Context) error {
 	for _, topic := range own {
 		needs = append(needs, need{topic: topic.Name, operations: []kadm.ACLOperation{kadm.OpRead, kadm.OpWrite, kadm.OpDescribeConfigs}, own: &topic})
 	}
+	source, _ := d.admin.ListTopics(ctx, names.Source) // judge tells what is wrong with it.
+	d.sourceReplicas = kafka.Replicas(source[names.Source])
 	findings, err := d.judge(ctx, needs)
 	d.findings = append(d.findings, findings...)
+	d.reportReassignment()
 	return err
 }
 
@@ -177,25 +185,32 @@ func (d *doctor) judgeTopic(ctx context.Context, n need, topic kadm.TopicDetail,
 	if wanted := n.own.Policy(); policy != wanted {
 		return Fault, fmt.Sprintf("its cleanup.policy is %q, which would lose data", policy), "set its cleanup.policy to " + wanted
 	}
-	if verdict, detail, remedy = d.judgeConfig(ctx, *n.own, config); verdict == Fault {
+	copies, why, how := d.judgeReplication(topic, config)
+	verdict, detail, remedy = d.judgeConfig(ctx, *n.own, config)
+	switch {
+	case verdict == OK && copies == OK:
+		return OK, size + ", cleanup.policy " + policy + detail, ""
+	case verdict == OK:
+		return copies, why, how
+	case copies == OK:
 		return verdict, detail, remedy
+	case copies == Fault:
+		verdict = Fault
 	}
-	if replicas := topic.Partitions.NumReplicas(); replicas == 1 && len(d.brokers) > 1 {
-		return Warning, "it has one replica, so one broker's loss stops cmrelay", "reassign it to more brokers, and raise their default.replication.factor"
-	}
-	if verdict == OK {
-		detail = size + ", cleanup.policy " + policy + detail
-	}
-	return verdict, detail, remedy
+	return verdict, detail + "; " + why, strings.TrimSuffix(remedy+"; "+how, "; ")
 }
 
 func (d *doctor) judgeCreation(ctx context.Context, topic kafka.OwnTopic) (verdict Verdict, detail, remedy string) {
-	allowed, err := topic.AllowedConfig(ctx, d.admin)
+	var allowed kafka.TopicConfig
+	topic, err := topic.Replicated(ctx, d.admin, d.cfg.Names.Source)
+	if err == nil {
+		allowed, err = topic.AllowedConfig(ctx, d.admin)
+	}
 	switch {
 	case errors.Is(err, kerr.TopicAuthorizationFailed):
 		return Fault, "it does not exist, and this user may not create it", "allow Create on topics with the prefix " + d.cfg.Names.Group + "-"
 	case err != nil:
-		return Fault, "it does not exist, and can't be created: " + err.Error(), "check the brokers' default.replication.factor and topic policy"
+		return Fault, "it does not exist, and can't be created: " + err.Error(), "check that all brokers are up, and their default.replication.factor and topic policy"
 	}
 	return OK, "cmrelay will create it" + refusedSettings(topic.Config(), allowed), ""
 }

@@ -38,6 +38,8 @@ func (w *worker) sendRound() error {
 		}
 	}
 	w.wroteRows = round[0].row
+	codecs := w.group.cluster.Codecs()
+	level := codecs.Level()
 	if err := w.producer.send(round); err != nil {
 		return err
 	}
@@ -55,6 +57,7 @@ func (w *worker) sendRound() error {
 			}
 			to.written.Records++
 			to.written.Bytes += int64(len(out.value))
+		case codecs.Refused(level, out.err): // It goes in the next round.
 		case kafka.RefusesContent(out.err):
 			if err := w.refused(out); err != nil {
 				return err

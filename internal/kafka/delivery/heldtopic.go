@@ -26,7 +26,7 @@ const (
 	pointerFormat = pointerPrefix + "1/%d/%08x" // the record's offset and checksum
 
 	// cursorsRefresh is how often cursors are written again, so that the held topic's retention never takes them.
-	cursorsRefresh = 24 * time.Hour
+	cursorsRefresh = time.Hour
 	// countRefresh is how far the stored counts may trail. They only inform.
 	countRefresh = time.Second
 )

@@ -43,7 +43,7 @@ type producer struct {
 func (w *worker) openProducer(ctx context.Context) error {
 	w.producer.close()
 	cfg := w.group.cfg
-	compressor, err := newCompressor(cfg)
+	compressor, err := newCompressor(w.group.cluster.Codecs(), cfg)
 	if err != nil {
 		return err
 	}

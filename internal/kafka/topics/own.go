@@ -9,7 +9,7 @@ import (
 
 const (
 	week = 7 * 24 * time.Hour
-	// heldRetention is long after the day within which cursors are written again.
+	// heldRetention is long after the hour within which cursors are written again.
 	heldRetention = 30 * 24 * time.Hour
 )
 

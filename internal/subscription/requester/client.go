@@ -21,14 +21,20 @@ import (
 type Client struct {
 	names    topics.Names
 	producer *kgo.Client
+	codecs   *kafka.Codecs
 	replies  *replies
 }
 
 // New prepares a client.
 func New(conn kafka.Connection, names topics.Names) (*Client, error) {
+	// A broker's size limit counts compressed bytes, and lists of cm-handles compress well.
+	codecs := new(kafka.Codecs)
+	zstd, err := codecs.Compressor("zstd")
+	if err != nil {
+		return nil, err
+	}
 	producer, err := conn.Client(
-		// A broker's size limit counts compressed bytes, and lists of cm-handles compress well.
-		kgo.ProducerBatchCompression(kgo.ZstdCompression()),
+		kgo.WithCompressor(zstd),
 		kgo.ProducerBatchMaxBytes(request.MaxBytes+1<<20),
 		kgo.ProducerLinger(0),
 		// Wrong TLS settings show before the first write, so a connection that closes at once is a passing fault.
@@ -38,7 +44,7 @@ func New(conn kafka.Connection, names topics.Names) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{names: names, producer: producer, replies: newReplies(conn, names.Response)}, nil
+	return &Client{names: names, producer: producer, codecs: codecs, replies: newReplies(conn, names.Response)}, nil
 }
 
 // Close ends the client's connections.
@@ -79,7 +85,7 @@ func (c *Client) Ask(ctx context.Context, asked subscription.Request) (reply sub
 func (c *Client) Watch(watcher Watcher) (stop func()) { return c.replies.watch(watcher) }
 
 func (c *Client) produce(ctx context.Context, record *kgo.Record) error {
-	err := c.producer.ProduceSync(ctx, record).FirstErr()
+	err := c.codecs.Produce(ctx, c.producer, record).FirstErr()
 	switch {
 	case errors.Is(err, kerr.MessageTooLarge):
 		return fmt.Errorf("%d bytes are too many for the topic %s, even compressed: send less at once, or raise its max.message.bytes", len(record.Value), record.Topic)
