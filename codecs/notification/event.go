@@ -18,6 +18,9 @@ const maxEdits = 100_000
 // Event is one scanned notification. The zero value works, and Scan reuses its memory.
 // All that it returns is valid until the next Scan, and as long as the scanned bytes don't change.
 type Event struct {
+	// Cached is set for a record that the cache may have written, which can nest deeper than a device's.
+	Cached bool
+
 	raw    []byte
 	outer  jsontree.Tree
 	edits  []Edit
@@ -72,6 +75,7 @@ func (e *Event) scan() error {
 	if e.raw == nil {
 		return errors.New("the value is null")
 	}
+	e.outer.Cached = e.Cached
 	if err := e.outer.Parse(jsontree.View(e.raw)); err != nil {
 		return fmt.Errorf("the value is %w", err)
 	}

@@ -33,8 +33,7 @@ type Key struct {
 
 // ReadEdits reads a record's value. It gives every edit that it finds, and the first fault.
 func ReadEdits(value []byte) (edits []Edit, fault error) {
-	var event notification.Event
-	event.Body().Cached = true
+	event := notification.Event{Cached: true}
 	if err := event.Scan(value); err != nil {
 		return nil, err
 	}
