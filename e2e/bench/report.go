@@ -126,6 +126,7 @@ func (b *bench) report() string {
 	ratio("A start with the cache's folder kept against a cold one, CPU", keptStart, coldStart, func(r *result) float64 { return r.network.start.Seconds() }, 0.3)
 	absolute("The same, until ready", keptStart, " s", toReady, 5)
 	absolute("The cache on disk against its JSON", keptStart, "×", func(r *result) float64 { return r.network.diskPerJSON }, 2)
+	absolute("Peak memory with ten reads and ten pages of a device of 50 MB at once", readsTrial, " MB", memory, 512)
 	absolute("Peak memory while loading a network", networkLoad, " MB", memory, 512)
 	absolute("Peak memory in a cold start with that network", coldStart, " MB", memory, 512)
 	for _, name := range []string{snapshotsALO, snapshotsEOS} {
