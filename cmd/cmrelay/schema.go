@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 	"unicode/utf8"
@@ -66,7 +68,13 @@ func schemaRowOf(s schema.Tagged) schemaRow {
 	return schemaRow{s.Tag, s.ID, s.Added, s.Modules, nodes, lists}
 }
 
+// modulesMemory has room for modules at all their limits. Left alone, the collector would let them take twice their size.
+const modulesMemory = 440e6
+
 func readModules(paths []string) (schema.Outline, *schema.Schema, error) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(modulesMemory)
+	}
 	outline, err := modules.Read(paths...)
 	if err != nil {
 		return outline, nil, usage("%w", err)

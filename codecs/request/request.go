@@ -31,12 +31,13 @@ func Decode(headers []Header, value []byte) (subscription.Request, error) {
 		return subscription.Request{}, errors.New("the record has no value")
 	}
 	var r reader
+	if len(value) > MaxBytes {
+		r.refuse(subscription.TooLarge, `the request has %d bytes, and the limit is %d: split the subscription, or use "*"`, len(value), MaxBytes)
+		value = shrink(value)
+	}
 	outer, err := r.parse(value)
 	if err != nil {
 		return subscription.Request{}, err
-	}
-	if len(value) > MaxBytes {
-		r.refuse(subscription.TooLarge, `the request has %d bytes, and the limit is %d: split the subscription, or use "*"`, len(value), MaxBytes)
 	}
 	if !utf8.Valid(value) {
 		r.invalid("the request is not UTF-8: convert it")

@@ -190,8 +190,10 @@ func (c *Client) ask(ctx context.Context, route, query string, limit int64, read
 	if answer.StatusCode != http.StatusOK {
 		return c.refusal(answer)
 	}
-	err = read(watched{http.MaxBytesReader(nil, answer.Body, limit), silence, c.silence})
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+	if answer.ContentLength <= limit {
+		err = read(watched{http.MaxBytesReader(nil, answer.Body, limit), silence, c.silence})
+	}
+	if _, past := errors.AsType[*http.MaxBytesError](err); past || answer.ContentLength > limit {
 		return fmt.Errorf("%w: the limit is %d MiB", errTooLarge, limit>>20)
 	}
 	return err

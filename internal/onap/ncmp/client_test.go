@@ -109,6 +109,18 @@ func TestAnEndlessAnswerIsRefused(t *testing.T) {
 	wantError(t, err, "the limit is 4 MiB")
 }
 
+func TestAnAnswerIsTakenUpToItsLimit(t *testing.T) {
+	server, client := start(t)
+	server.On(ncmptest.Device("ch-1"), ncmptest.OK(`{"cmHandle":"ch-1"`+strings.Repeat(" ", maxDeviceBytes-len(`{"cmHandle":"ch-1"}`))+"}"))
+	if _, err := client.Device(t.Context(), "ch-1"); err != nil {
+		t.Error(err)
+	}
+	// Its length is enough to refuse it.
+	server.On(ncmptest.Device("ch-2"), func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Length", "4194305") })
+	_, err := client.Device(t.Context(), "ch-2")
+	wantError(t, err, "the limit is 4 MiB")
+}
+
 func TestARedirectIsFollowedOnlyToTheSameHost(t *testing.T) {
 	server, client := start(t)
 	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the other host was asked") }))

@@ -8,7 +8,7 @@ import (
 
 // expand builds the tree, with all groupings, augments and deviations applied.
 func expand(modules []*module) (*tree, error) {
-	t := &tree{root: &node{}, children: map[childName]*node{}, inChoices: map[childName]*node{}}
+	t := &tree{root: &node{}, children: map[childName]*node{}, indexed: map[*node]int{}, inChoices: map[childName]*node{}}
 	var augments, deviations []*statement
 	for _, m := range modules {
 		for _, f := range m.files {
@@ -86,7 +86,7 @@ func (t *tree) use(parent *node, uses *statement, m *module) error {
 	if err != nil {
 		return err
 	}
-	if err := t.spend(usesSteps+len(uses.children)+len(grouping.children), uses); err != nil {
+	if err := t.spend(lookUpSteps+len(uses.children)+len(grouping.children), uses); err != nil {
 		return err
 	}
 	if err := t.addChildren(parent, grouping, m); err != nil {
@@ -153,7 +153,7 @@ func (t *tree) deviate(s *statement) error {
 func (t *tree) target(from *node, s *statement, m *module) (*node, error) {
 	n := from
 	for step := range strings.SplitSeq(strings.Trim(s.argument, "/"), "/") {
-		if err := t.spend(1, s); err != nil {
+		if err := t.spend(lookUpSteps, s); err != nil {
 			return nil, err
 		}
 		step = strings.TrimSpace(step)
@@ -164,9 +164,9 @@ func (t *tree) target(from *node, s *statement, m *module) (*node, error) {
 		if s.parent.keyword == "uses" { // All of a grouping's nodes are in one namespace.
 			written = m
 		}
-		child := t.children[childName{n, written, name}]
+		child := t.child(n, written, name)
 		if child == nil && !prefixed { // Some authors leave out a prefix that they have just written.
-			child = t.children[childName{n, n.module, name}]
+			child = t.child(n, n.module, name)
 		}
 		if child == nil {
 			return nil, s.errorf("%s has no target: there is no node %.200q", s, step)

@@ -6,8 +6,11 @@ const (
 	maxFolderEntries = 100_000
 	maxFileBytes     = 64 << 20
 	maxTotalBytes    = 128 << 20
-	// maxStatements counts those that are kept.
-	maxStatements = 1_000_000
+	// maxStatements counts those that are kept, and maxArgumentBytes their arguments.
+	maxStatements    = 1_000_000
+	maxArgumentBytes = 32 << 20
+	// maxDefinitions counts groupings, typedefs and identities.
+	maxDefinitions = 100_000
 	// maxNameBytes applies to the names of modules, nodes and identities, which the outline repeats.
 	maxNameBytes = 256
 	// maxPathBytes applies to paths and key statements, which are read again wherever their grouping is used.
@@ -22,10 +25,10 @@ const (
 	maxNodes = 1_000_000
 	// maxSteps bounds the work of following groupings, paths and types.
 	maxSteps = 20_000_000
-	// usesSteps is what it takes to find a grouping.
-	usesSteps = 3
+	// lookUpSteps is what it takes to find a grouping, or a step of a path.
+	lookUpSteps = 3
 	// maxOutlineBytes bounds the outline's nodes and types, as JSON.
-	maxOutlineBytes = 16 << 20
+	maxOutlineBytes = 8 << 20
 )
 
 // budget counts steps, because modules within all other limits can still multiply them.

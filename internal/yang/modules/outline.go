@@ -77,7 +77,7 @@ func qualified(n *node) string {
 }
 
 func (o *outliner) addMembers(parent member, keys []string) (indexes []int, err error) {
-	members := appendMembers(nil, parent)
+	members := appendMembers(make([]member, 0, len(parent.children)), parent)
 	slices.SortStableFunc(members, compareMembers)
 	for i, m := range members {
 		index, err := o.addNode(m, m.module == parent.module && slices.Contains(keys, m.name()))
@@ -123,8 +123,11 @@ func (o *outliner) keysOf(list *node) (keys []string, err error) {
 		return nil, nil
 	}
 	for written := range strings.FieldsSeq(s.argument) {
+		if err := o.spend(len(list.children), s); err != nil {
+			return nil, err
+		}
 		_, name, _ := s.split(written)
-		switch leaf := o.children[childName{list, list.module, name}]; {
+		switch leaf := list.search(list.module, name); {
 		case leaf == nil || leaf.keyword != "leaf":
 			return nil, s.errorf("the key %.200q is not a leaf of %s", name, list.definition)
 		case leaf.unsupported:
@@ -134,7 +137,7 @@ func (o *outliner) keysOf(list *node) (keys []string, err error) {
 		}
 		keys = append(keys, name)
 	}
-	return keys, o.spend(len(keys)*len(list.children), s)
+	return keys, nil
 }
 
 // addType checks a leaf's type, and gives its number in the outline if its values are compared.

@@ -16,8 +16,8 @@ type parser struct {
 	// rest is the text after the present token, which starts on line.
 	rest, token string
 	line        int
-	// kept counts the statements of all texts.
-	kept int
+	// These count what was kept of all texts.
+	statements, argumentBytes, definitions int
 }
 
 func parseAll(sources iter.Seq2[source, error]) (files []*file, _ error) {
@@ -103,8 +103,14 @@ func (p *parser) keep(s statement) (*statement, error) {
 	if keep, err := s.vet(); !keep || err != nil {
 		return nil, err
 	}
-	if p.kept++; p.kept > maxStatements {
-		return nil, s.errorf("the modules have more than the limit of %d statements that shape the tree", maxStatements)
+	if p.statements, p.argumentBytes = p.statements+1, p.argumentBytes+len(s.argument); s.isDefinition() {
+		p.definitions++
+	}
+	switch {
+	case p.statements > maxStatements || p.argumentBytes > maxArgumentBytes:
+		return nil, s.errorf("the statements that shape the tree are past the limit of %d, or %d MiB", maxStatements, maxArgumentBytes>>20)
+	case p.definitions > maxDefinitions:
+		return nil, s.errorf("the modules have more than the limit of %d groupings, typedefs and identities", maxDefinitions)
 	}
 	s.keyword, s.argument = unique.Make(s.keyword).Value(), strings.Clone(s.argument)
 	return new(s), nil

@@ -43,9 +43,11 @@ type childName struct {
 // tree is the schema tree of all modules.
 type tree struct {
 	budget
-	root     *node
-	nodes    int
+	root  *node
+	nodes int
+	// children has those of the wide nodes in which one was looked for, and indexed says how many of each node's.
 	children map[childName]*node
+	indexed  map[*node]int
 	// inChoices has the data nodes of choices once more, under their data parent.
 	inChoices map[childName]*node
 }
@@ -59,18 +61,44 @@ func (t *tree) add(parent *node, keyword string, definition *statement, m *modul
 	}
 	n := &node{keyword: keyword, definition: definition, module: m, parent: parent, depth: parent.depth + 1}
 	parent.children = append(parent.children, n)
-	if name := (childName{parent, m, n.name()}); t.children[name] == nil || t.children[name].isOperation() {
-		t.children[name] = n
-	}
 	if parent.isChoiceOrCase() && !n.isChoiceOrCase() {
 		t.inChoices[childName{n.dataParent(), m, n.name()}] = n
 	}
 	return n, t.spend(len(definition.children), definition)
 }
 
+// wide is the number of children from which they are worth an index.
+const wide = 64
+
+// child finds a child by its name, or nil.
+func (t *tree) child(parent *node, m *module, name string) *node {
+	if len(parent.children) < wide {
+		return parent.search(m, name)
+	}
+	for _, n := range parent.children[t.indexed[parent]:] {
+		if own := (childName{parent, n.module, n.name()}); t.children[own] == nil || t.children[own].isOperation() {
+			t.children[own] = n
+		}
+	}
+	t.indexed[parent] = len(parent.children)
+	return t.children[childName{parent, m, name}]
+}
+
+// search gives an operation only if no other child has the name.
+func (n *node) search(m *module, name string) (found *node) {
+	for _, child := range n.children {
+		if child.module == m && child.name() == name {
+			if found = child; !child.isOperation() {
+				break
+			}
+		}
+	}
+	return found
+}
+
 // dataChild finds a child as instance data has it, or nil.
 func (t *tree) dataChild(parent *node, m *module, name string) *node {
-	if n := t.children[childName{parent, m, name}]; n != nil && !n.isChoiceOrCase() {
+	if n := t.child(parent, m, name); n != nil && !n.isChoiceOrCase() {
 		return n
 	}
 	return t.inChoices[childName{parent, m, name}]

@@ -20,6 +20,8 @@ import (
 const (
 	maxFileBytes = 32 << 20
 	maxDepth     = 32
+	// maxItems bounds what takes hundreds of bytes for each item: YAML, and the rows of a file of targets.
+	maxItems = 750_000
 )
 
 // Load reads subscriptions from a YAML or JSON file, or from standard input if the path is "-". Each is the body of a
@@ -103,6 +105,9 @@ func jsonDocuments(text []byte) (documents []json.RawMessage, err error) {
 }
 
 func yamlDocuments(text []byte) (documents []json.RawMessage, err error) {
+	if err := checkYAMLSize(text); err != nil {
+		return nil, err
+	}
 	room := maxFileBytes
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var root yaml.Node
@@ -120,6 +125,14 @@ func yamlDocuments(text []byte) (documents []json.RawMessage, err error) {
 		}
 		documents, room = append(documents, document), room-len(document)
 	}
+}
+
+// checkYAMLSize counts what parts values from each other.
+func checkYAMLSize(text []byte) error {
+	if max(bytes.Count(text, []byte("\n")), bytes.Count(text, []byte("\r")))+bytes.Count(text, []byte(",")) > maxItems {
+		return fmt.Errorf("it is past the limit of %d lines and commas: split it", maxItems)
+	}
+	return nil
 }
 
 func isSwitch(member string) bool {

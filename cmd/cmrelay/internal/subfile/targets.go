@@ -41,8 +41,14 @@ func Targets(path string) ([]string, error) {
 
 func parseTargets(text string) (targets []string, err error) {
 	text = withPlainLineEnds(text)
+	if err := checkTableSize(text); err != nil {
+		return nil, err
+	}
 	plain := comment.ReplaceAllString(excelHint.ReplaceAllString(text, "\n"), "")
 	if yamlList.MatchString(plain) {
+		if err := checkYAMLSize([]byte(text)); err != nil {
+			return nil, err
+		}
 		if err := yaml.Unmarshal([]byte(text), &targets); err != nil {
 			return nil, fmt.Errorf("expected a list of cm-handle ids: %w", err)
 		}
@@ -75,6 +81,21 @@ func parseTargets(text string) (targets []string, err error) {
 		targets = append(targets, ids...)
 	}
 	return targets, nil
+}
+
+func checkTableSize(text string) error {
+	most := strings.Count(text, "\n")
+	for line := range strings.Lines(text) {
+		if len(line) > maxItems { // A shorter one can't have too many.
+			for _, separator := range separators {
+				most = max(most, strings.Count(line, string(separator)))
+			}
+		}
+	}
+	if most > maxItems {
+		return fmt.Errorf("it is past the limit of %d lines, or ids on a line: split it", maxItems)
+	}
+	return nil
 }
 
 // UnlikelyTarget reports whether a text is more likely several targets, or a remark, than one target.
