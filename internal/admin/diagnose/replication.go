@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -44,6 +45,22 @@ func (d *doctor) judgeReplication(topic kadm.TopicDetail, config kadm.ResourceCo
 		return Warning, "its min.insync.replicas is 1, so a write may be on one disk alone", "set min.insync.replicas=2 on it"
 	}
 	return OK, "", ""
+}
+
+// checkOtherReplication is for the topics that a command, an earlier release or other settings have made.
+func (d *doctor) checkOtherReplication(ctx context.Context, judged []need) {
+	others := slices.DeleteFunc(d.cfg.Names.OwnNames(), func(name string) bool {
+		return slices.ContainsFunc(judged, func(n need) bool { return n.topic == name })
+	})
+	found, _ := d.admin.ListTopics(ctx, others...) // The judged topics have the same rights.
+	for _, topic := range found.Sorted() {
+		if topic.Err != nil {
+			continue
+		}
+		if verdict, detail, remedy := d.judgeReplication(topic, kadm.ResourceConfig{}); verdict == Fault {
+			d.report("topic "+topic.Topic, verdict, detail, remedy)
+		}
+	}
 }
 
 // place keeps each partition's replicas, so that no leader moves, and adds brokers in other racks first and then in turn.

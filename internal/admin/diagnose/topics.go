@@ -48,15 +48,10 @@ func (d *doctor) checkTopics(ctx context.Context) error {
 	own := append(names.Own(), device.Topics(names, partitions)...)
 	if d.cfg.TellPlugins != "" {
 		needs = append(needs, given(names.PluginRequest, "--plugin-request-topic", kadm.OpWrite), given(names.PluginResponse, "--plugin-response-topic", kadm.OpRead))
-	}
-	if d.cfg.TellPlugins != "" || d.exists(ctx, names.PluginsTable()) {
 		own = append(own, names.OwnPlugins()...)
 	}
-	if d.cfg.NCMP.URL != "" || d.exists(ctx, names.NCMPReads()) {
+	if d.cfg.NCMP.URL != "" {
 		own = append(own, names.OwnNCMPReads())
-	}
-	if d.exists(ctx, names.Replayed()) {
-		own = append(own, names.OwnReplayed())
 	}
 	if d.cfg.SplitPartitions > 0 || d.exists(ctx, names.Split()) {
 		split := names.OwnSplit(max(1, d.cfg.SplitPartitions))
@@ -71,6 +66,7 @@ func (d *doctor) checkTopics(ctx context.Context) error {
 	d.sourceReplicas = kafka.Replicas(source[names.Source])
 	findings, err := d.judge(ctx, needs)
 	d.findings = append(d.findings, findings...)
+	d.checkOtherReplication(ctx, needs)
 	d.reportReassignment()
 	return err
 }

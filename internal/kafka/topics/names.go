@@ -137,7 +137,8 @@ func (n Names) Given() []string {
 	return given
 }
 
-func (n Names) ownNames() []string {
+// OwnNames lists all topics that cmrelay may make, or that an earlier release did.
+func (n Names) OwnNames() []string {
 	return []string{
 		n.RegistryInput(), n.RegistryTable(), n.RoutesInput(), n.RoutesTable(), n.CacheInput(), n.CacheTable(), n.NCMPReads(),
 		n.StreamsTable(), n.SnapshotsTable(), n.ClientsTable(), n.RepliesInput(), n.Audit(),
@@ -222,7 +223,7 @@ func (n Names) checkClientTopic(template, topic string) error {
 	switch {
 	case !legal(topic):
 		return fmt.Errorf("%q is not a legal topic name: use at most 249 letters, digits, '.', '_' and '-'", topic)
-	case ours, anothers, strings.HasPrefix(topic, "__"), slices.Contains(n.ownNames(), topic), slices.Contains(n.Given(), topic), topic == n.Lifecycle,
+	case ours, anothers, strings.HasPrefix(topic, "__"), slices.Contains(n.OwnNames(), topic), slices.Contains(n.Given(), topic), topic == n.Lifecycle,
 		topic == n.PluginRequest, topic == n.PluginResponse:
 		return fmt.Errorf("the topic %q is reserved: choose another client name", topic)
 	}
@@ -244,9 +245,9 @@ func (n Names) Check() error {
 			return fmt.Errorf("%s %q is set for another purpose too: give each its own", flag, template)
 		}
 	}
-	all := append(n.Given(), n.ownNames()...)
+	all := append(n.Given(), n.OwnNames()...)
 	// None of our records is a lifecycle event, and reading the dead letters as such would make new ones without end.
-	if slices.Contains(n.ownNames(), n.Lifecycle) {
+	if slices.Contains(n.OwnNames(), n.Lifecycle) {
 		all = append(all, n.Lifecycle)
 	}
 	for i, topic := range all {

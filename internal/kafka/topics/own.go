@@ -64,5 +64,5 @@ func (n Names) OwnSplit(partitions int) kafka.OwnTopic {
 
 // Internal reports whether cmrelay reads a topic's records itself, so that none of them can be set aside.
 func (n Names) Internal(topic string) bool {
-	return topic != n.DeadLetters() && slices.Contains(n.ownNames(), topic)
+	return topic != n.DeadLetters() && slices.Contains(n.OwnNames(), topic)
 }

@@ -30,7 +30,7 @@ func (n Names) OwnPlugins() []kafka.OwnTopic {
 
 // CheckPlugins is Check for the plugins' topics.
 func (n Names) CheckPlugins() error {
-	taken := slices.Concat(n.Given(), n.ownNames(), []string{n.Lifecycle})
+	taken := slices.Concat(n.Given(), n.OwnNames(), []string{n.Lifecycle})
 	for _, topic := range []string{n.PluginRequest, n.PluginResponse} {
 		if !legal(topic) {
 			return fmt.Errorf("%q is not a legal topic name: check --plugin-request-topic and --plugin-response-topic", topic)
