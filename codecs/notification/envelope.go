@@ -25,6 +25,9 @@ const (
 	telemetry // an ietf-telemetry-message:message
 	pushUpdate
 	contents // a push-update's data
+	// These are RFC 8639's state notifications, which have no edits. After an interruption, changes go unreported.
+	stateChange
+	interruption
 )
 
 // inside returns the layer that a member of this one leads to.
@@ -46,6 +49,11 @@ func (l layer) inside(member string, kind jsontree.Kind) layer {
 		return pushUpdate
 	case l == pushUpdate && name == "datastore-contents":
 		return contents
+	case l == wrapper && (name == "subscription-terminated" || name == "subscription-suspended"):
+		return interruption
+	case l == wrapper && (name == "subscription-started" || name == "subscription-modified" || name == "subscription-resumed" ||
+		name == "subscription-completed" || name == "replay-completed"):
+		return stateChange
 	case l == wrapper && name == "envelope":
 		return envelope
 	case l == wrapper && name == "push-change-update":
@@ -100,6 +108,10 @@ func (e *Event) findEdits() (l layer, n jsontree.Node, err error) {
 		}
 		if l == update || l == pushUpdate {
 			e.update = n
+		}
+		if l == stateChange || l == interruption {
+			e.interrupted = l == interruption
+			return noLayer, n, nil
 		}
 		if l, n, err = l.enter(e.Body(), n); err != nil {
 			return l, n, err

@@ -15,6 +15,8 @@ import (
 
 const maxEdits = 100_000
 
+var errTooManyEdits = fmt.Errorf("the value has more than the limit of %d edits", maxEdits)
+
 // Event is one scanned notification. The zero value works, and Scan reuses its memory.
 // All that it returns is valid until the next Scan, and as long as the scanned bytes don't change.
 type Event struct {
@@ -24,7 +26,15 @@ type Event struct {
 	raw    []byte
 	outer  jsontree.Tree
 	edits  []Edit
-	update jsontree.Node // the push-change-update or push-update, in Body
+	update jsontree.Node // the push-change-update or push-update, in Body, or None
+	// interrupted is set if the event says that the device's subscription has stopped.
+	interrupted bool
+
+	// patches has the event's own patch, and then those that OpenPatches has found in values. targets has their edits'.
+	patches []Patch
+	targets []byte
+	// hasPoints and hasComments are about all patches and edits.
+	hasPoints, hasComments, opened bool
 
 	// A structured CloudEvent may hold its body in data_base64.
 	encoded jsontree.Node // that member of outer, or None
@@ -42,11 +52,15 @@ type Event struct {
 type Edit struct {
 	Operation string // as written
 	Target    string
-	// Node is the edit in the event's Body. ValueNode is its value there, or None. For a push-update, both are its contents.
+	// Tree is the event's Body, unless the edit is of a patch in a string.
+	Tree *jsontree.Tree
+	// Node is the edit in Tree. ValueNode is its value there, or None. For a push-update, both are its contents.
 	Node, ValueNode jsontree.Node
 
 	embedded    *jsontree.Tree
 	embeddedErr error
+	// patchErr says why the YANG patch in its value can't be read.
+	patchErr error
 }
 
 // IsPushUpdate reports whether the edit stands for the contents of a push-update.
@@ -64,6 +78,8 @@ func (e *Event) Scan(value []byte) error {
 		e.embedded = e.embedded[:keptTrees]
 	}
 	e.raw, e.edits, e.encoded, e.embeddedUsed = value, e.edits[:0], jsontree.None, 0
+	e.update, e.patches, e.targets = jsontree.None, e.patches[:0], e.targets[:0]
+	e.interrupted, e.hasPoints, e.hasComments, e.opened = false, false, false, false
 	err := e.scan()
 	if err != nil {
 		e.edits = e.edits[:0]
@@ -83,25 +99,47 @@ func (e *Event) scan() error {
 	if err != nil || found == noLayer {
 		return err
 	}
+	body := e.Body()
 	if found == contents {
 		// A push-update has only what its own subscription selects, so it can't replace the rest.
-		e.edits = append(e.edits, Edit{Operation: "merge", Target: "/", Node: list, ValueNode: list})
+		e.edits = append(e.edits, Edit{Operation: "merge", Target: "/", Tree: body, Node: list, ValueNode: list})
+		e.patches = append(e.patches, Patch{Tree: body, Node: jsontree.None, End: 1})
 		return nil
 	}
-	body := e.Body()
-	for n := body.First(list); n != jsontree.None; n = body.Next(n) {
-		if len(e.edits) == maxEdits {
-			return fmt.Errorf("the value has more than the limit of %d edits", maxEdits)
-		}
-		e.edits = append(e.edits, Edit{Node: n, ValueNode: jsontree.None})
-		if err := e.edits[len(e.edits)-1].read(body); err != nil {
-			return fmt.Errorf("edit %d %w", len(e.edits), err)
-		}
-	}
-	return nil
+	e.edits, err = e.appendEdits(e.edits, body, list)
+	e.patches = append(e.patches, Patch{Tree: body, Node: body.Parent(list), End: len(e.edits)})
+	return err
 }
 
-func (e *Edit) read(body *jsontree.Tree) error {
+// appendEdits reads a patch's edit list.
+func (e *Event) appendEdits(edits []Edit, t *jsontree.Tree, list jsontree.Node) ([]Edit, error) {
+	for n := t.First(t.Parent(list)); n != jsontree.None; n = t.Next(n) {
+		e.hasComments = e.hasComments || IsMember(t, n, "comment")
+	}
+	for n := t.First(list); n != jsontree.None; n = t.Next(n) {
+		if len(edits) == maxEdits {
+			return edits, errTooManyEdits
+		}
+		edits = append(edits, Edit{Tree: t, Node: n, ValueNode: jsontree.None})
+		if err := edits[len(edits)-1].read(e); err != nil {
+			return edits, fmt.Errorf("edit %d %w", len(edits), err)
+		}
+	}
+	return edits, nil
+}
+
+// IsMember reports whether an object's member has a name, whatever its module.
+func IsMember(t *jsontree.Tree, member jsontree.Node, name string) bool {
+	written := t.Name(member)
+	if !strings.HasSuffix(written, name) {
+		return false
+	}
+	_, own := path.SplitName(written)
+	return own == name
+}
+
+func (e *Edit) read(event *Event) error {
+	body := e.Tree
 	if body.Kind(e.Node) != jsontree.Object {
 		return errors.New("is not an object")
 	}
@@ -117,6 +155,7 @@ func (e *Edit) read(body *jsontree.Tree) error {
 		case "value":
 			member = &e.ValueNode
 		default:
+			event.hasPoints, event.hasComments = event.hasPoints || name == "point", event.hasComments || name == "comment"
 			continue
 		}
 		// JSON parsers disagree on which of two equal names counts, so a client might read the one that wasn't
@@ -136,9 +175,18 @@ func (e *Edit) read(body *jsontree.Tree) error {
 	return nil
 }
 
-// Incomplete reports whether the device says that it has left changes out (RFC 8641, incomplete-update).
-// It is for an event that Scan could read.
+// HasPoints reports whether an edit may have a point.
+func (e *Event) HasPoints() bool { return e.hasPoints }
+
+// HasComments reports whether a patch or an edit may have a comment.
+func (e *Event) HasComments() bool { return e.hasComments }
+
+// Incomplete reports whether the device says that it has left changes out (RFC 8641, incomplete-update), or will
+// (RFC 8639, subscription-terminated and subscription-suspended). It is for an event that Scan could read.
 func (e *Event) Incomplete() bool {
+	if e.update == jsontree.None {
+		return e.interrupted
+	}
 	body := e.Body()
 	for n := body.First(e.update); n != jsontree.None; n = body.Next(n) {
 		if _, name := path.SplitName(body.Name(n)); name == "incomplete-update" {

@@ -98,7 +98,7 @@ func TestUnreadableRecordsSayWhy(t *testing.T) {
 		{plain(first + ","), "not valid JSON"},
 		{"null", "not a JSON object"},
 		{"[" + good + "]", "not a JSON object"},
-		{`{"data":{"subscription-started":{}}}`, `no "push-change-update"`},
+		{`{"data":{"netconf-session-start":{}}}`, `no "push-change-update"`},
 		{`{"push-update":{"datastore-contents-xml":"<a/>"}}`, `no "datastore-contents"`},
 		{`{"push-update":{"datastore-contents":{}},` + good[1:], "ambiguous"},
 		{`{"ietf-telemetry-message:message":{}}`, `no "payload"`},
@@ -183,5 +183,28 @@ func TestNotificationsWithoutAnEditList(t *testing.T) {
 		if err != nil || got != want {
 			t.Errorf("%s has the edits %q, %v; want %q", value, got, err, want)
 		}
+	}
+}
+
+func TestStateNotificationsHaveNoEdits(t *testing.T) {
+	var e Event
+	for name, incomplete := range map[string]bool{
+		"subscription-terminated": true, "subscription-suspended": true, "subscription-started": false, "subscription-modified": false,
+		"subscription-resumed": false, "subscription-completed": false, "replay-completed": false,
+	} {
+		err := e.Scan([]byte(`{"ietf-restconf:notification":{"eventTime":"t","ietf-subscribed-notifications:` + name + `":{"id":1}}}`))
+		if err != nil || len(e.Edits()) > 0 || e.Incomplete() != incomplete {
+			t.Errorf("%s: %v, %d edits, incomplete %t", name, err, len(e.Edits()), e.Incomplete())
+		}
+	}
+}
+
+func TestPatchesInValuesCannotSpellHugeTargets(t *testing.T) {
+	inner := strings.Repeat(`{"operation":"delete","target":"/a"},`, 2000)
+	var e Event
+	err := e.Scan([]byte(plain(`{"operation":"patch","target":"/` + strings.Repeat("x", 10_000) + `","value":{"yang-patch":{"edit":[` + inner[:len(inner)-1] + `]}}}`)))
+	e.OpenPatches(func(string) bool { return false })
+	if _, _, fault := e.Value(0); err != nil || len(e.Edits()) != 1 || fault == nil || !strings.Contains(fault.Error(), "limit of 16 MiB") {
+		t.Errorf("got %v, %d edits and %v", err, len(e.Edits()), fault)
 	}
 }

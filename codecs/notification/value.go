@@ -5,19 +5,19 @@ import (
 	"regexp"
 
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
-	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 // keptTrees is how many trees for string values an Event keeps from one Scan to the next.
 const keptTrees = 64
 
-// Value returns the JSON of edit i's value: a node of Body or, for a string, the root of the JSON that it holds.
+// Value returns the JSON of edit i's value: a node of its Tree or, for a string, the root of the JSON that it holds.
 // The node is None if the value is absent, null or the empty string. A string is read once, when first asked for.
-func (e *Event) Value(i int) (*jsontree.Tree, jsontree.Node, error) {
-	edit, body := &e.edits[i], e.Body()
-	n := edit.ValueNode
-	if n == jsontree.None || body.Kind(n) == jsontree.Null || body.Raw(n) == `""` {
-		return body, jsontree.None, nil
+func (e *Event) Value(i int) (*jsontree.Tree, jsontree.Node, error) { return e.valueOf(&e.edits[i]) }
+
+func (e *Event) valueOf(edit *Edit) (*jsontree.Tree, jsontree.Node, error) {
+	body, n := edit.Tree, edit.ValueNode
+	if n == jsontree.None || body.Kind(n) == jsontree.Null || body.Raw(n) == `""` || edit.patchErr != nil {
+		return body, jsontree.None, edit.patchErr
 	}
 	if body.Kind(n) != jsontree.String {
 		return body, n, nil
@@ -41,11 +41,14 @@ func (e *Event) Value(i int) (*jsontree.Tree, jsontree.Node, error) {
 // nesting is how a string starts that sets out to hold an object or an array.
 var nesting = regexp.MustCompile(`^\s*(\{|\[\s*["{\[])`)
 
-// Data returns what edit i writes: a node of Body or, for a string that holds an object or an array, the root of embedded,
+// Data returns what edit i writes: a node of its Tree or, for a string that holds an object or an array, the root of embedded,
 // into which it reads that. Unlike Value, it takes any other string for a leaf's value. The node is None if the edit
 // deletes, or its value is absent or null.
 func (e *Event) Data(i int, embedded *jsontree.Tree) (*jsontree.Tree, jsontree.Node, error) {
-	body, n := e.Body(), e.edits[i].ValueNode
+	body, n := e.edits[i].Tree, e.edits[i].ValueNode
+	if err := e.edits[i].patchErr; err != nil {
+		return body, n, err
+	}
 	if e.edits[i].Deletes() || n == jsontree.None || body.Text(n) == "null" {
 		return nil, jsontree.None, nil
 	} else if body.Kind(n) != jsontree.String {
@@ -60,14 +63,14 @@ func (e *Event) Data(i int, embedded *jsontree.Tree) (*jsontree.Tree, jsontree.N
 	return body, n, nil
 }
 
-// Member returns the node in Body of edit i's last member with a name, whatever its module, or None.
+// Member returns the node in its Tree of edit i's last member with a name, whatever its module, or None.
 func (e *Event) Member(i int, name string) jsontree.Node {
-	edit, body, found := &e.edits[i], e.Body(), jsontree.None
+	edit, body, found := &e.edits[i], e.edits[i].Tree, jsontree.None
 	if edit.Node == edit.ValueNode { // A push-update has only contents.
 		return found
 	}
 	for n := body.First(edit.Node); n != jsontree.None; n = body.Next(n) {
-		if _, own := path.SplitName(body.Name(n)); own == name {
+		if IsMember(body, n, name) {
 			found = n
 		}
 	}
@@ -77,8 +80,8 @@ func (e *Event) Member(i int, name string) jsontree.Node {
 // Placement returns edit i's "where" and "point", which are empty unless they are strings.
 func (e *Event) Placement(i int) (where, point string) {
 	text := func(name string) string {
-		if n := e.Member(i, name); n != jsontree.None && e.Body().Kind(n) == jsontree.String {
-			return e.Body().Text(n)
+		if n := e.Member(i, name); n != jsontree.None && e.edits[i].Tree.Kind(n) == jsontree.String {
+			return e.edits[i].Tree.Text(n)
 		}
 		return ""
 	}

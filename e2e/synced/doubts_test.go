@@ -23,7 +23,7 @@ func TestAClientIsToldWhenKeysCannotBeMadeOut(t *testing.T) {
 
 	steps.Accept(t, d, "B-1", harness.CreateType, steps.WithMembers(harness.CreateBody("B-1", []string{"CH-1"}, "/site/cell=4"), `"notices":true`))
 	d.Publish(harness.Event("CH-1", 3, harness.Edit("merge", "/site", `{"cell":[{"code":"4","pci":9}]}`)))
-	synced.Next("CH-1", "event 3", "gap A-1 guessed-keys stale")
+	synced.Next("CH-1", "gap A-1 guessed-keys stale")
 	plain.Next("CH-1", "gap B-1 unreadable")
 }
 

@@ -38,7 +38,7 @@ type target struct {
 	rows     *tree.Draft
 	draft    func(below tree.Rows) *tree.Draft
 	root     string
-	model    schema.Model
+	device   yangedit.Device
 	progress *progress
 }
 
@@ -87,12 +87,12 @@ func (e *editor) apply(to target, input Input, value []byte, at follow.Position,
 		}
 	}
 	if input.Load {
-		err = e.eachOfLoad(to.model, value, onTop, func(edit yangedit.Full, fault error) bool {
+		err = e.eachOfLoad(to.device, value, onTop, func(edit yangedit.Full, fault error) bool {
 			visit(edit, fault)
 			return p.Loading
 		})
 	} else {
-		e.eachOfEvent(to.model, value, visit)
+		e.eachOfEvent(to.device, value, visit)
 	}
 	if input.Event != nil {
 		if p.Events = p.Events.With(*input.Event); result.doubt == "" && e.event.Incomplete() {
@@ -112,8 +112,10 @@ func (e *editor) apply(to target, input Input, value []byte, at follow.Position,
 // reasonToDoubt judges one edit of an event, which may be on top of a load.
 func (p *progress) reasonToDoubt(input Input, doubts tree.Doubts, fault error) stream.Reason {
 	switch {
-	case input.Load && (fault != nil || doubts.Unrepeatable || doubts.KeptEntries || doubts.Ambiguous):
+	case input.Load && (fault != nil || doubts.Unrepeatable || doubts.KeptEntries):
 		return stream.ChangedDuringLoad
+	case doubts.Ambiguous:
+		return stream.GuessedKeys
 	case fault != nil:
 		return stream.Unreadable
 	case input.Load || p.Load == 0:
@@ -121,8 +123,6 @@ func (p *progress) reasonToDoubt(input Input, doubts tree.Doubts, fault error) s
 		return stream.ChangedDuringLoad
 	case doubts.KeptEntries:
 		return stream.PartialUpdate
-	case doubts.Ambiguous:
-		return stream.GuessedKeys
 	}
 	return ""
 }
@@ -131,7 +131,7 @@ func (p *progress) reasonToDoubt(input Input, doubts tree.Doubts, fault error) s
 func (t target) apply(edit yangedit.Full) (tree.Doubts, error) {
 	draft := t.draft(t.rows)
 	defer draft.Close()
-	doubts, fault := tree.Apply(draft, t.root, edit, t.model)
+	doubts, fault := tree.Apply(draft, t.root, edit, t.device.Model)
 	if fault == nil {
 		draft.MergeInto(t.rows)
 	}
@@ -139,22 +139,24 @@ func (t target) apply(edit yangedit.Full) (tree.Doubts, error) {
 }
 
 // eachOfEvent leaves the event in e.event. An unreadable one is like one edit with a fault.
-func (e *editor) eachOfEvent(model schema.Model, value []byte, visit func(yangedit.Full, error)) {
+func (e *editor) eachOfEvent(device yangedit.Device, value []byte, visit func(yangedit.Full, error)) {
 	if fault := e.event.Scan(value); fault != nil {
 		visit(yangedit.Full{}, fault)
 		return
 	}
+	e.edits.Open(&e.event, device)
 	for i := range e.event.Edits() {
-		visit(e.edits.ReadFull(&e.event, i, model))
+		visit(e.edits.ReadFull(i))
 	}
 }
 
 // eachOfLoad visits the load's data as a replace of the root and then, if visit returns true, the edits on top.
-func (e *editor) eachOfLoad(model schema.Model, value []byte, onTop eventsOnTop, visit func(yangedit.Full, error) bool) error {
+func (e *editor) eachOfLoad(device yangedit.Device, value []byte, onTop eventsOnTop, visit func(yangedit.Full, error) bool) error {
 	// The edits are counted first, so that a load with too many changes nothing.
 	var events, edits int
 	err := eachDistinct(onTop, func(event []byte) bool {
 		if events++; e.event.Scan(event) == nil {
+			e.edits.Open(&e.event, device)
 			edits += len(e.event.Edits())
 		}
 		return edits <= maxEditsOnTop
@@ -167,7 +169,7 @@ func (e *editor) eachOfLoad(model schema.Model, value []byte, onTop eventsOnTop,
 		return err
 	}
 	return eachDistinct(onTop, func(event []byte) bool {
-		e.eachOfEvent(model, event, func(edit yangedit.Full, fault error) { visit(edit, fault) })
+		e.eachOfEvent(device, event, func(edit yangedit.Full, fault error) { visit(edit, fault) })
 		if e.event.Scan(event) == nil && e.event.Incomplete() {
 			visit(yangedit.Full{}, errIncomplete)
 		}

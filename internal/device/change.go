@@ -12,6 +12,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/yang/difference"
+	yangedit "github.com/cmrelay/cmrelay/internal/yang/edit"
 )
 
 var errOfPredecessor = errors.New("the event is older than the last delete of its cm-handle, and so is of an earlier device")
@@ -50,7 +51,7 @@ func (p *partition) change(input Input, original *kafka.Record, at follow.Positi
 	before, was := p.pending, p.statusOf(d)
 	after := p.stored.Draft(before)
 	defer after.Close()
-	to := target{rows: after, draft: p.stored.Draft, root: d.root(), model: d.Model, progress: &d.progress}
+	to := target{rows: after, draft: p.stored.Draft, root: d.root(), device: yangedit.Device{Model: d.Model, AlternateID: d.AlternateID}, progress: &d.progress}
 	result, err := p.editor.apply(to, input, original.Value, at, p.eventsSince(d, input.Since, at))
 	if err != nil {
 		return nil, err
@@ -178,7 +179,7 @@ func (c *differences) send(result outcome) error {
 		}
 		if result.loaded && c.was.State == Stale { // It may have been told so with all other devices.
 			d.sentTo(client).Stale = true
-		} else if result.doubt == stream.Unreadable || result.doubt == stream.IncompleteUpdate { // Each lost change has its gap.
+		} else if result.doubt == stream.Unreadable || result.doubt == stream.GuessedKeys || result.doubt == stream.IncompleteUpdate { // Each lost change has its gap.
 			d.sentTo(client).Gap = result.doubt
 		}
 		// What can't be told now is left to the sweep, for which the device is queued.

@@ -136,7 +136,7 @@ func (r *fixture) take(to target, one record, offset int64) (fault error) {
 	if p.repeats(one.Input, at) {
 		return nil
 	}
-	to.root, to.model, to.progress = r.tree.root(r.model), r.model, &p
+	to.root, to.device.Model, to.progress = r.tree.root(r.model), r.model, &p
 	result, err := r.editor.apply(to, one.Input, one.value, at, one.eventsOnTop)
 	check(r.t, err)
 	row, err := versioned.Marshal(p)

@@ -171,7 +171,6 @@ func TestWhatDoesNotFitIsSetAside(t *testing.T) {
 		{s, edit("merge", "/site", `{"unit":[{"id":"a"}]}`), "lacks its keys"},
 		{s, edit("merge", "/site/unit=u/cell=1", `{"cell":[{"index":2}]}`), "other keys"},
 		{s, edit("merge", "/site/route=bgp,d/name", `"e"`), "other keys"},
-		{s, edit("delete", "/site/route=bgp,d/name", ""), "is a key"},
 		{s, edit("delete", "/site/route[name='d']", ""), "several entries"},
 		{s, edit("delete", "/site/route[1]", ""), "order"},
 		{s, edit("merge", "/site/backup=1", `{}`), "as a container"},

@@ -61,8 +61,11 @@ type Resolved struct {
 func (s *Subscriptions) Resolve(key []byte) (resolved Resolved) {
 	s.withRoutes(jsontree.View(key), func(d *device, named, everywhere *joined) {
 		resolved = Resolved{Device: match.Device{Named: named.route, Any: everywhere.route, Schema: s.schemaOf(d)}, Handle: key}
+		if d != nil {
+			resolved.AlternateID = d.AlternateID
+		}
 		if named.depends.onKeys {
-			resolved.AlternateID, resolved.ExactIfRepeated, resolved.Exact = d.AlternateID, named.depends.onRepeats, s.exactRoute(d)
+			resolved.ExactIfRepeated, resolved.Exact = named.depends.onRepeats, s.exactRoute(d)
 		}
 		if d != nil && d.handle != string(key) {
 			resolved.Handle = []byte(d.handle)

@@ -8,16 +8,20 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/difference/differencetest"
 )
 
-func TestCopies(t *testing.T) {
-	text, err := os.ReadFile("testdata/copies.json")
+func TestCopies(t *testing.T) { checkCopies(t, "testdata/copies.json") }
+
+func TestTheReadingCases(t *testing.T) { checkCopies(t, "testdata/reading.json") }
+
+func checkCopies(t *testing.T, file string) {
+	text, err := os.ReadFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}
 	var cases []struct {
-		Name         string
-		Tree, Expect json.RawMessage
-		Filters      []string
-		Events       [][]json.RawMessage
+		Name, AlternateID string
+		Tree, Expect      json.RawMessage
+		Filters           []string
+		Events            [][]json.RawMessage
 	}
 	if err := json.Unmarshal(text, &cases); err != nil {
 		t.Fatal(err)
@@ -26,6 +30,7 @@ func TestCopies(t *testing.T) {
 	for _, c := range cases {
 		t.Run(c.Name, func(t *testing.T) {
 			d, part := loaded(t, model, string(c.Tree)), filtered(t, c.Filters...)
+			d.alternateID = c.AlternateID
 			live, _ := d.synced(t, part, noLimit)
 			for _, event := range c.Events {
 				var edits []string

@@ -25,6 +25,8 @@ type device struct {
 	rows  tree.Draft
 	model schema.Model
 	reads int
+
+	alternateID string
 }
 
 func (d *device) Get(key string) []byte {
@@ -45,9 +47,11 @@ func (d *device) draft(t testing.TB, edits ...string) (after *tree.Draft, refuse
 		t.Fatalf("%v: %s", err, edits)
 	}
 	after = tree.NewDraft(d, nil)
+	var reader edit.Reader
+	reader.Open(&event, edit.Device{Model: d.model, AlternateID: d.alternateID})
 	for i := range event.Edits() {
 		one := tree.NewDraft(after, nil)
-		full, err := new(edit.Reader).ReadFull(&event, i, d.model)
+		full, err := reader.ReadFull(i)
 		if err == nil {
 			_, err = tree.Apply(one, root, full, d.model)
 		}

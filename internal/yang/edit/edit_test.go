@@ -38,7 +38,9 @@ func read(t *testing.T, model schema.Model, operation, target, value string) Ful
 	if err := event.Scan(fmt.Appendf(nil, text, operation, target, value)); err != nil {
 		t.Fatal(err)
 	}
-	e, err := new(Reader).ReadFull(&event, 0, model)
+	var reader Reader
+	reader.Open(&event, Device{Model: model})
+	e, err := reader.ReadFull(0)
 	if err != nil || e.TargetErr != nil {
 		t.Fatal(err, e.TargetErr)
 	}

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -29,6 +31,16 @@ func Canonical(list *schema.Node, key, value string) string {
 		return list.KeyLeaves[i].Canonical(value)
 	}
 	return list.Canonical(value)
+}
+
+// Encode gives the JSON for a value of a leaf or a leaf-list that a path spells.
+func Encode(n *schema.Node, value string) string {
+	spelling, isString := n.Encoding(value)
+	if !isString {
+		return spelling
+	}
+	quoted, _ := jsontext.AppendQuote(nil, spelling) // What isn't UTF-8 becomes U+FFFD.
+	return string(quoted)
 }
 
 // SameKey compares a key in a value with the same key in the target. Unless the schema has given both their

@@ -1,11 +1,10 @@
 package edit
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -21,6 +20,8 @@ type Edit struct {
 	Nodes []SchemaNode
 	// SharedSteps is how many leading steps the previous edit's target has too. They share their Keys.
 	SharedSteps int
+	// Tail is how many leading steps are the end of the device's alternate id. Its data may start after any of them.
+	Tail int
 }
 
 // Node returns the target's node.
@@ -34,111 +35,134 @@ func (e *Edit) LastStep() path.Step {
 	return e.Target[len(e.Target)-1]
 }
 
-// Reader reads the edits of one device, and reuses its memory.
+// IsMountedEntry reports whether the target is a list's entry that the schema lacks, below a mount point. It can hold any node.
+func (e *Edit) IsMountedEntry() bool {
+	known := slices.IndexFunc(e.Nodes, func(n SchemaNode) bool { return n.Node == nil }) - 1
+	return known >= 0 && e.Nodes[known].Node.IsMountPoint() && len(e.LastStep().Keys) > 0
+}
+
+// Device is what is known of the device that wrote an event.
+type Device struct {
+	Model       schema.Model
+	AlternateID string
+}
+
+// Lookup is [schema.Node.Child], or a cache of that.
+type Lookup func(parent *schema.Node, module, name string) *schema.Node
+
+// Reader reads the edits of one event, and reuses its memory.
 type Reader struct {
+	event  *notification.Event
+	device Device
 	parser path.Parser
 	nodes  []SchemaNode
 	last   []SchemaNode // of the target that was read last
 	// embedded indexes the JSON in the string of a Full. The event would keep an index for each of its edits.
 	embedded jsontree.Tree
+	content  Content
+
+	// fdn is the alternate id, once a target has needed it. It is in idParser's memory.
+	fdn      fdn.FDN
+	idParser path.Parser
 }
 
-// Reset starts on a device, and takes back the memory of all edits that were read.
-func (r *Reader) Reset(model schema.Model) {
+// Open starts on a scanned event, and takes back the memory of all edits that were read. From then on, the event's
+// edits include those of the YANG patches in its values.
+func (r *Reader) Open(event *notification.Event, device Device) {
+	r.event, r.device, r.fdn = event, device, nil
+	event.OpenPatches(r.isLeaf)
+	r.reset()
+}
+
+func (r *Reader) reset() {
 	clear(r.nodes) // They would keep an earlier schema alive.
-	r.nodes = append(r.nodes[:0], SchemaNode{Node: model.Root()})
+	r.nodes = append(r.nodes[:0], SchemaNode{Node: r.device.Model.Root()})
 	r.last = r.nodes
 	r.parser.Reset()
 }
 
-// ReadTarget fills in an edit. lookup is [schema.Node.Child], or a cache of that.
-func (r *Reader) ReadTarget(e *Edit, written *notification.Edit, lookup func(parent *schema.Node, module, name string) *schema.Node) {
-	e.Target, e.TargetErr = r.parser.Parse(written.Target)
-	e.Operation, e.SharedSteps = OperationOf(written.Operation), r.parser.Shared()
+func (r *Reader) isLeaf(target string) bool {
+	var e Edit
+	r.reset()
+	r.read(&e, target, noValue, (*schema.Node).Child)
+	return e.Node().IsLeaf()
+}
+
+// noValue stands for the number of an edit where no value may help to read a path.
+const noValue = -1
+
+// ReadTarget fills in edit i.
+func (r *Reader) ReadTarget(e *Edit, i int, lookup Lookup) {
+	written := &r.event.Edits()[i]
+	e.Operation = OperationOf(written.Operation)
+	r.read(e, written.Target, i, lookup)
+}
+
+func (r *Reader) read(e *Edit, target string, i int, lookup Lookup) {
+	e.Target, e.TargetErr = r.parser.Parse(target)
+	e.SharedSteps = r.parser.Shared()
+	if r.device.AlternateID != "" && len(e.Target) > 0 && len(e.Target[0].Keys) > 0 {
+		r.findTail(e, target)
+	}
+	if origin, root := r.parser.Origin(), r.device.Model.Root(); origin != "" && root != nil && len(e.Target) > 0 && e.Target[0].Module == "" {
+		if top := root.Child(origin, e.Target[0].Name); top != nil {
+			e.Target[0].Module = top.Module.Name
+		}
+	}
+	r.findNodes(e, i, lookup)
+}
+
+// findNodes says where each step of the target lies in the schema.
+func (r *Reader) findNodes(e *Edit, i int, lookup Lookup) {
 	first := len(r.nodes)
 	r.nodes = slices.Grow(r.nodes, 1+len(e.Target))[:first+1+len(e.Target)]
 	e.Nodes = r.nodes[first:]
 	copy(e.Nodes, r.last[:1+e.SharedSteps])
 	for k := e.SharedSteps; k < len(e.Target); k++ {
-		switch step, parent, at := &e.Target[k], &e.Nodes[k], &e.Nodes[k+1]; {
-		case parent.Node == nil:
-			at.SetBelow(parent, step.Module, nil)
-		case k+1 < len(r.last) && step.Module == "" && r.last[k+1].isPlainChild(parent.Node, step.Name):
-			*at = r.last[k+1] // Targets often go on through the same nodes with other keys, which then need no look-up.
-		default:
-			at.SetBelow(parent, step.Module, lookup(parent.Node, step.Module, step.Name))
+		step, parent, at := &e.Target[k], &e.Nodes[k], &e.Nodes[k+1]
+		if top := &e.Nodes[0]; k <= e.Tail && k > 0 && top.Node != nil && (parent.Node == nil || !parent.Node.Has(step.Name)) && top.Node.Has(step.Name) {
+			parent = top // The device's data starts here.
 		}
+		var child *schema.Node
+		switch {
+		case parent.Node == nil:
+		case k+1 < len(r.last) && step.Module == "" && r.last[k+1].isPlainChild(parent.Node, step.Name):
+			child = r.last[k+1].Node // Targets often go on through the same nodes with other keys, which then need no look-up.
+		default:
+			if child = lookup(parent.Node, step.Module, step.Name); child == nil && IsUnclear(parent.Node, step.Module, step.Name) {
+				child = r.namesake(e, parent.Node, k, i, nil)
+				r.parser.Forget() // The next target may have the same step, and mean another node.
+			}
+		}
+		if child == nil && step.Module != "" && r.device.Model.NamesNoModule(step.Module) {
+			step.Module = ""
+		}
+		at.SetBelow(parent, step.Module, child)
 	}
 	r.last = e.Nodes
 }
 
-// Full is an edit with all that it takes to apply it.
-type Full struct {
-	Edit
-	Written notification.Edit
-	Tree    *jsontree.Tree
-	Value   jsontree.Node // None if there is none
-	// Quoted has the string that held the value, as Written.ValueNode, if one did.
-	Quoted *jsontree.Tree
-
-	where, point string
-}
-
-// ReadFull resets the reader, and gives edit i of an event, or why its value can't be read.
-func (r *Reader) ReadFull(event *notification.Event, i int, model schema.Model) (e Full, err error) {
-	e.Written = event.Edits()[i]
-	r.Reset(model)
-	r.ReadTarget(&e.Edit, &e.Written, (*schema.Node).Child)
-	if e.where, e.point = event.Placement(i); e.where == "" && e.Operation == Move {
-		e.where = Last
+// DeletesKey reports whether the edit deletes a key leaf of a list's entry, which ends the entry. Where no names of
+// keys are known, that is a guess.
+func (e *Edit) DeletesKey(model schema.Model) (deletes, guessed bool) {
+	n := len(e.Target)
+	if e.Operation != Delete || n < 2 || e.TargetErr != nil {
+		return false, false
 	}
-	if e.Tree, e.Value, err = event.Data(i, &r.embedded); e.Tree == &r.embedded {
-		e.Quoted = event.Body()
+	entry, leaf, list := &e.Target[n-2], &e.Target[n-1], e.Nodes[n-1].Node
+	switch {
+	case len(entry.Keys) == 0 && entry.Position == 0:
+		return false, false
+	case list != nil:
+		return slices.Contains(list.KeyLeaves, e.Nodes[n].Node), false
+	case leaf.Module != "" && e.Nodes[n-1].Module != "" && leaf.Module != e.Nodes[n-1].Module: // It is an augmentation.
+		return false, false
 	}
-	e.takeWrappersModule()
-	return e, err
-}
-
-// Load gives a device's whole data as a replace of the root.
-func Load(data []byte) (Full, error) {
-	e := Full{Edit: Edit{Operation: Replace}, Tree: new(jsontree.Tree), Value: jsontree.Root}
-	return e, e.Tree.Parse(jsontree.View(data))
-}
-
-// takeWrappersModule lets the wrapper say which node is meant by a name that several modules have.
-func (e *Full) takeWrappersModule() {
-	at, step := e.Node(), e.LastStep()
-	if at.Node != nil || at.Parent == nil || step.Module != "" {
-		return
+	if names := model.Keys(nil, e.Nodes[n-1].Module, entry.Name); names != nil {
+		return slices.Contains(names, leaf.Name), false
 	}
-	var c Content
-	if e.Unwrap(&c, e.Tree, e.Value, nil); c.Wrapped && len(c.Nodes) > 0 {
-		module, _ := path.SplitName(e.Tree.Name(c.Nodes[0]))
-		if node := at.Parent.Child(module, step.Name); node != nil {
-			e.Target[len(e.Target)-1].Module, at.Node, at.Module = module, node, node.Module.Name
-		}
+	if _, named := entry.Key(leaf.Name); named || !entry.Positional() {
+		return named, false
 	}
-}
-
-// The values of an edit's "where".
-const (
-	First  = "first"
-	Last   = "last"
-	Before = "before"
-	After  = "after"
-)
-
-// Placement says where the edit puts entries in a list or leaf-list that the user orders. where is empty if the edit
-// doesn't say, and only Before and After have a point.
-func (e *Full) Placement() (where string, point path.Path, err error) {
-	switch where = strings.ToLower(e.where); where {
-	case "", First, Last:
-		return where, nil, nil
-	case Before, After:
-		if point, err = path.Parse(e.point); err != nil {
-			return "", nil, fmt.Errorf("the edit's point: %w", err)
-		}
-		return where, point, nil
-	}
-	return "", nil, fmt.Errorf("the edit's where, %.40q, is unknown", e.where)
+	return leaf.Name == schema.LikeliestKey, true
 }

@@ -34,7 +34,7 @@ func (n *SchemaNode) isResolved(module string) bool {
 	if module == n.Module {
 		return true
 	}
-	if module != "" && module != n.Node.Module.Prefix {
+	if !n.Node.MayBeWritten(module) {
 		return false
 	}
 	// A name that could mean several namesakes takes them all, as it does without a schema. OpenConfig imports the
@@ -43,9 +43,10 @@ func (n *SchemaNode) isResolved(module string) bool {
 	return meant == n.Node || meant == nil
 }
 
-// Unknown reports whether the schema ends here. It never describes what is in anydata, so that doesn't count.
+// Unknown reports whether the schema ends here. It never describes what is in anydata, and need not describe what is
+// mounted, so those don't count.
 func (n *SchemaNode) Unknown() bool {
-	return n.Node == nil && n.Parent != nil && n.Parent.Kind != schema.AnyData
+	return n.Node == nil && n.Parent != nil && n.Parent.Kind != schema.AnyData && !n.Parent.IsMountPoint()
 }
 
 // IsLeaf reports whether the schema says that nothing lies below.

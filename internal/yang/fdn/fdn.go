@@ -50,6 +50,15 @@ func withSlashes(text string) string {
 	return strings.Join(steps, "/")
 }
 
+// Respell gives a target that starts as a 3GPP distinguished name with slashes for those commas.
+func Respell(target string) string {
+	name, rest, hasMore := strings.Cut(strings.TrimLeft(target, "/"), "/")
+	if !hasMore {
+		return withSlashes(name)
+	}
+	return withSlashes(name) + "/" + rest
+}
+
 // String is the one spelling by which alternate ids are looked up. It has no modules and no names of keys.
 func (f FDN) String() string {
 	var text strings.Builder
@@ -184,13 +193,16 @@ func (f FDN) Plain(target path.Path) bool {
 }
 
 // Repeats reports whether a target starts with a tail.
-func (f FDN) Repeats(target path.Path) bool {
-	for i := range f {
-		if n := len(f) - i; n <= len(target) && slices.EqualFunc(f[i:], target[:n], func(own, step path.Step) bool { return takes(&own, &step) }) {
-			return true
+func (f FDN) Repeats(target path.Path) bool { return f.Tail(target) > 0 }
+
+// Tail counts the steps of the longest tail with which a target starts.
+func (f FDN) Tail(target path.Path) int {
+	for n := min(len(f), len(target)); n > 0; n-- {
+		if slices.EqualFunc(f[len(f)-n:], target[:n], func(own, step path.Step) bool { return takes(&own, &step) }) {
+			return n
 		}
 	}
-	return false
+	return 0
 }
 
 // Resembles reports whether what Rest has left could take a repeated tail for a node inside the device.

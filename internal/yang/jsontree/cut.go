@@ -15,6 +15,11 @@ func (c *Cutter) Keep() { c.kept = true }
 
 // Drop adds the span that removes child n of t. previous is the child before it, or None.
 func (c *Cutter) Drop(spans []Span, t *Tree, previous, n Node) []Span {
+	return c.DropAfter(spans, 0, t, previous, n)
+}
+
+// DropAfter is Drop where the spans before first are not to be joined with this one, as they may be of another text.
+func (c *Cutter) DropAfter(spans []Span, first int, t *Tree, previous, n Node) []Span {
 	child := &t.nodes[n]
 	span := Span{child.name, child.end}
 	if c.kept {
@@ -22,7 +27,7 @@ func (c *Cutter) Drop(spans []Span, t *Tree, previous, n Node) []Span {
 	} else if child.next != None {
 		span.End = t.nodes[child.next].name
 	}
-	if last := len(spans) - 1; last >= 0 && spans[last].End == span.Start {
+	if last := len(spans) - 1; last >= first && spans[last].End == span.Start {
 		spans[last].End = span.End
 		return spans
 	}

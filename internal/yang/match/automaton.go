@@ -60,6 +60,9 @@ type automaton struct {
 
 	// needsValue is set if the last input lacked keys or a module that a filter names. The value may have them.
 	needsValue bool
+	// unsureRoot is set if the first input is only guessed to be a top node. A "*" would then take any node, and shift all
+	// of its filter to another depth.
+	unsureRoot bool
 	// noticed gathers flags for the edit. The caller resets it.
 	noticed editFlags
 
@@ -134,7 +137,7 @@ func (a *automaton) enterLoop(n *node, from state) {
 // enterStars gives a node whose module is unknown to no "module:*", which would otherwise take every module's data.
 func (a *automaton) enterStars(stars *orderedMap[*node], from state, in *input) {
 	plain := stars.get("")
-	if plain != nil {
+	if plain != nil && (!a.unsureRoot || from.node != &a.trie.root) {
 		if a.enter(*plain, from); len(stars.items) == 1 {
 			return
 		}

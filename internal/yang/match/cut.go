@@ -103,6 +103,9 @@ func (c *cutter) prune(n jsontree.Node, inWrapper bool, step *path.Step, node *s
 	if isObject && c.withKeys && step != nil {
 		c.keepKeys(n, step, node)
 	}
+	if isObject && e.isRoot && step == &e.Target[len(e.Target)-1] {
+		node = e.Nodes[0].Node
+	}
 	if isObject && c.annotated {
 		c.keepAnnotations(n)
 	}
@@ -119,7 +122,7 @@ func (c *cutter) prune(n jsontree.Node, inWrapper bool, step *path.Step, node *s
 		case c.stamps[child] > c.generation:
 		case isObject && !inWrapper:
 			member.Module, member.Name = path.SplitName(t.Name(child))
-			c.prune(child, false, &member, c.child(node, member.Module, member.Name))
+			c.prune(child, false, &member, c.member(node, &member, t, child))
 		default:
 			c.prune(child, inWrapper, step, node)
 		}

@@ -13,10 +13,11 @@ type Device struct {
 	Named, Any *Route
 	// Schema is nil if the device has none.
 	Schema *schema.Schema
+	// AlternateID is empty if it has none.
+	AlternateID string
 	// Exact is set if Named has paths in the network without the keys of the AlternateID, so that many devices share it.
 	// It makes the device's own route, for the few events whose targets need those keys.
-	Exact       func(fdn.Targets) *Route
-	AlternateID string
+	Exact func(fdn.Targets) *Route
 	// ExactIfRepeated is set if Exact is also needed for targets that repeat the end of the AlternateID.
 	ExactIfRepeated bool
 }
@@ -31,20 +32,15 @@ func (m *Matcher) Copies(device Device, event *notification.Event, value []byte)
 	if err := event.Scan(value); err != nil {
 		return nil, err
 	}
-	if device.Exact != nil {
-		if targets := m.targetsOf(event, device); targets != fdn.PlainTargets {
-			device.Named = device.Exact(targets)
-		}
-	}
 	return m.match(event, device), nil
 }
 
-func (m *Matcher) targetsOf(event *notification.Event, device Device) fdn.Targets {
+func (m *Matcher) targetsOf(device Device) fdn.Targets {
 	m.parser.Reset()
 	steps, plain, repeating := fdn.ParseWith(&m.parser, device.AlternateID), true, device.ExactIfRepeated
-	for _, edit := range event.Edits() {
+	for i := range int32(len(m.walker.all)) {
 		// The readable steps of a target are all that matching uses of it.
-		target, _ := m.parser.Parse(edit.Target)
+		target := m.walker.withTarget(i).Target
 		plain, repeating = plain && steps.Plain(target), repeating && steps.Repeats(target)
 	}
 	switch {

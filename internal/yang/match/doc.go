@@ -30,8 +30,8 @@
 // for "site", and the filter has not ended. The value's member "cell" and its entry with id 4 lead to the next
 // state, and that entry's "pci" to the last. The copy keeps that leaf, its ancestors and the entry's key.
 //
-// Package edit says what each edit means, and with a device's YANG schema which node each step is (edit.go). A trie is
-// shared by devices of any schema, so what depends on both is kept beside it (schemacache.go). Without a schema,
+// Package edit says what each edit means, and with a device's YANG schema which node each step is (edit.go). A
+// target may have several readings (readings.go). A trie is shared by devices of any schema, so what depends on both is kept beside it (schemacache.go). Without a schema,
 // keys are guessed by the rules in docs/filters.md (keys.go).
 //
 // # Cached trees

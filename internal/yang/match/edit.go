@@ -35,7 +35,11 @@ var (
 type editState struct {
 	edit.Edit
 	flags editFlags
+	// point is the index of the edit's point among all edits, or 0 if it has none that can be read.
+	point int32
 
+	// isRoot is set once a target that is the device itself has been read as the root.
+	isRoot    bool
 	valueRead bool
 	// oneEntry is set if the target's last step names one list entry, as far as can be told.
 	oneEntry bool
@@ -52,39 +56,60 @@ type editState struct {
 // edits holds the edits of the current event.
 type edits struct {
 	lookups
-	event       *notification.Event
+	event *notification.Event
+	// all has the event's edits, and then a delete for each of their points. A client with a hit there may see the point.
 	all         []editState
 	reader      edit.Reader
 	content     edit.Content
 	targetNodes []jsontree.Node
 }
 
-func (s *edits) reset(event *notification.Event) {
+func (s *edits) reset(event *notification.Event, alternateID string) {
 	clear(s.all) // What is left of an earlier event would keep its schema alive.
+	s.reader.Open(event, edit.Device{Model: s.model, AlternateID: alternateID})
 	s.event, s.targetNodes = event, s.targetNodes[:0]
 	s.all = slices.Grow(s.all[:0], len(event.Edits()))[:len(event.Edits())]
-	s.reader.Reset(s.model)
+	if event.HasPoints() {
+		s.addPoints()
+	}
 }
+
+func (s *edits) addPoints() {
+	written := int32(len(s.all))
+	for i := range written {
+		s.withTarget(i)
+	}
+	for i := range written {
+		if point := (editState{valueRead: true, value: jsontree.None}); s.reader.ReadPoint(&point.Edit, &s.all[i].Edit, int(i)) {
+			s.canonicalizeTarget(&point)
+			s.all[i].point = int32(len(s.all))
+			s.all = append(s.all, point)
+		}
+	}
+}
+
+// isPoint reports whether an index in all is that of a point.
+func (s *edits) isPoint(i int32) bool { return int(i) >= len(s.event.Edits()) }
 
 // withTarget returns edit i with its target read. The first calls must come in the order of the edits, because the
 // reader compares each target with the one before.
 func (s *edits) withTarget(i int32) *editState {
 	e := &s.all[i]
 	if e.Nodes == nil {
-		s.readTarget(e, &s.event.Edits()[i])
+		s.reader.ReadTarget(&e.Edit, int(i), s.find)
+		s.canonicalizeTarget(e)
 	}
 	return e
 }
 
-func (s *edits) readTarget(e *editState, written *notification.Edit) {
-	s.reader.ReadTarget(&e.Edit, written, s.find)
+func (s *edits) canonicalizeTarget(e *editState) {
 	// The shared steps are the previous target's, whose keys are canonical already.
 	for k := e.SharedSteps; k < len(e.Target); k++ {
 		if step, node := &e.Target[k], e.Nodes[k+1].Node; step.Positional() || node != nil && !areCanonical(step.Keys, node) {
 			canonicalize(step.Keys, node, s.model.Keys(node, step.Module, step.Name))
 		}
 	}
-	if s.model.Schema != nil && e.Node().Node == nil && slices.ContainsFunc(e.Nodes, func(n edit.SchemaNode) bool { return n.Unknown() }) {
+	if s.model.Schema != nil && e.Node().Node == nil && slices.ContainsFunc(e.Nodes[e.Tail+1:], func(n edit.SchemaNode) bool { return n.Unknown() }) {
 		e.flags |= flagUnknownNode
 	}
 }
@@ -130,7 +155,8 @@ func (s *edits) namesOneEntry(e *editState) bool {
 
 // seemsLeafValue reports whether the value of edit i is a number, a boolean, or a string that is neither JSON nor XML.
 func (s *edits) seemsLeafValue(i int32) bool {
-	text := strings.TrimSpace(s.event.Body().Text(s.event.Edits()[i].ValueNode))
+	written := &s.event.Edits()[i]
+	text := strings.TrimSpace(written.Tree.Text(written.ValueNode))
 	return text == "" || !strings.ContainsAny(text[:1], "{[<")
 }
 

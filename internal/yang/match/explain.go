@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // Subscriber is one list of filters that a subscription has on the cm-handle, or on every cm-handle.
@@ -60,8 +62,9 @@ func Explain(device Device, value []byte, subscribers []Subscriber) Explanation 
 	if err := event.Scan(slices.Clone(value)); err != nil {
 		x.Unreadable = err.Error()
 	}
-	for _, edit := range event.Edits() {
-		x.Edits = append(x.Edits, ExplainedEdit{edit.Operation, edit.Target})
+	new(edit.Reader).Open(&event, edit.Device{Model: schema.Model{Schema: device.Schema}, AlternateID: device.AlternateID})
+	for _, written := range event.Edits() {
+		x.Edits = append(x.Edits, ExplainedEdit{written.Operation, written.Target})
 	}
 	byClient, denied := map[string][]string{}, map[string]bool{}
 	for _, s := range subscribers {
@@ -137,8 +140,8 @@ func (m *Matcher) explain(v *Verdict, device Device, value []byte) {
 func explainExcluded(v *Verdict, device Device, value []byte) {
 	var unlimited Verdict
 	(&Matcher{AllOperations: true}).explain(&unlimited, device, value)
-	for i, edit := range unlimited.Edits {
-		if v.Edits[i].Outcome == Nothing && edit.Outcome != Nothing {
+	for i, verdict := range unlimited.Edits {
+		if v.Edits[i].Outcome == Nothing && verdict.Outcome != Nothing {
 			v.Edits[i] = EditVerdict{Outcome: Nothing, Reason: "the operation is one of the subscription's excludedOperations"}
 		}
 	}

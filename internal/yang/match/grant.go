@@ -26,6 +26,7 @@ const (
 
 // granting is the reusable memory in which a grant is applied.
 type granting struct {
+	limited             bool // whether the client at hand has a grant
 	subscribed, granted []clientHits
 	grantedIDs          []int32 // the grant's hits, in the order of their edits
 	narrowedIDs         []int32
@@ -41,7 +42,7 @@ type secondCut struct {
 
 // applyGrant picks a client's subscriptions out of its hits. It reports whether its grant may take something away from them.
 func (m *Matcher) applyGrant(byClient []clientHits) (subscribed []clientHits, narrowed bool) {
-	if byClient[0].role == Subscribed {
+	if m.limited = byClient[0].role != Subscribed; !m.limited {
 		return byClient, false
 	}
 	m.subscribed, m.granted = m.subscribed[:0], m.granted[:0]
@@ -53,6 +54,9 @@ func (m *Matcher) applyGrant(byClient []clientHits) (subscribed []clientHits, na
 		}
 	}
 	m.grantedIDs = m.hitIDsOf(m.grantedIDs, m.granted)
+	if m.walker.event.HasPoints() { // The grant may hide one, even of an edit that it takes whole.
+		return m.subscribed, true
+	}
 	for _, c := range m.subscribed {
 		rest := m.grantedIDs
 		for _, id := range m.byScope[c.scopeHits].hitIDs {
@@ -117,7 +121,7 @@ func (m *Matcher) cutTwice(subscribed []clientHits) []byte {
 	}
 	second.allowed = m.walker.event.AppendWithout(second.allowed[:0], m.spans)
 	// A cut of a readable event is readable.
-	copies, _ := second.Copies(Device{Named: m.walker.compiler.Route(second.entries), Schema: m.walker.schema}, &second.event, second.allowed)
+	copies, _ := second.Copies(Device{Named: m.walker.compiler.Route(second.entries), Schema: m.walker.schema, AlternateID: m.alternateID}, &second.event, second.allowed)
 	if len(copies) == 0 {
 		return nil
 	}

@@ -46,12 +46,18 @@ func (p pair) second() int32          { return int32(p) }
 // noHits takes the place of an index into grouping.byScope for a scope that has no hits.
 const noHits = -1
 
-// hitsByClient runs the event through both routes, and returns the hits sorted by client.
-func (m *Matcher) hitsByClient(e *notification.Event, device Device) []clientHits {
+// open starts on a scanned event.
+func (m *Matcher) open(e *notification.Event, device Device) {
 	w := &m.walker
 	w.compiler, w.schema = cmp.Or(device.Named, device.Any).compiler, device.Schema
 	w.use(schema.Model{Schema: device.Schema, ListKeys: w.compiler.keys}, w.compiler.freed.Load())
-	w.reset(e)
+	w.reset(e, device.AlternateID)
+	m.alternateID = device.AlternateID
+}
+
+// hitsByClient runs the event through both routes, and returns the hits sorted by client.
+func (m *Matcher) hitsByClient(device Device) []clientHits {
+	w := &m.walker
 	w.hits, w.branches = w.hits[:0], w.branches[:0]
 	m.byScope, m.hitIDs, m.byClient = m.byScope[:0], m.hitIDs[:0], m.byClient[:0]
 
@@ -127,7 +133,8 @@ func (m *Matcher) addScopeHits(firstID int, scope *Scope) int32 {
 func (m *Matcher) dropExcluded(firstID int, excluded edit.Operations) {
 	edits := m.walker.event.Edits()
 	kept := slices.DeleteFunc(m.hitIDs[firstID:], func(id int32) bool {
-		return edit.OperationsOf(edits[m.walker.hits[id].edit].Operation)&excluded != 0
+		i := m.walker.hits[id].edit
+		return !m.walker.isPoint(i) && edit.OperationsOf(edits[i].Operation)&excluded != 0
 	})
 	m.hitIDs = m.hitIDs[:firstID+len(kept)]
 }

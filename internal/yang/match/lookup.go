@@ -1,6 +1,11 @@
 package match
 
-import "github.com/cmrelay/cmrelay/internal/yang/schema"
+import (
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
+	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
+)
 
 // lookups is a matcher's own memory of the latest answers about schemas. Events repeat the same few names, and a search
 // among siblings, or a shared map with its lock, costs as much as matching the step.
@@ -42,6 +47,19 @@ func (l *lookups) child(parent *schema.Node, module, name string) *schema.Node {
 		return nil
 	}
 	return l.find(parent, module, name)
+}
+
+// member is child for a member of a value, whose content may say which node its name means. It takes from the step what
+// only stands in a module's place.
+func (l *lookups) member(parent *schema.Node, step *path.Step, t *jsontree.Tree, n jsontree.Node) *schema.Node {
+	child := l.child(parent, step.Module, step.Name)
+	if child == nil && parent != nil {
+		child = edit.MemberNamesake(parent, t, n, nil)
+	}
+	if child == nil && step.Module != "" && l.model.NamesNoModule(step.Module) {
+		step.Module = ""
+	}
+	return child
 }
 
 func (l *lookups) find(parent *schema.Node, module, name string) *schema.Node {

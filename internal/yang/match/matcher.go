@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
+	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
@@ -35,12 +36,14 @@ type Matcher struct {
 	// OnlyClients leaves every copy without its value, which is much faster for an event of many edits. Counts.Cut stays as it is.
 	OnlyClients bool
 
-	walker walker
-	parser path.Parser
+	walker      walker
+	parser      path.Parser
+	alternateID string
 	grouping
 	cutter cutter
 	spans  []jsontree.Span
 	joined []int32
+	selection
 	granting
 
 	copies  []Copy
@@ -58,9 +61,14 @@ func (m *Matcher) match(e *notification.Event, device Device) []Copy {
 	if device.Unsubscribed() {
 		return nil
 	}
+	if m.open(e, device); device.Exact != nil {
+		if targets := m.targetsOf(device); targets != fdn.PlainTargets {
+			device.Named = device.Exact(targets)
+		}
+	}
 	m.cuts.reset()
 	m.cutKeys = m.cutKeys[:0]
-	for byClient := m.hitsByClient(e, device); len(byClient) > 0; {
+	for byClient := m.hitsByClient(device); len(byClient) > 0; {
 		n := 1
 		for n < len(byClient) && byClient[n].client == byClient[0].client {
 			n++
@@ -68,7 +76,7 @@ func (m *Matcher) match(e *notification.Event, device Device) []Copy {
 		m.copyFor(byClient[:n])
 		byClient = byClient[n:]
 	}
-	for i := range m.walker.all {
+	for i := range e.Edits() {
 		flags := m.walker.all[i].flags
 		if flags&flagWithheld != 0 {
 			m.Counts.Withheld++

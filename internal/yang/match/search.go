@@ -36,6 +36,7 @@ type visit struct {
 // however many places share a node.
 type search struct {
 	automaton
+	// intoAnyData lets anydata and mount points hold whatever a filter looks for.
 	intoAnyData, firstOnly bool
 	stepsLeft              int
 
@@ -55,7 +56,7 @@ func (s *search) from(n *node, at *schema.Node) {
 	if len(n.ends) > 0 {
 		s.ends[n] = true
 	}
-	anything := s.intoAnyData && at.Kind == schema.AnyData
+	anything := s.intoAnyData && (at.Kind == schema.AnyData || at.IsMountPoint())
 	if !n.hasChildren() || len(at.Children) == 0 && !anything || s.visited[visit{n, at}] {
 		return
 	}

@@ -1,6 +1,10 @@
 package match
 
 import (
+	"cmp"
+	"slices"
+
+	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 )
@@ -16,25 +20,120 @@ const (
 	Nothing      Outcome = "none"
 )
 
+// selection is the state of one pass through an event's patches, for one client.
+type selection struct {
+	// hits has all of the client's, and pending those of the edits still to come.
+	hits, pending []int32
+	nextPatch     int
+	// scrubs is set in a pass that also leaves out comments, and points that the client has no hit for.
+	scrubs bool
+	// hidesPoint is set once an edit is kept whose point is outside the client's grant.
+	hidesPoint bool
+}
+
 // selectFor sets m.spans to all that a client must not see, and reports whether any edit is left. hitIDs are the
 // client's hits, in the order of their edits.
 func (m *Matcher) selectFor(hitIDs []int32) (some bool) {
-	m.spans = m.spans[:0]
-	body, previous := m.walker.event.Body(), jsontree.None
+	event := m.walker.event
+	if len(event.Edits()) == 0 {
+		return false
+	}
+	m.selection, m.spans = selection{hits: hitIDs, pending: hitIDs}, m.spans[:0]
+	if some = m.selectInPatch(); some && (event.HasPoints() || event.HasComments()) && (len(m.spans) > 0 || m.hidesPoint) {
+		// A comment may tell of what was cut.
+		m.selection, m.spans = selection{hits: hitIDs, pending: hitIDs, scrubs: true}, m.spans[:0]
+		m.selectInPatch()
+	}
+	return some
+}
+
+// selectInPatch adds the spans of the next patch, as they lie in its own tree. It reports whether any edit is left.
+func (m *Matcher) selectInPatch() (some bool) {
+	edits, patches := m.walker.event.Edits(), m.walker.event.Patches()
+	patch, first := &patches[m.nextPatch], len(m.spans)
+	m.nextPatch++
 	var list jsontree.Cutter
-	edits := m.walker.event.Edits()
-	for i := range edits {
-		var own []int32
-		own, hitIDs = m.splitHitIDs(hitIDs, int32(i))
-		if len(own) > 0 && m.decide(int32(i), own) != Nothing {
+	for i, previous := patch.First, jsontree.None; i < patch.End; {
+		written, kept := &edits[i], false
+		if m.nextPatch < len(patches) && patches[m.nextPatch].First == i {
+			inner := &patches[m.nextPatch]
+			written, kept, i = &inner.Holder, m.selectInHolder(inner), inner.End
+		} else {
+			kept, i = m.selectInEdit(int32(i)), i+1
+		}
+		if kept {
 			list.Keep()
 			some = true
 		} else {
-			m.spans = list.Drop(m.spans, body, previous, edits[i].Node)
+			m.spans = list.DropAfter(m.spans, first, patch.Tree, previous, written.Node)
 		}
-		previous = edits[i].Node
+		previous = written.Node
+	}
+	if m.scrubs && patch.Node != jsontree.None {
+		m.dropMembers(patch.Tree, patch.Node, first, "comment")
 	}
 	return some
+}
+
+// selectInHolder is selectInEdit for an edit whose value is the next patch.
+func (m *Matcher) selectInHolder(patch *notification.Patch) bool {
+	holder, first := &patch.Holder, len(m.spans)
+	if !m.selectInPatch() {
+		m.spans = m.spans[:first]
+		return false
+	}
+	if patch.Tree != holder.Tree {
+		holder.Tree.Requote(holder.ValueNode, m.spans[first:])
+	}
+	if m.scrubs {
+		m.dropMembers(holder.Tree, holder.Node, first, "comment", "point")
+	}
+	return true
+}
+
+// selectInEdit adds the spans inside edit i, and reports whether it is kept.
+func (m *Matcher) selectInEdit(i int32) bool {
+	var own []int32
+	if own, m.pending = m.splitHitIDs(m.pending, i); len(own) == 0 {
+		return false
+	}
+	first, outcome := len(m.spans), m.decide(i, own)
+	if outcome == Nothing || outcome != WithoutValue && !m.scrubs && !m.walker.event.HasPoints() {
+		return outcome != Nothing
+	}
+	written, point := &m.walker.event.Edits()[i], m.walker.all[i].point
+	hasPoint := m.walker.event.Member(int(i), "point") != jsontree.None
+	m.hidesPoint = m.hidesPoint || hasPoint && m.limited && !m.seesPoint(m.grantedIDs, point)
+	dropped := make([]string, 0, 4)
+	if outcome == WithoutValue {
+		dropped = append(dropped, "value")
+	}
+	if m.scrubs && !written.IsPushUpdate() {
+		if dropped = append(dropped, "comment"); hasPoint && !m.seesPoint(m.hits, point) {
+			dropped = append(dropped, "point", "where") // "before" and "after" mean nothing alone.
+		}
+	}
+	m.dropMembers(written.Tree, written.Node, first, dropped...)
+	return true
+}
+
+// seesPoint reports whether some hits include one of a point.
+func (m *Matcher) seesPoint(hitIDs []int32, point int32) bool {
+	_, found := slices.BinarySearchFunc(hitIDs, point, func(id, point int32) int { return cmp.Compare(m.walker.hits[id].edit, point) })
+	return found && point != 0
+}
+
+// dropMembers adds the spans of an object's members with some names. It keeps m.spans in order from first on.
+func (m *Matcher) dropMembers(t *jsontree.Tree, object jsontree.Node, first int, names ...string) {
+	var members jsontree.Cutter
+	for previous, n := jsontree.None, t.First(object); n != jsontree.None; previous, n = n, t.Next(n) {
+		if slices.ContainsFunc(names, func(name string) bool { return notification.IsMember(t, n, name) }) {
+			m.spans = members.DropAfter(m.spans, first, t, previous, n)
+		} else {
+			members.Keep()
+		}
+	}
+	slices.SortFunc(m.spans[first:], func(a, b jsontree.Span) int { return cmp.Compare(a.Start, b.Start) })
 }
 
 // selectsAny gives the result of selectFor, but stops at the first edit that is left.
@@ -42,7 +141,7 @@ func (m *Matcher) selectsAny(hitIDs []int32) bool {
 	for m.spans = m.spans[:0]; len(hitIDs) > 0; {
 		var own []int32
 		i := m.walker.hits[hitIDs[0]].edit
-		if own, hitIDs = m.splitHitIDs(hitIDs, i); m.decide(i, own) != Nothing {
+		if own, hitIDs = m.splitHitIDs(hitIDs, i); !m.walker.isPoint(i) && m.decide(i, own) != Nothing {
 			return true
 		}
 	}
@@ -58,8 +157,8 @@ func (m *Matcher) splitHitIDs(hitIDs []int32, i int32) (own, rest []int32) {
 	return hitIDs[:n], hitIDs[n:]
 }
 
-// decide says what a client with these hits gets of edit i. It adds the spans that are cut out of the edit to
-// m.spans.
+// decide says what a client with these hits gets of edit i. It adds the spans that are cut out of the edit's value
+// to m.spans.
 func (m *Matcher) decide(i int32, hitIDs []int32) Outcome {
 	cuttable := false
 	for _, id := range hitIDs {
@@ -78,7 +177,6 @@ func (m *Matcher) decide(i int32, hitIDs []int32) Outcome {
 	case e.valueErr == nil && cuttable:
 		return m.cutValue(i, hitIDs)
 	case e.Operation == edit.Delete:
-		m.dropValue(i)
 		return WithoutValue
 	}
 	// A replace without its value would tell the client that its node is gone, and that may not be true.
@@ -99,19 +197,9 @@ func (m *Matcher) cutValue(i int32, hitIDs []int32) Outcome {
 	if len(spans) == 0 {
 		return Whole
 	}
-	if body := w.event.Body(); e.tree != body {
-		body.Requote(w.event.Edits()[i].ValueNode, spans)
+	if written := &w.event.Edits()[i]; e.tree != written.Tree {
+		written.Tree.Requote(written.ValueNode, spans)
 	}
 	m.spans = append(m.spans, spans...)
 	return CutValue
-}
-
-func (m *Matcher) dropValue(i int32) {
-	body, written := m.walker.event.Body(), &m.walker.event.Edits()[i]
-	var members jsontree.Cutter
-	previous := jsontree.None
-	for n := body.First(written.Node); n != written.ValueNode; previous, n = n, body.Next(n) {
-		members.Keep()
-	}
-	m.spans = members.Drop(m.spans, body, previous, written.ValueNode)
 }

@@ -69,6 +69,9 @@ func (n *node) hasChildren() bool { return n.hasSteps() || n.descend != nil }
 // hasSteps reports whether a filter goes on from n with a single slash.
 func (n *node) hasSteps() bool { return len(n.children.items) > 0 || n.stars != nil }
 
+// goesOnWith reports whether a filter may go on from n with a single slash and a name.
+func (n *node) goesOnWith(name string) bool { return n.stars != nil || n.children.get(name) != nil }
+
 // eachEnd visits the nodes at or below n at which filters end.
 func (n *node) eachEnd(visit func(*node)) {
 	if n == nil {

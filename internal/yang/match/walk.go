@@ -85,6 +85,9 @@ func (w *walker) walk(tr *trie) {
 			last = w.hits[first:]
 		}
 		e.flags |= w.noticed
+		if (e.Tail > 0 || e.Operation == edit.Delete) && w.walkOtherReadings(i) {
+			decidedAfter = undecided
+		}
 	}
 }
 
@@ -180,7 +183,7 @@ func (w *walker) findAbove(i int32, states []state, target *edit.SchemaNode) (ne
 			scopeNums = n.ends
 		case target.Node != nil && (clears || s.ambiguity == ambiguousEarlierStep):
 			scopeNums = w.hearersOf(&w.automaton, n, target.Node)
-		case n.loop != 0:
+		case n.loop != 0 && (!clears || !w.all[i].IsMountedEntry()):
 			// Without the schema a "//" hears of nothing here, or its client would get every delete.
 			if scopeNums = nil; clears {
 				w.noticed |= flagGuessedDepth
@@ -235,7 +238,9 @@ func (w *walker) walkValue(i int32, before, after []state, need valueNeed) {
 		}
 		// The last step is consumed again, because the value may have keys and a module that the target lacks.
 		if in.step = e.LastStep(); in.step.Module == "" && in.Node == nil {
-			in.step.Module, _ = e.nameOf(targetNode)
+			if in.step.Module, _ = e.nameOf(targetNode); w.model.NamesNoModule(in.step.Module) {
+				in.step.Module = ""
+			}
 			in.Module = cmp.Or(in.step.Module, in.Module)
 		}
 		if clearsWhatValueSays && !in.hasSiblings {
@@ -299,7 +304,8 @@ func (w *walker) walkMembers(from []state, object *input) {
 			continue
 		}
 		step.Module, step.Name = path.SplitName(member)
-		if in.SetBelow(&object.SchemaNode, step.Module, w.child(object.Node, step.Module, step.Name)); in.Unknown() {
+		child := w.member(object.Node, step, t, in.value)
+		if in.SetBelow(&object.SchemaNode, step.Module, child); in.Unknown() {
 			w.noticed |= flagUnknownNode
 		}
 		w.walkNode(from, &in)

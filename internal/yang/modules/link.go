@@ -40,7 +40,7 @@ func link(files []*file) (implemented, earlier []*module, err error) {
 				}
 				continue
 			}
-			m := &module{Module: schema.Module{Name: name, Prefix: f.root.value("prefix"), Revision: f.revision}, index: len(implemented)}
+			m := &module{Module: schema.Module{Name: name, Prefix: f.root.value("prefix"), Revision: f.revision, Namespace: f.root.value("namespace")}, index: len(implemented)}
 			if m.implemented = all[name][0].module; i == 0 {
 				m.implemented, implemented = m, append(implemented, m)
 			} else if earlier = append(earlier, m); m.implemented == nil {

@@ -111,10 +111,16 @@ func (o *outliner) addNode(m member, isKey bool) (index int, err error) {
 		return 0, err
 	}
 	out.UserOrdered = (out.Kind == schema.List || out.Kind == schema.LeafList) && m.definition.value("ordered-by") == "user"
+	out.MountPoint = (out.Kind == schema.List || out.Kind == schema.Container) && slices.ContainsFunc(m.definition.children, isMountPoint)
 	if out.Children, err = o.addMembers(m, out.Keys); err != nil {
 		return 0, err
 	}
 	return intern(o, &o.outline.Nodes, o.nodes, out, m.definition)
+}
+
+func isMountPoint(s *statement) bool {
+	prefix, found := strings.CutSuffix(s.keyword, ":mount-point")
+	return found && s.file.prefixes[prefix] != nil && s.file.prefixes[prefix].Name == "ietf-yang-schema-mount"
 }
 
 func (o *outliner) keysOf(list *node) (keys []string, err error) {
@@ -149,7 +155,11 @@ func (o *outliner) addType(leaf *node, compared bool) (int, error) {
 	if v.flaw != nil || len(v.forms)+len(v.literals) == 0 {
 		return 0, v.flaw
 	}
-	key := fmt.Append(nil, v.forms, v.literals)
+	var ranges []schema.Range
+	if v.isUnion { // Elsewhere a number outside the range is the device's fault, and still a number.
+		ranges = v.ranges
+	}
+	key := fmt.Append(nil, v.forms, v.literals, ranges)
 	for _, typ := range v.identityrefs {
 		key = fmt.Appendf(key, " %p", typ)
 	}
@@ -160,7 +170,7 @@ func (o *outliner) addType(leaf *node, compared bool) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	index, err := intern(o, &o.outline.Types, o.types, schema.Type{Forms: v.forms, Identities: names, Literals: v.literals}, leaf.definition)
+	index, err := intern(o, &o.outline.Types, o.types, schema.Type{Forms: v.forms, Identities: names, Literals: v.literals, Ranges: ranges}, leaf.definition)
 	o.typeOfValues[string(key)] = index + 1
 	return index + 1, err
 }

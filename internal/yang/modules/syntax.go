@@ -44,7 +44,7 @@ func (s *statement) vet() (keep bool, err error) {
 		valid = isName(s.argument)
 	case "uses", "type", "base", "revision", "revision-date":
 		valid = s.argument != "" && len(s.argument) <= 2*maxNameBytes
-	case "augment", "refine", "deviation", "path", "key":
+	case "augment", "refine", "deviation", "path", "key", "namespace":
 		valid = len(s.argument) <= maxPathBytes
 	case "config":
 		valid = s.argument == "true" || s.argument == "false"
@@ -52,15 +52,15 @@ func (s *statement) vet() (keep bool, err error) {
 		valid = s.argument == "user" || s.argument == "system"
 	case "deviate":
 		valid = s.argument == "not-supported" || s.argument == "add" || s.argument == "replace" || s.argument == "delete"
-	case "pattern", "yang-version":
+	case "pattern", "range", "yang-version":
 	case "argument", "bit", "contact", "default", "description", "enum", "error-app-tag", "error-message", "extension",
 		"feature", "fraction-digits", "if-feature", "input", "length", "mandatory", "max-elements", "min-elements", "modifier",
-		"must", "namespace", "organization", "output", "position", "presence", "range", "reference", "require-instance",
-		"status", "unique", "units", "value", "when", "yin-element":
+		"must", "organization", "output", "position", "presence", "reference", "require-instance", "status", "unique", "units",
+		"value", "when", "yin-element":
 		return false, nil
 	default:
-		if strings.Contains(s.keyword, ":") { // An extension defines no data.
-			return false, nil
+		if strings.Contains(s.keyword, ":") { // An extension defines no data, but a mount point may hold some.
+			return strings.HasSuffix(s.keyword, ":mount-point"), nil
 		}
 		return false, s.errorf("%.40q is not a YANG keyword", s.keyword)
 	}

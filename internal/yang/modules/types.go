@@ -12,6 +12,8 @@ type values struct {
 	forms        []schema.Form
 	literals     []schema.Literal
 	identityrefs []*statement
+	ranges       []schema.Range
+	isUnion      bool
 	// closed is set once a member takes any string, because a union's later members are then never reached.
 	closed bool
 	// flaw is why the rest is incomplete. It matters only for keys and leaf-lists.
@@ -29,6 +31,12 @@ func (v *values) add(form schema.Form) {
 func (v *values) addLiteral(literal schema.Literal) {
 	if !v.closed && !slices.Contains(v.literals, literal) {
 		v.literals = append(v.literals, literal)
+	}
+}
+
+func (v *values) addRanges(ranges []schema.Range) {
+	if !v.closed {
+		v.ranges = append(v.ranges, ranges...)
 	}
 }
 
@@ -67,6 +75,10 @@ func wellKnown(typedef *statement) (form schema.Form, known bool) {
 	case "ietf-yang-types:mac-address", "ietf-yang-types:phys-address", "ietf-yang-types:hex-string", "ietf-yang-types:uuid",
 		"openconfig-yang-types:mac-address", "ieee802-types:mac-address":
 		return schema.Hex, true
+	case "ietf-yang-types:date-and-time", "openconfig-yang-types:date-and-time":
+		return schema.Time, true
+	case "ietf-inet-types:domain-name", "openconfig-inet-types:domain-name":
+		return schema.Domain, true
 	}
 	return "", false
 }
@@ -90,8 +102,14 @@ type typeWalk struct {
 }
 
 type typedefUse struct {
-	typedef   *statement
+	typedef *statement
+	restrictions
+}
+
+// restrictions are those of the types that were derived from the one at hand.
+type restrictions struct {
 	patterned bool
+	ranges    *rangeChain
 }
 
 func (t *typer) valuesOf(leaf *node) (*values, error) {
@@ -100,14 +118,14 @@ func (t *typer) valuesOf(leaf *node) (*values, error) {
 	}
 	t.trail = append(t.trail, leaf)
 	w := &typeWalk{typer: t, leaf: leaf, seen: map[typedefUse]bool{}}
-	err := w.follow(leaf.typ, false)
+	err := w.follow(leaf.typ, restrictions{})
 	t.trail = t.trail[:len(t.trail)-1]
 	found := w.values
 	return &found, err
 }
 
-// follow adds a type. It is patterned if a type that was derived from it has a pattern.
-func (w *typeWalk) follow(typ *statement, patterned bool) error {
+// follow adds a type.
+func (w *typeWalk) follow(typ *statement, derived restrictions) error {
 	if err := w.spend(1+len(typ.children)+len(w.identityrefs), typ); err != nil {
 		return err
 	}
@@ -115,47 +133,47 @@ func (w *typeWalk) follow(typ *statement, patterned bool) error {
 	if w.depth++; w.depth > maxTypeDepth {
 		return typ.errorf("typedefs, unions and leafrefs are nested deeper than the limit of %d", maxTypeDepth)
 	}
-	patterned = patterned || typ.first("pattern") != nil
+	derived.patterned = derived.patterned || typ.first("pattern") != nil
+	if s := typ.first("range"); s != nil {
+		derived.ranges = &rangeChain{s, derived.ranges}
+	}
+	if whole, isNumber := rangeOf(typ.argument); isNumber {
+		return w.addNumbers(whole, derived.ranges)
+	}
 	switch typ.argument {
-	case "int8", "int16", "int32", "uint8", "uint16", "uint32":
-		w.add(schema.Integer)
-		w.addLiteral(schema.Number)
-	case "int64", "uint64":
-		w.add(schema.Integer)
 	case "boolean":
 		w.addLiteral(schema.Boolean)
 	case "empty":
 		w.addLiteral(schema.Empty)
-	case "decimal64":
-		w.add(schema.Decimal)
 	case "bits":
 		w.add(schema.Bits)
 	case "identityref":
 		w.addIdentityref(typ)
 	case "string":
-		w.closed = w.closed || !patterned
+		w.closed = w.closed || !derived.patterned
 	case "leafref":
 		return w.followLeafref(typ)
 	case "union":
+		w.isUnion = true
 		for member := range typ.all("type") {
-			if err := w.follow(member, false); err != nil {
+			if err := w.follow(member, restrictions{}); err != nil {
 				return err
 			}
 		}
 	default:
 		if !isBuiltIn(typ.argument) {
-			return w.followTypedef(typ, patterned)
+			return w.followTypedef(typ, derived)
 		}
 	}
 	return nil
 }
 
-func (w *typeWalk) followTypedef(typ *statement, patterned bool) error {
+func (w *typeWalk) followTypedef(typ *statement, derived restrictions) error {
 	typedef, err := typ.definition()
-	if err != nil || w.seen[typedefUse{typedef, patterned}] {
+	if err != nil || w.seen[typedefUse{typedef, derived}] {
 		return err
 	}
-	w.seen[typedefUse{typedef, patterned}] = true
+	w.seen[typedefUse{typedef, derived}] = true
 	if form, known := wellKnown(typedef); known {
 		w.add(form)
 		return nil
@@ -167,7 +185,7 @@ func (w *typeWalk) followTypedef(typ *statement, patterned bool) error {
 	if err := w.spend(len(typedef.children), typ); err != nil {
 		return err
 	}
-	return w.follow(base, patterned)
+	return w.follow(base, derived)
 }
 
 func (w *typeWalk) followLeafref(typ *statement) (err error) {
@@ -209,7 +227,9 @@ func (w *typeWalk) followLeafref(typ *statement) (err error) {
 	for _, identityref := range theirs.identityrefs {
 		w.addIdentityref(identityref)
 	}
+	w.addRanges(theirs.ranges)
 	w.addFlaw(theirs.flaw)
+	w.isUnion = w.isUnion || theirs.isUnion
 	w.closed, w.hops = w.closed || theirs.closed, max(w.hops, theirs.hops+1)
-	return w.spend(len(theirs.identityrefs)*len(w.identityrefs), path)
+	return w.spend(len(theirs.identityrefs)*len(w.identityrefs)+len(theirs.ranges), path)
 }

@@ -40,8 +40,8 @@ func WritePositional(text *strings.Builder, keys []Key) {
 	for _, key := range keys {
 		text.WriteByte(separator)
 		separator = ','
-		for _, c := range []byte(key.Value) {
-			if c <= ' ' || strings.IndexByte("/,%|[]", c) >= 0 {
+		for i, c := range []byte(key.Value) {
+			if c <= ' ' || strings.IndexByte("/,%|[]", c) >= 0 || c == '#' && (i+1 == len(key.Value) || startsWithAttributes(key.Value[i:])) {
 				fmt.Fprintf(text, "%%%02X", c)
 			} else {
 				text.WriteByte(c)

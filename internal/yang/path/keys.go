@@ -20,6 +20,7 @@ func (p *Parser) predicates(first int) error {
 		if !p.take(']') {
 			return p.fail(`expected "]" or "and"`)
 		}
+		p.skipFilterSpace()
 	}
 	return nil
 }
@@ -63,7 +64,9 @@ func (p *Parser) namedKey(first int) (err error) {
 		return p.tooLarge(MaxKeys, "keys in a step")
 	}
 	p.skipSpace()
-	p.take('@')
+	if p.take('@') {
+		p.skipSpace()
+	}
 	start, name := p.at, OwnValue
 	if p.filter || !p.take('.') {
 		if _, name, err = p.qualifiedName(); err != nil {
@@ -71,10 +74,14 @@ func (p *Parser) namedKey(first int) (err error) {
 		}
 	}
 	for _, earlier := range p.keys[first:] {
-		if earlier.Name == name {
+		if earlier.Name != name {
+			continue
+		}
+		if !p.startKeysAgain(first) {
 			p.at = start
 			return p.fail("this key is given twice")
 		}
+		break
 	}
 	if p.skipSpace(); !p.take('=') {
 		return p.fail(`expected "="; a predicate can only be [key='value']`)
@@ -153,7 +160,7 @@ func (p *Parser) positionalValue() (string, error) {
 	start, encoded := p.at, false
 	for ; p.at < len(p.text); p.at++ {
 		c := p.text[p.at]
-		if c == '/' || c == ',' || p.filter && c == '|' {
+		if c == '/' || c == ',' || p.filter && c == '|' || c == '#' && startsWithAttributes(p.text[p.at:]) {
 			break
 		}
 		if p.filter && (c == '[' || c == ']') {
@@ -168,8 +175,8 @@ func (p *Parser) positionalValue() (string, error) {
 		}
 	}
 	value := p.text[start:p.at]
-	if p.filter && p.atPathEnd() {
-		value = strings.TrimRight(value, spaces)
+	if p.filter {
+		value = strings.Trim(value, spaces)
 	}
 	if encoded {
 		value = p.percentDecode(value)

@@ -20,12 +20,19 @@ type Parser struct {
 	text   string
 	at     int
 	filter bool
+	origin string
+	// point is set for an edit's point. repeated then has the keys that came before its last step's own.
+	point    bool
+	repeated []Key
 }
 
 // Reset takes back the memory of every path that the parser has returned.
 func (p *Parser) Reset() {
 	p.steps, p.keys, p.decoded, p.ends = p.steps[:0], p.keys[:0], p.decoded[:0], p.ends[:0]
 }
+
+// Forget keeps the next path from sharing steps with the last.
+func (p *Parser) Forget() { p.ends = p.ends[:0] }
 
 // Parse reads the path of one node or list. The path is valid until Reset.
 // With an error it returns the leading steps that could be read, which the node lies below.
@@ -88,7 +95,7 @@ func (p *Parser) resume(target string) {
 	last := p.steps[len(p.steps)-len(p.ends):]
 	p.at, p.shared = 0, 0
 	for _, end := range p.ends {
-		if end >= len(target) || target[end] != '/' || target[p.at:end] != p.text[p.at:end] {
+		if end >= len(target) || target[end] != '/' || target[end-1] == '#' || target[p.at:end] != p.text[p.at:end] {
 			break
 		}
 		p.at = end
@@ -131,13 +138,12 @@ func (p *Parser) alternatives() ([]Path, error) {
 
 // path reads steps up to the first thing that is neither a step nor a slash. The path starts at p.steps[first].
 func (p *Parser) path(first int) (Path, error) {
-	p.skipSpace()
+	if p.skipSpace(); !p.filter && len(p.steps) == first {
+		p.takeOrigin()
+	}
 	for {
-		start, count := p.at, len(p.steps)-first
-		for p.peek() == '/' {
-			p.at++
-		}
-		slashes := p.at - start
+		count := len(p.steps) - first
+		slashes := p.separator()
 		if count > 0 && slashes == 0 || p.atPathEnd() {
 			p.skipSpace()
 			return p.steps[first:len(p.steps):len(p.steps)], nil
@@ -149,6 +155,7 @@ func (p *Parser) path(first int) (Path, error) {
 		case count == maxSteps:
 			return nil, p.tooLarge(maxSteps, "steps")
 		}
+		p.skipFilterSpace()
 		step := extend(&p.steps)
 		step.AnyDepth = p.filter && slashes == 2
 		if err := p.step(step); err != nil {
@@ -156,6 +163,20 @@ func (p *Parser) path(first int) (Path, error) {
 		}
 		p.ends = append(p.ends, p.at)
 	}
+}
+
+// separator reads what stands between two steps, and counts it in slashes.
+func (p *Parser) separator() (slashes int) {
+	p.skipFilterSpace()
+	for p.take('/') {
+		slashes++
+	}
+	if p.peek() == '#' && startsWithAttributes(p.text[p.at:]) {
+		p.at++
+		p.take('/')
+		return max(slashes, 1)
+	}
+	return slashes
 }
 
 // extend adds a zero item. Filling it in place is much faster than copying one whose fields were just written.
@@ -189,9 +210,12 @@ func (p *Parser) step(s *Step) (err error) {
 		return err
 	}
 	first := len(p.keys)
-	switch p.peek() {
+	switch p.skipFilterSpace(); p.peek() {
 	case '[':
 		if !p.filter && p.position(s) {
+			if p.point && p.peek() == '[' { // That was the target's position.
+				p.position(s)
+			}
 			return nil
 		}
 		err = p.predicates(first)
@@ -216,8 +240,15 @@ func (p *Parser) wildcard(s *Step) bool {
 }
 
 func (p *Parser) qualifiedName() (module, name string, err error) {
+	start := p.at
 	if name = p.name(); name != "" && p.take(':') {
 		module, name = name, p.name()
+	}
+	if !p.filter && (name == "" || p.peek() == ':') {
+		if namespace, length := leadingNamespace(p.text[start:]); length > 0 {
+			p.at = start + length
+			module, name = namespace, p.name()
+		}
 	}
 	if name == "" {
 		return "", "", p.fail("expected a name")
@@ -279,6 +310,13 @@ func isSpace(c byte) bool { return c <= ' ' && (c == ' ' || c == '\t' || c == '\
 func (p *Parser) skipSpace() {
 	for p.at < len(p.text) && isSpace(p.text[p.at]) {
 		p.at++
+	}
+}
+
+// skipFilterSpace skips the white space that may stand between a filter's tokens.
+func (p *Parser) skipFilterSpace() {
+	if p.filter {
+		p.skipSpace()
 	}
 }
 

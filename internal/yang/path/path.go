@@ -56,6 +56,9 @@ func KeyNames(keys []Key) []string {
 // Positional reports whether the step has keys whose names are unknown.
 func (s *Step) Positional() bool { return len(s.Keys) > 0 && s.Keys[0].Name == "" }
 
+// NamesOwnValue reports whether the step has the predicate [.='v'], and no other.
+func (s *Step) NamesOwnValue() bool { return len(s.Keys) == 1 && s.Keys[0].Name == OwnValue }
+
 // Key returns the value of the step's key with that name.
 func (s *Step) Key(name string) (value string, ok bool) {
 	for _, key := range s.Keys {
@@ -74,12 +77,18 @@ func (s *Step) Names(module, name string) bool {
 // Annotates reports whether a JSON member is metadata about another, as RFC 7952 has it.
 func Annotates(member string) bool { return strings.HasPrefix(member, "@") }
 
-// SplitName splits a JSON member's name, "[module:]name".
+// SplitName splits a JSON member's name, "[module:]name". A namespace may stand for the module.
 func SplitName(member string) (module, name string) {
-	if i := strings.IndexByte(member, ':'); i >= 0 {
-		return member[:i], member[i+1:]
+	i := strings.IndexByte(member, ':')
+	if i < 0 {
+		return "", member
 	}
-	return "", member
+	if first := member[0]; first == 'u' || first == 'h' || first == '{' {
+		if namespace, length := leadingNamespace(member); length > 0 {
+			return namespace, member[length:]
+		}
+	}
+	return member[:i], member[i+1:]
 }
 
 // Parse reads the path of one node or list, such as an edit's target.

@@ -19,9 +19,9 @@ func (n *Node) Encoding(value string) (spelling string, isString bool) {
 		return value, true
 	}
 	canonical := n.Canonical(value)
-	_, isInteger := number(canonical, false)
+	integer, isInteger := number(canonical, false)
 	switch literals := n.values.literals; {
-	case isInteger && slices.Contains(literals, Number), (value == "true" || value == "false") && slices.Contains(literals, Boolean):
+	case isInteger && integer == canonical && n.values.isNumber(canonical), (value == "true" || value == "false") && slices.Contains(literals, Boolean):
 		return canonical, false
 	case value == "" && slices.Contains(literals, Empty):
 		return "[null]", false

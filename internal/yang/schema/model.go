@@ -16,14 +16,23 @@ func (m Model) ID() string {
 	return m.Schema.ID
 }
 
-// ModuleName gives the name of the module that a prefix stands for. Anything else stays as it was written.
+// ModuleName gives the name of the module that a prefix or a namespace stands for, and nothing where a module is written
+// in a way that can't be compared with its name. Anything else stays as it was written.
 func (m Model) ModuleName(written string) string {
 	if m.Schema != nil && written != "" {
 		if module := m.Schema.ModuleNamed(written); module != nil {
 			return module.Name
 		}
 	}
+	if m.NamesNoModule(written) {
+		return ""
+	}
 	return written
+}
+
+// NamesNoModule reports whether an origin, or a namespace that no schema explains, stands in a module's place.
+func (m Model) NamesNoModule(written string) bool {
+	return path.IsOrigin(written) || path.IsNamespace(written) && (m.Schema == nil || m.Schema.Modules[0].Namespace == "")
 }
 
 // Root is where every path starts. It is nil without a schema.

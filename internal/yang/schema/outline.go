@@ -1,5 +1,7 @@
 package schema
 
+import "github.com/cmrelay/cmrelay/internal/yang/path"
+
 // Outline is what matching and caching need of a set of YANG modules, in the form in which it is stored.
 // Equal subtrees appear once, because large models use the same groupings thousands of times.
 type Outline struct {
@@ -14,6 +16,13 @@ type Module struct {
 	Name     string `json:"name"`
 	Prefix   string `json:"prefix"`
 	Revision string `json:"revision,omitempty"`
+	// Namespace is empty in a schema that an earlier release has stored.
+	Namespace string `json:"namespace,omitempty"`
+}
+
+// IsCalled reports whether a prefix or a namespace may stand for the module.
+func (m *Module) IsCalled(written string) bool {
+	return written == m.Prefix || written == m.Namespace || m.Namespace == "" && path.IsNamespace(written)
 }
 
 // Kind is the kind of a data node.
@@ -44,6 +53,8 @@ type OutlineNode struct {
 	UserOrdered bool     `json:"userOrdered,omitempty"`
 	// State is set for "config false". A leaf-list of state may repeat a value.
 	State bool `json:"state,omitempty"`
+	// MountPoint is set for a container or a list that can hold the top nodes of any module (RFC 8528).
+	MountPoint bool `json:"mountPoint,omitempty"`
 	// Type counts from 1. It is 0 where values are compared as text, and for leaves that are no keys.
 	Type int `json:"type,omitempty"`
 	// Cases lists the choices around the node, from the outermost.

@@ -13,6 +13,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 // Schema is an outline that is ready for look-ups. It never changes, so any goroutine may use it.
@@ -36,7 +38,12 @@ type Node struct {
 	Children    []*Node // sorted by name
 
 	values *values // nil where values are compared as text
+	// mounted is the root, in a mount point. The device's modules are all that is known of what may be mounted.
+	mounted *Node
 }
+
+// IsMountPoint reports whether the node can hold any other, besides its Children.
+func (n *Node) IsMountPoint() bool { return n.mounted != nil }
 
 // New checks an outline, and makes its schema.
 func New(outline Outline) (*Schema, error) {
@@ -59,16 +66,18 @@ func New(outline Outline) (*Schema, error) {
 		if err := n.link(from, nodes[:i], s.Modules, types); err != nil {
 			return nil, fmt.Errorf("the schema's node %.80q %w", from.Name, err)
 		}
-		s.Root = n
+		if s.Root = n; from.MountPoint {
+			n.mounted = &nodes[len(nodes)-1]
+		}
 	}
-	if s.Root.Name != "" || s.Root.Kind != Container || s.Root.values != nil {
+	if s.Root.Name != "" || s.Root.IsMountPoint() || s.Root.Kind != Container || s.Root.values != nil {
 		return nil, errors.New("the schema has no root")
 	}
 	s.Root.Module = nil
 	return s, nil
 }
 
-// ModuleNamed finds a module by its name, or else by a prefix that no other module has. Otherwise it is nil.
+// ModuleNamed finds a module by its name, or else by a prefix or a namespace that no other module has. Otherwise it is nil.
 func (s *Schema) ModuleNamed(written string) *Module {
 	var found *Module
 	candidates := 0
@@ -76,7 +85,7 @@ func (s *Schema) ModuleNamed(written string) *Module {
 		switch module := &s.Modules[i]; written {
 		case module.Name:
 			return module
-		case module.Prefix:
+		case module.Prefix, module.Namespace:
 			found, candidates = module, candidates+1
 		}
 	}
@@ -114,20 +123,16 @@ func (n *Node) link(from OutlineNode, earlier []Node, modules []Module, types []
 	return nil
 }
 
-// Child finds a child by its name and its module, which may be written as the module's name or its prefix.
+// Child finds a child by its name and its module, which may be written as the module's name, prefix or namespace.
 // Without one, the child is in its parent's module, or else the only one of that name. Otherwise it is nil.
 func (n *Node) Child(module, name string) *Node {
-	first, _ := n.firstNamed(name)
 	var found *Node
-	candidates := 0
-	for _, child := range n.Children[first:] {
-		if child.Name != name {
-			break
-		}
-		if module == child.Module.Name || module == "" && child.Module == n.Module {
+	candidates, isOrigin := 0, path.IsOrigin(module)
+	for _, child := range n.Named(name) {
+		switch own := child.Module; {
+		case module == own.Name, module == "" && own == n.Module, isOrigin && strings.HasPrefix(own.Name, module+"-"):
 			return child
-		}
-		if module == "" || module == child.Module.Prefix {
+		case child.MayBeWritten(module):
 			found, candidates = child, candidates+1
 		}
 	}
@@ -137,15 +142,26 @@ func (n *Node) Child(module, name string) *Node {
 	return found
 }
 
-// Has reports whether a node has a child of this name, in whichever module.
-func (n *Node) Has(name string) bool {
-	_, found := n.firstNamed(name)
-	return found
+// MayBeWritten reports whether the node's name may mean it with that module, or with none.
+func (n *Node) MayBeWritten(module string) bool {
+	return module == "" || module == n.Module.Name || n.Module.IsCalled(module) || path.IsOrigin(module)
 }
 
-func (n *Node) firstNamed(name string) (index int, found bool) {
-	return slices.BinarySearchFunc(n.Children, name, func(child *Node, name string) int { return strings.Compare(child.Name, name) })
+// Named returns the children of this name, in whichever module. In a mount point without any, those are top nodes.
+func (n *Node) Named(name string) []*Node {
+	first, found := slices.BinarySearchFunc(n.Children, name, func(child *Node, name string) int { return strings.Compare(child.Name, name) })
+	if !found && n.mounted != nil {
+		return n.mounted.Named(name)
+	}
+	end := first
+	for end < len(n.Children) && n.Children[end].Name == name {
+		end++
+	}
+	return n.Children[first:end]
 }
+
+// Has reports whether a node has a child of this name, in whichever module.
+func (n *Node) Has(name string) bool { return len(n.Named(name)) > 0 }
 
 // Excludes reports whether making n drops its sibling, because the two are in different cases of one choice.
 func (n *Node) Excludes(sibling *Node) bool {

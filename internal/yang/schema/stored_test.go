@@ -24,14 +24,33 @@ func encode(t *testing.T, outline Outline) []byte {
 }
 
 func TestStoredFormat(t *testing.T) {
-	golden, err := os.ReadFile("testdata/schema.v1.json")
+	checkGolden(t, "testdata/schema.v1.json", sample())
+
+	// The releases ignore these members, and do without what they say.
+	more := sample()
+	more.Modules[0].Namespace = "urn:example:first"
+	more.Nodes[len(more.Nodes)-2].MountPoint = true
+	more.Types[0] = Type{Forms: []Form{Integer, Time, Domain}, Ranges: []Range{{Form: Integer, Min: "1", Max: "9", Quoted: true}}}
+	checkGolden(t, "testdata/schema-with-mount-point.v1.json", more)
+}
+
+// A schema's ID names the rows of cached trees, so a stored schema must keep it.
+func TestAStoredSchemaKeepsItsID(t *testing.T) {
+	if id := mustNew(t, sample()).ID; id != "d497eb1a8bd418f2" {
+		t.Errorf("its ID is now %s", id)
+	}
+}
+
+func checkGolden(t *testing.T, file string, outline Outline) {
+	t.Helper()
+	golden, err := os.ReadFile(file)
 	if err != nil {
 		t.Fatal(err)
 	}
-	if written := encode(t, sample()); !bytes.Equal(written, bytes.TrimSpace(golden)) {
+	if written := encode(t, outline); !bytes.Equal(written, bytes.TrimSpace(golden)) {
 		t.Errorf("it is now written as %s", written)
 	}
-	if got, err := versioned.Unmarshal[Stored](golden); err != nil || !reflect.DeepEqual(got, stored(sample())) {
+	if got, err := versioned.Unmarshal[Stored](golden); err != nil || !reflect.DeepEqual(got, stored(outline)) {
 		t.Errorf("it reads as %+v, %v", got, err)
 	}
 }

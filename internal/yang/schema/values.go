@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Form is a kind of value that has several spellings.
@@ -19,6 +20,8 @@ const (
 	Host     Form = "ip-address-and-prefix" // a prefix whose host bits count
 	Hex      Form = "hex"                   // a MAC address, a hex string or a UUID, whose letters may be in either case
 	Bits     Form = "bits"
+	Time     Form = "date-and-time"
+	Domain   Form = "domain-name"
 )
 
 // Type says how the values of a key or a leaf-list are compared.
@@ -29,17 +32,20 @@ type Type struct {
 	Identities []string `json:"identities,omitempty"`
 	// Literals lists the values that JSON doesn't write as strings. The cache needs it for a key that only a path spells.
 	Literals []Literal `json:"literals,omitempty"`
+	// Ranges has, for a union, the numbers that its members take, in their order. Without it they take all.
+	Ranges []Range `json:"ranges,omitempty"`
 }
 
 type values struct {
 	forms    []Form
 	literals []Literal
+	ranges   []Range
 	// identities has every spelling that is clear.
 	identities map[string]string
 }
 
 func newValues(t Type, modules []Module) *values {
-	v := &values{forms: t.Forms, literals: t.Literals, identities: map[string]string{}}
+	v := &values{forms: t.Forms, literals: t.Literals, ranges: t.Ranges, identities: map[string]string{}}
 	short := map[string][]string{}
 	for _, identity := range t.Identities {
 		module, name, _ := strings.Cut(identity, ":")
@@ -76,7 +82,14 @@ func (n *Node) Canonical(value string) string {
 func (n *Node) spell(form Form, value string) (canonical string, fits bool) {
 	switch form {
 	case Integer, Decimal:
-		return number(value, form == Decimal)
+		canonical, fits = number(value, form == Decimal)
+		return canonical, fits && (n.values.ranges == nil || slices.ContainsFunc(n.values.ranges, func(r Range) bool { return r.Form == form && r.has(canonical) }))
+	case Time:
+		return instant(value)
+	case Domain:
+		if strings.Trim(value, domainBytes) == "" {
+			return strings.ToLower(value), true
+		}
 	case Identity:
 		if canonical, fits = n.values.identities[value]; !fits && !strings.Contains(value, ":") {
 			// RFC 7951 lets a name stand alone if its module is the leaf's.
@@ -106,6 +119,33 @@ func (n *Node) spell(form Form, value string) (canonical string, fits bool) {
 		}
 	}
 	return "", false
+}
+
+const (
+	digitBytes  = "0123456789"
+	domainBytes = digitBytes + "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ._-"
+)
+
+// instant spells a date and time in UTC, without zeros at the end. The seconds stay text, because package time knows
+// no leap second, and only nine digits.
+func instant(value string) (canonical string, fits bool) {
+	const minutes = "2006-01-02T15:04"
+	if len(value) < len(minutes+":05Z") || value[len(minutes)] != ':' {
+		return "", false
+	}
+	rest := value[len(minutes)+1:]
+	zone := strings.TrimLeft(rest, digitBytes+".")
+	seconds := rest[:len(rest)-len(zone)]
+	if whole, fraction, hasPoint := strings.Cut(seconds, "."); len(whole) != 2 || hasPoint && !allDigits(fraction) {
+		return "", false
+	} else if hasPoint {
+		seconds = strings.TrimSuffix(strings.TrimRight(seconds, "0"), ".")
+	}
+	if zone == "Z" && len(seconds)+len(zone) == len(rest) {
+		return value, true
+	}
+	at, err := time.Parse(minutes+"Z07:00", value[:len(minutes)]+zone)
+	return at.UTC().Format(minutes) + ":" + seconds + "Z", err == nil
 }
 
 // number drops a plus sign and the zeros that change nothing. It allocates only for a negative number.

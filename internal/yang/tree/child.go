@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
@@ -34,7 +35,7 @@ func (t *tree) child(parent *nodeRef, module, name string) child {
 	if c.exact && c.Module == parent.module {
 		c.Module = ""
 	}
-	if t.reading && c.exact && c.Node == nil && module == "" && !t.has(parent, c) {
+	if c.exact && c.Node == nil && edit.IsUnclear(parent.inSchema, module, name) {
 		return t.loneNamesake(parent, c)
 	}
 	return c
@@ -43,8 +44,8 @@ func (t *tree) child(parent *nodeRef, module, name string) child {
 // loneNamesake returns the one cached child that an unclear name could mean, or else the name as it is.
 func (t *tree) loneNamesake(parent *nodeRef, unclear child) child {
 	var cached []child
-	for _, n := range parent.inSchema.Children {
-		if n.Name == unclear.Name && t.has(parent, childOf(parent, n)) {
+	for _, n := range parent.inSchema.Named(unclear.Name) {
+		if n.MayBeWritten(unclear.Module) && t.has(parent, childOf(parent, n)) {
 			cached = append(cached, childOf(parent, n))
 		}
 	}
@@ -52,6 +53,31 @@ func (t *tree) loneNamesake(parent *nodeRef, unclear child) child {
 		return unclear
 	}
 	return cached[0]
+}
+
+// childIn is child for a member of a value, whose content may say which node an unclear name means.
+func (t *tree) childIn(parent *nodeRef, module string, member value) child {
+	_, name := member.name()
+	c := t.child(parent, module, name)
+	if !c.exact || parent.inSchema.Child(module, name) != nil || !edit.IsUnclear(parent.inSchema, module, name) || c.Node == nil && t.has(parent, c) {
+		return c
+	}
+	cached := func(n *schema.Node) bool {
+		return t.has(parent, childOf(parent, n)) || t.had(parent, childOf(parent, n))
+	}
+	if meant := edit.MemberNamesake(parent.inSchema, member.Tree, member.node, cached); meant != nil {
+		return childOf(parent, meant)
+	}
+	// A load must not fail for this, so it keeps the node apart from all modules.
+	if !t.loads && !t.converting {
+		t.fail("%w", edit.Unclear(name))
+	}
+	return c
+}
+
+// had reports whether a child had a row before the edit, which may have dropped it by now.
+func (t *tree) had(parent *nodeRef, c child) bool {
+	return t.rows.below != nil && newTree(NewDraft(t.rows.below, nil), t.model).member(parent, c).node != nil
 }
 
 func (t *tree) has(parent *nodeRef, c child) bool {

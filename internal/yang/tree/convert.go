@@ -45,6 +45,17 @@ func (c converter) childFor(from, to *nodeRef, module, name string) child {
 	return found
 }
 
+// childForRow is childFor a container or a list, whose content may say which node an unclear name means.
+func (c converter) childForRow(from, at, to *nodeRef) child {
+	if at.Module == "" && to.inSchema != nil && to.inSchema.Child("", at.name) == nil && to.inSchema.Has(at.name) && (!c.hadSchema || from.module == "") {
+		text := append(append(appendName([]byte{'{'}, "", at.name), c.source.render(at)...), '}')
+		if parsed := new(jsontree.Tree); parsed.Parse(jsontree.View(text)) == nil {
+			return c.childIn(to, "", value{parsed, parsed.First(jsontree.Root)})
+		}
+	}
+	return c.childFor(from, to, at.Module, at.name)
+}
+
 // node adds the content of a container or an entry to another.
 func (c converter) node(from, to *nodeRef, only path.Path) {
 	for _, one := range from.Leaves {
@@ -56,7 +67,7 @@ func (c converter) node(from, to *nodeRef, only path.Path) {
 			continue
 		}
 		if at := c.source.decode(key, value, name, from.module); at.node != nil && !c.annotationRow(at, to) {
-			c.member(at, to, c.childFor(from, to, at.Module, name), only[min(1, len(only)):])
+			c.member(at, to, c.childForRow(from, at, to), only[min(1, len(only)):])
 		}
 	}
 	c.save(to)
@@ -71,7 +82,7 @@ func (c converter) leaf(parent *nodeRef, name child, one leaf) {
 	} else if parent.hasKey(name) && one.value[0] == '"' {
 		// A key that only a path spelled was stored as a string, and an identity perhaps with a prefix.
 		module, _ := path.SplitName(text(one.value))
-		if encoded := encode(name.Node, text(one.value)); encoded[0] != '"' || c.model.ModuleName(module) != module {
+		if encoded := edit.Encode(name.Node, text(one.value)); encoded[0] != '"' || c.model.ModuleName(module) != module {
 			one.value = encoded
 		}
 	}
@@ -125,7 +136,7 @@ func (c converter) leafListRows(from, parent *nodeRef, name child) bool {
 		if entry.Key == nil || c.source.holdsData(entry) || len(array) > maxRowBytes/2 {
 			return false
 		}
-		array = append(appendComma(array), encode(name.Node, *entry.Key)...)
+		array = append(appendComma(array), edit.Encode(name.Node, *entry.Key)...)
 	}
 	if len(array) > 1 {
 		parent.Leaves.merge(name, string(array)+"]")

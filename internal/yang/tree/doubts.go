@@ -8,7 +8,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
-// Doubts are the reasons why a tree may differ from its device, although an edit was applied.
+// Doubts are the reasons why a tree may differ from its device, after an edit.
 type Doubts struct {
 	// Unrepeatable is set if the edit changes an order or goes by a position. On data that already has the edit, it may
 	// give another tree.
@@ -17,7 +17,7 @@ type Doubts struct {
 	KeptEntries bool
 	// Guessed is set if a list's keys were guessed or a move was left out, for want of a schema.
 	Guessed bool
-	// Ambiguous is set if a merge adds an entry that no keys name, beside others of which it may be a changed one.
+	// Ambiguous is set if the edit has failed because only a list's keys could tell which entry it means.
 	Ambiguous bool
 }
 
@@ -28,7 +28,6 @@ func (t *tree) doubtsAbout(e *edit.Full) Doubts {
 	}
 	doubts.Unrepeatable = doubts.Unrepeatable || e.Operation == edit.Move || slices.ContainsFunc(e.Target, func(step path.Step) bool { return step.Position > 0 })
 	doubts.KeptEntries = doubts.KeptEntries && e.Written.IsPushUpdate()
-	doubts.Ambiguous = doubts.Ambiguous && e.Operation == edit.Merge // A create says that its entries are new.
 	return doubts
 }
 

@@ -1,6 +1,8 @@
 package tree
 
 import (
+	"slices"
+
 	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
@@ -27,7 +29,11 @@ func Apply(draft *Draft, root string, e edit.Full, model schema.Model) (Doubts, 
 	}
 	t := newTree(draft, model)
 	defer t.searched.Close()
+	if err := e.Locate(t.holds(root)); err != nil {
+		return Doubts{}, err
+	}
 	t.keyAllowance, t.restates = keyAllowance(&e), e.Operation == edit.Merge && len(e.Target) == 0
+	t.loads, t.merges, t.doubtsNewEntries = e.Operation == edit.Replace && len(e.Target) == 0, e.Operation == edit.Merge, true
 	w := writer{tree: t, edit: &e, root: root, value: value{e.Tree, e.Value}}
 	w.replaces, w.creates = e.Operation == edit.Replace, e.Operation == edit.Create
 	switch e.Operation {
@@ -61,6 +67,10 @@ func (w writer) drop() {
 	if parent == nil {
 		return
 	}
+	if w.isGuessedKey(parent, c) {
+		w.rows.Drop(parent.key)
+		return
+	}
 	if i := parent.Leaves.find(c); i >= 0 {
 		w.dropLeaf(parent, &parent.Leaves[i], c, target)
 		w.save(parent)
@@ -72,12 +82,27 @@ func (w writer) drop() {
 	}
 }
 
+// isGuessedKey reports whether the target is a key of its entry, in a list that the schema lacks. Where the leaf only
+// happens to have the value of the target's positional key, that can't be told, and the edit fails.
+func (w writer) isGuessedKey(entry *nodeRef, c child) bool {
+	if entry.list == nil || entry.list.Exact || c.Module != "" && c.Module != entry.module {
+		return false
+	}
+	if known := w.listKeys(entry.list); known != nil {
+		return slices.Contains(known, c.Name)
+	}
+	keys := w.edit.Target[len(w.edit.Target)-2].Keys
+	isKey := w.leavesAsRead(entry, entry.list).keys(keys).index("", c.Name) >= 0
+	if isKey && !isLikelyKey(c.Name) {
+		w.failAsAmbiguous(entry.list)
+	}
+	return isKey
+}
+
 // dropLeaf drops a leaf, or entries of a leaf-list.
 func (t *tree) dropLeaf(parent *nodeRef, old *leaf, c child, target path.Step) {
 	switch {
-	case parent.hasKey(c):
-		t.fail("%q is a key, and ends only with its entry", c.Name)
-	case !namesEntry(target):
+	case !namesEntry(target), target.NamesOwnValue() && !old.isList():
 		t.dropMember(parent, c)
 	case !c.mayBeLeafList():
 		t.failAsNoList(c)
@@ -109,6 +134,7 @@ func (w writer) write() {
 	if w.value.node != jsontree.None && w.value.Raw(w.value.node) == `""` && !isLeaf { // a request without a body
 		w.value.node = jsontree.None
 	}
+	w.doubtsNewEntries = !w.creates // A create says that its entry is new.
 	keys := edit.NameKeys(target.Keys, c.Keys)
 	if c.Node == nil && len(keys) > 0 {
 		keys = w.inListOrder(w.member(parent, c), keys)
@@ -118,6 +144,7 @@ func (w writer) write() {
 		w.fail("the edit has no value to replace its target with")
 	case len(w.edit.Target) == 0:
 		w.mergeInto(parent, nil, values)
+		w.dropOwnKeys(parent)
 	case c.Node != nil:
 		w.writeKnown(parent, c, target, values)
 	case target.Position > 0:
@@ -133,9 +160,21 @@ func (w writer) write() {
 	}
 }
 
+// dropOwnKeys takes the keys of the device's own entry out of the root. They are part of its alternate id, not of its data.
+func (w writer) dropOwnKeys(root *nodeRef) {
+	if keys := w.edit.Own.Keys; len(keys) > 0 {
+		for _, key := range root.Leaves.keys(keys) {
+			if root.inSchema == nil || !root.inSchema.Has(key.name) {
+				root.Leaves.remove(child{Module: key.module, Name: key.name})
+				w.save(root)
+			}
+		}
+	}
+}
+
 // unwrap returns what the edit's value has for a target with these keys, and sets w.content.
 func (w *writer) unwrap(keys []path.Key) (values []value) {
-	w.edit.Unwrap(&w.content, w.value.Tree, w.value.node, keys)
+	w.edit.UnwrapValue(&w.content, w.value.node, keys)
 	for _, n := range w.content.Nodes {
 		values = append(values, value{w.value.Tree, n})
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -130,6 +131,9 @@ func (t *tree) entry(list *nodeRef, keys []path.Key, create bool) *nodeRef {
 		at = found
 	} else if at.node != nil { // the row key is taken by an entry with another key scheme
 		at = t.entryAt(list, id+";"+url.QueryEscape(scheme))
+	}
+	if at.node == nil && scheme == byUnnamedKeys && t.doubtsNewEntries && t.mayHaveEntry(list, keys) {
+		t.failAsAmbiguous(list)
 	}
 	if !create {
 		return existing(at)
@@ -258,7 +262,7 @@ func (t tally) count(text string) int { return int(t.counts[maphash.String(t.see
 // their keys show that it wasn't, and are known by their content.
 func (t *tree) mergeEntries(list *nodeRef, v value) {
 	shared, taken := t.sharedKeys(list, v), newTally()
-	entries, addedByContent := 0, false
+	entries, addedByContent, firstLeaves := 0, false, newTally()
 	for entry := range v.objects() {
 		if entry.First(entry.node) == jsontree.None || t.err != nil {
 			continue
@@ -279,18 +283,67 @@ func (t *tree) mergeEntries(list *nodeRef, v value) {
 			id := contentID(entry.Raw(entry.node))
 			at = t.entryByContent(list, nth(id, taken.add(id)))
 			addedByContent = addedByContent || at.made
+			taken.add(at.key)
 		} else if len(at.Leaves) == len(at.Leaves.keys(t.keysOfEntry(list, written))) && !slices.ContainsFunc(at.Leaves, isAnnotated) {
 			at.Leaves = nil // The entry has only its keys so far, and the value has them in the device's order.
 		}
 		if at.made {
 			list.Serial++
 			at.Serial = list.Serial
+			if len(written) > 0 && !t.namesSurely(list, written) && written[0].value != "true" && written[0].value != "false" {
+				firstLeaves.add(text(written[0].value))
+			}
 		}
 		t.merge(at, entry)
 		entries++
 	}
 	t.save(list)
-	t.doubts.Ambiguous = t.doubts.Ambiguous || addedByContent && t.hasMoreEntries(list, entries)
+	if t.merges && (addedByContent && t.hasMoreEntries(list, entries) || t.leftOutHasFirstLeaf(list, taken, firstLeaves)) {
+		t.failAsAmbiguous(list)
+	}
+}
+
+func (t *tree) failAsAmbiguous(list *nodeRef) {
+	t.doubts.Ambiguous = t.doubts.Ambiguous || t.err == nil
+	t.fail("the keys of the list %q are not known, so it is unclear which entry the edit means: a schema or --list-keys can name them", list.name)
+}
+
+// namesSurely reports whether an entry has its list's keys, or else an id, or else a name that comes first.
+func (t *tree) namesSurely(list *nodeRef, entry leaves) bool {
+	return t.listKeys(list) != nil || entry.index("", schema.LikeliestKey) >= 0 || len(entry) > 0 && isLikelyKey(entry[0].name)
+}
+
+// leftOutHasFirstLeaf reports whether a new entry starts as just one does that the value has left out. Devices write
+// keys first, so it may be that entry with another name.
+func (t *tree) leftOutHasFirstLeaf(list *nodeRef, taken, firstLeaves tally) bool {
+	if len(firstLeaves.counts) == 0 {
+		return false
+	}
+	leftOut := map[string]int{}
+	for at := range t.entries(list) {
+		if own := t.leavesAsRead(at, list); len(own) > 0 && taken.count(at.key) == 0 && firstLeaves.count(text(own[0].value)) > 0 {
+			leftOut[text(own[0].value)]++
+		}
+	}
+	return slices.Contains(slices.Collect(maps.Values(leftOut)), 1)
+}
+
+// mayHaveEntry reports whether an entry whose keys are in doubt has some positional keys among its leaves.
+func (t *tree) mayHaveEntry(list *nodeRef, keys []path.Key) bool {
+	if !slices.ContainsFunc(list.KeySchemes, func(scheme string) bool {
+		return scheme == byContent || strings.HasSuffix(scheme, weakGuess) || len(keys) > 1 && isLikelyKey(scheme)
+	}) {
+		return false
+	}
+	for at := range t.entries(list) {
+		lacks := func(key path.Key) bool {
+			return !slices.ContainsFunc(at.Leaves, func(one leaf) bool { return text(one.value) == key.Value })
+		}
+		if at.Key == nil && !slices.ContainsFunc(keys, lacks) {
+			return true
+		}
+	}
+	return false
 }
 
 // sharedKeys counts the keys that several of a value's entries have.

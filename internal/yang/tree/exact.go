@@ -116,20 +116,11 @@ func (t *tree) entryWithKeys(list *nodeRef, named []path.Key) *nodeRef {
 	if at.node == nil {
 		at.node = new(node)
 		for i, key := range keys {
-			at.Leaves = append(at.Leaves, leaf{name: key.Name, value: encode(list.inSchema.KeyLeaves[i], key.Value)})
+			at.Leaves = append(at.Leaves, leaf{name: key.Name, value: edit.Encode(list.inSchema.KeyLeaves[i], key.Value)})
 		}
 		t.addEntry(list, at)
 	}
 	return at
-}
-
-// encode gives the JSON for a key or a leaf-list's entry that a path spells.
-func encode(n *schema.Node, value string) string {
-	spelling, isString := n.Encoding(value)
-	if isString {
-		return quote(spelling)
-	}
-	return spelling
 }
 
 func (t *tree) failWithoutKeys(list string, keys []string) {

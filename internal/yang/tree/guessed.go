@@ -114,6 +114,11 @@ func (w writer) writeLeafListEntry(parent *nodeRef, c child, target path.Step, v
 			return false
 		}
 	}
-	parent.Leaves.merge(c, "["+entry+"]")
+	if i := parent.Leaves.find(c); i < 0 || parent.Leaves[i].isList() || !target.NamesOwnValue() {
+		entry = "[" + entry + "]"
+	} else if w.creates && text(parent.Leaves[i].value) != text(entry) {
+		w.fail("%q is cached as a leaf, and the edit may add to a leaf-list: a schema can say which it is", c.Name)
+	}
+	parent.Leaves.merge(c, entry)
 	return true
 }

@@ -141,7 +141,7 @@ func (w writer) writeKnownValues(parent *nodeRef, c child, target path.Step, val
 		written = slices.AppendSeq(written, leaf{value: w.leafListValue(c, v)}.items())
 	}
 	if len(target.Keys) > 0 && len(written) == 0 {
-		written = []item{{value: encode(c.Node, target.Keys[0].Value)}}
+		written = []item{{value: edit.Encode(c.Node, target.Keys[0].Value)}}
 	}
 	to := w.placementOf(parent, c)
 	switch {

@@ -8,12 +8,12 @@ func (t *tree) merge(at *nodeRef, object value) {
 	if len(qualified) > maxQualifiedNames {
 		t.fail("%.60q is past the limit of %d members that name their module", at.name, maxQualifiedNames)
 	}
-	childNamed := func(module, name string) (child, bool) {
+	moduleOf := func(written, name string) string {
 		// If the name also occurs with a module, the two are different nodes, and this one is in its parent's module.
-		if module == "" && qualified[name] {
-			module = at.module
+		if written == "" && qualified[name] {
+			return at.module
 		}
-		return t.child(at, module, name), true
+		return written
 	}
 	annotated := false
 	for member := range object.children() {
@@ -24,13 +24,13 @@ func (t *tree) merge(at *nodeRef, object value) {
 			annotated = true
 			continue
 		}
-		c, _ := childNamed(member.name())
+		c := t.childIn(at, moduleOf(member.name()), member)
 		if t.mergeMember(at, c, member); t.restates && member.Nests(member.node) {
 			t.noteKeptEntries(at, c, member)
 		}
 	}
 	if annotated {
-		t.annotate(at, object, childNamed)
+		t.annotate(at, object, func(module, name string) (child, bool) { return t.child(at, moduleOf(module, name), name), true })
 	}
 	t.save(at)
 }

@@ -33,13 +33,7 @@ func (w writer) placementOf(parent *nodeRef, c child) placement {
 	}
 	if n := len(steps) - 1; n >= 0 {
 		to.point = steps[n]
-		// A shorter point starts at the resource that the patch was sent to, which the event doesn't name.
-		beside := len(steps) < len(w.edit.Target)
-		if !beside {
-			above := w.walk(w.root, steps[:n], false)
-			beside = above != nil && above.key == parent.key
-		}
-		if beside && namesEntry(to.point) && w.child(parent, to.point.Module, to.point.Name).Node == c.Node {
+		if above := w.walk(w.root, steps[:n], false); above != nil && above.key == parent.key && namesEntry(to.point) && w.child(parent, to.point.Module, to.point.Name).Node == c.Node {
 			return to
 		}
 	}

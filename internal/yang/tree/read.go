@@ -43,7 +43,6 @@ type Rest struct {
 // writes nothing if the path is wrong or leads nowhere.
 func Read(to io.Writer, draft *Draft, root string, steps path.Path, window Window, model schema.Model) (Rest, error) {
 	r := reader{tree: newTree(draft, model), window: window, to: to, out: []byte{'{'}}
-	r.reading = true
 	defer r.searched.Close()
 	if len(steps) == 0 {
 		r.content(r.walk(root, nil, false), nil)

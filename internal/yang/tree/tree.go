@@ -43,8 +43,10 @@ type tree struct {
 	restates bool
 	// converting lifts the limits and the choices, because nothing that is stored may be lost.
 	converting bool
-	// reading lets an unclear name find what is cached. An edit must say which node it means.
-	reading bool
+	// loads is set for a device's whole data, and merges for an edit whose entries may be new or changed ones.
+	loads, merges bool
+	// doubtsNewEntries is set while an entry that a path doesn't find may be a cached one, whose keys aren't known.
+	doubtsNewEntries bool
 }
 
 func newTree(draft *Draft, model schema.Model) *tree {
@@ -157,6 +159,23 @@ func (t *tree) walk(root string, steps path.Path, create bool) *nodeRef {
 		}
 	}
 	return at
+}
+
+// holds is the [edit.Data] of the tree under a root.
+func (t *tree) holds(root string) edit.Data {
+	return func(steps path.Path) bool {
+		reader := newTree(t.rows, t.model) // A path that doesn't fit the tree is no fault of the edit.
+		defer reader.searched.Close()
+		if len(steps) == 0 {
+			return reader.holdsData(reader.load(root, "", ""))
+		}
+		last := steps[len(steps)-1]
+		parent := reader.walk(root, steps[:len(steps)-1], false)
+		if parent == nil || len(last.Keys) > 0 {
+			return parent != nil && reader.step(parent, last, false) != nil
+		}
+		return reader.has(parent, reader.child(parent, last.Module, last.Name))
+	}
 }
 
 // step finds the container, list or entry that a step names.
