@@ -57,7 +57,7 @@ func (c *checks) Create(request subscription.Request) *subscription.Refusal {
 	case row.Revoked || !registered && c.RegisteredOnly && !c.input.Forced:
 		return subscription.Refuse(subscription.Forbidden, "The client %.80s is not registered: ask for `cmrelay client set`.", client)
 	case job != nil && refusal == nil:
-		refusal = request.Terms.CheckFilters()
+		refusal = request.CheckFilters()
 	}
 	if refusal == nil && !c.input.Forced {
 		refusal = c.checkLimits(client, request)

@@ -165,6 +165,7 @@ func (r *registered) networkFilters(scope int, steps fdn.FDN, targets fdn.Target
 		name = ""
 	}
 	for _, filter := range r.paths[scope]()[name] {
+		filters = append(filters, steps.Conditional(filter)...)
 		for _, rest := range steps.Rest(filter) {
 			if len(rest) == 0 {
 				return []string{"/"}, dependence{}

@@ -12,6 +12,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/onap/plugins"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
+	"github.com/cmrelay/cmrelay/tables"
 )
 
 // wants is a plugins.World. It has an index of its own, made of the registry's terms.
@@ -60,7 +61,7 @@ func (w *wants) add(r *registered) *wantedSubscription {
 	if w.Format == plugins.DataJob {
 		one.dataSelector = plugins.DataSelectorOf(cmp.Or(row.Job, &subscription.Job{}).DataSelector)
 	}
-	read := map[string]plugins.Filter{}
+	read := map[string][]plugins.Filter{}
 	for _, predicate := range row.Terms {
 		scope := &wantedScope{wantedSubscription: one}
 		if w.Format == plugins.Predicates {
@@ -71,9 +72,9 @@ func (w *wants) add(r *registered) *wantedSubscription {
 		}
 		for _, text := range predicate.Filters {
 			if _, found := read[text]; !found {
-				read[text] = plugins.NewFilter(text, row.Job != nil)
+				read[text] = askedFor(text, row)
 			}
-			scope.filters = append(scope.filters, read[text])
+			scope.filters = append(scope.filters, read[text]...)
 		}
 		for _, target := range predicate.Targets {
 			w.byTarget[target] = append(w.byTarget[target], scope)
@@ -82,6 +83,17 @@ func (w *wants) add(r *registered) *wantedSubscription {
 	w.byID[r.ID] = one
 	w.selections.add(r.selections)
 	return one
+}
+
+// askedFor reads what plugins must send for one of a subscription's filters.
+func askedFor(filter string, row tables.Registration) (filters []plugins.Filter) {
+	if !row.Options.SyncOnStart {
+		return []plugins.Filter{plugins.NewFilter(filter, row.Job != nil)}
+	}
+	for _, wider := range plugins.Widen(filter) {
+		filters = append(filters, plugins.NewFilter(wider, row.Job != nil))
+	}
+	return filters
 }
 
 func (w *wants) grantOf(r *registered) *grant {

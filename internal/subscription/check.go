@@ -3,6 +3,7 @@ package subscription
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/yang/path"
@@ -14,6 +15,7 @@ const (
 	maxTargetBytes = 1024
 	maxTargets     = 500_000
 	maxFilters     = 10_000 // counted over distinct filter lists
+	maxTests       = 1_000  // in the conditions of all filters
 )
 
 const maxTopicBytes = 249
@@ -64,7 +66,7 @@ func (r Request) Check() *Refusal {
 	if refusal := r.Terms.check(); refusal != nil || r.Job != nil { // Only the registry knows whether a job's filters matter.
 		return refusal
 	}
-	return r.Terms.CheckFilters()
+	return r.CheckFilters()
 }
 
 func (t Terms) check() *Refusal {
@@ -109,17 +111,25 @@ func (p Predicate) check() *Refusal {
 	return nil
 }
 
-// CheckFilters refuses a filter that is outside the grammar.
-func (t Terms) CheckFilters() *Refusal {
-	scopes, _ := t.Scopes()
-	for _, filters := range scopes {
-		for _, filter := range filters {
-			if err := path.CheckFilter(filter); errors.Is(err, path.ErrTooLarge) {
-				return Refuse(TooLarge, "%v", err)
-			} else if err != nil {
-				return Refuse(InvalidFilter, "%v", err)
-			}
+// CheckFilters refuses a filter that is outside the grammar, and a condition that the subscription can't have.
+func (r Request) CheckFilters() *Refusal {
+	tests := 0
+	for _, filter := range r.Terms.Filters() {
+		paths, err := path.ParseFilter(filter)
+		if errors.Is(err, path.ErrTooLarge) {
+			return Refuse(TooLarge, "%v", err)
+		} else if err != nil {
+			return Refuse(InvalidFilter, "%v", err)
 		}
+		for _, step := range slices.Concat(paths...) {
+			tests += len(step.Condition.Tests())
+		}
+		if tests > 0 && !r.Options.SyncOnStart {
+			return Refuse(InvalidFilter, "%v", path.CheckNoCondition(filter, "a condition needs syncOnStart, because a device's own events don't say whether it holds"))
+		}
+	}
+	if tests > maxTests {
+		return Refuse(TooLarge, "the conditions have %d tests, and the limit is %d: split the subscription, or name entries by their keys", tests, maxTests)
 	}
 	return nil
 }

@@ -21,6 +21,15 @@ func (t Terms) Targets() []string {
 	return targets
 }
 
+// Filters lists the distinct filters, sorted.
+func (t Terms) Filters() (filters []string) {
+	for _, p := range t {
+		filters = append(filters, p.Filters...)
+	}
+	slices.Sort(filters)
+	return slices.Compact(filters)
+}
+
 // longest is the most targets that a predicate has. A map that starts with room for them need not grow.
 func (t Terms) longest() (n int) {
 	for _, p := range t {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 // Grant is what a client may see. Without targets it has every device, and without filters every path.
@@ -96,6 +97,11 @@ func (s Settings) Check() error {
 	// An empty filter is every path, and an unset shell variable must not grant that.
 	if slices.ContainsFunc(slices.Concat(s.Grant.Targets, s.Grant.Filters), func(text string) bool { return strings.TrimSpace(text) == "" }) {
 		return errors.New("a target or a filter is empty: leave it out to allow all")
+	}
+	for _, filter := range s.Grant.Filters {
+		if err := path.CheckNoCondition(filter, "a grant can't have a condition, because it holds for plain subscriptions too"); err != nil {
+			return err
+		}
 	}
 	if refusal := (subscription.Request{Kind: subscription.Create, ID: "client:grant", Terms: s.Terms()}).Check(); refusal != nil {
 		return errors.New(strings.Replace(refusal.Detail, "predicates[0].targetFilter", "target", 1))

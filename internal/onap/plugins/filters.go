@@ -6,13 +6,14 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // Filter is a subscription's filter or a job's selector, read once for all its devices.
 type Filter struct {
 	text  string
 	job   bool
-	paths []path.Path // nil if it leaves our grammar, as the selector of a job without a client may
+	paths []path.Path // nil if it has a condition or leaves our grammar, as the selector of a job without a client may
 	// depth counts the leading steps that each name one node. It is 0 for a union.
 	depth int
 }
@@ -20,11 +21,58 @@ type Filter struct {
 // NewFilter reads a filter, or with job a selector.
 func NewFilter(text string, job bool) Filter {
 	f := Filter{text: text, job: job}
-	f.paths, _ = path.ParseFilter(text)
+	if paths, _ := path.ParseFilter(text); !slices.ContainsFunc(paths, path.Path.HasCondition) {
+		f.paths = paths
+	}
+	for _, step := range slices.Concat(f.paths...) {
+		for i := range step.Keys {
+			step.Keys[i].Number = false // A plugin gets every key in quotes.
+		}
+	}
 	if selectors := fdn.ParseSelectors(text, true); len(selectors) == 1 {
 		f.depth = len(selectors[0].Region())
 	}
 	return f
+}
+
+// Widen gives what a plugin must send for a synced client's filter. The cache can tell that a node starts or stops
+// meeting a condition only if it hears of every node that the step may take, and of the leaves that are tested. A request
+// outlasts its device's schema, so any name but "id" counts as a tested leaf, and not as a key.
+func Widen(filter string) (filters []string) {
+	paths, _ := path.ParseFilter(filter) // The request's check has passed it.
+	widened := false
+	for _, steps := range paths {
+		for i := range steps {
+			for _, leaf := range takeTested(&steps[i]) {
+				if widened = true; i < len(steps)-1 {
+					filters = append(filters, slices.Concat(steps[:i+1], leaf).String())
+				}
+			}
+		}
+		filters = append(filters, steps.String())
+	}
+	if !widened {
+		return []string{filter}
+	}
+	slices.Sort(filters)
+	return slices.Compact(filters)
+}
+
+// takeTested removes the tests from a step, and returns their leaves.
+func takeTested(step *path.Step) (leaves []path.Path) {
+	for _, test := range step.Condition.Tests() {
+		leaves = append(leaves, test.Leaf)
+	}
+	var keys []path.Key
+	for _, key := range step.Keys {
+		if key.Name == "" || key.Name == schema.LikeliestKey || key.Any {
+			keys = append(keys, key)
+		} else {
+			leaves = append(leaves, path.Path{{Name: key.Name}})
+		}
+	}
+	step.Keys, step.Condition = keys, nil
+	return leaves
 }
 
 // Spell visits what a device's plugin is asked for. A predicate's filter starts at the device, and a job's selector at

@@ -56,3 +56,16 @@ func TestSpelling(t *testing.T) {
 		}
 	}
 }
+
+func TestPluginsSendWhatAConditionTests(t *testing.T) {
+	for filter, want := range map[string]string{
+		"a=1 / b[id=2][k=*]":                  "a=1 / b[id=2][k=*]",
+		"//cell[id='4'][radio/power>1]":       "//cell[id='4']",
+		"/a[x>1 or not(c/x<1)]/b[y='up']/pci": "/a/b/pci /a/b/y /a/c/x /a/x",
+		"/p | /*[x>1]/q":                      "/*/q /*/x /p",
+	} {
+		if got := strings.Join(Widen(filter), " "); got != want {
+			t.Errorf("for %s they are asked for %s, want %s", filter, got, want)
+		}
+	}
+}

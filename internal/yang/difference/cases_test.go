@@ -12,6 +12,8 @@ func TestCopies(t *testing.T) { checkCopies(t, "testdata/copies.json") }
 
 func TestTheReadingCases(t *testing.T) { checkCopies(t, "testdata/reading.json") }
 
+func TestTheConditionCases(t *testing.T) { checkCopies(t, "testdata/conditions.json") }
+
 func checkCopies(t *testing.T, file string) {
 	text, err := os.ReadFile(file)
 	if err != nil {

@@ -49,9 +49,9 @@ func (n *node) child(row *tree.Node) *node {
 		if n.IsList() && (!child.filter.Whole() || !child.grant.Whole()) {
 			keys = n.KeyNames()
 		}
-		child.grant = c.grant.Object(&child.grant, row.Leaves)
+		child.grant = c.grant.Object(&child.grant, match.Object{Leaves: row.Leaves, Keys: keys, Containers: allContainers{row}})
 		child.leaves, child.granted = c.grant.Leaves(&child.grant, row.Leaves, n.IsList(), keys)
-		child.filter = c.filter.Object(&child.filter, child.leaves)
+		child.filter = c.filter.Object(&child.filter, match.Object{Leaves: child.leaves, Keys: keys, Containers: grantedContainers{child}})
 		child.leaves, child.subscribed = c.filter.Leaves(&child.filter, child.leaves, n.IsList(), keys)
 	}
 	if child.none() {
@@ -119,9 +119,14 @@ func (n *node) heldItself() bool {
 		return n.subscribed && n.granted
 	}
 	// A filter takes a key, which the grant leaves only on the way to something else.
+	return n.unfiltered().held()
+}
+
+// unfiltered is the node as the grant alone leaves it and all below it.
+func (n *node) unfiltered() *node {
 	onlyGrant := *n
 	onlyGrant.filter = match.Everything()
-	return onlyGrant.held()
+	return &onlyGrant
 }
 
 // held reports whether the client has the node. It stops at the first thing of the client's that it finds.

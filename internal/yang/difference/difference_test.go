@@ -212,7 +212,7 @@ func TestSnapshotsOfLargeAndDeepTrees(t *testing.T) {
 					t.Errorf("record %d of %d has %d bytes", i+1, len(records), len(record))
 				}
 			}
-			check(t, differencetest.Compare(client.JSON(), naivePart(d, nil, nil), client.Ordered))
+			check(t, differencetest.Compare(client.JSON(), naivePart(d, nil, nil, nil), client.Ordered))
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cmrelay/cmrelay/internal/yang/difference/differencetest"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
@@ -46,10 +47,12 @@ type generator struct {
 	values map[string][]any // the sample's, by the leaf's name
 	// unruly adds annotations, and edits that change keys, leave them out, or change the kind of a node.
 	unruly bool
+	// conditions has the meanings of those in its filters, by their text.
+	conditions map[string]func(object) bool
 }
 
 func newGenerator(seed uint64, s *schema.Schema, sample []byte, unruly bool) *generator {
-	g := &generator{rand.New(rand.NewPCG(seed, 0)), s.Root, decode(sample).(object), map[string][]any{}, unruly}
+	g := &generator{rand.New(rand.NewPCG(seed, 0)), s.Root, decode(sample).(object), map[string][]any{}, unruly, map[string]func(object) bool{}}
 	g.collect(g.root, g.sample)
 	return g
 }
@@ -274,6 +277,8 @@ func (g *generator) filter() (steps path.Path) {
 			step.Name = path.AnyName
 		case content["mode"] != nil && v.node != nil && g.oneIn(2):
 			step.Keys = []path.Key{{Name: "mode", Value: oneOf(g, "on", "off")}}
+		case content["speed"] != nil && g.oneIn(2):
+			step.Keys = []path.Key{{Name: "speed", Value: oneOf(g, "1", "3")}}
 		case g.oneIn(3):
 		case v.siblings != nil && !isObject:
 			step.Keys = []path.Key{{Value: fmt.Sprint(v.value)}}
@@ -287,9 +292,31 @@ func (g *generator) filter() (steps path.Path) {
 				}
 			}
 		}
+		if leaves := g.testedIn(content, ""); leaves != nil && !step.Positional() && g.oneIn(3) {
+			condition := differencetest.RandomCondition(g.Rand, leaves)
+			step.Condition, g.conditions[condition.Text] = &path.Condition{Text: condition.Text}, condition.Holds
+		}
 		steps = append(steps, step)
 	}
 	return steps
+}
+
+// testedIn lists the leaves of an object and of its containers.
+func (g *generator) testedIn(content object, prefix string) (leaves []differencetest.Tested) {
+	for _, member := range names(content) {
+		_, name := path.SplitName(member)
+		values := append([]any{content[member]}, g.values[name]...)
+		switch value := content[member].(type) {
+		case object:
+			leaves, values = append(leaves, g.testedIn(value, prefix+name+"/")...), []any{"x"}
+		case []any:
+			if values = value; !isScalar(value[0]) { // It is a list, which no condition sees, or an empty leaf.
+				values = []any{""}
+			}
+		}
+		leaves = append(leaves, differencetest.Tested{Path: prefix + name, Values: values})
+	}
+	return leaves
 }
 
 func (g *generator) filters(most int) (filters []path.Path, texts []string) {

@@ -94,6 +94,7 @@ type follower struct {
 	*differencetest.Client
 	part           *Part
 	filters, grant []path.Path
+	conditions     map[string]func(object) bool
 	about          string
 	operations     map[string]int
 	// released holds the copy as the Go client of the first releases does, which applies targets as the cache does.
@@ -101,7 +102,7 @@ type follower struct {
 }
 
 func newFollower(t *testing.T, g *generator, d *device, number int, operations map[string]int) *follower {
-	f, scopes := &follower{operations: operations}, []Scope{{}}
+	f, scopes := &follower{operations: operations, conditions: g.conditions}, []Scope{{}}
 	var grant []string
 	if number > 0 && !g.oneIn(8) {
 		var texts []string
@@ -153,7 +154,7 @@ func (f *follower) follow(t *testing.T, d *device, record []byte, limit int) err
 			return errors.New("the edits together change nothing")
 		}
 	}
-	want := naivePart(d, f.grant, f.filters)
+	want := naivePart(d, f.grant, f.filters, f.conditions)
 	whole, records := d.synced(t, f.part, noLimit)
 	if Empty(records) != (string(want) == "{}") || len(records) != 1 {
 		return fmt.Errorf("the snapshot of %s is %s", want, records)
@@ -166,7 +167,7 @@ func (f *follower) follow(t *testing.T, d *device, record []byte, limit int) err
 	}
 	copies := map[string][]byte{"the live copy": f.JSON(), "a snapshot": whole.JSON(), "a split snapshot": split.JSON()}
 	if f.released != nil {
-		copies["the released client's copy"] = naivePart(f.released, nil, nil)
+		copies["the released client's copy"] = naivePart(f.released, nil, nil, nil)
 	}
 	var errs []error
 	for name, got := range copies {

@@ -16,6 +16,8 @@ import (
 type naiveCut struct {
 	filters []path.Path
 	model   schema.Model
+	// conditions has the meanings of the filters' conditions, by their text.
+	conditions map[string]func(object) bool
 }
 
 // spot is a node on the way from the root.
@@ -89,6 +91,9 @@ func (c naiveCut) hasKeys(s spot, keys []path.Key) bool {
 			key.Name = schema.GuessKey(func(name string) bool { _, ok := keyMember(s, name); return ok })
 		}
 		value := s.value
+		if content, _ := value.(object); key.Name != "" && !slices.Contains(c.listKeys(s), key.Name) && holdsInLeafList(content, key) {
+			continue
+		}
 		if member, ok := keyMember(s, key.Name); ok {
 			value = value.(object)[member]
 		} else if key.Name != "" || len(keys) > 1 || !isScalar(value) || s.node != nil && s.node.Kind != schema.LeafList {
@@ -105,6 +110,14 @@ func (c naiveCut) hasKeys(s spot, keys []path.Key) bool {
 	return true
 }
 
+func holdsInLeafList(content object, key path.Key) bool {
+	return slices.ContainsFunc(names(content), func(member string) bool {
+		values, _ := content[member].([]any)
+		_, name := path.SplitName(member)
+		return name == key.Name && member[0] != '@' && slices.ContainsFunc(values, func(value any) bool { return fmt.Sprint(value) == key.Value })
+	})
+}
+
 func (c naiveCut) matches(filter path.Path, way []spot) bool {
 	if len(filter) == 0 || len(way) == 0 {
 		return len(filter) == len(way)
@@ -113,6 +126,9 @@ func (c naiveCut) matches(filter path.Path, way []spot) bool {
 	fits := step.Module == "" || step.Module == s.module
 	if step.Name != path.AnyName {
 		fits = step.Name == s.name && (fits || s.node == nil && s.written == "") && c.hasKeys(s, step.Keys)
+	}
+	if content, isObject := s.value.(object); step.Condition != nil {
+		fits = fits && isObject && c.conditions[step.Condition.Text](content)
 	}
 	return fits && c.matches(filter[1:], way[1:]) || step.AnyDepth && c.matches(filter, way[1:])
 }
@@ -130,7 +146,7 @@ func (c naiveCut) keptKeys(way []spot) []string {
 	}
 	for _, filter := range c.filters {
 		for i, step := range filter {
-			if len(step.Keys) > 0 && c.matches(filter[:i+1], way) {
+			if step.Condition = nil; len(step.Keys) > 0 && c.matches(append(filter[:i:i], step), way) {
 				keys = append(keys, path.KeyNames(step.Keys)...)
 			}
 		}
@@ -201,14 +217,14 @@ func (c naiveCut) member(way []spot, s spot, annotation any) (cut, cutAnnotation
 }
 
 // naivePart reads a device's whole tree, and cuts it to a grant and then to some filters. A nil list takes all.
-func naivePart(d *device, grant, filters []path.Path) []byte {
+func naivePart(d *device, grant, filters []path.Path, conditions map[string]func(object) bool) []byte {
 	var whole bytes.Buffer
 	_, _ = tree.Read(&whole, tree.NewDraft(d, nil), root, nil, tree.Window{}, d.model)
 	content := decode(whole.Bytes()).(object)
 	markKeys(tree.Open(d, root, d.model, 0), content)
 	for _, filters := range [][]path.Path{grant, filters} {
 		if filters != nil && content != nil {
-			content = naiveCut{filters, d.model}.object(nil, spot{node: d.model.Root(), value: content})
+			content = naiveCut{filters, d.model, conditions}.object(nil, spot{node: d.model.Root(), value: content})
 		}
 	}
 	if unmarkKeys(content); content == nil {

@@ -130,9 +130,22 @@ func (f FDN) Rest(filter path.Path) []path.Path {
 	return rests
 }
 
-// takes reports whether a filter's step takes a step of an FDN.
+// Conditional returns the filters for a path that has a condition on one of the FDN's own steps, where Rest gives up.
+// They are for a device whose data starts with that step, or above it.
+func (f FDN) Conditional(filter path.Path) (filters []string) {
+	for i := 1; i < len(f) && filter.HasCondition(); i++ {
+		for _, rest := range f[:i].Rest(filter) {
+			if len(rest) > 0 && !rest[0].AnyDepth && rest[0].Name == f[i].Name && rest[:min(len(rest), len(f)-i)].HasCondition() {
+				filters = append(filters, rest.String())
+			}
+		}
+	}
+	return filters
+}
+
+// takes reports whether a filter's step takes a step of an FDN. Only the device's data can meet a condition.
 func takes(filter, step *path.Step) bool {
-	if filter.Name != path.AnyName && filter.Name != step.Name {
+	if filter.Name != path.AnyName && filter.Name != step.Name || filter.Condition != nil {
 		return false
 	}
 	return len(filter.Keys) == 0 || slices.EqualFunc(filter.Keys, step.Keys, func(want, key path.Key) bool {

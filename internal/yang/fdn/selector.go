@@ -16,7 +16,7 @@ func ParseSelectors(target string, partly bool) []Selector {
 		return nil
 	}
 	paths, err := path.ParseFilter(withSlashes(target))
-	if err != nil {
+	if err != nil || slices.ContainsFunc(paths, path.Path.HasCondition) {
 		// An alternate id may have characters that a filter must encode.
 		steps, err := new(path.Parser).Parse(target)
 		if len(steps) == 0 || err != nil && !partly {

@@ -42,6 +42,8 @@ type input struct {
 	value jsontree.Node
 	// hasSiblings is set if the value holds other entries for the same target.
 	hasSiblings bool
+	// object is set for a container or an entry of a cached tree.
+	object *Object
 }
 
 // automaton runs a trie as an NFA. The sets of active states are kept on one stack, so that a walk can return from a
@@ -115,6 +117,19 @@ func (a *automaton) advance(from []state, in *input) []state {
 	return a.states[first:]
 }
 
+// push puts an earlier set back on the stack, so that more states can join it.
+func (a *automaton) push(set []state) []state {
+	a.generation++
+	for _, s := range set {
+		if s.node.loop != 0 {
+			a.enterLoop(s.node, s)
+		} else {
+			a.states = append(a.states, s)
+		}
+	}
+	return a.states[len(a.states)-len(set):]
+}
+
 // pop takes the set that advance returned last off the stack.
 func (a *automaton) pop(set []state) { a.states = a.states[:len(a.states)-len(set)] }
 
@@ -169,7 +184,9 @@ func (a *automaton) enterList(l *list, from state, in *input) {
 		if in.Node != nil {
 			g = a.cache.group(g, in.Node)
 		}
-		if !in.onlyKeys || g.namesOnlyKeys() {
+		if in.object != nil && !l.keyGroups[i].positional && !in.object.namesKeys(g) {
+			a.enterTested(&l.keyGroups[i], from, in)
+		} else if !in.onlyKeys || g.namesOnlyKeys() {
 			a.enterEntries(g, from, in)
 		}
 	}

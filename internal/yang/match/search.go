@@ -68,6 +68,9 @@ func (s *search) from(n *node, at *schema.Node) {
 	if n.descend != nil {
 		s.from(n.descend, at)
 	}
+	for i := 0; n.conditions != nil && i < len(n.conditions.items); i++ {
+		s.from(n.conditions.items[i].value, at)
+	}
 	for _, child := range at.Children {
 		if s.stepsLeft <= 0 || s.firstOnly && len(s.ends) > 0 {
 			return

@@ -12,13 +12,15 @@ import (
 )
 
 // Stepper runs a scope's NFA on a cached tree, one node at a time, so that its caller reads only the nodes that it
-// needs. It takes what a [Matcher] takes of a replace of the root with that tree. It is for one goroutine.
+// needs. It takes what a [Matcher] takes of a replace of the root with that tree, and follows conditions too. It is
+// for one goroutine.
 type Stepper struct {
 	walker walker
 	cutter cutter
 	root   Position
 	text   []byte
 	parsed jsontree.Tree
+	object Object
 }
 
 // Position says how a scope's filters stand at a node. The zero value takes nothing.
@@ -51,7 +53,7 @@ func (c *Compiler) Stepper(scope *Scope, model schema.Model) *Stepper {
 	s := new(Stepper)
 	if w := &s.walker; scope != nil {
 		w.model, w.schema, w.cache, w.singleScope = model, model.Schema, c.cacheOf(&scope.trie, model.Schema), true
-		s.root.inSchema.Node = model.Root()
+		w.cached, s.root.inSchema.Node = true, model.Root()
 		s.settle(&s.root, w.start(&scope.trie), nil)
 	}
 	return s
@@ -102,12 +104,16 @@ func (s *Stepper) Member(object *Position, name string) Position {
 
 func (p *Position) step() path.Step { return path.Step{Module: p.module, Name: p.name} }
 
-// Object goes from a member to its container, or to one of its entries. Predicates are tested on the leaves.
-func (s *Stepper) Object(member *Position, leaves []tree.Leaf) Position {
-	at := *member
-	if at.before = nil; member.before != nil && s.parse(leaves...) {
-		in := input{step: at.step(), SchemaNode: at.inSchema, tree: &s.parsed, value: jsontree.Root}
-		s.settle(&at, s.walker.advance(member.before, &in), member.states)
+// Object goes from a member to its container, or to one of its entries. Predicates are tested on the object.
+func (s *Stepper) Object(member *Position, object Object) Position {
+	at, w := *member, &s.walker
+	if at.before = nil; member.before != nil && s.parse(object.Leaves...) {
+		s.object = object
+		in := input{step: at.step(), SchemaNode: at.inSchema, tree: &s.parsed, value: jsontree.Root, object: &s.object}
+		s.settle(&at, w.advance(member.before, &in), member.states)
+	}
+	if hasConditions(at.states) {
+		s.settle(&at, w.meetConditions(w.push(at.states), &object, &at.inSchema), at.states)
 	}
 	return at
 }

@@ -19,6 +19,9 @@ type node struct {
 	children orderedMap[orderedMap[list]] // by name, then by module
 	stars    *orderedMap[*node]           // the steps "*" and "module:*", by module
 	descend  *node                        // the loop that stands for a "//" after this node
+	// conditions has the states that follow this one at the same node, by the text of the condition that leads there.
+	conditions *orderedMap[*node]
+	condition  *path.Condition
 
 	// ends has the numbers of the scopes with a filter that ends here, in ascending order.
 	ends []int32
@@ -45,6 +48,7 @@ type list struct {
 type keyGroup struct {
 	names   []string          // empty strings for positional keys whose names are unknown
 	any     keySet            // the keys that are "*"
+	numbers keySet            // those that are numbers without quotes
 	entries orderedMap[entry] // by entryKey
 	// listKeys names all the keys of the list, if they are known.
 	listKeys []string
@@ -64,7 +68,7 @@ type entry struct {
 	synonym *entry
 }
 
-func (n *node) hasChildren() bool { return n.hasSteps() || n.descend != nil }
+func (n *node) hasChildren() bool { return n.hasSteps() || n.descend != nil || n.conditions != nil }
 
 // hasSteps reports whether a filter goes on from n with a single slash.
 func (n *node) hasSteps() bool { return len(n.children.items) > 0 || n.stars != nil }
@@ -81,9 +85,9 @@ func (n *node) eachEnd(visit func(*node)) {
 		visit(n)
 	}
 	n.descend.eachEnd(visit)
-	if n.stars != nil {
-		for _, star := range n.stars.items {
-			star.value.eachEnd(visit)
+	for _, nodes := range [...]*orderedMap[*node]{n.stars, n.conditions} {
+		for i := 0; nodes != nil && i < len(nodes.items); i++ {
+			nodes.items[i].value.eachEnd(visit)
 		}
 	}
 	for _, modules := range n.children.items {
@@ -130,6 +134,13 @@ func (tr *trie) insert(steps path.Path, scopeNum int32, keys path.ListKeys) {
 		if len(step.Keys) > 0 && n.keyedStep == nil {
 			n.keyedStep = &path.Step{Name: step.Name, Keys: slices.Clone(step.Keys)}
 		}
+		if step.Condition != nil {
+			if n.conditions == nil {
+				n.conditions = new(orderedMap[*node])
+			}
+			n = tr.child(n, n.conditions.add(step.Condition.Text))
+			n.condition = step.Condition
+		}
 	}
 	n.ends = appendScopeNum(n.ends, scopeNum)
 	for anyDepth := n.pastLoop; n != nil; n = n.parent {
@@ -163,10 +174,12 @@ func (tr *trie) slot(n *node, step path.Step, keys path.ListKeys) **node {
 	for i, key := range step.Keys {
 		if key.Any {
 			group.any |= 1 << i
+		} else if key.Number {
+			group.numbers |= 1 << i
 		}
 	}
 	i := slices.IndexFunc(l.keyGroups, func(g keyGroup) bool {
-		return slices.Equal(g.names, group.names) && g.any == group.any && g.positional == group.positional
+		return slices.Equal(g.names, group.names) && g.any == group.any && g.numbers == group.numbers && g.positional == group.positional
 	})
 	if i < 0 {
 		i, l.keyGroups = len(l.keyGroups), append(l.keyGroups, group)

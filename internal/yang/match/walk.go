@@ -49,6 +49,8 @@ type walker struct {
 	branches []branch
 	// singleScope is set if the trie has one scope. Once a filter covers a node, other filters can then add nothing.
 	singleScope bool
+	// cached is set if the values are a cached tree's, and so whole enough for a condition.
+	cached bool
 	// resumable says where the sets of states end on the stack: the root's, and those after the previous target's leading
 	// steps, as long as these led to nothing but states. A target with the same steps goes on from there.
 	resumable []int
@@ -266,6 +268,10 @@ func (w *walker) walkValue(i int32, before, after []state, need valueNeed) {
 
 func (w *walker) walkNode(from []state, in *input) {
 	states := w.advance(from, in)
+	if w.cached && in.tree.Kind(in.value) == jsontree.Object && hasConditions(states) {
+		object := objectIn(in.tree, in.value)
+		states = w.meetConditions(states, &object, &in.SchemaNode)
+	}
 	taken, goesOn := false, w.needsValue
 	for _, s := range states {
 		if s.ambiguity != unambiguous {

@@ -146,10 +146,11 @@ func (o *outliner) keysOf(list *node) (keys []string, err error) {
 	return keys, nil
 }
 
-// addType checks a leaf's type, and gives its number in the outline if its values are compared.
-func (o *outliner) addType(leaf *node, compared bool) (int, error) {
+// addType checks a leaf's type, and gives its number in the outline. A type with a flaw is refused only where values tell
+// entries apart. Elsewhere only conditions compare them, which then do so as text.
+func (o *outliner) addType(leaf *node, identifies bool) (int, error) {
 	v, err := o.valuesOf(leaf)
-	if err != nil || !compared {
+	if err != nil || v.flaw != nil && !identifies {
 		return 0, err
 	}
 	if v.flaw != nil || len(v.forms)+len(v.literals) == 0 {

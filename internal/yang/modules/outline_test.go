@@ -75,7 +75,7 @@ func TestOutline(t *testing.T) {
 			anyxml x; anydata d; rpc r { input { leaf i { type string; } } } notification n { leaf i { type string; } }`)}, `
 			/a:d anydata
 			/a:l list z y user
-			/a:l/a:n leaf
+			/a:l/a:n leaf [integer]
 			/a:l/a:y leaf [integer]
 			/a:l/a:z leaf
 			/a:s container state
@@ -146,7 +146,7 @@ func TestOutline(t *testing.T) {
 			mod("b", `uses a:g; leaf-list r { type leafref { path "/l[k = current()/../x]/b:k"; } }`, "a")}, `
 			/b:l list k
 			/b:l/b:config container
-			/b:l/b:config/b:k leaf c=k
+			/b:l/b:config/b:k leaf c=k [integer]
 			/b:l/b:k leaf [integer]
 			/b:r leaf-list [integer]`},
 		{"harmless flaws", []string{mod("a", `description "C:\dir \d+ caf`+"\xe9"+`"; x:unknown { whatever; } // {

@@ -26,9 +26,14 @@ func (p Path) String() string {
 		for _, key := range step.Keys {
 			if key.Any {
 				text.WriteString("[" + key.Name + "=*]")
+			} else if key.Number {
+				text.WriteString("[" + key.Name + "=" + key.Value + "]")
 			} else {
 				text.WriteString("[" + key.Name + "='" + strings.ReplaceAll(key.Value, "'", "''") + "']")
 			}
+		}
+		if step.Condition != nil {
+			text.WriteString(step.Condition.Text)
 		}
 	}
 	return text.String()

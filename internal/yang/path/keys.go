@@ -9,18 +9,24 @@ import (
 // OwnValue is the name of the key in a target's "[.='v']", which picks an entry of a leaf-list.
 const OwnValue = "."
 
-// predicates reads "[a='1' and b='2'][c=3]". The step's keys start at p.keys[first].
+// predicates reads a target's "[a='1' and b='2'][c=3]". The step's keys start at p.keys[first].
 func (p *Parser) predicates(first int) error {
-	for p.take('[') {
-		for more := true; more; more = p.takeAnd() {
-			if err := p.namedKey(first); err != nil {
-				return err
-			}
+	for p.peek() == '[' {
+		if err := p.predicate(first); err != nil {
+			return err
 		}
-		if !p.take(']') {
-			return p.fail(`expected "]" or "and"`)
+	}
+	return nil
+}
+
+func (p *Parser) predicate(first int) error {
+	for more := p.take('['); more; more = p.takeAnd() {
+		if err := p.namedKey(first); err != nil {
+			return err
 		}
-		p.skipFilterSpace()
+	}
+	if !p.take(']') {
+		return p.fail(`expected "]" or "and"`)
 	}
 	return nil
 }
@@ -93,7 +99,7 @@ func (p *Parser) namedKey(first int) (err error) {
 		key.Value, err = p.quoted(quote)
 	} else {
 		key.Value, err = p.unquoted()
-		key.Any = p.filter && key.Value == "*"
+		key.Any, key.Number = p.filter && key.Value == "*", p.filter && isNumber(key.Value)
 	}
 	return err
 }

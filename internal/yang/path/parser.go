@@ -21,6 +21,8 @@ type Parser struct {
 	at     int
 	filter bool
 	origin string
+	// tests counts those in a filter's conditions. firstCondition is where a predicate first doesn't read as keys, or 0.
+	tests, firstCondition int
 	// point is set for an edit's point. repeated then has the keys that came before its last step's own.
 	point    bool
 	repeated []Key
@@ -108,6 +110,9 @@ func (p *Parser) resume(target string) {
 func (p *Parser) Shared() int { return p.shared }
 
 func (p *Parser) alternatives() ([]Path, error) {
+	if len(p.text) > maxFilterBytes {
+		return nil, p.tooLarge(maxFilterBytes, "bytes")
+	}
 	for p.at < len(p.text) {
 		r, size := utf8.DecodeRuneInString(p.text[p.at:])
 		if r == utf8.RuneError && size == 1 {
@@ -203,26 +208,28 @@ func (p *Parser) atPathEnd() bool {
 }
 
 func (p *Parser) step(s *Step) (err error) {
+	first := len(p.keys)
 	if p.filter && p.wildcard(s) {
-		return nil
+		p.skipSpace()
+		return p.filterPredicates(s, first)
 	}
 	if s.Module, s.Name, err = p.qualifiedName(); err != nil {
 		return err
 	}
-	first := len(p.keys)
-	switch p.skipFilterSpace(); p.peek() {
-	case '[':
-		if !p.filter && p.position(s) {
-			if p.point && p.peek() == '[' { // That was the target's position.
-				p.position(s)
-			}
-			return nil
-		}
-		err = p.predicates(first)
-	case '=':
+	switch p.skipFilterSpace(); {
+	case p.peek() == '=':
 		err = p.positionalKeys(first)
-	default:
+	case p.peek() != '[':
 		return nil
+	case p.filter:
+		err = p.filterPredicates(s, first)
+	case p.position(s):
+		if p.point && p.peek() == '[' { // That was the target's position.
+			p.position(s)
+		}
+		return nil
+	default:
+		err = p.predicates(first)
 	}
 	s.Keys = p.keys[first:len(p.keys):len(p.keys)]
 	return err

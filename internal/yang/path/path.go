@@ -1,5 +1,5 @@
 // Package path reads paths into YANG data, in XPath's, RESTCONF's and 3GPP's spelling, as steps.
-// Targets and filters share one grammar; filters add "*", "//" and "|".
+// Targets and filters share one grammar; filters add "*", "//", "|" and conditions.
 package path
 
 import (
@@ -35,6 +35,8 @@ type Step struct {
 	Position int
 	// AnyDepth is set on a filter's step that follows "//": any number of steps may come before it.
 	AnyDepth bool
+	// Condition is nil unless a filter's step has predicates that don't read as keys.
+	Condition *Condition
 }
 
 // Key is one key of a list entry, with quoting and percent-encoding undone.
@@ -42,6 +44,8 @@ type Key struct {
 	Name  string // empty for a positional key
 	Value string
 	Any   bool // set for a filter's [name=*], which takes every value
+	// Number is set for a filter's [name=1], whose value is a number without quotes. That counts only if the leaf is no key.
+	Number bool
 }
 
 // KeyNames lists the names of some keys.
@@ -103,9 +107,6 @@ func Parse(target string) (Path, error) {
 // ParseFilter reads a filter, and returns one path for each side of its "|".
 func ParseFilter(filter string) ([]Path, error) {
 	p := Parser{text: filter, filter: true}
-	if len(filter) > maxFilterBytes {
-		return nil, p.tooLarge(maxFilterBytes, "bytes")
-	}
 	return p.alternatives()
 }
 
@@ -114,6 +115,16 @@ func ParseFilter(filter string) ([]Path, error) {
 func CheckFilter(filter string) error {
 	_, err := ParseFilter(filter)
 	return err
+}
+
+// CheckNoCondition returns an error that says where a readable filter's first condition starts, and why it may have none.
+func CheckNoCondition(filter, why string) error {
+	p := Parser{text: filter, filter: true}
+	if _, err := p.alternatives(); err != nil || p.firstCondition == 0 {
+		return nil
+	}
+	p.at = p.firstCondition
+	return p.fail(why)
 }
 
 // PastLimit reports whether a filter that is within the grammar has too many bytes or steps.

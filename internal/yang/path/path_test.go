@@ -142,10 +142,9 @@ func TestTheStepsBeforeAnUnreadableOne(t *testing.T) {
 func TestRefusalsPointAtThePlace(t *testing.T) {
 	for filter, character := range map[string]int{
 		"/a/../b": 4, "/a/./b": 4, "/a/@b": 4, "/a b": 4, "/a/text()": 8, "/a///b": 5, "/ü/?": 4,
-		"child::a": 7, "m:*[k=1]": 4, ":*": 1, "/a:": 4, "/a*": 3, "/*[k='1']": 3, "/**": 3, "/a\x00": 3, "/a?depth=1": 3,
-		"/l[1]": 5, "/l[]": 4, "/l[k]": 5, "/l[k=]": 6, "/l[k!='1']": 5, "/l[k>1]": 5, "/l[k='1'": 9, "/l[k='1]": 6,
-		"/l[contains(k,'x')]": 12, "/l[a='1' or b='2']": 10, "/l[a=1 or b=2]": 8, "/l[k=current()]": 13,
-		"/l[a=1][a=2]": 9, "/l[a=1 and ]": 12, "/l[a/b='1']": 5, "/l[k='1']x": 10, "/l[k='1']=2": 10, "/l=%zz": 4,
+		"child::a": 7, ":*": 1, "/a:": 4, "/a*": 3, "/*=1": 3, "/**": 3, "/a\x00": 3, "/a?depth=1": 3,
+		"/l[1]": 5, "/l[]": 4, "/l[k=]": 6, "/l[k='1'": 9, "/l[k='1]": 6,
+		"/l[k=current()]": 13, "/l[a=1 and ]": 12, "/l[k='1']x": 10, "/l[k='1']=2": 10, "/l=%zz": 4,
 		"|/a": 1, "/a|": 4, "/a | | /b": 6,
 	} {
 		err := CheckFilter(filter)
@@ -171,6 +170,9 @@ func TestLimits(t *testing.T) {
 		{maxSteps, func(n int) string { return strings.Repeat("//a", n) }},
 		{MaxKeys, func(n int) string { return "l=" + strings.Repeat(",", n-1) }},
 		{MaxKeys, namedKeys},
+		{maxTests, func(n int) string { return "l[a>1]/k[a>1" + strings.Repeat(" or a>1", n-2) + "]" }},
+		{maxNesting, func(n int) string { return "l[" + strings.Repeat("not(", n) + "a" + strings.Repeat(")", n) + "]" }},
+		{maxSteps, func(n int) string { return "l[" + strings.Repeat("a/", n-1) + "a]" }},
 	} {
 		if err := CheckFilter(c.path(c.limit)); err != nil {
 			t.Errorf("at the limit: %v", err)
@@ -234,7 +236,7 @@ func spell(path Path) string {
 func samePath(a, b Path) bool {
 	return slices.EqualFunc(a, b, func(x, y Step) bool {
 		return x.Module == y.Module && x.Name == y.Name && x.AnyDepth == y.AnyDepth && x.Position == y.Position &&
-			slices.Equal(x.Keys, y.Keys)
+			slices.EqualFunc(x.Keys, y.Keys, func(k, l Key) bool { return k.Name == l.Name && k.Value == l.Value && k.Any == l.Any })
 	})
 }
 
@@ -291,7 +293,7 @@ func FuzzParse(f *testing.F) {
 				t.Fatalf("filter %q became %q, %v", show(path), show(again...), err)
 			}
 		}
-		plain := !strings.ContainsAny(text, "*|") && !strings.Contains(text, "//") && strings.TrimRight(text, spaces) == text
+		plain := !paths[0].HasCondition() && !strings.ContainsAny(text, "*|") && !strings.Contains(text, "//") && strings.TrimRight(text, spaces) == text
 		if plain && (targetErr != nil || !samePath(target, paths[0])) {
 			t.Fatalf("as a filter it is %q, as a target %q, %v", show(paths...), show(target), targetErr)
 		}

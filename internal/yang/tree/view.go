@@ -2,6 +2,7 @@ package tree
 
 import (
 	"iter"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -120,6 +121,26 @@ func (n *Node) Children() iter.Seq[*Node] {
 			}
 		}
 	}
+}
+
+// Members returns the containers and lists of one name. Without anyModule, it finds only one in the node's own module.
+func (n *Node) Members(name string, anyModule bool) (members []*Node) {
+	segment := url.QueryEscape(name)
+	if own := n.Child(segment); own != nil {
+		members = append(members, own)
+	}
+	for prefix, from := n.Key+segment+":", ""; anyModule; {
+		key, value := n.source.rows.Seek(prefix+from, prefix)
+		if value == nil {
+			break
+		}
+		module, _, _ := strings.Cut(key[len(prefix):], "/")
+		if namesake := n.Child(segment + ":" + module); namesake != nil {
+			members = append(members, namesake)
+		}
+		from = module + "0" // '0' follows '/'
+	}
+	return members
 }
 
 // Segment is the last segment of the node's row key.
