@@ -35,7 +35,6 @@ func NewCache(env Env, how Forwarding, owner *device.Owner) (Processor, error) {
 			owner.Skipped(gap.Partition)
 			return expiryNote(env.Names, gap)
 		},
-		Checkpoints: env.checkpoints(env.Names.CacheGroup(), env.Names.CacheInput()),
 		BeforeBatch: func(ctx context.Context) error { return followed.CatchUp(ctx, env.Cluster) },
 	})
 }

@@ -18,7 +18,9 @@ import (
 // those are answered. So a flood waits in its own topic, and never in a queue that others share.
 func ReadClientRequests(ctx context.Context, env Env) {
 	r := clientRequests{env: env, letters: env.deadLetters()}
-	fair.Read(ctx, fair.Config{Cluster: env.Cluster, Group: env.Names.ClientRequestsGroup(), Topics: r.topics, Handle: r.pass, Log: env.Log})
+	fair.Read(ctx, fair.Config{
+		Cluster: env.Cluster, Group: env.Names.ClientRequestsGroup(), Checkpoints: env.Checkpoints, Topics: r.topics, Handle: r.pass, Log: env.Log,
+	})
 }
 
 type clientRequests struct {
@@ -46,7 +48,7 @@ func (r clientRequests) pass(ctx context.Context, taken []fair.Record) error {
 	var inputs, letters []*kafka.Record
 	var counted []func()
 	for _, one := range taken {
-		input, err := registryInput(one.Record, one.TopicID)
+		input, err := registryInput(one.Record, position(one.Record, one.TopicID, one.Shift))
 		input.Client = names.ClientInRequestTopic(one.Topic)
 		if len(input.Request.ID) > kafka.SmallRecordBytes {
 			err = errors.New("the id is too large to reply to")

@@ -42,14 +42,14 @@ func (d devices) apply(run run) error {
 			old, found = d.subscriptions.DeviceRow(record.Key)
 		}
 		next, tidying := old.Apply(change), change == inventory.Change{}
-		if found && (old.InputTopic == topic && record.Offset <= old.Input || next == old && !tidying) {
+		if found && (old.InputTopic == topic && serialOf(run) <= old.Input || next == old && !tidying) {
 			return nil
 		}
 		row := &kafka.Record{Topic: d.table, Key: record.Key}
 		if tidying && (!found || next.Forgotten(record.Timestamp)) {
 			next = inventory.Device{Deleted: true}
 		} else {
-			next.InputTopic, next.Input = topic, record.Offset
+			next.InputTopic, next.Input = topic, serialOf(run)
 			row.Value, _ = versioned.Marshal(next) // Strings and numbers always encode.
 		}
 		written[string(record.Key)] = next

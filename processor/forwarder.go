@@ -44,10 +44,10 @@ func (f Forwarding) batchInterval() time.Duration {
 	return cmp.Or(f.BatchInterval, 8*time.Millisecond)
 }
 
-func (f Forwarding) group(env Env, name, input string) delivery.GroupConfig {
+func (f Forwarding) group(env Env) delivery.GroupConfig {
 	return delivery.GroupConfig{
 		Workers: f.Concurrency, MaxPollRecords: f.MaxPollRecords, Compression: f.Compression, BatchInterval: f.batchInterval(),
-		Transactional: f.ExactlyOnce, TransactionIDPrefix: f.TransactionIDPrefix, Checkpoints: env.checkpoints(name, input),
+		Transactional: f.ExactlyOnce, TransactionIDPrefix: f.TransactionIDPrefix,
 		Expired: func(gap delivery.Gap, afterCommit func(func())) *kafka.Record {
 			afterCommit(func() { env.Metrics.SourceExpired(gap.To - gap.From) })
 			return expiryNote(env.Names, gap)
@@ -81,7 +81,7 @@ func newForwarder(env Env, how Forwarding) *forwarder {
 func NewForwarder(env Env, how Forwarding) (Processor, error) {
 	f, followed := newForwarder(env, how), env.Subscriptions.Tables(env.Names)
 	group, input := env.Names.Forwarder(how.Split)
-	cfg := how.group(env, group, input)
+	cfg := how.group(env)
 	cfg.BeforeBatch = func(ctx context.Context) error {
 		defer func() { env.Subscriptions.Streams().Stop(time.Now()) }()
 		return env.Lifecycle.Look(ctx, followed, env.Cluster)

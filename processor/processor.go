@@ -34,6 +34,7 @@ type Env struct {
 	Subscriptions *routing.Subscriptions
 	Lifecycle     *follow.Feed // may be nil
 	Lateness      *loss.Lateness
+	Checkpoints   *loss.Checkpoints
 	Plugins       *routing.Plugins // nil unless they are told
 	Metrics       *metrics.Metrics
 	Log           *slog.Logger
@@ -122,16 +123,12 @@ func recoverInto[R any](rows *map[string]R, rowOf func(stored []byte) R) storage
 	}
 }
 
-func (e Env) checkpoints(group, topic string) delivery.Checkpoints {
-	return loss.NewCheckpoints(e.Cluster, e.Names, group, topic, e.Log)
-}
-
 func (e Env) build(graph *goka.GroupGraph, cfg delivery.GroupConfig, lookups ...follow.Table) (Processor, error) {
 	return e.buildOn(graph, cfg, follow.Tables(lookups).Storage)
 }
 
 func (e Env) buildOn(graph *goka.GroupGraph, cfg delivery.GroupConfig, stores storage.Builder) (Processor, error) {
-	cfg.SessionTimeout, cfg.InstanceID = e.SessionTimeout, e.InstanceID
+	cfg.SessionTimeout, cfg.InstanceID, cfg.Checkpoints = e.SessionTimeout, e.InstanceID, e.Checkpoints
 	if cfg.Rejected == nil {
 		cfg.Rejected = e.deadLetters().rejected
 	}
@@ -146,8 +143,14 @@ func subscriptionsGroup(maxPollRecords int, sequence ...string) delivery.GroupCo
 	return delivery.GroupConfig{Workers: 1, MaxPollRecords: maxPollRecords, Compression: "zstd", Sequence: sequence}
 }
 
-func positionOf(run run) tables.Position { return position(run.Record(), run.Info().TopicID) }
+// positionOf is that of the current record. Its offset is shifted, and so never goes back or comes twice.
+func positionOf(run run) tables.Position {
+	return position(run.Record(), run.Info().TopicID, run.Info().Shift)
+}
 
-func position(record *kafka.Record, topicID [16]byte) tables.Position {
-	return tables.Position{TopicID: hex.EncodeToString(topicID[:]), Partition: record.Partition, Offset: record.Offset}
+// serialOf is the offset of that position.
+func serialOf(run run) int64 { return run.Record().Offset + run.Info().Shift }
+
+func position(record *kafka.Record, topicID [16]byte, shift int64) tables.Position {
+	return tables.Position{TopicID: hex.EncodeToString(topicID[:]), Partition: record.Partition, Offset: record.Offset + shift}
 }

@@ -100,7 +100,7 @@ func (r *registry) decide(run run, input tables.RegistryInput, row tables.Regist
 	if input.Position == (tables.Position{}) {
 		input.Position = positionOf(run)
 	}
-	outcome, err := r.admission.Decide(run.Context(), &row, input, record.Offset, record.Timestamp.UTC())
+	outcome, err := r.admission.Decide(run.Context(), &row, input, serialOf(run), record.Timestamp.UTC())
 	if err != nil {
 		return err
 	}

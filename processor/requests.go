@@ -35,7 +35,7 @@ type requests struct {
 
 func (r requests) rekey(run run) error {
 	for record := range run.Records() {
-		if input, err := registryInput(record, run.Info().TopicID); err != nil {
+		if input, err := registryInput(record, positionOf(run)); err != nil {
 			r.letters.write(run, deadletter.UnreadableRequest, err)
 		} else {
 			send(run, r.registry, input.Request.ID, input)
@@ -45,11 +45,11 @@ func (r requests) rekey(run run) error {
 }
 
 // registryInput reads a request. An error means that it has no id to reply to.
-func registryInput(record *kafka.Record, topicID [16]byte) (tables.RegistryInput, error) {
+func registryInput(record *kafka.Record, at tables.Position) (tables.RegistryInput, error) {
 	const senderLength = 100
 	req, err := request.Decode(record.Headers, record.Value)
 	return tables.RegistryInput{
-		Request: &req, Position: position(record, topicID),
+		Request: &req, Position: at,
 		Source: deadletter.Source(record.Topic, record.Partition, record.Offset),
 		Sender: strings.ToValidUTF8(fmt.Sprintf("%.*s", senderLength, stream.Header(record, "ce_source")), ""),
 	}, err

@@ -64,7 +64,7 @@ func (r *routes) route(run run) error {
 			}
 			change, value = next, record.Value
 		}
-		row, write, err := r.rows[string(record.Key)].Apply(change, record.Offset+1)
+		row, write, err := r.rows[string(record.Key)].Apply(change, serialOf(run)+1)
 		if err != nil {
 			return err
 		} else if !write {

@@ -27,7 +27,7 @@ const (
 // workers can share a source that has one partition, or keys that say nothing.
 func NewSplitter(env Env, how Forwarding) (Processor, error) {
 	s := splitter{topic: env.Names.Split(), rule: how.KeyRule}
-	cfg := how.group(env, env.Names.Group, env.Names.Source)
+	cfg := how.group(env)
 	cfg.Workers = 1
 	return env.build(goka.DefineGroup(goka.Group(env.Names.Group),
 		goka.Input(goka.Stream(env.Names.Source), new(codec.Bytes), onRecords(s.split)),

@@ -65,6 +65,12 @@ groups:
         annotations:
           summary: "{{ $labels.topic }} was deleted, so its rows from before {{ $value | humanizeTimestamp }} are lost, and clients may miss events."
           runbook: docs/runbook.md#cmrelaytablelost
+      - alert: CmrelayTopicTruncated
+        expr: max by (job) (cmrelay_truncations) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A topic has lost its last records, as in a power cut or an unclean election.
+          runbook: docs/runbook.md#cmrelaytopictruncated
       - alert: CmrelayDeadLetters
         expr: sum by (job, cause) (increase(cmrelay_dead_letters_total[15m])) > 0
         labels: {severity: warning}

@@ -158,6 +158,20 @@ tests:
               summary: g-registry-table was deleted, so its rows from before 2026-01-31 08:00:00 +0000 UTC are lost, and clients may miss events.
               runbook: docs/runbook.md#cmrelaytablelost
       - {alertname: CmrelayTableLost, eval_time: 12m, exp_alerts: []}
+  - name: a topic is truncated, and then cleared
+    interval: 1m
+    input_series:
+      - {series: 'cmrelay_truncations{job="j"}', values: 0x4 2x4 0x4}
+    alert_rule_test:
+      - {alertname: CmrelayTopicTruncated, eval_time: 4m, exp_alerts: []}
+      - alertname: CmrelayTopicTruncated
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: j}
+            exp_annotations:
+              summary: A topic has lost its last records, as in a power cut or an unclean election.
+              runbook: docs/runbook.md#cmrelaytopictruncated
+      - {alertname: CmrelayTopicTruncated, eval_time: 12m, exp_alerts: []}
   - name: old dead letters are no alert
     interval: 1m
     input_series:

@@ -20,6 +20,7 @@ const lostGauge = "cmrelay_table_lost_timestamp_seconds"
 type notedLoss struct {
 	Kind, Topic string
 	At          time.Time
+	Partition   int32
 	From, To    int64
 }
 

@@ -34,18 +34,23 @@ func resetOffset(t *testing.T, d *harness.Deployment, offset int) {
 	steps.RunTool(t, tool, "")
 }
 
-// wantResets checks all the notes, and clears them.
 func wantResets(t *testing.T, d *harness.Deployment, after string, want ...string) {
+	t.Helper()
+	wantLosses(t, d, "offsets-reset", after, want...)
+}
+
+// wantLosses checks all the notes, and clears them.
+func wantLosses(t *testing.T, d *harness.Deployment, kind, after string, want ...string) {
 	t.Helper()
 	var got []string
 	for _, l := range lossesOf(t, d) {
-		if l.Kind != "offsets-reset" || l.At.IsZero() {
+		if l.Kind != kind || l.At.IsZero() {
 			t.Errorf("after %s, status has %+v", after, l)
 		}
 		got = append(got, fmt.Sprintf("%s %d-%d", l.Topic, l.From, l.To))
 	}
 	if slices.Sort(got); !slices.Equal(slices.Compact(got), want) {
-		t.Fatalf("after %s, the resets are %q, want %q", after, got, want)
+		t.Fatalf("after %s, the losses are %q, want %q", after, got, want)
 	}
 	steps.MustRun(t, d, "status", "--clear-losses")
 }
@@ -99,7 +104,8 @@ func TestAResetThatSkipsEventsIsNoted(t *testing.T) {
 		steps.DeleteBefore(t, d, d.Source, 0, 18)
 		deleteGroup()
 	})
-	wantResets(t, d, "deleted offsets", d.Source+" 15-18")
+	d.Drain()
+	wantLosses(t, d, "source-expired", "deleted offsets", d.Source+" 15-18")
 
 	steps.BreakTopic(t, d, "deleted", d.Topic("A"))
 	publishToFirst(t, d, 3)

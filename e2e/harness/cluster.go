@@ -22,6 +22,8 @@ type Options struct {
 	Nodes      int               // 1 if zero
 	Properties map[string]string // broker settings, on top of the harness's own
 	Security   *Security         // nil for plain text
+	// OnDisk makes kfake keep its records in files, as CutPower needs.
+	OnDisk bool
 	// Advertise is told where a node listens for cmrelay, and returns the address of a proxy in front of it.
 	Advertise func(node int, listener string) string
 
@@ -37,10 +39,11 @@ type Cluster struct {
 	Fake    *kfake.Cluster // nil on Apache Kafka
 	Admin   *kadm.Client
 
-	login []kgo.Opt
-	nodes []*node
-	dir   string
-	brief bool // it ends with one test, so that test needn't delete its topics
+	login        []kgo.Opt
+	nodes        []*node
+	dir          string
+	fakeSettings []kfake.Opt
+	brief        bool // it ends with one test, so that test needn't delete its topics
 
 	accepted sync.Map // the connections of a secured kfake
 }

@@ -5,6 +5,8 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"net/netip"
+	"os"
 	"sync"
 	"time"
 
@@ -51,6 +53,15 @@ func (c *Cluster) startEmbedded(_ context.Context, opts Options) error {
 			c.login = append(c.login, kgo.SASL(admin.AsMechanism()))
 		}
 	}
+	if opts.OnDisk {
+		var err error
+		if c.dir, err = os.MkdirTemp("", "cmrelay-kfake-"); err != nil {
+			return err
+		}
+		address, _ := netip.ParseAddrPort(FreeAddress())
+		settings = append(settings, kfake.DataDir(c.dir), kfake.Ports(int(address.Port())))
+	}
+	c.fakeSettings = settings
 	fake, err := kfake.NewCluster(settings...)
 	if err != nil {
 		return fmt.Errorf("start the embedded broker: %w", err)

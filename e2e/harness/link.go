@@ -86,7 +86,7 @@ func (l *link) responses() {
 			}
 			frame = asked.instead.AppendTo(frame)
 		}
-		if key := kmsg.Key(asked.response.Key()); key == kmsg.Metadata || key == kmsg.FindCoordinator || asked.spoiled {
+		if key := kmsg.Key(asked.response.Key()); key == kmsg.Metadata || key == kmsg.FindCoordinator || asked.spoiled || asked.verdict == NoRecords {
 			reader := kbin.Reader{Src: frame[4:]}
 			if asked.response.IsFlexible() {
 				kmsg.SkipTags(&reader)
@@ -94,7 +94,7 @@ func (l *link) responses() {
 			if asked.response.ReadFrom(reader.Src) != nil {
 				return
 			}
-			if l.redirect(asked.response); asked.spoiled {
+			if l.rewrite(asked.response); asked.spoiled {
 				blameCodec(asked.response.(*kmsg.ProduceResponse))
 			}
 			header := len(frame) - len(reader.Src)
@@ -106,7 +106,8 @@ func (l *link) responses() {
 	}
 }
 
-func (l *link) redirect(response kmsg.Response) {
+// rewrite puts the proxy in the broker's place, and empties a fetch.
+func (l *link) rewrite(response kmsg.Response) {
 	port := int32(l.proxy.listener.Addr().(*net.TCPAddr).Port)
 	switch r := response.(type) {
 	case *kmsg.MetadataResponse:
@@ -116,6 +117,12 @@ func (l *link) redirect(response kmsg.Response) {
 		for _, topic := range r.Topics {
 			if topic.Topic != nil {
 				l.proxy.topics.Store(topic.TopicID, *topic.Topic)
+			}
+		}
+	case *kmsg.FetchResponse:
+		for _, topic := range r.Topics {
+			for i := range topic.Partitions {
+				topic.Partitions[i].RecordBatches = []byte{}
 			}
 		}
 	case *kmsg.FindCoordinatorResponse:
@@ -140,6 +147,7 @@ func (l *link) describe(request kmsg.Request) Call {
 			add(topic.Topic, topic.TopicID)
 		}
 	case *kmsg.FetchRequest:
+		call.Wait = time.Duration(r.MaxWaitMillis) * time.Millisecond
 		for _, topic := range r.Topics {
 			add(topic.Topic, topic.TopicID)
 		}

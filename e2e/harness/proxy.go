@@ -21,13 +21,15 @@ const (
 	Cut                  // close the connection before the broker sees it
 	LoseResponse         // let the broker act, then close the connection
 	Slow                 // deliver the response a tenth of a second late
+	NoRecords            // take the records out of the response to a fetch
 )
 
 // Call is a request on its way to the broker.
 type Call struct {
 	Key    kmsg.Key
-	Topics []string // of a Produce, Fetch, ListOffsets or Metadata request
-	Group  string   // of a commit of offsets
+	Topics []string      // of a Produce, Fetch, ListOffsets or Metadata request
+	Group  string        // of a commit of offsets
+	Wait   time.Duration // of a Fetch
 }
 
 // Is says whether the call is of this kind and names the topic.

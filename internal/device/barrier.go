@@ -9,7 +9,6 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
-	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 )
 
 // barrierRest is the least time between two barriers, so that one serves many devices.
@@ -30,15 +29,6 @@ type barriers struct {
 	begun, wanted atomic.Uint64
 	wake          chan struct{}
 	latest        atomic.Pointer[barrier]
-	// upstream has the checkpoints of the stages between the source and the cache.
-	upstream []*loss.Checkpoints
-}
-
-func (b *barriers) init(cfg Config) {
-	b.wake, b.upstream = make(chan struct{}, 1), []*loss.Checkpoints{loss.NewCheckpoints(cfg.Cluster, cfg.Names, cfg.Names.Group, cfg.Names.Source, cfg.Log)}
-	if group, input := cfg.Names.Forwarder(true); cfg.Split {
-		b.upstream = append(b.upstream, loss.NewCheckpoints(cfg.Cluster, cfg.Names, group, input, cfg.Log))
-	}
 }
 
 // next is the number of a barrier that has not begun.
@@ -82,21 +72,13 @@ func (o *Owner) raise(ctx context.Context, b *barrier) (err error) {
 		return err
 	}
 	if o.Split {
-		if err := o.Cluster.AwaitEnd(ctx, names.Group, names.Source); err != nil {
+		if _, err := o.awaitStage(ctx, names.Group, names.Source, ""); err != nil { // The splitter holds nothing.
 			return err
 		}
 	}
 	group, input := names.Forwarder(o.Split)
-	if b.forwarder, err = delivery.AwaitDelivery(ctx, o.Cluster, group, input, names.Held(), names.CacheInput()); err != nil {
+	if b.forwarder, err = o.awaitStage(ctx, group, input, names.Held()); err != nil {
 		return err
-	}
-	// A worker notes what it skips on its way here. After a reset of its offsets, none may have started yet.
-	if o.Split || b.forwarder.Foreign {
-		for _, stage := range o.barriers.upstream {
-			if err := stage.Check(ctx); err != nil {
-				return err
-			}
-		}
 	}
 	if err := o.readLosses(ctx); err != nil {
 		return err
@@ -106,6 +88,15 @@ func (o *Owner) raise(ctx context.Context, b *barrier) (err error) {
 		b.starts, err = o.Cluster.StartOffsets(ctx, partitions...)
 	}
 	return err
+}
+
+// awaitStage returns when a group has passed on all that its input has now, and has noted what it has skipped.
+func (o *Owner) awaitStage(ctx context.Context, group, input, heldTopic string) (*delivery.Passed, error) {
+	passed, err := delivery.AwaitDelivery(ctx, o.Cluster, group, input, heldTopic, o.Names.CacheInput())
+	if err == nil && passed.Foreign { // After a reset of its offsets, no worker may have started yet.
+		err = o.Checkpoints.Check(ctx, group, input)
+	}
+	return passed, err
 }
 
 // passBarrier keeps to one barrier until it has passed that, so that a backlog can't put all of them off.

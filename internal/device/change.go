@@ -119,15 +119,15 @@ func (p *partition) queueFor(client string, d *device) {
 
 // eventsSince reads the input again, for the events that a load must go under.
 func (p *partition) eventsSince(d *device, since int64, load follow.Position) eventsOnTop {
-	last := d.progress.Input
+	last, end := d.progress.Input, p.run.Record().Offset // A position's offset may be shifted past its record's.
 	return func(visit func(stream.Origin, []byte) bool) error {
-		if since >= load.Offset || last.TopicID == load.TopicID && last.Offset < since { // Most devices have had none.
+		if since >= end || last.TopicID == load.TopicID && last.Offset < since { // Most devices have had none.
 			return nil
 		}
 		ctx, stop := context.WithCancel(p.run.Context())
 		defer stop()
 		more := true
-		err := p.Cluster.ReadRange(ctx, kafka.Partition{Topic: p.Names.CacheInput(), Number: p.number}, since, load.Offset, func(record *kafka.Record) {
+		err := p.Cluster.ReadRange(ctx, kafka.Partition{Topic: p.Names.CacheInput(), Number: p.number}, since, end, func(record *kafka.Record) {
 			if input, _, err := Decode(record); more && err == nil && input.Event != nil && input.Handle == d.tree.Handle && d.takes(input) && !d.predates(input) {
 				if more = visit(*input.Event, record.Value); !more {
 					stop()

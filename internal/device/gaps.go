@@ -32,7 +32,10 @@ func (a *announcer) tellGaps(out output, client string, subscriptions []stream.S
 		}
 		// The last owner may have read further than this one yet has.
 		notes, row.SourceID = lost.notes, cmp.Or(lost.sourceID, old.SourceID)
-		row.LossesID, row.Losses = lost.end.TopicID, max(old.Losses, lost.end.Offset)
+		// Checkpoints after the last note don't count: they come all the time, and a truncation may give their offsets to notes.
+		if row.LossesID, row.Losses = lost.end.TopicID, old.Losses; len(notes) > 0 {
+			row.Losses = max(old.Losses, notes[len(notes)-1].offset+1)
+		}
 	}
 	for _, s := range subscriptions {
 		if row.Subscriptions[s.ID].Ended || !s.Options.Notified() {
@@ -59,10 +62,10 @@ func (a *announcer) tellGaps(out output, client string, subscriptions []stream.S
 
 // shares reports whether a loss may have taken anything from a subscription, whose client has this topic.
 func (a *announcer) shares(s stream.Subscription, l loss.Loss, topic string) bool {
-	if l.Kind != loss.TableLost && (l.Topic == a.Names.CacheInput() || l.HeldFor == a.Names.CacheInput()) {
+	if l.Kind != loss.TableLost && (l.Topic == a.Names.CacheInput() || l.Topic == a.Names.CacheTable() || l.HeldFor == a.Names.CacheInput()) {
 		return s.Options.SyncOnStart
 	}
-	return l.HeldFor == "" || l.HeldFor == topic
+	return tookEvents(l, a.Names) && (l.HeldFor == "" || l.HeldFor == topic)
 }
 
 // expiredReplays gives a gap for each replay that the question was for, and that retention may have cut short.

@@ -20,7 +20,8 @@ import (
 )
 
 // Nobody knows whose events a loss has taken, so it makes all trees stale. Each partition keeps one mark for that, with
-// the place of the loss's note. A load says where the notes ended before its data was read, so no clocks are compared.
+// the place of the loss's note. A load says where the notes ended before its data was read, so clocks are compared
+// only where that topic may itself have lost records.
 
 // lossMark is a partition's row for the last loss that its trees may share. It outlasts the note, which an operator may clear.
 type lossMark struct {
@@ -28,6 +29,8 @@ type lossMark struct {
 	Note follow.Position `json:"note"`
 	// Ongoing is set while more events may miss the trees, so that no load counts. A later note ends that.
 	Ongoing bool `json:"ongoing,omitempty"`
+	// Truncated is set if the losses topic may have lost its tail too, so that the note may have an offset that a load has passed.
+	Truncated bool `json:"truncated,omitempty"`
 }
 
 // Format gives the versions in which it is stored. A release that reads only version 1 would take it for a tree.
@@ -49,7 +52,7 @@ func (l *lossMark) isBefore(end follow.Position, at int64) bool {
 	if end.TopicID != l.Note.TopicID { // The topic was made again.
 		return at > l.Since
 	}
-	return !l.Ongoing && end.Offset > l.Note.Offset
+	return !l.Ongoing && end.Offset > l.Note.Offset && (!l.Truncated || at > l.Since)
 }
 
 // losses is what the brokers last said of the losses that concern no one device. It is replaced, never changed.
@@ -58,6 +61,7 @@ type losses struct {
 	// notes are those of the losses topic, up to end.
 	notes []lossNote
 	end   follow.Position
+	read  kafka.Bookmark
 	// last is for the last note that concerns the trees, or nil.
 	last *lossMark
 }
@@ -96,13 +100,16 @@ func (o *Owner) readLosses(ctx context.Context) error {
 	if source := found[o.Names.Source]; source.Err == nil {
 		known.sourceID = idOf(source)
 	}
-	known.end.Offset, err = o.Cluster.ReadToEnd(ctx, kafka.Partition{Topic: o.Names.Losses()}, known.end.Offset, func(record *kafka.Record) {
-		note, _ := versioned.Unmarshal[loss.Loss](record.Value)
+	known.end.Offset, err = o.Cluster.ReadOn(ctx, kafka.Partition{Topic: o.Names.Losses()}, &known.read, func(record *kafka.Record) {
+		note := loss.NoteIn(record)
 		if note.Kind != "" {
 			known.notes = append(known.notes, lossNote{note, record.Offset})
 		}
 		if concernsTrees(note, o.Names) {
-			known.last = &lossMark{mark{reasonOf(note), note.At.UnixMilli()}, follow.Position{TopicID: known.end.TopicID, Offset: record.Offset}, ongoing(known.notes)}
+			known.last = &lossMark{
+				mark: mark{reasonOf(note), note.At.UnixMilli()}, Note: follow.Position{TopicID: known.end.TopicID, Offset: record.Offset},
+				Ongoing: ongoing(known.notes), Truncated: note.Kind == loss.Truncated,
+			}
 		}
 	})
 	if err == nil {
@@ -137,17 +144,23 @@ func LossesEnd(ctx context.Context, cluster *kafka.Cluster, names topics.Names) 
 
 // concernsTrees reports whether events may have missed the cache.
 func concernsTrees(l loss.Loss, names topics.Names) bool {
-	if l.Kind == loss.TableLost { // Without the inventory, an event whose key is an alternate id finds no tree.
+	if l.LostRows(names) { // Without the inventory, an event whose key is an alternate id finds no tree.
 		return l.Topic == names.DevicesTable()
 	}
-	return l.Kind != "" && (l.Kind != loss.LateInventory || l.Trees) && (l.HeldFor == "" || l.HeldFor == names.CacheInput())
+	return l.Kind != "" && (l.Kind != loss.LateInventory || l.Trees) && tookEvents(l, names) && (l.HeldFor == "" || l.HeldFor == names.CacheInput())
+}
+
+// tookEvents is false for the truncation of a topic of requests, replies or lifecycle events.
+func tookEvents(l loss.Loss, names topics.Names) bool {
+	return l.Kind != loss.Truncated || l.LostRows(names) ||
+		slices.Contains([]string{names.Source, names.Split(), names.CacheInput(), names.CacheTable()}, l.Topic)
 }
 
 func reasonOf(l loss.Loss) stream.Reason {
 	switch l.Kind {
 	case loss.TableLost:
 		return stream.TopicRecreated
-	case loss.OffsetsReset:
+	case loss.OffsetsReset, loss.Truncated:
 		return stream.OffsetsReset
 	case loss.LateInventory:
 		return stream.LateInventory
@@ -178,6 +191,7 @@ func (p *partition) takeLoss() {
 		row, _ := versioned.Marshal(last) // of numbers and strings
 		p.rows().Set(lossKey(p.number), row)
 		p.marked, p.unswept, p.markedAt = last, true, time.Now()
+		p.skipped = true // An earlier barrier may name offsets that a truncation has taken.
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/device/store"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 	"github.com/cmrelay/cmrelay/internal/routing"
 )
@@ -27,6 +28,7 @@ type Config struct {
 	Names         topics.Names
 	Subscriptions *routing.Subscriptions
 	Store         *store.Store
+	Checkpoints   *loss.Checkpoints
 	Partitions    int32
 	// Split is set if the forwarder reads the split topic.
 	Split bool
@@ -82,7 +84,7 @@ type Owner struct {
 // NewOwner makes an owner of no partition.
 func NewOwner(cfg Config) *Owner {
 	o := &Owner{Config: cfg, streams: cfg.Subscriptions.Streams(), partitions: map[int32]*partition{}, topics: map[string]uint32{}, limits: limits{}}
-	o.barriers.init(cfg)
+	o.barriers.wake = make(chan struct{}, 1)
 	o.reads = newReads()
 	o.inputs.init()
 	o.restorer.init()
@@ -218,6 +220,14 @@ func (o *Owner) publishWatched() {
 func (o *Owner) Commit(commit func() error) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	// Differences from rows that the topic has lost would never mend it. The next worker restores the partition.
+	for _, p := range o.partitions {
+		if p.firstRow != nil {
+			if err := o.Store.CheckNext(p.number, p.firstRow); err != nil {
+				return err
+			}
+		}
+	}
 	if err := commit(); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package device
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -51,8 +52,8 @@ type batch struct {
 	pending *tree.Draft
 	devices map[string]*device
 	// visited has the devices that the sweep has taken from their queues.
-	visited []queued
-	lastRow *kafka.Record
+	visited           []queued
+	firstRow, lastRow *kafka.Record
 	// marked is a new mark for all trees, and skipped is set if the batch passes over lost records.
 	marked  *lossMark
 	skipped bool
@@ -104,6 +105,7 @@ func (p *partition) writeRows() error {
 	waiting := 0
 	for row := range p.pending.Changes() {
 		p.lastRow = &kafka.Record{Topic: p.Names.CacheTable(), Key: []byte(row.Key), Value: row.Value}
+		p.firstRow = cmp.Or(p.firstRow, p.lastRow)
 		p.run.Write(p.lastRow, p.number)
 		if waiting += len(row.Key) + len(row.Value) + waitingRowBytes; waiting > flushBytes {
 			if err := p.run.Flush(); err != nil {

@@ -71,6 +71,7 @@ func (o *Owner) Restore(ctx context.Context, number int32, position int64) error
 		return fmt.Errorf("restore partition %d of the cache: %w", number, err)
 	}
 	p := &partition{Owner: o, number: number, position: position, unswept: true, clients: map[string]*clientWork{}}
+	p.firstBarrier = o.barriers.next() // An earlier one may name offsets that a truncation has taken.
 	p.list.trees, p.list.failures = map[string]listed{}, map[Wanted]string{}
 	rows := o.Store.Rows(number)
 	defer rows.Close()
@@ -112,11 +113,15 @@ func (o *Owner) readTable(ctx context.Context, number int32) error {
 	}
 	defer reader.Close()
 	fence := new(delivery.Fence)
-	return o.Store.Restore(ctx, number, store.Log{
+	err = o.Store.Restore(ctx, number, store.Log{
 		Start: starts[at], End: ends[at],
 		Read: func(ctx context.Context, offset int64) (kafka.Chunk, error) {
 			o.restorer.left.Store(ends[at] - offset)
 			return reader.ReadWithRetries(ctx, offset, 250*time.Millisecond, o.Log)
+		},
+		RecordAt: reader.RecordAt,
+		Truncated: func(from, to int64) error {
+			return o.Checkpoints.NoteTruncation(ctx, &kafka.TruncatedError{Partition: at, From: from, To: to})
 		},
 		Take: func(record *kafka.Record) (tree.Change, bool, error) {
 			row, err := o.readable(record)
@@ -124,6 +129,12 @@ func (o *Owner) readTable(ctx context.Context, number int32) error {
 			return row, row.Key != "" && fence.Admit(record), err
 		},
 	})
+	if truncated, is := errors.AsType[*kafka.TruncatedError](err); is {
+		return errors.Join(err, o.Checkpoints.NoteTruncation(ctx, truncated), o.Store.Drop(number))
+	} else if errors.Is(err, kafka.ErrCutOff) {
+		return errors.Join(err, o.Store.Drop(number))
+	}
+	return err
 }
 
 // readable takes junk for a tombstone.
@@ -162,7 +173,7 @@ func (o *Owner) keepStore(ctx context.Context) error {
 				return err
 			}
 		}
-		if owned := o.owned(); len(owned) > 0 && time.Since(checkpointed) > checkpointInterval {
+		if owned := o.owned(); len(owned) > 0 && time.Since(checkpointed) > checkpointInterval && o.reachesTable(ctx) {
 			if err := o.Store.Checkpoint(owned); err != nil {
 				return err
 			}
@@ -170,6 +181,11 @@ func (o *Owner) keepStore(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// reachesTable is false for a replica that is cut off, and so may not know that another has its partitions.
+func (o *Owner) reachesTable(ctx context.Context) bool {
+	return o.Working() && len(o.Cluster.SomeEndOffsets(ctx, kafka.Partition{Topic: o.Names.CacheTable()})) > 0
 }
 
 func (o *Owner) dropOthers() (dropped []int32) {

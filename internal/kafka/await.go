@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -26,15 +28,25 @@ func (c *Cluster) AwaitOffsets(ctx context.Context, group string, ends map[Parti
 	return committed, nil
 }
 
-func (c *Cluster) reached(ctx context.Context, committed kadm.OffsetResponses, ends map[Partition]int64) (_ bool, err error) {
+func (c *Cluster) reached(ctx context.Context, committed kadm.OffsetResponses, ends map[Partition]int64) (bool, error) {
+	next := map[Partition]int64{}
 	for p, end := range ends {
-		offset, found := committed.Lookup(p.Topic, p.Number)
-		if (!found || offset.At < 0) && end > 0 { // A partition whose records all expired unread has no commit.
-			var starts map[Partition]int64
-			starts, err = c.StartOffsets(ctx, p)
-			offset.At = starts[p]
+		offset := max(0, CommitOf(committed, p).Next)
+		if CommitOf(committed, p).Next < 0 && end > 0 { // A partition whose records all expired unread has no commit.
+			starts, err := c.StartOffsets(ctx, p)
+			if err != nil {
+				return false, err
+			}
+			offset = starts[p]
 		}
-		if max(0, offset.At) < end {
+		if offset != end {
+			next[p] = offset
+		}
+	}
+	// After a truncation, an end may never be reached, and a commit past the end means that the group has yet to notice.
+	now, err := c.EndOffsets(ctx, slices.Collect(maps.Keys(next))...)
+	for p, offset := range next {
+		if err != nil || offset < min(ends[p], now[p]) || offset > now[p] {
 			return false, err
 		}
 	}

@@ -41,6 +41,8 @@ type Cluster struct {
 	client *kgo.Client
 	admin  *kadm.Client
 	codecs *Codecs
+	// verifier fetches the records at bookmarks. Those may be slow to come, and other fetches would wait behind them.
+	verifier *kgo.Client
 	// zstd is shared by the clients of WriteLarge. One for each of thousands of loads would take hundreds of MB.
 	zstd kgo.Compressor
 }
@@ -57,7 +59,12 @@ func Open(conn Connection) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{conn: conn, client: client, admin: kadm.NewClient(client), codecs: codecs, zstd: zstd}, nil
+	verifier, err := conn.Client(kgo.RetryTimeout(RequestTimeout), kgo.MaxDecompressBatchBytes(MaxRecordBytes))
+	if err != nil {
+		client.Close()
+		return nil, err
+	}
+	return &Cluster{conn: conn, client: client, verifier: verifier, admin: kadm.NewClient(client), codecs: codecs, zstd: zstd}, nil
 }
 
 func writing(maxBytes int, compressor kgo.Compressor) []kgo.Opt {
@@ -75,7 +82,10 @@ func writing(maxBytes int, compressor kgo.Compressor) []kgo.Opt {
 func (c *Cluster) Admin() *kadm.Client { return c.admin }
 
 // Close ends the cluster's connections.
-func (c *Cluster) Close() { c.client.Close() }
+func (c *Cluster) Close() {
+	c.client.Close()
+	c.verifier.Close()
+}
 
 // Write produces records outside any batch, each to the partition that it names, and waits for the broker.
 func (c *Cluster) Write(ctx context.Context, records ...*Record) error {

@@ -16,6 +16,7 @@ type Topic struct {
 	ID      [16]byte // changes when the topic is deleted and made again
 	Err     error    // why it can't be seen
 	leaders []int32
+	epochs  []int32 // of the leaders
 	// These are set when the broker says that this principal may not write, and may not read.
 	readOnly, unreadable bool
 }
@@ -50,12 +51,13 @@ func describe(ctx context.Context, client *kgo.Client, names ...string) (map[str
 			ID:         t.TopicID,
 			Err:        kerr.ErrorForCode(t.ErrorCode),
 			leaders:    make([]int32, len(t.Partitions)),
+			epochs:     make([]int32, len(t.Partitions)),
 			readOnly:   t.AuthorizedOperations > 0 && t.AuthorizedOperations&(1<<kmsg.ACLOperationWrite) == 0,
 			unreadable: t.AuthorizedOperations > 0 && t.AuthorizedOperations&(1<<kmsg.ACLOperationRead) == 0,
 		}
 		for _, p := range t.Partitions {
 			if int(p.Partition) < len(topic.leaders) {
-				topic.leaders[p.Partition] = p.Leader
+				topic.leaders[p.Partition], topic.epochs[p.Partition] = p.Leader, p.LeaderEpoch
 			}
 		}
 		if t.Topic != nil {

@@ -19,9 +19,6 @@ const ClientID = "cmrelay"
 // OwnerClientID is that of the members of the cache's group. An earlier release, whose cache had no owners, used ClientID there.
 const OwnerClientID = ClientID + "-cache"
 
-// CommitMetadata starts the metadata of each offset that a worker commits. Kafka's tools and NCMP leave it empty.
-const CommitMetadata = "cmrelay"
-
 // Group is what a broker says of a consumer group. One that doesn't exist has no members.
 type Group struct {
 	State   string

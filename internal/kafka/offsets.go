@@ -26,11 +26,14 @@ func PartitionsOf(topic string, n int) []Partition {
 	return partitions
 }
 
-// The times that ask ListOffsets for a partition's two ends.
+// The times that ask ListOffsets for a partition's two ends, and for its record with the latest timestamp.
 const (
-	atEnd   = -1
-	atStart = -2
+	atEnd        = -1
+	atStart      = -2
+	atLatestTime = -3
 )
+
+var errLeftOut = errors.New("the broker left a partition out")
 
 // EndOffsets gives, for each partition, the offset after its last acknowledged record.
 func (c *Cluster) EndOffsets(ctx context.Context, partitions ...Partition) (map[Partition]int64, error) {
@@ -50,7 +53,7 @@ func (c *Cluster) TopicEnds(ctx context.Context, topic string) (map[Partition]in
 func (c *Cluster) SomeEndOffsets(ctx context.Context, partitions ...Partition) map[Partition]int64 {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	offsets, _ := c.someOffsets(ctx, atEnd, partitions...)
+	offsets, _ := someOffsets(ctx, c.client, atEnd, partitions...)
 	return offsets
 }
 
@@ -67,14 +70,14 @@ func (c *Cluster) OffsetAt(ctx context.Context, partition Partition, at time.Tim
 
 // offsets gives all or none.
 func (c *Cluster) offsets(ctx context.Context, at int64, partitions ...Partition) (map[Partition]int64, error) {
-	offsets, err := c.someOffsets(ctx, at, partitions...)
+	offsets, err := someOffsets(ctx, c.client, at, partitions...)
 	if err != nil {
 		return nil, err
 	}
 	return offsets, nil
 }
 
-func (c *Cluster) someOffsets(ctx context.Context, at int64, partitions ...Partition) (map[Partition]int64, error) {
+func someOffsets(ctx context.Context, client kmsg.Requestor, at int64, partitions ...Partition) (map[Partition]int64, error) {
 	offsets := make(map[Partition]int64, len(partitions))
 	if len(partitions) == 0 {
 		return offsets, nil
@@ -91,7 +94,7 @@ func (c *Cluster) someOffsets(ctx context.Context, at int64, partitions ...Parti
 	}
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	resp, err := req.RequestWith(ctx, c.client)
+	resp, err := req.RequestWith(ctx, client)
 	if err != nil {
 		err = fmt.Errorf("list the offsets of %s: %w", partitions[0].Topic, err)
 	}
@@ -105,7 +108,7 @@ func (c *Cluster) someOffsets(ctx context.Context, at int64, partitions ...Parti
 		}
 	}
 	if err == nil && len(offsets) != len(partitions) {
-		err = errors.New("list offsets: the broker left a partition out")
+		err = fmt.Errorf("list offsets: %w", errLeftOut)
 	}
 	return offsets, err
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// StorageWait is how long a fetch may wait for records that exist. Before Kafka 3.8, that also bounds a read of tiered storage.
+const StorageWait = time.Second
+
 // ErrRecreated means that a Reader's offsets belong to a topic that is gone.
 var ErrRecreated = errors.New("the topic was deleted and made again")
 
@@ -20,11 +23,8 @@ type Reader struct {
 	client       *kgo.Client
 	partition    Partition
 	decompressor *Decompressor
-	// table takes an empty answer to mean that compaction left nothing up to the end. From any
-	// other topic it may only mean that tiered storage was slow.
-	table   bool
-	topic   Topic // as last described
-	located bool
+	topic        Topic // as last described
+	located      bool
 }
 
 // Reader reads one partition over the cluster's own connections.
@@ -44,6 +44,7 @@ type Chunk struct {
 	Records []*Record
 	Next    int64 // the offset to read from next
 	End     int64 // the high watermark
+	stable  int64 // where the first open transaction begins, or End
 }
 
 // Fetched is some records of a partition that wait for their turn. End is the high watermark at the last fetch.
@@ -55,20 +56,26 @@ type Fetched struct {
 
 // Read waits up to wait for records at offset or later.
 func (r *Reader) Read(ctx context.Context, offset int64, wait time.Duration) (Chunk, error) {
-	got, err := r.fetch(ctx, offset, wait)
+	got, err := r.fetch(ctx, fetch{offset: offset, wait: wait, maxBytes: 512 << 10})
 	if err != nil {
-		r.located = false
 		return Chunk{}, fmt.Errorf("read %s/%d at offset %d: %w", r.partition.Topic, r.partition.Number, offset, err)
 	}
 	return got, nil
 }
 
+// locate finds the partition's leader, unless that is known.
 func (r *Reader) locate(ctx context.Context) error {
+	if r.located {
+		return nil
+	}
 	found, err := describe(ctx, r.client, r.partition.Topic)
 	if err != nil {
 		return err
 	}
-	topic := found[r.partition.Topic]
+	return r.use(found[r.partition.Topic])
+}
+
+func (r *Reader) use(topic Topic) error {
 	switch {
 	case topic.Err != nil:
 		return topic.Err
@@ -81,20 +88,45 @@ func (r *Reader) locate(ctx context.Context) error {
 	return nil
 }
 
-func (r *Reader) fetch(ctx context.Context, offset int64, wait time.Duration) (Chunk, error) {
-	if !r.located {
-		if err := r.locate(ctx); err != nil {
-			return Chunk{}, err
-		}
+func (r *Reader) leader() *kgo.Broker {
+	return r.client.Broker(int(r.topic.leaders[r.partition.Number]))
+}
+
+// offsetAt asks the broker that the fetches go to. The client's own metadata may still name an earlier leader.
+func (r *Reader) offsetAt(ctx context.Context, at int64) (int64, error) {
+	offsets, err := someOffsets(ctx, r.leader(), at, r.partition)
+	if err != nil {
+		return -1, err
+	}
+	return offsets[r.partition], nil
+}
+
+type fetch struct {
+	offset   int64
+	wait     time.Duration
+	maxBytes int32
+	// everything asks for markers and for records that are not committed too.
+	everything bool
+}
+
+func (r *Reader) fetch(ctx context.Context, f fetch) (_ Chunk, err error) {
+	defer func() { r.located = err == nil }()
+	if err := r.locate(ctx); err != nil {
+		return Chunk{}, err
 	}
 	asked := kmsg.NewFetchRequestTopicPartition()
-	asked.Partition, asked.FetchOffset, asked.PartitionMaxBytes = r.partition.Number, offset, 512<<10
+	asked.Partition, asked.FetchOffset, asked.PartitionMaxBytes = r.partition.Number, f.offset, f.maxBytes
+	asked.CurrentLeaderEpoch = r.topic.epochs[r.partition.Number] // So a change of leader is always an error.
 	req := kmsg.NewPtrFetchRequest()
-	req.MaxWaitMillis, req.MinBytes, req.IsolationLevel = int32(wait.Milliseconds()), 1, 1
+	req.MaxWaitMillis, req.MinBytes, req.IsolationLevel = int32(f.wait.Milliseconds()), 1, 1
+	opts := kgo.ProcessFetchPartitionOpts{Offset: f.offset, IsolationLevel: kgo.ReadCommitted(), Topic: r.partition.Topic, Partition: r.partition.Number}
+	if f.everything {
+		req.IsolationLevel, opts.IsolationLevel, opts.KeepControlRecords = 0, kgo.ReadUncommitted(), true
+	}
 	req.Topics = []kmsg.FetchRequestTopic{{
 		Topic: r.partition.Topic, TopicID: r.topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{asked},
 	}}
-	resp, err := req.RequestWith(ctx, r.client.Broker(int(r.topic.leaders[r.partition.Number])))
+	resp, err := req.RequestWith(ctx, r.leader())
 	if err == nil {
 		err = kerr.ErrorForCode(resp.ErrorCode)
 	}
@@ -102,21 +134,16 @@ func (r *Reader) fetch(ctx context.Context, offset int64, wait time.Duration) (C
 		return Chunk{}, err
 	}
 	if len(resp.Topics) == 0 || len(resp.Topics[0].Partitions) == 0 { // throttled
-		return Chunk{Next: offset}, nil
+		return Chunk{Next: f.offset}, nil
 	}
 	raw := &resp.Topics[0].Partitions[0]
 	r.decompressor.Reset()
-	got, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
-		Offset: offset, IsolationLevel: kgo.ReadCommitted(), Topic: r.partition.Topic, Partition: r.partition.Number,
-	}, raw, r.decompressor, nil)
+	got, next := kgo.ProcessFetchPartition(opts, raw, r.decompressor, nil)
 	// A batch that is too large is reported when it comes first.
-	if got.Err != nil && !errors.Is(got.Err, ErrFetchFull) && (next == offset || !errors.Is(got.Err, kgo.ErrMaxDecompress)) {
+	if got.Err != nil && !errors.Is(got.Err, ErrFetchFull) && (next == f.offset || !errors.Is(got.Err, kgo.ErrMaxDecompress)) {
 		return Chunk{}, got.Err
 	}
-	if r.table && len(raw.RecordBatches) == 0 {
-		next = max(offset, raw.LastStableOffset)
-	}
-	return Chunk{Records: got.Records, Next: next, End: raw.HighWatermark}, nil
+	return Chunk{Records: got.Records, Next: next, End: raw.HighWatermark, stable: raw.LastStableOffset}, nil
 }
 
 // ReadRange visits the committed records that a partition still has, from one offset up to another.
@@ -125,7 +152,7 @@ func (c *Cluster) ReadRange(ctx context.Context, partition Partition, from, to i
 	r := c.Reader(partition)
 	for from = max(from, starts[partition]); err == nil && from < to; {
 		var got Chunk
-		got, err = r.Read(ctx, from, time.Second)
+		got, err = r.Read(ctx, from, StorageWait)
 		for _, record := range got.Records {
 			if record.Offset < to {
 				visit(record)

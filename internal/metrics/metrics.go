@@ -25,6 +25,7 @@ type Metrics struct {
 	snapshots, snapshotBytes                       prometheus.Counter
 	deadLetters, replies, expired                  *prometheus.CounterVec
 	tableLost                                      *prometheus.GaugeVec
+	truncations                                    prometheus.Gauge
 	batches, delay                                 prometheus.Histogram
 	longestBatch                                   recentMax
 }
@@ -64,6 +65,9 @@ func New(registry prometheus.Registerer, names topics.Names, state func() State)
 		tableLost: with.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "cmrelay_table_lost_timestamp_seconds", Help: "When a table's topic was found to be deleted; 0 if it wasn't, or once that is cleared.",
 		}, []string{"topic"}),
+		truncations: with.NewGauge(prometheus.GaugeOpts{
+			Name: "cmrelay_truncations", Help: "Times that a partition was found to have lost its last records, until that is cleared.",
+		}),
 		batches: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "cps_ncmp_cm_notifications_consume_and_forward_seconds", Help: "Time to match and write one batch.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 2, 14),
@@ -148,6 +152,9 @@ func (m *Metrics) Reply(request, result string) { m.replies.WithLabelValues(requ
 func (m *Metrics) TableLost(topic string, at time.Time) {
 	m.tableLost.WithLabelValues(topic).Set(float64(max(0, at.Unix())))
 }
+
+// Truncations says how many are noted.
+func (m *Metrics) Truncations(noted int) { m.truncations.Set(float64(noted)) }
 
 // SourceExpired counts offsets that nobody will get.
 func (m *Metrics) SourceExpired(offsets int64) { m.sourceExpired.Add(float64(offsets)) }

@@ -58,7 +58,7 @@ func (r *Replica) runCacheUntilFault(ctx context.Context, active *running) (err 
 	}
 	var c runningCache
 	c.owner = device.NewOwner(device.Config{
-		Cluster: env.Cluster, Names: env.Names, Subscriptions: env.Subscriptions, Store: rows, Log: r.log,
+		Cluster: env.Cluster, Names: env.Names, Subscriptions: env.Subscriptions, Store: rows, Checkpoints: env.Checkpoints, Log: r.log,
 		Partitions: int32(table.Partitions()), Split: r.cfg.SplitPartitions > 0,
 		Loads: r.ncmp != nil, VerifyInterval: r.cfg.NCMP.VerifyInterval,
 		Working: func() bool { return c.processor.Group.Ready() == nil },

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -39,7 +40,7 @@ func (r *Replica) ensureOwn(ctx context.Context, cluster *kafka.Cluster, own []k
 	return err
 }
 
-// watchLosses keeps the metric of lost tables in step with the ledger, to which other replicas and operators write.
+// watchLosses keeps the metrics of lost tables and of truncations in step with the ledger, to which other replicas and operators write.
 // It also sees when a late inventory has caught up, since no batch may follow.
 func (r *Replica) watchLosses(ctx context.Context, active *running) {
 	env, ledger := active.env, loss.NewLedger(r.cfg.Names)
@@ -47,6 +48,7 @@ func (r *Replica) watchLosses(ctx context.Context, active *running) {
 		late, err := env.Lifecycle.CatchUp(ctx, active.followed, env.Cluster)
 		return !late && err == nil
 	}
+	var lastTruncation time.Time
 	for ok := true; ok; ok = kafka.Sleep(ctx, lossesInterval) {
 		if ledger.Update(ctx, env.Cluster) != nil { // The processors report brokers that are away.
 			continue
@@ -61,6 +63,13 @@ func (r *Replica) watchLosses(ctx context.Context, active *running) {
 			}
 			r.metrics.TableLost(table, latest)
 		}
+		truncated := slices.DeleteFunc(noted, func(l loss.Loss) bool { return l.Kind != loss.Truncated })
+		r.metrics.Truncations(len(truncated))
+		if len(truncated) > 0 && !truncated[0].At.Equal(lastTruncation) {
+			lastTruncation = truncated[0].At
+			env.Lifecycle.Truncated()
+		}
+		env.Checkpoints.KeepEnds(ctx, false)
 		if active.forwarder != nil {
 			_ = env.Lateness.End(ctx, ledger, caughtUp) // It is tried again.
 		}

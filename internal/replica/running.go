@@ -55,10 +55,13 @@ func (r *Replica) runUntilFault(ctx context.Context) error {
 	if err := r.awaitEarlierRelease(ctx, cluster); err != nil {
 		return err
 	}
-	if err := r.inheritRequestOffsets(ctx, cluster); err != nil {
+	checkpoints := loss.NewCheckpoints(cluster, r.cfg.Names, r.log)
+	if err := r.inheritRequestOffsets(ctx, cluster, checkpoints); err != nil {
 		return err
 	}
-	active, err := r.build(ctx, cluster)
+	checkpoints.KeepEnds(ctx, true)
+	defer checkpoints.KeepEnds(context.WithoutCancel(ctx), true)
+	active, err := r.build(ctx, cluster, checkpoints)
 	if err != nil {
 		return err
 	}
@@ -111,12 +114,13 @@ func (r *Replica) runUntilFault(ctx context.Context) error {
 	return nil
 }
 
-func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster) (*running, error) {
+func (r *Replica) build(ctx context.Context, cluster *kafka.Cluster, checkpoints *loss.Checkpoints) (*running, error) {
 	cfg := r.cfg
 	active := &running{env: processor.Env{
 		Cluster: cluster, Goka: gokaclient.New(cluster, r.log), Names: cfg.Names, Subscriptions: routing.NewSubscriptions(cfg.ListKeys), Metrics: r.metrics, Log: r.log,
-		SessionTimeout: cfg.SessionTimeout, InstanceID: cfg.InstanceID, RegisteredOnly: cfg.RegisteredOnly,
+		SessionTimeout: cfg.SessionTimeout, InstanceID: cfg.InstanceID, RegisteredOnly: cfg.RegisteredOnly, Checkpoints: checkpoints,
 	}}
+	active.env.Goka.Truncated = checkpoints.NoteTruncation
 	active.followed = active.env.Subscriptions.Tables(cfg.Names)
 	if err := active.inheritServed(ctx); err != nil {
 		return nil, err

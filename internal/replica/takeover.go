@@ -7,6 +7,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 )
 
 // inheritRequestOffsets starts a new requests group where --group last committed on the subscription topic, so that the
@@ -14,7 +15,7 @@ import (
 //
 // Replicas may do this at once. Each commits before it joins, and the brokers refuse a commit from outside once the group
 // has a member. If the members have all left again, a late commit only repeats requests, which the registry recognizes.
-func (r *Replica) inheritRequestOffsets(ctx context.Context, cluster *kafka.Cluster) error {
+func (r *Replica) inheritRequestOffsets(ctx context.Context, cluster *kafka.Cluster, checkpoints *loss.Checkpoints) error {
 	if !r.cfg.Roles.Subscriptions {
 		return nil
 	}
@@ -24,8 +25,19 @@ func (r *Replica) inheritRequestOffsets(ctx context.Context, cluster *kafka.Clus
 		return err
 	}
 	inherited, err := requestOffsets(ctx, cluster, names.Group, names.Subscription)
-	if err != nil || len(inherited) == 0 {
+	if err != nil {
 		return err
+	}
+	// A group whose offsets have expired is not new, and goes on from its checkpoints unless NCMP has read further.
+	for number, offset := range inherited[names.Subscription] {
+		if next, err := checkpoints.Next(ctx, kafka.Partition{Topic: names.Subscription, Number: number}); err != nil {
+			return err
+		} else if next >= offset.At {
+			inherited.Delete(names.Subscription, number)
+		}
+	}
+	if len(inherited) == 0 {
+		return nil
 	}
 	committed, err := cluster.Commit(ctx, names.RequestsGroup(), inherited)
 	if committed {

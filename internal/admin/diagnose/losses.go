@@ -22,11 +22,11 @@ func (d *doctor) checkLosses(ctx context.Context) error {
 		d.report(subject, OK, "none is known", "")
 	}
 	for _, l := range losses {
-		if l.Kind == loss.TableLost {
+		if l.LostRows(d.cfg.Names) {
 			d.report(subject, Fault, l.Describe(d.cfg.Names), "with a replica running, "+l.Remedy(d.cfg.Names)+clearLosses)
 		}
 	}
-	for _, detail := range loss.Summary(slices.DeleteFunc(losses, func(l loss.Loss) bool { return l.Kind == loss.TableLost }), d.cfg.Names) {
+	for _, detail := range loss.Summary(slices.DeleteFunc(losses, func(l loss.Loss) bool { return l.LostRows(d.cfg.Names) }), d.cfg.Names) {
 		d.report(subject, Warning, detail, "have the devices' state read anew"+clearLosses)
 	}
 	return ctx.Err()

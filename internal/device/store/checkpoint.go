@@ -10,6 +10,9 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
+// ErrTruncated means that the store has rows which are no longer in the topic.
+var ErrTruncated = errors.New("the topic has lost its last rows")
+
 // checkpoint says what the store has of one partition. It is written after the rows, so it is true after a crash.
 type checkpoint struct {
 	TopicID string `json:"topicId"`
@@ -35,16 +38,14 @@ func (t Table) maxAge() time.Duration { return t.Tombstones / 2 }
 // topic's record at the checkpoint, unless compaction has removed that.
 func (c checkpoint) distrust(table Table, start, end int64, last *kafka.Record, now time.Time) error {
 	switch age := now.Sub(c.CaughtUp); {
+	case c.Last >= end, last != nil && sumOf(last) != c.Sum: // A partition that lost its tail may have grown again since.
+		return ErrTruncated
 	case age < 0:
 		return errors.New("its time is in the future")
 	case age > table.maxAge():
 		return fmt.Errorf("it is %s old, and the topic keeps tombstones for %s", age.Round(time.Second), table.Tombstones)
-	case c.Last >= end:
-		return errors.New("it is ahead of the topic")
 	case c.Last+1 < start && c.Last >= 0:
 		return errors.New("it is behind the topic's start")
-	case last != nil && sumOf(last) != c.Sum: // A partition that lost its tail may have grown again since.
-		return fmt.Errorf("the topic has another row at offset %d", c.Last)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -16,6 +17,10 @@ type Log struct {
 	Start, End int64
 	// Read fetches committed records from an offset on.
 	Read func(ctx context.Context, offset int64) (kafka.Chunk, error)
+	// RecordAt gives whatever has an offset, be it a marker or an aborted record, or nil if compaction has removed that.
+	RecordAt func(ctx context.Context, offset int64) (*kafka.Record, error)
+	// Truncated is told of offsets at which the store has rows that the topic has lost. More may be lost before them.
+	Truncated func(from, to int64) error
 	// Take gives a record's row, and reports whether it counts. An error stops the reading.
 	Take func(*kafka.Record) (tree.Change, bool, error)
 }
@@ -62,17 +67,19 @@ func (s *Store) resume(ctx context.Context, partition int32, log Log) (int64, er
 	if kept {
 		var last *kafka.Record
 		if log.Start <= at.Last && at.Last < log.End {
-			got, err := log.Read(ctx, at.Last)
-			if err != nil {
+			var err error
+			if last, err = log.RecordAt(ctx, at.Last); err != nil {
 				return 0, err
-			}
-			if len(got.Records) > 0 && got.Records[0].Offset == at.Last {
-				last = got.Records[0]
 			}
 		}
 		reason := at.distrust(s.table, log.Start, log.End, last, time.Now())
 		if reason == nil {
 			return max(at.Last+1, log.Start), nil
+		}
+		if errors.Is(reason, ErrTruncated) {
+			if err := log.Truncated(min(at.Last, log.End), at.Last+1); err != nil {
+				return 0, err
+			}
 		}
 		s.log.Warn("a partition in the cache's folder can't be trusted, and is read again", "partition", partition, "reason", reason.Error())
 		if err := s.Drop(partition); err != nil {

@@ -180,6 +180,16 @@ func (s *Store) Checkpoint(partitions []int32) error {
 	return s.db.flush()
 }
 
+// CheckNext fails if the topic has given a new row an offset that the store has passed.
+func (s *Store) CheckNext(partition int32, row *kafka.Record) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if row.Offset <= s.checkpoints[partition].Last {
+		return ErrTruncated
+	}
+	return nil
+}
+
 // Drop forgets a partition.
 func (s *Store) Drop(partition int32) error {
 	s.mu.Lock()

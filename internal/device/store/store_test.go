@@ -37,7 +37,8 @@ type keptTable struct {
 	first int64
 	away  error
 	// taken counts the records of the last catchUp.
-	taken int
+	taken     int
+	truncated bool
 }
 
 func newKeptTable(t *testing.T) *keptTable {
@@ -91,6 +92,8 @@ func (k *keptTable) catchUp(store *Store, partition int32) error {
 			}
 			return got, k.away
 		},
+		RecordAt:  func(_ context.Context, offset int64) (*kafka.Record, error) { return k.record(int(offset)), k.away },
+		Truncated: func(int64, int64) error { k.truncated = true; return nil },
 		Take: func(record *kafka.Record) (tree.Change, bool, error) {
 			k.taken++
 			return tree.Change{Key: string(record.Key), Value: record.Value}, true, nil
@@ -245,6 +248,9 @@ func TestAFolderIsNotTrusted(t *testing.T) {
 			change(k)
 			if from := k.restart(); from != int(k.first) || len(k.files("*")) != 1 {
 				t.Errorf("it reads on from %d, and leaves %v", from, k.files("*"))
+			}
+			if k.truncated != strings.HasPrefix(name, "ahead of") {
+				t.Errorf("a truncation is told of: %t", k.truncated)
 			}
 		})
 	}

@@ -9,7 +9,7 @@ import (
 
 // Passed says that a group has committed its input up to some ends, and which topics still lack copies from before them.
 type Passed struct {
-	// Foreign is set if a commit is not a worker's, and so may have skipped records.
+	// Foreign is set if a commit is gone or is not a worker's, and so records may have been skipped.
 	Foreign bool
 	// behind has the topics for which such copies are held.
 	behind map[string]bool
@@ -43,12 +43,12 @@ func AwaitDelivery(ctx context.Context, c *kafka.Cluster, group, input, heldTopi
 		}
 		passed = &Passed{behind: map[string]bool{}}
 		for p, end := range ends {
-			offset, found := committed.Lookup(p.Topic, p.Number)
-			if !found || offset.At < 0 {
+			commit := kafka.CommitOf(committed, p)
+			passed.Foreign = passed.Foreign || end > 0 && !strings.HasPrefix(commit.Metadata, kafka.CommitMetadata)
+			if commit.Next < 0 {
 				continue
 			}
-			passed.Foreign = passed.Foreign || !strings.HasPrefix(offset.Metadata, kafka.CommitMetadata)
-			saved, err := readCursors(ctx, c, heldTopic, offset.Metadata)
+			saved, err := readCursors(ctx, c, heldTopic, commit.Metadata)
 			if err != nil {
 				return false, err
 			}

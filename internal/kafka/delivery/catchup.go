@@ -128,9 +128,10 @@ func (w *worker) readAgain(p *partition, offset int64) ([]*kafka.Record, int64, 
 	if p.reader == nil {
 		p.reader = w.group.cluster.Reader(kafka.Partition{Topic: w.group.topic, Number: p.number})
 	}
-	ctx, cancel := context.WithTimeout(w.ctx, w.group.cfg.SessionTimeout/5)
+	timeout := w.group.cfg.SessionTimeout / 5
+	ctx, cancel := context.WithTimeout(w.ctx, timeout)
 	defer cancel()
-	got, err := p.reader.Read(ctx, offset, 0)
+	got, err := p.reader.Read(ctx, offset, min(kafka.StorageWait, timeout/2))
 	records := slices.DeleteFunc(got.Records, func(r *kafka.Record) bool { return r.Offset >= p.next })
 	return records, min(got.Next, p.next), err
 }

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -11,30 +12,23 @@ import (
 )
 
 const (
-	// checkpointInterval is long, because a checkpoint trails only after a crash, and every start reads them all.
-	checkpointInterval = 5 * time.Minute
+	// checkpointInterval is how far the checkpoint of a busy partition trails, which matters only after a crash.
+	// Every start reads all that compaction has left.
+	checkpointInterval = 10 * time.Second
 	// checkpointTimeout keeps brokers that are away from holding up a rebalance or a recovery, after which another is saved.
 	checkpointTimeout = time.Second
 )
 
-// Checkpoints remember where a group was in a place that a reset of its offsets doesn't touch.
-type Checkpoints interface {
-	// Check notes the events that the group's offsets skip. A worker calls it before it joins.
-	Check(ctx context.Context) error
-	// Save stores, by partition, the first offset whose output is not all written, or -1 before the first commit.
-	// drained says that none of those partitions has any such record.
-	Save(ctx context.Context, offsets map[int32]int64, drained bool) error
-}
-
 // checkpointer keeps a group's checkpoints in the order of its commits.
 type checkpointer struct {
-	mu      sync.Mutex
-	saved   map[int32]int64
-	at      time.Time // when all partitions were last looked at
-	changes int64     // of the assignment, up to then
+	mu sync.Mutex
+	// saved has the last that were saved, and seen those of the last look.
+	saved, seen map[kafka.Partition]kafka.Checkpoint
+	at          time.Time // when all partitions were last due
+	changes     int64     // of the assignment, up to the last look
 }
 
-// saveDueCheckpoints saves them after a rebalance, when they go back, and from time to time as they advance.
+// saveDueCheckpoints saves them after a rebalance, when they go back or come to rest, and from time to time as they advance.
 func (g *Group) saveDueCheckpoints() {
 	ctx, cancel := context.WithTimeout(context.Background(), checkpointTimeout)
 	defer cancel()
@@ -49,9 +43,11 @@ func (g *Group) saveDueCheckpoints() {
 	if due {
 		c.at = time.Now()
 	}
-	g.saveCheckpoints(ctx, func(number int32, offset int64) bool {
-		saved, known := c.saved[number]
-		return !known || offset < saved || due && offset > saved
+	seen := c.seen
+	c.seen = g.checkpoints()
+	g.saveCheckpoints(ctx, c.seen, func(p kafka.Partition, now kafka.Checkpoint) bool {
+		saved, known := c.saved[p]
+		return !known || now != saved && (due || now == seen[p] || now.Unwritten < saved.Unwritten)
 	})
 }
 
@@ -66,47 +62,41 @@ func (g *Group) saveLastCheckpoints(numbers []int32, stopping bool) {
 	c := &g.checkpointer
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	g.saveCheckpoints(ctx, func(number int32, _ int64) bool { return slices.Contains(numbers, number) })
+	g.saveCheckpoints(ctx, g.checkpoints(), func(p kafka.Partition, now kafka.Checkpoint) bool {
+		return slices.Contains(numbers, p.Number) && (now != c.saved[p] || g.Changes() != c.changes)
+	})
 }
 
-// saveCheckpoints may fail. An old checkpoint makes a reset look larger than it was, and hides none.
-func (g *Group) saveCheckpoints(ctx context.Context, wanted func(number int32, offset int64) bool) {
-	if g.cfg.Checkpoints == nil {
-		return
-	}
-	offsets, drained := g.unwritten()
-	maps.DeleteFunc(offsets, func(number int32, offset int64) bool { return !wanted(number, offset) })
-	if len(offsets) == 0 {
-		return
-	}
-	if g.cfg.Checkpoints.Save(ctx, offsets, drained) == nil { // The workers report brokers that are away.
-		maps.Copy(g.checkpointer.saved, offsets)
+// saveCheckpoints may fail. An old checkpoint makes a reset look larger than it was, or events repeat. It hides no loss.
+func (g *Group) saveCheckpoints(ctx context.Context, all map[kafka.Partition]kafka.Checkpoint, wanted func(kafka.Partition, kafka.Checkpoint) bool) {
+	checkpoints := maps.Clone(all)
+	maps.DeleteFunc(checkpoints, func(p kafka.Partition, now kafka.Checkpoint) bool { return !wanted(p, now) })
+	if g.cfg.Checkpoints != nil && g.cfg.Checkpoints.Save(ctx, checkpoints) == nil { // The workers report brokers that are away.
+		maps.Copy(g.checkpointer.saved, checkpoints)
 	}
 }
 
-// unwritten gives each partition's committed offset, or its first held one, because a reset drops the cursors too.
-func (g *Group) unwritten() (offsets map[int32]int64, drained bool) {
-	offsets, drained = map[int32]int64{}, true
-	for number, p := range g.Progress() {
-		offsets[number], drained = p.Committed, drained && p.Lag == 0
-	}
-	if g.cfg.Holding == nil { // A state's cursors hold nothing.
-		return offsets, drained
-	}
+// checkpoints counts held events as unwritten, because a reset drops the cursors too.
+func (g *Group) checkpoints() map[kafka.Partition]kafka.Checkpoint {
+	all, progress := map[kafka.Partition]kafka.Checkpoint{}, g.Progress()
 	g.progress.mu.Lock()
 	defer g.progress.mu.Unlock()
-	for number := range offsets {
-		for _, h := range g.progress.cursors[number] {
-			offsets[number], drained = min(offsets[number], h.Offset), false
+	for number, commit := range g.progress.commits {
+		one := kafka.Checkpoint{Commit: commit, Unwritten: commit.Next, Drained: progress[number].Lag == 0}
+		if g.cfg.Holding != nil { // A state's cursors hold nothing.
+			for _, h := range g.progress.cursors[number] {
+				one.Unwritten, one.Drained = min(one.Unwritten, h.Offset), false
+			}
 		}
+		all[kafka.Partition{Topic: g.topic, Number: number}] = one
 	}
-	return offsets, drained
+	return all
 }
 
-// metadata points at the partition's cursors, and in any case tells the commit from one that a tool made.
-func (p *partition) metadata() *string {
-	if p.saved.pointer == "" {
-		return new(kafka.CommitMetadata)
+// commitOf is what a state is committed as. Its metadata points at the cursors, and in any case tells it from a tool's commit.
+func (p *partition) commitOf(s state) kafka.Commit {
+	return kafka.Commit{
+		Bookmark: kafka.Bookmark{Next: s.next, Epoch: s.epoch, Time: s.time},
+		Shift:    p.shift, Metadata: cmp.Or(p.saved.pointer, kafka.CommitMetadata), TopicID: p.topicID,
 	}
-	return &p.saved.pointer
 }

@@ -137,7 +137,7 @@ func (w *worker) sendOffsets(ctx context.Context, self identity, changed []*part
 	topic := kmsg.OffsetCommitRequestTopic{Topic: w.group.topic}
 	for _, p := range changed {
 		topic.Partitions = append(topic.Partitions, kmsg.OffsetCommitRequestTopicPartition{
-			Partition: p.number, Offset: p.next, Timestamp: -1, LeaderEpoch: -1, Metadata: p.metadata(),
+			Partition: p.number, Offset: p.next, Timestamp: -1, LeaderEpoch: p.epoch, Metadata: p.commitOf(p.state).FullMetadata(),
 		})
 	}
 	req := kmsg.NewPtrOffsetCommitRequest()
@@ -173,7 +173,7 @@ func (w *worker) sendOffsetsInTransaction(ctx context.Context, self identity, ch
 	topic := kmsg.TxnOffsetCommitRequestTopic{Topic: w.group.topic}
 	for _, p := range changed {
 		topic.Partitions = append(topic.Partitions, kmsg.TxnOffsetCommitRequestTopicPartition{
-			Partition: p.number, Offset: p.next, LeaderEpoch: -1, Metadata: p.metadata(),
+			Partition: p.number, Offset: p.next, LeaderEpoch: p.epoch, Metadata: p.commitOf(p.state).FullMetadata(),
 		})
 	}
 	req := kmsg.NewPtrTxnOffsetCommitRequest()

@@ -7,6 +7,9 @@
 // again (cursors.go, catchup.go). The same goes for copies that would make a batch too large or too
 // slow (pace.go), and for those of a topic that refuses them all (refusals.go).
 //
+// A commit has a bookmark, which shows whether the input has lost its last records since (truncation.go).
+// A copy of it is kept as a checkpoint, which outlasts the group's offsets (checkpoints.go).
+//
 // A group may instead have a State, whose rows it writes in each batch's transaction (state.go).
 //
 // # Invariants

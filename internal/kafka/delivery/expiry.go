@@ -24,20 +24,20 @@ func (p *partition) receive(records []*kafka.Record, start int64) {
 		return
 	}
 	p.skipTo(min(start, records[0].Offset))
-	p.records, p.fetched, p.skipped = append(p.records, records...), records[len(records)-1].Offset+1, 0
+	p.records, p.last, p.skipped = append(p.records, records...), kafka.After(records[len(records)-1]), 0
 }
 
 // skipTo notes a gap up to an offset. A control record stands in for the gap, so that it is committed in its turn.
 func (p *partition) skipTo(offset int64) {
-	if p.fetched < 0 || offset <= p.fetched { // A group that has never committed starts at the oldest record.
+	if p.last.Next < 0 || offset <= p.last.Next { // A group that has never committed starts at the oldest record.
 		return
 	}
-	p.gaps = append(p.gaps, Gap{Topic: p.topic, Partition: p.number, From: p.fetched, To: offset})
+	p.gaps = append(p.gaps, Gap{Topic: p.topic, Partition: p.number, From: p.last.Next, To: offset})
 	p.records = append(p.records, &kafka.Record{
-		Topic: p.topic, Partition: p.number, Offset: offset - 1, Timestamp: time.Now(),
+		Topic: p.topic, Partition: p.number, Offset: offset - 1, LeaderEpoch: -1, Timestamp: time.Now(),
 		Attrs: kgo.NewRecordAttrs(kgo.RecordAttrsOpts{Control: true}),
 	})
-	p.fetched, p.skipped = offset, offset
+	p.last, p.skipped = kafka.At(offset), offset
 }
 
 // skipEmptied finds the gaps that no fetch will show, because no record follows them.

@@ -39,7 +39,10 @@ func (w *worker) poll() error {
 		}
 	}
 	w.mu.Unlock()
-	if waiting.Records >= int64(w.group.cfg.MaxPollRecords) || waiting.Bytes >= batchBytes {
+	if w.truncated && waiting.Records == 0 {
+		return w.stopTruncated()
+	}
+	if w.truncated || waiting.Records >= int64(w.group.cfg.MaxPollRecords) || waiting.Bytes >= batchBytes {
 		return nil
 	}
 	due := 0
@@ -93,24 +96,26 @@ func (w *worker) take(fetches kgo.Fetches) (failure error) {
 	if len(fetches) > 0 {
 		w.fitFetches()
 	}
+	if err := w.verify(fetches); err != nil {
+		return err
+	}
 	fetches.EachTopic(func(topic kgo.FetchTopic) {
 		for _, fetched := range topic.Partitions {
 			p := w.partitions[fetched.Partition]
-			var truncated *kgo.ErrDataLoss
 			switch {
-			case errors.As(fetched.Err, &truncated):
-				w.group.log.Error("a broker lost records that were already read", "error", truncated)
+			case errors.As(fetched.Err, new(*kgo.ErrDataLoss)):
+				w.truncated = true
 			case fetched.Err != nil && !errors.Is(fetched.Err, kafka.ErrFetchFull):
 				failure = fmt.Errorf("read %s: %w", w.group.topic, fetched.Err)
 			}
-			if len(fetched.Records) == 0 {
+			if len(fetched.Records) == 0 || w.truncated {
 				continue
 			}
 			if p == nil || !p.loaded() {
 				failure = errLost
 				continue
 			}
-			p.end, p.topicID = fetched.HighWatermark, topic.TopicID
+			p.end = fetched.HighWatermark
 			p.receive(fetched.Records, fetched.LogStartOffset)
 		}
 	})

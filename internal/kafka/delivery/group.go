@@ -42,8 +42,8 @@ type GroupConfig struct {
 	Rejected func(Rejection) *kafka.Record
 	// Expired, if set, names the record that notes a gap in the input. afterCommit is as a Run's.
 	Expired func(gap Gap, afterCommit func(func())) *kafka.Record
-	// Checkpoints, if set, let a reset of the group's offsets be noticed.
-	Checkpoints Checkpoints
+	// Checkpoints, if set, let the group outlast its offsets, and notice their reset or a truncation of its input.
+	Checkpoints kafka.Checkpoints
 	// Committed, if set, is told what each commit covered.
 	Committed func(Summary)
 	// Holding, if set, lets topics be suspended.
@@ -103,7 +103,7 @@ func NewGroup(cluster *kafka.Cluster, name, topic string, cfg GroupConfig, log *
 	g := &Group{cluster: cluster, cfg: cfg, name: name, topic: topic, log: log.With("group", name), replica: cmp.Or(cfg.InstanceID, rand.Text()[:12])}
 	g.ticker.first, g.ticker.interval = time.Now(), cmp.Or(cfg.BatchInterval, defaultBatchInterval)
 	g.progress.init(cfg.Workers)
-	g.checkpointer.saved = map[int32]int64{}
+	g.checkpointer.saved = map[kafka.Partition]kafka.Checkpoint{}
 	if cfg.Holding != nil {
 		g.faults = newFaults(cluster, cfg.Holding.Topics, g.log, cfg.SessionTimeout+time.Second)
 	} else if cfg.State != nil {

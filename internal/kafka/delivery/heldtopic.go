@@ -105,23 +105,24 @@ func (w *worker) saveCursors(ctx context.Context, changed []*partition) error {
 	return nil
 }
 
-func (w *worker) loadCursors(ctx context.Context, partition int32, metadata *string) (savedCursors, error) {
-	if w.group.cfg.HeldTopic == "" || metadata == nil || *metadata == kafka.CommitMetadata {
+func (w *worker) loadCursors(ctx context.Context, partition int32, metadata string) (savedCursors, error) {
+	if w.group.cfg.HeldTopic == "" || metadata == kafka.CommitMetadata {
 		return savedCursors{}, nil
 	} else if w.group.cfg.Holding == nil { // A state's cursors only inform, and the next batch sets them anew.
-		return savedCursors{pointer: *metadata}, nil
+		return savedCursors{pointer: metadata}, nil
 	}
-	saved, err := readCursors(ctx, w.group.cluster, w.group.cfg.HeldTopic, *metadata)
+	saved, err := readCursors(ctx, w.group.cluster, w.group.cfg.HeldTopic, metadata)
 	if errors.Is(err, errCursorsGone) {
 		w.group.log.Error("the cursors of suspended clients are lost, and with them the events held", "partition", partition, "error", err)
-		return savedCursors{pointer: *metadata}, w.noteLoss(ctx, "", Gap{Topic: w.group.topic, Partition: partition})
+		return savedCursors{pointer: metadata}, w.noteLoss(ctx, "", Gap{Topic: w.group.topic, Partition: partition})
 	}
 	return saved, err
 }
 
-// readCursors follows a commit's metadata. Metadata that isn't ours, such as NCMP's, holds nothing.
+// readCursors follows a commit's metadata. Metadata that isn't ours, such as NCMP's, holds nothing, and nor does
+// a group without a held topic.
 func readCursors(ctx context.Context, c *kafka.Cluster, topic, metadata string) (savedCursors, error) {
-	if !strings.HasPrefix(metadata, pointerPrefix) {
+	if topic == "" || !strings.HasPrefix(metadata, pointerPrefix) {
 		return savedCursors{}, nil
 	}
 	var offset int64
@@ -132,7 +133,7 @@ func readCursors(ctx context.Context, c *kafka.Cluster, topic, metadata string) 
 	ctx, cancel := context.WithTimeout(ctx, kafka.RequestTimeout)
 	defer cancel()
 	partition := kafka.Partition{Topic: topic}
-	got, err := c.Reader(partition).Read(ctx, offset, 0)
+	got, err := c.Reader(partition).Read(ctx, offset, kafka.StorageWait)
 	switch {
 	case err != nil && !errors.Is(err, kerr.OffsetOutOfRange):
 		return savedCursors{}, err

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
 var errLost = errors.New("the group gave this worker's partitions to others")
@@ -43,6 +46,8 @@ func (w *worker) join() (*kgo.Client, error) {
 		kgo.BlockRebalanceOnPoll(),
 		kgo.OnPartitionsAssigned(w.assigned),
 		kgo.OnOffsetsFetched(w.offsetsFetched),
+		kgo.AdjustFetchOffsetsFn(w.startOffsets),
+		kgo.WithHooks(&w.connections),
 		kgo.OnPartitionsRevoked(w.revoked),
 		kgo.OnPartitionsLost(w.lost),
 	}
@@ -77,34 +82,77 @@ func (w *worker) assigned(_ context.Context, consumer *kgo.Client, added map[str
 
 // offsetsFetched learns where new partitions stand. The group fetches only settled offsets, so no
 // earlier owner's transaction can still change them.
-func (w *worker) offsetsFetched(ctx context.Context, _ *kgo.Client, resp *kmsg.OffsetFetchResponse) error {
+func (w *worker) offsetsFetched(ctx context.Context, _ *kgo.Client, resp *kmsg.OffsetFetchResponse) (err error) {
+	commits := map[kafka.Partition]kafka.Commit{}
 	for _, topic := range resp.Groups[0].Topics {
 		for _, fetched := range topic.Partitions {
-			if fetched.ErrorCode != 0 {
-				continue
+			if fetched.ErrorCode == 0 && w.awaitsOffset(fetched.Partition) {
+				at := kafka.Partition{Topic: w.group.topic, Number: fetched.Partition}
+				commits[at] = kafka.ParseCommit(fetched.Offset, fetched.LeaderEpoch, *cmp.Or(fetched.Metadata, new("")))
 			}
-			if err := w.restore(ctx, fetched.Partition, fetched.Offset); err != nil {
-				return err
-			}
-			saved, err := w.loadCursors(ctx, fetched.Partition, fetched.Metadata)
-			if err != nil {
-				return err
-			}
-			w.mu.Lock()
-			if p := w.partitions[fetched.Partition]; p != nil && !p.loaded() {
-				p.loadedAt, p.saved = time.Now(), saved
-				p.committed = state{next: fetched.Offset, cursors: saved.cursors, replays: saved.replays}
-				p.fetched = fetched.Offset
-				p.rewind()
-				w.group.progress.publish(p)
-				if state := w.group.cfg.State; state != nil {
-					state.Assign(p.number)
-				}
-			}
-			w.mu.Unlock()
+		}
+	}
+	resumed := commits
+	if checkpoints := w.group.cfg.Checkpoints; checkpoints != nil {
+		if resumed, err = checkpoints.Resume(ctx, commits); err != nil {
+			return err
+		}
+	}
+	for at, from := range resumed {
+		if err := w.load(ctx, at.Number, from, from.Next != commits[at].Next); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// awaitsOffset is false for a partition that is loaded already. After a rebalance, the consumer may ask twice.
+func (w *worker) awaitsOffset(number int32) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.partitions[number] != nil && !w.partitions[number].loaded()
+}
+
+// load readies a partition to go on from a commit. moved is set if the brokers have another.
+func (w *worker) load(ctx context.Context, number int32, from kafka.Commit, moved bool) error {
+	if state := w.group.cfg.State; state != nil {
+		if err := state.Restore(ctx, number, from.Next); err != nil {
+			return err
+		}
+	}
+	saved, err := w.loadCursors(ctx, number, from.Metadata)
+	if err != nil {
+		return err
+	}
+	held := saved.cursors.clone()
+	for _, h := range held {
+		h.Offset = min(h.Offset, from.Next) // A truncation may have taken all that it held.
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if p := w.partitions[number]; p != nil && !p.loaded() {
+		p.loadedAt, p.saved, p.moved = time.Now(), saved, moved
+		p.topicID, p.shift, p.last = from.TopicID, from.Shift, from.Bookmark
+		p.committed = state{next: from.Next, epoch: from.Epoch, time: from.Time, cursors: held, replays: saved.replays}
+		p.rewind()
+		w.group.progress.publish(p)
+		if state := w.group.cfg.State; state != nil {
+			state.Assign(number)
+		}
+	}
+	return nil
+}
+
+// startOffsets has the consumer fetch from where the partitions were loaded.
+func (w *worker) startOffsets(_ context.Context, offsets map[string]map[int32]kgo.Offset) (map[string]map[int32]kgo.Offset, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for number := range offsets[w.group.topic] {
+		if p := w.partitions[number]; p != nil && p.loaded() && p.last.Next >= 0 {
+			offsets[w.group.topic][number] = kgo.NewOffset().At(p.last.Next)
+		}
+	}
+	return offsets, nil
 }
 
 func (w *worker) revoked(_ context.Context, _ *kgo.Client, removed map[string][]int32) {

@@ -22,8 +22,13 @@ type partition struct {
 	records []*kafka.Record
 	done    int
 	end     int64 // the high watermark at the last fetch
-	// fetched is the offset after the last of the records, or -1 if nothing was ever read.
-	fetched int64
+	// last is behind the last of the records, or at -1 if nothing was ever read.
+	last kafka.Bookmark
+	// verified is how many connections the consumer had made when the partition was last found to have that record.
+	verified int64
+	// shift is as a kafka.Commit has it. moved is set until the brokers have the commit from which the partition went on.
+	shift int64
+	moved bool
 	// gaps are the expired ranges among the records. skipped is the end of the last, until a record follows it.
 	gaps    []Gap
 	skipped int64
@@ -45,7 +50,10 @@ type partition struct {
 
 // state is what an aborted transaction takes back.
 type state struct {
-	next    int64
+	next int64
+	// epoch and time are of the record before next, as a kafka.Bookmark has them.
+	epoch   int32
+	time    int64
 	read    Volume
 	cursors cursors
 	replays replays
@@ -71,11 +79,12 @@ func (p *partition) advance(n int) {
 		}
 	}
 	p.done += n
-	p.next = p.records[p.done-1].Offset + 1
+	last := kafka.After(p.records[p.done-1])
+	p.next, p.epoch, p.time = last.Next, last.Epoch, last.Time
 }
 
 func (p *partition) changed() bool {
-	return p.wrote || p.next != p.committed.next || p.next >= 0 && p.saved.outdated(p.state)
+	return p.wrote || p.moved || p.next != p.committed.next || p.next >= 0 && p.saved.outdated(p.state)
 }
 
 func (p *partition) commit() {
@@ -85,7 +94,7 @@ func (p *partition) commit() {
 	clear(p.records[:p.done])
 	p.records, p.done = p.records[p.done:], 0
 	p.gaps = slices.DeleteFunc(p.gaps, func(gap Gap) bool { return gap.To <= p.next })
-	p.committed, p.wrote = p.clone(), false
+	p.committed, p.wrote, p.moved = p.clone(), false, false
 }
 
 func (p *partition) rewind() {

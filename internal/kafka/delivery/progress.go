@@ -25,6 +25,7 @@ type progress struct {
 	mu             sync.Mutex
 	problems       []error // by worker
 	partitions     map[int32]Progress
+	commits        map[int32]kafka.Commit
 	cursors        map[int32]cursors
 	starts, ends   map[int32]int64
 	written        map[string]Volume
@@ -33,7 +34,7 @@ type progress struct {
 
 func (p *progress) init(workers int) {
 	p.partitions, p.cursors, p.ends, p.written = map[int32]Progress{}, map[int32]cursors{}, map[int32]int64{}, map[string]Volume{}
-	p.starts = map[int32]int64{}
+	p.starts, p.commits = map[int32]int64{}, map[int32]kafka.Commit{}
 	for range workers {
 		p.problems = append(p.problems, errJoining)
 	}
@@ -64,13 +65,14 @@ func (p *progress) publish(part *partition) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.partitions[part.number] = Progress{Committed: part.committed.next, Read: part.committed.read, Delay: part.delay}
-	p.cursors[part.number] = part.committed.cursors
+	p.commits[part.number], p.cursors[part.number] = part.commitOf(part.committed), part.committed.cursors
 }
 
 func (p *progress) forget(number int32) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.partitions, number)
+	delete(p.commits, number)
 	delete(p.cursors, number)
 }
 

@@ -51,11 +51,16 @@ type RunInfo struct {
 	Again bool
 	// TopicID tells this input topic from an earlier one of the same name.
 	TopicID [16]byte
+	// Shift, added to an offset, tells a record from one that a truncation has taken.
+	Shift int64
 }
 
 // Info describes the run.
 func (r *Run) Info() RunInfo {
-	return RunInfo{Worker: r.worker.number, Flushed: len(r.worker.outbox.queue) == 0, Again: r.resumed != nil, TopicID: r.partition.topicID}
+	return RunInfo{
+		Worker: r.worker.number, Flushed: len(r.worker.outbox.queue) == 0, Again: r.resumed != nil,
+		TopicID: r.partition.topicID, Shift: r.partition.shift,
+	}
 }
 
 // AfterCommit calls f once this run is committed, and never if it isn't.
@@ -111,7 +116,7 @@ func (r *Run) Write(record *kafka.Record, hash int32) {
 // WriteRow writes a row of a table that has no transactions, under any key, to the partition of the current record.
 func (r *Run) WriteRow(row *kafka.Record) {
 	source := r.Record()
-	row.Headers = append(row.Headers, position(r.partition.topicID, source.Offset*positionsPerOffset))
+	row.Headers = append(row.Headers, position(r.partition.topicID, (source.Offset+r.partition.shift)*positionsPerOffset))
 	r.add(row.Topic, outgoing{content: row, value: row.Value, hash: source.Partition, row: true})
 }
 

@@ -40,18 +40,6 @@ type State interface {
 	Abort()
 }
 
-// restore reads the state of a partition that is new to the worker. After a rebalance, the consumer may ask twice.
-func (w *worker) restore(ctx context.Context, number int32, committed int64) error {
-	w.mu.Lock()
-	p := w.partitions[number]
-	needless := w.group.cfg.State == nil || p == nil || p.loaded()
-	w.mu.Unlock()
-	if needless {
-		return nil
-	}
-	return w.group.cfg.State.Restore(ctx, number, committed)
-}
-
 // restoring reports whether a partition is still without its state.
 func (w *worker) restoring() bool {
 	for _, p := range w.partitions {

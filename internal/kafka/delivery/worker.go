@@ -42,6 +42,10 @@ type worker struct {
 	woken        bool // on a tick, since the last batch
 	decompressor *kafka.Decompressor
 	throttle     throttle
+	connections  connections
+	// truncated is set once the input is known to have lost records. Nothing more is fetched then.
+	truncated       bool
+	verifyIdleAfter time.Time
 
 	mu          sync.Mutex
 	err         error // once set, nothing more is committed
@@ -86,7 +90,7 @@ func runWorker(ctx context.Context, g *Group, number int, past *history) error {
 		}
 	}
 	if g.cfg.Checkpoints != nil {
-		if err := g.cfg.Checkpoints.Check(ctx); err != nil {
+		if err := g.cfg.Checkpoints.Check(ctx, g.name, g.topic); err != nil {
 			return err
 		}
 	}

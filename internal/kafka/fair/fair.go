@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/hex"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -36,6 +37,8 @@ const (
 type Record struct {
 	*kafka.Record
 	TopicID [16]byte
+	// Shift is as a kafka.Commit has it.
+	Shift int64
 	// Err is set if it only stands for a batch that could not be read.
 	Err error
 }
@@ -44,7 +47,8 @@ type Record struct {
 type Config struct {
 	Cluster *kafka.Cluster
 	// Group keeps the offsets. It has no members, so the caller decides who reads.
-	Group string
+	Group       string
+	Checkpoints kafka.Checkpoints
 	// Topics lists those to read now. A new one is read from its start.
 	Topics func() []string
 	// Handle gets each round's records. After an error, or a crash, it gets them again.
@@ -108,6 +112,7 @@ func (r *reader) describe(ctx context.Context) error {
 	}
 	r.described, r.topics = time.Now(), r.topics[:0]
 	maps.DeleteFunc(r.faults, func(name string, _ string) bool { _, wanted := found[name]; return !wanted })
+	var added []*partition
 	for name, topic := range found {
 		if topic.Err == nil && topic.Unreadable() {
 			topic.Err = kerr.TopicAuthorizationFailed
@@ -121,15 +126,36 @@ func (r *reader) describe(ctx context.Context) error {
 		}
 		in := r.inputs[name]
 		for _, p := range kafka.PartitionsOf(name, max(topic.Partitions(), len(in.partitions)))[len(in.partitions):] {
-			next := &partition{Partition: p, reader: kafka.BoundedReader(r.client, topic, p)}
-			if offset, _ := r.committed.Lookup(name, p.Number); offset.Metadata == hex.EncodeToString(in.id[:]) {
-				next.next = offset.At
+			next := &partition{Partition: p, reader: kafka.BoundedReader(r.client, topic, p), at: kafka.CommitOf(r.committed, p)}
+			if id := hex.EncodeToString(in.id[:]); next.at.Metadata != id {
+				next.at = kafka.Commit{Bookmark: kafka.At(-1), Metadata: id}
 			}
-			in.partitions = append(in.partitions, next)
+			in.partitions, added = append(in.partitions, next), append(added, next)
 		}
 		r.topics = append(r.topics, name)
 	}
-	return nil
+	return r.resume(ctx, added...)
+}
+
+// resume sets some partitions to where their reading goes on.
+func (r *reader) resume(ctx context.Context, partitions ...*partition) error {
+	commits := map[kafka.Partition]kafka.Commit{}
+	for _, p := range partitions {
+		commits[p.Partition] = p.at
+	}
+	resumed, err := r.Checkpoints.Resume(ctx, commits)
+	if err != nil {
+		return err
+	}
+	var moved []*partition
+	for _, p := range partitions {
+		p.at.Bookmark, p.at.Shift, p.at.TopicID = resumed[p.Partition].Bookmark, resumed[p.Partition].Shift, r.inputs[p.Topic].id
+		if p.at.Next != commits[p.Partition].Next {
+			moved = append(moved, p)
+		}
+		p.at.Next = max(0, p.at.Next)
+	}
+	return r.commit(ctx, moved)
 }
 
 // fault logs a topic's fault when it is new.
@@ -149,14 +175,14 @@ func (r *reader) round(ctx context.Context) (busy bool, err error) {
 	ends := r.Cluster.SomeEndOffsets(ctx, all...)
 	var due []*input
 	for _, name := range r.topics {
-		if in := r.inputs[name]; time.Now().After(in.after) && slices.ContainsFunc(in.partitions, func(p *partition) bool { return ends[p.Partition] > p.next }) {
+		if in := r.inputs[name]; time.Now().After(in.after) && slices.ContainsFunc(in.partitions, func(p *partition) bool { return p.due(ends) }) {
 			due = append(due, in)
 		}
 	}
 	// If a round fills up, those that have waited longest come first in the next.
 	slices.SortFunc(due, func(a, b *input) int { return cmp.Compare(a.served, b.served) })
 	var taken []Record
-	var moved kadm.Offsets
+	var moved []*partition
 	start, size := time.Now(), 0
 	r.rounds++
 	for _, in := range due {
@@ -165,14 +191,18 @@ func (r *reader) round(ctx context.Context) (busy bool, err error) {
 		}
 		in.served = r.rounds
 		p := in.turn(ends)
-		before := p.next
-		records, err := p.take(ctx, r.Cluster, in.id, r.roundLimit/len(due))
-		if err != nil {
+		before := p.at.Next
+		records, err := p.take(ctx, r.Cluster, r.roundLimit/len(due))
+		if errors.Is(err, errTruncated) {
+			if err := r.resume(ctx, p); err != nil {
+				return false, err
+			}
+		} else if err != nil {
 			r.fault(p.Topic, err)
 			in.after, r.described = time.Now().Add(time.Second), time.Time{}
-		} else if p.next != before {
+		} else if p.at.Next != before {
 			delete(r.faults, p.Topic)
-			moved.Add(in.offset(p))
+			moved = append(moved, p)
 		}
 		for _, record := range records {
 			taken, size = append(taken, record), size+kafka.SizeOf(record.Record)
@@ -184,20 +214,29 @@ func (r *reader) round(ctx context.Context) (busy bool, err error) {
 		}
 		r.roundLimit = int(max(1, min(mostRecords, 2*float64(r.roundLimit), float64(r.roundLimit)*float64(roundTime)/float64(time.Since(start)))))
 	}
-	return len(moved) > 0, r.commit(ctx, moved)
-}
-
-func (r *reader) commit(ctx context.Context, offsets kadm.Offsets) error {
+	busy = len(moved) > 0
 	if time.Since(r.refreshed) > refreshInterval {
 		r.refreshed = time.Now()
 		for _, name := range r.topics {
-			for _, p := range r.inputs[name].partitions {
-				offsets.Add(r.inputs[name].offset(p))
-			}
+			moved = append(moved, r.inputs[name].partitions...)
 		}
 	}
-	if len(offsets) == 0 {
+	return busy, r.commit(ctx, moved)
+}
+
+// commit saves the checkpoints first. Only they have the times and the shifts, as the metadata is the topic's id.
+func (r *reader) commit(ctx context.Context, partitions []*partition) error {
+	if len(partitions) == 0 {
 		return nil
+	}
+	var offsets kadm.Offsets
+	checkpoints := map[kafka.Partition]kafka.Checkpoint{}
+	for _, p := range partitions {
+		offsets.Add(kadm.Offset{Topic: p.Topic, Partition: p.Number, At: p.at.Next, LeaderEpoch: p.at.Epoch, Metadata: p.at.Metadata})
+		checkpoints[p.Partition] = kafka.Checkpoint{Commit: p.at, Unwritten: p.at.Next}
+	}
+	if err := r.Checkpoints.Save(ctx, checkpoints); err != nil {
+		return err
 	}
 	return r.Cluster.CommitAll(ctx, r.Group, offsets)
 }

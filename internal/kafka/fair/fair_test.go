@@ -20,6 +20,8 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/kafkatest"
+	"github.com/cmrelay/cmrelay/internal/kafka/loss"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 )
 
 // fixture reads the topics "a" and "b", which have two partitions each, and "late", which is missing at first.
@@ -35,7 +37,7 @@ type fixture struct {
 
 func withBroker(t *testing.T, test func(*fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		test(&fixture{Broker: kafkatest.Start(t, kfake.SeedTopics(2, "a", "b")), t: t})
+		test(&fixture{Broker: kafkatest.Start(t, kfake.SeedTopics(2, "a", "b"), kfake.SeedTopics(1, "g-losses")), t: t})
 	})
 }
 
@@ -52,7 +54,8 @@ func (f *fixture) start() (stop func()) {
 	running.Go(func() {
 		Read(ctx, Config{
 			Cluster: f.Cluster, Group: "group", Log: slog.New(slog.DiscardHandler),
-			Topics: func() []string { return []string{"a", "b", "late"} }, Handle: f.handle,
+			Checkpoints: loss.NewCheckpoints(f.Cluster, topics.Names{Group: "g"}, slog.New(slog.DiscardHandler)),
+			Topics:      func() []string { return []string{"a", "b", "late"} }, Handle: f.handle,
 		})
 	})
 	stop = func() { cancel(); running.Wait() }

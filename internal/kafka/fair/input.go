@@ -2,15 +2,14 @@ package fair
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -28,34 +27,42 @@ type input struct {
 type partition struct {
 	kafka.Partition
 	reader *kafka.Reader
-	next   int64
+	at     kafka.Commit
+}
+
+var errTruncated = errors.New("the topic has lost its last records")
+
+// due reports whether the partition has new records, or has lost some.
+func (p *partition) due(ends map[kafka.Partition]int64) bool {
+	end, known := ends[p.Partition]
+	return known && end != p.at.Next
 }
 
 // turn gives the next partition with records to read.
 func (in *input) turn(ends map[kafka.Partition]int64) *partition {
-	n := slices.IndexFunc(in.partitions, func(p *partition) bool { return ends[p.Partition] > p.next })
+	n := slices.IndexFunc(in.partitions, func(p *partition) bool { return p.due(ends) })
 	p := in.partitions[n]
 	in.partitions = slices.Concat(in.partitions[n+1:], in.partitions[:n+1])
 	return p
 }
 
-func (in *input) offset(p *partition) kadm.Offset {
-	return kadm.Offset{Topic: p.Topic, Partition: p.Number, At: p.next, LeaderEpoch: -1, Metadata: hex.EncodeToString(in.id[:])}
-}
-
 // take reads about so many records, and at least one if there is any.
-func (p *partition) take(ctx context.Context, cluster *kafka.Cluster, id [16]byte, share int) (taken []Record, err error) {
+func (p *partition) take(ctx context.Context, cluster *kafka.Cluster, share int) (taken []Record, err error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	chunk, err := p.reader.Read(ctx, p.next, 0)
+	if verified, err := p.reader.Verify(ctx, p.at.Bookmark); err != nil || verified.Next < p.at.Next {
+		return nil, cmp.Or(err, errTruncated)
+	}
+	// A wait would let one client's open transaction delay the others.
+	chunk, err := p.reader.Read(ctx, p.at.Next, 0)
 	if tooLarge, is := errors.AsType[*kgo.ErrDecompressTooLarge](err); is {
-		p.next = max(tooLarge.NextOffset, p.next+1)
-		err = fmt.Errorf("the batch up to offset %d has more than %d MiB once it is decompressed", p.next-1, mostBatchBytes>>20)
-		return []Record{{&kafka.Record{Topic: p.Topic, Partition: p.Number, Offset: tooLarge.Offset}, id, err}}, nil
+		p.at.Bookmark = kafka.At(max(tooLarge.NextOffset, p.at.Next+1))
+		err = fmt.Errorf("the batch up to offset %d has more than %d MiB once it is decompressed", p.at.Next-1, mostBatchBytes>>20)
+		return []Record{{Record: &kafka.Record{Topic: p.Topic, Partition: p.Number, Offset: tooLarge.Offset}, TopicID: p.at.TopicID, Err: err}}, nil
 	}
 	if errors.Is(err, kerr.OffsetOutOfRange) { // Retention has taken the next record.
 		starts, err := cluster.StartOffsets(ctx, p.Partition)
-		p.next = max(p.next, starts[p.Partition])
+		p.passTo(starts[p.Partition])
 		return nil, err
 	}
 	if err != nil {
@@ -63,7 +70,6 @@ func (p *partition) take(ctx context.Context, cluster *kafka.Cluster, id [16]byt
 	}
 	for _, record := range chunk.Records {
 		if share <= 0 && len(taken) > 0 {
-			p.next = record.Offset
 			return taken, nil
 		}
 		// A copy lets go of the rest of the batch.
@@ -71,8 +77,16 @@ func (p *partition) take(ctx context.Context, cluster *kafka.Cluster, id [16]byt
 		for _, h := range record.Headers {
 			own.Headers = append(own.Headers, kafka.Header{Key: strings.Clone(h.Key), Value: bytes.Clone(h.Value)})
 		}
-		taken, share = append(taken, Record{Record: own, TopicID: id}), share-1-kafka.SizeOf(record)/recordBytes
+		taken, share = append(taken, Record{Record: own, TopicID: p.at.TopicID, Shift: p.at.Shift}), share-1-kafka.SizeOf(record)/recordBytes
+		p.at.Bookmark = kafka.After(record)
 	}
-	p.next = chunk.Next
+	p.passTo(chunk.Next)
 	return taken, nil
+}
+
+// passTo goes past offsets that have no record to take.
+func (p *partition) passTo(offset int64) {
+	if offset > p.at.Next {
+		p.at.Bookmark = kafka.At(offset)
+	}
 }

@@ -64,10 +64,23 @@ func (f *Feed) Use(topic kafka.Topic) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if topic.ID != f.topicID || topic.Partitions() != len(f.partitions) {
-		f.topicID, f.partitions, f.applied, f.missed = topic.ID, kafka.PartitionsOf(f.First.Topic, topic.Partitions()), nil, nil
-		f.seen, f.seenAt, f.horizons = nil, time.Now(), map[int32]horizon{}
-		f.pending = newPending()
+		f.topicID, f.partitions = topic.ID, kafka.PartitionsOf(f.First.Topic, topic.Partitions())
+		f.forget()
 	}
+}
+
+// Truncated is told that some topic was, so that the offsets which the feed remembers may be used again.
+func (f *Feed) Truncated() {
+	if f != nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.forget()
+	}
+}
+
+func (f *Feed) forget() {
+	f.applied, f.missed, f.pending = nil, nil, newPending()
+	f.seen, f.seenAt, f.horizons = nil, time.Now(), map[int32]horizon{}
 }
 
 // withFeed adds the feed's partitions to the tables' request, so that a quiet feed costs no round trip.

@@ -3,6 +3,7 @@
 package gokaclient
 
 import (
+	"context"
 	"fmt"
 	"hash"
 	"log/slog"
@@ -19,6 +20,9 @@ import (
 
 // Client makes goka's processors and views for one cluster.
 type Client struct {
+	// Truncated, if set, notes a truncation that the reader of a table has found.
+	Truncated func(context.Context, *kafka.TruncatedError) error
+
 	cluster *kafka.Cluster
 	log     *slog.Logger
 	stale   staleRows

@@ -2,6 +2,7 @@ package gokaclient
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -103,6 +104,9 @@ func (t *tableReading) AsyncClose()                              { t.cancel() }
 func (t *tableReading) follow(ctx context.Context, offset int64) error {
 	for {
 		got, err := t.reader.ReadWithRetries(ctx, offset, 5*time.Second, t.client.log)
+		if truncated, is := errors.AsType[*kafka.TruncatedError](err); is && t.client.Truncated != nil {
+			_ = kafka.Retry(ctx, func() error { return t.client.Truncated(ctx, truncated) }, kafka.WarnOfRetry(t.client.log, "a loss can't be noted"))
+		}
 		if err != nil {
 			return err
 		}

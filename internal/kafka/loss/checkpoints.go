@@ -3,13 +3,13 @@ package loss
 import (
 	"cmp"
 	"context"
+	"encoding/hex"
 	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
@@ -17,11 +17,15 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 )
 
-// A reset of a group's offsets leaves no trace of where the group was. So the ledger has a checkpoint for each partition
-// of a stage's input, and a commit that is not cmrelay's and lies beyond it has skipped events.
+// A reset or an expiry of a group's offsets leaves no trace of where the group was. So the ledger has a checkpoint for
+// each partition that a group reads. It stands in for a commit that is gone, and a commit that is not cmrelay's and lies
+// beyond it has skipped events.
 
 // checkpointPrefix starts like an identity's, so that an earlier release neither shows a checkpoint as a note nor clears it.
 const checkpointPrefix = identityPrefix + "checkpoint/"
+
+// uncommittedRecords is more than a worker handles between two commits. Rows may know of those too.
+const uncommittedRecords = 1 << 24
 
 type checkpoint struct {
 	Topic     string `json:"topic"`
@@ -31,74 +35,169 @@ type checkpoint struct {
 	Offset int64 `json:"offset"`
 	// Drained is set if the partition had no such record.
 	Drained bool `json:"drained,omitempty"`
+	// Commit is nil before the group's first.
+	Commit *kafka.Commit `json:"commit,omitempty"`
 }
 
 // Format gives the versions in which it is stored.
 func (checkpoint) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
 
-func (c checkpoint) record(names topics.Names) *kafka.Record {
-	value, _ := versioned.Marshal(c) // Numbers and strings always encode.
-	return &kafka.Record{Topic: names.Losses(), Key: fmt.Appendf(nil, "%s%s/%d", checkpointPrefix, c.Topic, c.Partition), Value: value}
+func keyOf(prefix string, p kafka.Partition) string {
+	return fmt.Sprintf("%s%s/%d", prefix, p.Topic, p.Number)
 }
 
-// Checkpoints are those of one stage. They serve as delivery.Checkpoints.
+func (c checkpoint) record(names topics.Names) *kafka.Record {
+	value, _ := versioned.Marshal(c) // Numbers and strings always encode.
+	return &kafka.Record{Topic: names.Losses(), Key: []byte(keyOf(checkpointPrefix, kafka.Partition{Topic: c.Topic, Number: c.Partition})), Value: value}
+}
+
+// Checkpoints are kafka.Checkpoints in the ledger. One serves all of a replica's groups.
 type Checkpoints struct {
 	cluster *kafka.Cluster
 	names   topics.Names
-	stage   stage
 	log     *slog.Logger
-	topicID atomic.Value // the string that the last check found
 
 	mu     sync.Mutex
 	ledger *Ledger
 }
 
-// NewCheckpoints is for a group that reads a topic.
-func NewCheckpoints(cluster *kafka.Cluster, names topics.Names, group, topic string, log *slog.Logger) *Checkpoints {
-	return &Checkpoints{cluster: cluster, names: names, stage: stage{group, topic}, log: log, ledger: NewLedger(names)}
+// NewCheckpoints makes some that have read nothing yet.
+func NewCheckpoints(cluster *kafka.Cluster, names topics.Names, log *slog.Logger) *Checkpoints {
+	return &Checkpoints{cluster: cluster, names: names, log: log, ledger: NewLedger(names)}
 }
 
-// Check notes the events that the group's offsets skip.
-func (c *Checkpoints) Check(ctx context.Context) error {
+// withLedger calls use once the ledger is up to date.
+func (c *Checkpoints) withLedger(ctx context.Context, use func(*Ledger) error) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	found, err := c.cluster.Describe(ctx, c.stage.topic)
-	input := found[c.stage.topic]
-	if err = cmp.Or(err, input.Err); err != nil {
-		return fmt.Errorf("read %s: %w", c.stage.topic, err)
-	}
 	if err := c.ledger.Update(ctx, c.cluster); err != nil {
 		return err
 	}
-	lost, moved, err := c.ledger.resets(ctx, c.cluster, c.stage, input)
-	if err != nil {
-		return err
+	return use(c.ledger)
+}
+
+// Check notes the events that a group's offsets skip. Only some groups read events.
+func (c *Checkpoints) Check(ctx context.Context, group, topic string) error {
+	s := stage{group, topic}
+	if !slices.Contains(stages(c.names), s) {
+		return nil
 	}
+	found, err := c.cluster.Describe(ctx, topic)
+	if err = cmp.Or(err, found[topic].Err); err != nil {
+		return fmt.Errorf("read %s: %w", topic, err)
+	}
+	return c.withLedger(ctx, func(ledger *Ledger) error {
+		lost, moved, err := ledger.resets(ctx, c.cluster, s, found[topic])
+		if err != nil {
+			return err
+		}
+		return c.note(ctx, "events were skipped", lost, moved)
+	})
+}
+
+// note writes the notes first, so that after a crash before the other records the loss is found again.
+func (c *Checkpoints) note(ctx context.Context, message string, lost []Loss, then []*kafka.Record) error {
 	var notes []*kafka.Record
 	for i := range lost {
 		lost[i].At = time.Now()
 		notes = append(notes, lost[i].Record(c.names))
 	}
-	// The notes are durable first, so that after a crash in between the loss is found again.
 	if err := c.cluster.Write(ctx, notes...); err != nil {
 		return err
 	}
 	for _, l := range lost {
-		c.log.Error("events were skipped", "group", c.stage.group, "detail", l.Describe(c.names))
+		c.log.Error(message, "topic", l.Topic, "detail", l.Describe(c.names))
 	}
-	if err := c.cluster.Write(ctx, moved...); err != nil {
-		return err
-	}
-	c.topicID.Store(idOf(input))
-	return nil
+	return c.cluster.Write(ctx, then...)
 }
 
-// Save stores some partitions' checkpoints. One that has no commit yet is at its oldest record.
-func (c *Checkpoints) Save(ctx context.Context, offsets map[int32]int64, drained bool) error {
+// Resume says where to go on from some commits, and notes the truncations that it finds.
+func (c *Checkpoints) Resume(ctx context.Context, commits map[kafka.Partition]kafka.Commit) (map[kafka.Partition]kafka.Commit, error) {
+	commits, err := c.complete(ctx, commits)
+	if err != nil {
+		return nil, err
+	}
+	bookmarks := map[kafka.Partition]kafka.Bookmark{}
+	for p, commit := range commits {
+		bookmarks[p] = commit.Bookmark
+	}
+	verified, _ := c.cluster.Verify(ctx, bookmarks) // One partition without a leader must not hold up the others.
+	for p, bookmark := range verified {
+		if commit := commits[p]; bookmark.Next < commit.Next {
+			if err := c.NoteTruncation(ctx, &kafka.TruncatedError{Partition: p, From: bookmark.Next, To: commit.Next}); err != nil {
+				return nil, err
+			}
+			commit.Bookmark, commit.Shift = bookmark, commit.Shift+commit.Next-bookmark.Next+uncommittedRecords
+			commits[p] = commit
+		}
+	}
+	return commits, nil
+}
+
+// complete takes what some commits lack from their checkpoints.
+func (c *Checkpoints) complete(ctx context.Context, commits map[kafka.Partition]kafka.Commit) (map[kafka.Partition]kafka.Commit, error) {
+	inputs, whole := map[string]bool{}, true
+	for p, commit := range commits {
+		inputs[p.Topic], whole = true, whole && commit.Whole
+	}
+	found, err := c.cluster.Describe(ctx, slices.Collect(maps.Keys(inputs))...)
+	if err != nil {
+		return nil, err
+	}
+	completed := map[kafka.Partition]kafka.Commit{}
+	for p, commit := range commits {
+		if err := found[p.Topic].Err; err != nil {
+			return nil, fmt.Errorf("read %s: %w", p.Topic, err)
+		}
+		commit.TopicID = found[p.Topic].ID
+		completed[p] = commit
+	}
+	if whole {
+		return completed, nil
+	}
+	return completed, c.withLedger(ctx, func(ledger *Ledger) error {
+		for p, commit := range completed {
+			if completed[p] = ledger.complete(p, found[p.Topic], commit); commit.Next < 0 && completed[p].Next >= 0 {
+				c.log.Warn("a committed offset has expired or was deleted, so reading goes on from its checkpoint",
+					"topic", p.Topic, "partition", p.Number, "offset", completed[p].Next)
+			}
+		}
+		return nil
+	})
+}
+
+func (l *Ledger) complete(p kafka.Partition, input kafka.Topic, commit kafka.Commit) kafka.Commit {
+	saved := l.checkpoints[keyOf(checkpointPrefix, p)]
+	if commit.Whole || saved.Commit == nil || saved.TopicID != idOf(input) {
+		return commit
+	}
+	if commit.Shift = saved.Commit.Shift; commit.Next < 0 {
+		commit.Bookmark, commit.Metadata = saved.Commit.Bookmark, saved.Commit.Metadata
+	} else if commit.Next == saved.Commit.Next {
+		commit.Bookmark = saved.Commit.Bookmark
+	}
+	return commit
+}
+
+// Next is the offset from which a partition would be read without a commit, or -1 if it has no checkpoint.
+func (c *Checkpoints) Next(ctx context.Context, p kafka.Partition) (next int64, err error) {
+	found, err := c.cluster.Describe(ctx, p.Topic)
+	if err != nil {
+		return 0, err
+	}
+	err = c.withLedger(ctx, func(ledger *Ledger) error {
+		next = ledger.complete(p, found[p.Topic], kafka.Commit{Bookmark: kafka.At(-1)}).Next
+		return nil
+	})
+	return next, err
+}
+
+// Save stores checkpoints. A partition that has no commit yet is at its oldest record.
+func (c *Checkpoints) Save(ctx context.Context, checkpoints map[kafka.Partition]kafka.Checkpoint) error {
 	var fresh []kafka.Partition
-	for number, offset := range offsets {
-		if offset < 0 {
-			fresh = append(fresh, kafka.Partition{Topic: c.stage.topic, Number: number})
+	for p, one := range checkpoints {
+		if one.Next < 0 {
+			fresh = append(fresh, p)
 		}
 	}
 	starts, err := c.cluster.StartOffsets(ctx, fresh...)
@@ -106,12 +205,14 @@ func (c *Checkpoints) Save(ctx context.Context, offsets map[int32]int64, drained
 		return err
 	}
 	var records []*kafka.Record
-	id, _ := c.topicID.Load().(string)
-	for number, offset := range offsets {
-		offset = max(offset, starts[kafka.Partition{Topic: c.stage.topic, Number: number}])
-		records = append(records, checkpoint{c.stage.topic, id, number, offset, drained}.record(c.names))
+	for p, one := range checkpoints {
+		stored := checkpoint{p.Topic, hex.EncodeToString(one.TopicID[:]), p.Number, max(one.Unwritten, starts[p]), one.Drained, nil}
+		if one.Next >= 0 {
+			stored.Commit = &one.Commit
+		}
+		records = append(records, stored.record(c.names))
 	}
-	return c.cluster.Write(ctx, records...)
+	return c.cluster.WriteAll(ctx, kafka.SafeBatchBytes, records)
 }
 
 // resets finds what a stage would skip if it started now. moved has the records that put its checkpoints beyond that.
@@ -127,9 +228,7 @@ func (l *Ledger) resets(ctx context.Context, cluster *kafka.Cluster, s stage, in
 			if !c.Drained || c.Topic != l.names.Split() {
 				lost = append(lost, Loss{Kind: OffsetsReset, Topic: c.Topic, Partition: c.Partition, From: c.Offset, To: c.Offset, TopicID: idOf(input)})
 			}
-			tombstone := c.record(l.names)
-			tombstone.Value = nil
-			moved = append(moved, tombstone)
+			moved = append(moved, &kafka.Record{Topic: l.names.Losses(), Key: []byte(key)})
 		}
 	}
 	if len(kept) == 0 {
@@ -140,18 +239,20 @@ func (l *Ledger) resets(ctx context.Context, cluster *kafka.Cluster, s stage, in
 	if group, _ := cluster.Group(ctx, s.group); group.Has(kafka.ClientID) || group.Has(kafka.OwnerClientID) {
 		return lost, moved, nil
 	}
-	starts, committed, err := s.offsets(ctx, cluster, input)
+	starts, commits, err := l.offsets(ctx, cluster, s, input)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, c := range kept {
-		next, found := committed.Lookup(c.Topic, c.Partition)
-		if !found || next.At < 0 {
-			next.At = starts[kafka.Partition{Topic: c.Topic, Number: c.Partition}]
+		p := kafka.Partition{Topic: c.Topic, Number: c.Partition}
+		commit := commits[p]
+		if commit.Next < 0 {
+			commit.Next = starts[p]
 		}
-		if next.At > c.Offset && !strings.HasPrefix(next.Metadata, kafka.CommitMetadata) {
-			lost = append(lost, Loss{Kind: OffsetsReset, Topic: c.Topic, Partition: c.Partition, From: c.Offset, To: next.At})
-			c.Offset = next.At
+		if commit.Next > c.Offset && !strings.HasPrefix(commit.Metadata, kafka.CommitMetadata) {
+			lost = append(lost, Loss{Kind: OffsetsReset, Topic: c.Topic, Partition: c.Partition, From: c.Offset, To: commit.Next})
+			commit.Metadata = kafka.CommitMetadata
+			c.Offset, c.Commit = commit.Next, &commit
 			moved = append(moved, c.record(l.names))
 		}
 	}

@@ -27,6 +27,8 @@ func (l Loss) Describe(names topics.Names) string {
 		return fmt.Sprintf("%s was deleted, so lists' keys are guessed for the devices that had a schema (%s)", l.Topic, when)
 	case l.Kind == TableLost:
 		return fmt.Sprintf("%s was deleted, so data sync from before is off, and subscriptions from before to cm-handle ids or * may get nothing (%s)", l.Topic, when)
+	case l.Kind == Truncated:
+		return fmt.Sprintf("%s/%d lost its last records: offsets %d to %d, and any after them (%s)", l.Topic, l.Partition, l.From, l.To-1, when)
 	case l.Kind == HeldExpired && l.HeldFor == "":
 		return fmt.Sprintf("the cursors of %s/%d were lost, and with them the events that it held (%s)", l.Topic, l.Partition, when)
 	case l.Kind == HeldExpired:
@@ -75,11 +77,11 @@ func Summary(losses []Loss, names topics.Names) []string {
 	var expired, others int64
 	for _, l := range losses {
 		switch {
-		case l.Kind == TableLost:
+		case l.LostRows(names):
 			tables = append(tables, l.Describe(names))
 		case len(gaps) < shownGaps:
 			gaps = append(gaps, l.Describe(names))
-		case l.Kind == OffsetsReset || l.Kind == LateInventory:
+		case l.Kind == OffsetsReset || l.Kind == Truncated || l.Kind == LateInventory:
 			others++
 		default:
 			expired += l.To - l.From
@@ -89,7 +91,7 @@ func Summary(losses []Loss, names topics.Names) []string {
 		gaps = append(gaps, fmt.Sprintf("%d more events expired, which `cmrelay status -o json` lists", expired))
 	}
 	if others > 0 {
-		gaps = append(gaps, fmt.Sprintf("`cmrelay status -o json` lists %d more of the kinds %s and %s", others, OffsetsReset, LateInventory))
+		gaps = append(gaps, fmt.Sprintf("`cmrelay status -o json` lists %d more of the kinds %s, %s and %s", others, OffsetsReset, Truncated, LateInventory))
 	}
 	return append(tables, gaps...)
 }

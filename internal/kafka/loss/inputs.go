@@ -3,52 +3,59 @@ package loss
 import (
 	"context"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/topics"
 )
 
 // stage is a consumer group that reads events, and its input.
 type stage struct{ group, topic string }
 
-// offsets reads the starts first, so that a commit in between can't look like a gap.
-func (s stage) offsets(ctx context.Context, cluster *kafka.Cluster, input kafka.Topic) (starts map[kafka.Partition]int64, committed kadm.OffsetResponses, err error) {
-	if starts, err = cluster.StartOffsets(ctx, kafka.PartitionsOf(s.topic, input.Partitions())...); err != nil {
+func stages(names topics.Names) []stage {
+	forwarder, split := names.Forwarder(true)
+	return []stage{{names.Group, names.Source}, {forwarder, split}, {names.CacheGroup(), names.CacheInput()}}
+}
+
+// offsets gives where a stage would go on. It reads the starts first, so that a commit in between can't look like a gap.
+func (l *Ledger) offsets(ctx context.Context, cluster *kafka.Cluster, s stage, input kafka.Topic) (map[kafka.Partition]int64, map[kafka.Partition]kafka.Commit, error) {
+	starts, err := cluster.StartOffsets(ctx, kafka.PartitionsOf(s.topic, input.Partitions())...)
+	if err != nil {
 		return nil, nil, err
 	}
-	committed, err = cluster.CommittedOffsets(ctx, s.group)
-	return starts, committed, err
+	committed, err := cluster.CommittedOffsets(ctx, s.group)
+	commits := map[kafka.Partition]kafka.Commit{}
+	for p := range starts {
+		commits[p] = l.complete(p, input, kafka.CommitOf(committed, p))
+	}
+	return starts, commits, err
+}
+
+// eachStage visits those whose input exists.
+func (l *Ledger) eachStage(ctx context.Context, cluster *kafka.Cluster, visit func(s stage, input kafka.Topic) error) error {
+	found, err := cluster.Describe(ctx, l.names.Source, l.names.Split(), l.names.CacheInput())
+	for _, s := range stages(l.names) {
+		if err == nil && found[s.topic].Partitions() > 0 {
+			err = visit(s, found[s.topic])
+		}
+	}
+	return err
 }
 
 // lostInputs finds the partitions that start after their committed offset, and the offsets that were reset. A worker
 // notes both, and none may be running.
-func (l *Ledger) lostInputs(ctx context.Context, cluster *kafka.Cluster) ([]Loss, error) {
-	names := l.names
-	forwarder, split := names.Forwarder(true)
-	found, err := cluster.Describe(ctx, names.Source, split, names.CacheInput())
-	if err != nil {
-		return nil, err
-	}
-	var lost []Loss
-	for _, s := range []stage{{names.Group, names.Source}, {forwarder, split}, {names.CacheGroup(), names.CacheInput()}} {
-		input := found[s.topic]
-		if input.Partitions() == 0 {
-			continue
-		}
-		starts, committed, err := s.offsets(ctx, cluster, input)
+func (l *Ledger) lostInputs(ctx context.Context, cluster *kafka.Cluster) (lost []Loss, err error) {
+	err = l.eachStage(ctx, cluster, func(s stage, input kafka.Topic) error {
+		starts, commits, err := l.offsets(ctx, cluster, s, input)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for _, p := range kafka.PartitionsOf(s.topic, input.Partitions()) {
-			if next, ok := committed.Lookup(p.Topic, p.Number); ok && next.At >= 0 && next.At < starts[p] {
-				lost = append(lost, Loss{Kind: SourceExpired, Topic: p.Topic, Partition: p.Number, From: next.At, To: starts[p]})
+			if next := commits[p].Next; next >= 0 && next < starts[p] {
+				lost = append(lost, Loss{Kind: SourceExpired, Topic: p.Topic, Partition: p.Number, From: next, To: starts[p]})
 			}
 		}
 		skipped, _, err := l.resets(ctx, cluster, s, input)
-		if err != nil {
-			return nil, err
-		}
 		lost = append(lost, skipped...)
-	}
-	return lost, nil
+		return err
+	})
+	return lost, err
 }

@@ -21,22 +21,28 @@ type Ledger struct {
 	notes       map[string]Loss       // by key
 	known       map[string]string     // the id that each table had, by topic
 	checkpoints map[string]checkpoint // by key
-	next        int64                 // the offset to read
+	ends        map[string]end        // by key
+	next        kafka.Bookmark        // where to read on
 	failure     error                 // a record of a later release
 }
 
 // NewLedger makes one that has read nothing yet.
 func NewLedger(names topics.Names) *Ledger {
-	return &Ledger{names: names, notes: map[string]Loss{}, known: map[string]string{}, checkpoints: map[string]checkpoint{}}
+	return &Ledger{
+		names: names, notes: map[string]Loss{}, known: map[string]string{}, checkpoints: map[string]checkpoint{}, ends: map[string]end{},
+	}
 }
 
 // Read reads the ledger. A deployment that an earlier release made may have none, which is the same as an empty one.
 func Read(ctx context.Context, conn kafka.Connection, names topics.Names) (*Ledger, error) {
 	l := NewLedger(names)
+	read := latest{}
 	err := records.Each(ctx, conn, names.Losses(), records.Range{}, func(record *kafka.Record) bool {
-		l.take(record)
-		return l.failure == nil
+		read.add(record)
+		l.next = kafka.After(record)
+		return true
 	})
+	l.take(read)
 	if errors.Is(err, records.ErrNoTopic) {
 		return l, nil
 	}
@@ -45,17 +51,23 @@ func Read(ctx context.Context, conn kafka.Connection, names topics.Names) (*Ledg
 
 // Update reads what was written since the last call. It is for a replica, which has made the topic.
 func (l *Ledger) Update(ctx context.Context, cluster *kafka.Cluster) error {
-	end, err := cluster.ReadToEnd(ctx, kafka.Partition{Topic: l.names.Losses()}, l.next, l.take)
-	if err == nil {
-		l.next = end
-	}
+	read := latest{}
+	_, err := cluster.ReadOn(ctx, kafka.Partition{Topic: l.names.Losses()}, &l.next, read.add)
+	l.take(read)
 	return errors.Join(err, l.failure)
 }
 
-func (l *Ledger) take(record *kafka.Record) {
-	// Junk tells of no loss, and must not keep a replica from starting.
-	if err := l.apply(record); errors.Is(err, versioned.ErrLaterFormat) {
-		l.failure = fmt.Errorf("%s at offset %d: %w", record.Topic, record.Offset, err)
+// latest has each key's last record. Most others are checkpoints that compaction has yet to remove, and need no decoding.
+type latest map[string]*kafka.Record
+
+func (l latest) add(record *kafka.Record) { l[string(record.Key)] = record }
+
+func (l *Ledger) take(read latest) {
+	for _, record := range read {
+		// Junk tells of no loss, and must not keep a replica from starting.
+		if err := l.apply(record); errors.Is(err, versioned.ErrLaterFormat) {
+			l.failure = fmt.Errorf("%s at offset %d: %w", record.Topic, record.Offset, err)
+		}
 	}
 }
 
@@ -67,6 +79,12 @@ func (l *Ledger) apply(record *kafka.Record) error {
 		if err == nil {
 			l.checkpoints[key] = stored
 		}
+		return err
+	}
+	if strings.HasPrefix(key, endPrefix) {
+		stored, err := versioned.Unmarshal[end](record.Value)
+		stored.saved = record.Timestamp
+		l.ends[key] = stored // One that is deleted or is junk is of no topic.
 		return err
 	}
 	if topic, isIdentity := strings.CutPrefix(key, identityPrefix); isIdentity {
@@ -111,9 +129,13 @@ func (l *Ledger) All(ctx context.Context, cluster *kafka.Cluster) ([]Loss, error
 		return nil, err
 	}
 	inputs, err := l.lostInputs(ctx, cluster)
-	unnoted := slices.DeleteFunc(append(lost, inputs...), func(found Loss) bool {
+	return append(l.unnoted(append(lost, inputs...)), l.Noted()...), err
+}
+
+// unnoted leaves out the losses that have their notes. Those who find one truncation may have read to different offsets.
+func (l *Ledger) unnoted(lost []Loss) []Loss {
+	return slices.DeleteFunc(lost, func(found Loss) bool {
 		note, noted := l.notes[found.key()]
-		return noted && note.To >= found.To
+		return noted && (note.To >= found.To || found.Kind == Truncated)
 	})
-	return append(unnoted, l.Noted()...), err
 }

@@ -3,7 +3,9 @@
 package loss
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
@@ -23,6 +25,8 @@ const (
 	TableLost Kind = "table-lost"
 	// OffsetsReset means that a stage went on from another place than its last commit, and so skipped events.
 	OffsetsReset Kind = "offsets-reset"
+	// Truncated means that a partition has lost its last records, in a power cut or an unclean election.
+	Truncated Kind = "truncated"
 	// LateInventory means that events were matched against an inventory that lacked lifecycle events from before them.
 	LateInventory Kind = "late-inventory"
 )
@@ -53,6 +57,19 @@ type Loss struct {
 
 // Format gives the versions in which it is stored.
 func (Loss) Format() versioned.Format { return versioned.Format{Version: 1, Latest: 1} }
+
+// LostRows reports whether a table lacks rows until somebody writes them again.
+func (l Loss) LostRows(names topics.Names) bool {
+	return l.Kind == TableLost || l.Kind == Truncated && slices.Contains(Tables(names), l.Topic)
+}
+
+// NoteIn gives the note in a record of the ledger. Its kind is empty if the record has none.
+func NoteIn(record *kafka.Record) (note Loss) {
+	if !bytes.HasPrefix(record.Key, []byte(identityPrefix)) {
+		note, _ = versioned.Unmarshal[Loss](record.Value)
+	}
+	return note
+}
 
 // key is the same for a loss that is noticed twice, so that the later note replaces the earlier one.
 func (l Loss) key() string {

@@ -14,11 +14,12 @@ import (
 type clusterState struct {
 	Stages []diagnose.Stage
 	Losses []string
+	recent admin.RecentLosses
 }
 
-func readCluster(ctx context.Context, cfg settings.Config) (found clusterState, err error) {
+func readCluster(ctx context.Context, cfg settings.Config, last clusterState) (found clusterState, err error) {
 	found.Stages, err = diagnose.Stages(ctx, cfg)
-	losses, lossErr := admin.ReadLosses(ctx, cfg)
-	found.Losses = loss.Summary(losses, cfg.Names)
+	recent, lossErr := last.recent.Update(ctx, cfg)
+	found.Losses, found.recent = loss.Summary(recent.Losses, cfg.Names), recent
 	return found, cmp.Or(err, lossErr)
 }

@@ -42,7 +42,9 @@ type Site struct {
 func New(ctx context.Context, replica *replica.Replica) *Site {
 	s := &Site{replica: replica, cfg: replica.Config()}
 	s.templates = template.Must(template.New("").Funcs(formats()).ParseFS(files, "templates/*.html"))
-	s.clusterState.ask = func(ctx context.Context, _ clusterState) (clusterState, error) { return readCluster(ctx, s.cfg) }
+	s.clusterState.ask = func(ctx context.Context, last clusterState) (clusterState, error) {
+		return readCluster(ctx, s.cfg, last)
+	}
 	s.letters.ask = func(ctx context.Context, known deadletters.Recent) (deadletters.Recent, error) {
 		return known.Update(ctx, s.cfg, listedLetters)
 	}
