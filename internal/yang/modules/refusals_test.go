@@ -105,6 +105,29 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestEveryMissingImportIsNamedAtOnce(t *testing.T) {
+	_, err := Parse(mod("a", "include s;", "x", "y"), mod("b", "", "y", "z"))
+	for _, name := range []string{`"s"`, `"x"`, `"y"`, `"z"`} {
+		if strings.Count(fmt.Sprint(err), name) != 1 {
+			t.Errorf("%s is not named once: %v", name, err)
+		}
+	}
+}
+
+func TestTwoRevisionsOfAModuleThatIsOnlyImported(t *testing.T) {
+	const body = "revision %d-01-01; grouping g { leaf of%[1]d { type string; } } container top;"
+	earlier, latest := mod("b", fmt.Sprintf(body, 2020)), mod("b", fmt.Sprintf(body, 2021))
+	for date, want := range map[string]string{"": "of2021", "revision-date 2020-01-01;": "of2020"} {
+		s, err := schema.New(mustParse(t, earlier, latest, mod("a", "import b { prefix b; "+date+" } uses b:g;")))
+		if must(t, err); s.Root.Child("a", want) == nil {
+			t.Errorf("an import with %q doesn't give %s", date, want)
+		}
+	}
+	if _, err := Parse(earlier, latest, mod("a", "augment /b:top { anydata x; }", "b")); !strings.Contains(fmt.Sprint(err), "give only the one") {
+		t.Errorf("two revisions of a module that is augmented give %v", err)
+	}
+}
+
 func TestUnionsThatDoubleAreFollowedOnce(t *testing.T) {
 	text := chain(100, "typedef t%[1]d { type union { type t%[2]d; type t%[2]d; } }") + "typedef t100 { type int8; } leaf-list l { type t0; }"
 	if got := describe(mustParse(t, mod("a", text))); got != "/a:l leaf-list [integer]" {

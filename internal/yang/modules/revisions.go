@@ -53,12 +53,16 @@ func (all revisions) dated(s *statement) *file {
 }
 
 // dropUnused drops each earlier revision that nothing names by its date. One that would add to the tree is refused,
-// since the device may have it in place of the latest.
+// since the device may have it in place of the latest, unless the module seems to be there only for its importers.
 func (all revisions) dropUnused(files []*file) error {
-	used := map[*file]bool{}
+	used, imported, extended := map[*file]bool{}, map[string]bool{}, map[string]bool{}
 	for _, f := range files {
+		prefixes := f.extendedPrefixes()
 		for s := range f.linkages() {
-			used[all.dated(s)] = true
+			if used[all.dated(s)] = true; s.keyword == "import" {
+				imported[s.argument] = true
+				extended[s.argument] = extended[s.argument] || prefixes[s.value("prefix")]
+			}
 		}
 	}
 	for _, f := range files {
@@ -67,13 +71,26 @@ func (all revisions) dropUnused(files []*file) error {
 		if i <= 0 || used[f] {
 			continue
 		}
-		if latest := known[0]; slices.ContainsFunc(f.root.children, addsToTree) {
+		module := cmp.Or(f.root.value("belongs-to"), f.root.argument)
+		if latest := known[0]; (!imported[module] || extended[module]) && slices.ContainsFunc(f.root.children, addsToTree) {
 			return f.root.errorf("%s has revision %q here, and %q at %s, and it defines data: give only the one that the device implements",
 				f.root, f.revision, latest.revision, latest.root.place())
 		}
 		all[f.root.argument] = slices.Delete(known, i, i+1)
 	}
 	return nil
+}
+
+// extendedPrefixes has the prefixes of the top nodes below which a file augments or deviates.
+func (f *file) extendedPrefixes() map[string]bool {
+	prefixes := map[string]bool{}
+	for _, s := range f.root.children {
+		if s.keyword == "augment" || s.keyword == "deviation" {
+			prefix, _, _ := strings.Cut(strings.TrimLeft(s.argument, "/ "), ":")
+			prefixes[prefix] = true
+		}
+	}
+	return prefixes
 }
 
 // addsToTree is for a statement at the top of a file.
