@@ -49,7 +49,7 @@ func TestSpellingsThatNeedNoSchema(t *testing.T) {
 	var readings []reading
 	for _, box := range []string{
 		"/Net=West/Node=1/box", "Node[@id='1']/box", "/n:Net[id=West]/n:Node=1/shelf:box", "Net=West,Node=1/box",
-		"/{urn:example:shelf}box", "/urn:example:shelf:box", "openconfig:/box", "/openconfig:box", "/rfc7951:/shelf:box", "shelf:/box",
+		"/{urn:example:shelf}box", "/urn:example:shelf:box", "openconfig:/box", "/openconfig:box", "/rfc7951:/shelf:box", "shelf:/box", "rfc7951:shelf:box",
 	} {
 		readings = append(readings, reading{box, before, editOf("merge", box+"/port=a/mtu", `{"mtu":2}`), after})
 	}
@@ -67,6 +67,7 @@ func TestSpellingsThatNeedNoSchema(t *testing.T) {
 		{"the device itself", before, editOf("merge", "/Net=West/Node=1", `{"Node":[{"id":"1",`+after[1:]+`]}`), after},
 		{"data that starts with the element", node(1), editOf("merge", "/Net=West/Node=1/Cell=4#/attributes/pci", "2"), node(2)},
 		{"data that starts with the network", net(1), editOf("merge", "/Node=1/Cell[id='4']#attributes", `{"pci":2}`), net(2)},
+		{"attributes with their module", node(1), editOf("delete", "/Node=1/Cell=4#/net:attributes", ""), `{"net:Node":[{"id":"1","Cell":[{"id":"4"}]}]}`},
 		{"a module's own root", before, editOf("delete", "/shelf:/", ""), "expected a name"},
 		{"a patch whose name is escaped", before, editOf("patch", "/box/port=a", strings.Replace(fmt.Sprintf("%q", patchOf(inner)), "yang-", `y\u0061ng-`, 2)), after},
 		{"a # in a key", before, editOf("delete", "/box/port=a#/mtu", ""), before},
@@ -79,6 +80,8 @@ func TestSpellingsThatNeedNoSchema(t *testing.T) {
 		{"a named key's delete", before, editOf("remove", "/box/port[name='a']/shelf:name", ""), `{"shelf:box":{}}`},
 		{"a positional key's delete", before, editOf("delete", "/box/port=a/name", ""), `{"shelf:box":{}}`},
 		{"a leaf with its value", before, editOf("replace", "/box/port=a/mtu[.='2']", `{"mtu":2}`), after},
+		{"a leaf with its old value", before, editOf("replace", "/box/port=a/mtu[.='1']", `{"mtu":2}`), after},
+		{"a new leaf with its value", before, editOf("create", "/box/port=a/peer[.='u']", `{"peer":"u"}`), `{"shelf:box":{"port":[{"name":"a","mtu":1,"peer":"u"}]}}`},
 		{"its delete", before, editOf("delete", "/box/port=a/mtu[.='1']", ""), `{"shelf:box":{"port":[{"name":"a"}]}}`},
 	}...)
 	checkReadings(t, networkModel(t), readings)
@@ -106,6 +109,8 @@ func TestReadingsByTheSchema(t *testing.T) {
 		{"either namesake", "{" + base + "," + open + "}", editOf("delete", "/ports/port=e0", ""), "several modules"},
 		{"either, as a member", "{}", editOf("merge", "/", `{"ports":{"port":[{"name":"e1"}]}}`), "several modules"},
 		{"a node that a load left apart", `{"ports":{"port":[{"name":"e0"}]}}`, editOf("merge", "/ports/port=e0/config/mtu", "2"), `{"ports":` + mtu + "}"},
+		{"that node with a module", `{"ports":{"port":[{"name":"e0"}]}}`, editOf("merge", "/open-if:ports/port=e0/config/mtu", "2"), `{"ports":` + mtu + "}"},
+		{"the one that fits further", "{}", editOf("merge", "/ports/port=e0/config/x", "2"), `{"open-if:ports":{"port":[{"name":"e0","config":{"x":2}}]}}`},
 		{"an origin", "{" + base + "," + open + "}", editOf("delete", "base-if:/ports", ""), "{" + open + "}"},
 		{"a first edit with the alternate id", "{}", editOf("create", "/Net=West/Node=1/box/port=a/peer[.='u']", ""), `{"shelf:box":{"port":[{"name":"a","peer":"u"}]}}`},
 		{"an element beside other top nodes", rules, editOf("create", "/Node=1/Cell=4", ""), rules[:len(rules)-1] + `,"net:Node":[{"id":"1","Cell":[{"id":"4"}]}]}`},
@@ -131,9 +136,19 @@ func TestWithoutASchemaNoGuessIsSilent(t *testing.T) {
 		{"its delete", coded, editOf("delete", "/l=4", ""), unclear},
 		{"a changed name", named, editOf("merge", "/", `{"l":[{"code":"4","name":"y"}]}`), unclear},
 		{"a leaf that may be the key", named, editOf("delete", "/l=4/code", ""), unclear},
+		{"a number among names", `{"l":[{"name":"x","index":4}]}`, editOf("merge", "/l=4/power", "2"), unclear},
+		{"a name that is cached", `{"l":[{"name":"x","code":"k"}]}`, editOf("create", "/l=k", `{"l":[{"name":"x","code":"k","power":2}]}`), unclear},
+		{"a name that another entry's leaf has", `{"l":[{"name":"x","peer":"y"}]}`, editOf("merge", "/l=y/peer", `"x"`), `{"l":[{"name":"x","peer":"y"},{"name":"y","peer":"x"}]}`},
 		{"another entry", named, editOf("merge", "/", `{"l":[{"code":"5","name":"y"}]}`), `{"l":[{"code":"4","name":"x"},{"code":"5","name":"y"}]}`},
 		{"a name that is no key", `{"l":[{"id":"4","name":"x"}]}`, editOf("delete", "/l=4/name", ""), `{"l":[{"id":"4"}]}`},
 	})
+}
+
+func TestAValueIsNotAddedBesideTheEntryThatATargetMade(t *testing.T) {
+	_, refused := new(device).draft(t, editOf("merge", "/l=a,b/power", "1"), editOf("merge", "/", `{"l":[{"name":"a","type":"b","power":2}]}`))
+	if !strings.Contains(fmt.Sprint(refused), "unclear which entry") {
+		t.Errorf("the faults are %v", refused)
+	}
 }
 
 func TestASchemaThatComesLaterTellsNamesakesApart(t *testing.T) {

@@ -7,7 +7,7 @@
 //   - Where is that node in the device's data? [Full.Locate] with its tree, and [Reader.MayStartAt] without
 //   - Is its value wrapped in the target's name, or the target's content? [Edit.Unwrap]
 //   - Which entry of a list is an object in the value? [KeyLeaf] and [HasOtherKeys]
-//   - Which node does a name mean, with its module or without? [SchemaNode.IsWritten] and [MemberNamesake]
+//   - Which node does a name mean, with its module or without? [SchemaNode.IsWritten], [MemberNamesake] and [Reader.Namesakes]
 //   - Which entry is its point? [Full.Placement] and [Reader.ReadPoint]
 //
 // Package notification finds the edits in an event, package path knows the grammar of a target, and package schema

@@ -3,6 +3,7 @@ package edit
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
@@ -36,13 +37,35 @@ func MemberNamesake(parent *schema.Node, t *jsontree.Tree, member jsontree.Node,
 // namesake is MemberNamesake for step k of the target of edit i.
 func (r *Reader) namesake(e *Edit, parent *schema.Node, k, i int, cached func(*schema.Node) bool) *schema.Node {
 	return choose(parent, e.Target[k].Module, e.Target[k].Name, func(node *schema.Node) int {
-		for _, step := range e.Target[k+1:] {
+		for fitting, step := range e.Target[k+1:] {
 			if node = node.Child(step.Module, step.Name); node == nil {
-				return math.MaxInt32
+				return math.MaxInt32 - fitting // A vendor's node may end a path that fits only one so far.
 			}
 		}
 		return r.valueMisfits(e, i, node)
 	}, cached)
+}
+
+// Namesakes gives the edit that was read last once for each module that an unclear name in its target may mean. It is
+// for a reader without the device's tree, which would say which.
+func (r *Reader) Namesakes(e *Edit) (all []Edit) {
+	if e.unclear == 0 {
+		return nil
+	}
+	k := e.unclear - 1
+	for _, node := range e.Nodes[k+1].Parent.Named(e.Target[k].Name) {
+		if !node.MayBeWritten(e.Target[k].Module) {
+			continue
+		}
+		one := Edit{Operation: e.Operation, Target: slices.Clone(e.Target), TargetErr: e.TargetErr, Tail: e.Tail}
+		for i := range one.Target { // Each module may name and spell them in its own way.
+			one.Target[i].Keys = slices.Clone(one.Target[i].Keys)
+		}
+		one.Target[k].Module = node.Module.Name
+		r.findNodes(&one, noValue, (*schema.Node).Child)
+		all = append(all, one)
+	}
+	return all
 }
 
 // valueMisfits counts what the schema lacks of the value of edit i, wrapped or bare, if its target is taken for a node.

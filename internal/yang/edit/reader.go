@@ -22,6 +22,8 @@ type Edit struct {
 	SharedSteps int
 	// Tail is how many leading steps are the end of the device's alternate id. Its data may start after any of them.
 	Tail int
+	// unclear is the index in Nodes of a name that may mean several modules' nodes, or 0.
+	unclear int
 }
 
 // Node returns the target's node.
@@ -130,7 +132,9 @@ func (r *Reader) findNodes(e *Edit, i int, lookup Lookup) {
 			child = r.last[k+1].Node // Targets often go on through the same nodes with other keys, which then need no look-up.
 		default:
 			if child = lookup(parent.Node, step.Module, step.Name); child == nil && IsUnclear(parent.Node, step.Module, step.Name) {
-				child = r.namesake(e, parent.Node, k, i, nil)
+				if child = r.namesake(e, parent.Node, k, i, nil); child == nil {
+					e.unclear = k + 1
+				}
 				r.parser.Forget() // The next target may have the same step, and mean another node.
 			}
 		}
@@ -164,5 +168,5 @@ func (e *Edit) DeletesKey(model schema.Model) (deletes, guessed bool) {
 	if _, named := entry.Key(leaf.Name); named || !entry.Positional() {
 		return named, false
 	}
-	return leaf.Name == schema.LikeliestKey, true
+	return schema.IsLikelyKey(leaf.Name), true
 }

@@ -37,6 +37,8 @@ type editState struct {
 	flags editFlags
 	// point is the index of the edit's point among all edits, or 0 if it has none that can be read.
 	point int32
+	// namesakes has the edit once for each module, if its target doesn't say which.
+	namesakes []edit.Edit
 
 	// isRoot is set once a target that is the device itself has been read as the root.
 	isRoot    bool
@@ -81,7 +83,7 @@ func (s *edits) addPoints() {
 	}
 	for i := range written {
 		if point := (editState{valueRead: true, value: jsontree.None}); s.reader.ReadPoint(&point.Edit, &s.all[i].Edit, int(i)) {
-			s.canonicalizeTarget(&point)
+			s.canonicalizeTarget(&point.Edit)
 			s.all[i].point = int32(len(s.all))
 			s.all = append(s.all, point)
 		}
@@ -97,20 +99,27 @@ func (s *edits) withTarget(i int32) *editState {
 	e := &s.all[i]
 	if e.Nodes == nil {
 		s.reader.ReadTarget(&e.Edit, int(i), s.find)
-		s.canonicalizeTarget(e)
+		e.namesakes = s.reader.Namesakes(&e.Edit)
+		for k := range e.namesakes {
+			s.canonicalizeTarget(&e.namesakes[k])
+		}
+		if s.canonicalizeTarget(&e.Edit); s.model.Schema != nil && e.namesakes == nil && e.leavesSchema() {
+			e.flags |= flagUnknownNode
+		}
 	}
 	return e
 }
 
-func (s *edits) canonicalizeTarget(e *editState) {
+func (e *editState) leavesSchema() bool {
+	return e.Node().Node == nil && slices.ContainsFunc(e.Nodes[e.Tail+1:], func(n edit.SchemaNode) bool { return n.Unknown() })
+}
+
+func (s *edits) canonicalizeTarget(e *edit.Edit) {
 	// The shared steps are the previous target's, whose keys are canonical already.
 	for k := e.SharedSteps; k < len(e.Target); k++ {
 		if step, node := &e.Target[k], e.Nodes[k+1].Node; step.Positional() || node != nil && !areCanonical(step.Keys, node) {
 			canonicalize(step.Keys, node, s.model.Keys(node, step.Module, step.Name))
 		}
-	}
-	if s.model.Schema != nil && e.Node().Node == nil && slices.ContainsFunc(e.Nodes[e.Tail+1:], func(n edit.SchemaNode) bool { return n.Unknown() }) {
-		e.flags |= flagUnknownNode
 	}
 }
 

@@ -26,6 +26,18 @@ func (w *walker) walkOtherReadings(i int32) (walked bool) {
 	return walked
 }
 
+// walkNamesakes adds the hits of edit i in each module that its target may mean. Only there does the schema say what a
+// delete takes with it, and what the keys are.
+func (w *walker) walkNamesakes(i int32) {
+	e := w.withValue(i)
+	written := e.Edit
+	for _, e.Edit = range e.namesakes {
+		w.walkSteps(i, 0, len(e.Target), true)
+		w.walkOtherReadings(i)
+	}
+	e.Edit = written
+}
+
 // walkSteps adds the hits that edit i has if only some of its target's steps count.
 func (w *walker) walkSteps(i int32, from, to int, sure bool) {
 	e := w.withValue(i) // The value is read by the target as it was written.

@@ -90,6 +90,10 @@ func (w *walker) walk(tr *trie) {
 		if (e.Tail > 0 || e.Operation == edit.Delete) && w.walkOtherReadings(i) {
 			decidedAfter = undecided
 		}
+		if e.namesakes != nil {
+			w.walkNamesakes(i)
+			decidedAfter = undecided
+		}
 	}
 }
 

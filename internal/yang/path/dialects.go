@@ -10,11 +10,13 @@ import (
 // startsWithAttributes reports whether a text starts with the "#" that 3GPP writes between an object and its attributes.
 // Any other "#" belongs to a key.
 func startsWithAttributes(text string) bool {
-	rest, found := strings.CutPrefix(text, "#/attributes")
-	if !found {
-		rest, found = strings.CutPrefix(text, "#attributes")
+	rest, found := strings.CutPrefix(text, "#")
+	p := Parser{text: strings.TrimPrefix(rest, "/")}
+	name := p.name()
+	if p.take(':') {
+		name = p.name()
 	}
-	return found && (rest == "" || !nameBytes[rest[0]])
+	return found && name == "attributes"
 }
 
 // takeOrigin reads gNMI's origin, the "openconfig:" of "openconfig:/interfaces", if that comes next.
@@ -23,11 +25,19 @@ func (p *Parser) takeOrigin() {
 	p.take('/')
 	rest := p.text[p.at:]
 	p.origin = p.name()
-	// Any other origin may be a module's name, and that module's root is not the device's.
-	isOrigin := p.origin != "" && p.take(':') && p.peek() == '/' && !IsNamespace(rest) && (IsOrigin(p.origin) || strings.Trim(p.text[p.at:], "/"+spaces) != "")
-	if !isOrigin {
+	if p.origin == "" || !p.take(':') || IsNamespace(rest) || !p.followsOrigin() {
 		p.at, p.origin = start, ""
 	}
+}
+
+// followsOrigin reports whether the rest of the text shows that the name before it was no module of a step.
+func (p *Parser) followsOrigin() bool {
+	rest := Parser{text: p.text[p.at:]}
+	if IsOrigin(p.origin) {
+		return rest.take('/') || rest.name() != "" && rest.take(':')
+	}
+	// Any other origin may be a module's name, and that module's root is not the device's.
+	return rest.take('/') && strings.Trim(rest.text, "/"+spaces) != ""
 }
 
 // Origin returns gNMI's origin of the last path, or nothing.

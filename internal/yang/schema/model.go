@@ -1,6 +1,10 @@
 package schema
 
-import "github.com/cmrelay/cmrelay/internal/yang/path"
+import (
+	"slices"
+
+	"github.com/cmrelay/cmrelay/internal/yang/path"
+)
 
 // Model is all that is known of how a device's data is laid out. The zero value knows nothing, and guesses.
 type Model struct {
@@ -57,6 +61,9 @@ const LikeliestKey = "id"
 
 // LikelyKeys lists all the guesses, in order.
 func LikelyKeys() []string { return []string{LikeliestKey, "name"} }
+
+// IsLikelyKey reports whether a leaf's name is one of the guesses.
+func IsLikelyKey(name string) bool { return slices.Contains(LikelyKeys(), name) }
 
 // GuessKey names the likely key of an entry whose list is unknown: its id, else its name, else nothing.
 // has reports whether the entry has a leaf of that name.

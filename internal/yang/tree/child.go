@@ -38,6 +38,12 @@ func (t *tree) child(parent *nodeRef, module, name string) child {
 	if c.exact && c.Node == nil && edit.IsUnclear(parent.inSchema, module, name) {
 		return t.loneNamesake(parent, c)
 	}
+	// A load may have left the node apart from all modules. Naming its module must not start a second one.
+	if c.Node != nil && c.Module != "" && parent.inSchema.Child("", name) == nil && !t.converting && !t.has(parent, c) {
+		if apart := (child{Name: name, exact: true}); t.has(parent, apart) {
+			return apart
+		}
+	}
 	return c
 }
 

@@ -93,7 +93,7 @@ func (w writer) isGuessedKey(entry *nodeRef, c child) bool {
 	}
 	keys := w.edit.Target[len(w.edit.Target)-2].Keys
 	isKey := w.leavesAsRead(entry, entry.list).keys(keys).index("", c.Name) >= 0
-	if isKey && !isLikelyKey(c.Name) {
+	if isKey && !schema.IsLikelyKey(c.Name) {
 		w.failAsAmbiguous(entry.list)
 	}
 	return isKey

@@ -82,8 +82,6 @@ func (l leaves) firstNames(n int) []string {
 	return first
 }
 
-func isLikelyKey(name string) bool { return slices.Contains(schema.LikelyKeys(), name) }
-
 // named returns these leaves as keys, or nil if one is missing.
 func (l leaves) named(names []string) []path.Key { return keysNamed(names, l.text) }
 
@@ -174,7 +172,7 @@ func (t *tree) search(list *nodeRef, keys []path.Key) *nodeRef {
 	scheme := keyScheme(keys)
 	compatible := func(other string) bool {
 		return other == scheme || other == scheme+weakGuess || other == strayKeys ||
-			scheme == byUnnamedKeys && len(keys) == 1 && isLikelyKey(other)
+			scheme == byUnnamedKeys && len(keys) == 1 && schema.IsLikelyKey(other)
 	}
 	if !slices.ContainsFunc(list.KeySchemes, func(other string) bool { return !compatible(other) }) {
 		return nil
@@ -200,6 +198,7 @@ func (t *tree) search(list *nodeRef, keys []path.Key) *nodeRef {
 		count, found = count+1, string(segment)
 	}
 	if count > 1 {
+		t.doubts.Ambiguous = t.doubts.Ambiguous || t.err == nil
 		t.fail("%d entries of the list %q have these keys: --list-keys can name all of them", count, list.name)
 	}
 	if count != 1 {
@@ -263,6 +262,7 @@ func (t tally) count(text string) int { return int(t.counts[maphash.String(t.see
 func (t *tree) mergeEntries(list *nodeRef, v value) {
 	shared, taken := t.sharedKeys(list, v), newTally()
 	entries, addedByContent, firstLeaves := 0, false, newTally()
+	mayChange := t.merges && t.listKeys(list) == nil && t.holdsData(list)
 	for entry := range v.objects() {
 		if entry.First(entry.node) == jsontree.None || t.err != nil {
 			continue
@@ -290,6 +290,9 @@ func (t *tree) mergeEntries(list *nodeRef, v value) {
 		if at.made {
 			list.Serial++
 			at.Serial = list.Serial
+			if mayChange && t.targetNamedFirstLeaves(list, written) {
+				t.failAsAmbiguous(list)
+			}
 			if len(written) > 0 && !t.namesSurely(list, written) && written[0].value != "true" && written[0].value != "false" {
 				firstLeaves.add(text(written[0].value))
 			}
@@ -310,7 +313,7 @@ func (t *tree) failAsAmbiguous(list *nodeRef) {
 
 // namesSurely reports whether an entry has its list's keys, or else an id, or else a name that comes first.
 func (t *tree) namesSurely(list *nodeRef, entry leaves) bool {
-	return t.listKeys(list) != nil || entry.index("", schema.LikeliestKey) >= 0 || len(entry) > 0 && isLikelyKey(entry[0].name)
+	return t.listKeys(list) != nil || entry.index("", schema.LikeliestKey) >= 0 || len(entry) > 0 && schema.IsLikelyKey(entry[0].name)
 }
 
 // leftOutHasFirstLeaf reports whether a new entry starts as just one does that the value has left out. Devices write
@@ -328,22 +331,51 @@ func (t *tree) leftOutHasFirstLeaf(list *nodeRef, taken, firstLeaves tally) bool
 	return slices.Contains(slices.Collect(maps.Values(leftOut)), 1)
 }
 
-// mayHaveEntry reports whether an entry whose keys are in doubt has some positional keys among its leaves.
-func (t *tree) mayHaveEntry(list *nodeRef, keys []path.Key) bool {
-	if !slices.ContainsFunc(list.KeySchemes, func(scheme string) bool {
-		return scheme == byContent || strings.HasSuffix(scheme, weakGuess) || len(keys) > 1 && isLikelyKey(scheme)
-	}) {
-		return false
-	}
-	for at := range t.entries(list) {
-		lacks := func(key path.Key) bool {
-			return !slices.ContainsFunc(at.Leaves, func(one leaf) bool { return text(one.value) == key.Value })
-		}
-		if at.Key == nil && !slices.ContainsFunc(keys, lacks) {
+// targetNamedFirstLeaves reports whether a target has made an entry with several positional keys that are the first
+// leaves of this one.
+func (t *tree) targetNamedFirstLeaves(list *nodeRef, entry leaves) bool {
+	const mostKeys = 4
+	for n := 2; n <= min(mostKeys, len(entry)); n++ {
+		if keys := entry.named(entry.firstNames(n)); len(keys) == n && t.entryAt(list, entryID(keys)).node != nil {
 			return true
 		}
 	}
 	return false
+}
+
+// mayHaveEntry reports whether an entry whose keys are in doubt has some positional keys among its leaves.
+func (t *tree) mayHaveEntry(list *nodeRef, keys []path.Key) bool {
+	if !slices.ContainsFunc(list.KeySchemes, func(scheme string) bool {
+		return scheme == byContent || strings.HasSuffix(scheme, weakGuess) ||
+			schema.IsLikelyKey(scheme) && (len(keys) > 1 || t.isNumberAmongWords(list, keys[0]))
+	}) {
+		return false
+	}
+	for at := range t.entries(list) {
+		if at.mayHaveKeys(keys) {
+			return true
+		}
+	}
+	return false
+}
+
+// isNumberAmongWords reports whether a key is a number, and those guessed for a list's entries are not. It reads only
+// the first entry, since digits sort before letters.
+func (t *tree) isNumberAmongWords(list *nodeRef, key path.Key) bool {
+	if t.listKeys(list) == nil && schema.IsPlainNumber(key.Value) {
+		for first := range t.entries(list) {
+			return segment(list, first) >= "=A"
+		}
+	}
+	return false
+}
+
+// mayHaveKeys reports whether an entry that no positional key has made has some such keys among its leaves.
+func (at *nodeRef) mayHaveKeys(keys []path.Key) bool {
+	lacks := func(key path.Key) bool {
+		return !slices.ContainsFunc(at.Leaves, func(one leaf) bool { return text(one.value) == key.Value })
+	}
+	return at.node != nil && at.Key == nil && !slices.ContainsFunc(keys, lacks)
 }
 
 // sharedKeys counts the keys that several of a value's entries have.

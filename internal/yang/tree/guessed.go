@@ -3,6 +3,7 @@ package tree
 import (
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // This file writes to targets that the schema lacks. The value's shape, and what is cached, say what they are.
@@ -38,7 +39,7 @@ func (w writer) writeMember(parent *nodeRef, target path.Step, members []value) 
 	}
 	w.annotateTarget(parent, c)
 	// The leaf of /cell=1/pci is no key, even if its value happens to be 1.
-	if parent.likelyKey() == c.Name && !isLikelyKey(c.Name) {
+	if parent.likelyKey() == c.Name && !schema.IsLikelyKey(c.Name) {
 		w.recordKeyScheme(parent.list, w.positionalName(parent.list))
 	}
 	w.save(parent)
@@ -93,15 +94,20 @@ func (w writer) writeEntry(parent *nodeRef, c child, target path.Step, keys []pa
 	// Recording the key scheme makes that edit search the list.
 	if list := w.member(parent, w.child(parent, target.Module, target.Name)); list.node != nil && list.List && keyScheme(keys) == byUnnamedKeys {
 		if own := w.keysOfEntry(list, at.Leaves); own != nil && entryID(own) != entryID(keys) {
+			if at.made && w.entryAt(list, entryID(own)).mayHaveKeys(keys) { // The entry may be cached under that leaf.
+				w.failAsAmbiguous(list)
+			}
 			w.recordKeyScheme(list, byUnnamedKeys)
 		}
 	}
 }
 
 func (w writer) writeLeafListEntry(parent *nodeRef, c child, target path.Step, values []value) bool {
-	entry := quote(target.Keys[0].Value)
+	entry, i := quote(target.Keys[0].Value), parent.Leaves.find(c)
+	// [.='v'] may name a leaf too. In its wrapper, only a leaf-list's entry stands in an array.
+	isLeaf := target.NamesOwnValue() && (i >= 0 && !parent.Leaves[i].isList() ||
+		i < 0 && w.content.Wrapped && len(values) > 0 && !values[0].Nests(values[0].node))
 	if len(values) == 0 {
-		i := parent.Leaves.find(c)
 		if target.Keys[0].Name != path.OwnValue && (i < 0 || !parent.Leaves[i].isList() || parent.Leaves[i].value == "[]") {
 			return false
 		}
@@ -110,13 +116,13 @@ func (w writer) writeLeafListEntry(parent *nodeRef, c child, target path.Step, v
 		if v.is(jsontree.Array) && v.First(v.node) != jsontree.None {
 			v.node = v.First(v.node)
 		}
-		if entry = v.Raw(v.node); v.Nests(v.node) || text(entry) != target.Keys[0].Value {
+		if entry = v.Raw(v.node); v.Nests(v.node) || !isLeaf && text(entry) != target.Keys[0].Value {
 			return false
 		}
 	}
-	if i := parent.Leaves.find(c); i < 0 || parent.Leaves[i].isList() || !target.NamesOwnValue() {
+	if !isLeaf {
 		entry = "[" + entry + "]"
-	} else if w.creates && text(parent.Leaves[i].value) != text(entry) {
+	} else if i >= 0 && w.creates && text(parent.Leaves[i].value) != text(entry) {
 		w.fail("%q is cached as a leaf, and the edit may add to a leaf-list: a schema can say which it is", c.Name)
 	}
 	parent.Leaves.merge(c, entry)
