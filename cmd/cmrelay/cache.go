@@ -119,6 +119,18 @@ func getCached(ctx context.Context, c *cli.Context, s *settings.Settings) error 
 	return nil
 }
 
+// cachedOf lists the cached devices of some targets. A target without any is more likely a mistake than an answer.
+func cachedOf(d admin.Deployment, targets []string) (handles []string, err error) {
+	for _, target := range targets {
+		cached := d.CachedOf(target)
+		if len(cached) == 0 {
+			return nil, refused("%q takes no device with data sync on: see cmrelay device list", target)
+		}
+		handles = append(handles, cached...)
+	}
+	return handles, nil
+}
+
 func warnOfDoubt(w io.Writer, handle string, status device.Status) {
 	switch status.State {
 	case device.Unloaded:

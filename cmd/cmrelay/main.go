@@ -22,6 +22,7 @@ func commands() []*cli.Command {
 		clientCommand(),
 		tailCommand(),
 		mirrorCommand(),
+		queryCommand(),
 		publishCommand(),
 		explainCommand(),
 		deadLettersCommand(),

@@ -39,22 +39,18 @@ func verifyCommand() *cli.Command {
 }
 
 func verify(ctx context.Context, c *cli.Context, d admin.Deployment) error {
-	var handles []string
+	handles, err := cachedOf(d, c.StringSlice("target"))
+	if err != nil {
+		return err
+	}
 	for _, id := range c.Args().Slice() {
 		handles = append(handles, d.Subscriptions.Handle(id))
-	}
-	for _, target := range c.StringSlice("target") {
-		cached := d.CachedOf(target)
-		if len(cached) == 0 {
-			return refused("%q takes no device with data sync on: see cmrelay device list", target)
-		}
-		handles = append(handles, cached...)
 	}
 	slices.Sort(handles)
 	handles = slices.Compact(handles)
 	var differed, failed int
 	var printErr error
-	err := d.Verify(ctx, handles, func(found device.Verified) {
+	err = d.Verify(ctx, handles, func(found device.Verified) {
 		if found.Error != "" {
 			failed++
 		} else if found.Differs() {

@@ -141,6 +141,11 @@ func (d Deployment) CachedOf(target string) []string {
 	return slices.DeleteFunc(handles, func(handle string) bool { return d.Subscriptions.DataSync([]byte(handle)) == 0 })
 }
 
+// Query asks some cached devices for the nodes that a filter's last step takes, as [device.Reader.Find] does.
+func (d Deployment) Query(ctx context.Context, filter string, handles []string, to device.Findings) error {
+	return d.Reader().Find(ctx, filter, handles, to)
+}
+
 // Verify has devices read again through NCMP, and reports each one's outcome as it comes.
 func (d Deployment) Verify(ctx context.Context, handles []string, report func(device.Verified)) error {
 	if readers, err := d.Cluster.Readers(ctx, d.Names.CacheGroup(), d.Names.CacheInput()); err == nil && readers == 0 {

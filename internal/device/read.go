@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/device/store"
+	"github.com/cmrelay/cmrelay/internal/routing"
+	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
@@ -41,13 +43,17 @@ type reads struct {
 
 func newReads() reads { return reads{make(chan struct{}, conversionsAtOnce), make(chan struct{})} }
 
-// Query names a cached node.
+// Query says what to read of a device: the node at a path, or the nodes that a filter or a CPS path takes.
 type Query struct {
 	Handle string      `json:"handle"`
 	Path   string      `json:"path,omitempty"`
 	Window tree.Window `json:"window,omitzero"`
 	// StateOnly asks for no node.
 	StateOnly bool `json:"stateOnly,omitempty"`
+	// Filter is for [Reader.Find], which reads the answer.
+	Filter string `json:"filter,omitempty"`
+	// CPSPath asks for NCMP's answer to a query. That has descendants unless there is a Window.
+	CPSPath string `json:"cpsPath,omitempty"`
 }
 
 // Reading is the answer to a Query, or a piece of it.
@@ -117,42 +123,88 @@ func (o *Owner) read(ctx context.Context, rows *store.Rows, r request, send func
 		defer cancel()
 		_ = o.Subscriptions.Tables(o.Names).Await(ctx, r.Tables)
 	}
-	cached := Tree{r.Handle, r.Epoch}
-	now, progress := o.streams.Device(r.Handle), cached.progress(rows)
+	write, err := r.writer(o.Subscriptions.Compiler())
+	if err != nil {
+		return Reading{}, err
+	}
+	var at openTree
+	out := pieceWriter{send: func(node []byte) error {
+		if err := rows.Err(); err != nil { // Rows seem absent after a fault.
+			return err
+		}
+		return send(Reading{Node: node, Status: at.status})
+	}}
+	var rest tree.Rest
+	began := time.Now()
+	for i, cached := range append([]Tree{{r.Handle, r.Epoch}}, r.Others...) {
+		if i > 0 && (time.Since(began) > queryTurn || out.sent >= queryTurnPieces) {
+			rest = tree.Rest{More: true, Next: cached.Handle}
+			break
+		}
+		if at = o.openTree(rows, cached); rows.Err() != nil {
+			return Reading{}, rows.Err()
+		} else if r.StateOnly {
+			break
+		}
+		rest, err = o.readTree(ctx, &out, rows, at, write)
+		if err = cmp.Or(rows.Err(), out.err, err); err != nil {
+			return Reading{Status: at.status}, err
+		}
+	}
+	return Reading{out.pending, at.status, rest}, nil
+}
+
+// openTree is a tree as a read finds it.
+type openTree struct {
+	Tree
+	device routing.Device
+	status Status
+	// unconverted is set if no sweep has given it its schema's layout yet.
+	unconverted bool
+}
+
+func (o *Owner) openTree(rows *store.Rows, cached Tree) openTree {
+	now, progress := o.streams.Device(cached.Handle), cached.progress(rows)
 	_, source := cached.otherRoots(rows, now.Model)
-	if source != "" { // No sweep has come to it yet.
+	if source != "" {
 		progress.converted(cached.hasSchema(source))
 	}
-	status := progress.status(lossIn(rows, PartitionOf(r.Handle, o.Partitions)), now.Upgraded)
-	if err := rows.Err(); err != nil {
-		return Reading{}, err
-	} else if r.StateOnly {
-		return Reading{Status: status}, nil
-	}
-	if source != "" {
+	return openTree{cached, now, progress.status(lossIn(rows, PartitionOf(cached.Handle, o.Partitions)), now.Upgraded), source != ""}
+}
+
+func (o *Owner) readTree(ctx context.Context, to io.Writer, rows *store.Rows, at openTree, write treeWriter) (tree.Rest, error) {
+	if at.unconverted {
 		if err := hand(ctx, o.reads.stopped, o.reads.converting, struct{}{}); err != nil {
-			return Reading{Status: status}, err
+			return tree.Rest{}, err
 		}
 		defer func() { <-o.reads.converting }()
 	}
 	draft := rows.Draft(rows)
 	defer draft.Close()
-	out := pieceWriter{send: func(node []byte) error {
-		if err := rows.Err(); err != nil { // Rows seem absent after a fault.
-			return err
-		}
-		return send(Reading{Node: node, Status: status})
-	}}
-	rest, err := cached.read(&out, draft, r.Query, now.Model)
-	if err = cmp.Or(rows.Err(), out.err, err); err != nil {
-		return Reading{Status: status}, err
+	return write(to, draft, at)
+}
+
+// treeWriter writes what a Query asks of one tree.
+type treeWriter func(to io.Writer, draft *tree.Draft, at openTree) (tree.Rest, error)
+
+// writer fails with ErrInvalid if the query can't be read.
+func (q Query) writer(compiler *match.Compiler) (treeWriter, error) {
+	switch {
+	case q.Filter != "":
+		return filterWriter(compiler, q.Filter)
+	case q.CPSPath != "":
+		return cpsPathWriter(compiler, q.CPSPath, q.Window == tree.Window{})
 	}
-	return Reading{out.pending, status, rest}, nil
+	_, err := parse(q.Path)
+	return func(to io.Writer, draft *tree.Draft, at openTree) (tree.Rest, error) {
+		return at.read(to, draft, q, at.device.Model)
+	}, err
 }
 
 // pieceWriter cuts what it is given into pieces. It sends each once a byte follows it, so the last stays pending.
 type pieceWriter struct {
 	send    func([]byte) error
+	sent    int
 	pending []byte
 	err     error
 }
@@ -161,6 +213,7 @@ func (w *pieceWriter) Write(text []byte) (int, error) {
 	for rest := text; len(rest) > 0 && w.err == nil; {
 		if len(w.pending) == pieceBytes {
 			w.err, w.pending = w.send(w.pending), make([]byte, 0, pieceBytes)
+			w.sent++
 		}
 		n := min(len(rest), pieceBytes-len(w.pending))
 		w.pending, rest = append(w.pending, rest[:n]...), rest[n:]
@@ -168,19 +221,24 @@ func (w *pieceWriter) Write(text []byte) (int, error) {
 	return len(text), w.err
 }
 
-// read writes a node as it will be once the tree is settled. It converts only what the path leads through.
+// settledRoot makes a draft hold the tree as it will be once it is settled. It converts only what a path leads through.
+func (t Tree) settledRoot(draft *tree.Draft, model schema.Model, only path.Path) string {
+	finishJournals(draft, t)
+	root := t.root(model)
+	if _, source := t.otherRoots(draft, model); source != "" {
+		draft.Drop(root)
+		tree.Convert(draft, source, root, model, only)
+	}
+	return root
+}
+
+// read writes the node at the query's path.
 func (t Tree) read(to io.Writer, draft *tree.Draft, q Query, model schema.Model) (tree.Rest, error) {
 	steps, err := parse(q.Path)
 	if err != nil {
 		return tree.Rest{}, err
 	}
-	finishJournals(draft, t)
-	root := t.root(model)
-	if _, source := t.otherRoots(draft, model); source != "" {
-		draft.Drop(root)
-		tree.Convert(draft, source, root, model, steps)
-	}
-	rest, err := tree.Read(to, draft, root, steps, q.Window, model)
+	rest, err := tree.Read(to, draft, t.settledRoot(draft, model, steps), steps, q.Window, model)
 	if err != nil && !errors.Is(err, tree.ErrNotFound) {
 		return rest, fmt.Errorf("the path is %w here: %w", ErrInvalid, err)
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"maps"
+	"runtime"
 	"sync"
 	"time"
 
@@ -40,6 +41,8 @@ type request struct {
 	Query
 	ID    string `json:"id"`
 	Epoch int64  `json:"epoch"`
+	// Others are further trees of the device's partition. The answer's Rest names the first that it had no time for.
+	Others []Tree `json:"others,omitempty"`
 	// After is the committed offset of the device's partition. A replica that was frozen, and has lost that, is short of it.
 	After int64 `json:"after"`
 	// Tables is how far the asker has read the followed tables.
@@ -94,24 +97,28 @@ type Reader struct {
 // applied before the call. A piece may be empty, as is the one that brings the status of a tree that lacks the node.
 // The query may have an alternate id. Its own errors are ErrOff, ErrInvalid, ErrNoOwner and tree.ErrNotFound.
 func (r Reader) Stream(ctx context.Context, q Query, take func(Reading) error) error {
-	if _, err := parse(q.Path); err != nil {
+	if _, err := q.writer(r.Subscriptions.Compiler()); err != nil {
 		return err
 	}
 	q.Handle = r.Subscriptions.Handle(q.Handle)
-	asked := request{Query: q, ID: rand.Text(), Epoch: r.Subscriptions.DataSync([]byte(q.Handle))}
+	asked := request{Query: q, Epoch: r.Subscriptions.DataSync([]byte(q.Handle))}
 	if asked.Epoch == 0 {
 		return ErrOff
 	}
+	return r.stream(ctx, asked, take)
+}
+
+func (r Reader) stream(ctx context.Context, asked request, take func(Reading) error) error {
 	err := r.findCommitted(ctx, &asked)
 	if r.Owner != nil {
-		if rows := r.Owner.rowsAfter(q.Handle, asked.After); rows != nil {
+		if rows := r.Owner.rowsAfter(asked.Handle, asked.After); rows != nil {
 			return r.Owner.readHere(ctx, rows, asked, take)
 		}
 	}
 	if err != nil {
 		return err
 	}
-	asked.Tables = r.Subscriptions.Tables(r.Names).Reached()
+	asked.ID, asked.Tables = rand.Text(), r.Subscriptions.Tables(r.Names).Reached()
 	return r.ask(ctx, asked, take)
 }
 
@@ -213,7 +220,9 @@ func (o *Owner) serveReads(ctx context.Context) error {
 	var answering sync.WaitGroup
 	defer answering.Wait()
 	defer close(o.reads.stopped)
-	turns, taken := make(chan struct{}, readsAtOnce), map[string]time.Time{}
+	// Queries keep a core busy for long, so they have turns of their own, which leave half of the cores to the changes.
+	readTurns, queryTurns := make(chan struct{}, readsAtOnce), make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2))
+	taken := map[string]time.Time{}
 	_ = kafka.Retry(ctx, func() error {
 		requests, err := followTopic(ctx, o.Cluster, o.Names.CacheReads())
 		if err != nil {
@@ -234,7 +243,10 @@ func (o *Owner) serveReads(ctx context.Context) error {
 				if asked.Summary {
 					answering.Go(func() { o.answerSummary(ctx, asked.ID) })
 				} else if rows := o.rowsAfter(asked.Handle, asked.After); rows != nil {
-					taken[asked.ID] = time.Now()
+					turns := readTurns
+					if taken[asked.ID] = time.Now(); asked.Filter != "" {
+						turns = queryTurns
+					}
 					answering.Go(func() { o.answer(ctx, rows, asked, turns) })
 				}
 			}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/device"
+	"github.com/cmrelay/cmrelay/internal/onap/cpspath"
 	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
@@ -39,7 +40,16 @@ func (n ncmp) setDataSync(w http.ResponseWriter, r *http.Request) {
 }
 
 func (n ncmp) read(w http.ResponseWriter, r *http.Request) {
-	q, begun := device.Query{Handle: r.PathValue("id"), Path: r.URL.Query().Get("resourceIdentifier")}, false
+	n.answer(w, r, device.Query{Handle: r.PathValue("id"), Path: r.URL.Query().Get("resourceIdentifier")})
+}
+
+// query has NCMP's default for the path, which no query may have.
+func (n ncmp) query(w http.ResponseWriter, r *http.Request) {
+	n.answer(w, r, device.Query{Handle: r.PathValue("id"), CPSPath: cmp.Or(r.URL.Query().Get("cps-path"), "/")})
+}
+
+func (n ncmp) answer(w http.ResponseWriter, r *http.Request, q device.Query) {
+	begun := false
 	err := n.stream(r, q, func(piece device.Reading) error {
 		if doubt := piece.Doubt(); doubt != "" { // Also a node that isn't found may be on the device.
 			w.Header().Set("Cmrelay-Stale", doubt)
@@ -56,7 +66,7 @@ func (n ncmp) read(w http.ResponseWriter, r *http.Request) {
 	if err != nil && begun {
 		panic(http.ErrAbortHandler) // The status is sent, so only a broken connection can say that the body isn't whole.
 	} else if err != nil {
-		ncmpError(w, fmt.Errorf("cm-handle %.100q, path %.200q: %w", q.Handle, q.Path, err))
+		ncmpError(w, fmt.Errorf("cm-handle %.100q, path %.200q: %w", q.Handle, cmp.Or(q.CPSPath, q.Path), err))
 	}
 }
 
@@ -118,6 +128,8 @@ func switchIn(r *http.Request, name, fallback string) (bool, error) {
 func ncmpError(w http.ResponseWriter, err error) {
 	status, message := http.StatusServiceUnavailable, "The cache is not available"
 	switch {
+	case errors.Is(err, cpspath.ErrSyntax):
+		status, message = http.StatusBadRequest, "Error while parsing cpsPath expression"
 	case errors.Is(err, device.ErrInvalid):
 		status, message = http.StatusBadRequest, "The request is not valid"
 	case errors.Is(err, replica.ErrUnknownDevice):

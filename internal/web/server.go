@@ -52,6 +52,7 @@ func routes(ctx context.Context, address net.Addr, cfg settings.HTTP, replica *r
 	guarded.HandleFunc("GET /goka/libraries/{file}", serveLibrary)
 	guarded.HandleFunc("PUT /ncmp/v1/ch/{id}/data-sync", ncmp{replica}.setDataSync)
 	guarded.HandleFunc("GET /ncmp/v1/ch/{id}/data/ds/{datastore}", ncmp{replica}.read)
+	guarded.HandleFunc("GET /ncmp/v1/ch/{id}/data/ds/{datastore}/query", ncmp{replica}.query)
 	guarded.HandleFunc("GET /ncmp/v1/ch/{id}/state", ncmp{replica}.state)
 	if cfg.Pprof {
 		guarded.HandleFunc("/debug/pprof/", pprof.Index)

@@ -9,5 +9,6 @@
 // of that node takes the place of the edits below it. Where a predicate holds on only one side, rows that didn't
 // change may enter or leave the part, so all below that node is compared.
 //
-// [Snapshot] writes a whole part, and starts a new record wherever one is full (snapshot.go).
+// [Snapshot] writes a whole part, and starts a new record wherever one is full (snapshot.go). A [Query] goes down the
+// same way, and gives the nodes that a filter's last step takes one by one (query.go).
 package difference

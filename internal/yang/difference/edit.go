@@ -40,6 +40,19 @@ func stepTo(n *node) (_ step, ok bool) {
 func appendEdit(out []byte, number int, op operation, path []step) []byte {
 	out = strconv.AppendInt(append(appendComma(out), `{"edit-id":"`...), int64(number), 10)
 	out = append(append(append(out, `","operation":"`...), op...), `","target":"`...)
+	out = append(appendTarget(out, path), `","path":[`...)
+	for _, s := range path {
+		if out = appendComma(out); s.keys != nil {
+			out = append(tree.AppendLeaves(append(out, '{'), s.keys...), '}')
+		} else {
+			out = appendString(out, s.name)
+		}
+	}
+	return append(out, ']')
+}
+
+// appendTarget spells a path as RFC 8040 does.
+func appendTarget(out []byte, path []step) []byte {
 	if len(path) == 0 {
 		out = append(out, '/')
 	}
@@ -50,15 +63,7 @@ func appendEdit(out []byte, number int, op operation, path []step) []byte {
 			out = append(append(out, '/'), escapeName(s.name)...)
 		}
 	}
-	out = append(out, `","path":[`...)
-	for _, s := range path {
-		if out = appendComma(out); s.keys != nil {
-			out = append(tree.AppendLeaves(append(out, '{'), s.keys...), '}')
-		} else {
-			out = appendString(out, s.name)
-		}
-	}
-	return append(out, ']')
+	return out
 }
 
 // escapeName changes no name that YANG allows. Without a schema, a device may have written any.

@@ -21,12 +21,16 @@ type Stepper struct {
 	text   []byte
 	parsed jsontree.Tree
 	object Object
+	// finds is set in a [Finder].
+	finds bool
 }
 
 // Position says how a scope's filters stand at a node. The zero value takes nothing.
 type Position struct {
 	whole  bool
 	states []state
+	// ends is set if a filter's last step takes the node.
+	ends bool
 	// before has the states at the parent, if the node's content may lead from them to further states.
 	before []state
 
@@ -50,7 +54,10 @@ func (p *Position) Equal(other *Position) bool {
 
 // Stepper starts a scope at the root of a tree. A nil scope takes nothing.
 func (c *Compiler) Stepper(scope *Scope, model schema.Model) *Stepper {
-	s := new(Stepper)
+	return c.start(new(Stepper), scope, model)
+}
+
+func (c *Compiler) start(s *Stepper, scope *Scope, model schema.Model) *Stepper {
 	if w := &s.walker; scope != nil {
 		w.model, w.schema, w.cache, w.singleScope = model, model.Schema, c.cacheOf(&scope.trie, model.Schema), true
 		w.cached, s.root.inSchema.Node = true, model.Root()
@@ -64,7 +71,8 @@ func (s *Stepper) Root() Position { return s.root }
 
 // settle takes a set of states off the stack, and gives it to a position. Below a "//" it is mostly the parent's.
 func (s *Stepper) settle(at *Position, states, parents []state) {
-	switch at.whole = slices.ContainsFunc(states, func(s state) bool { return len(s.node.ends) > 0 }); {
+	at.ends = slices.ContainsFunc(states, func(s state) bool { return len(s.node.ends) > 0 })
+	switch at.whole = at.ends && !s.finds; {
 	case at.whole:
 		at.states, at.before = nil, nil
 	case slices.Equal(states, parents):
@@ -176,8 +184,8 @@ func isKey(leaf tree.Leaf, all []tree.Leaf, keys []string, list *schema.Node) bo
 func (s *Stepper) cutLeaf(object *Position, leaf tree.Leaf) (cut tree.Leaf, taken bool) {
 	at := s.Member(object, leaf.Name)
 	holdsObjects := leaf.Value[0] == '{' || leaf.Value[0] == '[' && strings.Contains(leaf.Value, "{")
-	if at.None() || at.whole || at.before == nil && !holdsObjects || !s.parse(leaf) {
-		return leaf, at.whole
+	if taken = at.whole || at.ends; taken || at.None() || at.before == nil && !holdsObjects || !s.parse(leaf) {
+		return leaf, taken
 	}
 	w, c, t := &s.walker, &s.cutter, &s.parsed
 	w.use(w.model, 0)

@@ -1,6 +1,8 @@
 package tree
 
 import (
+	"cmp"
+	"io"
 	"iter"
 	"net/url"
 	"slices"
@@ -25,6 +27,9 @@ func AppendLeaves(out []byte, leaves ...Leaf) []byte {
 
 // AppendName starts the next member of the JSON object that out ends in.
 func AppendName(out []byte, name string) []byte { return appendName(out, "", name) }
+
+// Text is a leaf's value as a path would spell it.
+func (l Leaf) Text() string { return text(l.Value) }
 
 // Elements yields the elements of a leaf's value as JSON, if it is an array.
 func (l Leaf) Elements() iter.Seq[string] { return elements(l.Value) }
@@ -103,7 +108,10 @@ func (n *Node) decode(key string, value []byte) *Node {
 }
 
 // Children yields the containers and lists in a node, or the entries of a list in their order. A list may be empty.
-func (n *Node) Children() iter.Seq[*Node] {
+func (n *Node) Children() iter.Seq[*Node] { return n.ChildrenIf(nil) }
+
+// ChildrenIf is Children, but decodes only the members that are wanted, by their names without a module. nil wants all.
+func (n *Node) ChildrenIf(wanted func(name string) bool) iter.Seq[*Node] {
 	return func(yield func(*Node) bool) {
 		if n.IsOrdered() {
 			for prev, next := "", n.Next(); next != ""; {
@@ -116,6 +124,9 @@ func (n *Node) Children() iter.Seq[*Node] {
 			return
 		}
 		for key, value := range Children(n.source.rows, n.Key) {
+			if wanted != nil && !wanted(nameOf(n.Key, key)) {
+				continue
+			}
 			if child := n.decode(key, value); child != nil && !yield(child) {
 				return
 			}
@@ -141,6 +152,16 @@ func (n *Node) Members(name string, anyModule bool) (members []*Node) {
 		from = module + "0" // '0' follows '/'
 	}
 	return members
+}
+
+// WriteObject writes the root, a container or an entry with all below it, as [Read] does.
+func (n *Node) WriteObject(to io.Writer) error {
+	r := reader{tree: n.source.tree, to: to}
+	r.object(n.ref, cmp.Or(n.ref.list, n.ref))
+	if r.err == nil {
+		_, r.err = to.Write(r.out)
+	}
+	return r.err
 }
 
 // Segment is the last segment of the node's row key.
