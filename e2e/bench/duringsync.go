@@ -96,9 +96,8 @@ func quantile(sorted []time.Duration, share float64) time.Duration {
 	return sorted[int(math.Ceil(share*float64(len(sorted))))-1]
 }
 
-// changesDuringSync has a client that gets steady changes of some devices subscribe to many others, on the same topic.
-func changesDuringSync(ctx context.Context, s *trialRun) error {
-	changing, others, bytes, replica := s.changingHandles(), s.snapshotHandles(), len(harness.Device(deviceCells)), s.running[0]
+// withChanges calls measure while a new synced client gets steady changes of some devices. measure has to read them.
+func (s *trialRun) withChanges(ctx context.Context, changing []string, measure func(*subscriber, *changes) error) error {
 	relay, err := s.relay()
 	if err != nil {
 		return err
@@ -115,7 +114,7 @@ func changesDuringSync(ctx context.Context, s *trialRun) error {
 	}
 	defer producer.Close()
 	// Earlier rounds have changed these devices, so their size is not known.
-	if err := errors.Join(c.sync(ctx, "changing", changing, len(changing), anySize), replica.awaitRest(ctx)); err != nil {
+	if err := errors.Join(c.sync(ctx, "changing", changing, len(changing), anySize), s.running[0].awaitRest(ctx)); err != nil {
 		return err
 	}
 	syscall.Sync()
@@ -128,12 +127,27 @@ func changesDuringSync(ctx context.Context, s *trialRun) error {
 	if err := traffic.readUpTo(ctx, c, time.Now().Add(5*time.Second)); err != nil { // This warms up.
 		return err
 	}
+	if err := measure(c, traffic); err != nil {
+		return err
+	}
+	stop()
+	c.onChange = func(client.Message) error { return nil } // The last ones may be the device's own events, as the client turns plain.
+	return c.unsubscribe(ctx, c.subscriptions...)
+}
+
+// changesDuringSync has a client that gets steady changes of some devices subscribe to many others, on the same topic.
+func changesDuringSync(ctx context.Context, s *trialRun) error {
+	return s.withChanges(ctx, s.changingHandles(), func(c *subscriber, traffic *changes) error { return s.syncBeside(ctx, c, traffic) })
+}
+
+func (s *trialRun) syncBeside(ctx context.Context, c *subscriber, traffic *changes) error {
+	others, bytes, replica := s.snapshotHandles(), len(harness.Device(deviceCells)), s.running[0]
 	warm, warmCPU := time.Now(), replica.cpu()
 	if err := traffic.readUpTo(ctx, c, warm.Add(10*time.Second)); err != nil {
 		return err
 	}
 	asked, askedCPU, stopProfile := time.Now(), replica.cpu(), replica.record(ctx, s.profile, s.trial.name)
-	err = c.sync(ctx, "others", others, len(others), bytes)
+	err := c.sync(ctx, "others", others, len(others), bytes)
 	synced, syncedCPU := time.Now(), replica.cpu()
 	if stopProfile(); err != nil {
 		return err
@@ -141,7 +155,6 @@ func changesDuringSync(ctx context.Context, s *trialRun) error {
 	if err := traffic.readUpTo(ctx, c, synced); err != nil {
 		return err
 	}
-	stop()
 
 	usual, during, took := traffic.between(warm, asked), traffic.between(asked, synced), synced.Sub(asked)
 	if float64(min(len(usual), len(during))) < max(1, leastChanges*s.scale) {
@@ -152,6 +165,5 @@ func changesDuringSync(ctx context.Context, s *trialRun) error {
 	s.note("%d snapshots took %.1f s, and %.1f s of CPU beside %.1f s for the changes. The p50 / p99 delay was %.0f / %.0f ms for %d changes before, and %.0f / %.0f ms for %d meanwhile.",
 		len(others), took.Seconds(), s.sync.cpu.Seconds(), changesCPU.Seconds(),
 		millis(quantile(usual, 0.5)), millis(s.sync.usual), len(usual), millis(quantile(during, 0.5)), millis(s.sync.during), len(during))
-	c.onChange = func(client.Message) error { return nil } // The last ones may be the device's own events, as the client turns plain.
-	return c.unsubscribe(ctx, "others", "changing")
+	return nil
 }

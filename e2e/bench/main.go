@@ -40,7 +40,7 @@ func main() {
 	}
 	b := &bench{results: map[string][]*result{}}
 	only := flag.String("only", "", "run only the trials whose name or step matches this `regexp`; the steps are "+
-		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, acceptStep, doublingStep, networkStep, curveStep, regionsStep, lifecycleStep, snapshotsStep, duringSyncStep, repairsStep, sharesStep, readsStep, growthStep, tenantsStep}, ", "))
+		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, acceptStep, doublingStep, networkStep, queryStep, curveStep, regionsStep, lifecycleStep, snapshotsStep, duringSyncStep, repairsStep, sharesStep, readsStep, growthStep, tenantsStep}, ", "))
 	brokers := flag.String("brokers", "", "use the broker of `make kafka` at this address")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of events and the times by this")
 	flag.IntVar(&b.rounds, "rounds", 3, "run each step's trials this many times, in turn, and give the median with the spread")
@@ -122,9 +122,10 @@ func (b *bench) allSeries() []series {
 			{name: floodTrial, steps: in(tenantsStep), once: true, launcher: withTenants, noCommon: true, then: flood},
 		}},
 		{name: "overlap", build: of(workload.Overlap), handles: 1000, trials: []trial{
-			{name: networkLoad, steps: in(networkStep), once: true, launcher: inFolder(networkFolder, false), noCommon: true, then: loadNetwork},
+			{name: networkLoad, steps: in(networkStep, queryStep), once: true, launcher: inFolder(networkFolder, false), noCommon: true, then: loadNetwork},
 			{name: coldStart, steps: in(networkStep), launcher: inFolder(networkFolder, false), noCommon: true, then: useNetwork},
 			{name: keptStart, steps: in(networkStep), launcher: inFolder(networkFolder, true), noCommon: true, then: useNetwork},
+			{name: queryTrial, steps: in(queryStep), launcher: inFolder(networkFolder, true), noCommon: true, then: queryNetwork},
 		}},
 		// Each of these fills a cache of its own, so that no other trial pays for it, and the last release never has to read it.
 		alone(trial{name: cacheTrial, launcher: cmrelay("--common-topic="), noCommon: true, then: cachedEdits}),

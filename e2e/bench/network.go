@@ -23,6 +23,7 @@ import (
 const (
 	networkDevices = 20_000
 	deviceCells    = 50 // of 1 kB each
+	deviceLinks    = 20 // of 50 bytes each
 	networkFolder  = "network"
 )
 
@@ -43,6 +44,15 @@ func (b *bench) handles(prefix string, count int) []string {
 
 func (b *bench) networkHandles() []string { return b.handles("device-", networkDevices) }
 
+// networkDevice has a list of links beside its cells.
+func networkDevice() string {
+	links := make([]string, deviceLinks)
+	for i := range links {
+		links[i] = fmt.Sprintf(`{"id":"%d","peer":"device-%d","state":"up","mtu":9000}`, i, i)
+	}
+	return strings.TrimSuffix(harness.Device(deviceCells), "}}") + `,"link":[` + strings.Join(links, ",") + "]}}"
+}
+
 func (b *bench) folder(name string) string { return filepath.Join(b.scratch, name) }
 
 // inFolder starts a replica on the folder that the one before it left, or on an empty one.
@@ -59,7 +69,7 @@ func inFolder(name string, keep bool) launcher {
 
 // loadNetwork turns data sync on for every device, and loads each.
 func loadNetwork(ctx context.Context, s *trialRun) error {
-	handles, device := s.networkHandles(), []byte(harness.Device(deviceCells))
+	handles, device := s.networkHandles(), []byte(networkDevice())
 	start, cpu := time.Now(), s.cpu()
 	err := preload.Devices(ctx, s.cluster.Direct, s.fixture.Names.Group, handles, device)
 	s.notes = append(s.notes, fmt.Sprintf("%d devices of %d kB were loaded in %.0f s, with %.0f s of CPU.",
@@ -71,7 +81,7 @@ func loadNetwork(ctx context.Context, s *trialRun) error {
 // useNetwork measures the start that has just ended, and then reads and edits random devices.
 func useNetwork(ctx context.Context, s *trialRun) error {
 	const reads, edits = 300, 10_000
-	one, handles, device := s.running[0], s.networkHandles(), harness.Device(deviceCells)
+	one, handles, device := s.running[0], s.networkHandles(), networkDevice()
 	// A new owner visits all its devices, which counts as part of its start.
 	if err := one.awaitRest(ctx); err != nil {
 		return err

@@ -129,6 +129,11 @@ func (b *bench) report() string {
 	absolute("Peak memory with ten reads and ten pages of a device of 50 MB at once", readsTrial, " MB", memory, 512)
 	absolute("Peak memory while loading a network", networkLoad, " MB", memory, 512)
 	absolute("Peak memory in a cold start with that network", coldStart, " MB", memory, 512)
+	absolute("A query of that network for one list's entries, against reading it all", queryTrial, "×", func(r *result) float64 { return r.query.list.Seconds() / r.query.reading.Seconds() }, 0.5)
+	absolute("A query that has to test every cell, against the same", queryTrial, "×", func(r *result) float64 { return r.query.search.Seconds() / r.query.reading.Seconds() }, noTarget)
+	absolute("A synced client's p99 delay during those queries, against its usual one", queryTrial, "×", func(r *result) float64 { return millis(r.query.during) / millis(r.query.usual) }, 1.5)
+	absolute("Peak memory of the replica with those queries", queryTrial, " MB", memory, 512)
+	absolute("Peak memory of the command", queryTrial, " MB", func(r *result) float64 { return r.query.commandMemory }, 512)
 	for _, name := range []string{snapshotsALO, snapshotsEOS} {
 		absolute(fmt.Sprintf("%s: %d devices of 50 kB", name, len(b.snapshotHandles())), name, " s", func(r *result) float64 { return r.snapshots.took.Seconds() }, 30)
 		absolute(name+": the others' p99 delay", name, "×", func(r *result) float64 { return millis(r.snapshots.while) / millis(r.snapshots.before) }, 1.5)

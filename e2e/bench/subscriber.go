@@ -20,6 +20,8 @@ type subscriber struct {
 	*client.Reader
 	relay *client.Client
 	name  string
+	// subscriptions has the ids that sync has been given.
+	subscriptions []string
 	// onChange takes the changes. Without it, none is expected.
 	onChange func(client.Message) error
 }
@@ -53,6 +55,7 @@ func (c *subscriber) sync(ctx context.Context, id string, targets []string, devi
 	if _, err := c.relay.Create(ctx, subscriptionTo(c.name+":"+id, true, targets...)); err != nil {
 		return err
 	}
+	c.subscriptions = append(c.subscriptions, id)
 	whole := map[string]bool{}
 	for synced := 0; synced < clientPartitions; {
 		switch m, err := c.next(ctx); {

@@ -40,6 +40,7 @@ type result struct {
 	cacheEdit                   [2]cacheCost // on a small device and a large one
 	accepted                    acceptCost
 	network                     networkCost
+	query                       queryCost
 	flood                       floodCost
 	snapshots                   snapshotCost
 	sync                        syncCost

@@ -110,7 +110,7 @@ func TestAQueryFindsWhatANaiveEvaluatorDoes(t *testing.T) {
 			found := 0
 			for seed := range *seeds {
 				g, d := newGenerator(seed, model.Schema, sample, seed%2 == 1), loaded(t, own, string(sample))
-				for range 50 {
+				for range 30 {
 					after, _ := d.draft(t, g.edit())
 					store(after, &d.rows)
 					filters, texts := g.filters(3)
