@@ -20,7 +20,7 @@ var commandBlock = regexp.MustCompile("(?s)```sh\n(.*?)```(?:\n\n```text\n(.*?)\
 
 func TestTheReadmeAndTheTutorialWorkAsWritten(t *testing.T) {
 	t.Parallel()
-	for _, page := range []string{"README.md", "docs/tutorial.md"} {
+	for _, page := range []string{"README.md", "docs/tutorial.md", "docs/queries.md"} {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
 			text := steps.RepositoryFile(t, page)
