@@ -43,8 +43,10 @@ func TestTreesAreStaleAfterAnotherConsumerOrALostInventory(t *testing.T) {
 	}
 
 	foreign := d.Client(steps.MemberOptions(d, "ncmp", d.Source)...)
-	staleUntilLoaded("offsets-reset")
-	foreign.Close() // It may have taken more events since that load.
+	a.Next("CH-1", "gap A-1 offsets-reset stale")
+	steps.LoadDevice(t, d, "CH-1", `{"p":0}`) // It may take the very next event, so this load mends nothing.
+	steps.CommandSays(t, d, 0, "cache get CH-1", "stale", "offsets-reset")
+	foreign.Close()
 	staleUntilLoaded("offsets-reset")
 	steps.CommandSays(t, d, 0, "status", "LOST ncmp at 127.0.0.1", "read "+d.Source)
 

@@ -118,7 +118,7 @@ func (o *Owner) readLosses(ctx context.Context) error {
 	return err
 }
 
-// ongoing reports whether a late inventory that concerns the trees has yet to catch up.
+// ongoing reports whether a loss that concerns the trees has yet to end.
 func ongoing(notes []lossNote) bool {
 	stretches := map[int64]bool{}
 	for _, note := range notes {

@@ -3,7 +3,6 @@ package replica
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -15,16 +14,17 @@ const membersInterval = 2 * time.Second
 // watchMembers warns of other consumers in --group that take events from cmrelay, or that it would leave without partitions.
 // Neither shows as lag or as a failed request.
 func (r *Replica) watchMembers(ctx context.Context, cluster *kafka.Cluster) {
-	names := r.cfg.Names
-	var notedForeign, saidForeign, saidForbidden []string
+	names, ledger := r.cfg.Names, loss.NewLedger(r.cfg.Names)
+	var saidForeign, saidForbidden []string
 	for range every(ctx, membersInterval) {
+		unread := ledger.Update(ctx, cluster) // It comes first, so that an older look at the group never ends a note.
 		group, err := cluster.Group(ctx, names.Group)
 		if err != nil || !group.Settled() { // The processors report brokers that are away.
 			continue
 		}
 		foreign := group.Foreign(names.Source)
-		if !slices.Equal(foreign, notedForeign) && r.noteForeign(ctx, cluster, notedForeign, foreign) == nil {
-			notedForeign = foreign
+		if unread == nil {
+			_ = ledger.NoteForeign(ctx, cluster, foreign) // It is tried again.
 		}
 		switch {
 		case slices.Equal(foreign, saidForeign):
@@ -46,12 +46,4 @@ func (r *Replica) watchMembers(ctx context.Context, cluster *kafka.Cluster) {
 				"topics", forbidden, "group", names.Group)
 		}
 	}
-}
-
-// noteForeign notes a loss when other consumers come, and again when they go, because only a load or a resync from then
-// on has all that they took.
-func (r *Replica) noteForeign(ctx context.Context, cluster *kafka.Cluster, before, now []string) error {
-	takenBy := strings.Join(slices.Compact(slices.Sorted(slices.Values(slices.Concat(before, now)))), ", ")
-	note := loss.Loss{Kind: loss.OffsetsReset, At: time.Now(), Topic: r.cfg.Names.Source, TakenBy: takenBy}
-	return cluster.Write(ctx, note.Record(r.cfg.Names))
 }

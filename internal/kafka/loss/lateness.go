@@ -104,7 +104,7 @@ func (l *Lateness) ending(note Loss) *kafka.Record {
 // ongoing lists the notes of the stretches that have not ended.
 func (l *Ledger) ongoing() (notes []Loss) {
 	for _, note := range l.notes {
-		if note.Ongoing {
+		if note.Kind == LateInventory && note.Ongoing {
 			notes = append(notes, note)
 		}
 	}

@@ -48,9 +48,10 @@ type Loss struct {
 	TopicID string `json:"topicId,omitempty"`
 	// TakenBy names other consumers that have moved the group's offsets by reading in it. Which offsets is unknown.
 	TakenBy string `json:"takenBy,omitempty"`
-	// Since is when the first event was matched against a late inventory, and Ongoing is set until that has caught up.
-	Since   time.Time `json:"since,omitzero"`
-	Ongoing bool      `json:"ongoing,omitempty"`
+	// Since is when the first event was matched against a late inventory.
+	Since time.Time `json:"since,omitzero"`
+	// Ongoing is set until that has caught up, or the other consumers have gone.
+	Ongoing bool `json:"ongoing,omitempty"`
 	// Trees is set if one of those events may have missed its device's tree, or reached another's.
 	Trees bool `json:"trees,omitempty"`
 }
