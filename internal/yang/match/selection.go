@@ -38,13 +38,27 @@ func (m *Matcher) selectFor(hitIDs []int32) (some bool) {
 	if len(event.Edits()) == 0 {
 		return false
 	}
-	m.selection, m.spans = selection{hits: hitIDs, pending: hitIDs}, m.spans[:0]
+	if m.spans = m.spans[:0]; !event.HasPoints() && m.takesAllWhole(hitIDs) {
+		return true
+	}
+	m.selection = selection{hits: hitIDs, pending: hitIDs}
 	if some = m.selectInPatch(); some && (event.HasPoints() || event.HasComments()) && (len(m.spans) > 0 || m.hidesPoint) {
 		// A comment may tell of what was cut.
 		m.selection, m.spans = selection{hits: hitIDs, pending: hitIDs, scrubs: true}, m.spans[:0]
 		m.selectInPatch()
 	}
 	return some
+}
+
+// takesAllWhole reports whether each edit's target is at or below a filter. Most copies are so, and need no pass.
+func (m *Matcher) takesAllWhole(hitIDs []int32) bool {
+	var taken int32
+	for _, id := range hitIDs {
+		if h := &m.walker.hits[id]; h.edit == taken && h.relation == atOrBelow {
+			taken++
+		}
+	}
+	return int(taken) == len(m.walker.all)
 }
 
 // selectInPatch adds the spans of the next patch, as they lie in its own tree. It reports whether any edit is left.
