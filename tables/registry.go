@@ -10,6 +10,7 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 const (
@@ -48,15 +49,15 @@ type RegistryInput struct {
 func (i RegistryInput) Format() versioned.Format {
 	r := i.Request
 	if r == nil {
-		return registryFormat(subscription.Options{}, false)
+		return registryFormat(nil, subscription.Options{}, false)
 	}
-	return registryFormat(r.Options, r.Job != nil || r.Kind == subscription.Modify || r.Kind == subscription.Resync || i.Client != "" || i.Position == Position{})
+	return registryFormat(r.Terms, r.Options, r.Job != nil || r.Kind == subscription.Modify || r.Kind == subscription.Resync || i.Client != "" || i.Position == Position{})
 }
 
 // registryFormat gives a later version only to a record that an earlier release would misread.
-func registryFormat(options subscription.Options, second bool) versioned.Format {
+func registryFormat(terms subscription.Terms, options subscription.Options, second bool) versioned.Format {
 	format := secondFormatIf(second || !options.IsZero())
-	if format.Latest = 3; options.OldValues || options.Heartbeat != 0 {
+	if format.Latest = 3; options.OldValues || options.Heartbeat != 0 || options.SyncOnStart && slices.ContainsFunc(terms.Filters(), path.HasCondition) {
 		format.Version = 3
 	}
 	return format
@@ -99,7 +100,7 @@ type Registration struct {
 
 // Format gives the versions in which it is stored.
 func (r Registration) Format() versioned.Format {
-	return registryFormat(r.Options, r.Job != nil || r.Modified != 0 || r.Sync.Number != 0 || r.Granted || r.OwnRecords)
+	return registryFormat(r.Terms, r.Options, r.Job != nil || r.Modified != 0 || r.Sync.Number != 0 || r.Granted || r.OwnRecords)
 }
 
 // Checks are what a verdict needs to know of the world.

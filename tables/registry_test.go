@@ -21,3 +21,14 @@ func TestASubscriptionThatBecomesPlainIsOwedNoSnapshots(t *testing.T) {
 		t.Errorf("it still asks for %+v", row.Sync.Snapshots)
 	}
 }
+
+// The last release would fail to compile the filter.
+func TestAConditionIsStoredInTheThirdFormat(t *testing.T) {
+	for filter, want := range map[string]int{"/l[a=1]": 2, "/l[a>1]": 3} {
+		row := Registration{Terms: subscription.Terms{{Filters: []string{filter}}}, Options: subscription.Options{SyncOnStart: true}}
+		input := RegistryInput{Request: &subscription.Request{Terms: row.Terms, Options: row.Options}}
+		if row.Format().Version != want || input.Format().Version != want {
+			t.Errorf("%s has the formats %v and %v", filter, row.Format(), input.Format())
+		}
+	}
+}

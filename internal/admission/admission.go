@@ -78,7 +78,7 @@ func (b *Batch) Decide(ctx context.Context, row *tables.Registration, input tabl
 		b.wrote(request.ID, *row)
 	}
 	if reply := outcome.Reply; checks.err == nil && reply != nil && reply.Refusal == nil {
-		reply.Warning = b.warnings(ctx, client, request, *row)
+		reply.Warning = b.warnings(ctx, client, request, *row, checks.judged)
 	}
 	return outcome, checks.err
 }

@@ -12,7 +12,9 @@ import (
 	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/internal/yang/modules"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/tables"
 	"github.com/cmrelay/cmrelay/tables/tenant"
 )
@@ -104,6 +106,39 @@ func TestASubscriptionGetsRecordsOfItsOwnBesideAFullRow(t *testing.T) {
 		input := tables.RegistryInput{Request: &subscription.Request{Kind: subscription.Create, ID: "B-1", Terms: subscription.Terms{{Targets: []string{"CH-1"}}}}}
 		if NewBatch(Config{Subscriptions: s}).prepare(&input); input.OwnRecords != (entries == maxSubscribers) {
 			t.Errorf("with %d entries, it has its own: %t", entries, input.OwnRecords)
+		}
+	}
+}
+
+func TestAPredicateOnALeafThatIsNoKey(t *testing.T) {
+	outline, err := modules.Read("../yang/difference/testdata/plant")
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := routing.NewSubscriptions(path.ListKeys{})
+	set(t, s, topics.Names.SchemasTable, "plant", schema.Stored{Outline: outline})
+	set(t, s, topics.Names.DevicesTable, "ch-1", inventory.Device{Facts: inventory.Facts{AlternateID: "/S=W/M=1", ModuleSetTag: "plant"}})
+	for filter, refused := range map[string]bool{
+		"/site/unit[id='a']/cell[index=1]": false, "/site/unit=a/cell[mode=*]": false, "//hop[kind='k']": false, "/site/unit[typo=1]": false, "/site/vendor/x[k=1]": false,
+		"/site/unit[mode='on']": true, "//cell[index=1 and name='x']/pci": true, "/site[owner='o']": true, "/note | //log[code=1]": true,
+		"//fan[speed=1]": true, "/S=W/M/site/unit[mode='on']": true,
+	} {
+		for _, target := range []string{"ch-1", "/S=W", "*", "unknown"} {
+			request := subscription.Request{Terms: subscription.Terms{{Targets: []string{target}, Filters: []string{filter}}}}
+			if why := needsSync(s, "A", request); strings.Contains(why, "syncOnStart") != (refused && target != "unknown") {
+				t.Errorf("%s on %s: %q", filter, target, why)
+			}
+			if request.Options.SyncOnStart = true; needsSync(s, "A", request) != "" {
+				t.Errorf("%s on %s is refused with syncOnStart", filter, target)
+			}
+		}
+	}
+	for filter, warned := range map[string]bool{
+		"/site/unit[mode='on']": false, "//cell[radio/power>1 or not(radio)]/pci": false, "/site[vendor/x/y>1]": false, "/site/*[weight>1]": false,
+		"/site/unit[typo>1]": true, "/site/unit[cell/pci>1]": true, "/site/unit/cell[radio>1]": true, "/site/unit[mode!=on]/typo": true,
+	} {
+		if got := Warning(s, "A", subscription.Terms{{Targets: []string{"ch-1"}, Filters: []string{filter}}}, nil); (got != "") != warned {
+			t.Errorf("%s has the warning %q", filter, got)
 		}
 	}
 }

@@ -20,6 +20,8 @@ type checks struct {
 	at    time.Time // when the request was written
 	input tables.RegistryInput
 	err   error
+	// judged is set once the filters have been held against the schemas.
+	judged bool
 }
 
 func (c *checks) Client(id string) *subscription.Refusal {
@@ -61,6 +63,11 @@ func (c *checks) Create(request subscription.Request) *subscription.Refusal {
 	}
 	if refusal == nil && !c.input.Forced {
 		refusal = c.checkLimits(client, request)
+	}
+	if c.judged = refusal == nil && !c.input.Forced; c.judged {
+		if why := needsSync(c.Subscriptions, client, request); why != "" {
+			refusal = subscription.Refuse(subscription.InvalidFilter, "%s", why)
+		}
 	}
 	if refusal != nil {
 		return refusal

@@ -45,15 +45,9 @@ func Warning(s *routing.Subscriptions, client string, terms subscription.Terms, 
 	if !registered {
 		return anyClientsWarning(s, terms, job)
 	}
-	var targets, filters, warnings []string
-	terms = slices.Clone(terms)
-	for i, p := range terms {
-		terms[i].Targets = slices.Clone(p.Targets)
-		for j, target := range p.Targets {
-			if !s.Allows(client, target) && !s.GrantsRegion(client, target, job != nil) {
-				targets, terms[i].Targets[j] = append(targets, target), subscription.AnyTarget
-			}
-		}
+	var filters, warnings []string
+	terms, targets := withinGrantedTargets(s, client, terms, job != nil)
+	for _, p := range terms {
 		if len(p.Filters) == 0 {
 			p.Filters = []string{"/"}
 		}
@@ -66,6 +60,23 @@ func Warning(s *routing.Subscriptions, client string, terms subscription.Terms, 
 		warnings = append(warnings, fmt.Sprintf("The filter %.200q%s takes only the paths in the client's grant.", filters[0], andMore(filters)))
 	}
 	return strings.TrimSpace(strings.Join(append(warnings, anyClientsWarning(s, terms, job)), " "))
+}
+
+// withinGrantedTargets puts "*" for each target that the client's grant narrows, so that no answer depends on a device outside it.
+func withinGrantedTargets(s *routing.Subscriptions, client string, terms subscription.Terms, job bool) (within subscription.Terms, narrowed []string) {
+	if _, registered := s.Registered(client); !registered {
+		return terms, nil
+	}
+	within = slices.Clone(terms)
+	for i, p := range terms {
+		within[i].Targets = slices.Clone(p.Targets)
+		for j, target := range p.Targets {
+			if !s.Allows(client, target) && !s.GrantsRegion(client, target, job) {
+				narrowed, within[i].Targets[j] = append(narrowed, target), subscription.AnyTarget
+			}
+		}
+	}
+	return within, narrowed
 }
 
 // withinGrant reports whether a filter's text shows that it is inside a grant. A wrong no only costs a warning.
@@ -137,10 +148,13 @@ func andMore(all []string) string {
 }
 
 // warnings is all that an accepting reply warns of.
-func (b *Batch) warnings(ctx context.Context, client string, request *subscription.Request, row tables.Registration) string {
+func (b *Batch) warnings(ctx context.Context, client string, request *subscription.Request, row tables.Registration, judged bool) string {
 	var warnings []string
 	if request.Kind.HasTerms() {
 		warnings = append(warnings, Warning(b.Subscriptions, client, row.Terms, row.Job))
+	}
+	if request.Kind.HasTerms() && !judged { // An import, or a subscription that exists, is served as it was.
+		warnings = append(warnings, needsSync(b.Subscriptions, client, *request))
 	}
 	if request.Options.SyncOnStart && len(request.Options.ExcludedOperations) > 0 {
 		warnings = append(warnings, "With excludedOperations, the changes won't keep the snapshots up to date.")
@@ -150,5 +164,5 @@ func (b *Batch) warnings(ctx context.Context, client string, request *subscripti
 			warnings = append(warnings, "No replica has the cache role now. Snapshots, most notices and a synced client's changes wait for one.")
 		}
 	}
-	return strings.TrimSpace(strings.Join(warnings, " "))
+	return strings.Join(slices.DeleteFunc(warnings, func(warning string) bool { return warning == "" }), " ")
 }

@@ -65,10 +65,12 @@ func (p *partition) change(input Input, original *kafka.Record, at follow.Positi
 		p.changed.push(queued{input.Handle, p.round})
 	}
 	if len(d.sent) > 0 || input.Basis.Verify != "" {
-		out := differences{partition: p, device: d, was: was, input: input, original: original, difference: difference.Between(before, after, d.root(), d.Model)}
+		out := differences{partition: p, device: d, was: was, input: input, original: original, difference: difference.Between(before, after, d.root(), d.Model, &p.searches)}
 		if err := out.send(result); err != nil {
 			return nil, err
 		}
+	} else {
+		p.searches.Forget(to.root)
 	}
 	after.MergeInto(before)
 	d.storeProgress(before)

@@ -10,6 +10,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/device/store"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
+	"github.com/cmrelay/cmrelay/internal/yang/difference"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
@@ -41,6 +42,8 @@ type partition struct {
 	lossAtCommit *lossMark
 	markedAt     time.Time
 	list         list
+	// searches holds for the rows with the batch's changes.
+	searches difference.Searches
 
 	batch
 }
@@ -83,6 +86,9 @@ func (p *partition) open(handle string) *device {
 	if p.devices[handle] == nil || d.Epochs != now.Epochs || d.Model.Schema != now.Model.Schema {
 		d.tree = Tree{handle, now.Epoch}
 		converted := settle(rows, d.tree, now.Early, now.Model)
+		if converted != "" {
+			p.searches.Forget(d.tree.root(now.Model))
+		}
 		if d.progress = d.tree.progress(rows); converted != "" && d.loaded() {
 			d.progress.converted(d.tree.hasSchema(converted))
 			d.storeProgress(rows)
@@ -138,6 +144,7 @@ func (p *partition) commit() {
 }
 
 func (p *partition) abort() {
+	p.searches = difference.Searches{}
 	for _, again := range p.visited {
 		p.changed.push(again)
 	}

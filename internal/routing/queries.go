@@ -109,10 +109,16 @@ func (s *Subscriptions) Candidates(handle string) []match.Subscriber {
 	}
 	for _, row := range slices.Concat(s.Subscribers(handle), s.Subscribers(subscription.AnyTarget)) {
 		if row.Client != "" {
-			subscribers = append(subscribers, match.Subscriber{Subscription: row.Subscription, Client: row.Client, Filters: row.Filters})
+			subscribers = append(subscribers, match.Subscriber{Subscription: row.Subscription, Client: row.Client, Filters: row.Filters, Synced: s.isSynced(row.Subscription)})
 		}
 	}
 	return subscribers
+}
+
+func (s *Subscriptions) isSynced(id string) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.registry[id] != nil && s.registry[id].options.SyncOnStart
 }
 
 // Clients lists the clients that have a live subscription, in no order.

@@ -188,7 +188,7 @@ func (c *comparison) segments(before, after *node, wide bool) iter.Seq[string] {
 	}
 	var all []string
 	for _, side := range []*node{before, after} {
-		for row := range side.rows(false) {
+		for row := range side.rows() {
 			all = append(all, row.Segment())
 		}
 	}

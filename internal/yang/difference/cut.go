@@ -14,7 +14,12 @@ import (
 
 // cut takes a client's part of a tree. The filters see only what the grant leaves, so that a predicate can't tell the
 // client anything about a leaf that it may not see.
-type cut struct{ filter, grant *match.Stepper }
+type cut struct {
+	filter, grant *match.Stepper
+	// of is the difference that is being cut, if any. read counts the rows that the cut has looked at.
+	of   *Difference
+	read int
+}
 
 // node is a node of a tree that may hold something of the client's.
 type node struct {
@@ -41,7 +46,7 @@ func (n *node) child(row *tree.Node) *node {
 		return nil
 	}
 	c, child := n.cut, &node{Node: row, cut: n.cut, parent: n, filter: n.filter, grant: n.grant}
-	if !n.IsList() {
+	if c.read++; !n.IsList() {
 		child.filter, child.grant = c.filter.Member(&n.filter, row.Name), c.grant.Member(&n.grant, row.Name)
 	}
 	if !row.IsList() && !child.none() {
@@ -76,7 +81,21 @@ func (n *node) under(other *cut) *node {
 func (n *node) isEntry() bool { return n.parent != nil && n.parent.IsList() }
 
 // children yields the members or entries that may hold something of the client's, in their order if that counts.
-func (n *node) children() iter.Seq[*node] { return n.childrenAmong(n.rows(n.IsOrdered())) }
+func (n *node) children() iter.Seq[*node] {
+	children, _ := n.candidates(n.IsOrdered())
+	return children
+}
+
+// candidates is children, and says whether the client is known to have each of them.
+func (n *node) candidates(inOrder bool) (_ iter.Seq[*node], allHeld bool) {
+	switch rows, named := n.namedRows(); {
+	case named && (!inOrder || len(rows) < 2):
+		return n.childrenAmong(slices.Values(rows)), false
+	case n.IsList() && !inOrder && n.cut.of != nil && (!n.filter.Whole() || !n.grant.Whole()):
+		return n.cut.of.heldEntries(n), true
+	}
+	return n.childrenAmong(n.Children()), false
+}
 
 func (n *node) childrenAmong(rows iter.Seq[*tree.Node]) iter.Seq[*node] {
 	return func(yield func(*node) bool) {
@@ -88,29 +107,33 @@ func (n *node) childrenAmong(rows iter.Seq[*tree.Node]) iter.Seq[*node] {
 	}
 }
 
-// rows yields the children that are worth a look. Entries that the filters or the grant name need no search.
-func (n *node) rows(inOrder bool) iter.Seq[*tree.Node] {
+// rows yields the children that are worth a look.
+func (n *node) rows() iter.Seq[*tree.Node] {
+	if rows, ok := n.namedRows(); ok {
+		return slices.Values(rows)
+	}
+	return n.Children()
+}
+
+// namedRows gives a list's entries that the filters or the grant name by their keys. It fails where that takes a search.
+func (n *node) namedRows() (rows []*tree.Node, ok bool) {
 	if !n.IsList() {
-		return n.Children()
+		return nil, false
 	}
 	named, ok := n.cut.filter.Entries(&n.filter, n.KeyNames())
 	if !ok {
 		named, ok = n.cut.grant.Entries(&n.grant, n.KeyNames())
 	}
 	if !ok || !n.FindsByKeys() {
-		return n.Children()
+		return nil, false
 	}
-	var rows []*tree.Node
 	for _, keys := range named {
 		if row := n.Entry(keys); row != nil {
 			rows = append(rows, row)
 		}
 	}
 	slices.SortFunc(rows, func(a, b *tree.Node) int { return strings.Compare(a.Key, b.Key) })
-	if rows = slices.CompactFunc(rows, func(a, b *tree.Node) bool { return a.Key == b.Key }); inOrder && len(rows) > 1 {
-		return n.Children()
-	}
-	return slices.Values(rows)
+	return slices.CompactFunc(rows, func(a, b *tree.Node) bool { return a.Key == b.Key }), true
 }
 
 // heldItself reports whether the client has the node, even if it has none of its children.
@@ -134,8 +157,9 @@ func (n *node) held() bool {
 	if n == nil || n.heldItself() {
 		return n != nil
 	}
-	for child := range n.childrenAmong(n.rows(false)) {
-		if child.held() {
+	children, allHeld := n.candidates(false)
+	for child := range children {
+		if allHeld || child.held() {
 			return true
 		}
 	}

@@ -19,22 +19,25 @@ const decodedBytes = 4 << 20
 
 // Difference is how a tree changed. It is for one goroutine, and valid while its rows stay as they are.
 type Difference struct {
+	root          string
 	model         schema.Model
 	before, after *tree.Node
 	// changed has the keys of the rows that differ, sorted.
-	changed []string
+	changed  []string
+	searches *Searches
 }
 
 // Between is how the tree under the row key root changed. after is a draft directly on top of before. Its rows outside
 // root are ignored, and a root without a row is an empty tree.
-func Between(before tree.Rows, after *tree.Draft, root string, model schema.Model) *Difference {
-	d := &Difference{model: model}
+func Between(before tree.Rows, after *tree.Draft, root string, model schema.Model, searches *Searches) *Difference {
+	d := &Difference{root: root, model: model, searches: searches}
 	for row := range after.Changes() {
 		if strings.HasPrefix(row.Key, root) {
 			d.changed = append(d.changed, row.Key)
 		}
 	}
 	if d.changed != nil {
+		searches.note(d)
 		d.before, d.after = tree.Open(before, root, model, decodedBytes), tree.Open(after, root, model, decodedBytes)
 	}
 	return d
@@ -48,9 +51,11 @@ func (d *Difference) Edits(part *Part, oldValues bool, limit int) ([]byte, error
 	}
 	c := comparison{Difference: d, part: part, oldValues: oldValues, limit: limit, out: []byte{'['}}
 	cut := part.cut(part.filters, d.model)
+	cut.of = d
 	c.members(cut.root(d.before), cut.root(d.after), false)
 	switch err := cmp.Or(d.before.Err(), d.after.Err()); {
 	case err != nil:
+		d.searches.Forget(d.root)
 		return nil, err
 	case c.full():
 		return nil, ErrTooLarge

@@ -123,11 +123,11 @@ func TestBadInput(t *testing.T) {
 	d, part := loaded(t, schema.Model{}, `{"a":{"b":1}}`), filtered(t)
 	after := tree.NewDraft(d, nil)
 	after.Set("e/", []byte("another tree's"))
-	if edits, err := Between(d, after, root, d.model).Edits(part, false, noLimit); edits != nil || err != nil {
+	if edits, err := Between(d, after, root, d.model, &d.searches).Edits(part, false, noLimit); edits != nil || err != nil {
 		t.Errorf("a row outside the tree gives %s, %v", edits, err)
 	}
 	after.Set(root+"a/", []byte("junk"))
-	if _, err := Between(d, after, root, d.model).Edits(part, false, noLimit); err == nil {
+	if _, err := Between(d, after, root, d.model, &d.searches).Edits(part, false, noLimit); err == nil {
 		t.Error("an unreadable row gives edits")
 	}
 	if _, err := Snapshot(after, root, d.model, part, noLimit); err == nil {
@@ -157,6 +157,7 @@ func TestAnEditReadsAsManyRowsOfALargeTreeAsOfASmallOne(t *testing.T) {
 	for _, model := range []schema.Model{readModel(t, "testdata/plant"), {}} {
 		for name, part := range map[string]*Part{
 			"all": filtered(t), "a leaf": filtered(t, "//mode"), "a predicate": filtered(t, "/site/unit[mode=on]", "/site/rule[mode=on]"),
+			"a condition":   filtered(t, "/site/unit[mode!=off]", "/site/rule[not(mode=off)]/mode"),
 			"named entries": filtered(t, named...), "a grant": newPart(t, []Scope{{}}, named),
 		} {
 			small, large := loaded(t, model, plantOf(10)), loaded(t, model, plantOf(500))
@@ -182,13 +183,13 @@ func TestASnapshotReadsOnlyWhatItsFiltersCanTake(t *testing.T) {
 func TestEditsStopAtTheirLimit(t *testing.T) {
 	d, part := loaded(t, schema.Model{}, plantOf(500)), filtered(t, "//mode")
 	after, _ := d.draft(t, editOf("replace", "/", strings.ReplaceAll(plantOf(500), `"on"`, `"off"`)))
-	difference := Between(d, after, root, d.model)
+	difference := Between(d, after, root, d.model, &d.searches)
 	d.reads = 0
 	if _, err := difference.Edits(part, false, 1000); !errors.Is(err, ErrTooLarge) || d.reads > 50 {
 		t.Errorf("%v, after %d reads", err, d.reads)
 	}
 	after, _ = d.draft(t, editOf("replace", "/", strings.ReplaceAll(plantOf(500), `"mode"`, `"other"`)))
-	if edits, err := Between(d, after, root, d.model).Edits(part, false, 1000); summary(edits) != "delete /plant:site" {
+	if edits, err := Between(d, after, root, d.model, &d.searches).Edits(part, false, 1000); summary(edits) != "delete /plant:site" {
 		t.Errorf("many deletes that are one give %s, %v", edits, err)
 	}
 }

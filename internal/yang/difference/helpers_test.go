@@ -22,9 +22,10 @@ const (
 
 // device is a cached tree that counts the reads of its rows.
 type device struct {
-	rows  tree.Draft
-	model schema.Model
-	reads int
+	rows     tree.Draft
+	model    schema.Model
+	reads    int
+	searches Searches
 
 	alternateID string
 }
@@ -78,7 +79,7 @@ func (d *device) change(t testing.TB, part *Part, edits ...string) []byte {
 		t.Fatal(refused)
 	}
 	d.reads = 0
-	out, err := Between(d, after, root, d.model).Edits(part, true, noLimit)
+	out, err := Between(d, after, root, d.model, &d.searches).Edits(part, true, noLimit)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,7 +8,7 @@ import (
 
 // list compares a list entry by entry. Where paths can't say what changed, it replaces the list whole.
 func (c *comparison) list(before, after *node, wide bool) outcome {
-	undo, alike := c.checkpoint(), before.IsLaidOutAs(after.Node)
+	undo, alike := c.checkpoint(), before.Layout() == after.Layout()
 	if alike {
 		entries, ok := c.children(before, after, wide)
 		if ok && before.IsOrdered() {
@@ -77,7 +77,7 @@ func (c *comparison) linksKept(before, after *node, wide bool) bool {
 		}
 		return at.Next()
 	}
-	if wide || !before.IsLaidOutAs(after.Node) || next(before.Node, before, after) != next(after.Node, after, before) {
+	if wide || before.Layout() != after.Layout() || next(before.Node, before, after) != next(after.Node, after, before) {
 		return false
 	}
 	for segment := range c.changedBelow(before.Key) {

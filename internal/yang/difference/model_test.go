@@ -58,6 +58,7 @@ func runSeries(t *testing.T, seeds uint64, s *schema.Schema, sampleFile string, 
 			if !g.oneIn(4) {
 				d = loaded(t, model, string(sample))
 			}
+			d.searches.eager = seed%4 > 0
 			var followers []*follower
 			for i := range 4 {
 				followers = append(followers, newFollower(t, g, d, i, operations))
@@ -68,7 +69,7 @@ func runSeries(t *testing.T, seeds uint64, s *schema.Schema, sampleFile string, 
 					event = append(event, g.edit())
 				}
 				after, _ := d.draft(t, event...)
-				difference, records := Between(d, after, root, model), [][]byte{}
+				difference, records := Between(d, after, root, model, &d.searches), [][]byte{}
 				for _, f := range followers {
 					records = append(records, f.editsOf(t, difference))
 				}

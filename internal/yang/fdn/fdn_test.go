@@ -2,7 +2,10 @@ package fdn
 
 import (
 	"slices"
+	"strings"
 	"testing"
+
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 func TestAlternateIDsHaveOneSpelling(t *testing.T) {
@@ -36,5 +39,24 @@ func TestWhatASelectorTakes(t *testing.T) {
 		if s.Region().String() != want.region || s.Covers(device) != want.covers || s.Reaches(device) != want.reaches {
 			t.Errorf("%s has the region %q, covers: %t, reaches: %t; want %v", text, s.Region(), s.Covers(device), s.Reaches(device), want)
 		}
+	}
+}
+
+func TestOnlyTheDevicesDataMeetsACondition(t *testing.T) {
+	device := Parse("/S=W/M=7")
+	for filter, want := range map[string]string{
+		"/S=W/M/Fn[a>1]": "/Fn[a>1]", "/S=W/M[a>1]/Fn": "/M[a>1]/Fn", "/S=E/M[a>1]/Fn": "", "/S[a>1]/M/Fn": "", "//S[a>1]/M": "//S[a>1]/M",
+	} {
+		paths, _ := path.ParseFilter(filter)
+		got := device.Conditional(paths[0])
+		for _, rest := range device.Rest(paths[0]) {
+			got = append(got, rest.String())
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s leaves %q, want %s", filter, got, want)
+		}
+	}
+	if selectors := ParseSelectors("/S[id>1]/M", false); selectors != nil {
+		t.Errorf("a region with a condition is %v", selectors)
 	}
 }

@@ -35,8 +35,8 @@ type input struct {
 	// onPartialKeys applies when the step lacks some of a filter's keys. Every entry that the step may stand for is
 	// then entered with this ambiguity. If it is unambiguous, none is entered and needsValue is set.
 	onPartialKeys ambiguity
-	// onlyKeys leaves out the filters' steps that pick entries by anything but the schema's keys.
-	onlyKeys bool
+	// admits, if it is set, says which of the filters' steps with keys may be taken.
+	admits func(*keyGroup) bool
 
 	tree  *jsontree.Tree // nil for a target's step
 	value jsontree.Node
@@ -186,7 +186,7 @@ func (a *automaton) enterList(l *list, from state, in *input) {
 		}
 		if in.object != nil && !l.keyGroups[i].positional && !in.object.namesKeys(g) {
 			a.enterTested(&l.keyGroups[i], from, in)
-		} else if !in.onlyKeys || g.namesOnlyKeys() {
+		} else if in.admits == nil || in.admits(g) {
 			a.enterEntries(g, from, in)
 		}
 	}

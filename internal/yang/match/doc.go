@@ -37,6 +37,7 @@
 // # Cached trees
 //
 // A [Stepper] runs the same NFA on a tree that is read node by node, and takes what the matcher would (stepper.go).
+// It alone follows conditions, which test the leaves at and below a node (condition.go).
 //
 // # Concurrency
 //

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/notification"
 	"github.com/cmrelay/cmrelay/internal/yang/edit"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
@@ -15,10 +16,19 @@ import (
 type Subscriber struct {
 	Subscription, Client string
 	Filters              []string // none is every path
+	// Synced is set if the subscription has syncOnStart.
+	Synced bool
 	// Elsewhere is set if the subscription does not cover the cm-handle. Its client is still listed.
 	Elsewhere bool
 	// Denied is set if the client's grant does not cover the cm-handle.
 	Denied bool
+}
+
+func (s Subscriber) hasCondition(in *schema.Schema) bool {
+	return s.Synced && slices.ContainsFunc(s.Filters, func(filter string) bool {
+		paths, _ := path.ParseFilter(filter) // The request's check has passed it.
+		return slices.ContainsFunc(paths, path.Path.HasCondition) || in != nil && TestingStep(paths, in) != nil
+	})
 }
 
 // Explanation tells what the forwarder does with one event. Its strings hold users' text, unescaped.
@@ -38,7 +48,7 @@ type ExplainedEdit struct {
 type Verdict struct {
 	Client        string        `json:"client"`
 	Subscriptions []string      `json:"subscriptions"`    // those that cover the cm-handle
-	Outcome       Outcome       `json:"outcome"`          // Whole, CutValue or Nothing
+	Outcome       Outcome       `json:"outcome"`          // Whole, CutValue, Nothing or Depends
 	Reason        string        `json:"reason,omitempty"` // when the edits weren't looked at
 	Edits         []EditVerdict `json:"edits,omitempty"`  // otherwise, one for each edit
 	// Copy is the value that the client gets, if it is not the event's own.
@@ -66,13 +76,14 @@ func Explain(device Device, value []byte, subscribers []Subscriber) Explanation 
 	for _, written := range event.Edits() {
 		x.Edits = append(x.Edits, ExplainedEdit{written.Operation, written.Target})
 	}
-	byClient, denied := map[string][]string{}, map[string]bool{}
+	byClient, denied, conditional := map[string][]string{}, map[string]bool{}, map[string]bool{}
 	for _, s := range subscribers {
 		ids := byClient[s.Client]
 		if !s.Elsewhere {
 			ids = append(ids, s.Subscription)
 		}
 		byClient[s.Client], denied[s.Client] = ids, denied[s.Client] || s.Denied
+		conditional[s.Client] = conditional[s.Client] || s.hasCondition(device.Schema)
 	}
 	var m Matcher
 	for _, client := range slices.Sorted(maps.Keys(byClient)) {
@@ -88,6 +99,8 @@ func Explain(device Device, value []byte, subscribers []Subscriber) Explanation 
 			v.Reason = "the event is unreadable, and becomes a dead letter"
 		case len(x.Edits) == 0:
 			v.Reason = "the event has no edits"
+		case conditional[client]:
+			v.Outcome, v.Reason = Depends, "a filter has a condition, and only the cached tree says what meets it"
 		default:
 			m.explain(&v, device.Only(client), value)
 			explainExcluded(&v, device.Only(client), value)

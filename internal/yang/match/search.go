@@ -9,10 +9,12 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
-// CanMatch reports whether the model's schema has a node that the filter names, with keys that its lists have.
+// mostSteps bounds a search for the sake of one request.
+const mostSteps = 200_000
+
+// CanMatch reports whether the model's schema has a node that the filter names, with the keys and leaves that it tests.
 // One side of a "|" is enough. It is true without a schema, and when finding out would take long.
 func CanMatch(filter string, model schema.Model) bool {
-	const mostSteps = 200_000
 	var tr trie
 	if tr.add([]string{filter}, model.ListKeys) != nil {
 		return false
@@ -21,9 +23,74 @@ func CanMatch(filter string, model schema.Model) bool {
 		return true
 	}
 	s := newSearch(&tr, newSchemaCache(&tr, model.Schema), model.Schema)
-	s.intoAnyData, s.firstOnly, s.stepsLeft = true, true, mostSteps
+	s.intoAnyData, s.firstOnly, s.stepsLeft, s.admits = true, true, mostSteps, (*keyGroup).namesLeaves
 	s.from(&tr.root, model.Schema.Root)
 	return len(s.ends) > 0 || s.stepsLeft <= 0
+}
+
+// TestingStep finds a step whose predicate is written as keys are, and names a leaf that the schema knows to be no key.
+// It gives nil if there is none, and when finding out would take long.
+func TestingStep(paths []path.Path, in *schema.Schema) *path.Step {
+	stepsLeft := mostSteps
+	for _, steps := range paths {
+		for i, step := range steps {
+			if len(step.Keys) == 0 || step.Positional() || stepsLeft <= 0 {
+				continue
+			}
+			alone := slices.Clone(steps)
+			for j := range alone {
+				alone[j].Keys = nil
+			}
+			alone[i].Keys = step.Keys
+			var tr trie
+			tr.insert(alone, 0, path.ListKeys{})
+			s := newSearch(&tr, newSchemaCache(&tr, in), in)
+			s.firstOnly, s.stepsLeft, s.admits = true, stepsLeft, (*keyGroup).testsLeaf
+			if s.from(&tr.root, in.Root); len(s.ends) > 0 {
+				return &steps[i]
+			}
+			stepsLeft = s.stepsLeft
+		}
+	}
+	return nil
+}
+
+// isTested reports whether the schema has a group's key as a leaf that is no key.
+func (g *keyGroup) isTested(key int) bool {
+	return g.any&(1<<key) == 0 && !slices.Contains(g.listKeys, g.names[key]) && leadsToLeaf(path.Path{{Name: g.names[key]}}, g.list, false)
+}
+
+func (g *keyGroup) testsLeaf() bool {
+	for key := range g.names {
+		if g.isTested(key) {
+			return true
+		}
+	}
+	return false
+}
+
+// namesLeaves reports whether the schema has all that a group names, be it a key or not.
+func (g *keyGroup) namesLeaves() bool {
+	for key, name := range g.names {
+		if g.any&(1<<key) == 0 && name != path.OwnValue && !slices.Contains(g.listKeys, name) && !g.isTested(key) {
+			return false
+		}
+	}
+	return true
+}
+
+// leadsToLeaf reports whether a condition's path can lead anywhere from a node of the schema.
+func leadsToLeaf(steps path.Path, from *schema.Node, orContainer bool) bool {
+	step, last := steps[0], len(steps) == 1
+	return slices.ContainsFunc(from.Named(step.Name), func(n *schema.Node) bool {
+		switch {
+		case !n.MayBeWritten(step.Module) || n.Kind == schema.List:
+			return false
+		case n.Kind == schema.Container:
+			return last && orContainer || !last && leadsToLeaf(steps[1:], n, orContainer)
+		}
+		return last || n.Kind == schema.AnyData
+	})
 }
 
 // visit is a state of the NFA at a node of a schema.
@@ -39,13 +106,14 @@ type search struct {
 	// intoAnyData lets anydata and mount points hold whatever a filter looks for.
 	intoAnyData, firstOnly bool
 	stepsLeft              int
+	admits                 func(*keyGroup) bool
 
 	visited map[visit]bool
 	ends    map[*node]bool
 }
 
 func newSearch(tr *trie, sc *schemaCache, s *schema.Schema) *search {
-	found := &search{stepsLeft: math.MaxInt, visited: map[visit]bool{}, ends: map[*node]bool{}}
+	found := &search{stepsLeft: math.MaxInt, admits: (*keyGroup).namesOnlyKeys, visited: map[visit]bool{}, ends: map[*node]bool{}}
 	found.schema, found.cache = s, sc
 	found.start(tr)
 	return found
@@ -69,7 +137,10 @@ func (s *search) from(n *node, at *schema.Node) {
 		s.from(n.descend, at)
 	}
 	for i := 0; n.conditions != nil && i < len(n.conditions.items); i++ {
-		s.from(n.conditions.items[i].value, at)
+		next := n.conditions.items[i].value
+		if !slices.ContainsFunc(next.condition.Tests(), func(test *path.Condition) bool { return !leadsToLeaf(test.Leaf, at, test.Operator == path.Exists) }) {
+			s.from(next, at)
+		}
 	}
 	for _, child := range at.Children {
 		if s.stepsLeft <= 0 || s.firstOnly && len(s.ends) > 0 {
@@ -77,7 +148,7 @@ func (s *search) from(n *node, at *schema.Node) {
 		}
 		in := input{
 			step: path.Step{Name: child.Name}, SchemaNode: edit.SchemaNode{Node: child, Parent: at, Module: child.Module.Name},
-			onPartialKeys: ambiguousLastStep, onlyKeys: true,
+			onPartialKeys: ambiguousLastStep, admits: s.admits,
 		}
 		states := s.advance([]state{{node: n}}, &in)
 		s.stepsLeft -= 1 + len(states)

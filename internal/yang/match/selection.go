@@ -18,6 +18,8 @@ const (
 	CutValue     Outcome = "cut"
 	WithoutValue Outcome = "without-value"
 	Nothing      Outcome = "none"
+	// Depends is an explanation's answer for a client with a condition.
+	Depends Outcome = "depends"
 )
 
 // selection is the state of one pass through an event's patches, for one client.

@@ -49,7 +49,8 @@ func (p *Position) None() bool { return !p.whole && len(p.states) == 0 && p.befo
 
 // Equal reports whether the filters take the same below two versions of a node, wherever those are the same.
 func (p *Position) Equal(other *Position) bool {
-	return p.whole == other.whole && slices.Equal(p.states, other.states) && slices.Equal(p.before, other.before)
+	return p.whole == other.whole && p.module == other.module && p.inSchema == other.inSchema &&
+		slices.Equal(p.states, other.states) && slices.Equal(p.before, other.before)
 }
 
 // Stepper starts a scope at the root of a tree. A nil scope takes nothing.
@@ -122,6 +123,10 @@ func (s *Stepper) Object(member *Position, object Object) Position {
 	}
 	if hasConditions(at.states) {
 		s.settle(&at, w.meetConditions(w.push(at.states), &object, &at.inSchema), at.states)
+		// Without this, a walk would go on below each entry that meets no condition.
+		if !at.ends && !slices.ContainsFunc(at.states, func(s state) bool { return s.node.hasSteps() || s.node.loop != 0 }) {
+			at.states = nil
+		}
 	}
 	return at
 }

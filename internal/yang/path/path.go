@@ -117,6 +117,9 @@ func CheckFilter(filter string) error {
 	return err
 }
 
+// HasCondition reports whether a filter is readable, and has one.
+func HasCondition(filter string) bool { return CheckNoCondition(filter, "") != nil }
+
 // CheckNoCondition returns an error that says where a readable filter's first condition starts, and why it may have none.
 func CheckNoCondition(filter, why string) error {
 	p := Parser{text: filter, filter: true}

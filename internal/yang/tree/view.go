@@ -123,7 +123,16 @@ func (n *Node) ChildrenIf(wanted func(name string) bool) iter.Seq[*Node] {
 			}
 			return
 		}
-		for key, value := range Children(n.source.rows, n.Key) {
+		n.childrenFrom("", wanted)(yield)
+	}
+}
+
+// ChildrenFrom yields them in the order of their rows, from a segment on.
+func (n *Node) ChildrenFrom(segment string) iter.Seq[*Node] { return n.childrenFrom(segment, nil) }
+
+func (n *Node) childrenFrom(segment string, wanted func(name string) bool) iter.Seq[*Node] {
+	return func(yield func(*Node) bool) {
+		for key, value := range childrenFrom(n.source.rows, n.Key, segment) {
 			if wanted != nil && !wanted(nameOf(n.Key, key)) {
 				continue
 			}
@@ -185,10 +194,15 @@ func (n *Node) Prev() string { return n.ref.Prev }
 // KeyNames names a list's keys, which may be a guess.
 func (n *Node) KeyNames() []string { return n.source.keyNames(n.ref) }
 
-// IsLaidOutAs reports whether two lists read the same row as the same entry, with the same keys.
-func (n *Node) IsLaidOutAs(other *Node) bool {
-	return n.ref.Exact == other.ref.Exact && n.IsOrdered() == other.IsOrdered() && slices.Equal(n.KeyNames(), other.KeyNames()) &&
-		n.source.positionalName(n.ref) == other.source.positionalName(other.ref)
+// Layout is equal for two lists that read the same row as the same entry, with the same keys.
+type Layout struct {
+	exact, ordered   bool
+	keys, positional string
+}
+
+// Layout is a list's.
+func (n *Node) Layout() Layout {
+	return Layout{n.ref.Exact, n.IsOrdered(), strings.Join(n.KeyNames(), "\x00"), n.source.positionalName(n.ref)}
 }
 
 // KeysOf returns the leaves that tell one of a list's entries from all others, or nil if there are none. The id has
