@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
@@ -95,13 +94,16 @@ func (s *trialRun) timeQuery(ctx context.Context, filter string, want int) (time
 		return 0, err
 	}
 	for lines := bufio.NewScanner(stdout); lines.Scan(); {
-		if bytes.HasPrefix(lines.Bytes(), []byte(`{"cmHandle":`)) {
-			nodes++
+		if !bytes.HasPrefix(lines.Bytes(), []byte(`{"cmHandle":`)) {
+			continue
+		}
+		if nodes++; nodes%1000 == 1 {
+			peak, _ := harness.PeakMemoryOf(cmd.Process.Pid) // It may have ended.
+			s.query.commandMemory = max(s.query.commandMemory, float64(peak)/1e6)
 		}
 	}
 	if err := cmd.Wait(); err != nil || nodes != want {
 		return 0, errors.Join(fmt.Errorf("the query %s gave %d of %d nodes: %.500s", filter, nodes, want, &stderr), err)
 	}
-	s.query.commandMemory = max(s.query.commandMemory, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss<<10)/1e6)
 	return time.Since(start), nil
 }

@@ -1,6 +1,8 @@
 package limits
 
 import (
+	"errors"
+	"io"
 	"net/http"
 	"sync"
 	"testing"
@@ -35,5 +37,25 @@ func TestReadsAreStreamed(t *testing.T) {
 		if t.Logf("%s grew from %d to %d MB", name, before/1e6, after/1e6); after-before > int64(4*len(device)) {
 			t.Errorf("%s grew by more than the answers' size", name)
 		}
+	}
+	checkAQueryIsStreamed(t, d, len(device))
+}
+
+// checkAQueryIsStreamed asks for the device three times over, in values that are each nearly all of it.
+func checkAQueryIsStreamed(t *testing.T, d *harness.Deployment, deviceBytes int) {
+	cmd := harness.CommandOf(t.Context(), d.Binary, "query", "-o", "json", "/ | /site | /site/cell")
+	cmd.Env = append(cmd.Env, d.Settings()...)
+	stdout, err := cmd.StdoutPipe()
+	harness.Check(t, err)
+	harness.Check(t, cmd.Start())
+	// The last answers, with their targets, are more than a pipe holds. So the command is still there to be measured.
+	_, err = io.CopyN(io.Discard, stdout, int64(3*deviceBytes))
+	harness.Check(t, err)
+	peak, err := harness.PeakMemoryOf(cmd.Process.Pid)
+	harness.Check(t, err)
+	_, err = io.Copy(io.Discard, stdout)
+	harness.Check(t, errors.Join(err, cmd.Wait()))
+	if t.Logf("the query's peak is %d MB", peak/1e6); peak > 100e6 {
+		t.Error("the query has passed 100 MB")
 	}
 }
