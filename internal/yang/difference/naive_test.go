@@ -28,6 +28,15 @@ type spot struct {
 	isEntry               bool
 }
 
+func (at spot) below(member string, value any) spot {
+	s := spot{node: childOf(at.node, member), value: value}
+	s.written, s.name = path.SplitName(member)
+	if s.module = cmp.Or(s.written, at.module); s.node != nil {
+		s.module = s.node.Module.Name
+	}
+	return s
+}
+
 // rowKeys is a member that the test adds to an entry, with the key names that its list has learned from targets.
 const rowKeys = "\x00"
 
@@ -164,11 +173,7 @@ func (c naiveCut) object(way []spot, at spot) object {
 		if member == rowKeys || member[0] == '@' {
 			continue
 		}
-		s := spot{node: childOf(at.node, member), value: value}
-		s.written, s.name = path.SplitName(member)
-		if s.module = cmp.Or(s.written, at.module); s.node != nil {
-			s.module = s.node.Module.Name
-		}
+		s := at.below(member, value)
 		if cut, annotation, ok := c.member(way, s, content["@"+member]); ok {
 			if kept[member] = cut; annotation != nil {
 				kept["@"+member] = annotation

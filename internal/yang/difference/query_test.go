@@ -2,7 +2,6 @@ package difference
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"os"
 	"regexp"
@@ -44,11 +43,7 @@ func (c naiveCut) naiveAnswers(row *tree.Node, way []spot, at spot, target strin
 		if member == rowKeys || member[0] == '@' {
 			continue
 		}
-		s := spot{node: childOf(at.node, member), value: value}
-		s.written, s.name = path.SplitName(member)
-		if s.module = cmp.Or(s.written, at.module); s.node != nil {
-			s.module = s.node.Module.Name
-		}
+		s := at.below(member, value)
 		own := target + "/" + member
 		visit := func(row *tree.Node, s spot, value any) {
 			way := append(slices.Clip(way), s)
