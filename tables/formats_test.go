@@ -63,6 +63,12 @@ func TestStoredFormatsOfTheExactStream(t *testing.T) {
 	golden.Check(t, "registration-earlier.v2.json", Registration{Live: true, Serial: 17, Changed: day, Applied: []Position{at}, Terms: terms, Sync: stream.Sync{
 		Number: 8, Snapshots: &stream.Snapshots{Number: 8, All: true, Targets: []string{"CH-1"}, Earlier: map[string]int64{"*": 7}},
 	}})
+	golden.Check(t, "registration-partitions.v3.json", Registration{Live: true, Serial: 17, Changed: day, Applied: []Position{at}, Terms: terms, Sync: stream.Sync{
+		Number: 8, Snapshots: &stream.Snapshots{Number: 8, Partitions: map[int32]int64{0: 7, 3: 8}},
+	}})
+	golden.Check(t, "registry-input-partitions.v3.json", RegistryInput{
+		Position: at, Request: &subscription.Request{Kind: subscription.Resync, ID: "A-10", Partitions: []int32{0, 3}},
+	})
 	golden.Check(t, "registry-input-served.v1.json", RegistryInput{Served: 8})
 }
 

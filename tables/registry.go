@@ -49,15 +49,16 @@ type RegistryInput struct {
 func (i RegistryInput) Format() versioned.Format {
 	r := i.Request
 	if r == nil {
-		return registryFormat(nil, subscription.Options{}, false)
+		return registryFormat(nil, subscription.Options{}, false, false)
 	}
-	return registryFormat(r.Terms, r.Options, r.Job != nil || r.Kind == subscription.Modify || r.Kind == subscription.Resync || i.Client != "" || i.Position == Position{})
+	second := r.Job != nil || r.Kind == subscription.Modify || r.Kind == subscription.Resync || i.Client != "" || i.Position == Position{}
+	return registryFormat(r.Terms, r.Options, second, r.Partitions != nil)
 }
 
 // registryFormat gives a later version only to a record that an earlier release would misread.
-func registryFormat(terms subscription.Terms, options subscription.Options, second bool) versioned.Format {
+func registryFormat(terms subscription.Terms, options subscription.Options, second, third bool) versioned.Format {
 	format := secondFormatIf(second || !options.IsZero())
-	if format.Latest = 3; options.OldValues || options.Heartbeat != 0 || options.SyncOnStart && slices.ContainsFunc(terms.Filters(), path.HasCondition) {
+	if format.Latest = 3; third || options.OldValues || options.Heartbeat != 0 || options.SyncOnStart && slices.ContainsFunc(terms.Filters(), path.HasCondition) {
 		format.Version = 3
 	}
 	return format
@@ -100,7 +101,7 @@ type Registration struct {
 
 // Format gives the versions in which it is stored.
 func (r Registration) Format() versioned.Format {
-	return registryFormat(r.Terms, r.Options, r.Job != nil || r.Modified != 0 || r.Sync.Number != 0 || r.Granted || r.OwnRecords)
+	return registryFormat(r.Terms, r.Options, r.Job != nil || r.Modified != 0 || r.Sync.Number != 0 || r.Granted || r.OwnRecords, r.Sync.Snapshots.ByPartition() != nil)
 }
 
 // Checks are what a verdict needs to know of the world.
@@ -158,7 +159,7 @@ func (r *Registration) accept(input RegistryInput, serial int64, now time.Time) 
 	case kind == subscription.Resync && !request.From.IsZero():
 		r.Sync.AskReplay(request, serial, now)
 	case kind == subscription.Resync:
-		r.Sync.AskSnapshots(request, serial, now, request.Terms == nil, request.Terms.Targets())
+		r.Sync.AskSnapshots(request, serial, now, request.Terms == nil && request.Partitions == nil, request.Terms.Targets())
 	case kind == subscription.Modify || !r.Live:
 		// A client that was synced already needs new snapshots only where the new terms make a difference.
 		all := kind == subscription.Create || !r.Options.SyncOnStart

@@ -79,6 +79,8 @@ func delivered(request subscription.Request, targets string) string {
 	switch {
 	case !request.From.IsZero():
 		return "the client's changes since " + timestamp(request.From)
+	case request.Partitions != nil:
+		return "snapshots of the devices on " + terminal.Count(len(request.Partitions), "partition")
 	case request.Kind == subscription.Resync:
 		return "snapshots of " + targets
 	case request.Options.SyncOnStart:

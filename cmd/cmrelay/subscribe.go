@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -151,9 +152,11 @@ func resyncCommand() *cli.Command {
 		Description: "It returns with the reply. A client with notices gets a synced notice when all is delivered.\n\n" + examples(
 			"cmrelay subscription resync A-10",
 			"cmrelay subscription resync A-10 --target CH-1 --target /SubNetwork=West",
+			"cmrelay subscription resync A-10 --partition 0 --partition 3",
 			"cmrelay subscription resync A-10 --from 24h",
 		),
 		Flags: clusterFlags(append(targetFlags(),
+			&cli.StringSliceFlag{Name: "partition", Usage: "Only the devices whose records go to the partition with this `NUMBER` in the client's topic"},
 			&cli.StringFlag{Name: "from", Usage: "Deliver the source again from this `TIME`: start, an age such as 24h, or an RFC 3339 time"},
 			timeoutFlag(), outputFlag(),
 		)...),
@@ -169,6 +172,15 @@ func resync(c *cli.Context) error {
 		return usage("%w", err)
 	} else if len(targets) > 0 {
 		request.Terms = subscription.Terms{{Targets: targets}}
+	}
+	for _, text := range c.StringSlice("partition") {
+		number, err := strconv.ParseUint(text, 10, 31)
+		if err != nil {
+			return usage("--partition %q is not valid: use a number from 0, and repeat the flag for each", text)
+		} else if request.Terms != nil || c.IsSet("from") {
+			return usage("--partition can't go with targets or --from: send a request for each")
+		}
+		request.Partitions = append(request.Partitions, int32(number))
 	}
 	if c.IsSet("from") {
 		part, err := rangeFrom(c, "")

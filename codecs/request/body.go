@@ -54,7 +54,8 @@ func (r *reader) request(kind subscription.Kind, body object) (subscription.Requ
 		return subscription.Request{}, errors.New("the request has no subscriptionId that is a string")
 	}
 	if kind == subscription.Resync {
-		r.only(body, "the request", "subscriptionId", "targetFilter", "from")
+		r.only(body, "the request", "subscriptionId", "targetFilter", "partitions", "from")
+		request.Partitions = r.partitions(body["partitions"])
 		if request.From = r.time(body["from"], "from"); !absent(body["targetFilter"]) {
 			request.Terms = subscription.Terms{{Targets: r.texts(body["targetFilter"], "targetFilter")}}
 		}
@@ -199,6 +200,22 @@ func (r *reader) interval(raw json.RawMessage, at string) (interval subscription
 		r.invalid(`%s is %.80s: write a time of at least a second with its unit, as "10s"`, at, raw)
 	}
 	return interval
+}
+
+func (r *reader) partitions(raw json.RawMessage) []int32 {
+	if absent(raw) {
+		return nil
+	}
+	var items []*int32 // A null would otherwise be read as 0.
+	if json.Unmarshal(raw, &items) != nil || slices.Contains(items, nil) {
+		r.invalid("partitions must be an array of whole numbers, as [0, 3]")
+		return nil
+	}
+	numbers := make([]int32, len(items))
+	for i, item := range items {
+		numbers[i] = *item
+	}
+	return numbers
 }
 
 func (r *reader) texts(raw json.RawMessage, at string) []string {

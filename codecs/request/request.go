@@ -100,7 +100,7 @@ func fit(request subscription.Request) subscription.Request {
 		request.Refusal = subscription.Refuse(subscription.TooLarge, "with its characters escaped the request is past %d bytes: split the subscription", MaxBytes)
 	}
 	request.ID, request.Refusal.Detail, request.Job = clip(request.ID), clip(request.Refusal.Detail), nil
-	request.Options, request.From = subscription.Options{}, time.Time{}
+	request.Options, request.From, request.Partitions = subscription.Options{}, time.Time{}, nil
 	for targets := request.Terms.Targets(); len(targets) > 0; targets = targets[:len(targets)/2] {
 		request.Terms = subscription.Terms{{Targets: targets}}
 		if storedSize(request) <= maxStoredBytes {
@@ -130,6 +130,7 @@ type wireRequest struct {
 	StopTime    time.Time             `json:"stopTime,omitzero"`
 	Excluded    []string              `json:"excludedOperations,omitempty"`
 	Targets     []string              `json:"targetFilter,omitzero"`
+	Partitions  []int32               `json:"partitions,omitzero"`
 	From        time.Time             `json:"from,omitzero"`
 }
 
@@ -145,7 +146,7 @@ type wireScope struct {
 
 func toWire(request subscription.Request) wireRequest {
 	if request.Kind == subscription.Resync {
-		body := wireRequest{ID: request.ID, From: request.From}
+		body := wireRequest{ID: request.ID, Partitions: request.Partitions, From: request.From}
 		if request.Terms != nil { // An empty list asks for no device, and no list for all.
 			body.Targets = append([]string{}, request.Terms.Targets()...)
 		}

@@ -204,3 +204,24 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestAResyncMayNamePartitions(t *testing.T) {
+	want := subscription.Request{Kind: subscription.Resync, ID: "A-10", EventID: "e1", Partitions: []int32{3, 0}}
+	written, value, err := Encode(want)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := Decode(written, value); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("%s gives %+v, %v", value, got, err)
+	}
+	for members, detail := range map[string]string{
+		`[]`: "is empty", `[-1]`: "numbered from 0", `[null]`: "whole numbers", `["1"]`: "whole numbers", `[1.5]`: "whole numbers",
+		`[2147483648]`: "whole numbers", `1`: "whole numbers", `[1],"targetFilter":[]`: "can't go with",
+		`[1],"from":"2026-01-05T09:00:00Z"`: "can't go with", `[0` + strings.Repeat(",1", 10_000) + `]`: "the limit is 10000",
+	} {
+		got, err := Decode(written, []byte(`{"subscriptionId":"A-10","partitions":`+members+`}`))
+		if err != nil || got.Refusal == nil || !strings.Contains(got.Refusal.Detail, detail) || got.Partitions != nil {
+			t.Errorf("%.40s gives %+v, %v; want %q", members, got.Refusal, err, detail)
+		}
+	}
+}

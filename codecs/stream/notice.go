@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/google/uuid"
@@ -14,6 +15,9 @@ import (
 
 // NoticeType is the ce_type of a notice.
 const NoticeType = "org.cmrelay.notice"
+
+// PartitionsHeader is on a notice that goes to every partition, and says how many there were.
+const PartitionsHeader = "cmrelay-partitions"
 
 // Kind is what a notice tells.
 type Kind string
@@ -80,6 +84,8 @@ type Notice struct {
 	AsOf time.Time `json:"asOf,omitzero"`
 	// RequestID is the ce_id of the last request that a "synced" answers.
 	RequestID string `json:"requestId,omitempty"`
+	// Partitions is the number in PartitionsHeader, or 0.
+	Partitions int `json:"-"`
 }
 
 // wireNotice has the members whose form depends on the kind of notice.
@@ -115,7 +121,11 @@ func (n Notice) Record() *kafka.Record {
 	if key == "" {
 		key = n.Subscription
 	}
-	return &kafka.Record{Key: []byte(key), Headers: withAlternateID(Headers("cmrelay", NoticeType), n.AlternateID), Value: value}
+	headers := withAlternateID(Headers("cmrelay", NoticeType), n.AlternateID)
+	if n.Partitions > 0 {
+		headers = append(headers, kafka.Header{Key: PartitionsHeader, Value: []byte(strconv.Itoa(n.Partitions))})
+	}
+	return &kafka.Record{Key: []byte(key), Headers: headers, Value: value}
 }
 
 // Records makes the notice's record for each of some subscriptions.
@@ -138,7 +148,8 @@ func ReadNotice(record *kafka.Record) (notice Notice, is bool, err error) {
 	}
 	read := body.Data.Notice
 	read.MissingCount, read.StaleCount, read.StaleGap = notice.MissingCount, notice.StaleCount, string(body.Data.Stale) == "true"
-	_ = json.Unmarshal(body.Data.Stale, &read.Stale) // Only a "synced" has the list.
+	_ = json.Unmarshal(body.Data.Stale, &read.Stale)                    // Only a "synced" has the list.
+	read.Partitions, _ = strconv.Atoi(Header(record, PartitionsHeader)) // Only a notice about no one device has it.
 	return read, true, nil
 }
 

@@ -31,6 +31,9 @@ func EventBody(patchID string, edits []byte) []byte {
 // Unloaded is the StaleHeader of a device whose data was never loaded.
 const Unloaded = "unloaded"
 
+// PartitionOf is the partition of a client's topic that has cmrelay's own records about a device.
+func PartitionOf(handle []byte, partitions int) int32 { return kafka.Hash(handle) % int32(partitions) }
+
 // Device names a device in cmrelay's own records about it.
 type Device struct{ Handle, AlternateID string }
 

@@ -28,6 +28,8 @@ type Snapshots struct {
 	Targets []string `json:"targets,omitempty"`
 	// Earlier has the numbers of the targets that an earlier request asked for, so that a later one doesn't start them again.
 	Earlier map[string]int64 `json:"earlier,omitempty"`
+	// Partitions has, for partitions of the client's topic, the number of the latest request for their devices.
+	Partitions map[int32]int64 `json:"partitions,omitempty"`
 }
 
 // Replay asks for the source again.
@@ -52,8 +54,19 @@ func (s *Snapshots) Numbers() map[string]int64 {
 	return numbers
 }
 
-func snapshotsOf(latest int64, numbers map[string]int64) *Snapshots {
+// ByPartition gives, for each partition, the latest request that names it. It must not be changed.
+func (s *Snapshots) ByPartition() map[int32]int64 {
+	if s == nil {
+		return nil
+	}
+	return s.Partitions
+}
+
+func snapshotsOf(latest int64, numbers map[string]int64, partitions map[int32]int64) *Snapshots {
 	s := &Snapshots{Number: latest}
+	if len(partitions) > 0 {
+		s.Partitions = partitions
+	}
 	for _, target := range slices.Sorted(maps.Keys(numbers)) {
 		if target == subscription.AnyTarget {
 			s.All = true
@@ -72,18 +85,22 @@ func (s *Sync) ask(request subscription.Request, serial int64, now time.Time) {
 	s.Number, s.RequestID = max(s.Number+1, now.UnixMilli()*1000+serial%1000), request.EventID
 }
 
-// AskSnapshots adds a request for snapshots.
+// AskSnapshots adds a request for snapshots: of all devices, of some targets, or of the partitions that it names.
 func (s *Sync) AskSnapshots(request subscription.Request, serial int64, now time.Time, all bool, targets []string) {
 	s.ask(request, serial, now)
-	numbers := map[string]int64{}
+	numbers, partitions := map[string]int64{}, map[int32]int64{}
 	maps.Copy(numbers, s.Snapshots.Numbers())
+	maps.Copy(partitions, s.Snapshots.ByPartition())
 	for _, target := range targets {
 		numbers[target] = s.Number
 	}
-	if all || len(numbers) > maxSyncTargets {
-		numbers = map[string]int64{subscription.AnyTarget: s.Number}
+	for _, partition := range request.Partitions {
+		partitions[partition] = s.Number
 	}
-	s.Snapshots = snapshotsOf(s.Number, numbers)
+	if all || len(numbers)+len(partitions) > maxSyncTargets {
+		numbers, partitions = map[string]int64{subscription.AnyTarget: s.Number}, nil
+	}
+	s.Snapshots = snapshotsOf(s.Number, numbers, partitions)
 }
 
 // AskReplay adds a request for a replay. It takes in one that isn't done.
@@ -109,10 +126,11 @@ type Served struct {
 func (s Sync) Without(served Served) Sync {
 	if s.Snapshots != nil && s.Snapshots.Number <= served.Snapshots {
 		s.Snapshots = nil
-	} else if s.Snapshots != nil && s.Snapshots.Earlier != nil {
-		numbers := s.Snapshots.Numbers()
+	} else if s.Snapshots != nil && (s.Snapshots.Earlier != nil || s.Snapshots.Partitions != nil) {
+		numbers, partitions := s.Snapshots.Numbers(), maps.Clone(s.Snapshots.Partitions)
 		maps.DeleteFunc(numbers, func(_ string, number int64) bool { return number <= served.Snapshots })
-		s.Snapshots = snapshotsOf(s.Snapshots.Number, numbers)
+		maps.DeleteFunc(partitions, func(_ int32, number int64) bool { return number <= served.Snapshots })
+		s.Snapshots = snapshotsOf(s.Snapshots.Number, numbers, partitions)
 	}
 	if s.Replay != nil && s.Replay.Number <= served.Replay {
 		s.Replay = nil

@@ -47,6 +47,33 @@ func TestARequestForOneDeviceNeverRenumbersTheOthers(t *testing.T) {
 	}
 }
 
+func TestARequestForPartitionsStaysUntilItIsServed(t *testing.T) {
+	var s Sync
+	ask := func(partitions ...int32) int64 {
+		s.AskSnapshots(subscription.Request{Partitions: partitions}, 0, time.UnixMilli(1), false, nil)
+		return s.Number
+	}
+	first, device := ask(0, 1), askFor(&s, "CH-1")
+	before, second := s, ask(1, 2)
+	wantNumbers(t, s, map[string]int64{"CH-1": device})
+	for _, c := range []struct {
+		sync Sync
+		want map[int32]int64
+	}{
+		{s.Without(Served{Snapshots: first}), map[int32]int64{1: second, 2: second}},
+		{s.Without(Served{Snapshots: second}), nil},
+		{s, map[int32]int64{0: first, 1: second, 2: second}},
+		{before, map[int32]int64{0: first, 1: first}},
+	} {
+		if got := c.sync.Snapshots.ByPartition(); !maps.Equal(got, c.want) {
+			t.Errorf("the requests are %v, want %v", got, c.want)
+		}
+	}
+	if askFor(&s); s.Snapshots.Partitions != nil {
+		t.Errorf("a request for all leaves %v", s.Snapshots.Partitions)
+	}
+}
+
 func TestTooManyTargetsBecomeARequestForAll(t *testing.T) {
 	var s Sync
 	var targets []string

@@ -50,6 +50,7 @@ func TestRealMessagesFitTheAsyncAPIDocument(t *testing.T) {
 	steps.CommandSays(t, d, 0, "subscription modify S-1 -t CH-1 --sync-on-start")
 	steps.CommandSays(t, d, 0, "subscription resync S-1 -t CH-1")
 	steps.AwaitCommand(t, d, 0, "tail S --exit", "device-removed")
+	steps.CommandSays(t, d, 0, "subscription resync S-1 --partition 0 --partition 2", "has no partition 2: its last is 1")
 	steps.CommandSays(t, d, 0, "subscription resync S-1 --from 1ms")
 	steps.CommandSays(t, d, 0, "subscription modify S-1 -t CH-1 --notices")
 	steps.AwaitCommand(t, d, 0, "tail S --exit", "gap (not-synced)")

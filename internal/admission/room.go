@@ -113,7 +113,7 @@ func (c *checks) trim(row tables.Registration) tables.Registration {
 	if _, ok := c.fits(c.Names.RegistryTable(), stored, func(int) int { return 0 }); ok {
 		return row
 	}
-	if asked := row.Sync.Snapshots; asked != nil && asked.Targets != nil {
+	if asked := row.Sync.Snapshots; asked != nil && (asked.Targets != nil || asked.Partitions != nil) {
 		row.Sync.Snapshots = &stream.Snapshots{Number: asked.Number, All: true}
 	}
 	if !row.Live {

@@ -159,6 +159,13 @@ func (b *Batch) warnings(ctx context.Context, client string, request *subscripti
 	if request.Options.SyncOnStart && len(request.Options.ExcludedOperations) > 0 {
 		warnings = append(warnings, "With excludedOperations, the changes won't keep the snapshots up to date.")
 	}
+	if len(request.Partitions) > 0 {
+		topic := b.Names.ClientTopic(client)
+		found, _ := b.Brokers.Describe(ctx, topic) // Without an answer there is no warning.
+		if count, last := found[topic].Partitions(), slices.Max(request.Partitions); count > 0 && int(last) >= count {
+			warnings = append(warnings, fmt.Sprintf("The topic %s has no partition %d: its last is %d.", topic, last, count-1))
+		}
+	}
 	if request.Options.Notified() || request.Kind == subscription.Resync {
 		if n, err := b.Brokers.Readers(ctx, b.Names.CacheGroup(), b.Names.CacheInput()); err == nil && n == 0 {
 			warnings = append(warnings, "No replica has the cache role now. Snapshots, most notices and a synced client's changes wait for one.")

@@ -45,12 +45,13 @@ func (p *partition) output(client string) (out output, works bool) {
 // send writes records about a device.
 func (o output) send(records ...*kafka.Record) {
 	for _, record := range records {
-		o.run.Copy(o.name, record, record.Value, kafka.Hash(record.Key)%int32(o.topic.Partitions()))
+		o.run.Copy(o.name, record, record.Value, stream.PartitionOf(record.Key, o.topic.Partitions()))
 	}
 }
 
 // broadcast writes a notice to every partition.
 func (o output) broadcast(notice stream.Notice) {
+	notice.Partitions = o.topic.Partitions()
 	record := notice.Record()
 	for number := range int32(o.topic.Partitions()) {
 		o.run.Copy(o.name, record, record.Value, number)

@@ -76,7 +76,7 @@ func (p *partition) rows() *tree.Draft {
 
 // open gives a device as the tables have it now, with its tree settled.
 func (p *partition) open(handle string) *device {
-	rows, now := p.rows(), p.streams.Device(handle)
+	rows, now := p.rows(), p.describe(handle)
 	d := p.devices[handle]
 	if d == nil {
 		d = &device{}

@@ -82,7 +82,7 @@ func (p *partition) answerTo(q *openQuestion, work *clientWork, subscriptions []
 	reply := &answer{question: q.question, Partition: p.number, AsOf: q.passed.began.UnixMilli(), Missing: map[string]handles{}, Stale: map[string]handles{}}
 	room := kafka.SafeBatchBytes / 2
 	for handle, state := range work.unsure {
-		d, all := p.streams.Device(handle), reply.Missing
+		d, all := p.describe(handle), reply.Missing
 		if state == Stale {
 			all = reply.Stale
 		}

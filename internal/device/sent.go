@@ -3,6 +3,7 @@ package device
 import (
 	"encoding/binary"
 	"hash/fnv"
+	"maps"
 	"slices"
 	"time"
 
@@ -130,6 +131,24 @@ func (d *device) fingerprint(r *routing.Recipient) uint64 {
 // topicFingerprint changes when records that a client has been sent may be gone, or later ones may overtake them.
 func topicFingerprint(topic kafka.Topic) uint32 {
 	return binary.BigEndian.Uint32(topic.ID[12:]) + uint32(topic.Partitions())
+}
+
+// describe gives what the tables say of a device. Its Requests include those for the partition on which it lands.
+func (p *partition) describe(handle string) routing.Device {
+	d := p.streams.Device(handle)
+	for _, request := range d.PartitionRequests {
+		var number int64
+		if out, _ := p.output(request.Client); out.topic.Partitions() > 0 {
+			number = request.Numbers[stream.PartitionOf([]byte(handle), out.topic.Partitions())]
+		} else { // Any of them may be the device's, so it waits for the topic.
+			number = slices.Max(slices.Collect(maps.Values(request.Numbers)))
+		}
+		if d.Requests == nil {
+			d.Requests = map[string]int64{}
+		}
+		d.Requests[request.Subscription] = max(d.Requests[request.Subscription], number)
+	}
+	return d
 }
 
 // requested reports whether a request for the device's snapshot is yet to be served.

@@ -134,7 +134,9 @@ func (s *Streams) requestsChanged(old, next *registered) {
 			targets = append(targets, target)
 		}
 	}
-	if slices.Contains(targets, subscription.AnyTarget) || next.sync.Replay != nil && next.sync.Replay.Number > old.sync.Number {
+	// Only a device's owner knows on which partition of the client's topic it lands.
+	partitions := slices.ContainsFunc(slices.Collect(maps.Values(next.sync.Snapshots.ByPartition())), func(number int64) bool { return number > old.sync.Number })
+	if partitions || slices.Contains(targets, subscription.AnyTarget) || next.sync.Replay != nil && next.sync.Replay.Number > old.sync.Number {
 		s.reachOf(next.Client).add(next, next.row().Terms)
 	} else if targets != nil {
 		reach := s.reachOf(next.Client)

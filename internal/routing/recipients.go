@@ -29,6 +29,14 @@ type Device struct {
 	Recipients []*Recipient
 	// Requests has, by subscription, the number of the latest request for the device's snapshot that isn't served.
 	Requests map[string]int64
+	// PartitionRequests are those that name partitions of a client's topic. Requests lacks them.
+	PartitionRequests []PartitionRequest
+}
+
+// PartitionRequest has, by partition, the number of a subscription's latest request that isn't served.
+type PartitionRequest struct {
+	Client, Subscription string
+	Numbers              map[int32]int64
 }
 
 // Epochs number a device's trees.
@@ -83,6 +91,9 @@ func (s *Streams) Device(handle string) (described Device) {
 		}
 		for _, recipient := range described.Recipients {
 			for _, r := range recipient.asking {
+				if numbers := r.sync.Snapshots.ByPartition(); numbers != nil {
+					described.PartitionRequests = append(described.PartitionRequests, PartitionRequest{r.Client, r.ID, numbers})
+				}
 				if number := r.requested(handle, d, recipient.Synced); number != 0 {
 					if described.Requests == nil {
 						described.Requests = map[string]int64{}

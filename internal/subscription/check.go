@@ -16,6 +16,7 @@ const (
 	maxTargets     = 500_000
 	maxFilters     = 10_000 // counted over distinct filter lists
 	maxTests       = 1_000  // in the conditions of all filters
+	maxPartitions  = 10_000 // of a resync
 )
 
 const maxTopicBytes = 249
@@ -50,6 +51,8 @@ func (r Request) Check() *Refusal {
 		return Refuse(TooLarge, "the id has %d bytes: shorten it to %d", len(r.ID), MaxIDBytes)
 	case r.Kind == Delete:
 		return nil
+	case r.Kind == Resync && r.Partitions != nil:
+		return r.checkPartitions()
 	case r.Kind == Resync && r.Terms == nil:
 		return nil
 	case r.Kind == Resync && !r.From.IsZero():
@@ -67,6 +70,20 @@ func (r Request) Check() *Refusal {
 		return refusal
 	}
 	return r.CheckFilters()
+}
+
+func (r Request) checkPartitions() *Refusal {
+	switch {
+	case r.Terms != nil || !r.From.IsZero():
+		return Refuse(InvalidRequest, "partitions can't go with targetFilter or from: send a request for each")
+	case len(r.Partitions) == 0:
+		return Refuse(InvalidRequest, "partitions is empty: list some, or leave it out to get all devices")
+	case len(r.Partitions) > maxPartitions:
+		return Refuse(TooLarge, "there are %d partitions, and the limit is %d: leave them out to get all devices", len(r.Partitions), maxPartitions)
+	case slices.Min(r.Partitions) < 0:
+		return Refuse(InvalidRequest, "partitions has %d: they are numbered from 0", slices.Min(r.Partitions))
+	}
+	return nil
 }
 
 func (t Terms) check() *Refusal {

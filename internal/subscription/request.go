@@ -39,6 +39,8 @@ type Request struct {
 	Options Options `json:"options,omitzero"`
 	// From makes a resync a replay.
 	From time.Time `json:"from,omitzero"`
+	// Partitions limits a resync to the devices whose records go to these partitions of the client's topic.
+	Partitions []int32 `json:"partitions,omitempty"`
 	// Job is set if the request came as one of NCMP's data jobs.
 	Job *Job `json:"job,omitempty"`
 	// EventID is the request's ce_id, if it has one. The reply repeats it.
