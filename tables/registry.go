@@ -238,7 +238,10 @@ func (r *Registration) reply(request subscription.Request) *subscription.Reply {
 	if r.Refusal == nil && (request.Kind == subscription.Delete || terms == nil) {
 		terms = r.Terms
 	}
-	return &subscription.Reply{Kind: request.Kind, ID: request.ID, EventID: request.EventID, Targets: terms.Targets(), Refusal: r.Refusal}
+	return &subscription.Reply{
+		Kind: request.Kind, ID: request.ID, EventID: request.EventID, Targets: terms.Targets(), Refusal: r.Refusal,
+		SyncOnStart: request.Kind == subscription.Resync && r.Refusal == nil && r.Options.SyncOnStart,
+	}
 }
 
 // TidyAt is when Tidy will next change the row; zero for never.

@@ -16,9 +16,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/cmrelay/cmrelay/cmd/cmrelay/internal/terminal"
-	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/mirror"
-	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/settings"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/subscription/requester"
@@ -30,44 +28,67 @@ func mirrorCommand() *cli.Command {
 		Usage:     "Print, as JSON, the tree of each device that a client's topic adds up to, once it is synced",
 		ArgsUsage: "CLIENT",
 		Description: "The client needs a subscription with --sync-on-start. If its topic doesn't hold the whole state, a resync is asked for.\n" +
-			"It exits with 3, after printing what it has, if a device is missing or stale.\n\n" +
-			examples("cmrelay mirror A", "cmrelay mirror A --read-only -o json"),
+			"It exits with 3, after printing what it has, if a device is missing or stale.\n\n" + examples(
+			"cmrelay mirror A",
+			"cmrelay mirror A --read-only -o json",
+			"cmrelay mirror A --state-dir /var/lib/copy-of-a",
+			"cmrelay mirror A --subscription-topic cm-requests-A --response-topic cm-responses-A",
+		),
 		Flags: clusterFlags(
+			&cli.StringSliceFlag{Name: "subscription", Usage: "The `ID` of one of the client's subscriptions with syncOnStart. Without any, they are looked for"},
+			&cli.StringFlag{Name: "state-dir", TakesFile: true, Usage: "Keep the copy in this `FOLDER`, so that the next run reads on from there"},
+			&cli.StringFlag{Name: "consumer-group", Usage: "Join this `GROUP`, and print only the devices of the partitions that it gives"},
 			&cli.BoolFlag{Name: "read-only", Usage: "Send no request, and exit with 3 if one is needed"},
 			&cli.DurationFlag{Name: "max-age", Value: 10 * time.Second, Usage: "With --read-only, the copy must be known to be current as of this `TIME` ago"},
 			timeoutFlagOf(5*time.Minute), outputFlag(),
 		),
-		Before: arguments(1, 1),
+		Before: func(c *cli.Context) error {
+			if err := arguments(1, 1)(c); err != nil {
+				return err
+			}
+			for _, id := range c.StringSlice("subscription") {
+				if name, _ := subscription.ClientOf(id); name != c.Args().First() {
+					return usage("--subscription %q is not an id of the client %q", id, c.Args().First())
+				}
+			}
+			if c.Bool("read-only") && c.String("state-dir")+c.String("consumer-group") != "" {
+				return usage("--state-dir and --consumer-group need to send requests: leave out --read-only")
+			}
+			return nil
+		},
 		Action: onCluster(mirrorClient),
 	}
 }
 
-func mirrorClient(ctx context.Context, c *cli.Context, s *settings.Settings) error {
-	all, err := readSubscriptions(ctx, s)
-	if err != nil {
-		return err
-	}
+func mirrorClient(ctx context.Context, c *cli.Context, s *settings.Settings) (err error) {
 	name := c.Args().First()
 	cfg := mirror.Config{
-		Connection: s.Connection, Topic: s.Names.ClientTopic(name), ReadOnly: c.Bool("read-only"),
-		Log: slog.New(slog.NewTextHandler(c.App.ErrWriter, nil)),
+		Connection: s.Connection, Topic: s.Names.ClientTopic(name), FromStart: true, ReadOnly: c.Bool("read-only"),
+		StateDir: c.String("state-dir"), Group: c.String("consumer-group"), Log: slog.New(slog.NewTextHandler(c.App.ErrWriter, nil)),
 	}
-	if cfg.Subscriptions, cfg.Latest = syncing(all, name); cfg.Subscriptions == nil {
-		return refused("the client %q has no subscription with syncOnStart: create or modify one with --sync-on-start", name)
-	}
-	since := time.Now().Add(-c.Duration("max-age"))
-	if cfg.ReadOnly && haveHeartbeats(all, name) {
-		cfg.Since = since
+	if cfg.Group == s.Names.Group || strings.HasPrefix(cfg.Group, s.Names.Group+"-") {
+		return usage("--consumer-group %s has the name of one of cmrelay's own groups: choose another", cfg.Group)
 	}
 	if cfg.Requests, err = requester.New(s.Connection, s.Names); err != nil {
 		return err
 	}
 	defer cfg.Requests.Close()
+	found, err := findSynced(ctx, s, cfg, name, c.StringSlice("subscription"))
+	if err != nil {
+		return err
+	}
+	for _, id := range found.ids {
+		cfg.Subscriptions = append(cfg.Subscriptions, subscription.Request{ID: id})
+	}
+	since := time.Now().Add(-c.Duration("max-age"))
+	if cfg.Latest = found.latest; cfg.ReadOnly && found.heartbeats {
+		cfg.Since = since
+	}
 	m := mirror.New(cfg)
 	switch err := runUntilSynced(ctx, m); {
 	case errors.Is(err, mirror.ErrNeedsResync):
 		return refused("%w: leave out --read-only to ask for a resync", err)
-	case errors.Is(err, mirror.ErrEnded):
+	case errors.Is(err, mirror.ErrEnded), errors.Is(err, mirror.ErrPlain), errors.As(err, new(*requester.RefusedError)):
 		return refused("%w", err)
 	case errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("the client's copy was not synced (is cmrelay running?): %w", err)
@@ -90,24 +111,6 @@ func mirrorClient(ctx context.Context, c *cli.Context, s *settings.Settings) err
 		return refused("the copy can't be trusted: %s", strings.Join(faults, "; "))
 	}
 	return nil
-}
-
-// syncing lists a client's subscriptions with syncOnStart, and the ce_id of each one's latest request for snapshots or a replay.
-func syncing(all *routing.Subscriptions, name string) (subscriptions []subscription.Request, latest map[string]string) {
-	latest = map[string]string{}
-	for _, sub := range all.Streams().Of(name) {
-		if sub.Options.SyncOnStart && sub.Ended == "" {
-			subscriptions, latest[sub.ID] = append(subscriptions, subscription.Request{ID: sub.ID}), sub.Sync.RequestID
-		}
-	}
-	return subscriptions, latest
-}
-
-// haveHeartbeats reports whether waiting will bring a newer time for all of a client's copy.
-func haveHeartbeats(all *routing.Subscriptions, name string) bool {
-	return !slices.ContainsFunc(all.Streams().Of(name), func(sub stream.Subscription) bool {
-		return sub.Options.SyncOnStart && sub.Ended == "" && sub.Options.Heartbeat == 0
-	})
 }
 
 // runUntilSynced leaves the mirror stopped, so that its trees stay as they are.

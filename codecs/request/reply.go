@@ -26,6 +26,9 @@ func EncodeReply(reply subscription.Reply) (headers []Header, value []byte, err 
 	if reply.Warning != "" {
 		e.SetExtension("warning", reply.Warning)
 	}
+	if reply.SyncOnStart {
+		e.SetExtension("synconstart", true)
+	}
 	body := wireReply{ID: reply.ID, Accepted: []string{}, Rejected: []string{}, Pending: []string{}}
 	if reply.Refusal == nil {
 		body.Pending, body.Rejected = append(body.Pending, reply.Pending...), append(body.Rejected, reply.Rejected...)
@@ -54,7 +57,7 @@ func DecodeReply(headers []Header, value []byte) (subscription.Reply, error) {
 		return reply, fmt.Errorf("read a reply: %w", err)
 	}
 	reply.ID, reply.EventID = body.Data.ID, header(headers, "ce_requestid")
-	reply.Warning = header(headers, "ce_warning")
+	reply.Warning, reply.SyncOnStart = header(headers, "ce_warning"), header(headers, "ce_synconstart") == "true"
 	reply.Targets = append(reply.Targets, body.Data.Accepted...)
 	reply.Targets = append(reply.Targets, body.Data.Rejected...)
 	reply.Targets = append(reply.Targets, body.Data.Pending...)

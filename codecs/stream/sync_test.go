@@ -54,7 +54,8 @@ func TestARequestForPartitionsStaysUntilItIsServed(t *testing.T) {
 		return s.Number
 	}
 	first, device := ask(0, 1), askFor(&s, "CH-1")
-	before, second := s, ask(1, 2)
+	before := s
+	second := ask(1, 2)
 	wantNumbers(t, s, map[string]int64{"CH-1": device})
 	for _, c := range []struct {
 		sync Sync

@@ -2,6 +2,8 @@
 package security
 
 import (
+	"log"
+	"os"
 	"testing"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
@@ -9,4 +11,9 @@ import (
 
 var suite harness.Suite
 
-func TestMain(m *testing.M) { suite.Run(m) }
+func TestMain(m *testing.M) {
+	if config := os.Getenv(mirrorVariable); config != "" {
+		log.Fatal(beMirror(config))
+	}
+	suite.Run(m)
+}

@@ -27,6 +27,25 @@ func withTenants(d *harness.Deployment, clients ...string) {
 	d.CreateTopics(1, topics...)
 }
 
+// withSecuredTenants also gives each a user, <prefix>tenant<name>, with the documented rights and no other.
+func withSecuredTenants(t *testing.T, d *harness.Deployment, clients ...string) {
+	withTenants(d, clients...)
+	for _, r := range steps.RightsIn(t, "docs/security.md") {
+		if r.Who == "cmrelay" && strings.Contains(r.Purpose, steps.ForTenants) {
+			harness.Check(t, d.Cluster.AddACLs(harness.Context(t), r.ACL(t, d)))
+		}
+		for _, name := range clients {
+			if own := r; r.Who == "tenant" {
+				own.Who += name
+				harness.Check(t, d.Cluster.AddACLs(harness.Context(t), own.ACL(t, d)))
+			}
+		}
+	}
+	for _, name := range clients {
+		harness.Check(t, d.Cluster.SetPassword(harness.Context(t), steps.SCRAM512, d.Prefix+"tenant"+name, steps.Password))
+	}
+}
+
 // tenant is a client that uses its own topics, as its own Kafka user.
 type tenant struct {
 	t       *testing.T
@@ -84,19 +103,8 @@ func TestTenantsKeepToTheirOwn(t *testing.T) {
 	cluster, security := steps.SecuredCluster(t, harness.Options{Real: harness.Real()}, steps.WithSCRAM)
 	d := steps.DeploySecured(t, cluster, security, steps.DocumentedRights(t))
 	d.AddClients("C")
-	withTenants(d, "A", "B", "C")
+	withSecuredTenants(t, d, "A", "B", "C")
 	tenants := map[string]*tenant{}
-	for _, r := range steps.RightsIn(t, "docs/security.md") {
-		if r.Who == "cmrelay" && strings.Contains(r.Purpose, steps.ForTenants) {
-			harness.Check(t, cluster.AddACLs(harness.Context(t), r.ACL(t, d)))
-		}
-		for _, name := range []string{"A", "B", "C"} {
-			if own := r; r.Who == "tenant" {
-				own.Who += name
-				harness.Check(t, cluster.AddACLs(harness.Context(t), own.ACL(t, d)))
-			}
-		}
-	}
 	login := func(name string) []kgo.Opt {
 		return []kgo.Opt{kgo.DialTLSConfig(security.ClientTLS()), kgo.SASL(scram.Auth{User: d.Prefix + "tenant" + name, Pass: steps.Password}.AsSha512Mechanism())}
 	}
@@ -106,7 +114,6 @@ func TestTenantsKeepToTheirOwn(t *testing.T) {
 		"B": "--allow-target @site=coast --allow-filter /Net=East/Node/users --allow-filter /Net=West/Node/radio/key",
 		"C": "--allow-target west-2 --max-subscriptions 8",
 	} {
-		harness.Check(t, cluster.SetPassword(harness.Context(t), steps.SCRAM512, d.Prefix+"tenant"+name, steps.Password))
 		steps.MustRun(t, d, strings.Fields("client set "+name+" "+grant)...)
 		tenants[name] = newTenant(t, d, name, login(name)...)
 	}

@@ -21,14 +21,14 @@ type Edit struct {
 
 // Step names a member of an object. With keys, it goes on to the entry of that array which has those leaves.
 type Step struct {
-	Member string
-	Keys   []Key
+	Member string `json:"member"`
+	Keys   []Key  `json:"keys,omitempty"`
 }
 
 // Key is a leaf by which a step picks an entry.
 type Key struct {
-	Name  string
-	Value json.RawMessage
+	Name  string          `json:"name"`
+	Value json.RawMessage `json:"value"`
 }
 
 // ReadEdits reads a record's value. It gives every edit that it finds, and the first fault.

@@ -82,6 +82,22 @@ func (n *node) appendJSON(out []byte) []byte {
 	return append(out, brackets[1])
 }
 
+// equal reports whether two nodes have the same value, whatever the order of an object's members. It leaves them as they are.
+func (n node) equal(other node) bool {
+	if n.text != "" && n.text == other.text {
+		return true
+	}
+	if n.open().text != "" || other.open().text != "" || (n.entries == nil) != (other.entries == nil) {
+		return false
+	}
+	equal := func(a, b *node) bool { return a.name == b.name && a.equal(*b) }
+	if n.entries != nil {
+		return slices.EqualFunc(slices.Collect(n.entries.all()), slices.Collect(other.entries.all()), equal)
+	}
+	byName := func(a, b *node) int { return strings.Compare(a.name, b.name) }
+	return slices.EqualFunc(slices.SortedFunc(slices.Values(n.members), byName), slices.SortedFunc(slices.Values(other.members), byName), equal)
+}
+
 // entries is an array in which an entry is found, added or removed in a time that doesn't grow with its length.
 type entries struct {
 	order list.List

@@ -2,7 +2,7 @@ package mirror
 
 import (
 	"maps"
-	"slices"
+	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/subscription"
@@ -17,13 +17,6 @@ type progress struct {
 	replies int
 	numbers map[string]int // by ce_id
 	awaited int            // 0 if none is
-	// synced has the ce_id in each partition's last "synced".
-	synced  map[int32]string
-	reports map[int32]report
-}
-
-func newProgress() *progress {
-	return &progress{numbers: map[string]int{}, synced: map[int32]string{}, reports: map[int32]report{}}
 }
 
 // await makes the next request that is accepted the one to wait for.
@@ -55,15 +48,25 @@ func (p *progress) number(requestID string) {
 	}
 }
 
-// answered reports whether every partition has had a "synced" for the awaited request, or for a later one.
-func (p *progress) answered(partitions int) bool {
-	if p.awaited > 0 && len(p.synced) == partitions && !slices.ContainsFunc(slices.Collect(maps.Values(p.synced)), p.earlier) {
-		p.awaited = 0
-	}
-	return p.awaited == 0
+// heard is what one partition has been told of one subscription.
+type heard struct {
+	// synced is the last "synced", and requestID the ce_id in it. served is the latest number that one has had.
+	synced    report
+	requestID string
+	served    int
+	// live is set if that isn't from the partition's history. unknownSince is when it was found to name an unknown request.
+	live         bool
+	unknownSince time.Time
+	// last is the last "synced" or, if heartbeat is set, "current".
+	last      report
+	heartbeat bool
 }
 
-func (p *progress) earlier(requestID string) bool { return p.numbers[requestID] < p.awaited }
+// answers reports whether a "synced" has come for the awaited request, or for a later one. It may have overtaken its reply.
+func (h *heard) answers(p *progress) bool {
+	h.served = max(h.served, p.numbers[h.requestID])
+	return h.served >= p.awaited
+}
 
 // broadcasts collects the notices that come once on every partition.
 type broadcasts map[broadcast]map[int32]bool
@@ -76,7 +79,19 @@ type broadcast struct {
 	asOf                    int64
 }
 
-// whole notes a notice, and reports whether the last partition has now had it.
+func (b broadcast) reloads() bool { return b.kind == stream.Ended || b.kind == stream.Gap && !b.stale }
+
+// reloadUnderWay reports whether some partitions have yet to get a notice that has them reloaded.
+func (b broadcasts) reloadUnderWay() bool {
+	for notice := range b {
+		if notice.reloads() {
+			return true
+		}
+	}
+	return false
+}
+
+// whole notes a notice, and reports whether the last of so many partitions has now had it.
 func (b broadcasts) whole(notice stream.Notice, partition int32, partitions int) bool {
 	key := broadcast{notice.Notice, notice.Reason, notice.Subscription, notice.RequestID, notice.StaleGap, notice.AsOf.UnixMilli()}
 	if b[key] == nil {

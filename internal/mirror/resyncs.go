@@ -12,8 +12,13 @@ import (
 // longestWait is the most that a resync is put off. A device that needs none for twice as long starts afresh.
 const longestWait = time.Minute
 
-// everything stands for all devices. No cm-handle id is empty.
-const everything = ""
+// These are wanted as a device is. No cm-handle id is empty, and each is UTF-8.
+const (
+	// everything stands for all the devices of a partition.
+	everything = ""
+	// check stands for none. It brings only a "synced", which names all that are missing or stale.
+	check = "\xff"
+)
 
 // resyncs says when to ask for which snapshots. The first request for a device goes at once, and each further one waits
 // twice as long, so that a lasting fault doesn't make a loop. Each device counts by itself, and holds up no other.

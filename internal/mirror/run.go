@@ -2,265 +2,217 @@ package mirror
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
-	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/subscription/requester"
 )
 
-// askTimeout is how long a resync waits for its reply, before it counts as failed and is sent again later.
-const askTimeout = 30 * time.Second
+// runner has what only Run's goroutine uses.
+type runner struct {
+	*Mirror
+	cluster *kafka.Cluster
+	store   *store  // nil without a StateDir
+	reader  *reader // nil until the partitions have their places
+	share   share
 
-// polled is what one poll of the topic gave.
-type polled struct {
-	records    []*kafka.Record
-	err        error
-	partitions int
-	caughtUp   bool
+	background sync.WaitGroup
+	shares     chan share
+	// asked has the end of an order, and left that of the membership. An error there ends the mirror.
+	asked, left chan error
+	// subscribed is set once the first order is sent, and asking until an order's replies have come.
+	subscribed, asking bool
 }
 
 // Run subscribes, and applies the topic until ctx ends or the subscriptions do. It is called once.
 func (m *Mirror) Run(ctx context.Context) (err error) {
 	defer func() { m.turn(true, err) }()
-	var background sync.WaitGroup
-	defer background.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-
-	follower, fromStart, err := m.open(ctx)
-	if err != nil {
+	r := &runner{
+		Mirror: m, share: share{known: m.cfg.Group == ""}, subscribed: m.cfg.ReadOnly,
+		shares: make(chan share), asked: make(chan error, 1), left: make(chan error, 1),
+	}
+	if r.cluster, err = kafka.Open(m.cfg.Connection); err != nil {
 		return err
 	}
-	m.locked(func(s *state) { s.partitions = follower.Partitions() })
-	polls := make(chan polled)
-	background.Go(func() { poll(ctx, follower, polls) })
-	defer m.cfg.Requests.Watch(m.replied)()
-	if fromStart {
-		err = m.catchUp(ctx, polls)
-	} else {
-		err = m.subscribe(ctx)
-	}
-	// Requests go in the background, so that records are applied while cmrelay is slow to reply.
-	asked, asking := make(chan struct{}, 1), false
-	for err == nil {
-		if !asking {
-			var requests []subscription.Request
-			var handles []string
-			if requests, handles, err = m.decide(); err != nil {
-				return err
-			}
-			if asking = requests != nil; asking {
-				background.Go(func() {
-					m.resync(ctx, requests, handles)
-					asked <- struct{}{}
-				})
-			}
+	defer r.cluster.Close()
+	var instance string
+	if m.cfg.StateDir != "" {
+		if r.store, err = openStore(m.cfg.StateDir); err != nil {
+			return err
 		}
-		m.turn(asking, nil)
-		select {
-		case got := <-polls: // It comes every second, which also serves as the clock of the resyncs.
-			m.apply(got)
-		case <-asked:
-			asking = false
-		case <-m.wake:
-		case <-ctx.Done():
-			err = ctx.Err()
+		defer r.store.close()
+		instance = r.store.identity.Instance
+	}
+	defer r.background.Wait()
+	defer r.unplace()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer m.cfg.Requests.Watch(m.replied)()
+
+	if err := r.place(ctx); err != nil {
+		return err
+	}
+	if m.cfg.Group != "" {
+		r.background.Go(func() { r.left <- beMember(ctx, m.cfg, instance, r.shares) })
+	}
+	for err == nil {
+		if err = r.decide(ctx); err == nil {
+			m.turn(r.asking, nil)
+			err = r.save()
+		}
+		if err == nil {
+			err = r.await(ctx)
 		}
 	}
 	return err
 }
 
-// open begins at the topic's start if that is wanted and nothing has expired, and else at its end.
-func (m *Mirror) open(ctx context.Context) (_ *records.Follower, fromStart bool, _ error) {
-	if m.cfg.Latest != nil {
-		follower, err := records.Follow(ctx, m.cfg.Connection, m.cfg.Topic, records.Range{})
-		if err != nil || follower.AtZero() {
-			return follower, true, err
-		}
-		follower.Close()
+// await takes the next thing that happens. That is at least a poll a second, which serves as the clock of the resyncs.
+func (r *runner) await(ctx context.Context) (err error) {
+	var polls <-chan polled
+	var again <-chan time.Time
+	if r.reader != nil {
+		polls = r.reader.polls
+	} else if err := r.place(ctx); err == nil || ctx.Err() != nil {
+		return ctx.Err()
+	} else if errors.Is(err, errStore) || errors.Is(err, ErrNeedsResync) {
+		return err
+	} else {
+		r.cfg.Log.Warn("the client's topic was not read", "error", err)
+		again = time.After(time.Second)
 	}
-	if m.cfg.ReadOnly {
-		return nil, false, fmt.Errorf("%w: its oldest records have expired", ErrNeedsResync)
+	select {
+	case got := <-polls:
+		r.apply(got)
+	case next := <-r.shares:
+		r.takeShare(next)
+	case err = <-r.asked:
+		r.asking = false
+	case err = <-r.left:
+	case <-r.wake:
+	case <-again:
+	case <-ctx.Done():
+		err = ctx.Err()
 	}
-	follower, err := records.Follow(ctx, m.cfg.Connection, m.cfg.Topic, records.Range{OnlyNew: true})
-	return follower, false, err
+	return err
 }
 
-func poll(ctx context.Context, follower *records.Follower, polls chan<- polled) {
-	defer follower.Close()
-	for got := (polled{caughtUp: follower.CaughtUp()}); ; {
-		select {
-		case polls <- got:
-		case <-ctx.Done():
-			return
-		}
-		got.records, got.err = follower.Poll(ctx)
-		got.partitions, got.caughtUp = follower.Partitions(), follower.CaughtUp()
+// unplace stops reading, so that the partitions get their places again.
+func (r *runner) unplace() {
+	r.locked(func(s *state) { s.placed = false })
+	if r.reader != nil {
+		r.reader.stop()
+		r.reader = nil
 	}
 }
 
-// catchUp applies what the topic holds, and wants a resync unless that answers the latest requests. If it does, the topic
-// may still be old, so it asks for a new "synced".
-func (m *Mirror) catchUp(ctx context.Context, polls <-chan polled) error {
-	m.locked(func(s *state) { s.history = true })
-	for caughtUp := false; !caughtUp; {
-		select {
-		case got := <-polls:
-			m.apply(got)
-			caughtUp = got.caughtUp
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+func (r *runner) takeShare(next share) {
+	defer close(next.taken)
+	if next.known == r.share.known && slices.Equal(next.numbers, r.share.numbers) {
+		return
 	}
-	var checks []subscription.Request
-	m.locked(func(s *state) {
-		s.history = false
-		for id, p := range s.subscriptions {
-			p.await()
-			p.number(m.cfg.Latest[id])
-		}
-		switch {
-		case m.cfg.ReadOnly:
-		case s.answered():
-			checks = s.checks()
-		default:
-			s.resyncs.want(everything)
-		}
-	})
-	for _, check := range checks {
-		if reply, err := m.cfg.Requests.Ask(ctx, check); err != nil {
-			return err
-		} else if reply.Refusal != nil {
-			return &requester.RefusedError{ID: check.ID, Refusal: *reply.Refusal}
-		}
-	}
-	return nil
+	r.cfg.Log.Info("the mirror has a new share of its topic", "group", r.cfg.Group, "partitions", next.numbers)
+	r.share = next
+	r.unplace()
+	var released []Change
+	r.locked(func(s *state) { released = s.keepOnly(next.numbers, time.Now()) })
+	r.tell(released...)
 }
 
-// subscribe gives each subscription its terms, and asks for all its snapshots. A create can't come first: its reply
-// doesn't say whether the subscription is new, and only a new one gets snapshots.
-func (m *Mirror) subscribe(ctx context.Context) error {
-	for _, sub := range m.cfg.Subscriptions {
-		var reply subscription.Reply
-		var err error
-		next := subscription.Request{Kind: subscription.Resync, ID: sub.ID}
-		if sub.Terms != nil {
-			sub.Kind, sub.Options.SyncOnStart = subscription.Modify, true
-			if reply, err = m.cfg.Requests.Ask(ctx, sub); unknown(reply) {
-				next, next.Kind, reply.Refusal = sub, subscription.Create, nil
-			}
-		}
-		warning := reply.Warning
-		if err == nil && reply.Refusal == nil {
-			reply, err = m.cfg.Requests.Ask(ctx, next)
-		}
-		if err != nil {
-			return err
-		} else if reply.Refusal != nil {
-			return &requester.RefusedError{ID: sub.ID, Refusal: *reply.Refusal}
-		} else if warning += reply.Warning; warning != "" {
-			m.cfg.Log.Warn("the subscription was accepted with a warning", "subscription", sub.ID, "warning", warning)
-		}
-	}
-	return nil
-}
-
-func unknown(reply subscription.Reply) bool {
-	return reply.Refusal != nil && reply.Refusal.Reason == subscription.UnknownID
-}
-
-func (m *Mirror) replied(reply subscription.Reply, own *subscription.Request) {
-	m.locked(func(s *state) {
-		if p := s.subscriptions[reply.ID]; p != nil {
-			if p.replied(reply, own); own != nil && own.Kind == subscription.Modify && !own.Options.SyncOnStart && reply.Refusal == nil {
-				s.broken = fmt.Errorf("%s was modified without SyncOnStart, which a mirror needs", reply.ID)
-			}
-			select {
-			case m.wake <- struct{}{}:
-			default:
-			}
-		}
-	})
-}
-
-func (m *Mirror) apply(got polled) {
+func (r *runner) apply(got polled) {
 	if got.err != nil {
-		m.cfg.Log.Warn("the client's topic was not read", "error", got.err)
-	}
-	if records.Interrupted(got.err) {
-		m.locked(func(s *state) { s.interrupted(got.partitions) })
+		r.cfg.Log.Warn("the client's topic was not read", "error", got.err)
 	}
 	for _, record := range got.records {
 		var change *Change
 		var notice *stream.Notice
-		m.locked(func(s *state) { change, notice = s.record(record) })
-		if notice != nil && m.cfg.OnNotice != nil {
-			m.cfg.OnNotice(*notice)
+		r.locked(func(s *state) { change, notice = s.record(record) })
+		if notice != nil && r.cfg.OnNotice != nil {
+			r.cfg.OnNotice(*notice)
 		}
-		if change != nil && m.cfg.OnChange != nil {
-			m.cfg.OnChange(*change)
+		if change != nil {
+			r.tell(*change)
 		}
+	}
+	r.locked(func(s *state) {
+		for number, p := range s.held {
+			if got.err == nil {
+				p.next = got.next[number] // A transaction's marker takes an offset too.
+			} else if errors.Is(got.err, records.ErrMissed) && got.next[number] < p.next {
+				p.skipTo(nowhere)
+			}
+		}
+	})
+	if records.Interrupted(got.err) {
+		r.unplace()
 	}
 }
 
-// decide finishes a resync that is answered, and gives the requests that are due.
-func (m *Mirror) decide() (requests []subscription.Request, handles []string, err error) {
+// decide ends the reloads that are answered, and sends the requests that are due. Those go in the background, so that
+// records are applied while cmrelay is slow to reply.
+func (r *runner) decide(ctx context.Context) (err error) {
 	var removed []Change
-	m.locked(func(s *state) {
-		if m.busy, err = true, s.broken; len(s.subscriptions) == 0 {
+	var due *order
+	r.locked(func(s *state) {
+		if r.busy, err = true, s.broken; len(s.subscriptions) == 0 {
 			err = ErrEnded
 		}
 		if err != nil {
 			return
 		}
-		s.start()
-		removed = s.sweep()
-		s.advance()
-		if requests, handles = s.due(time.Now()); requests == nil && !m.cfg.ReadOnly && s.checkDue(time.Now()) {
-			requests = s.checks()
+		now := time.Now()
+		if r.subscribed && !r.asking {
+			s.start(!r.cfg.ReadOnly || r.cfg.Latest != nil)
+		}
+		removed = s.sweep(now)
+		// The first order waits for all the history, and is sent even if it is empty.
+		if s.checkIfUnsure(now); !r.asking && s.all(func(p *partition) bool { return r.subscribed || !p.behind() }) {
+			if o := s.due(now); len(o.taken) > 0 || !r.subscribed {
+				due = &o
+			}
 		}
 	})
-	for _, change := range removed {
-		if m.cfg.OnChange != nil {
-			m.cfg.OnChange(change)
-		}
-	}
-	if requests != nil && m.cfg.ReadOnly {
-		err = fmt.Errorf("%w: it has a gap, or a subscription's end", ErrNeedsResync)
-	}
-	return requests, handles, err
-}
-
-func (m *Mirror) resync(ctx context.Context, requests []subscription.Request, handles []string) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	for _, request := range requests {
-		m.cfg.Log.Info("asking for snapshots", "subscription", request.ID, "devices", devicesOf(request))
-		reply, err := m.cfg.Requests.Ask(ctx, request)
-		if err == nil && reply.Refusal != nil {
-			err = &requester.RefusedError{ID: request.ID, Refusal: *reply.Refusal}
-		}
-		m.locked(func(s *state) {
-			if unknown(reply) {
-				delete(s.subscriptions, request.ID)
-			} else if err != nil {
-				m.cfg.Log.Warn("a resync failed, and will be asked for again", "subscription", request.ID, "error", err)
-				for _, handle := range handles {
-					s.resyncs.want(handle)
-				}
-			}
+	r.tell(removed...)
+	switch {
+	case due == nil:
+	case r.cfg.ReadOnly && due.snapshots():
+		return fmt.Errorf("%w: it has a gap, or a subscription's end", ErrNeedsResync)
+	case r.cfg.ReadOnly:
+		r.locked(func(*state) { due.done(false) })
+	case r.subscribed:
+		r.asking = true
+		r.background.Go(func() {
+			r.resync(ctx, *due)
+			r.asked <- nil
 		})
+	default:
+		r.asking, r.subscribed = true, true
+		r.background.Go(func() { r.asked <- r.subscribe(ctx, *due) })
 	}
+	return err
 }
 
-func devicesOf(resync subscription.Request) string {
-	if resync.Terms == nil {
-		return "all"
+// save comes after the callbacks, so that a crash may repeat a change but can't hide one.
+func (r *runner) save() (err error) {
+	if r.store == nil {
+		return nil
 	}
-	return fmt.Sprint(len(resync.Terms[0].Targets))
+	var unsaved []*partitionRows
+	r.locked(func(s *state) {
+		for _, p := range s.held {
+			rows, fault := p.takeUnsaved()
+			if err = errors.Join(err, fault); rows != nil {
+				unsaved = append(unsaved, rows)
+			}
+		}
+	})
+	if err != nil {
+		return r.store.failed(err)
+	}
+	return r.store.save(unsaved)
 }

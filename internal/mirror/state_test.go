@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,18 +21,45 @@ type fixture struct {
 	*state
 	t   *testing.T
 	now time.Time
+	// ordered is the last order that asks has seen.
+	ordered order
 }
 
-func newFixture(t *testing.T) *fixture {
+func newFixture(t *testing.T) *fixture { return holding(t, 0, 1) }
+
+func holding(t *testing.T, numbers ...int32) *fixture {
 	s := newState([]string{id}, slog.New(slog.DiscardHandler))
-	s.partitions = 2
-	return &fixture{s, t, time.Unix(1000, 0)}
+	s.topic, s.placed = shape{"t", 2}, true
+	for _, number := range numbers {
+		s.hold(s.newPartition(number))
+		s.held[number].next = 0
+	}
+	return &fixture{state: s, t: t, now: time.Unix(1000, 0)}
+}
+
+// on gives the first cm-handles of one of two partitions.
+func on(partition int32, count int) (handles []string) {
+	for i := 0; len(handles) < count; i++ {
+		if handle := fmt.Sprint("d", i); stream.PartitionOf([]byte(handle), 2) == partition {
+			handles = append(handles, handle)
+		}
+	}
+	return handles
+}
+
+func (f *fixture) next(record *kafka.Record, partition int32) (*Change, *stream.Notice) {
+	record.Partition, record.Offset, record.Timestamp = partition, f.held[partition].next, f.now
+	return f.record(record)
 }
 
 // give passes on a record with some edits, and with headers as names and values in turn.
 func (f *fixture) give(handle, edits string, headers ...string) *Change {
-	change, _ := f.record(&kafka.Record{Key: []byte(handle), Headers: stream.Headers("test", stream.EventType, headers...), Value: body(edits)})
+	change, _ := f.next(recordOf(handle, edits, headers...), f.home(handle).number)
 	return change
+}
+
+func recordOf(handle, edits string, headers ...string) *kafka.Record {
+	return &kafka.Record{Key: []byte(handle), Headers: stream.Headers("test", stream.EventType, headers...), Value: body(edits)}
 }
 
 func (f *fixture) snapshot(handle, tree string, headers ...string) *Change {
@@ -49,18 +76,18 @@ func (f *fixture) change(handle, edits string) *Change {
 
 func (f *fixture) lists(missing, stale string) {
 	f.t.Helper()
-	if got, want := fmt.Sprint(f.missingDevices(), f.staleDevices()), missing+" "+stale; got != want {
+	if got, want := fmt.Sprint(f.list((*partition).missing), f.list((*partition).stale)), missing+" "+stale; got != want {
 		f.t.Fatalf("missing and stale are %s, want %s", got, want)
 	}
 }
 
-// tell gives a notice on some partitions, and counts how often the mirror passes it on.
+// tell gives a notice on some partitions or on its device's, and counts how often the mirror passes it on.
 func (f *fixture) tell(notice stream.Notice, partitions ...int32) (told int) {
-	notice.Subscription = id
+	if notice.Subscription = id; notice.Handle != "" {
+		partitions = []int32{f.home(notice.Handle).number}
+	}
 	for _, partition := range partitions {
-		record := notice.Record()
-		record.Partition, record.Timestamp = partition, f.now
-		if _, passed := f.record(record); passed != nil {
+		if _, passed := f.next(notice.Record(), partition); passed != nil {
 			told++
 		}
 	}
@@ -94,10 +121,16 @@ func (f *fixture) holds(handle, want string) {
 func (f *fixture) asks(want string) {
 	f.t.Helper()
 	got := "nothing"
-	if requests, _ := f.due(f.now); requests != nil {
-		if got = "all"; requests[0].Terms != nil {
-			got = fmt.Sprint(requests[0].Terms.Targets())
+	if f.ordered = f.due(f.now); len(f.ordered.taken) > 0 {
+		switch request := f.ordered.requests(id)[0]; {
+		case request.Partitions != nil:
+			got = fmt.Sprint("partitions ", request.Partitions)
+		case request.Terms != nil:
+			got = fmt.Sprint(request.Terms.Targets())
+		default:
+			got = "all"
 		}
+		f.ordered.done(false)
 	}
 	if got != want {
 		f.t.Fatalf("asks for %s, want %s", got, want)
@@ -106,7 +139,7 @@ func (f *fixture) asks(want string) {
 
 func (f *fixture) isAnswered(want bool) {
 	f.t.Helper()
-	if f.answered() != want {
+	if f.all((*partition).answered) != want {
 		f.t.Fatalf("answered is %t", !want)
 	}
 }
@@ -192,9 +225,10 @@ func TestAnUnloadedDeviceIsMissingUntilItIsLoaded(t *testing.T) {
 func TestADeviceThatHasLeftIsNotMissingByALateCopyOfSynced(t *testing.T) {
 	f := newFixture(t)
 	synced := stream.Notice{Notice: stream.Synced, RequestID: "first", Missing: []string{"d"}}
-	f.tell(synced, 0)
-	f.tell(stream.Notice{Notice: stream.DeviceRemoved, Handle: "d"}, 0)
-	f.tell(synced, 1)
+	own := f.home("d").number
+	f.tell(synced, own)
+	f.tell(stream.Notice{Notice: stream.DeviceRemoved, Handle: "d"})
+	f.tell(synced, 1-own)
 	f.lists("[]", "[]")
 	synced.RequestID = "after it has joined again"
 	f.tell(synced, 1, 0)
@@ -203,24 +237,24 @@ func TestADeviceThatHasLeftIsNotMissingByALateCopyOfSynced(t *testing.T) {
 
 func TestADeviceThatIsNoLongerSyncedStaysStaleAndIsNotAskedFor(t *testing.T) {
 	f := newFixture(t)
-	turnPlain := func() { f.tell(stream.Notice{Notice: stream.Gap, Handle: "d", Reason: stream.NotSynced}, 0) }
+	turnPlain := func() { f.tell(stream.Notice{Notice: stream.Gap, Handle: "d", Reason: stream.NotSynced}) }
 	// The mirror's first requests make the client synced, whatever it was before.
 	turnPlain()
 	f.snapshot("d", `{"a":1}`)
-	f.start()
+	f.start(true)
 	f.lists("[]", "[]")
 
 	turnPlain()
 	f.asks("nothing")
 	f.lists("[]", "[d]")
 	f.snapshot("d", `{"a":2}`) // Somebody has asked for a resync.
-	f.start()
+	f.start(true)
 	f.lists("[]", "[d]")
 	f.change("d", edit("replace", `["a"]`, `{"a":3}`))
 	f.lists("[]", "[]")
 
 	turnPlain()
-	f.tell(stream.Notice{Notice: stream.DeviceRemoved, Handle: "d"}, 0)
+	f.tell(stream.Notice{Notice: stream.DeviceRemoved, Handle: "d"})
 	f.lists("[]", "[]")
 	f.holds("d", "nothing")
 }
@@ -238,6 +272,17 @@ func TestSyncedCountsOnAllPartitionsForTheOwnRequestOrALaterOne(t *testing.T) {
 	f.isAnswered(false)
 	f.accepted(subscription.Resync, "later", false)
 	f.isAnswered(true)
+}
+
+func TestASyncedForAnUnknownRequestIsAskedForAgain(t *testing.T) {
+	f := newFixture(t)
+	f.accepted(subscription.Resync, "own", true)
+	f.synced("an operator's", 0, 1)
+	f.asks("nothing")
+	f.now = f.now.Add(patience)
+	f.asks("[]")
+	f.now = f.now.Add(time.Hour)
+	f.asks("nothing")
 }
 
 func TestOfTwoCreatesOnlyTheFirstIsAnswered(t *testing.T) {
@@ -263,30 +308,37 @@ func TestAGapOfAllDevicesRemovesThoseThatTheResyncLacks(t *testing.T) {
 	f.asks("all")
 	f.accepted(subscription.Resync, "own", true)
 	f.snapshot("kept", `{"n":2}`)
-	if early := f.sweep(); early != nil {
+	f.lists("[]", "[left unloaded]")
+	if early := f.sweep(f.now); early != nil {
 		t.Fatalf("removed %v before the resync was answered", early)
 	}
 	f.tell(stream.Notice{Notice: stream.Synced, RequestID: "own", Missing: []string{"unloaded"}}, 0, 1)
-	if got, want := f.sweep(), []Change{{Handle: "left", Removed: true}, {Handle: "unloaded", Removed: true}}; !reflect.DeepEqual(got, want) {
+	if got, want := handlesOf(f.sweep(f.now)), []string{"left", "unloaded"}; !slices.Equal(got, want) {
 		t.Fatalf("swept %v, want %v", got, want)
 	}
-	if f.holds("kept", `{"n":2}`); !f.missing["unloaded"] || len(f.missing) != 1 {
-		t.Fatalf("missing: %v", f.missing)
+	f.holds("kept", `{"n":2}`)
+	f.lists("[unloaded]", "[]")
+	f.snapshot("unloaded", `{}`)
+	f.lists("[]", "[]")
+}
+
+func handlesOf(changes []Change) (handles []string) {
+	for _, change := range changes {
+		handles = append(handles, change.Handle)
 	}
-	if f.snapshot("unloaded", `{}`); len(f.missing) != 0 {
-		t.Fatalf("missing after its snapshot: %v", f.missing)
-	}
+	slices.Sort(handles)
+	return handles
 }
 
 func TestALastingFaultIsAskedAboutLessAndLessOften(t *testing.T) {
 	f := newFixture(t)
 	gap := func(handle string) {
-		f.tell(stream.Notice{Notice: stream.Gap, Handle: handle, Reason: stream.TooLarge}, 0)
+		f.tell(stream.Notice{Notice: stream.Gap, Handle: handle, Reason: stream.TooLarge})
 	}
 	requests := 0
 	for range 3600 {
 		gap("bad")
-		if due, _ := f.due(f.now); due != nil {
+		if f.due(f.now).snapshots() {
 			requests++
 		}
 		f.now = f.now.Add(time.Second)
@@ -299,23 +351,128 @@ func TestALastingFaultIsAskedAboutLessAndLessOften(t *testing.T) {
 
 	f.snapshot("bad", `{}`)
 	f.now = f.now.Add(time.Hour)
-	if f.asks("nothing"); f.stale["bad"] || !f.stale["other"] {
-		t.Fatalf("stale: %v", f.stale)
-	}
+	f.asks("nothing")
+	f.lists("[]", "[other]")
 }
 
 func TestAFailedResyncOfVeryManyDevicesRemovesNone(t *testing.T) {
 	f := newFixture(t)
 	f.snapshot("kept", `{"n":1}`)
-	for i := range maxResyncTargets + 1 {
-		f.gap(fmt.Sprint("d", i))
+	for i := range 2 * maxResyncTargets {
+		f.home(fmt.Sprint("d", i)).gap(fmt.Sprint("d", i))
 	}
-	_, again := f.due(f.now)
-	for _, handle := range again { // Mirror.resync does this when no reply comes.
-		f.resyncs.want(handle)
-	}
-	f.sweep()
+	failed := f.due(f.now)
+	f.sweep(f.now)
+	failed.done(true)
+	f.sweep(f.now)
 	f.holds("kept", `{"n":1}`)
 	f.now = f.now.Add(time.Second)
 	f.asks("all")
+}
+
+func TestAGapOnOnePartitionWaitsAMomentForTheOthers(t *testing.T) {
+	f := newFixture(t)
+	f.tell(stream.Notice{Notice: stream.Gap, Reason: stream.Expired}, 1)
+	f.asks("nothing")
+	f.now = f.now.Add(patience)
+	f.asks("partitions [1]")
+}
+
+func TestAnInstanceAnswersOnlyForItsOwnPartitions(t *testing.T) {
+	f := holding(t, 0)
+	own, others := on(0, 3), on(1, 3)
+	f.snapshot(own[0], `{}`)
+	f.accepted(subscription.Resync, "first", true)
+	f.tell(stream.Notice{Notice: stream.Synced, RequestID: "first", AsOf: f.in(1), Missing: []string{own[1], others[1]}, Stale: []string{others[0]}}, 0)
+	f.lists(fmt.Sprint(own[1:2]), "[]")
+	f.tell(stream.Notice{Notice: stream.Current, AsOf: f.in(2), MissingCount: 2, StaleCount: 1}, 0)
+	f.checksLater(false)
+	f.isAsOf(f.in(2))
+
+	gained := f.newPartition(1)
+	gained.skipTo(7)
+	f.hold(gained)
+	f.isAsOf(time.Time{})
+	f.asks("partitions [1]")
+	f.accepted(subscription.Resync, "second", true)
+	f.snapshot(others[0], `{}`)
+	f.tell(stream.Notice{Notice: stream.Synced, RequestID: "second", AsOf: f.in(3), Missing: []string{own[1]}}, 0, 1)
+	f.isAsOf(f.in(3))
+
+	if released := f.keepOnly([]int32{1}, f.now); len(released) != 1 || released[0].Handle != own[0] || !released[0].Released {
+		t.Fatalf("released %+v", released)
+	}
+	f.holds(own[0], "nothing")
+	f.lists("[]", "[]")
+	f.tell(stream.Notice{Notice: stream.Current, AsOf: f.in(4), MissingCount: 2}, 1) // The new one may be ours.
+	f.checksLater(true)
+}
+
+func TestATopicThatGrowsKeepsItsTreesUntilTheyAreReloaded(t *testing.T) {
+	f := newFixture(t)
+	handles := slices.Concat(on(0, 4), on(1, 4))
+	for _, handle := range handles {
+		f.snapshot(handle, `{"n":1}`)
+	}
+	if released := f.reshape(shape{"t", 3}, []int32{0, 1, 2}, f.now); released != nil {
+		t.Fatalf("released %v", released)
+	}
+	for _, p := range f.held {
+		p.skipTo(100)
+	}
+	f.lists("[]", fmt.Sprint(slices.Sorted(slices.Values(handles))))
+	f.asks("all")
+	f.accepted(subscription.Resync, "own", true)
+	// cmrelay has yet to learn of the third partition.
+	for _, handle := range handles {
+		f.next(recordOf(handle, edit("replace", `[]`, `{"n":2}`), stream.SnapshotHeader, "1/1"), (f.home(handle).number+1)%3)
+		f.holds(handle, `{"n":1}`)
+	}
+	f.tell(stream.Notice{Notice: stream.Synced, RequestID: "own", Partitions: 2}, 0, 1)
+	if removed := f.sweep(f.now); removed != nil {
+		t.Fatalf("removed %v", removed)
+	}
+	f.asks("[]")
+}
+
+func TestASnapshotThatAnotherMirrorAskedForIsNoChange(t *testing.T) {
+	f := newFixture(t)
+	f.snapshot("d", `{"b":[{"k":1},{"k":2}]}`)
+	f.change("d", edit("create", `["a"]`, `{"a":{"n":1}}`))
+	for tree, differs := range map[string]bool{
+		`{"a":{"n":1},"b":[{"k":1},{"k":2}]}`: false, `{"a":{"n":1},"b":[{"k":2},{"k":1}]}`: true, `{"a":{"n":"1"},"b":[{"k":1},{"k":2}]}`: true,
+		`{"a":{"m":1},"b":[{"k":1},{"k":2}]}`: true, `{"a":[],"b":[{"k":1},{"k":2}]}`: true, `{"b":[{"k":1},{"k":2}]}`: true,
+	} {
+		held := f.home("d").devices["d"]
+		if change := f.snapshot("d", tree); (change != nil) != differs {
+			t.Errorf("%s gives %+v", tree, change)
+		}
+		f.home("d").devices["d"] = held
+	}
+}
+
+func TestAChangeHasItsTimeAndAlternateID(t *testing.T) {
+	f := newFixture(t)
+	f.snapshot("d", `{"n":0}`)
+	for ceTime, want := range map[string]time.Time{
+		"2026-01-05T10:00:00.5+01:00": time.Date(2026, 1, 5, 9, 0, 0, 5e8, time.UTC), "yesterday": time.UnixMilli(77), "9999-12-31T23:59:59-01:00": time.UnixMilli(77),
+	} {
+		change := f.give("d", edit("replace", `["n"]`, `{"n":1}`), "ce_time", ceTime, stream.OriginHeader, "0/5/77/d", stream.AlternateIDHeader, "/ME=1")
+		if !change.Time.Equal(want) || change.AlternateID != "/ME=1" {
+			t.Errorf("%s gives %+v", ceTime, change)
+		}
+	}
+}
+
+func TestAPathForManyNodesIsRefused(t *testing.T) {
+	f := newFixture(t)
+	f.snapshot("d", `{"site":{"cell":[{"id":"a//b","pci":1}]}}`)
+	for _, many := range []string{"//cell", " //site", "/site//pci", "/site/*", "/site|/other"} {
+		if got, err := f.read("d", many); err == nil || errors.Is(err, ErrNotFound) || strings.Contains(many, "//") && !strings.Contains(err.Error(), "many nodes") {
+			t.Errorf("%s gives %s, %v", many, got, err)
+		}
+	}
+	if got, err := f.read("d", "/site/cell[id='a//b']/pci"); err != nil || string(got) != `{"pci":1}` {
+		t.Errorf("slashes in a key give %s, %v", got, err)
+	}
 }

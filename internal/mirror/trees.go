@@ -4,18 +4,21 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 // Change says that a device's tree is different now.
 type Change struct {
-	Handle string
+	Handle, AlternateID string
+	Time                time.Time
 	// Edits is nil for a snapshot and for a removal.
 	Edits   []Edit
 	Removed bool
+	// Restored is set for a snapshot that comes from the store, and Released for a removal that leaves the device to another instance.
+	Restored, Released bool
 }
 
 // trees applies snapshots and changes to a tree for each device.
@@ -23,21 +26,39 @@ type trees struct {
 	devices map[string]*device
 	// partial has the snapshots of which only some records have come.
 	partial map[string]*snapshot
+	// round counts the gaps that concern all the devices.
+	round int
 }
 
 type device struct {
-	root node
-	// partition is the one that has its records.
-	partition int32
+	root        node
+	alternateID string
+	changed     time.Time
 	// unloaded is set if the tree has only what the device's events have brought.
 	unloaded bool
-	// unconfirmed is set from a resync of all devices until this one's snapshot.
-	unconfirmed bool
+	// round is the one in which its snapshot came.
+	round int
+	// storedBytes is the size of its tree in the store, or 0 if that has none. changeBytes is that of the changes since.
+	storedBytes, changeBytes int
 }
+
+// same reports whether a program could tell no difference.
+func (d *device) same(other *device) bool {
+	return d.alternateID == other.alternateID && d.unloaded == other.unloaded && d.root.equal(other.root)
+}
+
+func (d *device) released(handle string, at time.Time) Change {
+	return Change{Handle: handle, AlternateID: d.alternateID, Time: at, Removed: true, Released: true}
+}
+
+// unconfirmed reports whether a device has had no snapshot since the last gap for all.
+func (t *trees) unconfirmed(d *device) bool { return d.round < t.round }
 
 type snapshot struct {
 	device
 	have, parts int
+	// first is the offset of its first record.
+	first int64
 }
 
 // take applies a record that is no notice, and gives the change that it makes, if any. A fault means that the device
@@ -52,7 +73,10 @@ func (t *trees) take(handle string, record *kafka.Record) (*Change, error) {
 			return nil, err
 		}
 		if n == 1 {
-			t.partial[handle] = &snapshot{device: device{partition: record.Partition, unloaded: stream.Header(record, stream.StaleHeader) == stream.Unloaded}, parts: parts}
+			t.partial[handle] = &snapshot{parts: parts, first: record.Offset, device: device{
+				alternateID: stream.Header(record, stream.AlternateIDHeader), changed: timeOf(record),
+				unloaded: stream.Header(record, stream.StaleHeader) == stream.Unloaded,
+			}}
 		}
 		return t.takePart(handle, edits, n, parts)
 	}
@@ -65,7 +89,18 @@ func (t *trees) take(handle string, record *kafka.Record) (*Change, error) {
 	if err = cmp.Or(err, misfit); len(applied) == 0 {
 		return nil, err
 	}
-	return &Change{Handle: handle, Edits: applied}, err
+	d.alternateID, d.changed = stream.Header(record, stream.AlternateIDHeader), timeOf(record)
+	return &Change{Handle: handle, AlternateID: d.alternateID, Time: d.changed, Edits: applied}, err
+}
+
+// timeOf is a record's ce_time. If the device's event had none that can be read, it is when that reached the source.
+func timeOf(record *kafka.Record) time.Time {
+	if at, err := time.Parse(time.RFC3339, stream.Header(record, "ce_time")); err == nil && at.UTC().Year() >= 1970 && at.UTC().Year() <= 9999 {
+		return at.UTC()
+	} else if origin, _, ok := stream.ReadOrigin(record); ok {
+		return time.UnixMilli(origin.Time).UTC()
+	}
+	return record.Timestamp.UTC()
 }
 
 // takePart builds a snapshot aside, until it is whole and replaces the device's tree.
@@ -85,8 +120,8 @@ func (t *trees) takePart(handle string, edits []Edit, n, parts int) (*Change, er
 		t.partial[handle] = s
 		return nil, nil
 	}
-	t.devices[handle] = &s.device
-	return &Change{Handle: handle}, nil
+	t.devices[handle], s.round = &s.device, t.round
+	return &Change{Handle: handle, AlternateID: s.alternateID, Time: s.changed}, nil
 }
 
 // apply stops at the first edit that doesn't fit, and gives those before it.
@@ -97,26 +132,4 @@ func (d *device) apply(edits []Edit) (applied []Edit, _ error) {
 		}
 	}
 	return edits, nil
-}
-
-// handles lists those devices with a tree for which want is true.
-func (t *trees) handles(want func(*device) bool) (handles []string) {
-	for handle, d := range t.devices {
-		if want(d) {
-			handles = append(handles, handle)
-		}
-	}
-	return handles
-}
-
-func (t *trees) read(handle, at string) ([]byte, error) {
-	steps, err := path.Parse(at)
-	if err != nil {
-		return nil, fmt.Errorf("the path is not valid: %w", err)
-	}
-	d := t.devices[handle]
-	if d == nil {
-		return nil, ErrNotFound
-	}
-	return d.root.read(steps)
 }

@@ -1,11 +1,10 @@
 package mirror
 
 import (
-	"maps"
+	"slices"
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/stream"
-	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
 // checkDelay is how long the mirror is unsure which trees are stale before it asks. Repairs mostly come sooner.
@@ -17,112 +16,140 @@ const checkDelay = 30 * time.Second
 // one device are written by another replica, and the repair may have overtaken them. A doubt from those is unsure until
 // a later report confirms or ends it.
 type doubt struct {
-	// unsureSince is the time after which a report must be made to count. It is zero if the doubt is sure.
-	unsureSince time.Time
+	Raised bool `json:"raised"`
+	// UnsureSince is the time after which a report must be made to count. It is zero if the doubt is sure.
+	UnsureSince time.Time `json:"unsureSince,omitzero"`
 }
 
-func (d doubt) sure() bool { return d.unsureSince.IsZero() }
+func (d doubt) unsure() bool { return !d.UnsureSince.IsZero() }
 
-// report is a subscription's last "synced" or "current" on one partition.
+func (p *partition) doubt(handle string, unsureSince time.Time) {
+	p.mark(handle, func(m *marks) { m.Doubt = doubt{true, unsureSince} })
+}
+
+// report is a subscription's "synced" or "current". It is about the devices of all partitions.
 type report struct {
 	asOf                     time.Time
 	stale                    map[string]bool
 	missingCount, staleCount int
-	heartbeat                bool
 }
 
 // clears reports whether the device's tree was good at some time after the doubt began.
 func (r report) clears(handle string, d doubt) bool {
-	return r.asOf.After(d.unsureSince) && len(r.stale) == r.staleCount && !r.stale[handle]
+	return r.asOf.After(d.UnsureSince) && len(r.stale) == r.staleCount && !r.stale[handle]
 }
 
-// doubtAll takes a gap for all devices. It is in order with the records of its own partition only.
-func (s *state) doubtAll(gap *kafka.Record) {
-	for handle, d := range s.devices {
-		if known, has := s.doubts[handle]; d.partition == gap.Partition && !d.unloaded && (!has || !known.sure()) {
-			s.doubts[handle] = doubt{unsureSince: gap.Timestamp}
+// doubtAll takes a gap for all devices.
+func (p *partition) doubtAll(at time.Time) {
+	for handle, d := range p.devices {
+		if known := p.marks[handle].Doubt; !d.unloaded && (!known.Raised || known.unsure()) {
+			p.doubt(handle, at)
 		}
 	}
 }
 
-// takeReport takes a "synced" or "current" for the devices of its partition. It never ends a sure doubt, which may be newer.
-func (s *state) takeReport(p *progress, notice stream.Notice, partition int32) {
+// takeReport takes a "synced" or "current". It never ends a sure doubt, which may be newer.
+func (p *partition) takeReport(notice stream.Notice, live bool) {
 	r := report{
-		asOf: notice.AsOf, stale: map[string]bool{}, heartbeat: notice.Notice == stream.Current,
-		missingCount: notice.MissingCount, staleCount: max(notice.StaleCount, len(notice.Stale)),
+		asOf: notice.AsOf, stale: map[string]bool{},
+		missingCount: max(notice.MissingCount, len(notice.Missing)), staleCount: max(notice.StaleCount, len(notice.Stale)),
 	}
 	for _, handle := range notice.Stale {
-		r.stale[handle] = true
-		if d := s.devices[handle]; d == nil || d.partition != partition {
+		if r.stale[handle] = true; p.devices[handle] == nil {
 			continue
 		}
-		if known, has := s.doubts[handle]; !has {
-			s.doubts[handle] = doubt{unsureSince: r.asOf}
-		} else if r.asOf.After(known.unsureSince) { // It was still stale, and no repair has come since.
-			s.doubts[handle] = doubt{}
+		if known := p.marks[handle].Doubt; !known.Raised {
+			p.doubt(handle, r.asOf)
+		} else if r.asOf.After(known.UnsureSince) { // It was still stale, and no repair has come since.
+			p.doubt(handle, time.Time{})
 		}
 	}
-	p.reports[partition] = r
-	maps.DeleteFunc(s.doubts, func(handle string, d doubt) bool {
-		if d.sure() || s.devices[handle].partition != partition {
+	h := p.heardOf(notice.Subscription)
+	if h.last, h.heartbeat = r, notice.Notice == stream.Current; !h.heartbeat {
+		h.synced, h.requestID, h.live, h.unknownSince = r, notice.RequestID, live, time.Time{}
+	}
+	for handle, m := range p.marks {
+		if m.Doubt.unsure() && p.cleared(handle, m.Doubt) {
+			p.mark(handle, func(m *marks) { m.Doubt = doubt{} })
+		}
+	}
+}
+
+// cleared needs each subscription's word, since only cmrelay knows which of them takes the device.
+func (p *partition) cleared(handle string, d doubt) bool {
+	for id := range p.subscriptions {
+		if !p.heardOf(id).last.clears(handle, d) {
 			return false
 		}
-		for _, other := range s.subscriptions { // Only cmrelay knows which of them takes the device.
-			if !other.reports[partition].clears(handle, d) {
-				return false
-			}
-		}
-		return true
-	})
+	}
+	return true
 }
 
 // unsure reports whether only a new "synced" can tell which devices are stale or missing.
 func (s *state) unsure() bool {
-	for _, d := range s.doubts {
-		if !d.sure() {
-			return true
+	var doubted, missing int
+	for _, p := range s.held {
+		for _, m := range p.marks {
+			if m.Doubt.unsure() {
+				return true
+			} else if m.Doubt.Raised {
+				doubted++
+			}
+			if m.Missing {
+				missing++
+			}
 		}
 	}
-	for _, p := range s.subscriptions {
-		r := p.reports[0]
-		if r.heartbeat && (r.staleCount > len(s.doubts) || r.missingCount > len(s.missing) && r.missingCount > len(s.missingDevices())) {
+	if len(s.held) == 0 {
+		return false
+	}
+	for _, h := range s.partitions()[0].heard {
+		switch last := h.last; {
+		case !h.heartbeat:
+		case len(s.held) < s.topic.Partitions: // The counts have other instances' devices too, so only a change tells something.
+			if last.staleCount != h.synced.staleCount && last.staleCount > doubted || last.missingCount != h.synced.missingCount && last.missingCount > missing {
+				return true
+			}
+		case last.staleCount > doubted, last.missingCount > missing && last.missingCount > len(s.list((*partition).missing)):
 			return true
 		}
 	}
 	return false
 }
 
-// checkDue reports whether it is time to ask for a "synced".
-func (s *state) checkDue(now time.Time) bool {
+// checkIfUnsure wants a "synced" once the mirror has been unsure for a while.
+func (s *state) checkIfUnsure(now time.Time) {
 	switch {
-	case !s.answered() || !s.unsure():
+	case !s.all((*partition).answered) || !s.unsure():
 		s.checkAt = time.Time{}
 	case s.checkAt.IsZero():
 		s.checkAt = now.Add(checkDelay)
 	case !now.Before(s.checkAt):
 		s.checkAt = time.Time{}
-		return true
+		first := s.partitions()[0]   // The answer comes on all of them.
+		delete(first.resyncs, check) // It has waited already.
+		first.resyncs.want(check)
 	}
-	return false
 }
 
 // advance moves asOf to the oldest of the last reports. They say nothing of a copy that still waits for its snapshots.
-func (s *state) advance() {
-	if !s.started || s.sweeping || !s.answered() {
+func (p *partition) advance() {
+	if p.reloading || len(p.subscriptions) == 0 || !p.answered() {
 		return
 	}
-	var oldest time.Time
-	for _, p := range s.subscriptions {
-		for partition := range int32(s.partitions) {
-			asOf := p.reports[partition].asOf
-			if !asOf.After(s.asOf) {
-				return
-			} else if oldest.IsZero() || asOf.Before(oldest) {
-				oldest = asOf
-			}
-		}
+	var times []time.Time
+	for id := range p.subscriptions {
+		times = append(times, p.heardOf(id).last.asOf)
 	}
-	if !oldest.IsZero() {
-		s.asOf = oldest
+	if least := slices.MinFunc(times, time.Time.Compare); least.After(p.asOf) {
+		p.asOf = least
 	}
+}
+
+// oldest is the time before which some partitions all have every change. It is zero for none.
+func oldest(partitions []*partition) time.Time {
+	if len(partitions) == 0 {
+		return time.Time{}
+	}
+	return slices.MinFunc(partitions, func(a, b *partition) int { return a.asOf.Compare(b.asOf) }).asOf
 }

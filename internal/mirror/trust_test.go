@@ -8,13 +8,13 @@ import (
 	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 
-// withDevices gives a started mirror whose devices are all on partition 0.
+// withDevices gives a started mirror.
 func withDevices(t *testing.T, handles ...string) *fixture {
 	f := newFixture(t)
 	for _, handle := range handles {
 		f.snapshot(handle, `{}`)
 	}
-	f.start()
+	f.start(true)
 	return f
 }
 
@@ -23,7 +23,7 @@ func (f *fixture) staleGap(handle string, partitions ...int32) {
 }
 
 func (f *fixture) repaired(handle string) {
-	f.tell(stream.Notice{Notice: stream.Repaired, Handle: handle}, 0)
+	f.tell(stream.Notice{Notice: stream.Repaired, Handle: handle})
 }
 
 // current gives a heartbeat as of some seconds from now.
@@ -39,15 +39,23 @@ func (f *fixture) in(seconds int) time.Time { return f.now.Add(time.Duration(sec
 
 func (f *fixture) checksLater(want bool) {
 	f.t.Helper()
-	if atOnce, later := f.checkDue(f.now), f.checkDue(f.now.Add(checkDelay)); atOnce || later != want {
-		f.t.Fatalf("a check is due at once: %t, and later: %t", atOnce, later)
+	f.checkIfUnsure(f.now)
+	f.asks("nothing")
+	f.checkIfUnsure(f.now.Add(checkDelay))
+	f.asks(map[bool]string{true: "[]", false: "nothing"}[want])
+}
+
+func (f *fixture) isAsOf(want time.Time) {
+	f.t.Helper()
+	if f.sweep(f.now); !oldest(f.partitions()).Equal(want) {
+		f.t.Fatalf("as of %v, want %v", oldest(f.partitions()), want)
 	}
 }
 
 func TestOnlyADevicesOwnRecordsEndItsOwnStaleGap(t *testing.T) {
 	f := withDevices(t, "a", "b")
-	f.staleGap("a", 0)
-	f.staleGap("b", 0)
+	f.staleGap("a")
+	f.staleGap("b")
 	f.snapshot("c", `{}`, stream.StaleHeader, "expired")
 	f.current(5, 0)
 	f.syncedWith(6)
@@ -56,7 +64,7 @@ func TestOnlyADevicesOwnRecordsEndItsOwnStaleGap(t *testing.T) {
 	f.checksLater(false)
 	f.repaired("a")
 	f.snapshot("b", `{}`)
-	f.tell(stream.Notice{Notice: stream.DeviceRemoved, Handle: "c"}, 0)
+	f.tell(stream.Notice{Notice: stream.DeviceRemoved, Handle: "c"})
 	f.lists("[]", "[]")
 
 	f.change("a", `{"b":`)
@@ -66,10 +74,10 @@ func TestOnlyADevicesOwnRecordsEndItsOwnStaleGap(t *testing.T) {
 
 func TestAStaleGapForAllCountsOnEachDevicesOwnPartition(t *testing.T) {
 	f := withDevices(t, "a", "b")
-	f.staleGap("", 0)
-	f.lists("[]", "[a b]")
+	own := f.home("a").number
+	f.staleGap("", own)
 	f.repaired("a")
-	f.staleGap("", 1)
+	f.staleGap("", 1-own)
 	f.lists("[]", "[b]")
 	f.asks("nothing")
 }
@@ -101,12 +109,7 @@ func TestARepairThatOvertakesANoticeLeavesItsDeviceStaleUntilALaterReport(t *tes
 
 func TestAsOfNeedsEveryPartitionAndStandsStillDuringAResync(t *testing.T) {
 	f := withDevices(t, "a")
-	is := func(want time.Time) {
-		t.Helper()
-		if f.advance(); !f.asOf.Equal(want) {
-			t.Fatalf("as of %v, want %v", f.asOf, want)
-		}
-	}
+	is := f.isAsOf
 	f.tell(stream.Notice{Notice: stream.Current, AsOf: f.in(1)}, 0)
 	is(time.Time{})
 	f.tell(stream.Notice{Notice: stream.Current, AsOf: f.in(2)}, 0)
@@ -119,6 +122,5 @@ func TestAsOfNeedsEveryPartitionAndStandsStillDuringAResync(t *testing.T) {
 	f.current(4, 0)
 	is(f.in(1))
 	f.syncedWith(5)
-	f.sweep()
 	is(f.in(5))
 }

@@ -62,6 +62,8 @@ type Reply struct {
 	Update bool `json:"update,omitempty"`
 	// AsOf is the time of the last request that an update knows of, in Unix milliseconds.
 	AsOf int64 `json:"asOf,omitempty"`
+	// SyncOnStart is set if a resync's subscription has that option. A client may have no other way to know.
+	SyncOnStart bool `json:"syncOnStart,omitempty"`
 	// Warning says why an accepted request is probably not what was meant.
 	Warning string `json:"warning,omitempty"`
 	// EventID is the request's, so that a client can tell this reply from an older one for the same id.

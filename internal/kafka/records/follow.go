@@ -38,13 +38,30 @@ type Follower struct {
 	failed     bool
 }
 
-// fromStart is the next offset of a partition that is read from wherever it starts.
-const fromStart = -2
+const (
+	// fromStart is the next offset of a partition that is read from wherever it starts.
+	fromStart = -2
+	// unread is that of a partition that is left out.
+	unread = -3
+)
 
 // Follow begins at the start of a range, and goes on past its end. It misses nothing that is written after it returns.
 func Follow(ctx context.Context, conn kafka.Connection, topic string, part Range) (*Follower, error) {
 	part.Follow = true
 	return open(ctx, conn, topic, part)
+}
+
+// Resume follows some partitions of a topic that has been described, each from an offset.
+func Resume(conn kafka.Connection, topic string, described kafka.Topic, from map[int32]int64) (*Follower, error) {
+	cluster, err := kafka.Open(conn)
+	if err != nil {
+		return nil, err
+	}
+	next := slices.Repeat([]int64{unread}, described.Partitions())
+	for partition, offset := range from {
+		next[partition] = offset
+	}
+	return &Follower{topic: topic, cluster: cluster, decompressor: kafka.NewDecompressor(), id: described.ID, next: next, endless: true, checked: time.Now()}, nil
 }
 
 func open(ctx context.Context, conn kafka.Connection, topic string, part Range) (*Follower, error) {
@@ -66,7 +83,7 @@ func open(ctx context.Context, conn kafka.Connection, topic string, part Range) 
 
 // wants reports whether an offset is short of the range's end.
 func (f *Follower) wants(partition int32, offset int64) bool {
-	return f.endless || offset < f.ends[partition]
+	return offset != unread && (f.endless || offset < f.ends[partition])
 }
 
 // Close ends the follower's connections.
@@ -82,13 +99,8 @@ func (f *Follower) disconnect() {
 	}
 }
 
-// Partitions is the number of partitions that it reads.
-func (f *Follower) Partitions() int { return len(f.next) }
-
-// AtZero reports whether it is about to read all that was ever written to the topic.
-func (f *Follower) AtZero() bool {
-	return !slices.ContainsFunc(f.next, func(offset int64) bool { return offset != 0 })
-}
+// Next gives, by partition, the offset that it reads next. That goes back where it has missed records.
+func (f *Follower) Next() []int64 { return slices.Clone(f.next) }
 
 // CaughtUp reports whether it has returned all that the topic held when it began.
 func (f *Follower) CaughtUp() bool {

@@ -1,0 +1,169 @@
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/records"
+)
+
+// survey is how the client's topic stood at one moment.
+type survey struct {
+	kafka.Topic
+	starts, ends map[int32]kadm.ListedOffset
+}
+
+func (s survey) shape() shape { return shape{hex.EncodeToString(s.ID[:]), s.Partitions()} }
+
+func surveyOf(ctx context.Context, cluster *kafka.Cluster, topic string) (survey, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*kafka.RequestTimeout)
+	defer cancel()
+	found, err := cluster.Describe(ctx, topic)
+	if err = cmp.Or(err, found[topic].Err); err != nil {
+		return survey{}, records.Explain(topic, err)
+	}
+	starts, startErr := cluster.Admin().ListStartOffsets(ctx, topic)
+	ends, endErr := cluster.Admin().ListCommittedOffsets(ctx, topic)
+	if err := cmp.Or(startErr, endErr, starts.Error(), ends.Error()); err != nil {
+		return survey{}, records.Explain(topic, err)
+	} else if count := found[topic].Partitions(); len(starts[topic]) < count || len(ends[topic]) < count {
+		return survey{}, fmt.Errorf("not all brokers know the new partitions of %s yet", topic)
+	}
+	return survey{found[topic], starts[topic], ends[topic]}, nil
+}
+
+// place has the state hold the mirror's share, finds where to read each partition, and starts reading. What is
+// asked for after that can't be missed.
+func (r *runner) place(ctx context.Context) error {
+	topic, err := surveyOf(ctx, r.cluster, r.cfg.Topic)
+	if err != nil {
+		return err
+	}
+	var numbers []int32
+	for number := range int32(topic.Partitions()) {
+		if r.cfg.Group == "" || slices.Contains(r.share.numbers, number) {
+			numbers = append(numbers, number)
+		}
+	}
+	if err := r.follow(topic.shape(), numbers); err != nil {
+		return err
+	}
+	for _, number := range numbers {
+		if err := r.take(number, topic.starts[number].Offset, topic.ends[number].Offset); err != nil {
+			return err
+		}
+	}
+	from := map[int32]int64{}
+	r.locked(func(s *state) {
+		for number, p := range s.held {
+			from[number] = p.next
+		}
+		s.placed = r.share.known
+	})
+	follower, err := records.Resume(r.cfg.Connection, r.cfg.Topic, topic.Topic, from)
+	if err == nil {
+		r.reader = read(ctx, follower)
+	}
+	return err
+}
+
+// follow brings the store and the state in line with the topic's shape.
+func (r *runner) follow(topic shape, numbers []int32) error {
+	if r.store != nil {
+		dropped, err := r.store.claim(r.cfg.Topic, topic, digestOf(r.cfg.Subscriptions))
+		if err != nil {
+			return err
+		} else if dropped != "" {
+			r.cfg.Log.Warn("the mirror's stored copy is dropped", "folder", r.cfg.StateDir, "reason", dropped)
+		}
+	}
+	var released []Change
+	r.locked(func(s *state) {
+		if s.topic == (shape{}) {
+			s.topic = topic
+		} else if s.topic != topic {
+			released = s.reshape(topic, numbers, time.Now())
+		}
+	})
+	r.tell(released...)
+	return nil
+}
+
+// take has the state hold a partition, at an offset that the topic has.
+func (r *runner) take(number int32, start, end int64) error {
+	p := r.state.held[number] // Only this goroutine changes which are held.
+	gained := p == nil
+	if gained {
+		if p = r.state.newPartition(number); r.store != nil {
+			if err := r.store.load(p); err != nil {
+				return err
+			}
+		}
+		if p.next == nowhere && len(p.devices) == 0 && r.cfg.FromStart {
+			p.next, p.unproven = 0, !r.cfg.ReadOnly
+		}
+		if p.history = end; !r.cfg.ReadOnly {
+			p.resyncs.want(check)
+		}
+	}
+	if p.next < start && r.cfg.ReadOnly {
+		return fmt.Errorf("%w: its oldest records have expired", ErrNeedsResync)
+	} else if gained && p.next < start && p.savedPosition != nil {
+		r.cfg.Log.Warn("records have expired that the mirror's stored copy lacks", "partition", number)
+	}
+	var restored []Change
+	r.locked(func(s *state) {
+		if p.next < start {
+			p.skipTo(end)
+		}
+		if gained {
+			restored = s.hold(p)
+		}
+	})
+	r.tell(restored...)
+	return nil
+}
+
+// polled is what one poll of the topic gave.
+type polled struct {
+	records []*kafka.Record
+	err     error
+	// next has each partition's offset after it.
+	next []int64
+}
+
+// reader polls in the background, while the last records are applied.
+type reader struct {
+	polls <-chan polled
+	stop  func()
+}
+
+func read(ctx context.Context, follower *records.Follower) *reader {
+	ctx, cancel := context.WithCancel(ctx)
+	polls, done := make(chan polled), make(chan struct{})
+	go func() {
+		defer close(done)
+		defer follower.Close()
+		for {
+			var got polled
+			got.records, got.err = follower.Poll(ctx)
+			got.next = follower.Next()
+			select {
+			case polls <- got:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return &reader{polls, func() {
+		cancel()
+		<-done
+	}}
+}
