@@ -50,7 +50,9 @@ func digest(tree []byte) string {
 		return err.Error()
 	}
 	cells, _ := value["lab:site"]["cell"].([]any)
-	slices.SortFunc(cells, func(a, b any) int { return strings.Compare(a.(map[string]any)["id"].(string), b.(map[string]any)["id"].(string)) })
+	slices.SortFunc(cells, func(a, b any) int {
+		return strings.Compare(a.(map[string]any)["id"].(string), b.(map[string]any)["id"].(string))
+	})
 	ordered, _ := json.Marshal(value)
 	return fmt.Sprintf("%.6x", sha256.Sum256(ordered))
 }

@@ -30,6 +30,8 @@ type mirrored struct {
 	name    string
 	random  *rand.Rand
 	handles []string
+	// moving is set once the topic has grown. Each instance learns in its own time that a device has another partition.
+	moving bool
 }
 
 func TestATenantsMirrors(t *testing.T) {
@@ -118,7 +120,7 @@ func (m *mirrored) exact(partitions int, mirrors ...*mirrorProcess) (holders map
 		for i, mirror := range mirrors { // What it holds both before and after the later reports, it held during them.
 			for handle := range mirror.report("").Trees {
 				holds := func(r mirrorReport) bool { _, has := r.Trees[handle]; return has }
-				if holds(reports[i]) && slices.ContainsFunc(reports[i+1:], holds) {
+				if !m.moving && holds(reports[i]) && slices.ContainsFunc(reports[i+1:], holds) {
 					m.t.Fatalf("two mirrors hold %s: %+v", handle, reports)
 				}
 			}
@@ -219,6 +221,14 @@ func (m *mirrored) restartsWithNoSnapshot() {
 	if !strings.Contains(mirror.Log(), "the topic was made again") {
 		t.Errorf("the mirror says only %q", mirror.Log())
 	}
+
+	mirror.Kill()
+	m.handles = m.handles[1:]
+	m.Subscription.Predicates[0].Targets = m.handles
+	mirror = m.start(t)
+	if m.exact(2, mirror); !strings.Contains(mirror.Log(), "it is of other subscriptions") {
+		t.Errorf("the mirror says only %q", mirror.Log())
+	}
 }
 
 func (m *mirrored) sharesTheDevices() {
@@ -269,6 +279,7 @@ func (m *mirrored) sharesTheDevices() {
 	grown, err := m.d.Cluster.Admin.UpdatePartitions(harness.Context(t), 7, m.Topic)
 	harness.Check(t, err)
 	harness.Check(t, grown.Error())
+	m.moving = true
 	m.churn(20)
 	m.exact(7, slices.Collect(maps.Values(running))...)
 }
@@ -296,6 +307,23 @@ func (m *mirrored) usesTheCommands() {
 	prints("")
 	prints("--read-only --max-age 0s")
 	steps.CommandSays(t, m.d, 0, "tail B --exit"+own, "B0 snapshot 1/1", "synced on partition 1")
+
+	// A group may have more instances than the topic has partitions.
+	m.Group, m.Subscription = "app-B", client.Subscription{ID: "B-1"}
+	crowd := []*mirrorProcess{m.start(t), m.start(t), m.start(t)}
+	harness.EventuallyTrue(t, "three are synced, and two have a partition", func() bool {
+		var shares []int
+		for _, mirror := range crowd {
+			if r := mirror.report(""); r.Synced {
+				shares = append(shares, len(r.Partitions))
+			}
+		}
+		slices.Sort(shares)
+		return slices.Equal(shares, []int{0, 1, 1})
+	})
+	for _, mirror := range crowd {
+		_ = mirror.Stop(harness.Context(t)) // It ends with the error of its context.
+	}
 
 	stored := "--state-dir " + t.TempDir() + " --consumer-group app-B"
 	prints(stored)

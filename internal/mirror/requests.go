@@ -107,6 +107,15 @@ func (o order) done(failed bool) {
 	}
 }
 
+// distrust reloads the partitions that were to be read on. Their trees are of a subscription that is gone, maybe without a word.
+func (o order) distrust() {
+	for p := range o.taken {
+		if !p.askingAll {
+			p.reload()
+		}
+	}
+}
+
 // subscribe gives each subscription its terms, and sends the mirror's first order. A create can't come first: its reply
 // doesn't say whether the subscription is new, and only a new one gets snapshots.
 func (m *Mirror) subscribe(ctx context.Context, first order) error {
@@ -115,6 +124,7 @@ func (m *Mirror) subscribe(ctx context.Context, first order) error {
 		if sub.Terms != nil {
 			sub.Kind, sub.Options.SyncOnStart = subscription.Modify, true
 			if reply, err := m.ask(ctx, sub); unknown(reply) {
+				m.locked(func(*state) { first.distrust() })
 				sub.Kind = subscription.Create
 				requests = []subscription.Request{sub}
 			} else if err != nil {

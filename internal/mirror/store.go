@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
@@ -10,6 +11,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -61,11 +63,15 @@ type store struct {
 
 func openStore(dir string) (*store, error) {
 	s := &store{dir: dir, identity: identity{Instance: "cmrelay-mirror-" + rand.Text()}}
+	file := filepath.Join(dir, "mirror.db")
 	err := os.MkdirAll(dir, 0o700)
+	if info, statErr := os.Stat(file); statErr == nil && info.Size() > 0 {
+		err = inspect(file)
+	}
 	if err == nil {
 		// A stored list of free pages would be written whole by each save.
 		options := &bolt.Options{Timeout: lockTimeout, NoFreelistSync: true, FreelistType: bolt.FreelistMapType}
-		s.db, err = bolt.Open(filepath.Join(dir, "mirror.db"), 0o600, options)
+		s.db, err = bolt.Open(file, 0o600, options)
 	}
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, fmt.Errorf("another mirror has the state folder %s: give each a folder of its own", dir)
@@ -82,6 +88,28 @@ func openStore(dir string) (*store, error) {
 		return nil, s.failed(err)
 	}
 	return s, nil
+}
+
+// inspect reads through a file. Opening a damaged one to write would panic in a goroutine of bbolt's, and end the program.
+func inspect(file string) (err error) {
+	db, err := bolt.Open(file, 0o600, &bolt.Options{Timeout: lockTimeout, ReadOnly: true})
+	if err != nil {
+		return err
+	}
+	defer db.Close()
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("its file is damaged: %v", cause)
+		}
+	}()
+	return db.View(func(tx *bolt.Tx) error {
+		if info, err := os.Stat(file); err != nil || info.Size() < tx.Size() {
+			return cmp.Or(err, errors.New("its file is cut short"))
+		}
+		tx.Inspect()
+		return nil
+	})
 }
 
 func (s *store) close() { _ = s.db.Close() } // All is written by then.

@@ -219,10 +219,23 @@ func TestAFolderThatCannotBeReadIsRefused(t *testing.T) {
 	if _, err := openStore(later.dir); !errors.Is(err, versioned.ErrLaterFormat) {
 		t.Errorf("a later format gives %v", err)
 	}
-	junk := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(junk, "mirror.db"), []byte(strings.Repeat("junk", 5000)), 0o600))
-	if _, err := openStore(junk); err == nil || !strings.Contains(err.Error(), junk) {
-		t.Errorf("junk gives %v", err)
+	good := newStore(t)
+	f := restored(t, good)
+	for _, handle := range on(0, 50) {
+		f.snapshot(handle, fmt.Sprintf(`{"bulk":%q}`, strings.Repeat("x", 3000)))
+	}
+	f.saveTo(good)
+	file, err := os.ReadFile(good.db.Path())
+	must(t, err)
+	head := 8 * os.Getpagesize()
+	for name, damaged := range map[string][]byte{
+		"junk": []byte(strings.Repeat("junk", 5000)), "cut short": file[:head], "zeroed": append(file[:head:head], make([]byte, len(file)-head)...),
+	} {
+		dir := t.TempDir()
+		must(t, os.WriteFile(filepath.Join(dir, "mirror.db"), damaged, 0o600))
+		if _, err := openStore(dir); err == nil || !strings.Contains(err.Error(), dir) {
+			t.Errorf("a file that is %s gives %v", name, err)
+		}
 	}
 }
 
