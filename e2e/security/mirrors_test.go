@@ -233,13 +233,17 @@ func (m *mirrored) restartsWithNoSnapshot() {
 
 func (m *mirrored) sharesTheDevices() {
 	t := m.t
-	m.Group, m.Session = "app-other", 6*time.Second
+	m.Group = "app-other"
 	m.start(t).fails("forbid joining the group app-other")
 
 	m.Group = "app-C"
 	dirs, running := []string{t.TempDir(), t.TempDir(), ""}, map[int]*mirrorProcess{}
+	stored := m.random.IntN(2)
+	victim := []int{1 - stored, 2}[m.random.IntN(2)]
 	start := func(i int) {
-		m.StateDir = dirs[i]
+		if m.StateDir, m.Session = dirs[i], harness.Patience; i == victim { // No restart is too slow for the others' sessions.
+			m.Session = 6 * time.Second
+		}
 		running[i] = m.start(t)
 	}
 	// step does something amid changes. Only the devices of partitions that go to another instance may get snapshots.
@@ -265,13 +269,11 @@ func (m *mirrored) sharesTheDevices() {
 	for i := range dirs {
 		step(fmt.Sprint("instance ", i, " joins"), func() { start(i) })
 	}
-	stored := m.random.IntN(2)
 	if step("one with a StateDir is killed, and is back at once", func() { running[stored].Kill(); start(stored) }) {
 		t.Fatalf("a restart brought snapshots: %q", m.reloads())
 	}
 	step("the one without leaves", func() { _ = running[2].Stop(harness.Context(t)); delete(running, 2) })
 	step("it joins again", func() { start(2) })
-	victim := m.random.IntN(3)
 	step("one is killed for good", func() { running[victim].Kill(); delete(running, victim) })
 	step("it comes back", func() { start(victim) })
 
