@@ -80,7 +80,7 @@ func query(ctx context.Context, c *cli.Context, d admin.Deployment) error {
 		return p.end()
 	}
 	_ = p.flush() // The array stays open, so that no program takes it for the whole answer.
-	if c.Context.Err() != nil {
+	if c.Err() != nil {
 		err = errors.New("it was interrupted")
 	}
 	if err = fmt.Errorf("the answer is not whole: %w", err); errors.Is(err, device.ErrNoOwner) {
