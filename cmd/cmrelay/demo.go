@@ -144,6 +144,7 @@ Try, in another terminal:
 
   export CMRELAY_BROKERS=%[2]s
   %[4]s tail assurance
+  %[4]s tail field
   %[4]s cache get gnb-cork-1 -r
   %[4]s mirror planner
   %[4]s demo break planner    # delete its topic: its events are held

@@ -40,7 +40,7 @@ func main() {
 	}
 	b := &bench{results: map[string][]*result{}}
 	only := flag.String("only", "", "run only the trials whose name or step matches this `regexp`; the steps are "+
-		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, acceptStep, doublingStep, networkStep, queryStep, curveStep, regionsStep, lifecycleStep, snapshotsStep, duringSyncStep, repairsStep, sharesStep, readsStep, growthStep, tenantsStep}, ", "))
+		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, acceptStep, doublingStep, networkStep, queryStep, curveStep, regionsStep, lifecycleStep, snapshotsStep, duringSyncStep, repairsStep, sharesStep, readsStep, conditionsStep, growthStep, tenantsStep}, ", "))
 	brokers := flag.String("brokers", "", "use the broker of `make kafka` at this address")
 	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of events and the times by this")
 	flag.IntVar(&b.rounds, "rounds", 3, "run each step's trials this many times, in turn, and give the median with the spread")
@@ -131,6 +131,7 @@ func (b *bench) allSeries() []series {
 		alone(trial{name: cacheTrial, launcher: cmrelay("--common-topic="), noCommon: true, then: cachedEdits}),
 		alone(trial{name: sharesTrial, steps: in(sharesStep), once: true, launcher: inFolder(shareFolder(0), false), noCommon: true, then: shares}),
 		alone(trial{name: readsTrial, steps: in(readsStep), once: true, launcher: cmrelay("--common-topic="), noCommon: true, then: largeReads}),
+		alone(trial{name: conditionsTrial, steps: in(conditionsStep), once: true, launcher: cmrelay("--common-topic="), noCommon: true, then: conditionEdits}),
 		// The larger network comes first, so that a broker that is still warming up can't flatter it.
 		alone(trial{name: largeNetwork, steps: in(growthStep), once: true, launcher: cmrelay("--common-topic="), noCommon: true, then: growth(200_000)}),
 		alone(trial{name: smallNetwork, steps: in(growthStep), once: true, launcher: cmrelay("--common-topic="), noCommon: true, then: growth(20_000)}),

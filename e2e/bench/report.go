@@ -148,6 +148,10 @@ func (b *bench) report() string {
 	absolute("The others' p99 delay meanwhile, against before", repairs, "×", func(r *result) float64 { return millis(r.repairs.while) / millis(r.repairs.before) }, 1.5)
 	absolute("The fullest of four replicas' folders against all four", sharesTrial, "×", func(r *result) float64 { return slices.Max(r.shares.four) / sum(r.shares.four) }, 1.0/3)
 	absolute("The same, against one replica that has everything", sharesTrial, "×", func(r *result) float64 { return slices.Max(r.shares.four) / r.shares.one }, 1.0/3)
+	for _, r := range b.results[conditionsTrial] {
+		compare("An edit that no condition tests, CPU against that without conditions", "×", r.conditions.untested.against(r.conditions.without), 1.1)
+		compare("An edit of a tested leaf, CPU in a list of 100,000 against one of 10", "×", r.conditions.longList.against(r.conditions.shortList), 1.1)
+	}
 	if b.results[largeNetwork] != nil && b.results[smallNetwork] != nil {
 		large, small := b.results[largeNetwork][0].growth, b.results[smallNetwork][0].growth
 		for i, action := range large.actions {

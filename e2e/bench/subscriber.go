@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/cmrelay/cmrelay/client"
@@ -52,10 +53,14 @@ func subscriptionTo(id string, synced bool, targets ...string) client.Subscripti
 
 // sync subscribes, and reads until it is synced. So many devices must by then have a whole snapshot, each of so many bytes.
 func (c *subscriber) sync(ctx context.Context, id string, targets []string, devices, bytes int) error {
-	if _, err := c.relay.Create(ctx, subscriptionTo(c.name+":"+id, true, targets...)); err != nil {
+	return c.syncTo(ctx, subscriptionTo(c.name+":"+id, true, targets...), devices, bytes)
+}
+
+func (c *subscriber) syncTo(ctx context.Context, sub client.Subscription, devices, bytes int) error {
+	if _, err := c.relay.Create(ctx, sub); err != nil {
 		return err
 	}
-	c.subscriptions = append(c.subscriptions, id)
+	c.subscriptions = append(c.subscriptions, strings.TrimPrefix(sub.ID, c.name+":"))
 	whole := map[string]bool{}
 	for synced := 0; synced < clientPartitions; {
 		switch m, err := c.next(ctx); {

@@ -47,6 +47,7 @@ type result struct {
 	repairs                     repairCost
 	shares                      shareSizes
 	growth                      growthCost
+	conditions                  conditionCost
 }
 
 // trialRun is a trial under way.

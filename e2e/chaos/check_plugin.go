@@ -43,6 +43,8 @@ func (h *history) flowsOf(s *subscription) (flows []flow) {
 	filters := s.filters()
 	if filters == nil {
 		filters = []string{"/"}
+	} else {
+		filters = s.part().spell(conditional.askedFor)
 	}
 	for handle, placements := range h.placements {
 		taken := s.handles.has(handle) && s.handles != allHandles

@@ -199,14 +199,23 @@ func (d *deployment) prepare(ctx context.Context) (err error) {
 
 // command runs one of cmrelay's commands on the deployment.
 func (d *deployment) command(ctx context.Context, args ...string) error {
+	_, err := d.output(ctx, args...)
+	return err
+}
+
+// output runs a command, and gives its standard output.
+func (d *deployment) output(ctx context.Context, args ...string) ([]byte, error) {
 	cmd, err := harness.Command(ctx, append(args, "--brokers="+strings.Join(d.brokers.Brokers, ","), "--group="+d.group())...)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("cmrelay %s: %w: %s", strings.Join(args, " "), err, out)
+	var problems strings.Builder
+	cmd.Stderr = &problems
+	out, err := cmd.Output()
+	if err != nil {
+		return nil, fmt.Errorf("cmrelay %s: %w: %.1000s%s", strings.Join(args, " "), err, out, &problems)
 	}
-	return nil
+	return out, nil
 }
 
 func (d *deployment) awaitReady(ctx context.Context) error {
@@ -326,7 +335,10 @@ func (d *deployment) finishSynced(ctx context.Context, last []int) error {
 	for _, c := range d.synced {
 		finishing.Go(func() error { return errors.Join(c.finish(catchingUp, final), c.unsubscribe(ctx)) })
 	}
-	return finishing.Wait()
+	if err := finishing.Wait(); err != nil {
+		return err
+	}
+	return d.checkQueries(ctx, final)
 }
 
 // verify stops the replicas, reads every topic to its end, and checks the history.

@@ -53,7 +53,7 @@ type client struct {
 type terms struct {
 	targets
 	branches set
-	facets   set // of each of the branches; 0 takes them whole
+	facets   set // of each of the branches; 0 takes them whole. It may have conditional filters too
 }
 
 func everywhere(branches ...int) terms {

@@ -58,9 +58,17 @@ func facetPath(branch, facet int) string {
 	return [...]string{leafName(branch, ownLeaf), "step/note", "wire", "tag", "log"}[facet]
 }
 
-func (p part) filters() (filters []string) {
+func (p part) filters() []string {
+	return p.spell(func(c conditional) []string { return []string{c.filter()} })
+}
+
+// spell lists the filters, with the conditional ones in some form.
+func (p part) spell(form func(conditional) []string) (filters []string) {
 	for b, facets := range p {
-		if facets == allFacets {
+		for _, c := range conditionalsIn(b, facets) {
+			filters = append(filters, form(c)...)
+		}
+		if facets &= allFacets; facets == allFacets {
 			filters = append(filters, "/p/"+branchName(b))
 			continue
 		}

@@ -38,10 +38,12 @@ func syncedRoles() []role {
 	}
 }
 
-// tenantGrant leaves out a region, a branch, and most of two more.
-func tenantGrant() (targets, part) {
-	grant := everywhere(0, 1, 2, 3, 4, 5, endBranch).part()
-	grant[6], grant[7] = setOf(noteFacet, tagFacet), setOf(ownFacet, wireFacet, logFacet)
+// tenantGrant leaves out a region, a branch, and random facets of four more.
+func tenantGrant(seed uint64) (targets, part) {
+	grant, rng := everywhere(0, 1, 2, 3, endBranch).part(), newRandom(seed, "grant")
+	for b := 4; b < 8; b++ {
+		grant[b] = rng.some(restFacet, restFacet)
+	}
 	return targets{regions: setOf(0, 1)}, grant
 }
 
@@ -68,7 +70,7 @@ func (d *deployment) newSyncedClient(r role) *syncedClient {
 	}
 	c.follower = &follower{client: c.client, grant: terms{branches: allBranches}.part(), oldValues: !r.noOldValues, ids: r.temporary, heartbeat: r.heartbeat}
 	if r.tenant {
-		_, c.follower.grant = tenantGrant()
+		_, c.follower.grant = tenantGrant(d.seed)
 		c.configs = map[string]string{"max.message.bytes": smallRecords}
 	}
 	d.recorder.followers = append(d.recorder.followers, c.follower)
@@ -93,7 +95,7 @@ func (c *syncedClient) close() {
 // begin makes the first subscriptions.
 func (c *syncedClient) begin(ctx context.Context, rng random) error {
 	if c.tenant {
-		devices, grant := tenantGrant()
+		devices, grant := tenantGrant(c.d.seed)
 		args := []string{"client", "set", c.name}
 		for _, target := range devices.names() {
 			args = append(args, "--allow-target="+target)
@@ -149,19 +151,28 @@ func (c *syncedClient) someTerms(rng random) terms {
 		t.handles |= rng.some(handleCount, handleCount)
 	}
 	if c.tenant { // It would be refused a cm-handle outside its grant.
-		t.targets, t.branches = targets{regions: rng.some(regionCount, regionCount) | setOf(rng.IntN(2))}, t.branches|setOf(0, 1, 2, 3, 4, 6)
+		t.targets, t.branches = targets{regions: rng.some(regionCount, regionCount) | setOf(rng.IntN(2))}, t.branches|setOf(0, 1, 2, 3, 4, 5, 6)
 	}
-	if !c.switches && rng.IntN(3) == 0 {
+	switch luck := rng.IntN(5); {
+	case c.switches:
+	case luck == 0:
 		t.facets = rng.some(restFacet, restFacet)
+	case luck < 3:
+		t.facets = rng.conditionalFacets()
 	}
 	return t
+}
+
+// conditionalFacets has a few filters with conditions, and at times a plain one beside them.
+func (rng random) conditionalFacets() set {
+	return rng.some(3, conditionalCount)<<firstConditional | rng.some(1, 2*restFacet)&(allFacets>>1)
 }
 
 // propose notes terms that are about to be sent. To the checker, one request deletes the last ones and creates these.
 // settle notes the reply.
 func (c *syncedClient) propose(n int, t terms, synced bool) (_ relay.Subscription, settle func(refusal error)) {
 	next, last := &subscription{id: c.id(n), terms: t, synced: synced, create: request{sent: time.Now()}}, c.latest[n]
-	if devices, _ := tenantGrant(); c.tenant {
+	if devices, _ := tenantGrant(c.d.seed); c.tenant {
 		next.regions &= devices.regions
 	}
 	c.recorder.locked(func() { c.subscriptions = append(c.subscriptions, next) })

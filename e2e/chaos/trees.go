@@ -133,7 +133,9 @@ func (p part) with(other part) part {
 
 func (p part) within(grant part) part {
 	for b := range p {
-		p[b] &= grant[b]
+		if p[b] &= grant[b] | allConditionals; p[b]&allConditionals != 0 {
+			p[b] |= (allFacets &^ grant[b]) << firstHidden
+		}
 	}
 	return p
 }
@@ -153,7 +155,7 @@ func (br *branch) cut(number int, facets set) (cut text) {
 	if known {
 		return cut
 	}
-	if members := cutToFacets(br.members, number, facets); len(members) > 0 {
+	if members := cutWithConditions(br.members, number, facets); len(members) > 0 {
 		encoded, _ := json.Marshal(members) // Numbers and strings always encode.
 		cut = unique.Make(string(encoded))
 	}

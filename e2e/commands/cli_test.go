@@ -173,12 +173,16 @@ func TestTheDemosFaultAndItsNetwork(t *testing.T) {
 	steps.CommandSays(t, d, 0, "demo mend A")
 	steps.AwaitCommand(t, d, 0, "tail A --exit", "/p/c1/held")
 
-	// The network's traffic fits its schema, and reaches its two clients.
+	// The network's traffic fits its schema, and reaches its three clients.
 	if states := steps.CommandSays(t, d, 0, "tail assurance --from start --count 1 -o json", `"operationalState":"DISABLED"`); strings.Contains(states.Stdout, "administrativeState") {
 		t.Errorf("the copy is not cut: %s", states.Stdout)
 	}
 	if trees := steps.CommandSays(t, d, 0, "mirror planner", "gnb-sligo-2", "nRPCI"); strings.Contains(trees.Stdout, "cork") || !strings.Contains(demo.Log(), "planner mirrors the 4 nodes") {
 		t.Errorf("the demo printed %s, and the mirror has %s", demo.Log(), trees.Stdout)
+	}
+	steps.AwaitCommand(t, d, 0, "tail field --exit -o json", `"operation":"create"`, `"administrativeState":"LOCKED"`)
+	if cells := steps.CommandSays(t, d, 0, "mirror field"); strings.Contains(cells.Stdout, "UNLOCKED") {
+		t.Errorf("the locked cells are %s", cells.Stdout)
 	}
 	steps.CommandSays(t, d, 0, "dead-letters list -o json", "[]")
 	harness.Check(t, demo.Stop(harness.Context(t)))

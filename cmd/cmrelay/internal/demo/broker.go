@@ -42,7 +42,7 @@ func StartBroker(listener net.Listener, names topics.Names) (*kfake.Cluster, err
 	}
 	// C has a topic and no subscription, for the user to try.
 	for _, topic := range append(names.Given(), names.Lifecycle, names.ClientTopic("A"), names.ClientTopic("B"), names.ClientTopic("C"),
-		names.ClientTopic(planner), names.ClientTopic(assurance)) {
+		names.ClientTopic(planner), names.ClientTopic(assurance), names.ClientTopic(field)) {
 		count := int32(partitions)
 		if topic == names.Subscription || topic == names.Response {
 			count = 1 // so that requests sent without a key keep their order

@@ -14,6 +14,13 @@ type Condition struct {
 	// Text has the square brackets. It never reads as keys.
 	Text  string
 	Holds func(object map[string]any) bool
+	// Leaves has the paths that it tests.
+	Leaves []string
+}
+
+type expression struct {
+	text  string
+	holds func(object map[string]any) bool
 }
 
 // Tested is a leaf that a condition may test, and some values to compare it with. Its path is as in "radio/power".
@@ -24,30 +31,38 @@ type Tested struct {
 
 // RandomCondition makes a condition on some leaves.
 func RandomCondition(r *rand.Rand, leaves []Tested) Condition {
-	c := randomExpression(r, leaves, r.IntN(3))
-	if !strings.ContainsAny(c.Text, "(<>!") {
-		c.Text = "(" + c.Text + ")"
+	var tested []string
+	c := randomExpression(r, r.IntN(3), func() expression {
+		leaf := leaves[r.IntN(len(leaves))]
+		tested = append(tested, leaf.Path)
+		return randomTest(r, leaf)
+	})
+	if !strings.ContainsAny(c.text, "(<>!") {
+		c.text = "(" + c.text + ")"
 	}
-	return Condition{"[" + c.Text + "]", c.Holds}
+	return Condition{"[" + c.text + "]", c.holds, tested}
 }
 
-func randomExpression(r *rand.Rand, leaves []Tested, depth int) Condition {
+func randomExpression(r *rand.Rand, depth int, test func() expression) expression {
 	if depth == 0 {
-		return randomTest(r, leaves[r.IntN(len(leaves))])
+		return test()
 	}
-	a, b, c := randomExpression(r, leaves, depth-1), randomExpression(r, leaves, r.IntN(depth)), randomExpression(r, leaves, 0)
-	switch r.IntN(4) {
-	case 0:
-		return Condition{"not(" + a.Text + ")", func(o map[string]any) bool { return !a.Holds(o) }}
+	a, kind := randomExpression(r, depth-1, test), r.IntN(4)
+	if kind == 0 {
+		return expression{"not(" + a.text + ")", func(o map[string]any) bool { return !a.holds(o) }}
+	}
+	b := randomExpression(r, r.IntN(depth), test)
+	switch kind {
 	case 1:
-		return Condition{"(" + a.Text + ") and (" + b.Text + ")", func(o map[string]any) bool { return a.Holds(o) && b.Holds(o) }}
+		return expression{"(" + a.text + ") and (" + b.text + ")", func(o map[string]any) bool { return a.holds(o) && b.holds(o) }}
 	case 2:
-		return Condition{a.Text + " or " + b.Text, func(o map[string]any) bool { return a.Holds(o) || b.Holds(o) }}
+		return expression{a.text + " or " + b.text, func(o map[string]any) bool { return a.holds(o) || b.holds(o) }}
 	}
-	return Condition{a.Text + " or " + c.Text + " and (" + b.Text + ")", func(o map[string]any) bool { return a.Holds(o) || c.Holds(o) && b.Holds(o) }}
+	c := test()
+	return expression{a.text + " or " + c.text + " and (" + b.text + ")", func(o map[string]any) bool { return a.holds(o) || c.holds(o) && b.holds(o) }}
 }
 
-func randomTest(r *rand.Rand, leaf Tested) Condition {
+func randomTest(r *rand.Rand, leaf Tested) expression {
 	pick := func(choices ...string) string { return choices[r.IntN(len(choices))] }
 	steps, value := strings.Split(leaf.Path, "/"), leaf.Values[r.IntN(len(leaf.Values))]
 	last := len(steps) - 1
@@ -69,12 +84,12 @@ func randomTest(r *rand.Rand, leaf Tested) Condition {
 	operator := pick("=", "=", "!=", "<", "<=", ">", ">=", "contains", "exists")
 	switch operator {
 	case "exists":
-		return Condition{written, on(func(any) bool { return true })}
+		return expression{written, on(func(any) bool { return true })}
 	case "contains":
 		piece := string([]rune(named + "x")[0])
-		return Condition{"contains(" + written + pick(",", " , ") + "'" + piece + "')", onText(func(text string) bool { return strings.Contains(text, piece) })}
+		return expression{"contains(" + written + pick(",", " , ") + "'" + piece + "')", onText(func(text string) bool { return strings.Contains(text, piece) })}
 	}
-	return Condition{written + pick("", " ") + operator + pick("", " ") + literal, onText(func(text string) bool { return compare(text, operator, named) })}
+	return expression{written + pick("", " ") + operator + pick("", " ") + literal, onText(func(text string) bool { return compare(text, operator, named) })}
 }
 
 // valuesAt lists the values of a leaf or a leaf-list, or a container. It goes through no list.
