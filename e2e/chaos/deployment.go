@@ -331,14 +331,17 @@ func (d *deployment) finishSynced(ctx context.Context, last []int) error {
 	if err != nil {
 		return err
 	}
-	var finishing errgroup.Group
+	var finishing, leaving errgroup.Group
 	for _, c := range d.synced {
-		finishing.Go(func() error { return errors.Join(c.finish(catchingUp, final), c.unsubscribe(ctx)) })
+		finishing.Go(func() error { return c.finish(catchingUp, final) })
 	}
-	if err := finishing.Wait(); err != nil {
-		return err
+	if err = finishing.Wait(); err == nil {
+		err = d.checkQueries(ctx, final)
 	}
-	return d.checkQueries(ctx, final)
+	for _, c := range d.synced {
+		leaving.Go(func() error { return c.unsubscribe(ctx) })
+	}
+	return errors.Join(err, leaving.Wait())
 }
 
 // verify stops the replicas, reads every topic to its end, and checks the history.

@@ -8,8 +8,8 @@
 // has lost or gained something is asked whether it holds anything else of the client's. If not, one delete or create
 // of that node takes the place of the edits below it. Where a predicate holds on only one side, rows that didn't
 // change may enter or leave the part, so all below that node is compared. That is all that a condition needs: each edit
-// passes the nodes whose conditions it may concern, because they test only what lies below them (containers.go). Long
-// lists that hold nothing else of the client's are remembered (searches.go).
+// passes the nodes whose conditions it may concern, because they test only what lies below them (containers.go). What a
+// search of a list has ruled out is remembered (searches.go).
 //
 // [Snapshot] writes a whole part, and starts a new record wherever one is full (snapshot.go). A [Query] goes down the
 // same way, and gives the nodes that a filter's last step takes one by one (query.go).

@@ -58,7 +58,6 @@ func runSeries(t *testing.T, seeds uint64, s *schema.Schema, sampleFile string, 
 			if !g.oneIn(4) {
 				d = loaded(t, model, string(sample))
 			}
-			d.searches.eager = seed%4 > 0
 			var followers []*follower
 			for i := range 4 {
 				followers = append(followers, newFollower(t, g, d, i, operations))

@@ -12,13 +12,14 @@ import (
 )
 
 const (
-	// longSearch is how many rows a search must have read in vain to be remembered.
+	// longSearch is how many rows a search must have read in vain to be remembered for sure. Shorter ones get only half
+	// the memory, so that many of them can't push it out.
 	longSearch = 256
 	// searchedBytes bounds the memory of a Searches. A search and a candidate take about so much, besides their keys.
 	searchedBytes, bytesPerSearch, bytesPerCandidate = 8 << 20, 600, 40
 )
 
-// Searches remembers which entries of long lists hold nothing of a part. When an entry enters or leaves a part, the edit
+// Searches remembers which entries of lists hold nothing of a part. When an entry enters or leaves a part, the edit
 // depends on whether the list has another there, and with a rare condition each answer would take the whole list.
 //
 // It must hear of every change to a tree, through Between or else through Forget. The zero value is empty.
@@ -27,8 +28,6 @@ type Searches struct {
 	byRoot map[string]map[string][]*listSearch
 	// bytes counts what it holds, and what Forget has dropped since it was last empty.
 	bytes int
-	// eager has every search remembered, so that a test's small trees meet this code.
-	eager bool
 }
 
 // listSearch is one part's look through one list. Up to the row key passed, only its candidates can be the part's entries.
@@ -141,7 +140,7 @@ func (d *Difference) heldEntries(list *node) iter.Seq[*node] {
 				break
 			}
 		}
-		if !s.kept && (inVain >= longSearch || d.searches.eager) {
+		if !s.kept && (inVain >= longSearch || inVain > 1 && d.searches.bytes < searchedBytes/2) {
 			d.searches.keep(d, list, s)
 		}
 	}
