@@ -12,7 +12,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/onap/plugins"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
-	"github.com/cmrelay/cmrelay/tables"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // wants is a plugins.World. It has an index of its own, made of the registry's terms.
@@ -40,6 +40,9 @@ type wantedScope struct {
 	*wantedSubscription
 	datastore string
 	filters   []plugins.Filter
+	// A synced subscription has its filters as text, and widened by the ID of a schema.
+	texts   []string
+	widened map[string][]plugins.Filter
 }
 
 func (p *Plugins) newWants() *wants {
@@ -61,7 +64,7 @@ func (w *wants) add(r *registered) *wantedSubscription {
 	if w.Format == plugins.DataJob {
 		one.dataSelector = plugins.DataSelectorOf(cmp.Or(row.Job, &subscription.Job{}).DataSelector)
 	}
-	read := map[string][]plugins.Filter{}
+	read := map[string]plugins.Filter{}
 	for _, predicate := range row.Terms {
 		scope := &wantedScope{wantedSubscription: one}
 		if w.Format == plugins.Predicates {
@@ -70,11 +73,14 @@ func (w *wants) add(r *registered) *wantedSubscription {
 		if len(predicate.Filters) == 0 {
 			predicate.Filters = []string{"/"}
 		}
+		if row.Options.SyncOnStart {
+			scope.texts, scope.widened = predicate.Filters, map[string][]plugins.Filter{}
+		}
 		for _, text := range predicate.Filters {
 			if _, found := read[text]; !found {
-				read[text] = askedFor(text, row)
+				read[text] = plugins.NewFilter(text, row.Job != nil)
 			}
-			scope.filters = append(scope.filters, read[text]...)
+			scope.filters = append(scope.filters, read[text])
 		}
 		for _, target := range predicate.Targets {
 			w.byTarget[target] = append(w.byTarget[target], scope)
@@ -85,15 +91,20 @@ func (w *wants) add(r *registered) *wantedSubscription {
 	return one
 }
 
-// askedFor reads what plugins must send for one of a subscription's filters.
-func askedFor(filter string, row tables.Registration) (filters []plugins.Filter) {
-	if !row.Options.SyncOnStart {
-		return []plugins.Filter{plugins.NewFilter(filter, row.Job != nil)}
+// askedFor gives what a device's plugin must send for the scope. The device's schema may be nil.
+func (s *wantedScope) askedFor(in *schema.Schema) []plugins.Filter {
+	if !s.options.SyncOnStart {
+		return s.filters
 	}
-	for _, wider := range plugins.Widen(filter) {
-		filters = append(filters, plugins.NewFilter(wider, row.Job != nil))
+	id := schema.Model{Schema: in}.ID()
+	if s.widened[id] == nil {
+		for _, text := range s.texts {
+			for _, wider := range plugins.Widen(text, in) {
+				s.widened[id] = append(s.widened[id], plugins.NewFilter(wider, false))
+			}
+		}
 	}
-	return filters
+	return s.widened[id]
 }
 
 func (w *wants) grantOf(r *registered) *grant {
@@ -211,6 +222,7 @@ func (w *wants) Wants(handle string) (all []plugins.Want) {
 	s := w.subscriptions
 	s.mu.RLock()
 	d, gone := s.devices.find(handle), s.devices.deleted[handle] != nil
+	in := s.schemaOf(d)
 	s.mu.RUnlock()
 	// A cm-handle that the inventory lacks may still be real, but not one that was deleted or is another's alternate id.
 	if gone || d != nil && d.handle != handle || d == nil && !NamesHandle(handle) {
@@ -238,7 +250,7 @@ func (w *wants) Wants(handle string) (all []plugins.Want) {
 			}
 			want.Subscription, want.Target, want.Datastore = scope.ID, t.target, scope.datastore
 			want.DataSelector, want.Requested = scope.dataSelector, scope.requested
-			for _, filter := range scope.filters {
+			for _, filter := range scope.askedFor(in) {
 				filter.Spell(w.Format, steps, func(text string, relative bool) {
 					want.Filter, want.Relative = text, relative
 					all = append(all, want)

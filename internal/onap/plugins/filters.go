@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
+	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
@@ -37,13 +38,14 @@ func NewFilter(text string, job bool) Filter {
 
 // Widen gives what a plugin must send for a synced client's filter. The cache can tell that a node starts or stops
 // meeting a condition only if it hears of every node that the step may take, and of the leaves that are tested. A request
-// outlasts its device's schema, so any name but "id" counts as a tested leaf, and not as a key.
-func Widen(filter string) (filters []string) {
+// outlasts its device's schema, so only "id" counts as a key. Not even that does if the schema, which may be nil, shows
+// that the filter names other leaves as keys.
+func Widen(filter string, in *schema.Schema) (filters []string) {
 	paths, _ := path.ParseFilter(filter) // The request's check has passed it.
-	widened := false
+	widened, keepID := false, in == nil || match.TestingStep(paths, in) == nil
 	for _, steps := range paths {
 		for i := range steps {
-			for _, leaf := range takeTested(&steps[i]) {
+			for _, leaf := range takeTested(&steps[i], keepID) {
 				if widened = true; i < len(steps)-1 {
 					filters = append(filters, slices.Concat(steps[:i+1], leaf).String())
 				}
@@ -59,13 +61,13 @@ func Widen(filter string) (filters []string) {
 }
 
 // takeTested removes the tests from a step, and returns their leaves.
-func takeTested(step *path.Step) (leaves []path.Path) {
+func takeTested(step *path.Step, keepID bool) (leaves []path.Path) {
 	for _, test := range step.Condition.Tests() {
 		leaves = append(leaves, test.Leaf)
 	}
 	var keys []path.Key
 	for _, key := range step.Keys {
-		if key.Name == "" || key.Name == schema.LikeliestKey || key.Any {
+		if key.Name == "" || keepID && key.Name == schema.LikeliestKey || key.Any {
 			keys = append(keys, key)
 		} else {
 			leaves = append(leaves, path.Path{{Name: key.Name}})

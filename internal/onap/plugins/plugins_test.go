@@ -6,6 +6,8 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/versioned/golden"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
+	"github.com/cmrelay/cmrelay/internal/yang/modules"
+	"github.com/cmrelay/cmrelay/internal/yang/schema"
 )
 
 // The reconciler is tested together with the subscriptions and the inventory, in tables/wants_test.go.
@@ -64,8 +66,16 @@ func TestPluginsSendWhatAConditionTests(t *testing.T) {
 		"/a[x>1 or not(c/x<1)]/b[y='up']/pci": "/a/b/pci /a/b/y /a/c/x /a/x",
 		"/p | /*[x>1]/q":                      "/*/q /*/x /p",
 	} {
-		if got := strings.Join(Widen(filter), " "); got != want {
+		if got := strings.Join(Widen(filter, nil), " "); got != want {
 			t.Errorf("for %s they are asked for %s, want %s", filter, got, want)
 		}
+	}
+	outline, err := modules.Parse("module m { namespace m; prefix m; list cell { key index; leaf index { type string; } leaf id { type string; } } }")
+	in, schemaErr := schema.New(outline)
+	if err != nil || schemaErr != nil {
+		t.Fatal(err, schemaErr)
+	}
+	if got := Widen("/cell[id=1]", in); len(got) != 1 || got[0] != "/cell" {
+		t.Errorf("where id is no key, they are asked for %s", got)
 	}
 }

@@ -144,8 +144,8 @@ func TestNodesThatTheSchemaLacks(t *testing.T) {
 func TestCanMatch(t *testing.T) {
 	model := schema.Model{Schema: labSchema(t, oddModules...)}
 	for want, filters := range map[bool][]string{
-		true: {"", "/", "/site", "//cell/pci", "/l:site/x:*", "/nothing | //pci", "//route=bgp", "//route[name=*]", "/misc/vlan=1", "/*/*/*/*", "//only", "/site/twin"},
-		false: {"/cell", "//pic", "/site/pci", "/x:site", "//cell[id=1]", "//route=a,b,c", "/site=1", "/site/owner/*",
+		true: {"", "/", "/site", "//cell/pci", "/l:site/x:*", "/nothing | //pci", "//route=bgp", "//route[name=*]", "/misc/vlan=1", "/*/*/*/*", "//only", "/site/twin", "//cell[id=1]"},
+		false: {"/cell", "//pic", "/site/pci", "/x:site", "//cell[pic=1]", "//route=a,b,c", "/site=1", "/site/owner/*",
 			"/*/*/*/*/*", "/shop:*", "/site["},
 	} {
 		for _, filter := range filters {
