@@ -26,7 +26,7 @@ func StartClients(ctx context.Context, brokers []string, log *slog.Logger) (summ
 	}
 	_, err = c.Create(ctx, client.Subscription{ID: assurance + "-outages", Predicates: []client.Predicate{{Targets: []string{"*"}, Filters: []string{states}}}})
 	if err == nil {
-		_, err = c.Create(ctx, client.Subscription{ID: field + "-locked", SyncOnStart: true, Predicates: []client.Predicate{{Targets: []string{"*"}, Filters: []string{locked}}}})
+		_, err = c.Create(ctx, client.Subscription{ID: field + "-locked", SyncOnStart: true, Predicates: []client.Predicate{{Targets: []string{country}, Filters: []string{locked}}}})
 	}
 	var mirror *client.Mirror
 	if err == nil {

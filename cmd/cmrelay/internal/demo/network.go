@@ -24,12 +24,13 @@ var module string
 const (
 	moduleSetTag = "demo-ran"
 	cellsPerNode = 3
+	country      = "/SubNetwork=Ireland"
 )
 
 // node is a base station.
 type node struct{ handle, region, town string }
 
-func regionPath(region string) string { return "/SubNetwork=Ireland/SubNetwork=" + region }
+func regionPath(region string) string { return country + "/SubNetwork=" + region }
 
 func nodes() (all []node) {
 	for _, at := range [][2]string{{"West", "galway"}, {"West", "sligo"}, {"East", "dublin"}, {"East", "dundalk"}, {"South", "cork"}, {"South", "tralee"}} {
