@@ -39,7 +39,7 @@ func (d *doctor) judgeConfig(ctx context.Context, topic kafka.OwnTopic, config k
 	verdict = Warning
 	for _, name := range short {
 		changes = append(changes, name+"="+allowed[name])
-		effect := "dropped data stays readable for longer"
+		effect := "dropped data stays readable for longer, and a start may read more"
 		if name == "max.message.bytes" {
 			effect = "a larger record waits, or its request is refused"
 			if topic.Name == d.cfg.Names.DeadLetters() {

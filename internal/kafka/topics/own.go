@@ -27,7 +27,8 @@ func (n Names) Own() []kafka.OwnTopic {
 		{Name: n.DevicesTable(), Partitions: 1, Compacted: true},
 		{Name: n.DeadLetters(), Partitions: 1, Retention: 4 * week},
 		{Name: n.Held(), Partitions: 1, Retention: heldRetention},
-		{Name: n.Losses(), Partitions: 1, Compacted: true},
+		// Checkpoints come every few seconds, and each start reads all that compaction has left.
+		{Name: n.Losses(), Partitions: 1, Compacted: true, PurgeWithin: time.Hour},
 	}
 }
 
