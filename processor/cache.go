@@ -23,13 +23,13 @@ const cacheInterval = 20 * time.Millisecond
 // NewCache runs the owner of this replica's partitions of the cache. It uses transactions in both modes.
 //
 // The owner restores its table itself, because goka would stop all of a replica's partitions while it recovers one.
-func NewCache(env Env, how Forwarding, owner *device.Owner) (Processor, error) {
+func NewCache(env Env, how Forwarding, standbys int, owner *device.Owner) (Processor, error) {
 	c, followed := cacheState{owner, env.deadLetters()}, env.Subscriptions.Tables(env.Names)
 	return env.build(goka.DefineGroup(goka.Group(env.Names.CacheGroup()),
 		goka.Input(goka.Stream(env.Names.CacheInput()), new(codec.Bytes), onRun(c.take)),
 	), delivery.GroupConfig{
 		Workers: 1, MaxPollRecords: 2000, BatchInterval: cmp.Or(how.BatchInterval, cacheInterval),
-		Transactional: true, TransactionIDPrefix: how.TransactionIDPrefix, State: c, ClientID: kafka.OwnerClientID,
+		Transactional: true, TransactionIDPrefix: how.TransactionIDPrefix, State: c, Standbys: standbys, ClientID: kafka.OwnerClientID,
 		Compression: how.Compression, HeldTopic: env.Names.Held(), Own: []string{env.Names.CacheTable(), env.Names.DeadLetters(), env.Names.Losses()},
 		Expired: func(gap delivery.Gap, _ func(func())) *kafka.Record {
 			owner.Skipped(gap.Partition)

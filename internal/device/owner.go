@@ -99,6 +99,7 @@ func (o *Owner) Serve(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return o.Store.AwaitFault(ctx) })
 	group.Go(func() error { return o.keepStore(ctx) })
+	group.Go(func() error { return o.followStandby(ctx) })
 	group.Go(func() error { return o.serveReads(ctx) })
 	group.Go(func() error { o.raiseBarriers(ctx); return nil })
 	group.Go(func() error { o.writeInputs(ctx); return nil })
@@ -108,9 +109,9 @@ func (o *Owner) Serve(ctx context.Context) error {
 
 // Assign starts the work on a partition that was restored.
 func (o *Owner) Assign(number int32) {
-	p := o.restorer.take(number)
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	p := o.restorer.take(number)
 	if o.partitions[number], o.busy = p, true; number == 0 {
 		o.announcer = newAnnouncer(p)
 	}

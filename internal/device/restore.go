@@ -35,9 +35,16 @@ type restorer struct {
 	mu       sync.Mutex
 	restored map[int32]*partition
 	moved    time.Time // when a partition last came or went
+	// standby has the partitions that the store follows for a takeover. waiting counts those who want the turn for
+	// one, and interrupt ends a standby's turn.
+	standby   []int32
+	waiting   int
+	interrupt func()
 }
 
-func (r *restorer) init() { r.restored, r.moved = map[int32]*partition{}, time.Now() }
+func (r *restorer) init() {
+	r.restored, r.moved, r.interrupt = map[int32]*partition{}, time.Now(), func() {}
+}
 
 func (r *restorer) put(p *partition) {
 	r.mu.Lock()
@@ -65,9 +72,16 @@ func (o *Owner) Restoring() int64 { return o.restorer.left.Load() }
 
 // Restore reads a partition's rows, and queues all its devices. position is its committed offset in the input.
 func (o *Owner) Restore(ctx context.Context, number int32, position int64) error {
-	o.restorer.turn.Lock()
+	began := time.Now()
+	o.restorer.takeTurn()
 	defer o.restorer.turn.Unlock()
-	if err := o.readTable(ctx, number); err != nil {
+	reader, err := o.Cluster.TableReader(kafka.Partition{Topic: o.Names.CacheTable(), Number: number})
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	read, err := o.readTable(ctx, reader, number, o.restorer.left.Store)
+	if err != nil {
 		return fmt.Errorf("restore partition %d of the cache: %w", number, err)
 	}
 	p := &partition{Owner: o, number: number, position: position, unswept: true, clients: map[string]*clientWork{}}
@@ -76,7 +90,6 @@ func (o *Owner) Restore(ctx context.Context, number int32, position int64) error
 	rows := o.Store.Rows(number)
 	defer rows.Close()
 	p.lossAtCommit = lossIn(rows, number)
-	var err error
 	if p.inherited, err = o.inherit(ctx, number, rows); err != nil {
 		return err
 	}
@@ -90,33 +103,30 @@ func (o *Owner) Restore(ctx context.Context, number int32, position int64) error
 		}
 	}
 	o.restorer.put(p)
+	o.Log.Info("a partition of the cache is restored", "partition", number, "rows_read", read, "took", time.Since(began).String())
 	return rows.Err()
 }
 
 // readTable reads up to the end that the table has now. That waits for the transaction of an owner that died.
-func (o *Owner) readTable(ctx context.Context, number int32) error {
-	defer o.restorer.left.Store(0)
+// left is told how many offsets are yet to be read.
+func (o *Owner) readTable(ctx context.Context, reader *kafka.TableReader, number int32, left func(int64)) (rows int, err error) {
+	defer left(0)
 	at := kafka.Partition{Topic: o.Names.CacheTable(), Number: number}
 	ends, err := o.Cluster.EndOffsets(ctx, at)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	starts := ends
 	if ends[at] > 0 {
 		if starts, err = o.Cluster.StartOffsets(ctx, at); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	reader, err := o.Cluster.TableReader(at)
-	if err != nil {
-		return err
-	}
-	defer reader.Close()
 	fence := new(delivery.Fence)
 	err = o.Store.Restore(ctx, number, store.Log{
 		Start: starts[at], End: ends[at],
 		Read: func(ctx context.Context, offset int64) (kafka.Chunk, error) {
-			o.restorer.left.Store(ends[at] - offset)
+			left(ends[at] - offset)
 			return reader.ReadWithRetries(ctx, offset, 250*time.Millisecond, o.Log)
 		},
 		RecordAt: reader.RecordAt,
@@ -124,17 +134,18 @@ func (o *Owner) readTable(ctx context.Context, number int32) error {
 			return o.Checkpoints.NoteTruncation(ctx, &kafka.TruncatedError{Partition: at, From: from, To: to})
 		},
 		Take: func(record *kafka.Record) (tree.Change, bool, error) {
+			rows++
 			row, err := o.readable(record)
 			// An earlier release wrote without transactions, so its rows may have those of a frozen replica among them.
 			return row, row.Key != "" && fence.Admit(record), err
 		},
 	})
 	if truncated, is := errors.AsType[*kafka.TruncatedError](err); is {
-		return errors.Join(err, o.Checkpoints.NoteTruncation(ctx, truncated), o.Store.Drop(number))
+		return rows, errors.Join(err, o.Checkpoints.NoteTruncation(ctx, truncated), o.Store.Drop(number))
 	} else if errors.Is(err, kafka.ErrCutOff) {
-		return errors.Join(err, o.Store.Drop(number))
+		return rows, errors.Join(err, o.Store.Drop(number))
 	}
-	return err
+	return rows, err
 }
 
 // readable takes junk for a tombstone.
@@ -197,9 +208,9 @@ func (o *Owner) dropOthers() (dropped []int32) {
 	if !o.restorer.atRest() || !o.Working() {
 		return nil
 	}
-	owned := o.owned()
+	kept := append(o.owned(), o.restorer.standsBy()...)
 	for _, number := range o.Store.Partitions() {
-		if !slices.Contains(owned, number) && o.Store.Drop(number) == nil { // The store keeps a fault.
+		if !slices.Contains(kept, number) && o.Store.Drop(number) == nil { // The store keeps a fault.
 			dropped = append(dropped, number)
 		}
 	}

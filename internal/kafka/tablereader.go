@@ -19,8 +19,16 @@ var ErrCutOff = errors.New("the table could not be read for so long that tombsto
 // broker answers one request at a time on each, and this reader's may wait for long.
 func (c *Cluster) TableReader(partition Partition) (*TableReader, error) {
 	client, err := c.Client()
-	reader := &Reader{client: client, partition: partition, decompressor: NewDecompressor()}
-	return &TableReader{cluster: c, Reader: reader, last: At(0), answered: time.Now().Round(0)}, err
+	return c.tableReader(&Reader{client: client, partition: partition, decompressor: NewDecompressor()}), err
+}
+
+func (c *Cluster) tableReader(reader *Reader) *TableReader {
+	return &TableReader{cluster: c, Reader: reader, last: At(0), answered: time.Now().Round(0)}
+}
+
+// Of starts anew on any partition of the table, over the same connections. Only one of the readers may read at a time.
+func (r *TableReader) Of(number int32) *TableReader {
+	return r.cluster.tableReader(&Reader{client: r.client, partition: Partition{Topic: r.partition.Topic, Number: number}, decompressor: r.decompressor})
 }
 
 // TableReader is a Reader with a client of its own, and knows when what it has read can no longer be trusted.

@@ -68,7 +68,7 @@ func (r *Replica) runCacheUntilFault(ctx context.Context, active *running) (err 
 		},
 	})
 	defer rows.Close()
-	if c.processor, err = processor.NewCache(env, r.forwarding(), c.owner); err != nil {
+	if c.processor, err = processor.NewCache(env, r.forwarding(), r.cfg.StandbyReplicas, c.owner); err != nil {
 		return err
 	}
 	active.cache.Store(&c)

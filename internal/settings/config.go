@@ -35,6 +35,7 @@ type Config struct {
 	SplitPartitions             int
 	BatchInterval               time.Duration
 	CachePartitions             int
+	StandbyReplicas             int
 }
 
 // Roles says which processors a replica runs.

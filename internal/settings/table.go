@@ -205,6 +205,8 @@ func (s *Settings) processing() []Setting {
 			Usage: "Spread the source over this `NUMBER` of partitions before forwarding; 0 is off"},
 		{Name: "cache-partitions", Default: "0", set: integer(&s.CachePartitions, 0, 128),
 			Usage: "`NUMBER` of partitions with which the cache's topics are made; 0 is 16. Topics that exist keep theirs"},
+		{Name: "standby-replicas", Default: "0", set: integer(&s.StandbyReplicas, 0, 8),
+			Usage: "`NUMBER` of other replicas that keep a copy of each partition of the cache, to take it over at once"},
 		{Name: "instance-id", set: text(&s.InstanceID),
 			Usage: "This replica's own lasting `NAME`, for static group membership"},
 		{Name: "state-dir", set: stateDir(&s.StateDir),

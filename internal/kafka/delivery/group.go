@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
@@ -50,6 +52,8 @@ type GroupConfig struct {
 	Holding *Holding
 	// State, if set, is kept in the group's transactions. It excludes Holding.
 	State State
+	// Standbys is how many other members keep up with each partition's State, up to MaxStandbys.
+	Standbys int
 	// HeldTopic stores the cursors of a group with either.
 	HeldTopic string
 	// Own lists the topics that a group with either writes to and never suspends, whose figures are kept for good.
@@ -91,6 +95,7 @@ type Group struct {
 
 	// replica is in the transactional ids, so that no two replicas fence each other.
 	replica      string
+	balancers    []kgo.GroupBalancer
 	assignment   assignment
 	ticker       ticker
 	faults       *faults
@@ -102,6 +107,7 @@ type Group struct {
 func NewGroup(cluster *kafka.Cluster, name, topic string, cfg GroupConfig, log *slog.Logger) *Group {
 	g := &Group{cluster: cluster, cfg: cfg, name: name, topic: topic, log: log.With("group", name), replica: cmp.Or(cfg.InstanceID, rand.Text()[:12])}
 	g.ticker.first, g.ticker.interval = time.Now(), cmp.Or(cfg.BatchInterval, defaultBatchInterval)
+	g.balancers = balancers(topic, cfg)
 	g.progress.init(cfg.Workers)
 	g.checkpointer.saved = map[kafka.Partition]kafka.Checkpoint{}
 	if cfg.Holding != nil {

@@ -37,7 +37,7 @@ func (w *worker) join() (*kgo.Client, error) {
 		kgo.FetchMaxBytes(fetchBytes),
 		kgo.WithDecompressor(w.decompressor),
 		kgo.DisableAutoCommit(),
-		kgo.Balancers(kgo.CooperativeStickyBalancer()),
+		kgo.Balancers(w.group.balancers...),
 		kgo.SessionTimeout(cfg.SessionTimeout),
 		// With the default, a member that dies during a rebalance would stall the group for a minute.
 		kgo.RebalanceTimeout(cfg.SessionTimeout),

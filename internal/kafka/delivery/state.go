@@ -24,6 +24,8 @@ type State interface {
 	// Assign starts the work on a partition that was restored, and Revoke ends it.
 	Assign(partition int32)
 	Revoke(partition int32)
+	// StandBy names the partitions that this member would be given if their owners were lost. Any goroutine may call it.
+	StandBy(partitions []int32)
 
 	// Topics lists those that get copies, and so may be suspended. Any goroutine may call it.
 	Topics() []string
