@@ -7,6 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
 const prefix = `{"format":`
@@ -61,12 +64,18 @@ func CheckAs[T any](data []byte) error {
 	return nil
 }
 
+// inOnePass reads as encoding/json does, but without checking the whole text first.
+var inOnePass = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+
 // Unmarshal decodes what Marshal wrote.
 func Unmarshal[T any](data []byte) (T, error) {
 	var record envelope[T]
 	err := CheckAs[T](data)
 	if err == nil {
-		err = json.Unmarshal(data, &record)
+		err = jsonv2.Unmarshal(data, &record, inOnePass)
+	}
+	if err != nil {
+		record = envelope[T]{} // Junk gives nothing, however far it could be read.
 	}
 	return record.Data, err
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/yang/difference"
@@ -19,7 +18,7 @@ var errOfPredecessor = errors.New("the event is older than the last delete of it
 
 // Take handles the run's current record, whose original and input Decode has given. fault says why an edit of it was
 // set aside. An error is not the record's fault, and ends the batch.
-func (o *Owner) Take(run *delivery.Run, input Input, original *kafka.Record, at follow.Position) (fault, err error) {
+func (o *Owner) Take(run batchRun, input Input, original *kafka.Record, at follow.Position) (fault, err error) {
 	p := o.partitions[at.Partition]
 	switch p.run = run; {
 	case input.Question != nil:

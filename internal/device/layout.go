@@ -3,12 +3,21 @@ package device
 import (
 	"cmp"
 
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
 // plainRoot is the root of a tree without a schema.
 const plainRoot = "data"
+
+// layout is what decides where a device's rows are.
+type layout struct {
+	epochs routing.Epochs
+	schema *schema.Schema
+}
+
+func layoutOf(d routing.Device) layout { return layout{d.Epochs, d.Model.Schema} }
 
 // root starts the keys of the tree's nodes as a model lays them out. A schema decides those keys, so each has a root of its own.
 func (t Tree) root(model schema.Model) string { return t.key() + cmp.Or(model.ID(), plainRoot) + "/" }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/yang/difference"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
@@ -24,7 +23,7 @@ const (
 
 // output is one client's topic.
 type output struct {
-	run   *delivery.Run
+	run   batchRun
 	name  string
 	topic kafka.Topic
 	limit int

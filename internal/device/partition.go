@@ -2,6 +2,7 @@ package device
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 	"time"
@@ -9,7 +10,6 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/device/store"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/yang/difference"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
@@ -42,15 +42,35 @@ type partition struct {
 	lossAtCommit *lossMark
 	markedAt     time.Time
 	list         list
+	// settled has the layout of each device's committed rows, if they are known to have just that one.
+	settled map[string]layout
 	// searches holds for the rows with the batch's changes.
 	searches difference.Searches
 
 	batch
 }
 
+func (o *Owner) newPartition(number int32, position int64) *partition {
+	p := &partition{Owner: o, number: number, position: position, unswept: true, clients: map[string]*clientWork{}, settled: map[string]layout{}}
+	p.firstBarrier = o.barriers.next() // An earlier one may name offsets that a truncation has taken.
+	p.list.trees, p.list.failures = map[string]listed{}, map[Wanted]string{}
+	return p
+}
+
+// batchRun is what a partition needs of a delivery.Run.
+type batchRun interface {
+	Context() context.Context
+	Record() *kafka.Record
+	Position() int64
+	Topic(name string) (topic kafka.Topic, works bool)
+	Copy(topic string, content *kafka.Record, value []byte, hash int32)
+	Write(record *kafka.Record, hash int32)
+	Flush() error
+}
+
 // batch is what a partition has in hand. An aborted transaction takes all of it back.
 type batch struct {
-	run     *delivery.Run
+	run     batchRun
 	stored  *store.Rows // nil until it is needed
 	pending *tree.Draft
 	devices map[string]*device
@@ -83,9 +103,12 @@ func (p *partition) open(handle string) *device {
 		d.sent, _ = versioned.Unmarshal[sentRow](rows.Get(sentKey(handle))) // Most devices have none.
 		maps.DeleteFunc(d.sent, func(_ string, s *sent) bool { return s == nil })
 	}
-	if p.devices[handle] == nil || d.Epochs != now.Epochs || d.Model.Schema != now.Model.Schema {
+	if first := p.devices[handle] == nil; first || layoutOf(d.Device) != layoutOf(now) {
 		d.tree = Tree{handle, now.Epoch}
-		converted := settle(rows, d.tree, now.Early, now.Model)
+		var converted string
+		if known, found := p.settled[handle]; !first || !found || known != layoutOf(now) {
+			converted = settle(rows, d.tree, now.Early, now.Model)
+		}
 		if converted != "" {
 			p.searches.Forget(d.tree.root(now.Model))
 		}
@@ -135,6 +158,11 @@ func (p *partition) commit() {
 	}
 	if p.lossAtCommit = p.lost(); p.skipped {
 		p.firstBarrier = p.barriers.next()
+	}
+	for handle, d := range p.devices {
+		if p.settled[handle] = layoutOf(d.Device); d.Epoch == 0 {
+			delete(p.settled, handle)
+		}
 	}
 	p.listDevices()
 	for _, work := range p.clients {

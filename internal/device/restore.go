@@ -84,9 +84,7 @@ func (o *Owner) Restore(ctx context.Context, number int32, position int64) error
 	if err != nil {
 		return fmt.Errorf("restore partition %d of the cache: %w", number, err)
 	}
-	p := &partition{Owner: o, number: number, position: position, unswept: true, clients: map[string]*clientWork{}}
-	p.firstBarrier = o.barriers.next() // An earlier one may name offsets that a truncation has taken.
-	p.list.trees, p.list.failures = map[string]listed{}, map[Wanted]string{}
+	p := o.newPartition(number, position)
 	rows := o.Store.Rows(number)
 	defer rows.Close()
 	p.lossAtCommit = lossIn(rows, number)

@@ -8,21 +8,35 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
 )
 
 const (
 	// Rows are given to a database in batches of at most this size.
 	pendingRows  = 5000
 	pendingBytes = 1 << 20
-	// memtableBytes is how much a database gathers in memory. It is also the most that is read again after a crash.
-	memtableBytes = 4 << 20
 	// memtableRowBytes is about what a row takes there besides its key and value.
 	memtableRowBytes = 50
-	// cacheBytes leaves 8 MiB for blocks, as Pebble counts its memtables against its cache.
-	cacheBytes = 3*memtableBytes + 8<<20
+	// unmergedFlushes is how many flushes gather before they are merged into the next level. Events change rows all
+	// over the store, so each merge writes most of that level again.
+	unmergedFlushes = 4
+	// filterBits for each key let a look-up skip 99% of the files that lack its row.
+	filterBits = 10
 	// retryPause keeps Pebble from spinning: it repeats a failed flush or compaction at once, until it is closed.
 	retryPause = 10 * time.Millisecond
 )
+
+// memory is how much a database gathers before it writes a file, and how much of its files it keeps at hand.
+type memory struct{ memtable, blocks int }
+
+// memoryFor gives the store itself more than a draft's files, of which there may be several. The store's memtable is
+// also the most that is read again after a crash.
+func memoryFor(kind string) memory {
+	if kind == temporaryKind {
+		return memory{memtable: 4 << 20, blocks: 8 << 20}
+	}
+	return memory{memtable: 12 << 20, blocks: 24 << 20}
+}
 
 // database is a Pebble database in a folder of its own. It has no write-ahead log, because Kafka is the log: after a
 // crash it has all batches up to some point, and none after that.
@@ -34,17 +48,19 @@ type database struct {
 	working context.Context
 	fail    context.CancelCauseFunc
 
+	memory    memory
 	unflushed int
 	flushed   <-chan struct{} // closed when the last flush is done; nil before the first
 }
 
 // openDatabase takes the folder over, and deletes it if it can't be opened.
-func openDatabase(in *folder) (*database, error) {
-	d := &database{folder: in}
+func openDatabase(in *folder, size memory) (*database, error) {
+	d := &database{folder: in, memory: size}
 	d.working, d.fail = context.WithCancelCause(context.Background())
 	options := &pebble.Options{
 		FS: watchedDisk{in.disk, d.fail}, Lock: in.lock, DisableWAL: true, FormatMajorVersion: pebble.FormatTableFormatV6,
-		MemTableSize: memtableBytes, CacheSize: cacheBytes,
+		// Pebble counts its memtables against its cache, and merges when there are half as many flushes as its threshold.
+		MemTableSize: uint64(size.memtable), CacheSize: int64(3*size.memtable + size.blocks), L0CompactionThreshold: 2 * unmergedFlushes,
 		// Writers wait in flush instead, where a fault wakes them.
 		MemTableStopWritesThreshold: math.MaxInt32, L0StopWritesThreshold: math.MaxInt32,
 		Logger: faultLogger{d.fail},
@@ -56,6 +72,7 @@ func openDatabase(in *folder) (*database, error) {
 			DataCorruption: func(info pebble.DataCorruptionInfo) { d.fail(info.Details) },
 		},
 	}
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(filterBits) // The other levels follow the first.
 	err := in.removeLogs()
 	if err == nil {
 		d.pebble, err = pebble.Open(in.path, options)
@@ -100,7 +117,7 @@ func (d *database) write(batch *pebble.Batch) error {
 		return err
 	}
 	size := batch.Len() + int(batch.Count())*memtableRowBytes
-	if d.unflushed += size; d.unflushed > memtableBytes {
+	if d.unflushed += size; d.unflushed > d.memory.memtable {
 		if err := d.flush(); err != nil {
 			return err
 		}

@@ -9,6 +9,11 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
+const (
+	// mostKnownBytes bounds the rows that one Rows remembers, each of which takes about knownRowBytes more.
+	mostKnownBytes, knownRowBytes = 512 << 10, 64
+)
+
 // Rows is one partition as it was at one instant, for one goroutine. tree.Rows has no errors, so after a fault all rows
 // seem absent: ask Err before using what came of them.
 type Rows struct {
@@ -17,11 +22,17 @@ type Rows struct {
 	prefix    []byte
 	at        *pebble.Iterator // nil after a fault
 	scratch   scratch
+	// known has the rows that were asked for lately, and knownBytes their size. An edit, its differences and the
+	// batch's end all ask for the same ones.
+	known      map[string][]byte
+	knownBytes int
+	// from and limit are the memory of a seek's keys.
+	from, limit []byte
 }
 
 // Rows gives a partition as it is now.
 func (s *Store) Rows(partition int32) *Rows {
-	r := &Rows{store: s, partition: partition, prefix: keyOf(rowKey, partition)}
+	r := &Rows{store: s, partition: partition, prefix: keyOf(rowKey, partition), known: map[string][]byte{}}
 	s.open.Add(1)
 	r.scratch.overflowTo(s.dir)
 	at, err := s.db.pebble.NewIter(&pebble.IterOptions{LowerBound: r.prefix, UpperBound: keyOf(rowKey, partition+1)})
@@ -60,12 +71,9 @@ func (r *Rows) Close() {
 	}
 }
 
-// seek has a limit, so that it doesn't pass all the dropped rows that follow what it looks for.
-func (r *Rows) seek(from string, limit []byte) (key, value []byte) {
-	if r.at == nil {
-		return nil, nil
-	}
-	if r.at.SeekGEWithLimit(r.key(from), limit) == pebble.IterValid {
+// found gives the row at which a seek has ended, if it has found one.
+func (r *Rows) found(valid bool) (key, value []byte) {
+	if valid {
 		key, value = r.at.Key()[len(r.prefix):], r.at.Value()
 	}
 	if err := r.at.Error(); err != nil {
@@ -75,21 +83,35 @@ func (r *Rows) seek(from string, limit []byte) (key, value []byte) {
 	return key, value
 }
 
-func (r *Rows) key(key string) []byte {
-	return append(append(make([]byte, 0, len(r.prefix)+len(key)+1), r.prefix...), key...)
+func (r *Rows) key(into []byte, key string) []byte {
+	return append(append(into[:0], r.prefix...), key...)
 }
 
 // Get implements tree.Rows.
 func (r *Rows) Get(key string) []byte {
-	if found, value := r.seek(key, append(r.key(key), 0)); string(found) == key {
-		return bytes.Clone(value)
+	value, known := r.known[key]
+	if known || r.at == nil {
+		return value
 	}
-	return nil
+	// To Pebble a whole key is a prefix, and only this kind of seek skips files by their filters.
+	r.from = r.key(r.from, key)
+	_, value = r.found(r.at.SeekPrefixGE(r.from))
+	if r.knownBytes > mostKnownBytes {
+		clear(r.known)
+		r.knownBytes = 0
+	}
+	value = bytes.Clone(value)
+	r.known[key], r.knownBytes = value, r.knownBytes+len(key)+len(value)+knownRowBytes
+	return value
 }
 
-// Seek implements tree.Rows.
+// Seek implements tree.Rows. It has a limit, so that it doesn't pass all the dropped rows that follow what it looks for.
 func (r *Rows) Seek(from, prefix string) (string, []byte) {
-	if key, value := r.seek(from, pastPrefix(r.key(prefix))); bytes.HasPrefix(key, []byte(prefix)) {
+	if r.at == nil {
+		return "", nil
+	}
+	r.from, r.limit = r.key(r.from, from), r.key(r.limit, prefix)
+	if key, value := r.found(r.at.SeekGEWithLimit(r.from, pastPrefix(r.limit)) == pebble.IterValid); bytes.HasPrefix(key, []byte(prefix)) {
 		return string(key), bytes.Clone(value)
 	}
 	return "", nil

@@ -19,7 +19,7 @@ type Broker struct {
 }
 
 // Start starts a broker that ends with the test.
-func Start(t *testing.T, opts ...kfake.Opt) Broker {
+func Start(t testing.TB, opts ...kfake.Opt) Broker {
 	t.Helper()
 	network := new(kfake.VirtualNetwork)
 	fake, err := kfake.NewCluster(append(opts, kfake.Ports(9092), kfake.ListenFn(network.Listen))...)

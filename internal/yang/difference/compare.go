@@ -79,18 +79,28 @@ func (c *comparison) leaves(before, after *node, o *outcome) (ended, begun []ite
 	if slices.Equal(before.leaves, after.leaves) {
 		return nil, nil
 	}
-	olds, left := members(before.leaves), map[string]tree.Leaf{}
-	for _, old := range olds {
-		left[old.Name] = old
-	}
-	for _, leaf := range members(after.leaves) {
-		old, had := left[leaf.Name]
-		if delete(left, leaf.Name); !had {
-			begun = append(begun, item{after, leaf})
-		} else if old.Value != leaf.Value && canonical(old.Value) != canonical(leaf.Value) {
+	replace := func(old, leaf tree.Leaf) {
+		if old.Value != leaf.Value && canonical(old.Value) != canonical(leaf.Value) {
 			o.changed = true
 			c.write(opReplace, step{name: leaf.Name}, item{before, old}, item{after, leaf})
 			c.respellKey(leaf)
+		}
+	}
+	// Leaves keep their places, so mostly none is left to be looked up.
+	olds, freshes := members(before.leaves), members(after.leaves)
+	for ; len(olds) > 0 && len(freshes) > 0 && olds[0].Name == freshes[0].Name; olds, freshes = olds[1:], freshes[1:] {
+		replace(olds[0], freshes[0])
+	}
+	left := map[string]tree.Leaf{}
+	for _, old := range olds {
+		left[old.Name] = old
+	}
+	for _, leaf := range freshes {
+		old, had := left[leaf.Name]
+		if delete(left, leaf.Name); had {
+			replace(old, leaf)
+		} else {
+			begun = append(begun, item{after, leaf})
 		}
 	}
 	for _, old := range olds {
@@ -126,8 +136,7 @@ type identity struct {
 // children compares the members with rows, or the entries, that may differ. It fails at an entry of the client's that
 // no path can pick.
 func (c *comparison) children(before, after *node, wide bool) (t oneSided, ok bool) {
-	pair := func(old, fresh *node, wide bool) {
-		to, _ := stepTo(old)
+	pair := func(to step, old, fresh *node, wide bool) {
 		o := c.compare(to, old, fresh, wide)
 		if t.add(o); o.before && !o.after {
 			t.ended = append(t.ended, old.Segment())
@@ -143,10 +152,10 @@ func (c *comparison) children(before, after *node, wide bool) (t oneSided, ok bo
 			return t, true
 		}
 		old, fresh := before.child(before.Child(segment)), after.child(after.Child(segment))
-		oldID, oldOK := identify(old)
-		freshID, freshOK := identify(fresh)
+		to, oldID, oldOK := identify(old)
+		_, freshID, freshOK := identify(fresh)
 		if oldOK && freshOK && oldID == freshID {
-			pair(old, fresh, wide)
+			pair(to, old, fresh, wide)
 			continue
 		}
 		had, has := old.held(), fresh.held()
@@ -162,7 +171,9 @@ func (c *comparison) children(before, after *node, wide bool) (t oneSided, ok bo
 	}
 	for n, segment := range freshes {
 		if i, moved := unpaired[freshIDs[n]]; moved {
-			pair(before.child(before.Child(olds[i])), after.child(after.Child(segment)), true)
+			old := before.child(before.Child(olds[i]))
+			to, _ := stepTo(old)
+			pair(to, old, after.child(after.Child(segment)), true)
 			olds[i] = ""
 		} else {
 			t.begun = append(t.begun, segment)
@@ -173,12 +184,12 @@ func (c *comparison) children(before, after *node, wide bool) (t oneSided, ok bo
 	return t, true
 }
 
-func identify(n *node) (_ identity, ok bool) {
+func identify(n *node) (to step, _ identity, ok bool) {
 	if n == nil {
-		return identity{}, false
+		return step{}, identity{}, false
 	}
-	to, ok := stepTo(n)
-	return identity{to.name, to.id, n.IsList()}, ok
+	to, ok = stepTo(n)
+	return to, identity{to.name, to.id, n.IsList()}, ok
 }
 
 // segments yields the children of two versions of a node that may differ for the client.
@@ -253,7 +264,7 @@ func (c *comparison) write(op operation, to step, old, fresh item) {
 		}
 	}
 	c.edits++
-	c.out = appendEdit(c.out, c.edits, op, append(slices.Clip(c.path), to))
+	c.out = appendEdit(c.out, c.edits, op, append(c.path, to))
 	if fresh.node != nil {
 		c.writeValue("value", fresh)
 	}

@@ -224,8 +224,11 @@ func hash(name, content string) string {
 	return string(sum[:])
 }
 
-// members makes each annotation a leaf of its own.
+// members makes each annotation a leaf of its own. The result must not be changed.
 func members(leaves []tree.Leaf) []tree.Leaf {
+	if !slices.ContainsFunc(leaves, func(leaf tree.Leaf) bool { return leaf.Annotation != "" }) {
+		return leaves
+	}
 	all := make([]tree.Leaf, 0, len(leaves))
 	for _, leaf := range leaves {
 		if all = append(all, tree.Leaf{Name: leaf.Name, Value: leaf.Value}); leaf.Annotation != "" {
@@ -237,6 +240,9 @@ func members(leaves []tree.Leaf) []tree.Leaf {
 
 // canonical spells a JSON value without regard to its escapes or its members' order. Numbers stay as they are.
 func canonical(value string) string {
+	if !strings.ContainsAny(value, `{[\`) {
+		return value
+	}
 	text := jsontext.Value(value)
 	if text.Canonicalize(jsontext.CanonicalizeRawInts(false), jsontext.CanonicalizeRawFloats(false)) != nil {
 		return value

@@ -17,6 +17,9 @@ var ErrTooLarge = errors.New("the edits are past the limit of a record")
 // decodedBytes is how much of the rows on each side stays decoded for the next part.
 const decodedBytes = 4 << 20
 
+// The edits of a usual event fit in usualBytes, and their paths in usualSteps.
+const usualBytes, usualSteps = 2048, 12
+
 // Difference is how a tree changed. It is for one goroutine, and valid while its rows stay as they are.
 type Difference struct {
 	root          string
@@ -49,7 +52,7 @@ func (d *Difference) Edits(part *Part, oldValues bool, limit int) ([]byte, error
 	if d.changed == nil {
 		return nil, nil
 	}
-	c := comparison{Difference: d, part: part, oldValues: oldValues, limit: limit, out: []byte{'['}}
+	c := comparison{Difference: d, part: part, oldValues: oldValues, limit: limit, out: append(make([]byte, 0, usualBytes), '['), path: make([]step, 0, usualSteps)}
 	cut := part.cut(part.filters, d.model)
 	cut.of = d
 	c.members(cut.root(d.before), cut.root(d.after), false)

@@ -125,6 +125,9 @@ func (t *tree) member(parent *nodeRef, c child) *nodeRef {
 }
 
 func (t *tree) memberRow(parent *nodeRef, c child) *nodeRef {
+	if c.exact && c.Module == "" {
+		return t.load(parent.key+url.QueryEscape(c.Name)+"/", c.Name, parent.module)
+	}
 	plain, inherited := parent.key+url.QueryEscape(c.Name), cmp.Or(c.Module, parent.module)
 	if c.Module != "" {
 		own := t.load(plain+":"+url.QueryEscape(c.Module)+"/", c.Name, c.Module)
@@ -137,7 +140,7 @@ func (t *tree) memberRow(parent *nodeRef, c child) *nodeRef {
 		return own
 	}
 	at := t.load(plain+"/", c.Name, inherited)
-	if at.node == nil && !c.exact {
+	if at.node == nil {
 		if key, value := t.rows.Seek(plain+":", plain+":"); value != nil {
 			return t.decode(key, value, c.Name, inherited)
 		}

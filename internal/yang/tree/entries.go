@@ -41,6 +41,9 @@ func keyScheme(keys []path.Key) string {
 
 // entryID returns the segment of an entry's row key for these key values.
 func entryID(keys []path.Key) string {
+	if len(keys) == 1 {
+		return "=" + url.QueryEscape(keys[0].Value)
+	}
 	values := make([]string, len(keys))
 	for i, key := range keys {
 		values[i] = url.QueryEscape(key.Value)

@@ -58,18 +58,21 @@ func (at *nodeRef) likelyKey() string {
 // keyLeaves returns an entry's keys, and the segment that they spell. They are nil if one is missing.
 func (t *tree) keyLeaves(entry *nodeRef) (keys []Leaf, id string) {
 	all, list := t.leavesAsRead(entry, entry.list), entry.list
-	var values []path.Key
 	for _, name := range t.keyNames(list) {
 		i := slices.IndexFunc(all, func(one leaf) bool { return one.name == name && ownModule(one.module, entry) == "" })
 		if i < 0 || all[i].value == "null" || nests(all[i].value) && (!list.Exact || !edit.IsEmpty(all[i].value)) {
 			return nil, ""
 		}
-		keys, values = append(keys, Leaf{Name: name, Value: all[i].value}), append(values, path.Key{Value: text(all[i].value)})
+		keys = append(keys, Leaf{Name: name, Value: all[i].value})
 	}
 	if own := segment(list, entry); list.Exact && own[0] == '=' {
 		return keys, own
 	} else if list.Exact {
 		return nil, ""
+	}
+	var values []path.Key
+	for _, key := range keys {
+		values = append(values, path.Key{Value: key.Text()})
 	}
 	return keys, entryID(values)
 }

@@ -13,29 +13,29 @@ import (
 // node is the content of a row. It is a container or a list entry with its leaves, or a list.
 type node struct {
 	// Schema is, in the root, the ID of the schema that laid the tree out.
-	Schema string `json:"schema,omitempty"`
-	Module string `json:"module,omitempty"`
-	Leaves leaves `json:"leaves,omitempty"`
+	Schema string
+	Module string
+	Leaves leaves
 
-	List bool `json:"list,omitempty"`
+	List bool
 	// Exact is set for a list of the schema. Its entries' segments have their keys' canonical values.
-	Exact bool `json:"exact,omitempty"`
+	Exact bool
 	// Keys are the names of a list's keys, from the schema or else from the first target that named them.
-	Keys []string `json:"keys,omitempty"`
+	Keys []string
 	// KeySchemes has the key schemes with which a list's entries have been addressed so far.
-	KeySchemes []string `json:"namedBy,omitempty"`
+	KeySchemes []string
 	// Key is the key's value, in an entry that was made for a target with one positional key.
-	Key *string `json:"key,omitempty"`
+	Key *string
 	// Serial is the last number that a list gave out, and an entry's own. Without a schema, the entries of an array are
 	// numbered, in case a schema comes and says that their order counts.
-	Serial int `json:"serial,omitempty"`
+	Serial int
 
 	// Ordered is set for a list whose entries are linked in their order.
-	Ordered bool `json:"ordered,omitempty"`
+	Ordered bool
 	// Prev and Next are the segments of an entry's neighbours. The list closes the ring: its Next is the first entry,
 	// and its own segment is empty.
-	Prev string `json:"prev,omitempty"`
-	Next string `json:"next,omitempty"`
+	Prev string
+	Next string
 }
 
 // leaf is a leaf, a leaf-list, anydata, or under the name "@" the node's own annotations. Its value is JSON, as the
@@ -47,39 +47,6 @@ const ownAnnotations = "@"
 
 // leaves are in the order in which they were first written, and stored as a JSON object.
 type leaves []leaf
-
-// MarshalJSON writes an annotation after its leaf and without a module, which the first release would take for the
-// leaf's.
-func (l leaves) MarshalJSON() ([]byte, error) {
-	out := []byte{'{'}
-	for _, one := range l {
-		if out = append(appendName(out, one.module, one.name), one.value...); one.annotation != "" {
-			out = append(appendName(out, "", "@"+one.name), one.annotation...)
-		}
-	}
-	return append(out, '}'), nil
-}
-
-// UnmarshalJSONFrom reads the members one by one, to keep their order and the exact text of their values.
-func (l *leaves) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
-	if _, err := decoder.ReadToken(); err != nil {
-		return err
-	}
-	for decoder.PeekKind() == '"' {
-		token, err := decoder.ReadToken()
-		if err != nil {
-			return err
-		}
-		member := token.String()
-		value, err := decoder.ReadValue()
-		if err != nil {
-			return err
-		}
-		l.add(member, string(value))
-	}
-	_, err := decoder.ReadToken()
-	return err
-}
 
 func (l *leaves) add(member, value string) {
 	if path.Annotates(member) && nests(value) {

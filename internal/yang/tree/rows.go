@@ -8,7 +8,7 @@ import (
 	"github.com/tidwall/btree"
 )
 
-// Rows is a table that is sorted by key.
+// Rows is a table that is sorted by key. Nobody changes the bytes of a value that it has given out.
 type Rows interface {
 	// Get returns nil for a row that is absent.
 	Get(key string) []byte

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/yang/edit"
 	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
@@ -76,15 +75,18 @@ func (t *tree) fail(format string, args ...any) {
 }
 
 func (t *tree) decode(key string, value []byte, name, module string) *nodeRef {
-	at := &nodeRef{key: key, name: name, module: module}
-	if value != nil {
-		n, err := decodeRow(value)
-		if err != nil {
-			t.fail("the row %s can't be read: %w", key, err)
-		}
-		at.node, at.module = n, cmp.Or(n.Module, module)
+	if value == nil {
+		return &nodeRef{key: key, name: name, module: module}
 	}
-	return at
+	both := new(struct { // They take one allocation.
+		at      nodeRef
+		content node
+	})
+	if err := decodeRow(&both.content, value); err != nil {
+		t.fail("the row %s can't be read: %w", key, err)
+	}
+	both.at = nodeRef{key: key, name: name, module: cmp.Or(both.content.Module, module), node: &both.content}
+	return &both.at
 }
 
 func (t *tree) load(key, name, module string) *nodeRef {
@@ -108,15 +110,13 @@ func (t *tree) save(at *nodeRef) {
 	if t.err != nil {
 		return
 	}
-	switch value, err := versioned.Marshal(at.node); {
-	case err != nil:
-		t.fail("%q: %w", at.name, err)
-	case len(value) > maxRowBytes && !t.converting:
+	row := encodeRow(at.node)
+	if len(row) > maxRowBytes && !t.converting {
 		t.failAsTooLarge(at)
-	default:
-		t.rows.Set(at.key, value)
-		t.noteStrayKeys(at)
+		return
 	}
+	t.rows.Set(at.key, row)
+	t.noteStrayKeys(at)
 }
 
 func (t *tree) failAsTooLong(name string) {

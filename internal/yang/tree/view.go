@@ -57,9 +57,12 @@ type source struct {
 	room int
 }
 
+// usualNodes is about how many lie on the ways to one event's changes.
+const usualNodes = 24
+
 // Open returns the root of a tree, which is empty if its row is absent. Up to keep bytes of rows are decoded only once.
 func Open(rows Rows, root string, model schema.Model, keep int) *Node {
-	s := &source{tree: newTree(NewDraft(rows, nil), model), decoded: map[string]*Node{}, room: keep}
+	s := &source{tree: newTree(NewDraft(rows, nil), model), decoded: make(map[string]*Node, min(keep, usualNodes)), room: keep}
 	at := s.load(root, "", "")
 	if at.node == nil {
 		at.node = new(node)
