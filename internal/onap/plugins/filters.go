@@ -27,7 +27,7 @@ func NewFilter(text string, job bool) Filter {
 	}
 	for _, step := range slices.Concat(f.paths...) {
 		for i := range step.Keys {
-			step.Keys[i].Number = false // A plugin gets every key in quotes.
+			step.Keys[i].Number, step.Keys[i].Module = false, "" // A plugin gets every key in one spelling.
 		}
 	}
 	if selectors := fdn.ParseSelectors(text, true); len(selectors) == 1 {
@@ -70,7 +70,7 @@ func takeTested(step *path.Step, keepID bool) (leaves []path.Path) {
 		if key.Name == "" || keepID && key.Name == schema.LikeliestKey || key.Any {
 			keys = append(keys, key)
 		} else {
-			leaves = append(leaves, path.Path{{Name: key.Name}})
+			leaves = append(leaves, path.Path{{Module: key.Module, Name: key.Name}})
 		}
 	}
 	step.Keys, step.Condition = keys, nil

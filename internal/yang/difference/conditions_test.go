@@ -14,7 +14,7 @@ import (
 )
 
 const typedData = `{"typed:item":[
-	{"id":"a","count":9,"big":"9007199254740993","ratio":"1.50","code":"007","kind":"typed:fast","on":true,"flag":[null],
+	{"id":"a","count":9,"more:count":1,"big":"9007199254740993","ratio":"1.50","code":"007","kind":"typed:fast","on":true,"flag":[null],
 	 "at":"2030-01-01T12:00:00.5+02:00","ip":"2001:DB8:0::9","tag":["x","y"],"inner":{"deep":{"level":-3}},"part":[{"n":1}],"any":{"p":{"q":5}}},
 	{"id":"b","count":10,"big":"9007199254740992","ratio":"40.0","code":"7","kind":"slow","on":false,
 	 "at":"2030-01-01T10:00:00Z","ip":"2001:db8::10","tag":["y"],"inner":{}},
@@ -24,7 +24,7 @@ func TestValuesCompareByTheirType(t *testing.T) {
 	typed, guessed := loaded(t, readModel(t, "testdata/typed"), typedData), loaded(t, schema.Model{}, typedData)
 	// The ids that a condition takes. After a "/" come those without the schema, if they differ.
 	for condition, ids := range map[string]string{
-		"count=9": "a", "count='09'": "a", "count=9.0": "a", "count>9": "b", "count<='10'": "ab", "9<count": "b", "count!=9": "b", "not(count=9)": "bc",
+		"count=9": "a", "count='09'": "a", "count=9.0": "a", "count>9": "b", "count<='10'": "ab", "9<count": "b", "count!=9": "b/ab", "not(count=9)": "bc",
 		"count>'x'": "", "count!='x'": "ab", "big>9007199254740992": "a", "big=9007199254740992": "b",
 		"ratio=1.5": "a", "ratio=40": "b", "ratio='1.5'": "a/", "ratio>=1.51": "b", "ratio<-1": "",
 		"code=7": "b/ab", "code='7'": "b", "contains(code,'00')": "a", "contains(code,'')": "ab", "id>'a'": "bc", "id>1": "",
@@ -32,6 +32,7 @@ func TestValuesCompareByTheirType(t *testing.T) {
 		"flag": "a", "flag=''": "a", "not(flag)": "bc", "inner": "ab", "inner/deep/@level<-2": "a", "t:inner/deep/level=-3": "a",
 		"at='2030-01-01T11:00:00+01:00'": "b", "at>'2030-01-01T10:00:00Z'": "a", "at<'2030-01-01T11:00:00Z'": "ab", "at>='2030-01-02'": "",
 		"ip='2001:db8::9'": "a/", "ip<'2001:db8::a'": "a", "ip>'10.0.0.1'": "",
+		"more:count=1": "a", "more:count=9": "/a", "count=1": "/a", "more:count<2": "a",
 		"tag='x'": "a", "tag='x' and tag='y'": "a", "tag!='y'": "a", "not(tag='x')": "bc", "contains(tag,'y')": "ab",
 		"part/n=1": "", "part": "", "any/p/q>4": "a", "nothing!=1": "", "id='a' or id='b' and count>10": "a",
 	} {

@@ -80,7 +80,7 @@ func (a *automaton) enterTested(written *keyGroup, from state, in *input) {
 }
 
 func (o *Object) hasValue(key path.Key, at *edit.SchemaNode) bool {
-	return key.Any || o.passes(&path.Condition{Operator: path.Equal, Value: key.Value, Number: key.Number}, path.Path{{Name: key.Name}}, at)
+	return key.Any || o.passes(&path.Condition{Operator: path.Equal, Value: key.Value, Number: key.Number}, path.Path{{Module: key.Module, Name: key.Name}}, at)
 }
 
 func (o *Object) meets(c *path.Condition, at *edit.SchemaNode) bool {

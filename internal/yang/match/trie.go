@@ -48,7 +48,6 @@ type list struct {
 type keyGroup struct {
 	names   []string          // empty strings for positional keys whose names are unknown
 	any     keySet            // the keys that are "*"
-	numbers keySet            // those that are numbers without quotes
 	entries orderedMap[entry] // by entryKey
 	// listKeys names all the keys of the list, if they are known.
 	listKeys []string
@@ -56,6 +55,8 @@ type keyGroup struct {
 	// These are set in a trie.
 	id         int32
 	positional bool
+	// written has the keys without their values. Modules and quotes count where the leaves are no keys.
+	written []path.Key
 
 	// These are set in a schemaCache.
 	list *schema.Node
@@ -174,12 +175,12 @@ func (tr *trie) slot(n *node, step path.Step, keys path.ListKeys) **node {
 	for i, key := range step.Keys {
 		if key.Any {
 			group.any |= 1 << i
-		} else if key.Number {
-			group.numbers |= 1 << i
 		}
+		key.Value = ""
+		group.written = append(group.written, key)
 	}
 	i := slices.IndexFunc(l.keyGroups, func(g keyGroup) bool {
-		return slices.Equal(g.names, group.names) && g.any == group.any && g.numbers == group.numbers && g.positional == group.positional
+		return slices.Equal(g.written, group.written) && g.positional == group.positional
 	})
 	if i < 0 {
 		i, l.keyGroups = len(l.keyGroups), append(l.keyGroups, group)

@@ -24,6 +24,9 @@ func (p Path) String() string {
 			continue
 		}
 		for _, key := range step.Keys {
+			if key.Module != "" {
+				key.Name = key.Module + ":" + key.Name
+			}
 			if key.Any {
 				text.WriteString("[" + key.Name + "=*]")
 			} else if key.Number {

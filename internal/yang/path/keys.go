@@ -73,9 +73,9 @@ func (p *Parser) namedKey(first int) (err error) {
 	if p.take('@') {
 		p.skipSpace()
 	}
-	start, name := p.at, OwnValue
+	start, module, name := p.at, "", OwnValue
 	if p.filter || !p.take('.') {
-		if _, name, err = p.qualifiedName(); err != nil {
+		if module, name, err = p.qualifiedName(); err != nil {
 			return err
 		}
 	}
@@ -94,7 +94,9 @@ func (p *Parser) namedKey(first int) (err error) {
 	}
 	p.skipSpace()
 	key := extend(&p.keys)
-	key.Name = name
+	if key.Name = name; p.filter {
+		key.Module = module
+	}
 	if quote := p.peek(); quote == '\'' || quote == '"' {
 		key.Value, err = p.quoted(quote)
 	} else {

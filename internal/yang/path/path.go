@@ -44,8 +44,9 @@ type Key struct {
 	Name  string // empty for a positional key
 	Value string
 	Any   bool // set for a filter's [name=*], which takes every value
-	// Number is set for a filter's [name=1], whose value is a number without quotes. That counts only if the leaf is no key.
+	// These are set only in a filter, and count only if the leaf is no key. Number is set for a number without quotes.
 	Number bool
+	Module string
 }
 
 // KeyNames lists the names of some keys.
