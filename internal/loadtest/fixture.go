@@ -142,6 +142,7 @@ func subscribe(ctx context.Context, requester *requester.Client, s workload.Subs
 	defer cancel()
 	reply, err := requester.Ask(ctx, subscription.Request{
 		Kind: subscription.Create, ID: s.ID, Terms: subscription.Terms{{Targets: s.Targets, Filters: s.Filters}},
+		Options: subscription.Options{SyncOnStart: s.Synced},
 	})
 	if err == nil && reply.Refusal != nil {
 		return fmt.Errorf("%s was refused: %s", s.ID, reply.Refusal.Detail)

@@ -1,11 +1,12 @@
 package loadtest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
+	"os"
 	"syscall"
 	"time"
 
@@ -19,9 +20,6 @@ import (
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
 
-// headroom is the share of its measured rate that a replica is planned for. The rest works off backlogs.
-const headroom = 0.5
-
 // Plan says what to test, and what to size for.
 type Plan struct {
 	Workload   *workload.Workload
@@ -34,33 +32,8 @@ type Plan struct {
 	Duration time.Duration
 	// Daily is in events a day, and Peak in events a second.
 	Daily, Peak float64
-}
-
-// Report is what a test found. Rates are in events a second.
-type Report struct {
-	FlatOutRate       float64        `json:"flatOutRate,omitempty"`
-	CPUMicrosPerEvent float64        `json:"cpuMicrosPerEvent,omitempty"`
-	SteadyRate        float64        `json:"steadyRate"`
-	P50Millis         float64        `json:"p50Millis"`
-	P99Millis         float64        `json:"p99Millis"`
-	Lag               int64          `json:"lag"`
-	Copies            workload.Tally `json:"copies"`
-	// Sizing is missing if no rate was shown that one replica can keep.
-	Sizing *Sizing `json:"sizing,omitempty"`
-}
-
-// Sizing is derived from one replica's rate, as if replicas added up and the brokers kept pace.
-type Sizing struct {
-	Rate       float64 `json:"rate"`
-	PerReplica float64 `json:"perReplica"`
-	Replicas   int     `json:"replicas"` // with one to spare
-	Partitions int     `json:"partitions"`
-}
-
-func size(plan Plan, perReplica float64, concurrency int) *Sizing {
-	rate := max(plan.Peak, plan.Daily/(24*time.Hour).Seconds())
-	replicas := int(math.Ceil(rate/perReplica)) + 1
-	return &Sizing{Rate: rate, PerReplica: perReplica, Replicas: replicas, Partitions: replicas * concurrency}
+	// Network is the number of devices to size the cache for, if the workload is synced.
+	Network int
 }
 
 // Test runs one replica in this process, with cfg's connection and tuning but with topics and a group of its own.
@@ -80,29 +53,80 @@ func Test(ctx context.Context, cfg settings.Config, plan Plan, log *slog.Logger,
 	if err := fixture.Create(ctx); err != nil {
 		return report, err
 	}
-	cfg.Notifications = false
-	if err := withReplica(ctx, cfg, log, func() error {
-		progress("subscribing")
-		_, err := fixture.Subscribe(ctx, plan.Workload.Subscriptions())
-		return err
-	}); err != nil {
-		return report, err
-	}
 	run, err := fixture.NewRun(cfg.Names.Common != "")
 	if err != nil {
 		return report, err
 	}
 	defer run.Close()
 	run.Progress = progress
+	if plan.Workload.IsSynced() {
+		return testSynced(ctx, cfg, plan, log, run)
+	}
+	return testPlain(ctx, cfg, plan, log, run)
+}
+
+func testPlain(ctx context.Context, cfg settings.Config, plan Plan, log *slog.Logger, run *Run) (report Report, err error) {
+	cfg.Notifications = false
+	if err := withReplica(ctx, cfg, log, func() error { return run.subscribe(ctx) }); err != nil {
+		return report, err
+	}
 	if err := run.Fill(ctx, plan.Events); err != nil {
 		return report, err
 	}
 	cfg.Notifications = true
 	err = withReplica(ctx, cfg, log, func() (err error) {
-		report, err = measure(ctx, run, plan, cfg.Concurrency)
+		// Nothing is sent or read meanwhile, so this process's CPU time is the replica's.
+		report, err = measure(ctx, run, plan, cfg.Concurrency, func() (Window, error) { return run.Drain(ctx, 0.25, ownCPU) })
 		return err
 	})
 	return report, err
+}
+
+func testSynced(ctx context.Context, cfg settings.Config, plan Plan, log *slog.Logger, run *Run) (report Report, err error) {
+	if err := os.MkdirAll(cfg.StateDir, 0o700); err != nil {
+		return report, err
+	}
+	// In --state-dir itself, the replica would take the folder of one that is stopped, and empty it.
+	if cfg.StateDir, err = os.MkdirTemp(cfg.StateDir, "cmrelay-loadtest-"); err != nil {
+		return report, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(cfg.StateDir)) }()
+	cfg.Notifications, cfg.Roles.Cache = true, true
+	var cost CacheCost
+	err = withReplica(ctx, cfg, log, func() (err error) {
+		if cost, err = fillCache(ctx, run); err == nil {
+			report, err = measure(ctx, run, plan, cfg.Concurrency, func() (Window, error) { return run.Burst(ctx, plan.Events, ownCPU) })
+		}
+		return err
+	})
+	cost.DiskBytes = DiskBytes(cfg.StateDir) / float64(len(plan.Workload.Handles())) // The replica has put its last rows there.
+	if report.Cache = &cost; report.Sizing != nil {
+		report.Sizing.Cache = sizeCache(plan.Network, report.Sizing.Replicas, cost)
+	}
+	return report, err
+}
+
+func fillCache(ctx context.Context, run *Run) (cost CacheCost, err error) {
+	devices := len(run.fixture.Workload.Handles())
+	millisEach := func(since time.Time) float64 { return time.Since(since).Seconds() * 1000 / float64(devices) }
+	run.Progress(fmt.Sprintf("loading %d devices", devices))
+	start := time.Now()
+	if err := run.fixture.LoadDevices(ctx); err != nil {
+		return cost, err
+	}
+	cost.LoadMillis, start = millisEach(start), time.Now()
+	if err := run.subscribe(ctx); err != nil {
+		return cost, err
+	}
+	tally, err := run.Verify(ctx)
+	cost.SnapshotMillis = millisEach(start)
+	return cost, cmp.Or(err, tally.Err(true))
+}
+
+func (r *Run) subscribe(ctx context.Context) error {
+	r.Progress("subscribing")
+	_, err := r.fixture.Subscribe(ctx, r.fixture.Workload.Subscriptions())
+	return err
 }
 
 // forFixture turns a deployment's settings into those of the test's replica.
@@ -117,10 +141,9 @@ func forFixture(cfg settings.Config, names topics.Names) settings.Config {
 	return cfg
 }
 
-func measure(ctx context.Context, run *Run, plan Plan, concurrency int) (report Report, err error) {
+func measure(ctx context.Context, run *Run, plan Plan, concurrency int, flatOut func() (Window, error)) (report Report, err error) {
 	if plan.Events > 0 {
-		// Nothing is sent or read meanwhile, so this process's CPU time is the replica's.
-		window, err := run.Drain(ctx, 0.25, ownCPU)
+		window, err := flatOut()
 		if err != nil {
 			return report, err
 		}

@@ -139,6 +139,28 @@ func (r *Run) Drain(ctx context.Context, warmUp float64, cpu func() time.Duratio
 	return Window{Events: (min(1, last.done) - first.done) * float64(r.sent), Elapsed: last.at.Sub(first.at), CPU: last.cpu - first.cpu}, nil
 }
 
+// Burst writes a backlog for a forwarder that is running, and measures all the work until the last copy is read.
+// Unlike Drain it suits the synced path, whose first stage would finish within a warm-up.
+func (r *Run) Burst(ctx context.Context, events int, cpu func() time.Duration) (Window, error) {
+	if err := r.startReading(); err != nil {
+		return Window{}, err
+	}
+	start, before := time.Now(), cpu()
+	if err := r.Fill(ctx, events); err != nil {
+		return Window{}, err
+	}
+	left, changed := r.verifier.Tally().Lost, time.Now()
+	for left > 0 && kafka.Sleep(ctx, 10*time.Millisecond) {
+		if now := r.verifier.Tally().Lost; now != left {
+			left, changed = now, time.Now()
+		} else if time.Since(changed) > stallTimeout {
+			return Window{}, fmt.Errorf("forwarding stands still with %d copies to come", left)
+		}
+		r.report(func() string { return fmt.Sprintf("forwarding flat out: %d copies to come", left) })
+	}
+	return Window{Events: float64(events), Elapsed: time.Since(start), CPU: cpu() - before}, ctx.Err()
+}
+
 func (r *Run) startReading() (err error) {
 	if r.reader != nil {
 		return nil
@@ -179,7 +201,7 @@ func (r *Run) Verify(ctx context.Context) (workload.Tally, error) {
 		if now != tally {
 			tally, changed = now, time.Now()
 		} else if tally.Lost == 0 || time.Since(changed) > stallTimeout {
-			return tally, nil
+			return r.verifier.Compare(), nil
 		}
 		r.report(func() string {
 			return fmt.Sprintf("verifying: %d copies read, %d to come", tally.Delivered, tally.Lost)

@@ -24,7 +24,6 @@ const (
 	eventType    = "org.onap.cps.ncmp.events.avc1_0_0.AvcEvent"
 	handlePrefix = "ch-"
 	// The ce_id is a UUID whose last group is the event's number.
-	idHeader     = 1
 	idLength     = 36
 	numberDigits = 12
 	headerCount  = 8
@@ -73,17 +72,19 @@ func (w *Workload) write(buf *eventBuffer, number int, keep branchSet) {
 		{Key: "ce_destination", Value: take(append(free, "dmi-cm-events"...))},
 	}
 	buf.record.Headers = buf.headers[:]
-	buf.record.Value = take(appendValue(free, rng, keep))
+	buf.record.Value = take(w.appendValue(free, number, rng, keep))
 }
 
-func appendValue(b []byte, rng splitMix, keep branchSet) []byte {
+func (w *Workload) appendValue(b []byte, number int, rng splitMix, keep branchSet) []byte {
 	b = append(b, `{"data":{"push-change-update":{"datastore-changes":{"ietf-yang-patch:yang-patch":{"patch-id":"`...)
 	b = appendDigits(b, rng.next(), 16, 10)
 	b = append(b, `","edit":[`...)
 	first := rng.intN(len(branches))
 	for place := range branches {
 		branch, edit := (first+place)%len(branches), splitMix(rng.next())
-		if keep.has(branch) {
+		if w.IsSynced() {
+			b = append(appendChange(b, w.changesOf(number)[branch], place), ',')
+		} else if keep.has(branch) {
 			b = append(appendEdit(b, edit, place, branch), ',')
 		}
 	}
@@ -151,9 +152,19 @@ func appendDigits(b []byte, n, base uint64, width int) []byte {
 
 // numberOf reads an event's number from a copy of it.
 func numberOf(r *kgo.Record) (int, bool) {
-	if len(r.Headers) <= idHeader || len(r.Headers[idHeader].Value) != idLength {
+	id := header(r, "ce_id")
+	if len(id) != idLength {
 		return 0, false
 	}
-	number, err := strconv.ParseUint(string(r.Headers[idHeader].Value[idLength-numberDigits:]), 16, 64)
+	number, err := strconv.ParseUint(string(id[idLength-numberDigits:]), 16, 64)
 	return int(number), err == nil
+}
+
+func header(r *kgo.Record, name string) []byte {
+	for _, h := range r.Headers {
+		if h.Key == name {
+			return h.Value
+		}
+	}
+	return nil
 }

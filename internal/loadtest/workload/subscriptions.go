@@ -12,14 +12,12 @@ const maxTargets = 50_000
 type Subscription struct {
 	ID, Client       string
 	Targets, Filters []string
+	Synced           bool
 }
 
 // Subscriptions lists what must be subscribed before the events flow. Each names its cm-handles one by one.
 func (w *Workload) Subscriptions() []Subscription {
-	ids := make([]string, len(w.subscribers))
-	for handle := range ids {
-		ids[handle] = string(appendHandle(nil, handle))
-	}
+	ids := w.Handles()
 	var all []Subscription
 	for index, c := range w.clients {
 		var targets []string
@@ -30,7 +28,7 @@ func (w *Workload) Subscriptions() []Subscription {
 		}
 		for part, chunk := range slices.Collect(slices.Chunk(targets, maxTargets)) {
 			all = append(all, Subscription{
-				ID: fmt.Sprintf("%s-%d", c.name, part+1), Client: c.name, Targets: chunk, Filters: c.filters(),
+				ID: fmt.Sprintf("%s-%d", c.name, part+1), Client: c.name, Targets: chunk, Filters: c.filters(), Synced: w.IsSynced(),
 			})
 		}
 	}

@@ -3,7 +3,6 @@ package workload
 import (
 	"bytes"
 	"fmt"
-	"math/bits"
 	"slices"
 	"sort"
 	"sync"
@@ -17,6 +16,9 @@ import (
 // Common stands for the common topic where a client's index is asked for.
 const Common = -1
 
+// These mark the records that a synced client gets besides its changes.
+const snapshotHeader, noticeType = "cmrelay-snapshot", "org.cmrelay.notice"
+
 // Tally counts copies. All but Delivered are faults.
 type Tally struct {
 	Delivered int `json:"delivered"` // distinct copies that reached the right topic
@@ -25,23 +27,29 @@ type Tally struct {
 	Reordered int `json:"reordered"` // first seen after a later event of the same cm-handle
 	Leaked    int `json:"leaked"`    // not for this client, or never sent
 	Altered   int `json:"miscut"`    // the wrong edits, or any other change to key, headers or value
+	// Diverged counts, for each synced client, the devices that it holds otherwise than they are. Only Compare sets it.
+	Diverged int `json:"diverged"`
 }
 
 func (t Tally) String() string {
-	return fmt.Sprintf("%d copies delivered; %d lost, %d repeated, %d reordered, %d leaked, %d wrongly cut",
+	text := fmt.Sprintf("%d copies delivered; %d lost, %d repeated, %d reordered, %d leaked, %d wrongly cut",
 		t.Delivered, t.Lost, t.Repeated, t.Reordered, t.Leaked, t.Altered)
+	if t.Diverged > 0 {
+		text += fmt.Sprintf("; %d of the clients' trees differ from their devices", t.Diverged)
+	}
+	return text
 }
 
 // Err is nil if the tally keeps the guarantee of a mode. At-least-once may repeat.
 func (t Tally) Err(exactlyOnce bool) error {
-	if t.Lost+t.Reordered+t.Leaked+t.Altered > 0 || exactlyOnce && t.Repeated > 0 {
+	if t.Lost+t.Reordered+t.Leaked+t.Altered+t.Diverged > 0 || exactlyOnce && t.Repeated > 0 {
 		return fmt.Errorf("the deliveries are wrong: %s", t)
 	}
 	return nil
 }
 
 // Verifier tells a checker for each topic what the workload must deliver there, and compares each copy with the
-// bytes that it should have. Its events are numbered from 0. It is safe for concurrent use.
+// bytes that it should have. A synced client's records are applied to its trees. Its events are numbered from 0. It is safe for concurrent use.
 type Verifier struct {
 	workload *Workload
 
@@ -52,6 +60,7 @@ type Verifier struct {
 	tally   Tally // without Lost, which the topics count
 	delays  Delays
 	scratch eventBuffer
+	copies  *copies // nil unless the clients are synced
 }
 
 // output is one topic that copies go to. Its keys are the cm-handles' indexes.
@@ -73,6 +82,9 @@ func (w *Workload) NewVerifier(common bool) *Verifier {
 		v.outputs[i].Topic = checker.NewTopic[int]()
 	}
 	v.output(Common).ignored = !common
+	if w.IsSynced() {
+		v.copies = w.newCopies()
+	}
 	return v
 }
 
@@ -88,10 +100,11 @@ func (v *Verifier) Expect(count int, due time.Time) (first int) {
 	v.batches = append(v.batches, batch{first, due})
 	for number := first; number < v.sent; number++ {
 		v.output(Common).Expect(number)
-		for word, set := range v.workload.subscribers[v.workload.handleOf(number)] {
-			for ; set != 0; set &= set - 1 {
-				v.output(word*64 + bits.TrailingZeros64(set)).Expect(number)
-			}
+		for client := range v.workload.subscribers[v.workload.handleOf(number)].all() {
+			v.output(client).Expect(number)
+		}
+		if v.copies != nil {
+			v.copies.happen(number)
 		}
 	}
 	return first
@@ -109,9 +122,33 @@ func (v *Verifier) Observe(client int, records []*kgo.Record, at time.Time) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, r := range records {
-		if !r.Attrs.IsControl() {
+		switch synced := v.isSynced(client); {
+		case r.Attrs.IsControl():
+		case synced && string(header(r, "ce_type")) == noticeType && bytes.Contains(r.Value, []byte(`"notice":"synced"`)):
+		case synced && header(r, snapshotHeader) != nil:
+			v.checkSnapshot(client, r)
+		default:
 			v.check(client, r, at)
 		}
+	}
+}
+
+func (v *Verifier) isSynced(client int) bool { return v.copies != nil && client != Common }
+
+func (v *Verifier) checkSnapshot(client int, r *kgo.Record) {
+	handle, err := HandleIndex(r.Key)
+	if all := v.workload.subscribers; err != nil || handle < 0 || handle >= len(all) || !all[handle].has(client) {
+		v.tally.Leaked++
+		return
+	}
+	at := holding{client, handle}
+	if v.copies.held[at] == nil {
+		v.tally.Delivered++
+	} else {
+		v.tally.Repeated++
+	}
+	if !v.copies.replace(at, r.Value) {
+		v.tally.Altered++
 	}
 }
 
@@ -139,6 +176,10 @@ func (v *Verifier) check(client int, r *kgo.Record, at time.Time) {
 }
 
 func (v *Verifier) intact(client, number int, got *kgo.Record) bool {
+	if v.isSynced(client) {
+		handle, err := HandleIndex(got.Key)
+		return err == nil && handle == v.workload.handleOf(number) && v.copies.apply(holding{client, handle}, number, got.Value)
+	}
 	keep := allBranches
 	if client != Common {
 		keep = v.workload.clients[client].branches
@@ -160,6 +201,20 @@ func (v *Verifier) Tally() Tally {
 		if !out.ignored {
 			tally.Lost += out.LostCount()
 		}
+	}
+	if v.copies != nil {
+		tally.Lost += v.copies.due - len(v.copies.held)
+	}
+	return tally
+}
+
+// Compare is Tally for when no copy is on its way. It also compares each synced client's trees with the devices'.
+func (v *Verifier) Compare() Tally {
+	tally := v.Tally()
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.copies != nil {
+		tally.Diverged = v.copies.wrong()
 	}
 	return tally
 }

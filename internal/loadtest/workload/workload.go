@@ -6,6 +6,7 @@ package workload
 
 import (
 	"fmt"
+	"iter"
 	"math/bits"
 )
 
@@ -17,6 +18,8 @@ const (
 	Overlap Kind = "overlap"
 	// Profile has 100 clients and 18.5 copies of each event, a third of them with edits cut out.
 	Profile Kind = "profile"
+	// Synced has the clients of Overlap, all synced, and devices of 20 kB with a schema. An event changes three leaves.
+	Synced Kind = "synced"
 )
 
 // maxHandles is the most cm-handles that a workload can have: their ids have six digits.
@@ -35,6 +38,7 @@ type Workload struct {
 	seed        uint64
 	clients     []client
 	subscribers []clientSet // by cm-handle
+	layout      *layout     // nil unless it is Synced
 }
 
 type client struct {
@@ -48,6 +52,18 @@ type clientSet [2]uint64
 
 func (s *clientSet) add(client int)      { s[client/64] |= 1 << (client % 64) }
 func (s *clientSet) has(client int) bool { return s[client/64]&(1<<(client%64)) != 0 }
+
+func (s *clientSet) all() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for word, set := range s {
+			for ; set != 0; set &= set - 1 {
+				if !yield(word*64 + bits.TrailingZeros64(set)) {
+					return
+				}
+			}
+		}
+	}
+}
 
 func newEmpty(handles int, seed uint64) (*Workload, error) {
 	if handles < 1 || handles > maxHandles {
@@ -67,8 +83,11 @@ func New(kind Kind, handles int, seed uint64) (*Workload, error) {
 		w.subscribeOverlap()
 	case Profile:
 		w.subscribeProfile()
+	case Synced:
+		w.subscribeOverlap()
+		w.layout = newLayout()
 	default:
-		return nil, fmt.Errorf("unknown workload %q: use %s or %s", kind, Overlap, Profile)
+		return nil, fmt.Errorf("unknown workload %q: use %s, %s or %s", kind, Overlap, Profile, Synced)
 	}
 	return w, nil
 }
@@ -126,6 +145,18 @@ func (w *Workload) Clients() []string {
 	}
 	return names
 }
+
+// Handles lists the cm-handles' ids. A cm-handle's place in the list is its index.
+func (w *Workload) Handles() []string {
+	ids := make([]string, len(w.subscribers))
+	for handle := range ids {
+		ids[handle] = string(appendHandle(nil, handle))
+	}
+	return ids
+}
+
+// IsSynced reports whether the clients are synced, and so the devices must be loaded before the events flow.
+func (w *Workload) IsSynced() bool { return w.layout != nil }
 
 // splitMix is the SplitMix64 generator, which can start anywhere at no cost.
 type splitMix uint64
