@@ -4,7 +4,7 @@
   <groupId>cmrelay</groupId>
   <artifactId>streams-peer</artifactId>
   <version>1</version>
-  <description>cmrelay's forwarding job in Kafka Streams, for the benchmark to compare with.</description>
+  <description>cmrelay's job, for plain clients and for synced ones, in Kafka Streams, for the benchmark to compare with.</description>
 
   <properties>
     <maven.compiler.release>17</maven.compiler.release>
