@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"slices"
 	"time"
 
@@ -15,8 +14,7 @@ import (
 )
 
 const (
-	acceptProfile        = "cmrelay, accepting profile"
-	acceptProfileRelease = "last release, accepting profile"
+	acceptProfile = "cmrelay, accepting profile"
 	// crowd is the lesser of the two numbers of subscriptions on one target.
 	crowd = 2600
 )
@@ -44,7 +42,6 @@ func (b *bench) acceptTrials(load *workload.Workload) []acceptTrial {
 	profile := load.Subscriptions()
 	trials := []acceptTrial{
 		{trial{name: acceptProfile, steps: in(acceptStep), launcher: cmrelay()}, profile, false},
-		{trial{name: acceptProfileRelease, steps: in(acceptStep), launcher: released()}, profile, false},
 	}
 	for _, target := range crowdedTargets {
 		for _, n := range []int{crowd, 2 * crowd} {
@@ -65,14 +62,16 @@ func (b *bench) runAccepting(ctx context.Context) (failures error) {
 		return err
 	}
 	for _, t := range slices.Repeat(b.acceptTrials(load), max(1, b.rounds)) {
+		if ctx.Err() != nil {
+			break
+		}
 		cost, err := b.accept(ctx, load, t)
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", t.name, err))
 			continue
 		}
-		b.results[t.name] = append(b.results[t.name], &result{accepted: cost})
-		b.notes = append(b.notes, fmt.Sprintf("%s: %.1f s, with %.1f s of CPU, and %.1f MB written.", t.name, cost.time.Seconds(), cost.cpu.Seconds(), cost.bytes/1e6))
-		log.Print(b.notes[len(b.notes)-1])
+		b.add(t.name, &result{accepted: cost})
+		b.note("%s: %.1f s, with %.1f s of CPU, and %.1f MB written.", t.name, cost.time.Seconds(), cost.cpu.Seconds(), cost.bytes/1e6)
 	}
 	return failures
 }

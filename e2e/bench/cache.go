@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"math/rand/v2"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
+	"github.com/cmrelay/cmrelay/e2e/preload"
 )
 
 // cacheCost is the cost of one edit of one leaf.
@@ -25,7 +25,7 @@ func cachedEdits(ctx context.Context, s *trialRun) error {
 	for i, cells := range []int{2, 20_000} {
 		handle, device := fmt.Sprint("device-", i), harness.Device(cells)
 		start := time.Now()
-		if err := errors.Join(s.command(ctx, "", "enable", handle), s.command(ctx, device, "load", handle)); err != nil {
+		if err := s.loadLarge(ctx, handle, device); err != nil {
 			return err
 		}
 		loaded := time.Since(start)
@@ -44,11 +44,20 @@ func cachedEdits(ctx context.Context, s *trialRun) error {
 				return err
 			}
 		}
-		s.notes = append(s.notes, fmt.Sprintf("A device of %d kB was loaded in %.1f s. An edit of one leaf took %d µs, and wrote %.0f bytes to the cache's topics.",
-			len(device)/1000, loaded.Seconds(), cost.time.Microseconds(), cost.bytes))
-		log.Print(s.notes[len(s.notes)-1])
+		s.note("A device of %d kB was loaded in %.1f s. An edit of one leaf took %d µs, and wrote %.0f bytes to the cache's topics.",
+			len(device)/1000, loaded.Seconds(), cost.time.Microseconds(), cost.bytes)
 	}
 	return nil
+}
+
+// load gives many devices the same data.
+func (s *trialRun) load(ctx context.Context, handles []string, data string) error {
+	return preload.Devices(ctx, s.cluster.Direct, s.fixture.Names.Group, handles, []byte(data))
+}
+
+// loadLarge uses the commands, which take more data than a usual record holds.
+func (s *trialRun) loadLarge(ctx context.Context, handle, data string) error {
+	return errors.Join(s.command(ctx, "", "enable", handle), s.command(ctx, data, "load", handle))
 }
 
 func (s *trialRun) command(ctx context.Context, input string, args ...string) error {
@@ -65,18 +74,13 @@ func (s *trialRun) command(ctx context.Context, input string, args ...string) er
 
 func (s *trialRun) editCells(ctx context.Context, handle string, cells, edits int) (cacheCost, error) {
 	names := s.fixture.Names
-	producer, err := s.cluster.Client(kgo.DefaultProduceTopic(names.Source))
-	if err != nil {
-		return cacheCost{}, err
-	}
-	defer producer.Close()
 	events := make([]*kgo.Record, edits)
 	for i := range events {
 		events[i] = cellEdit(handle, i, cells, rand.Int64N(1<<32))
 	}
 	before, err := s.bytesIn(ctx, names.CacheGroup())
 	want, start := s.appliedEdits(ctx)+float64(edits), time.Now()
-	err = errors.Join(err, producer.ProduceSync(ctx, events...).FirstErr(), s.awaitEdits(ctx, want))
+	err = errors.Join(err, s.producer.ProduceSync(ctx, events...).FirstErr(), s.awaitEdits(ctx, want))
 	took := time.Since(start)
 	after, sizeErr := s.bytesIn(ctx, names.CacheGroup())
 	return cacheCost{took / time.Duration(edits), (after - before) / float64(edits)}, errors.Join(err, sizeErr)

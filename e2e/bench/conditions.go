@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cmrelay/cmrelay/client"
 	"github.com/cmrelay/cmrelay/e2e/harness"
-	"github.com/cmrelay/cmrelay/e2e/preload"
 )
 
 const (
@@ -53,7 +50,7 @@ func lockOrUnlock(cell string, n int) string {
 	return harness.Edit("merge", cell+"/attributes", fmt.Sprintf(`{"state":%q}`, [...]string{"LOCKED", "UNLOCKED"}[n%2]))
 }
 
-func conditionEdits(ctx context.Context, s *trialRun) error {
+func conditionEdits(ctx context.Context, s *trialRun) (err error) {
 	const locked = "/site/cell[attributes/state='LOCKED']"
 	cost := &s.conditions
 	devices := []*watched{
@@ -62,21 +59,11 @@ func conditionEdits(ctx context.Context, s *trialRun) error {
 		{handle: "short", filter: locked, cells: editedCells, edit: lockOrUnlock, cost: &cost.shortList},
 		{handle: "long", filter: locked, cells: max(editedCells, int(100_000*s.scale)), edit: lockOrUnlock, cost: &cost.longList},
 	}
-	relay, err := s.relay()
-	if err != nil {
-		return err
-	}
-	defer relay.Close()
-	producer, err := s.cluster.Client(kgo.DefaultProduceTopic(s.fixture.Names.Source))
-	if err != nil {
-		return err
-	}
-	defer producer.Close()
-	if err := s.addSchema(ctx, cellsModule); err != nil {
+	if err := s.fixture.SetSchema(ctx, cellsModule); err != nil {
 		return err
 	}
 	for _, d := range devices {
-		if d.reader, err = s.newSubscriber(ctx, relay); err != nil {
+		if d.reader, err = s.newSubscriber(ctx); err != nil {
 			return err
 		}
 		defer d.reader.Close()
@@ -85,7 +72,7 @@ func conditionEdits(ctx context.Context, s *trialRun) error {
 		}
 	}
 	for _, d := range devices { // This warms up, and has the long list searched once.
-		cpu, err := d.turn(ctx, s, producer)
+		cpu, err := d.turn(ctx, s)
 		if err != nil {
 			return err
 		}
@@ -94,7 +81,7 @@ func conditionEdits(ctx context.Context, s *trialRun) error {
 	for range s.rounds {
 		means := make([]float64, len(devices))
 		for n := range turns * len(devices) {
-			cpu, err := devices[n%len(devices)].turn(ctx, s, producer)
+			cpu, err := devices[n%len(devices)].turn(ctx, s)
 			if means[n%len(devices)] += cpu / turns; err != nil {
 				return err
 			}
@@ -109,18 +96,6 @@ func conditionEdits(ctx context.Context, s *trialRun) error {
 	return nil
 }
 
-func (s *trialRun) addSchema(ctx context.Context, module string) error {
-	file := filepath.Join(s.scratch, "module.yang")
-	cmd, err := harness.Command(ctx, "schema", "add", file, "--brokers="+s.cluster.Brokers[0], "--group="+s.fixture.Names.Group)
-	if err := errors.Join(err, os.WriteFile(file, []byte(module), 0o600)); err != nil {
-		return err
-	}
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%w: %s", err, out)
-	}
-	return nil
-}
-
 // start loads the device, and syncs its client.
 func (d *watched) start(ctx context.Context, s *trialRun) error {
 	cells := make([]string, d.cells)
@@ -128,7 +103,7 @@ func (d *watched) start(ctx context.Context, s *trialRun) error {
 		cells[i] = fmt.Sprintf(`{"id":%d,"pci":0,"attributes":{"state":"UNLOCKED","power":43}}`, i)
 	}
 	data := `{"cells:site":{"cell":[` + strings.Join(cells, ",") + `]}}`
-	if err := preload.Devices(ctx, s.cluster.Direct, s.fixture.Names.Group, []string{d.handle}, []byte(data)); err != nil {
+	if err := s.load(ctx, []string{d.handle}, data); err != nil {
 		return err
 	}
 	sub := subscriptionTo(d.reader.name+":1", true, d.handle)
@@ -137,7 +112,7 @@ func (d *watched) start(ctx context.Context, s *trialRun) error {
 }
 
 // turn sends a backlog of edits, reads their records, and gives the CPU for each in µs.
-func (d *watched) turn(ctx context.Context, s *trialRun, producer *kgo.Client) (float64, error) {
+func (d *watched) turn(ctx context.Context, s *trialRun) (float64, error) {
 	events := make([]*kgo.Record, 2*max(50, int(editsPerTurn*s.scale/2)))
 	for i := range events {
 		cell := fmt.Sprint("/site/cell=", d.edits/2%editedCells*(d.cells/editedCells))
@@ -145,7 +120,7 @@ func (d *watched) turn(ctx context.Context, s *trialRun, producer *kgo.Client) (
 		d.edits++
 	}
 	before := s.cpu()
-	if err := producer.ProduceSync(ctx, events...).FirstErr(); err != nil {
+	if err := s.producer.ProduceSync(ctx, events...).FirstErr(); err != nil {
 		return 0, err
 	}
 	for range events {

@@ -98,21 +98,11 @@ func quantile(sorted []time.Duration, share float64) time.Duration {
 
 // withChanges calls measure while a new synced client gets steady changes of some devices. measure has to read them.
 func (s *trialRun) withChanges(ctx context.Context, changing []string, measure func(*subscriber, *changes) error) error {
-	relay, err := s.relay()
-	if err != nil {
-		return err
-	}
-	defer relay.Close()
-	c, err := s.newSubscriber(ctx, relay)
+	c, err := s.newSubscriber(ctx)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
-	producer, err := s.cluster.Client(kgo.DefaultProduceTopic(s.fixture.Names.Source), kgo.ProducerLinger(0))
-	if err != nil {
-		return err
-	}
-	defer producer.Close()
 	// Earlier rounds have changed these devices, so their size is not known.
 	if err := errors.Join(c.sync(ctx, "changing", changing, len(changing), anySize), s.running[0].awaitRest(ctx)); err != nil {
 		return err
@@ -123,7 +113,7 @@ func (s *trialRun) withChanges(ctx context.Context, changing []string, measure f
 	c.onChange = traffic.take
 	sending, stop := context.WithCancel(ctx)
 	defer stop()
-	go traffic.send(sending, producer, changing)
+	go traffic.send(sending, s.producer, changing)
 	if err := traffic.readUpTo(ctx, c, time.Now().Add(5*time.Second)); err != nil { // This warms up.
 		return err
 	}

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -32,10 +34,10 @@ func cmrelay(flags ...string) launcher {
 	return replicaOf(harness.Binary, flags)
 }
 
-// released starts the release that the targets are set against.
-func released(flags ...string) launcher { return replicaOf(releasedBinary, flags) }
-
-func releasedBinary() (string, error) { return harness.Released(harness.LastRelease) }
+// released starts the release that the snapshots' target is set against.
+func released(flags ...string) launcher {
+	return replicaOf(func() (string, error) { return harness.Released(harness.LastRelease) }, flags)
+}
 
 func replicaOf(build func() (string, error), flags []string) launcher {
 	return func(ctx context.Context, b *bench, fixture *loadtest.Fixture) (*instance, error) {
@@ -124,14 +126,15 @@ func (i *instance) metric(ctx context.Context, name string, labels ...string) fl
 	return metrics.Sum(name, labels...)
 }
 
-// record saves CPU profiles of cmrelay, two seconds each, until the returned function is called.
+// record saves CPU profiles of cmrelay, two seconds each, until the returned function is called. pprof adds several up.
 func (i *instance) record(ctx context.Context, folder, name string) (stop func()) {
 	if folder == "" || i.replica == nil {
 		return func() {}
 	}
-	ctx, stop = context.WithCancel(ctx)
-	go func() {
-		for n := 0; ; n++ {
+	var stopped atomic.Bool
+	var recording sync.WaitGroup
+	recording.Go(func() {
+		for n := 0; !stopped.Load(); n++ {
 			_, profile, err := i.replica.Get(ctx, "/debug/pprof/profile?seconds=2")
 			if err != nil {
 				return
@@ -141,6 +144,7 @@ func (i *instance) record(ctx context.Context, folder, name string) (stop func()
 				log.Print(err)
 			}
 		}
-	}()
-	return stop
+	})
+	// The last profile is waited for, since a replica takes only one at a time.
+	return func() { stopped.Store(true); recording.Wait() }
 }

@@ -12,9 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/cmrelay/cmrelay/client"
 	"github.com/cmrelay/cmrelay/e2e/harness"
-	"github.com/cmrelay/cmrelay/e2e/preload"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
 )
@@ -55,7 +53,6 @@ type action struct {
 // syncedNetwork is a network whose devices are all cached. Each synced client has a large region, and the small regions have no client.
 type syncedNetwork struct {
 	*trialRun
-	relay *client.Client
 	// lifecycle writes the lifecycle events, and reads the devices table.
 	lifecycle *kgo.Client
 	// resident has the first large region. visitor subscribes to small ones, and so does the client named plain.
@@ -78,15 +75,11 @@ func deviceIn(region, handle string) workload.Device {
 func growth(devices int) func(context.Context, *trialRun) error {
 	return func(ctx context.Context, s *trialRun) (err error) {
 		net := &syncedNetwork{trialRun: s}
-		if net.relay, err = s.relay(); err != nil {
-			return err
-		}
-		defer net.relay.Close()
-		if net.resident, err = s.newSubscriber(ctx, net.relay); err != nil {
+		if net.resident, err = s.newSubscriber(ctx); err != nil {
 			return err
 		}
 		defer net.resident.Close()
-		if net.visitor, err = s.newSubscriber(ctx, net.relay); err != nil {
+		if net.visitor, err = s.newSubscriber(ctx); err != nil {
 			return err
 		}
 		defer net.visitor.Close()
@@ -127,7 +120,7 @@ func (net *syncedNetwork) fill(ctx context.Context, handles []string) error {
 		return err
 	}
 	announced := time.Now()
-	if err := preload.Devices(ctx, net.cluster.Direct, net.fixture.Names.Group, slices.Concat(handles, net.joiners), []byte(tinyTree)); err != nil {
+	if err := net.load(ctx, slices.Concat(handles, net.joiners), tinyTree); err != nil {
 		return err
 	}
 	loaded := time.Now()
@@ -136,7 +129,7 @@ func (net *syncedNetwork) fill(ctx context.Context, handles []string) error {
 		group.Go(func() (err error) {
 			c := net.resident
 			if region > 0 {
-				if c, err = net.newSubscriber(syncing, net.relay); err != nil {
+				if c, err = net.newSubscriber(syncing); err != nil {
 					return err
 				}
 				defer c.Close()

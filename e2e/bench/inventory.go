@@ -51,9 +51,9 @@ func (b *bench) subscribeByRegion(ctx context.Context, fixture *loadtest.Fixture
 	stored, err := b.bytesIn(ctx, fixture.Names.DevicesTable())
 	whole := took[0]
 	slices.Sort(took)
-	b.notes = append(b.notes, fmt.Sprintf("The lifecycle events of %.0f devices filled the inventory in %.1f s, with %.1f s of CPU, and its table takes %.1f MB in Kafka. "+
+	b.note("The lifecycle events of %.0f devices filled the inventory in %.1f s, with %.1f s of CPU, and its table takes %.1f MB in Kafka. "+
 		"The region with all of them was accepted in %d ms, and the median of the %d regions in %d ms. The replica peaked at %.0f MB.",
-		devices, filled.Seconds(), cpu.Seconds(), stored/1e6, whole.Milliseconds(), len(took), took[len(took)/2].Milliseconds(), replica.peakMemory()))
+		devices, filled.Seconds(), cpu.Seconds(), stored/1e6, whole.Milliseconds(), len(took), took[len(took)/2].Milliseconds(), replica.peakMemory())
 	return err
 }
 

@@ -32,25 +32,20 @@ func lifecycleTrials(quiet, busy string) []trial {
 }
 
 // changeDevices gives the backlog's own devices a new property, one after another at the trial's rate, until stop is called.
-func (s *trialRun) changeDevices(ctx context.Context) (stop func() error, err error) {
+func (s *trialRun) changeDevices(ctx context.Context) (stop func() error) {
 	if s.trial.lifecycleRate == 0 {
-		return func() error { return nil }, nil
+		return func() error { return nil }
 	}
-	producer, err := s.cluster.Client()
-	if err != nil {
-		return nil, err
-	}
-	devices, written := slices.Collect(s.fixture.Workload.Devices()), kgo.AbortingFirstErrPromise(producer)
+	devices, written := slices.Collect(s.fixture.Workload.Devices()), kgo.AbortingFirstErrPromise(s.producer)
 	sending, cancel := context.WithCancel(ctx)
 	done := make(chan error)
 	go func() {
-		defer producer.Close()
 		start, interval := time.Now(), time.Second/time.Duration(s.trial.lifecycleRate)
 		for n := 0; kafka.Sleep(sending, time.Until(start.Add(time.Duration(n)*interval))); n++ {
 			d := devices[n%len(devices)]
-			producer.Produce(ctx, harness.LifecycleEvent(s.fixture.Names.Lifecycle, "update", d.Handle, d.AlternateID, "visit", fmt.Sprint(start.Unix(), n)), written.Promise())
+			s.producer.Produce(ctx, harness.LifecycleEvent(s.fixture.Names.Lifecycle, "update", d.Handle, d.AlternateID, "visit", fmt.Sprint(start.Unix(), n)), written.Promise())
 		}
 		done <- written.Err()
 	}()
-	return func() error { cancel(); return <-done }, nil
+	return func() error { cancel(); return <-done }
 }

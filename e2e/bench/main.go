@@ -1,4 +1,4 @@
-// Command bench measures cmrelay, its last release, Kafka Streams and a bare copy loop on Apache Kafka. See docs/performance.md.
+// Command bench measures cmrelay, Kafka Streams and a bare copy loop on Apache Kafka. See docs/performance.md.
 package main
 
 import (
@@ -10,10 +10,12 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
+	"github.com/cmrelay/cmrelay/internal/loadtest"
 	"github.com/cmrelay/cmrelay/internal/loadtest/workload"
 )
 
@@ -26,6 +28,7 @@ type bench struct {
 	scratch string
 
 	results   map[string][]*result // one for each round
+	order     []string             // of the trials, as they first ran
 	inventory *inventoryCost       // nil unless it was measured
 	notes     []string
 	failures  error
@@ -39,10 +42,9 @@ func main() {
 		return
 	}
 	b := &bench{results: map[string][]*result{}}
-	only := flag.String("only", "", "run only the trials whose name or step matches this `regexp`; the steps are "+
-		strings.Join([]string{meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, acceptStep, doublingStep, networkStep, queryStep, curveStep, regionsStep, lifecycleStep, snapshotsStep, duringSyncStep, repairsStep, sharesStep, readsStep, conditionsStep, growthStep, tenantsStep}, ", "))
+	only := flag.String("only", "", "run only the trials whose name or step matches this `regexp`; the steps are "+strings.Join(b.stepNames(), ", "))
 	brokers := flag.String("brokers", "", "use the broker of `make kafka` at this address")
-	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of events and the times by this")
+	flag.Float64Var(&b.scale, "scale", 1, "multiply the numbers of events and cached devices, and the times, by this")
 	flag.IntVar(&b.rounds, "rounds", 3, "run each step's trials this many times, in turn, and give the median with the spread")
 	flag.StringVar(&b.profile, "profile", "", "add a CPU profile of each cmrelay backlog to this `folder`")
 	flag.Parse()
@@ -89,39 +91,52 @@ func (b *bench) allSeries() []series {
 	of := func(kind workload.Kind) func(int, uint64) (*workload.Workload, error) {
 		return func(handles int, seed uint64) (*workload.Workload, error) { return workload.New(kind, handles, seed) }
 	}
+	overlap, profile, synced := of(workload.Overlap), of(workload.Profile), of(workload.Synced)
+	byIDs, byRegions := b.withReplica(cmrelay, b.subscribeByID), b.withReplica(cmrelay, b.subscribeByRegion)
+	withPeer := func(ctx context.Context, fixture *loadtest.Fixture) error {
+		return errors.Join(b.writeStreamsTables(ctx, fixture), byIDs(ctx, fixture))
+	}
 	// The common topic is off, because a copy that costs both sides the same would bring their ratio nearer to 1.
 	regions := func(name string) []trial {
 		return []trial{{name: name, steps: in(regionsStep), launcher: cmrelay("--common-topic="), events: overlapEvents, noCommon: true}}
 	}
-	alone := func(t trial) series {
-		return series{name: "overlap", build: of(workload.Overlap), handles: 1000, trials: []trial{t}}
+	alone := func(t trial) series { return series{build: overlap, handles: 1000, prepare: byIDs, trials: []trial{t}} }
+	fill := func(name string) *trial {
+		return &trial{name: name + filling, launcher: onOwnFolders(), then: fillCmrelay}
 	}
-	devices := min(500_000, int(500_000*b.scale))
+	devices := min(500_000, b.scaled(500_000))
 	return []series{
-		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: append(overlapTrials(), curveTrials()...)},
-		{name: "overlap", build: of(workload.Overlap), handles: 500_000, trials: []trial{{name: manyHandles, steps: in(handlesStep), launcher: cmrelay(), events: overlapEvents}}},
-		{name: "regions", build: workload.NewRegions, handles: devices, trials: regions(byRegion), inventory: true},
-		{name: "regions", build: workload.NewRegions, handles: devices, trials: regions(byID)},
-		{name: "regions", build: workload.NewRegions, handles: lifecycleDevices, trials: lifecycleTrials(quietByRegion, busyByRegion), inventory: true},
-		{name: "regions", build: workload.NewRegions, handles: lifecycleDevices, trials: lifecycleTrials(quietByID, busyByID)},
-		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: snapshotTrials()},
-		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: []trial{repairsTrial()}},
-		{name: "profile", build: of(workload.Profile), handles: 50_000, trials: []trial{
+		// Filling is not compared, so it comes first, and warms the broker up.
+		{build: synced, handles: b.scaled(syncedDevices), fill: fill(syncedLarge), trials: largeSyncedTrials()},
+		{build: synced, handles: b.scaled(syncedDevices), prepare: b.writeStreamsTables, trials: streamsSyncedTrials(),
+			fill: &trial{name: syncedStreams + filling, launcher: streams(), then: fillStreams}},
+		{build: synced, handles: b.scaled(syncedDevices / 10), fill: fill(syncedSmall), trials: smallSyncedTrials()},
+		{build: overlap, handles: 50_000, prepare: withPeer, trials: append(overlapTrials(), curveTrials()...)},
+		{build: overlap, handles: 50_000, prepare: byIDs, trials: snapshotTrials()},
+		// The release can't read what this one stores, so it has a deployment of its own.
+		{build: overlap, handles: 50_000, prepare: b.withReplica(released, b.subscribeByID), trials: releasedSnapshotTrials()},
+		{build: overlap, handles: 500_000, prepare: byIDs, trials: []trial{{name: manyHandles, steps: in(handlesStep), launcher: cmrelay(), events: overlapEvents}}},
+		{build: workload.NewRegions, handles: devices, prepare: byRegions, trials: regions(byRegion)},
+		{build: workload.NewRegions, handles: devices, prepare: byIDs, trials: regions(byID)},
+		{build: workload.NewRegions, handles: lifecycleDevices, prepare: byRegions, trials: lifecycleTrials(quietByRegion, busyByRegion)},
+		{build: workload.NewRegions, handles: lifecycleDevices, prepare: byIDs, trials: lifecycleTrials(quietByID, busyByID)},
+		{build: overlap, handles: 50_000, prepare: byIDs, trials: []trial{repairsTrial()}},
+		{build: profile, handles: 50_000, prepare: withPeer, trials: []trial{
 			{name: profileCmrelay, launcher: cmrelay(), events: profileEvents},
-			{name: profileStreams, launcher: streams(false), events: profileEvents},
+			{name: profileStreams, launcher: streams(), events: profileEvents},
 		}},
-		{name: "overlap", build: of(workload.Overlap), handles: 50_000, trials: []trial{
+		{build: overlap, handles: 50_000, prepare: byIDs, trials: []trial{
 			{name: withoutGrant, steps: in(tenantsStep), launcher: granting(false), events: overlapEvents, noCommon: true},
 			{name: withGrant, steps: in(tenantsStep), launcher: granting(true), events: overlapEvents, noCommon: true},
 		}},
-		{name: "profile", build: of(workload.Profile), handles: 5_000, trials: []trial{
+		{build: profile, handles: 5_000, prepare: byIDs, trials: []trial{
 			{name: profileWithoutGrant, steps: in(tenantsStep), launcher: granting(false), events: profileEvents, noCommon: true},
 			{name: profileWithGrant, steps: in(tenantsStep), launcher: granting(true), events: profileEvents, noCommon: true},
 		}},
-		{name: "overlap", build: of(workload.Overlap), handles: 1000, trials: []trial{
+		{build: overlap, handles: 1000, prepare: byIDs, trials: []trial{
 			{name: floodTrial, steps: in(tenantsStep), once: true, launcher: withTenants, noCommon: true, then: flood},
 		}},
-		{name: "overlap", build: of(workload.Overlap), handles: 1000, trials: []trial{
+		{build: overlap, handles: 1000, prepare: byIDs, trials: []trial{
 			{name: networkLoad, steps: in(networkStep, queryStep), once: true, launcher: inFolder(networkFolder, false), noCommon: true, then: loadNetwork},
 			{name: coldStart, steps: in(networkStep), launcher: inFolder(networkFolder, false), noCommon: true, then: useNetwork},
 			{name: keptStart, steps: in(networkStep), launcher: inFolder(networkFolder, true), noCommon: true, then: useNetwork},
@@ -138,13 +153,31 @@ func (b *bench) allSeries() []series {
 	}
 }
 
+// stepNames lists the steps of all trials.
+func (b *bench) stepNames() []string {
+	names := in(acceptStep, doublingStep)
+	for _, s := range b.allSeries() {
+		for _, t := range s.trials {
+			names = append(names, t.steps...)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// scaled is a count that follows -scale.
+func (b *bench) scaled(count int) int { return max(4, int(float64(count)*b.scale)) }
+
+func (b *bench) note(format string, args ...any) {
+	b.notes = append(b.notes, fmt.Sprintf(format, args...))
+	log.Print(b.notes[len(b.notes)-1])
+}
+
 func in(steps ...string) []string { return steps }
 
 // A step is the trials that one comparison needs.
 const (
-	meanRateStep   = "mean-rate"
-	releaseStep    = "against-release"
-	streamsStep    = "against-streams"
+	plainCPUStep   = "plain-cpu"
+	delayStep      = "plain-delay"
 	copyLoopStep   = "against-copy-loop"
 	handlesStep    = "many-handles"
 	networkStep    = "whole-network"
@@ -161,16 +194,13 @@ const (
 
 // The trials' names.
 const (
+	brokerWarmUp    = "warming the broker up"
 	copyLoopTrial   = "copy loop, no common topic"
 	largeBatches    = "cmrelay, no common topic, batches of 5,000"
-	cmrelayALO      = "cmrelay, at least once"
-	cmrelayEOS      = "cmrelay, exactly once"
-	releaseALO      = "last release, at least once"
-	releaseEOS      = "last release, exactly once"
+	plainCmrelay    = "cmrelay, plain"
+	plainStreams    = "Streams, plain"
 	byRegion        = "cmrelay, 100 regions"
 	byID            = "cmrelay, the same by id"
-	streamsALO      = "Streams, at least once"
-	streamsEOS      = "Streams, exactly once"
 	twoReplicas     = "cmrelay, 2 replicas"
 	fourReplicas    = "cmrelay, 4 replicas"
 	manyHandles     = "cmrelay, 500,000 cm-handles"
@@ -180,9 +210,8 @@ const (
 	rollingStreams  = "Streams, rolling restart"
 	suspensionTrial = "cmrelay, one client suspended"
 	cacheTrial      = "cmrelay, data cache"
-	snapshotsLoad   = "cmrelay, loading devices for snapshots"
-	snapshotsALO    = "Snapshots, at least once"
-	snapshotsEOS    = "Snapshots, exactly once"
+	snapshotsTrial  = "cmrelay, snapshots"
+	releasedTrial   = "last release, snapshots"
 	networkLoad     = "cmrelay, loading a network"
 	coldStart       = "cmrelay, cold start"
 	keptStart       = "cmrelay, kept folder"
@@ -201,36 +230,33 @@ const (
 )
 
 func overlapTrials() []trial {
-	steadyRates := steady(meanRate, peakRate)
-	return []trial{
+	delays := func(ctx context.Context, s *trialRun) error {
+		if !s.asked(delayStep) {
+			return nil
+		}
+		return steady(meanRate, peakRate)(ctx, s)
+	}
+	return slices.Concat([]trial{
 		// This trial is not reported. It warms up the broker's JIT compiler, which would otherwise slow the first real trial.
-		{name: "warming the broker up", steps: in(meanRateStep, releaseStep, streamsStep, copyLoopStep, handlesStep, curveStep), once: true,
-			launcher: cmrelay("--exactly-once"), events: overlapEvents / 5, then: steadyRates, exactlyOnce: true},
+		{name: brokerWarmUp, steps: in(plainCPUStep, delayStep, copyLoopStep, handlesStep, curveStep), once: true,
+			launcher: cmrelay(exactlyOnceFlag), events: overlapEvents / 5, then: delays, exactlyOnce: true},
 		{name: copyLoopTrial, steps: in(copyLoopStep), launcher: startCopyLoop, events: overlapEvents, noCommon: true},
 		{name: largeBatches, steps: in(copyLoopStep), launcher: cmrelay("--common-topic=", "--max-poll-records=5000"), events: overlapEvents, noCommon: true},
-		{name: cmrelayALO, steps: in(meanRateStep, releaseStep, streamsStep, handlesStep), launcher: cmrelay(), events: overlapEvents, then: steadyRates},
-		{name: releaseALO, steps: in(meanRateStep, releaseStep), launcher: released(), events: overlapEvents, then: steadyRates},
-		{name: cmrelayEOS, steps: in(meanRateStep, releaseStep, streamsStep), launcher: cmrelay("--exactly-once"), events: overlapEvents, then: steadyRates, exactlyOnce: true},
-		{name: releaseEOS, steps: in(meanRateStep, releaseStep), launcher: released("--exactly-once"), events: overlapEvents, then: steadyRates, exactlyOnce: true},
-		{name: streamsALO, steps: in(meanRateStep, streamsStep), launcher: streams(false), events: overlapEvents, then: steadyRates},
-		{name: streamsEOS, steps: in(meanRateStep, streamsStep), launcher: streams(true), events: overlapEvents, then: steadyRates, exactlyOnce: true},
-		{name: twoReplicas, launcher: cmrelay(), replicas: 2, events: overlapEvents, then: spread},
-		{name: fourReplicas, launcher: cmrelay(), replicas: 4, events: overlapEvents, then: spread},
-		{name: rollingCmrelay, launcher: cmrelay(), replicas: 2, then: rollingRestart},
-		{name: rollingStreams, launcher: streams(false), replicas: 2, then: rollingRestart},
-		{name: suspensionTrial, launcher: cmrelay(), then: suspension},
-	}
+	}, inBothModes(trial{name: plainCmrelay, steps: in(plainCPUStep, delayStep, syncedPlainStep, handlesStep), events: overlapEvents, then: delays}, cmrelay),
+		inBothModes(trial{name: plainStreams, steps: in(plainCPUStep, delayStep), events: overlapEvents, then: delays}, streams), []trial{
+			{name: twoReplicas, launcher: cmrelay(), replicas: 2, events: overlapEvents, then: spread},
+			{name: fourReplicas, launcher: cmrelay(), replicas: 4, events: overlapEvents, then: spread},
+			{name: rollingCmrelay, launcher: cmrelay(), replicas: 2, then: rollingRestart},
+			{name: rollingStreams, launcher: streams(), replicas: 2, then: rollingRestart},
+			{name: suspensionTrial, launcher: cmrelay(), then: suspension},
+		})
 }
 
 // curveTrials show how --batch-interval trades delay for CPU.
 func curveTrials() (trials []trial) {
-	for _, exactlyOnce := range []bool{false, true} {
-		for _, interval := range []string{"2ms", "4ms", "8ms", "25ms", "50ms", "100ms"} {
-			trials = append(trials, trial{
-				name: "cmrelay, " + map[bool]string{false: "at least once", true: "exactly once"}[exactlyOnce] + ", every " + interval, steps: in(curveStep), once: true,
-				launcher: cmrelay("--batch-interval="+interval, fmt.Sprint("--exactly-once=", exactlyOnce)), exactlyOnce: exactlyOnce, then: steady(meanRate),
-			})
-		}
+	for _, interval := range []string{"2ms", "8ms", "25ms", "50ms", "100ms"} {
+		trials = append(trials, inBothModes(trial{name: "cmrelay, every " + interval, steps: in(curveStep), once: true, then: steady(meanRate)},
+			func(flags ...string) launcher { return cmrelay(append(flags, "--batch-interval="+interval)...) })...)
 	}
 	return trials
 }

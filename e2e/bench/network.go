@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"log"
 	"math/rand/v2"
 	"net/http"
 	"os"
@@ -16,7 +14,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
-	"github.com/cmrelay/cmrelay/e2e/preload"
 	"github.com/cmrelay/cmrelay/internal/loadtest"
 )
 
@@ -35,7 +32,7 @@ type networkCost struct {
 
 // handles numbers some cm-handles, whose count follows the scale.
 func (b *bench) handles(prefix string, count int) []string {
-	handles := make([]string, max(4, int(float64(count)*b.scale)))
+	handles := make([]string, b.scaled(count))
 	for i := range handles {
 		handles[i] = fmt.Sprint(prefix, i)
 	}
@@ -69,12 +66,11 @@ func inFolder(name string, keep bool) launcher {
 
 // loadNetwork turns data sync on for every device, and loads each.
 func loadNetwork(ctx context.Context, s *trialRun) error {
-	handles, device := s.networkHandles(), []byte(networkDevice())
+	handles, device := s.networkHandles(), networkDevice()
 	start, cpu := time.Now(), s.cpu()
-	err := preload.Devices(ctx, s.cluster.Direct, s.fixture.Names.Group, handles, device)
-	s.notes = append(s.notes, fmt.Sprintf("%d devices of %d kB were loaded in %.0f s, with %.0f s of CPU.",
-		len(handles), len(device)/1000, time.Since(start).Seconds(), (s.cpu()-cpu).Seconds()))
-	log.Print(s.notes[len(s.notes)-1])
+	err := s.load(ctx, handles, device)
+	s.note("%d devices of %d kB were loaded in %.0f s, with %.0f s of CPU.",
+		len(handles), len(device)/1000, time.Since(start).Seconds(), (s.cpu() - cpu).Seconds())
 	return err
 }
 
@@ -87,7 +83,7 @@ func useNetwork(ctx context.Context, s *trialRun) error {
 		return err
 	}
 	s.network.start = one.cpu()
-	s.network.diskPerJSON = diskBytes(s.folder(networkFolder)) / float64(len(handles)*len(device))
+	s.network.diskPerJSON = loadtest.DiskBytes(s.folder(networkFolder)) / float64(len(handles)*len(device))
 
 	before := one.cpu()
 	for range reads {
@@ -97,17 +93,12 @@ func useNetwork(ctx context.Context, s *trialRun) error {
 	}
 	s.network.read = (one.cpu() - before) / reads
 
-	producer, err := s.cluster.Client(kgo.DefaultProduceTopic(s.fixture.Names.Source))
-	if err != nil {
-		return err
-	}
-	defer producer.Close()
 	events := make([]*kgo.Record, edits)
 	for i := range events {
 		events[i] = cellEdit(handles[rand.IntN(len(handles))], i, deviceCells, rand.Int64N(1<<32))
 	}
 	before = one.cpu()
-	err = errors.Join(producer.ProduceSync(ctx, events...).FirstErr(), s.awaitEdits(ctx, edits))
+	err := errors.Join(s.producer.ProduceSync(ctx, events...).FirstErr(), s.awaitEdits(ctx, edits))
 	s.network.edit = (one.cpu() - before) / edits
 	return err
 }
@@ -119,15 +110,4 @@ func (i *instance) readDevice(ctx context.Context, handle string) error {
 		return errors.Join(fmt.Errorf("%s answered %d: %.200s", path, status, body), err)
 	}
 	return nil
-}
-
-// diskBytes adds up the files in a folder.
-func diskBytes(folder string) (bytes float64) {
-	_ = filepath.WalkDir(folder, func(path string, _ fs.DirEntry, _ error) error {
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() { // A compaction may just have deleted it.
-			bytes += float64(info.Size())
-		}
-		return nil
-	})
-	return bytes
 }

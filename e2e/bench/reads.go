@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -25,7 +24,7 @@ const (
 // largeReads asks the device's owner, and then a replica that has no cache. The peak memory includes the load.
 func largeReads(ctx context.Context, s *trialRun) error {
 	device := harness.Device(largeCells)
-	if err := errors.Join(s.command(ctx, "", "enable", readHandle), s.command(ctx, device, "load", readHandle)); err != nil {
+	if err := s.loadLarge(ctx, readHandle, device); err != nil {
 		return err
 	}
 	other, err := cmrelay("--common-topic=", "--roles=forward")(ctx, s.bench, s.fixture)

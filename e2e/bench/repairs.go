@@ -13,7 +13,6 @@ import (
 	"github.com/cmrelay/cmrelay/client"
 	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/e2e/harness"
-	"github.com/cmrelay/cmrelay/e2e/preload"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/loss"
 	"github.com/cmrelay/cmrelay/internal/loadtest"
@@ -87,22 +86,12 @@ func (b *bench) staleHandles() []string { return b.handles("stale-", staleDevice
 // repairUnderTraffic changes a leaf of every device of a synced client, and notes a loss that may have taken those events.
 func (s *trialRun) repairUnderTraffic(ctx context.Context, ncmp *standIn) error {
 	handles, data, names, cost := s.staleHandles(), harness.Device(smallDeviceCells), s.fixture.Names, &s.repairs
-	relay, err := s.relay()
-	if err != nil {
-		return err
-	}
-	defer relay.Close()
-	c, err := s.newSubscriber(ctx, relay)
+	c, err := s.newSubscriber(ctx)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
-	producer, err := s.cluster.Client()
-	if err != nil {
-		return err
-	}
-	defer producer.Close()
-	if err := preload.Devices(ctx, s.cluster.Direct, names.Group, handles, []byte(data)); err != nil {
+	if err := s.load(ctx, handles, data); err != nil {
 		return err
 	}
 	if err := errors.Join(c.sync(ctx, "all", handles, len(handles), len(data)), s.running[0].awaitRest(ctx)); err != nil {
@@ -120,7 +109,7 @@ func (s *trialRun) repairUnderTraffic(ctx context.Context, ncmp *standIn) error 
 	start, cpu, stopProfile := time.Now(), s.cpu(), s.running[0].record(ctx, s.profile, s.trial.name)
 	defer stopProfile()
 	note := loss.Loss{Kind: loss.HeldExpired, At: start, HeldFor: names.CacheInput(), Topic: names.Source, To: 1}
-	if err := producer.ProduceSync(ctx, note.Record(names)).FirstErr(); err != nil {
+	if err := s.producer.ProduceSync(ctx, note.Record(names)).FirstErr(); err != nil {
 		return err
 	}
 	mended := make(chan error, 1)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -19,12 +20,13 @@ import (
 
 // series is the trials that share one workload's subscriptions.
 type series struct {
-	name    string
 	build   func(handles int, seed uint64) (*workload.Workload, error)
 	handles int
-	// inventory has the devices announced, and subscribed to by region instead of by id.
-	inventory bool
-	trials    []trial
+	// prepare, if set, comes before the first trial.
+	prepare func(context.Context, *loadtest.Fixture) error
+	// fill, if set, is a first trial that the others need. They then share its topics, its state and its verifier.
+	fill   *trial
+	trials []trial
 }
 
 func (b *bench) wants(t trial) bool {
@@ -45,63 +47,69 @@ func (b *bench) runSeries(ctx context.Context, s series) (failures error) {
 	if err != nil {
 		return err
 	}
-	defer func() { failures = errors.Join(failures, fixture.Close(context.WithoutCancel(ctx))) }()
-	if err := errors.Join(fixture.Create(ctx), b.preparePeers(ctx, s, fixture)); err != nil {
+	defer func() {
+		failures = errors.Join(failures, fixture.Close(context.WithoutCancel(ctx)), os.RemoveAll(b.folder(fixture.Prefix())))
+	}()
+	if err := fixture.Create(ctx); err != nil {
 		return err
 	}
-	if err := b.subscribe(ctx, s, fixture); err != nil {
-		return err
+	if s.prepare != nil {
+		if err := s.prepare(ctx, fixture); err != nil {
+			return err
+		}
 	}
 	repeated := slices.DeleteFunc(slices.Clone(s.trials), func(t trial) bool { return t.once || t.steps == nil })
-	for _, t := range slices.Concat(s.trials, slices.Repeat(repeated, max(0, b.rounds-1))) {
-		run := &trialRun{bench: b, result: &result{paced: map[int]loadtest.Paced{}, cores: map[int]float64{}}, fixture: fixture, trial: t}
+	trials := slices.Concat(s.trials, slices.Repeat(repeated, max(0, b.rounds-1)))
+	if s.fill == nil {
+		return b.runTrials(ctx, fixture, nil, trials)
+	}
+	shared, err := fixture.NewRun(true)
+	if err != nil {
+		return err
+	}
+	defer shared.Close()
+	if err := b.runTrials(ctx, fixture, shared, []trial{*s.fill}); err != nil {
+		return err
+	}
+	return b.runTrials(ctx, fixture, shared, trials)
+}
+
+func (b *bench) runTrials(ctx context.Context, fixture *loadtest.Fixture, shared *loadtest.Run, trials []trial) (failures error) {
+	for _, t := range trials {
+		if ctx.Err() != nil {
+			break
+		}
+		run := &trialRun{bench: b, result: &result{paced: map[int]loadtest.Paced{}, cores: map[int]float64{}}, fixture: fixture, run: shared, trial: t}
 		if err := run.perform(ctx); err != nil {
 			log.Printf("%s FAILED: %v", t.name, err)
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", t.name, err))
 			continue
 		}
-		b.results[t.name] = append(b.results[t.name], run.result)
 		log.Print(run.row(t.name))
+		b.add(t.name, run.result)
 	}
 	return failures
 }
 
-// preparePeers builds what cmrelay is compared with, so that the build is no part of a measured start.
-func (b *bench) preparePeers(ctx context.Context, s series, fixture *loadtest.Fixture) (err error) {
-	has := func(names ...string) bool {
-		return slices.ContainsFunc(s.trials, func(t trial) bool { return slices.Contains(names, t.name) })
+// withReplica prepares a series through a replica that then stops.
+func (b *bench) withReplica(launch func(...string) launcher, use func(context.Context, *loadtest.Fixture, *instance) error) func(context.Context, *loadtest.Fixture) error {
+	return func(ctx context.Context, fixture *loadtest.Fixture) error {
+		replica, err := launch("--pprof")(ctx, b, fixture)
+		if err != nil {
+			return err
+		}
+		defer replica.stop(ctx)
+		if err := replica.ready(ctx); err != nil {
+			return err
+		}
+		if err := use(ctx, fixture, replica); err != nil {
+			return err
+		}
+		return b.timePages(ctx, replica)
 	}
-	if has(releaseALO, releaseEOS) {
-		_, err = releasedBinary()
-	}
-	if has(streamsALO, streamsEOS, profileStreams, rollingStreams) {
-		err = errors.Join(err, writeStreamsTables(ctx, b.cluster, fixture))
-	}
-	return err
 }
 
-func (b *bench) subscribe(ctx context.Context, s series, fixture *loadtest.Fixture) error {
-	replica, err := cmrelay("--pprof")(ctx, b, fixture)
-	if err != nil {
-		return err
-	}
-	defer replica.stop(ctx)
-	if err := replica.ready(ctx); err != nil {
-		return err
-	}
-	if s.inventory {
-		err = b.subscribeByRegion(ctx, fixture, replica)
-	} else {
-		err = b.subscribeByID(ctx, s, fixture, replica)
-	}
-	if err != nil {
-		return err
-	}
-	defer func() { log.Print(b.notes[len(b.notes)-1]) }()
-	return b.timePages(ctx, replica)
-}
-
-func (b *bench) subscribeByID(ctx context.Context, s series, fixture *loadtest.Fixture, replica *instance) error {
+func (b *bench) subscribeByID(ctx context.Context, fixture *loadtest.Fixture, replica *instance) error {
 	subscriptions := fixture.Workload.Subscriptions()
 	start := time.Now()
 	if _, err := fixture.Subscribe(ctx, subscriptions); err != nil {
@@ -109,8 +117,8 @@ func (b *bench) subscribeByID(ctx context.Context, s series, fixture *loadtest.F
 	}
 	took := time.Since(start)
 	bytes, err := b.bytesIn(ctx, fixture.Names.Group, fixture.Names.Subscription, fixture.Names.Response)
-	b.notes = append(b.notes, fmt.Sprintf("The %d subscriptions by id of the %s workload on %d cm-handles were accepted in %.1f s, and wrote %.1f MB to Kafka. The replica peaked at %.0f MB.",
-		len(subscriptions), s.name, s.handles, took.Seconds(), bytes/1e6, replica.peakMemory()))
+	b.note("%d subscriptions by id on %d cm-handles were accepted in %.1f s, and wrote %.1f MB to Kafka. The replica peaked at %.0f MB.",
+		len(subscriptions), len(fixture.Workload.Handles()), took.Seconds(), bytes/1e6, replica.peakMemory())
 	return err
 }
 
@@ -125,7 +133,7 @@ func (b *bench) timePages(ctx context.Context, one *instance) error {
 		}
 		slowest = max(slowest, time.Since(start))
 	}
-	b.notes[len(b.notes)-1] += fmt.Sprintf(" Its slowest page took %d ms.", slowest.Milliseconds())
+	b.note("Its slowest page took %d ms.", slowest.Milliseconds())
 	return nil
 }
 

@@ -2,14 +2,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
-	"github.com/cmrelay/cmrelay/e2e/preload"
+	"github.com/cmrelay/cmrelay/internal/loadtest"
 )
 
 const (
@@ -30,7 +28,7 @@ func shareFolder(replica int) string { return fmt.Sprint("share-", replica) }
 // shares loads one replica, and then has three more join it. So the first must give up what it had.
 func shares(ctx context.Context, s *trialRun) error {
 	handles := s.handles("shared-", sharedDevices)
-	if err := preload.Devices(ctx, s.cluster.Direct, s.fixture.Names.Group, handles, []byte(harness.Device(deviceCells))); err != nil {
+	if err := s.load(ctx, handles, harness.Device(deviceCells)); err != nil {
 		return err
 	}
 	if err := s.running[0].awaitRest(ctx); err != nil {
@@ -47,7 +45,7 @@ func shares(ctx context.Context, s *trialRun) error {
 			return err
 		}
 	}
-	if err := s.awaitSettled(ctx); err != nil {
+	if err := s.awaitOwners(ctx, settledAfter); err != nil {
 		return err
 	}
 	// Small folders count only if the devices are still there, and any replica answers for them.
@@ -65,26 +63,9 @@ func shares(ctx context.Context, s *trialRun) error {
 	return nil
 }
 
-// awaitSettled waits until all replicas are in the cache's group, and no folder has changed its size for a while.
-func (s *trialRun) awaitSettled(ctx context.Context) error {
-	var last figures
-	name, changed := s.fixture.Names.CacheGroup(), time.Now()
-	return harness.Until(ctx, func() error {
-		groups, err := s.cluster.Admin.DescribeGroups(ctx, name)
-		group, sizes := groups[name], s.folderSizes()
-		if group.State != "Stable" || len(group.Members) != len(s.running) || !slices.Equal(sizes, last) {
-			last, changed = sizes, time.Now()
-		}
-		if time.Since(changed) < settledAfter {
-			return errors.Join(fmt.Errorf("the cache's group is %q with %d members, whose folders have %.0f bytes", group.State, len(group.Members), sizes), err)
-		}
-		return nil
-	})
-}
-
 func (s *trialRun) folderSizes() (sizes figures) {
 	for n := range s.running {
-		sizes = append(sizes, diskBytes(s.folder(shareFolder(n))))
+		sizes = append(sizes, loadtest.DiskBytes(s.folder(shareFolder(n))))
 	}
 	return sizes
 }

@@ -4,15 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"log"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/cmrelay/cmrelay/client"
 	"github.com/cmrelay/cmrelay/e2e/harness"
-	"github.com/cmrelay/cmrelay/e2e/preload"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
@@ -24,61 +21,63 @@ const (
 
 // snapshotCost is what one client's snapshots take, and what they cost the replica and its other clients.
 type snapshotCost struct {
-	took          time.Duration
+	took          time.Duration // under traffic
+	cpu           time.Duration // without
 	before, while time.Duration // the others' p99 delay
 	memory        [2]float64    // the replica's peak in MB, after a quarter of the devices and after all
 }
 
 func snapshotTrials() []trial {
-	return []trial{
-		{name: snapshotsLoad, steps: in(snapshotsStep, duringSyncStep), once: true, launcher: cmrelay(), then: loadForSnapshots},
-		{name: snapshotsALO, steps: in(snapshotsStep), launcher: cmrelay(), then: snapshots},
-		{name: snapshotsEOS, steps: in(snapshotsStep), launcher: cmrelay("--exactly-once"), then: snapshots, exactlyOnce: true},
-		{name: duringSync, steps: in(duringSyncStep), launcher: cmrelay("--common-topic="), noCommon: true, then: changesDuringSync},
-	}
+	return slices.Concat(
+		[]trial{{name: snapshotsTrial + filling, steps: in(snapshotsStep, syncedSnapshotsStep, duringSyncStep), once: true, launcher: cmrelay(), then: loadForSnapshots}},
+		inBothModes(trial{name: snapshotsTrial, steps: in(snapshotsStep, syncedSnapshotsStep), then: snapshots}, cmrelay),
+		[]trial{{name: duringSync, steps: in(duringSyncStep), launcher: cmrelay("--common-topic="), noCommon: true, then: changesDuringSync}})
+}
+
+func releasedSnapshotTrials() []trial {
+	return append([]trial{{name: releasedTrial + filling, steps: in(syncedSnapshotsStep), once: true, launcher: released(), then: loadForSnapshots}},
+		inBothModes(trial{name: releasedTrial, steps: in(syncedSnapshotsStep), then: snapshotsAlone}, released)...)
 }
 
 func (b *bench) snapshotHandles() []string { return b.handles("cached-", snapshotDevices) }
 
 func loadForSnapshots(ctx context.Context, s *trialRun) error {
-	handles := slices.Concat(s.snapshotHandles(), s.changingHandles())
-	return errors.Join(preload.Devices(ctx, s.cluster.Direct, s.fixture.Names.Group, handles, []byte(harness.Device(deviceCells))),
-		s.command(ctx, "", "enable", largeDevice), s.command(ctx, harness.Device(largeDeviceCells), "load", largeDevice))
+	return s.load(ctx, slices.Concat(s.snapshotHandles(), s.changingHandles()), harness.Device(deviceCells))
 }
 
 // snapshots has new clients subscribe to many cached devices, and another to a very large one.
 func snapshots(ctx context.Context, s *trialRun) error {
-	handles, replica, cost := s.snapshotHandles(), s.running[0], &s.snapshots
-	relay, err := s.relay()
-	if err != nil {
+	// Memory is measured first and without traffic, whose own peak could hide a growth.
+	if err := snapshotsAlone(ctx, s); err != nil || !s.asked(snapshotsStep) {
 		return err
 	}
-	defer relay.Close()
-	// Memory is measured first and without traffic, whose own peak could hide a growth.
-	started, stopProfile := replica.peakMemory(), replica.record(ctx, s.profile, s.trial.name)
-	var alone, cpu time.Duration
+	if err := s.snapshotsUnderTraffic(ctx, s.snapshotHandles()); err != nil {
+		return err
+	}
+	return s.mirrorLargeDevice(ctx, harness.Device(largeDeviceCells))
+}
+
+// snapshotsAlone has one client ask for a quarter of the devices, and then another for all.
+func snapshotsAlone(ctx context.Context, s *trialRun) (err error) {
+	handles, replica, cost := s.snapshotHandles(), s.running[0], &s.snapshots
+	if err := replica.awaitRest(ctx); err != nil {
+		return err
+	}
+	defer replica.record(ctx, s.profile, s.trial.name)()
+	var took time.Duration
 	for i, some := range [][]string{handles[:len(handles)/4], handles} {
 		before := replica.cpu()
-		if alone, err = s.receiveSnapshots(ctx, relay, some); err != nil {
+		if took, err = s.receiveSnapshots(ctx, some); err != nil {
 			return err
 		}
-		cost.memory[i], cpu = replica.peakMemory(), replica.cpu()-before
+		cost.memory[i], cost.cpu = replica.peakMemory(), replica.cpu()-before
 	}
-	stopProfile()
-	s.note("without traffic, %d snapshots took %.1f s, and %.1f s of CPU. The replica's peak was %.0f MB after its start, %.0f MB after a quarter as many, and then %.0f MB.",
-		len(handles), alone.Seconds(), cpu.Seconds(), started, cost.memory[0], cost.memory[1])
-	if err := s.snapshotsUnderTraffic(ctx, relay, handles); err != nil {
-		return err
-	}
-	return s.mirrorLargeDevice(ctx, relay, harness.Device(largeDeviceCells))
+	s.note("without traffic, %d snapshots took %.1f s, and %.1f s of CPU. The replica's peak was %.0f MB after a quarter as many, and then %.0f MB.",
+		len(handles), took.Seconds(), cost.cpu.Seconds(), cost.memory[0], cost.memory[1])
+	return nil
 }
 
-func (s *trialRun) note(format string, args ...any) {
-	s.notes = append(s.notes, s.trial.name+": "+fmt.Sprintf(format, args...))
-	log.Print(s.notes[len(s.notes)-1])
-}
-
-func (s *trialRun) snapshotsUnderTraffic(ctx context.Context, relay *client.Client, handles []string) error {
+func (s *trialRun) snapshotsUnderTraffic(ctx context.Context, handles []string) error {
 	if _, err := s.pace(ctx, meanRate, 3); err != nil {
 		return err
 	}
@@ -89,7 +88,7 @@ func (s *trialRun) snapshotsUnderTraffic(ctx context.Context, relay *client.Clie
 	received := make(chan error, 1)
 	go func() {
 		var err error
-		s.snapshots.took, err = s.receiveSnapshots(ctx, relay, handles)
+		s.snapshots.took, err = s.receiveSnapshots(ctx, handles)
 		received <- err
 	}()
 	busy, err := s.run.Pace(ctx, meanRate, func(time.Duration) bool { return len(received) > 0 })
@@ -102,8 +101,8 @@ func (s *trialRun) snapshotsUnderTraffic(ctx context.Context, relay *client.Clie
 }
 
 // receiveSnapshots times a new client from its request until it has read synced on every partition.
-func (s *trialRun) receiveSnapshots(ctx context.Context, relay *client.Client, handles []string) (time.Duration, error) {
-	c, err := s.newSubscriber(ctx, relay)
+func (s *trialRun) receiveSnapshots(ctx context.Context, handles []string) (time.Duration, error) {
+	c, err := s.newSubscriber(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -117,13 +116,13 @@ func (s *trialRun) receiveSnapshots(ctx context.Context, relay *client.Client, h
 }
 
 // mirrorLargeDevice fails unless a mirror gets every cell of a device that no record can hold.
-func (s *trialRun) mirrorLargeDevice(ctx context.Context, relay *client.Client, data string) error {
+func (s *trialRun) mirrorLargeDevice(ctx context.Context, data string) error {
 	name, err := s.newClient(ctx)
-	if err != nil {
+	if err := errors.Join(err, s.loadLarge(ctx, largeDevice, data)); err != nil {
 		return err
 	}
 	sub := subscriptionTo(name+":large", true, largeDevice)
-	mirror, err := relay.Mirror(client.MirrorConfig{Subscriptions: []client.Subscription{sub}})
+	mirror, err := s.relay.Mirror(client.MirrorConfig{Subscriptions: []client.Subscription{sub}})
 	if err != nil {
 		return err
 	}
@@ -146,7 +145,7 @@ func (s *trialRun) mirrorLargeDevice(ctx context.Context, relay *client.Client, 
 	s.note("a device of %d kB reached a mirror whole in %.1f s, in %d records. The replica peaked at %.0f MB.",
 		len(data)/1000, took.Seconds(), len(records), s.running[0].peakMemory())
 	stop()
-	_, err = relay.Delete(ctx, sub.ID)
+	_, err = s.relay.Delete(ctx, sub.ID)
 	return err
 }
 

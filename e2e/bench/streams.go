@@ -2,16 +2,20 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/cmrelay/cmrelay/e2e/harness"
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/loadtest"
 )
 
@@ -27,41 +31,62 @@ var streamsClasspath = sync.OnceValues(func() (string, error) {
 	return filepath.Join(dir, "target", "classes") + ":" + filepath.Join(dir, "target", "dependency", "*"), nil
 })
 
-// streams starts the Kafka Streams forwarder that cmrelay is compared with. docs/performance.md gives the reasons for its settings.
-func streams(exactlyOnce bool) launcher {
+// streams starts the Kafka Streams peer. Of cmrelay's flags it knows exactlyOnceFlag. docs/performance.md gives the reasons for its settings.
+func streams(flags ...string) launcher {
 	return func(_ context.Context, b *bench, fixture *loadtest.Fixture) (*instance, error) {
 		classpath, err := streamsClasspath()
 		if err != nil {
 			return nil, err
 		}
-		state, err := os.MkdirTemp(b.scratch, "streams")
-		if err != nil {
-			return nil, err
-		}
-		guarantee, prefix := "at_least_once", fixture.Prefix()+"streams-"
-		if exactlyOnce {
+		guarantee, prefix := "at_least_once", streamsPrefix(fixture)
+		if slices.Contains(flags, exactlyOnceFlag) {
 			guarantee = "exactly_once_v2"
 		}
-		return startLogging(exec.Command("java", "-Xmx512m", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-			"-cp", classpath, "peer.Main",
-			"peer.source="+fixture.Names.Source, "peer.common="+fixture.Names.Common, "peer.dead-letters="+prefix+"dead-letters",
-			"peer.subscriptions="+prefix+"subscriptions", "peer.routes="+prefix+"routes",
-			"application.id="+prefix+guarantee, "bootstrap.servers="+b.cluster.Brokers[0], "state.dir="+state,
-			"processing.guarantee="+guarantee, "num.stream.threads=2", "enable.metrics.push=false",
+		args := []string{
+			"-Xmx512m", "-XX:+UseParallelGC", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classpath, "peer.Main",
+			"peer.source=" + fixture.Names.Source, "peer.common=" + fixture.Names.Common, "peer.dead-letters=" + prefix + "dead-letters",
+			"peer.subscriptions=" + prefix + "subscriptions", "peer.routes=" + prefix + "routes", "bootstrap.servers=" + b.cluster.Brokers[0],
+			"processing.guarantee=" + guarantee, "num.stream.threads=2", "enable.metrics.push=false",
 			"consumer.isolation.level=read_committed", "consumer.session.timeout.ms=10000", "consumer.heartbeat.interval.ms=500",
 			"producer.acks=all", "producer.compression.type=none", "producer.linger.ms=5", "producer.batch.size=131072",
 			"producer.buffer.memory=67108864",
-		), "state RUNNING")
+		}
+		if fixture.Workload.IsSynced() { // Both modes go on from the same stores.
+			args = append(args, "application.id="+prefix+"synced", "state.dir="+b.folder(fixture.Prefix()),
+				"peer.loads="+prefix+"loads", fmt.Sprint("peer.partitions=", device.DefaultPartitions),
+				"rocksdb.config.setter=peer.Rocks", "statestore.cache.max.bytes=33554432")
+		} else {
+			args = append(args, "application.id="+prefix+guarantee, "state.dir="+filepath.Join(b.folder(fixture.Prefix()), rand.Text()))
+		}
+		return startLogging(exec.Command("java", args...), "state RUNNING")
 	}
 }
 
+func streamsPrefix(fixture *loadtest.Fixture) string { return fixture.Prefix() + "streams-" }
+
+// fillStreams loads the synced workload's devices, which gives the clients their snapshots.
+func fillStreams(ctx context.Context, s *trialRun) error {
+	start, before, written := time.Now(), s.cpu(), kgo.AbortingFirstErrPromise(s.producer)
+	handles := s.fixture.Workload.Handles()
+	for i, handle := range handles {
+		s.producer.Produce(ctx, &kgo.Record{Topic: streamsPrefix(s.fixture) + "loads", Key: []byte(handle), Value: s.fixture.Workload.Tree(i)}, written.Promise())
+	}
+	if err := written.Err(); err != nil {
+		return err
+	}
+	_, err := s.run.Verify(ctx)
+	s.note("%d devices and their snapshots took %.0f s, with %.0f s of CPU.", len(handles), time.Since(start).Seconds(), (s.cpu() - before).Seconds())
+	return err
+}
+
 // writeStreamsTables gives Kafka Streams the workload's subscriptions as finished, compacted tables.
-func writeStreamsTables(ctx context.Context, cluster *harness.Cluster, fixture *loadtest.Fixture) error {
+func (b *bench) writeStreamsTables(ctx context.Context, fixture *loadtest.Fixture) error {
 	if _, err := streamsClasspath(); err != nil {
 		return err
 	}
-	prefix := fixture.Prefix() + "streams-"
-	if err := cluster.CreateTopics(ctx, 1, nil, prefix+"subscriptions", prefix+"routes", prefix+"dead-letters"); err != nil {
+	prefix := streamsPrefix(fixture)
+	if err := errors.Join(b.cluster.CreateTopics(ctx, 1, nil, prefix+"subscriptions", prefix+"routes", prefix+"dead-letters"),
+		b.cluster.CreateTopics(ctx, device.DefaultPartitions, nil, prefix+"loads")); err != nil {
 		return err
 	}
 	var records []*kgo.Record
@@ -80,7 +105,7 @@ func writeStreamsTables(ctx context.Context, cluster *harness.Cluster, fixture *
 		value, _ := json.Marshal(ids)
 		records = append(records, &kgo.Record{Topic: prefix + "routes", Key: []byte(handle), Value: value})
 	}
-	client, err := cluster.Client()
+	client, err := b.cluster.Client()
 	if err != nil {
 		return err
 	}

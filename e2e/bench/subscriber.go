@@ -27,24 +27,19 @@ type subscriber struct {
 	onChange func(client.Message) error
 }
 
-func (s *trialRun) relay() (*client.Client, error) {
-	names := s.fixture.Names
-	return client.New(client.Config{Brokers: s.cluster.Direct, RequestTopic: names.Subscription, ResponseTopic: names.Response, ClientTopic: names.Client})
-}
-
 // newClient chooses a name, and makes its topic with the broker's default limits.
 func (s *trialRun) newClient(ctx context.Context) (name string, err error) {
 	name = "new" + rand.Text()[:8]
 	return name, s.cluster.CreateTopics(ctx, clientPartitions, nil, s.fixture.Names.ClientTopic(name))
 }
 
-func (s *trialRun) newSubscriber(ctx context.Context, relay *client.Client) (*subscriber, error) {
+func (s *trialRun) newSubscriber(ctx context.Context) (*subscriber, error) {
 	name, err := s.newClient(ctx)
 	if err != nil {
 		return nil, err
 	}
-	reader, err := relay.Read(ctx, name, time.Time{})
-	return &subscriber{Reader: reader, relay: relay, name: name}, err
+	reader, err := s.relay.Read(ctx, name, time.Time{})
+	return &subscriber{Reader: reader, relay: s.relay, name: name}, err
 }
 
 func subscriptionTo(id string, synced bool, targets ...string) client.Subscription {

@@ -120,18 +120,13 @@ func flood(ctx context.Context, s *trialRun) error {
 	kafka.Sleep(ctx, idle)
 	s.flood.idleCores = float64(s.cpu()-cpu) / float64(idle)
 
-	producer, err := s.cluster.Client()
-	if err != nil {
-		return err
-	}
-	defer producer.Close()
 	records := make([]*kgo.Record, floodRequests)
 	for n := range records {
 		headers, value, _ := request.Encode(create(0, n))
 		records[n] = &kgo.Record{Topic: names.ClientRequestTopic(tenantName(0)), Headers: headers, Value: value}
 	}
 	start := time.Now()
-	if err := producer.ProduceSync(ctx, records...).FirstErr(); err != nil {
+	if err := s.producer.ProduceSync(ctx, records...).FirstErr(); err != nil {
 		return err
 	}
 	for answers := names.ClientResponseTopic(tenantName(0)); ; {
