@@ -169,7 +169,13 @@ func (r *Reader) RecordAt(ctx context.Context, offset int64) (*Record, error) {
 	if offset < 0 {
 		return nil, nil
 	}
-	got, err := r.fetch(ctx, fetch{offset: offset, wait: StorageWait, maxBytes: 1, everything: true})
+	// A fetch at the very end would wait for a new record, so only one that exists is waited for.
+	one := fetch{offset: offset, maxBytes: 1, everything: true}
+	got, err := r.fetch(ctx, one)
+	if err == nil && got.Next == offset && offset < got.End {
+		one.wait = StorageWait
+		got, err = r.fetch(ctx, one)
+	}
 	switch {
 	case len(got.Records) > 0 && got.Records[0].Offset == offset:
 		return got.Records[0], nil

@@ -67,6 +67,10 @@ func TestOnlyALostRecordIsATruncation(t *testing.T) {
 		if got := verify(kafka.At(12)); got != 10 {
 			t.Errorf("an offset past the end goes back to %d", got)
 		}
+		began := time.Now()
+		if got := verify(kafka.Bookmark{Next: 11, Epoch: -1, Time: began.UnixMilli()}); got != 10 || time.Since(began) >= kafka.StorageWait {
+			t.Errorf("the loss of one record goes back to %d, after %v", got, time.Since(began))
+		}
 		other := bookmarks[9]
 		if other.Time += time.Hour.Milliseconds(); verify(other) != 8 {
 			t.Errorf("another record in the place of %+v goes unnoticed", other)
