@@ -20,8 +20,8 @@ const idleTimeout, idleRetry = time.Second, 5 * time.Second
 
 var errTruncated = errors.New("the input has lost records that were already read")
 
-// connections counts a consumer's. It notices a truncation by itself only by a new leader epoch or a shorter partition,
-// whereas a broker that comes back from a power cut is always reached by a new connection.
+// connections counts a consumer's. A broker that comes back from a power cut may keep its leader epoch, but is always
+// reached by a new connection.
 type connections struct{ atomic.Int64 }
 
 // OnBrokerConnect implements kgo.HookBrokerConnect.
@@ -31,8 +31,24 @@ func (c *connections) OnBrokerConnect(_ kgo.BrokerMetadata, _ time.Duration, _ n
 	}
 }
 
-// verify checks, after each new connection, that the partitions still have what was fetched before.
+// noteBreaks looks for records that don't follow on from the last. The consumer does that too, but only in a partition
+// from which it has read a record itself.
+func (w *worker) noteBreaks(fetches kgo.Fetches) {
+	fetches.EachPartition(func(fetched kgo.FetchTopicPartition) {
+		p, records := w.partitions[fetched.Partition], fetched.Records
+		switch {
+		case p == nil || !p.loaded() || len(records) == 0:
+		case records[0].Offset < p.last.Next:
+			w.truncated = true
+		case records[len(records)-1].LeaderEpoch != p.last.Epoch:
+			p.verified = 0
+		}
+	})
+}
+
+// verify checks, after each new connection or leader, that the partitions still have what was fetched before.
 func (w *worker) verify(fetches kgo.Fetches) error {
+	w.noteBreaks(fetches)
 	connected, due := w.connections.Load(), false
 	for _, p := range w.partitions {
 		due = due || p.loaded() && p.verified != connected
