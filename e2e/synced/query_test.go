@@ -85,6 +85,12 @@ func TestAQueryOfTwoReplicas(t *testing.T) {
 	if got, _ := queryAnswers(t, d, "--target=/S=W", "--target=ch-1", "//cell[pci < 18 and radio/power = 3]/radio"); !slices.Equal(got, want[1:3]) {
 		t.Errorf("a region's answers are %q", got)
 	}
+	for filter, want := range map[string][]string{"/S=W/M/site/cell[pci<18]/radio": want[1:3], "/S=W/M=2//radio": want[2:3], "/S=E//radio": nil} {
+		if got, _ := queryAnswers(t, d, "-t", "ch-1", "-t", "ch-2", "-t", "new", filter); !slices.Equal(got, want) {
+			t.Errorf("the path in the network %s gives %q", filter, got)
+		}
+	}
+	steps.CommandSays(t, d, 0, "query -t ch-1 -o json /S=W/M=1", `"target":"/","value":{"ran:site":`)
 	steps.CommandSays(t, d, 0, "query -t ch-1 -t big //radio", "CM-HANDLE ALTERNATE ID TARGET VALUE", want[1], `big - /ran:site/cell=4/radio {"radio":{"note":"é€`, "...")
 	steps.CommandSays(t, d, 0, "query -t ch-1 -o json //nothing", "[]")
 	steps.CommandSays(t, d, 2, "query //cell[", "character 8")

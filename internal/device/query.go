@@ -14,8 +14,11 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/internal/onap/cpspath"
+	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/yang/difference"
+	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 	"github.com/cmrelay/cmrelay/internal/yang/match"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
@@ -172,22 +175,45 @@ func (v *valueReader) Read(into []byte) (n int, err error) {
 }
 
 func filterWriter(compiler *match.Compiler, filter string) (treeWriter, error) {
-	query, err := difference.NewQuery(compiler, filter)
+	paths, err := path.ParseFilter(filter)
 	if err != nil {
 		return nil, fmt.Errorf("the filter is %w: %w", ErrInvalid, err)
 	}
-	return func(to io.Writer, draft *tree.Draft, at openTree) (tree.Rest, error) {
+	// The last device's query mostly serves the next.
+	var query *difference.Query
+	var compiled []string
+	return func(to io.Writer, draft *tree.Draft, at openTree) (_ tree.Rest, err error) {
+		model := at.device.Model
+		root := at.settledRoot(draft, model, nil)
+		has := func(name string) bool { return tree.Open(draft, root, model, 0).Members(name, true) != nil }
+		if filters := append(networkFilters(paths, at.device.AlternateID, has), filter); !slices.Equal(filters, compiled) {
+			if query, err = difference.NewQuery(compiler, filters...); err != nil {
+				return tree.Rest{}, err
+			}
+			compiled = filters
+		}
 		if err := json.NewEncoder(to).Encode(Queried{at.Handle, at.device.AlternateID, at.status}); err != nil {
 			return tree.Rest{}, err
 		}
-		model := at.device.Model
-		return tree.Rest{}, query.Each(draft, at.settledRoot(draft, model, nil), model, func(found difference.Found) error {
+		return tree.Rest{}, query.Each(draft, root, model, func(found difference.Found) error {
 			_, before := io.WriteString(to, found.Target()+"\n")
 			err := found.WriteValue(to)
 			_, after := io.WriteString(to, valueEnd)
 			return cmp.Or(before, err, after)
 		})
 	}, nil
+}
+
+// networkFilters gives what the paths in the network take of one device. A path that ends within its alternate id takes
+// the root, unless the tree has the path's first node at its top, and so has the node that is meant.
+func networkFilters(paths []path.Path, alternateID string, has func(name string) bool) (filters []string) {
+	steps := fdn.Parse(alternateID)
+	for _, one := range paths {
+		if more := routing.NetworkFilters(one, steps); !slices.Contains(more, "/") || !has(one[0].Name) {
+			filters = append(filters, more...)
+		}
+	}
+	return filters
 }
 
 func cpsPathWriter(compiler *match.Compiler, text string, descendants bool) (treeWriter, error) {

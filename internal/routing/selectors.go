@@ -164,7 +164,20 @@ func (r *registered) networkFilters(scope int, steps fdn.FDN, targets fdn.Target
 	if r.Job != nil {
 		name = ""
 	}
-	for _, filter := range r.paths[scope]()[name] {
+	return filtersInDevice(r.paths[scope]()[name], steps, targets)
+}
+
+// NetworkFilters gives the ordinary filters that a subscription's path adds on a device, if it is a path in the network.
+// One that ends within the alternate id gives just "/".
+func NetworkFilters(filter path.Path, steps fdn.FDN) (filters []string) {
+	if steps != nil && len(filter) > 0 && filter[0].Name == steps[0].Name {
+		filters, _ = filtersInDevice([]path.Path{filter}, steps, fdn.AnyTargets)
+	}
+	return filters
+}
+
+func filtersInDevice(paths []path.Path, steps fdn.FDN, targets fdn.Targets) (filters []string, depends dependence) {
+	for _, filter := range paths {
 		filters = append(filters, steps.Conditional(filter)...)
 		for _, rest := range steps.Rest(filter) {
 			if len(rest) == 0 {

@@ -19,9 +19,9 @@ type Query struct {
 	searches map[*schema.Schema]*search
 }
 
-// NewQuery compiles a filter.
-func NewQuery(compiler *match.Compiler, filter string) (*Query, error) {
-	part, err := NewPart(compiler, []Scope{{Filters: []string{filter}}}, nil)
+// NewQuery compiles one or more filters. A node that several take is found once.
+func NewQuery(compiler *match.Compiler, filters ...string) (*Query, error) {
+	part, err := NewPart(compiler, []Scope{{Filters: filters}}, nil)
 	return &Query{part, map[*schema.Schema]*search{}}, err
 }
 
