@@ -133,6 +133,13 @@ func TestAPredicateOnALeafThatIsNoKey(t *testing.T) {
 			}
 		}
 	}
+	for selector, refused := range map[string]bool{`/S[id="W"]/M[id="1"]/site/unit[id="a"]`: false, `/S[id="W"]/M/site/unit[mode="on"]`: true} {
+		for _, job := range []subscription.Job{{}, {NoClient: true}} {
+			if why := needsSync(s, "A", subscription.Request{Terms: subscription.JobTerms(selector), Job: &job}); (why != "") != (refused && !job.NoClient) {
+				t.Errorf("%s in the job %+v: %q", selector, job, why)
+			}
+		}
+	}
 	for filter, warned := range map[string]bool{
 		"/site/unit[mode='on']": false, "//cell[radio/power>1 or not(radio)]/pci": false, "/site[vendor/x/y>1]": false, "/site/*[weight>1]": false,
 		"/site/unit[typo>1]": true, "/site/unit[cell/pci>1]": true, "/site/unit/cell[radio>1]": true, "/site/unit[mode!=on]/typo": true,

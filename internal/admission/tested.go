@@ -12,11 +12,11 @@ import (
 // needsSync says why a plain subscription can't be served, or is empty: a predicate names a leaf that is no key in the
 // schema of one of its devices. Whatever the schema, Request.Check has refused any other condition.
 func needsSync(s *routing.Subscriptions, client string, request subscription.Request) string {
-	if request.Options.SyncOnStart || request.Job != nil {
+	if request.Options.SyncOnStart || request.Job.Clientless() {
 		return ""
 	}
 	checked := map[[2]string]bool{}
-	terms, _ := withinGrantedTargets(s, client, request.Terms, false)
+	terms, _ := withinGrantedTargets(s, client, request.Terms, request.Job != nil)
 	for _, predicate := range terms {
 		if len(predicate.Filters) == 0 {
 			continue
