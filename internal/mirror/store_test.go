@@ -187,6 +187,22 @@ func TestARestartAsksAgainOnlyForAReloadThatWasNotAccepted(t *testing.T) {
 	restored(t, disk).asks("nothing")
 }
 
+func TestAStoredCopyThatIsAheadOfItsTopicIsReloaded(t *testing.T) {
+	disk := newStore(t)
+	f, handle := restored(t, disk), on(0, 1)[0]
+	f.snapshot(handle, `{"n":0}`)
+	f.change(handle, edit("replace", `["n"]`, `{"n":1}`))
+	f.saveTo(disk)
+	for end, stale := range map[int64]string{1: "[" + handle + "]", 2: "[]"} {
+		again := holding(t)
+		r := &runner{Mirror: &Mirror{cfg: Config{Log: again.log}, state: again.state}, store: disk}
+		must(t, r.take(0, 0, end))
+		if again.lists("[]", stale); again.held[0].next != end {
+			t.Errorf("a topic that ends at %d is read from %d", end, again.held[0].next)
+		}
+	}
+}
+
 func TestAStoreOfSomethingElseIsEmptied(t *testing.T) {
 	for want, other := range map[string]identity{
 		"":                              {Topic: "topic", shape: shape{"t", 2}, Subscriptions: "terms"},

@@ -113,14 +113,18 @@ func (r *runner) take(number int32, start, end int64) error {
 			p.resyncs.want(check)
 		}
 	}
-	if p.next < start && r.cfg.ReadOnly {
+	// New records would get offsets that the stored copy has passed, and be taken for repeats.
+	truncated := gained && p.applied > end
+	if truncated {
+		r.cfg.Log.Warn("the topic has lost records that the mirror's stored copy has", "partition", number)
+	} else if p.next < start && r.cfg.ReadOnly {
 		return fmt.Errorf("%w: its oldest records have expired", ErrNeedsResync)
 	} else if gained && p.next < start && p.savedPosition != nil {
 		r.cfg.Log.Warn("records have expired that the mirror's stored copy lacks", "partition", number)
 	}
 	var restored []Change
 	r.locked(func(s *state) {
-		if p.next < start {
+		if p.next < start || truncated {
 			p.skipTo(end)
 		}
 		if gained {
