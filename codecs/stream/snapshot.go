@@ -3,6 +3,7 @@ package stream
 import (
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
@@ -24,8 +25,8 @@ const (
 
 // EventBody is the value of an event with a JSON array of edits, in the form of ONAP's DMI plugin.
 func EventBody(patchID string, edits []byte) []byte {
-	const form = `{"data":{"push-change-update":{"datastore-changes":{"ietf-yang-patch:yang-patch":{"patch-id":%q,"edit":%s}}}}}`
-	return fmt.Appendf(nil, form, patchID, edits)
+	const start = `{"data":{"push-change-update":{"datastore-changes":{"ietf-yang-patch:yang-patch":{"patch-id":`
+	return slices.Concat([]byte(start), strconv.AppendQuote(nil, patchID), []byte(`,"edit":`), edits, []byte("}}}}}"))
 }
 
 // Unloaded is the StaleHeader of a device whose data was never loaded.

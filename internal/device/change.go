@@ -65,6 +65,7 @@ func (p *partition) change(input Input, original *kafka.Record, at follow.Positi
 	}
 	if len(d.sent) > 0 || input.Basis.Verify != "" {
 		out := differences{partition: p, device: d, was: was, input: input, original: original, difference: difference.Between(before, after, d.root(), d.Model, &p.searches)}
+		defer out.difference.Close()
 		if err := out.send(result); err != nil {
 			return nil, err
 		}

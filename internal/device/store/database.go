@@ -72,6 +72,8 @@ func openDatabase(in *folder, size memory) (*database, error) {
 			DataCorruption: func(info pebble.DataCorruptionInfo) { d.fail(info.Details) },
 		},
 	}
+	// Reads are spread over all files, so merging one for being read often would never pay.
+	options.Experimental.ReadSamplingMultiplier = -1
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(filterBits) // The other levels follow the first.
 	err := in.removeLogs()
 	if err == nil {

@@ -1,7 +1,6 @@
 package difference
 
 import (
-	"iter"
 	"slices"
 
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
@@ -147,7 +146,7 @@ func (c *comparison) children(before, after *node, wide bool) (t oneSided, ok bo
 	var olds, freshes []string
 	var freshIDs []identity
 	unpaired := map[identity]int{} // indexes olds
-	for segment := range c.segments(before, after, wide) {
+	for _, segment := range c.segments(before, after, wide) {
 		if c.full() {
 			return t, true
 		}
@@ -192,8 +191,8 @@ func identify(n *node) (to step, _ identity, ok bool) {
 	return to, identity{to.name, to.id, n.IsList()}, ok
 }
 
-// segments yields the children of two versions of a node that may differ for the client.
-func (c *comparison) segments(before, after *node, wide bool) iter.Seq[string] {
+// segments lists the children of two versions of a node that may differ for the client.
+func (c *comparison) segments(before, after *node, wide bool) []string {
 	if !wide {
 		return c.changedBelow(before.Key)
 	}
@@ -204,7 +203,7 @@ func (c *comparison) segments(before, after *node, wide bool) iter.Seq[string] {
 		}
 	}
 	slices.Sort(all)
-	return slices.Values(slices.Compact(all))
+	return slices.Compact(all)
 }
 
 // item is what an edit is about: one leaf of a node or, without a leaf, the node. The zero value is nothing.

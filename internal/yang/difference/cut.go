@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/cmrelay/cmrelay/internal/yang/match"
+	"github.com/cmrelay/cmrelay/internal/yang/slab"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
@@ -17,8 +18,9 @@ import (
 type cut struct {
 	filter, grant *match.Stepper
 	// of is the difference that is being cut, if any. read counts the rows that the cut has looked at.
-	of   *Difference
-	read int
+	of    *Difference
+	read  int
+	nodes slab.Slab[node]
 }
 
 // node is a node of a tree that may hold something of the client's.
@@ -45,7 +47,8 @@ func (n *node) child(row *tree.Node) *node {
 	if row == nil {
 		return nil
 	}
-	c, child := n.cut, &node{Node: row, cut: n.cut, parent: n, filter: n.filter, grant: n.grant}
+	c, child := n.cut, n.cut.nodes.New()
+	child.Node, child.cut, child.parent, child.filter, child.grant = row, c, n, n.filter, n.grant
 	if c.read++; !n.IsList() {
 		child.filter, child.grant = c.filter.Member(&n.filter, row.Name), c.grant.Member(&n.grant, row.Name)
 	}

@@ -3,11 +3,13 @@ package difference
 import (
 	"cmp"
 	"errors"
-	"iter"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/cmrelay/cmrelay/internal/yang/match"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
+	"github.com/cmrelay/cmrelay/internal/yang/slab"
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
@@ -17,8 +19,22 @@ var ErrTooLarge = errors.New("the edits are past the limit of a record")
 // decodedBytes is how much of the rows on each side stays decoded for the next part.
 const decodedBytes = 4 << 20
 
-// The edits of a usual event fit in usualBytes, and their paths in usualSteps.
-const usualBytes, usualSteps = 2048, 12
+// The edits of a usual event fit in usualBytes, their paths in usualSteps, and both sides of its nodes in usualNodes.
+const usualBytes, usualSteps, usualNodes = 1280, 16, 64
+
+// memory is what the cut of one part needs only while it lasts.
+type memory struct {
+	filter, grant match.Stepper
+	nodes         slab.Slab[node]
+	path          [usualSteps]step
+}
+
+var memories = sync.Pool{New: func() any { return &memory{nodes: slab.WithRoom[node](usualNodes)} }}
+
+func (m *memory) release() {
+	*m = memory{nodes: m.nodes}
+	memories.Put(m)
+}
 
 // Difference is how a tree changed. It is for one goroutine, and valid while its rows stay as they are.
 type Difference struct {
@@ -28,6 +44,8 @@ type Difference struct {
 	// changed has the keys of the rows that differ, sorted.
 	changed  []string
 	searches *Searches
+
+	releaseBefore, releaseAfter func()
 }
 
 // Between is how the tree under the row key root changed. after is a draft directly on top of before. Its rows outside
@@ -41,9 +59,18 @@ func Between(before tree.Rows, after *tree.Draft, root string, model schema.Mode
 	}
 	if d.changed != nil {
 		searches.note(d)
-		d.before, d.after = tree.Open(before, root, model, decodedBytes), tree.Open(after, root, model, decodedBytes)
+		d.before, d.releaseBefore = tree.Borrow(before, root, model, decodedBytes)
+		d.after, d.releaseAfter = tree.Borrow(after, root, model, decodedBytes)
 	}
 	return d
+}
+
+// Close ends it, so that the next can use its memory.
+func (d *Difference) Close() {
+	if d.changed != nil {
+		d.releaseBefore()
+		d.releaseAfter()
+	}
 }
 
 // Edits gives the JSON array of edits for one part, or nil if the part did not change. It gives ErrTooLarge, without
@@ -52,9 +79,11 @@ func (d *Difference) Edits(part *Part, oldValues bool, limit int) ([]byte, error
 	if d.changed == nil {
 		return nil, nil
 	}
-	c := comparison{Difference: d, part: part, oldValues: oldValues, limit: limit, out: append(make([]byte, 0, usualBytes), '['), path: make([]step, 0, usualSteps)}
-	cut := part.cut(part.filters, d.model)
-	cut.of = d
+	m := memories.Get().(*memory)
+	defer m.release()
+	c := comparison{Difference: d, part: part, oldValues: oldValues, limit: limit, out: append(make([]byte, 0, usualBytes), '['), path: m.path[:0]}
+	cut := &cut{filter: part.compiler.Start(&m.filter, part.filters, d.model), grant: part.compiler.Start(&m.grant, part.grant, d.model), of: d, nodes: m.nodes}
+	defer cut.nodes.Reset()
 	c.members(cut.root(d.before), cut.root(d.after), false)
 	switch err := cmp.Or(d.before.Err(), d.after.Err()); {
 	case err != nil:
@@ -68,21 +97,18 @@ func (d *Difference) Edits(part *Part, oldValues bool, limit int) ([]byte, error
 	return append(c.out, ']'), nil
 }
 
-// changedBelow yields the segments of a row's children at or below which a row differs.
-func (d *Difference) changedBelow(parent string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for rest, from := d.changed, parent+"\x00"; ; {
-			i, _ := slices.BinarySearch(rest, from)
-			if rest = rest[i:]; len(rest) == 0 || !strings.HasPrefix(rest[0], parent) {
-				return
-			}
-			segment, _, isNode := strings.Cut(rest[0][len(parent):], "/")
-			if from = rest[0] + "\x00"; !isNode {
-				continue
-			}
-			if from = parent + segment + "0"; !yield(segment) { // '0' follows '/'
-				return
-			}
+// changedBelow lists the segments of a row's children at or below which a row differs.
+func (d *Difference) changedBelow(parent string) (segments []string) {
+	first, _ := slices.BinarySearch(d.changed, parent)
+	for _, key := range d.changed[first:] {
+		rest, below := strings.CutPrefix(key, parent)
+		if !below {
+			break
+		}
+		// A child's rows follow each other, since their keys start alike.
+		if segment, _, isNode := strings.Cut(rest, "/"); isNode && (segments == nil || segments[len(segments)-1] != segment) {
+			segments = append(segments, segment)
 		}
 	}
+	return segments
 }

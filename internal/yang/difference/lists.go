@@ -36,7 +36,7 @@ func (c *comparison) list(before, after *node, wide bool) outcome {
 // sameEntries reports whether the client has the same of two versions of a list.
 func (c *comparison) sameEntries(before, after *node, wide bool) bool {
 	var olds, freshes []string
-	for segment := range c.segments(before, after, wide) {
+	for _, segment := range c.segments(before, after, wide) {
 		olds = append(olds, before.child(before.Child(segment)).digest())
 		freshes = append(freshes, after.child(after.Child(segment)).digest())
 	}
@@ -80,7 +80,7 @@ func (c *comparison) linksKept(before, after *node, wide bool) bool {
 	if wide || before.Layout() != after.Layout() || next(before.Node, before, after) != next(after.Node, after, before) {
 		return false
 	}
-	for segment := range c.changedBelow(before.Key) {
+	for _, segment := range c.changedBelow(before.Key) {
 		old, fresh := before.Child(segment), after.Child(segment)
 		if old != nil && fresh != nil && next(old, before, after) != next(fresh, after, before) {
 			return false

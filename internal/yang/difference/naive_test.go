@@ -226,7 +226,7 @@ func naivePart(d *device, grant, filters []path.Path, conditions map[string]func
 	var whole bytes.Buffer
 	_, _ = tree.Read(&whole, tree.NewDraft(d, nil), root, nil, tree.Window{}, d.model)
 	content := decode(whole.Bytes()).(object)
-	markKeys(tree.Open(d, root, d.model, 0), content)
+	markKeys(tree.Open(d, root, d.model), content)
 	for _, filters := range [][]path.Path{grant, filters} {
 		if filters != nil && content != nil {
 			content = naiveCut{filters, d.model, conditions}.object(nil, spot{node: d.model.Root(), value: content})

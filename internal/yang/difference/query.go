@@ -43,7 +43,7 @@ func (q *Query) search(model schema.Model) *search {
 // Each visits what it finds in a tree, a node before those below it, until visit fails.
 func (q *Query) Each(rows tree.Rows, root string, model schema.Model, visit func(Found) error) (err error) {
 	s := q.search(model)
-	top := s.root(tree.Open(&lookahead{Rows: rows, root: root}, root, model, 0))
+	top := s.root(tree.Open(&lookahead{Rows: rows, root: root}, root, model))
 	s.walk(top, func(found Found) bool {
 		err = visit(found)
 		return err == nil

@@ -78,7 +78,7 @@ func plain(value any) string {
 func naiveQuery(d *device, filters []path.Path, conditions map[string]func(object) bool) []answer {
 	var whole bytes.Buffer
 	_, _ = tree.Read(&whole, tree.NewDraft(d, nil), root, nil, tree.Window{}, d.model)
-	top, content := tree.Open(d, root, d.model, 0), decode(whole.Bytes())
+	top, content := tree.Open(d, root, d.model), decode(whole.Bytes())
 	markKeys(top, content)
 	return naiveCut{filters, d.model, conditions}.naiveAnswers(top, nil, spot{node: d.model.Root(), value: content}, "")
 }

@@ -79,7 +79,7 @@ func (s *Searches) of(d *Difference, list *node) *listSearch {
 func (s *Searches) keep(d *Difference, list *node, one *listSearch) {
 	s.bytes += *one.bytes + bytesPerSearch + 2*len(list.Key)
 	one.bytes, one.kept = &s.bytes, true
-	for segment := range d.changedBelow(list.Key) {
+	for _, segment := range d.changedBelow(list.Key) {
 		one.add(list.Key + segment + "/")
 	}
 	if s.byRoot == nil {

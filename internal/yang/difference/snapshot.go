@@ -15,7 +15,7 @@ const emptySnapshot = `[{"edit-id":"1","operation":"replace","target":"/","path"
 // are creates, or merges that append to a long leaf-list or list without keys. Each is at most limit bytes, unless a
 // single leaf, anydata or entry without keys takes more. No operation is excluded.
 func Snapshot(rows tree.Rows, root string, model schema.Model, part *Part, limit int) ([][]byte, error) {
-	top := part.cut(part.filters, model).root(tree.Open(&lookahead{Rows: rows, root: root}, root, model, 0))
+	top := part.cut(part.filters, model).root(tree.Open(&lookahead{Rows: rows, root: root}, root, model))
 	s := snapshot{records: records{limit: limit, record: []byte{'['}}}
 	if s.reveal(top); top.none() {
 		s.close()

@@ -17,7 +17,7 @@ type Finder struct {
 // Finder starts a scope at the root of a tree.
 func (c *Compiler) Finder(scope *Scope, model schema.Model) *Finder {
 	f := &Finder{Stepper: Stepper{finds: true}, holds: map[visit]bool{}}
-	c.start(&f.Stepper, scope, model)
+	c.Start(&f.Stepper, scope, model)
 	return f
 }
 

@@ -55,10 +55,11 @@ func (p *Position) Equal(other *Position) bool {
 
 // Stepper starts a scope at the root of a tree. A nil scope takes nothing.
 func (c *Compiler) Stepper(scope *Scope, model schema.Model) *Stepper {
-	return c.start(new(Stepper), scope, model)
+	return c.Start(new(Stepper), scope, model)
 }
 
-func (c *Compiler) start(s *Stepper, scope *Scope, model schema.Model) *Stepper {
+// Start is Stepper in the memory of a zero one.
+func (c *Compiler) Start(s *Stepper, scope *Scope, model schema.Model) *Stepper {
 	if w := &s.walker; scope != nil {
 		w.model, w.schema, w.cache, w.singleScope = model, model.Schema, c.cacheOf(&scope.trie, model.Schema), true
 		w.cached, s.root.inSchema.Node = true, model.Root()

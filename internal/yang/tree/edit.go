@@ -27,7 +27,8 @@ func Apply(draft *Draft, root string, e edit.Full, model schema.Model) (Doubts, 
 	if e.TargetErr != nil {
 		return Doubts{}, e.TargetErr
 	}
-	t := newTree(draft, model)
+	t := newTreeIn(borrowMemory(), draft, model)
+	defer t.memory.release()
 	defer t.searched.Close()
 	if err := e.Locate(t.holds(root)); err != nil {
 		return Doubts{}, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/yang/jsontree"
+	"github.com/cmrelay/cmrelay/internal/yang/slab"
 )
 
 // A row is JSON in the envelope of package versioned. Each edit reads a dozen rows, so they are read and written
@@ -46,16 +47,16 @@ func (n *node) Format() versioned.Format {
 func CheckRow(value []byte) error { return versioned.CheckAs[*node](value) }
 
 // decodeRow reads a stored node into an empty one. The row must never change afterwards.
-func decodeRow(n *node, row []byte) error {
+func decodeRow(n *node, row []byte, room *slab.Slab[leaf]) error {
 	d := decoders.Get().(*decoder)
 	defer decoders.Put(d)
 	if len(row) > smallRow {
-		return d.decode(n, row)
+		return d.decode(n, row, room)
 	}
 	known := d.small[string(row)]
 	if known == nil {
 		known = new(node)
-		if err := d.decode(known, row); err != nil {
+		if err := d.decode(known, row, new(slab.Slab[leaf])); err != nil {
 			return err
 		}
 		if len(d.small) == keptRows {
@@ -64,11 +65,12 @@ func decodeRow(n *node, row []byte) error {
 		d.small[jsontree.View(row)] = known
 	}
 	*n = *known // The names of keys are only ever replaced or appended to.
-	n.Leaves, n.Keys, n.KeySchemes = slices.Clone(n.Leaves), slices.Clip(n.Keys), slices.Clip(n.KeySchemes)
+	n.Leaves, n.Keys, n.KeySchemes = room.Take(len(known.Leaves)), slices.Clip(n.Keys), slices.Clip(n.KeySchemes)
+	copy(n.Leaves, known.Leaves)
 	return nil
 }
 
-func (d *decoder) decode(n *node, row []byte) error {
+func (d *decoder) decode(n *node, row []byte, room *slab.Slab[leaf]) error {
 	if err := CheckRow(row); err != nil {
 		return err
 	}
@@ -81,7 +83,7 @@ func (d *decoder) decode(n *node, row []byte) error {
 	}
 	escaped := bytes.IndexByte(row, '\\') >= 0
 	for field := range data.children() {
-		if !n.set(field, escaped) {
+		if !n.set(field, escaped, room) {
 			return errNoNode
 		}
 	}
@@ -90,7 +92,7 @@ func (d *decoder) decode(n *node, row []byte) error {
 
 // set takes one member of a row, and reports whether that is of the right kind. A string with escapes is decoded
 // into the parser's memory, and so must be copied.
-func (n *node) set(field value, escaped bool) bool {
+func (n *node) set(field value, escaped bool, room *slab.Slab[leaf]) bool {
 	own := func(text string) string {
 		if escaped {
 			return strings.Clone(text)
@@ -124,7 +126,7 @@ func (n *node) set(field value, escaped bool) bool {
 		for range field.children() {
 			count++
 		}
-		n.Leaves = make(leaves, 0, count)
+		n.Leaves = room.Take(count)[:0]
 		for one := range field.children() {
 			n.Leaves.add(own(one.Name(one.node)), one.Raw(one.node))
 		}

@@ -95,6 +95,13 @@ func (d *Draft) Get(key string) []byte {
 
 // Seek implements Rows.
 func (d *Draft) Seek(from, prefix string) (key string, value []byte) {
+	if d.below != nil && d.moved == nil && d.memory.Len() == 0 {
+		return d.below.Seek(from, prefix)
+	}
+	return d.seekAmongChanges(from, prefix)
+}
+
+func (d *Draft) seekAmongChanges(from, prefix string) (key string, value []byte) {
 	if d.below != nil {
 		key, value = d.below.Seek(from, prefix)
 	}

@@ -28,9 +28,10 @@ const (
 // tree gives one edit or read access to a device's rows. It keeps its first error, and after an error none of its
 // changes are used.
 type tree struct {
-	rows  *Draft
-	model schema.Model
-	err   error
+	rows   *Draft
+	model  schema.Model
+	err    error
+	memory *memory
 	// doubts has what the edit has given rise to so far.
 	doubts Doubts
 	// searched indexes the lists that had to be searched, so that each is read once. It is a draft because a list may
@@ -48,8 +49,10 @@ type tree struct {
 	doubtsNewEntries bool
 }
 
-func newTree(draft *Draft, model schema.Model) *tree {
-	return &tree{rows: draft, model: model, searched: Draft{overflow: draft.overflow}}
+func newTree(draft *Draft, model schema.Model) *tree { return newTreeIn(new(memory), draft, model) }
+
+func newTreeIn(m *memory, draft *Draft, model schema.Model) *tree {
+	return &tree{rows: draft, model: model, memory: m, searched: Draft{overflow: draft.overflow}}
 }
 
 // nodeRef is a node with its row key. The node need not exist yet.
@@ -75,18 +78,15 @@ func (t *tree) fail(format string, args ...any) {
 }
 
 func (t *tree) decode(key string, value []byte, name, module string) *nodeRef {
-	if value == nil {
-		return &nodeRef{key: key, name: name, module: module}
+	at := t.memory.refs.New()
+	if at.key, at.name, at.module = key, name, module; value != nil {
+		at.node = t.memory.contents.New()
+		if err := decodeRow(at.node, value, &t.memory.leaves); err != nil {
+			t.fail("the row %s can't be read: %w", key, err)
+		}
+		at.module = cmp.Or(at.Module, module)
 	}
-	both := new(struct { // They take one allocation.
-		at      nodeRef
-		content node
-	})
-	if err := decodeRow(&both.content, value); err != nil {
-		t.fail("the row %s can't be read: %w", key, err)
-	}
-	both.at = nodeRef{key: key, name: name, module: cmp.Or(both.content.Module, module), node: &both.content}
-	return &both.at
+	return at
 }
 
 func (t *tree) load(key, name, module string) *nodeRef {

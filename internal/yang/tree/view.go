@@ -57,13 +57,21 @@ type source struct {
 	room int
 }
 
-// usualNodes is about how many lie on the ways to one event's changes.
-const usualNodes = 24
+// Open returns the root of a tree, which is empty if its row is absent.
+func Open(rows Rows, root string, model schema.Model) *Node {
+	s := &source{tree: newTree(NewDraft(rows, nil), model)}
+	return s.root(root)
+}
 
-// Open returns the root of a tree, which is empty if its row is absent. Up to keep bytes of rows are decoded only once.
-func Open(rows Rows, root string, model schema.Model, keep int) *Node {
-	s := &source{tree: newTree(NewDraft(rows, nil), model), decoded: make(map[string]*Node, min(keep, usualNodes)), room: keep}
-	at := s.load(root, "", "")
+// Borrow is Open for a reader that comes back to a few nodes. Up to keep bytes of rows are decoded only once. After
+// release, none of the tree's nodes or their Leaves may be used.
+func Borrow(rows Rows, root string, model schema.Model, keep int) (_ *Node, release func()) {
+	s := &source{tree: newTreeIn(borrowMemory(), NewDraft(rows, nil), model), decoded: make(map[string]*Node, usualNodes/2), room: keep}
+	return s.root(root), s.memory.release
+}
+
+func (s *source) root(key string) *Node {
+	at := s.load(key, "", "")
 	if at.node == nil {
 		at.node = new(node)
 	}
@@ -72,7 +80,8 @@ func Open(rows Rows, root string, model schema.Model, keep int) *Node {
 
 func (s *source) nodeOf(at *nodeRef, name string) *Node {
 	all := s.leavesAsRead(at, at.list)
-	n := &Node{Key: at.key, Name: name, Leaves: make([]Leaf, len(all)), ref: at, source: s}
+	n := s.memory.nodes.New()
+	*n = Node{Key: at.key, Name: name, Leaves: s.memory.asRead.Take(len(all)), ref: at, source: s}
 	for i, one := range all {
 		n.Leaves[i] = Leaf{qualified(ownModule(one.module, at), one.name), one.value, one.annotation}
 	}
