@@ -185,7 +185,7 @@ func filterWriter(compiler *match.Compiler, filter string) (treeWriter, error) {
 	return func(to io.Writer, draft *tree.Draft, at openTree) (_ tree.Rest, err error) {
 		model := at.device.Model
 		root := at.settledRoot(draft, model, nil)
-		has := func(name string) bool { return tree.Open(draft, root, model, 0).Members(name, true) != nil }
+		has := func(name string) bool { return tree.Open(draft, root, model).Members(name, true) != nil }
 		if filters := append(networkFilters(paths, at.device.AlternateID, has), filter); !slices.Equal(filters, compiled) {
 			if query, err = difference.NewQuery(compiler, filters...); err != nil {
 				return tree.Rest{}, err
