@@ -10,7 +10,7 @@ import (
 )
 
 func TestAConsumerThatFallsBackToTheStartRepeatsNothing(t *testing.T) {
-	inBothModes(t, func(t *testing.T, f *fixture) {
+	inBothModes(t, func(_ *testing.T, f *fixture) {
 		f.create("b", nil)
 		stop := f.start()
 		f.send(1, 1, 1)
