@@ -76,7 +76,9 @@ func TestTheCacheComesBackAfterAFullDisk(t *testing.T) {
 	harness.Check(t, err)
 	// This is more than the cache gathers in memory before it writes a file.
 	loaded := make(chan error, 1)
-	go func() { loaded <- steps.ResultSays(d.Run(harness.Device(13_000), "cache", "load", "CH-2"), 0, "loaded") }()
+	go func() {
+		loaded <- steps.ResultSays(d.Run(harness.Device(13_000), "cache", "load", "CH-2"), 0, "loaded")
+	}()
 	steps.AwaitLog(t, r, "check --state-dir")
 	d.Publish(harness.Event("CH-1", 1, harness.Edit("merge", "/a", `{"x":1}`)))
 	steps.WantIDs(t, "A", d.Await(d.Topic("A"), 1), 1)

@@ -25,7 +25,9 @@ type partition struct {
 	// next is the offset to read. Below history are the records that were there when the mirror took the partition.
 	// Below applied are those that it had before a restart, and reads again only for a snapshot that was under way.
 	next, history, applied int64
-	marks                  map[string]marks
+	// last identifies the last record that was applied. It is zero if there was none.
+	last  kafka.Bookmark
+	marks map[string]marks
 	// heard has, by subscription, what the notices about no one device have said here.
 	heard map[string]*heard
 	// asOf is the time before which the trees have every change.
@@ -202,7 +204,7 @@ func (p *partition) reload() {
 
 // skipTo says that the records to come don't join up with those before.
 func (p *partition) skipTo(offset int64) {
-	p.next, p.history, p.applied = offset, 0, 0
+	p.next, p.history, p.applied, p.last = offset, 0, 0, kafka.Bookmark{}
 	clear(p.partial)
 	clear(p.heard)
 	p.reload()

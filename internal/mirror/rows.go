@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
+	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
 // foldBytes is how large a device's stored changes may grow, however small its tree is.
@@ -14,7 +15,8 @@ const foldBytes = 4 << 10
 
 // positionRow says how far a partition's stored devices have got.
 type positionRow struct {
-	Next int64 `json:"next"`
+	Next int64          `json:"next"`
+	Last kafka.Bookmark `json:"last,omitzero"`
 	// Unfinished has the first offset of each snapshot of which only some records had come. They are read again.
 	Unfinished map[string]int64 `json:"unfinished,omitempty"`
 	Round      int              `json:"round,omitempty"`
@@ -93,7 +95,7 @@ func (p *partition) takeUnsaved() (_ *partitionRows, err error) {
 		return nil, nil
 	}
 	position := positionRow{
-		Next: max(p.next, p.applied), Unfinished: map[string]int64{}, Round: p.round,
+		Next: max(p.next, p.applied), Last: p.last, Unfinished: map[string]int64{}, Round: p.round,
 		Reloading: p.reloading, Unasked: p.askingAll || p.resyncs.wanted(everything), AsOf: p.asOf,
 	}
 	for handle, s := range p.partial {
@@ -129,7 +131,7 @@ func (p *partition) restore(rows partitionRows) error {
 		return err
 	}
 	p.next, p.applied, p.savedPosition = position.Next, position.Next, bytes.Clone(rows.position)
-	p.round, p.reloading, p.asOf = position.Round, position.Reloading, position.AsOf
+	p.last, p.round, p.reloading, p.asOf = position.Last, position.Round, position.Reloading, position.AsOf
 	for handle, first := range position.Unfinished {
 		p.partial[handle], p.next = &snapshot{first: first}, min(p.next, first)
 	}

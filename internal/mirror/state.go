@@ -135,6 +135,7 @@ func (s *state) record(record *kafka.Record) (*Change, *stream.Notice) {
 	if p.next = record.Offset + 1; p.repeats(record) {
 		return nil, nil
 	}
+	p.last = kafka.After(record)
 	notice, is, err := stream.ReadNotice(record)
 	switch {
 	case err != nil:

@@ -187,16 +187,18 @@ func TestARestartAsksAgainOnlyForAReloadThatWasNotAccepted(t *testing.T) {
 	restored(t, disk).asks("nothing")
 }
 
-func TestAStoredCopyThatIsAheadOfItsTopicIsReloaded(t *testing.T) {
+func TestAStoredCopyWhoseTopicWasTruncatedIsReloaded(t *testing.T) {
 	disk := newStore(t)
 	f, handle := restored(t, disk), on(0, 1)[0]
 	f.snapshot(handle, `{"n":0}`)
 	f.change(handle, edit("replace", `["n"]`, `{"n":1}`))
 	f.saveTo(disk)
-	for end, stale := range map[int64]string{1: "[" + handle + "]", 2: "[]"} {
+	// The copy has two records. A topic may have grown again since it lost one.
+	for topic, stale := range map[[2]int64]string{{1, 1}: "[" + handle + "]", {1, 3}: "[" + handle + "]", {2, 2}: "[]"} {
+		intact, end := topic[0], topic[1]
 		again := holding(t)
 		r := &runner{Mirror: &Mirror{cfg: Config{Log: again.log}, state: again.state}, store: disk}
-		must(t, r.take(0, 0, end))
+		must(t, r.take(0, 0, end, func(kafka.Bookmark) (kafka.Bookmark, error) { return kafka.At(intact), nil }))
 		if again.lists("[]", stale); again.held[0].next != end {
 			t.Errorf("a topic that ends at %d is read from %d", end, again.held[0].next)
 		}
@@ -258,7 +260,7 @@ func TestAFolderThatCannotBeReadIsRefused(t *testing.T) {
 func TestStoredFormats(t *testing.T) {
 	day := time.Date(2026, 1, 5, 9, 0, 0, 0, time.UTC)
 	golden.Check(t, "identity.v1.json", identity{Topic: "cm-events-A", shape: shape{"0a", 2}, Subscriptions: "5e", Instance: "cmrelay-mirror-X"})
-	golden.Check(t, "position.v1.json", positionRow{Next: 40, Unfinished: map[string]int64{"CH-1": 37}, Round: 2, Reloading: true, Unasked: true, AsOf: day})
+	golden.Check(t, "position.v1.json", positionRow{Next: 40, Last: kafka.Bookmark{Next: 39, Epoch: 1, Time: 19}, Unfinished: map[string]int64{"CH-1": 37}, Round: 2, Reloading: true, Unasked: true, AsOf: day})
 	golden.Check(t, "marks.v1.json", marks{Missing: true, Stale: true, Plain: true, Doubt: doubt{true, day}})
 	golden.Check(t, "tree.v1.json", treeRow{AlternateID: "/ME=1", Time: 17, Unloaded: true, Round: 2, Tree: json.RawMessage(`{"n":1.50}`)})
 	golden.Check(t, "change.v1.json", changeRow{AlternateID: "/ME=1", Time: 18, Edits: []storedEdit{

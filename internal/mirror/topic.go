@@ -56,7 +56,12 @@ func (r *runner) place(ctx context.Context) error {
 		return err
 	}
 	for _, number := range numbers {
-		if err := r.take(number, topic.starts[number].Offset, topic.ends[number].Offset); err != nil {
+		verify := func(b kafka.Bookmark) (kafka.Bookmark, error) {
+			at := kafka.Partition{Topic: r.cfg.Topic, Number: number}
+			verified, err := r.cluster.Verify(ctx, map[kafka.Partition]kafka.Bookmark{at: b})
+			return verified[at], err
+		}
+		if err := r.take(number, topic.starts[number].Offset, topic.ends[number].Offset, verify); err != nil {
 			return err
 		}
 	}
@@ -97,7 +102,7 @@ func (r *runner) follow(topic shape, numbers []int32) error {
 }
 
 // take has the state hold a partition, at an offset that the topic has.
-func (r *runner) take(number int32, start, end int64) error {
+func (r *runner) take(number int32, start, end int64, verify func(kafka.Bookmark) (kafka.Bookmark, error)) error {
 	p := r.state.held[number] // Only this goroutine changes which are held.
 	gained := p == nil
 	if gained {
@@ -113,8 +118,15 @@ func (r *runner) take(number int32, start, end int64) error {
 			p.resyncs.want(check)
 		}
 	}
-	// New records would get offsets that the stored copy has passed, and be taken for repeats.
+	// New records get offsets that the stored copy has passed, and would be taken for repeats.
 	truncated := gained && p.applied > end
+	if gained && !truncated && p.last.Next > 0 {
+		intact, err := verify(p.last)
+		if err != nil {
+			return err
+		}
+		truncated = intact.Next < p.last.Next
+	}
 	if truncated {
 		r.cfg.Log.Warn("the topic has lost records that the mirror's stored copy has", "partition", number)
 	} else if p.next < start && r.cfg.ReadOnly {
