@@ -10,7 +10,6 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
 	"github.com/cmrelay/cmrelay/internal/subscription"
-	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 const (
@@ -58,7 +57,7 @@ func (i RegistryInput) Format() versioned.Format {
 // registryFormat gives a later version only to a record that an earlier release would misread.
 func registryFormat(terms subscription.Terms, options subscription.Options, second, third bool) versioned.Format {
 	format := secondFormatIf(second || !options.IsZero())
-	if format.Latest = 3; third || options.OldValues || options.Heartbeat != 0 || options.SyncOnStart && slices.ContainsFunc(terms.Filters(), path.HasCondition) {
+	if format.Latest = 3; third || options.OldValues || options.Heartbeat != 0 || options.SyncOnStart && terms.HaveCondition() {
 		format.Version = 3
 	}
 	return format

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 // Targets lists the distinct targets, in written order.
@@ -28,6 +30,11 @@ func (t Terms) Filters() (filters []string) {
 	}
 	slices.Sort(filters)
 	return slices.Compact(filters)
+}
+
+// HaveCondition reports whether any filter has one.
+func (t Terms) HaveCondition() bool {
+	return slices.ContainsFunc(t.Filters(), func(filter string) bool { return path.CheckNoCondition(filter, "") != nil })
 }
 
 // longest is the most targets that a predicate has. A map that starts with room for them need not grow.

@@ -110,7 +110,8 @@ func TestATestedLeafCostsTheSameInALongListWithNoOtherMatch(t *testing.T) {
 	}
 }
 
-// A twin gets the device's events and more. Wherever the grant leaves the same of both, so must every record.
+// A twin starts without what the grant hides, and gets the device's events and more.
+// Wherever the grant leaves the same of both, their records must be the same.
 func TestNoRecordDependsOnWhatIsOutsideTheGrant(t *testing.T) {
 	model := readModel(t, "testdata/plant")
 	sample, err := os.ReadFile("testdata/plant/sample.json")
@@ -118,19 +119,27 @@ func TestNoRecordDependsOnWhatIsOutsideTheGrant(t *testing.T) {
 	compared := 0
 	for seed := range *seeds {
 		g := newGenerator(seed, model.Schema, sample, false)
-		grant, granted := g.filters(12)
+		grant, granted := g.leafGrant()
+		if seed%3 == 0 {
+			grant, granted = g.filters(12)
+		}
 		var parts []*Part
-		for range 8 {
-			_, filters := g.filters(6)
-			part, err := NewPart(match.NewCompiler(path.ListKeys{}), []Scope{{Filters: filters}}, granted)
+		for range 30 {
+			part, err := NewPart(match.NewCompiler(path.ListKeys{}), []Scope{{Filters: []string{g.conditionalFilter().String()}}}, granted)
 			check(t, err)
 			parts = append(parts, part)
 		}
 		alike := func(a, b *device) bool {
 			return string(naivePart(a, grant, nil, g.conditions)) == string(naivePart(b, grant, nil, g.conditions))
 		}
-		d, twin := loaded(t, model, string(sample)), loaded(t, model, string(sample))
-		for range 25 {
+		d, twin := loaded(t, model, string(sample)), &device{model: model}
+		for range 12 {
+			if !alike(d, twin) {
+				twin = loaded(t, model, string(naivePart(d, grant, nil, g.conditions)))
+			}
+			if !alike(d, twin) { // The grant's own predicates test what it hides.
+				twin, _ = d.successor(t, nil)
+			}
 			event := g.edit()
 			next, records := d.successor(t, parts, event)
 			twinNext, twinRecords := twin.successor(t, parts, event, g.edit(), g.edit())
@@ -138,7 +147,6 @@ func TestNoRecordDependsOnWhatIsOutsideTheGrant(t *testing.T) {
 				twinNext, twinRecords = twin.successor(t, parts, event)
 			}
 			if d, twin = next, twinNext; !alike(d, twin) {
-				twin, _ = d.successor(t, nil)
 				continue
 			}
 			if string(naivePart(d, nil, nil, nil)) != string(naivePart(twin, nil, nil, nil)) {

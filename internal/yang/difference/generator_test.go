@@ -319,6 +319,26 @@ func (g *generator) testedIn(content object, prefix string) (leaves []difference
 	return leaves
 }
 
+// leafGrant allows about half of the sample's leaves, wherever they are. So it hides much that conditions test.
+func (g *generator) leafGrant() (filters []path.Path, texts []string) {
+	for _, name := range slices.Sorted(maps.Keys(g.values)) {
+		if filter := (path.Path{{Name: name, AnyDepth: true}}); g.oneIn(2) || filters == nil {
+			filters, texts = append(filters, filter), append(texts, filter.String())
+		}
+	}
+	return filters, texts
+}
+
+// conditionalFilter makes a filter that ends with its first condition.
+func (g *generator) conditionalFilter() path.Path {
+	for {
+		filter := g.filter()
+		if i := slices.IndexFunc(filter, func(step path.Step) bool { return step.Condition != nil }); i >= 0 {
+			return filter[:i+1]
+		}
+	}
+}
+
 func (g *generator) filters(most int) (filters []path.Path, texts []string) {
 	for range 1 + g.IntN(most) {
 		filter := g.filter()

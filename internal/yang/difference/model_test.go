@@ -59,7 +59,7 @@ func runSeries(t *testing.T, seeds uint64, s *schema.Schema, sampleFile string, 
 				d = loaded(t, model, string(sample))
 			}
 			var followers []*follower
-			for i := range 4 {
+			for i := range 5 {
 				followers = append(followers, newFollower(t, g, d, i, operations))
 			}
 			for range 30 {
@@ -113,6 +113,11 @@ func newFollower(t *testing.T, g *generator, d *device, number int, operations m
 	}
 	if number > 1 {
 		f.grant, grant = g.filters(6)
+	}
+	if number > 3 {
+		f.filters = []path.Path{g.conditionalFilter(), g.conditionalFilter()}
+		scopes = []Scope{{Filters: []string{f.filters[0].String(), f.filters[1].String()}}}
+		f.grant, grant = g.leafGrant()
 	}
 	var err error
 	f.part, err = NewPart(match.NewCompiler(d.model.ListKeys), scopes, grant)

@@ -146,6 +146,29 @@ func (c naiveCut) takes(way []spot) bool {
 	return slices.ContainsFunc(c.filters, func(filter path.Path) bool { return c.matches(filter, way) })
 }
 
+// takesWithin reports whether a filter takes one of the highest nodes that any takes, at or below the end of a way into anydata.
+func (c naiveCut) takesWithin(filter path.Path, way []spot) bool {
+	if c.takes(way) {
+		return c.matches(filter, way)
+	}
+	at := way[len(way)-1]
+	content, _ := at.value.(object)
+	for member, value := range content {
+		values, isArray := value.([]any)
+		if !isArray {
+			values = []any{value}
+		}
+		for _, one := range values {
+			s := spot{value: one, isEntry: isArray}
+			s.written, s.name = path.SplitName(member)
+			if s.module = cmp.Or(s.written, at.module); member[0] != '@' && c.takesWithin(filter, append(slices.Clip(way), s)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // keptKeys names the leaves that the object at the end of a way keeps.
 func (c naiveCut) keptKeys(way []spot) []string {
 	s := way[len(way)-1]
@@ -153,9 +176,15 @@ func (c naiveCut) keptKeys(way []spot) []string {
 	if s.node != nil {
 		return keys
 	}
+	anyData := slices.IndexFunc(way, func(s spot) bool { return s.node != nil && s.node.Kind == schema.AnyData })
 	for _, filter := range c.filters {
 		for i, step := range filter {
-			if step.Condition = nil; len(step.Keys) > 0 && c.matches(append(filter[:i:i], step), way) {
+			step.Condition = nil
+			named := len(step.Keys) > 0 && c.matches(append(filter[:i:i], step), way)
+			if anyData >= 0 { // It is cut as an event's value is, with the keys of the filters that take any of it.
+				named = len(step.Keys) > 0 && step.Name == s.name && c.takesWithin(filter, way[:anyData+1])
+			}
+			if named {
 				keys = append(keys, path.KeyNames(step.Keys)...)
 			}
 		}

@@ -118,17 +118,14 @@ func CheckFilter(filter string) error {
 	return err
 }
 
-// HasCondition reports whether a filter is readable, and has one.
-func HasCondition(filter string) bool { return CheckNoCondition(filter, "") != nil }
-
 // CheckNoCondition returns an error that says where a readable filter's first condition starts, and why it may have none.
 func CheckNoCondition(filter, why string) error {
 	p := Parser{text: filter, filter: true}
-	if _, err := p.alternatives(); err != nil || p.firstCondition == 0 {
-		return nil
+	if _, err := p.alternatives(); err == nil && p.firstCondition > 0 {
+		p.at = p.firstCondition
+		return p.fail(why)
 	}
-	p.at = p.firstCondition
-	return p.fail(why)
+	return nil
 }
 
 // PastLimit reports whether a filter that is within the grammar has too many bytes or steps.
