@@ -65,12 +65,17 @@ func TestTheYANGCases(t *testing.T) {
 			names := steps.Numbered("c", len(cases)) // of each case's client and device
 			d := suite.Deploy(t, names...)
 			r := d.Start()
+			// The schema would have a few of these refused, for a predicate on a leaf that is no key. Older ones are still served.
+			for i, c := range cases {
+				if c.Edit != nil {
+					d.Subscribe(names[i]+"-1", names[i:i+1], c.Filters...)
+				}
+			}
 			if strings.HasSuffix(file, "with-schema.json") {
 				steps.MustRun(t, d, "schema", "add", steps.LabModules)
 			}
 			for i, c := range cases {
 				if c.Edit != nil {
-					d.Subscribe(names[i]+"-1", names[i:i+1], c.Filters...)
 					c.Edits = append(c.Edits, c.Edit)
 				} else {
 					steps.SetDataSync(t, r, names[i], true)
