@@ -45,7 +45,7 @@ const (
 )
 
 func takeoverTrial(network string, standbys int) string {
-	return fmt.Sprintf("%s, takeover with %d standbys", network, standbys)
+	return fmt.Sprintf("%s, takeover with --standby-replicas=%d", network, standbys)
 }
 
 // onOwnFolders starts replicas that each go on from a folder which the series' earlier trials have left.
@@ -169,14 +169,21 @@ func takeover(ctx context.Context, s *trialRun) error {
 	}
 	stays, leaves := s.running[0], s.running[1]
 	defer stays.record(ctx, s.profile, s.trial.name)()
-	stopped := make(chan struct{}, 1)
+	cluster, err := kafka.Open(kafka.Connection{Brokers: s.cluster.Direct})
+	if err != nil {
+		return err
+	}
+	defer cluster.Close()
+	taken := make(chan error, 1)
 	go func() {
 		kafka.Sleep(ctx, time.Second)
 		leaves.stop(ctx)
-		kafka.Sleep(ctx, time.Second) // Each partition gets changes that only its new owner can have read.
-		stopped <- struct{}{}
+		kafka.Sleep(ctx, time.Second) // Each partition gets changes that only its new owner can read.
+		taken <- cluster.AwaitEnd(ctx, s.fixture.Names.CacheGroup(), s.fixture.Names.CacheInput())
 	}()
-	paced, err := s.run.Pace(ctx, takeoverRate, func(time.Duration) bool { return len(stopped) > 0 })
+	// The traffic must go on: a quiet replica asks for its new partitions only when its last fetch has timed out.
+	paced, err := s.run.Pace(ctx, takeoverRate, func(time.Duration) bool { return len(taken) > 0 })
+	err = errors.Join(err, <-taken)
 	table, sizeErr := s.bytesIn(ctx, s.fixture.Names.CacheTable())
 	s.pause = paced.Max
 	s.note("the longest pause was %.1f s, with a table of %.0f MB.", s.pause.Seconds(), table/1e6)
