@@ -15,7 +15,7 @@ import (
 // Query finds the nodes that a filter's last step takes, in one tree after another. It is for one goroutine.
 type Query struct {
 	part *Part
-	// searches has one for each schema, since it learns which of the schema's nodes are worth a look.
+	// searches has one for each schema.
 	searches map[*schema.Schema]*search
 }
 
@@ -73,7 +73,7 @@ func (s *search) children(n *node) iter.Seq[*node] {
 	if n.IsList() {
 		return n.children()
 	}
-	return n.childrenAmong(n.ChildrenIf(func(name string) bool { return s.finder.Reaches(&n.filter, name) }))
+	return n.childrenAmong(n.ChildrenIf(n.filter.Reaches))
 }
 
 // Found is the root, a container, an entry or a leaf. A leaf-list and anydata count as one leaf, cut to what the filter

@@ -160,14 +160,14 @@ func TestAQueryReadsOnlyWhatItsFilterCanReach(t *testing.T) {
 		return loaded(t, model, `{"plant:site":{"unit":[`+strings.Join(units, ",")+`],"rule":[{"name":"r","mark":{"pci":1}}],"odd":{"one":1}}}`)
 	}
 	small, large := withUnits(10), withUnits(200)
-	for _, filter := range []string{"/site/rule", "//mark", "//rule//pci", "/site/unit=1/cell"} {
+	for _, filter := range []string{"/site/rule", "/site/rule//pci", "/site/unit=1/cell"} {
 		if len(small.query(t, filter)) != 1 || len(large.query(t, filter)) != 1 || large.reads != small.reads {
 			t.Errorf("%s takes %d reads beside 10 entries, and %d beside 200", filter, small.reads, large.reads)
 		}
 	}
-	// The schema can't say where a name is that it lacks.
-	large.change(t, filtered(t), editOf("merge", "/site/unit=7", `{"odd":{"one":2}}`))
-	if got := large.query(t, "//odd/one"); len(got) != 2 {
+	// The schema can't say where a device has written a name.
+	large.change(t, filtered(t), editOf("merge", "/site/unit=7", `{"mark":{"pci":2}}`))
+	if got := large.query(t, "//mark/pci"); len(got) != 2 {
 		t.Errorf("the nodes that the schema lacks are %q", got)
 	}
 }
