@@ -91,6 +91,9 @@ func printLoadtest(w io.Writer, r loadtest.Report) error {
 		if c := s.Cache; c != nil {
 			text += fmt.Sprintf("          for %d devices: --cache-partitions %d, %.1f GB of disk a replica, and %.0f s to load them and send their snapshots\n",
 				c.Devices, c.Partitions, c.DiskBytes/1e9, c.FillSeconds)
+			if s.Replicas-1 > c.Partitions {
+				text += "          No more replicas than that can share the cache, so this rate needs several deployments.\n"
+			}
 		}
 		text += "          This is derived: it takes replicas to add up, and the brokers to keep pace.\n"
 	} else {

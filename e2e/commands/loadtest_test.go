@@ -37,7 +37,7 @@ func TestLoadtestVerifiesSizesAndLeavesNothing(t *testing.T) {
 				sizing.PerReplica != report.FlatOutRate/2 || (sizing.Replicas-1)*sizing.PerReplica < 1e7 || sizing.Partitions != 2*sizing.Replicas {
 				t.Errorf("the report is %s", result.Stdout)
 			}
-			disk, wantDisk := sizing.Cache.DiskBytes, 2*1e6/(sizing.Replicas-1)*report.Cache.DiskBytes
+			disk, wantDisk := sizing.Cache.DiskBytes, 2*1e6/min(128, sizing.Replicas-1)*report.Cache.DiskBytes
 			if synced := disk > 0 && sizing.Cache.FillSeconds > 0; synced != (name == "synced") || math.Abs(disk-wantDisk) > 1 {
 				t.Errorf("the cache's sizing is wrong in %s", result.Stdout)
 			}

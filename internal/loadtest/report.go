@@ -63,7 +63,7 @@ func size(plan Plan, perReplica float64, concurrency int) *Sizing {
 }
 
 func sizeCache(devices, replicas int, each CacheCost) *CacheSizing {
-	share := float64(devices) / float64(max(1, replicas-1))
+	share := float64(devices) / float64(min(maxCachePartitions, max(1, replicas-1)))
 	return &CacheSizing{
 		Devices: devices, Partitions: min(maxCachePartitions, max(device.DefaultPartitions, partitionsPerOwner*replicas)),
 		DiskBytes: 2 * share * each.DiskBytes, FillSeconds: share * (each.LoadMillis + each.SnapshotMillis) / 1000,
