@@ -17,25 +17,28 @@ const (
 	pendingBytes = 1 << 20
 	// memtableRowBytes is about what a row takes there besides its key and value.
 	memtableRowBytes = 50
-	// unmergedFlushes is how many flushes gather before they are merged into the next level. Events change rows all
-	// over the store, so each merge writes most of that level again.
-	unmergedFlushes = 4
-	// filterBits for each key let a look-up skip 99% of the files that lack its row.
-	filterBits = 10
 	// retryPause keeps Pebble from spinning: it repeats a failed flush or compaction at once, until it is closed.
 	retryPause = 10 * time.Millisecond
 )
 
-// memory is how much a database gathers before it writes a file, and how much of its files it keeps at hand.
-type memory struct{ memtable, blocks int }
+// tuning fits a database to its use. memtable is how much it gathers before it writes a file, and blocks how much of
+// its files it keeps at hand.
+type tuning struct {
+	memtable, blocks int
+	// unmerged is how many flushes gather before they are merged into the next level.
+	unmerged int
+	filter   pebble.FilterPolicy
+}
 
-// memoryFor gives the store itself more than a draft's files, of which there may be several. The store's memtable is
-// also the most that is read again after a crash.
-func memoryFor(kind string) memory {
+// tuningFor gives the store itself more than a draft's files, of which there may be several. The store's memtable is
+// also the most that is read again after a crash. Events change rows all over it, so each merge writes most of a level
+// again. Merges are therefore rare, and filters let a look-up skip the files that lack its row.
+func tuningFor(kind string) tuning {
 	if kind == temporaryKind {
-		return memory{memtable: 4 << 20, blocks: 8 << 20}
+		return tuning{memtable: 4 << 20, blocks: 8 << 20, unmerged: 2}
 	}
-	return memory{memtable: 12 << 20, blocks: 24 << 20}
+	const bitsPerKey = 10
+	return tuning{memtable: 12 << 20, blocks: 24 << 20, unmerged: 4, filter: bloom.FilterPolicy(bitsPerKey)}
 }
 
 // database is a Pebble database in a folder of its own. It has no write-ahead log, because Kafka is the log: after a
@@ -48,19 +51,19 @@ type database struct {
 	working context.Context
 	fail    context.CancelCauseFunc
 
-	memory    memory
+	memtable  int
 	unflushed int
 	flushed   <-chan struct{} // closed when the last flush is done; nil before the first
 }
 
 // openDatabase takes the folder over, and deletes it if it can't be opened.
-func openDatabase(in *folder, size memory) (*database, error) {
-	d := &database{folder: in, memory: size}
+func openDatabase(in *folder, tuned tuning) (*database, error) {
+	d := &database{folder: in, memtable: tuned.memtable}
 	d.working, d.fail = context.WithCancelCause(context.Background())
 	options := &pebble.Options{
 		FS: watchedDisk{in.disk, d.fail}, Lock: in.lock, DisableWAL: true, FormatMajorVersion: pebble.FormatTableFormatV6,
 		// Pebble counts its memtables against its cache, and merges when there are half as many flushes as its threshold.
-		MemTableSize: uint64(size.memtable), CacheSize: int64(3*size.memtable + size.blocks), L0CompactionThreshold: 2 * unmergedFlushes,
+		MemTableSize: uint64(tuned.memtable), CacheSize: int64(3*tuned.memtable + tuned.blocks), L0CompactionThreshold: 2 * tuned.unmerged,
 		// Writers wait in flush instead, where a fault wakes them.
 		MemTableStopWritesThreshold: math.MaxInt32, L0StopWritesThreshold: math.MaxInt32,
 		Logger: faultLogger{d.fail},
@@ -74,7 +77,7 @@ func openDatabase(in *folder, size memory) (*database, error) {
 	}
 	// Reads are spread over all files, so merging one for being read often would never pay.
 	options.Experimental.ReadSamplingMultiplier = -1
-	options.Levels[0].FilterPolicy = bloom.FilterPolicy(filterBits) // The other levels follow the first.
+	options.Levels[0].FilterPolicy = tuned.filter // The other levels follow the first.
 	err := in.removeLogs()
 	if err == nil {
 		d.pebble, err = pebble.Open(in.path, options)
@@ -119,7 +122,7 @@ func (d *database) write(batch *pebble.Batch) error {
 		return err
 	}
 	size := batch.Len() + int(batch.Count())*memtableRowBytes
-	if d.unflushed += size; d.unflushed > d.memory.memtable {
+	if d.unflushed += size; d.unflushed > d.memtable {
 		if err := d.flush(); err != nil {
 			return err
 		}

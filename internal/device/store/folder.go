@@ -95,7 +95,7 @@ func (p stateDir) create(kind string) (db *database, err error) {
 		}
 	}
 	if err == nil {
-		db, err = openDatabase(made, memoryFor(kind))
+		db, err = openDatabase(made, tuningFor(kind))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("make the cache's files: check --state-dir: %w", err)

@@ -74,7 +74,7 @@ func (p stateDir) open(table Table, log *slog.Logger) (_ *Store, err error) {
 }
 
 func (s *Store) reopen(found *folder) (err error) {
-	if s.db, err = openDatabase(found, memoryFor(s.table.Topic)); err != nil {
+	if s.db, err = openDatabase(found, tuningFor(s.table.Topic)); err != nil {
 		return err
 	}
 	if err = s.readCheckpoints(); err != nil {

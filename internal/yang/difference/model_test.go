@@ -72,6 +72,7 @@ func runSeries(t *testing.T, seeds uint64, s *schema.Schema, sampleFile string, 
 				for _, f := range followers {
 					records = append(records, f.editsOf(t, difference))
 				}
+				difference.Close()
 				store(after, &d.rows)
 				for i, f := range followers {
 					before := f.JSON()
