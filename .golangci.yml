@@ -85,6 +85,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/internal/settings/**"]
           allow:
+            - github.com/cmrelay/cmrelay/internal/generatedtest
             - github.com/cmrelay/cmrelay/internal/kafka
             - github.com/cmrelay/cmrelay/internal/onap/spring
             - github.com/cmrelay/cmrelay/internal/settings

@@ -7,7 +7,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 KAFKA_VERSION ?= $(E2E_KAFKA_VERSION)
 export E2E_KAFKA_VERSION := $(KAFKA_VERSION)
 
-.PHONY: build libraries demo test-binary test test-race test-kafka kafka lint vulncheck bench chaos chaos-race chaos-mutant manifest dist
+.PHONY: build libraries demo test-binary test test-race test-kafka test-install kafka lint vulncheck bench chaos chaos-race chaos-mutant manifest dist
 
 build: libraries ## Build bin/cmrelay
 	$(BUILD) -o bin/cmrelay ./cmd/cmrelay
@@ -44,6 +44,16 @@ test-race: ## Run the tests of the concurrent packages with the race detector; n
 
 test-kafka: libraries test-binary ## Run all e2e tests on Apache Kafka; needs Java 17 and Maven
 	$(GO) run ./e2e/kafka $(E2E_TEST) -p 2 -timeout 20m $(ARGS) ./e2e/...
+
+# A clone in another folder compiles everything anew, which takes minutes. So this is for a release, and no step of CI.
+test-install: ## Install the last commit from a git URL and from its archive, and follow the README with each
+	set -e; dir=$$(mktemp -d); trap 'rm -rf $$dir' EXIT; \
+	git clone -q file://$(CURDIR) $$dir/clone; \
+	$(MAKE) -C $$dir/clone build dist PLATFORMS=$$($(GO) env GOOS)-$$($(GO) env GOARCH); \
+	tar -C $$dir -xzf $$dir/clone/dist/*.tar.gz; \
+	for binary in $$dir/clone/bin/cmrelay $$dir/cmrelay-*/cmrelay; do \
+		E2E_BINARY=$$binary $(GO) test -count=1 -run TestTheManualsCommands/README ./e2e/manual; \
+	done
 
 kafka: ## Fetch Apache Kafka and run one broker in the foreground
 	$(GO) run ./e2e/kafka

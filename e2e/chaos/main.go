@@ -1,6 +1,3 @@
-// Chaos runs cmrelay under load and faults on three Apache Kafka brokers, and checks what every
-// client got against the replies that it was given. It uses none of the product's matching or delivery code.
-// docs/chaos.md has the method.
 package main
 
 import (

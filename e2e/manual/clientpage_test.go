@@ -1,7 +1,6 @@
 package manual
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,10 +26,10 @@ import (
 type clientPage struct {
 	t *testing.T
 	// blocks has each code block's language and text, at 1 and 2.
-	blocks       [][]string
-	prelude, dir string
-	brokers      []string
-	program      *harness.Process
+	blocks [][]string
+	terminal
+	brokers []string
+	program *harness.Process
 }
 
 func openClientPage(t *testing.T, text, language string) *clientPage {
@@ -38,8 +37,8 @@ func openClientPage(t *testing.T, text, language string) *clientPage {
 	if language == "python" && exec.Command(harness.Tool(t, "python3"), "-c", "import confluent_kafka").Run() != nil {
 		harness.Lacks(t, "Python has no confluent-kafka")
 	}
-	p := &clientPage{t: t, blocks: regexp.MustCompile("(?s)```(\\w+)\n(.*?)```").FindAllStringSubmatch(text, -1), dir: t.TempDir()}
-	p.prelude = startDemoForTheManual(t)
+	p := &clientPage{t: t, blocks: regexp.MustCompile("(?s)```(\\w+)\n(.*?)```").FindAllStringSubmatch(text, -1)}
+	p.terminal = terminal{prelude: startDemoForTheManual(t), dir: t.TempDir()}
 	p.brokers = strings.Split(regexp.MustCompile(`CMRELAY_BROKERS=(\S+)`).FindStringSubmatch(p.prelude)[1], ",")
 	for _, block := range p.blocks {
 		if block[1] == language {
@@ -47,12 +46,6 @@ func openClientPage(t *testing.T, text, language string) *clientPage {
 		}
 	}
 	return p
-}
-
-func (p *clientPage) shell(ctx context.Context, script string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "bash", "-euo", "pipefail", "-c", p.prelude+script)
-	cmd.Dir = p.dir
-	return cmd
 }
 
 func (p *clientPage) run(script, stdin string) string {

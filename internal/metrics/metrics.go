@@ -39,8 +39,8 @@ func New(registry prometheus.Registerer, names topics.Names, state func() State)
 	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
 	}
-	events := counters("cmrelay_events_total", "Source events, by what came of them.", "outcome")
-	cacheEdits := counters("cmrelay_cache_edits_total", "Edits for the data cache, by what came of them.", "outcome")
+	events := counters("cmrelay_events_total", "Source events: delivered, no-subscriber or unreadable.", "outcome")
+	cacheEdits := counters("cmrelay_cache_edits_total", "Edits for the cache: applied or set-aside.", "outcome")
 	m := &Metrics{
 		names:           names,
 		forwarded:       counter("cps_ncmp_cm_avc_events_forwarded_total", "Source events forwarded to, or held for, any topic."),
@@ -58,15 +58,15 @@ func New(registry prometheus.Registerer, names topics.Names, state func() State)
 		lifecycleEvents: counter("cmrelay_lifecycle_events_total", "Records read from the lifecycle topic."),
 		inventoryLate:   counter("cmrelay_inventory_late_total", "Times that forwarding went on without lifecycle events that were not yet in the inventory."),
 		snapshots:       counter("cmrelay_snapshots_total", "Snapshots of a device written to a client's topic."),
-		snapshotBytes:   counter("cmrelay_snapshot_bytes_total", "Bytes of those snapshots, before compression."),
+		snapshotBytes:   counter("cmrelay_snapshot_bytes_total", "Bytes of snapshots, before compression."),
 		deadLetters:     counters("cmrelay_dead_letters_total", "Dead letters written.", "cause"),
-		replies:         counters("cmrelay_replies_total", "Replies to subscription requests.", "request", "result"),
+		replies:         counters("cmrelay_replies_total", "Replies to requests. The result is accepted, or the reason for a refusal.", "request", "result"),
 		expired:         counters("cmrelay_held_expired_total", "Held events that the source's retention took; an estimate.", "client"),
 		tableLost: with.NewGaugeVec(prometheus.GaugeOpts{
-			Name: "cmrelay_table_lost_timestamp_seconds", Help: "When a table's topic was found to be deleted; 0 if it wasn't, or once that is cleared.",
+			Name: "cmrelay_table_lost_timestamp_seconds", Help: "When a table's topic was found to be deleted; 0 if it wasn't, or once that is cleared. Cluster-wide.",
 		}, []string{"topic"}),
 		truncations: with.NewGauge(prometheus.GaugeOpts{
-			Name: "cmrelay_truncations", Help: "Times that a partition was found to have lost its last records, until that is cleared.",
+			Name: "cmrelay_truncations", Help: "Times that a partition was found to have lost its last records, until that is cleared. Cluster-wide.",
 		}),
 		batches: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "cps_ncmp_cm_notifications_consume_and_forward_seconds", Help: "Time to match and write one batch.",

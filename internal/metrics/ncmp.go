@@ -28,8 +28,8 @@ func NewNCMP(registry prometheus.Registerer, syncInterval time.Duration) *NCMP {
 	}
 	gauge("cmrelay_ncmp_sync_interval_seconds", "The time between reads of NCMP's inventory, as it is set.").Set(syncInterval.Seconds())
 	return &NCMP{
-		reads:             tries("cmrelay_ncmp_reads_total", "Reads of NCMP's inventory."),
-		loads:             tries("cmrelay_ncmp_loads_total", "Tries to read a device through NCMP and load its data."),
+		reads:             tries("cmrelay_ncmp_reads_total", "Reads of NCMP's inventory: ok or failed."),
+		loads:             tries("cmrelay_ncmp_loads_total", "Tries to read a device through NCMP and load its data: ok or failed."),
 		LastWholeRead:     gauge("cmrelay_ncmp_last_whole_read_timestamp_seconds", "When NCMP's inventory was last read whole, as far as this replica knows; 0 if never."),
 		TagsWithoutSchema: gauge("cmrelay_ncmp_tags_without_schema", "Module set tags that have devices and no schema; 0 on the replicas that don't fetch them."),
 		LoadsWaiting:      gauge("cmrelay_ncmp_loads_waiting", "Devices in this replica's partitions of the cache that are to be read: unloaded and stale ones, and those to verify."),

@@ -19,10 +19,10 @@ type pluginMetrics struct {
 func newPluginMetrics(with promauto.Factory) pluginMetrics {
 	return pluginMetrics{
 		requests: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "cmrelay_plugin_requests_total", Help: "Requests sent to a plugin.",
+			Name: "cmrelay_plugin_requests_total", Help: "Requests sent to a plugin: create or delete. A repeat follows one that got no answer.",
 		}, []string{"plugin", "request", "repeat"}),
 		answers: with.NewCounterVec(prometheus.CounterOpts{
-			Name: "cmrelay_plugin_answers_total", Help: "Records read from the plugins' response topic.",
+			Name: "cmrelay_plugin_answers_total", Help: "Records read from the plugins' response topic: accepted, rejected or unreadable.",
 		}, []string{"result"}),
 	}
 }
@@ -40,9 +40,9 @@ func (m pluginMetrics) PluginRequest(plugin string, stop, repeat bool) {
 func (m pluginMetrics) PluginAnswer(result string) { m.answers.WithLabelValues(result).Inc() }
 
 func collectPlugins(out chan<- prometheus.Metric, summaries []plugins.Summary) {
-	filters := prometheus.NewDesc("cmrelay_plugin_filters", "Pairs of a device and a filter that a plugin was asked for, in the whole cluster.",
+	filters := prometheus.NewDesc("cmrelay_plugin_filters", "Pairs of a device and a filter at a plugin: asked, accepted, rejected or stopping. Cluster-wide.",
 		[]string{"plugin", "state"}, nil)
-	waiting := prometheus.NewDesc("cmrelay_plugin_waiting_seconds", "How long the oldest of those has waited for an answer; 0 if none does.",
+	waiting := prometheus.NewDesc("cmrelay_plugin_waiting_seconds", "How long the oldest request has waited for an answer; 0 if none does. Cluster-wide.",
 		[]string{"plugin"}, nil)
 	for _, s := range summaries {
 		plugin := cmp.Or(s.Plugin, "(unknown)")

@@ -1,34 +1,15 @@
 package settings
 
 import (
-	"flag"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
-)
 
-var update = flag.Bool("update", false, "write the tables in docs/settings.md")
-
-const (
-	referencePath = "../../docs/settings.md"
-	marker        = "<!-- Generated from here on, by: go test ./internal/settings -update -->\n"
+	"github.com/cmrelay/cmrelay/internal/generatedtest"
 )
 
 func TestReferenceIsCurrent(t *testing.T) {
-	page, err := os.ReadFile(referencePath)
-	if err != nil {
-		t.Fatal(err)
-	}
-	introduction, _, _ := strings.Cut(string(page), marker)
-	want := introduction + marker + reference()
-	if *update {
-		if err := os.WriteFile(referencePath, []byte(want), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	} else if string(page) != want {
-		t.Error("docs/settings.md is stale: run go test ./internal/settings -update")
-	}
+	generatedtest.Check(t, "../../docs/settings.md", "go test ./internal/settings", reference())
 }
 
 func reference() string {

@@ -2,6 +2,10 @@
 //
 // It has only rows that are committed, and with each partition a checkpoint that says how far they reach. So the folder
 // may be behind the topic after a crash, and is never ahead of it. The topic is the truth.
+//
+// The store is Pebble, because unlike bbolt it notices damage and compresses its files. A partition is dropped and read
+// again if it can't be trusted: if it is of another topic id, is ahead of a topic that lost records, is damaged, could
+// not be written, or was last up to date more than half of delete.retention.ms ago and so may have missed tombstones.
 package store
 
 import (

@@ -12,7 +12,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
-// naiveCut cuts a whole JSON tree by the rules of docs/filters.md. It tries every filter on every node.
+// naiveCut cuts a whole JSON tree by the rules of docs/subscriptions.md. It tries every filter on every node.
 type naiveCut struct {
 	filters []path.Path
 	model   schema.Model

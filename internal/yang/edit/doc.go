@@ -10,6 +10,11 @@
 //   - Which node does a name mean, with its module or without? [SchemaNode.IsWritten], [MemberNamesake] and [Reader.Namesakes]
 //   - Which entry is its point? [Full.Placement] and [Reader.ReadPoint]
 //
+// Some spellings are rare. A delete of an entry's key leaf ends the entry. peer[.='u'], where peer is a leaf, is that leaf
+// with the value u. A point may repeat the target's predicate before its own. gNMI's origin names a module or any of
+// OpenConfig's, and otherwise counts for nothing. A name that several modules have means the one that alone fits the rest
+// of the edit. Failing that, the tree takes the one that it has or that fits best, or sets the edit aside.
+//
 // Package notification finds the edits in an event, package path knows the grammar of a target, and package schema
 // knows how values compare. Nothing that the matcher calls for an ordinary edit allocates, once its buffers have grown.
 package edit

@@ -32,7 +32,27 @@
 //
 // Package edit says what each edit means, and with a device's YANG schema which node each step is (edit.go). A
 // target may have several readings (readings.go). A trie is shared by devices of any schema, so what depends on both is kept beside it (schemacache.go). Without a schema,
-// keys are guessed by the rules in docs/filters.md (keys.go).
+// keys are guessed by the rules in docs/schemas.md (keys.go).
+//
+// # Odd cases of a cut
+//
+//   - A value is an object, an array, or a string that holds either, and keeps that form. null and "" are no value.
+//     Any other value above a filter can't be read, and then only a delete passes, without its value.
+//   - A target's step without keys, or with only some of the filter's, stands for several entries. As the last step,
+//     the value tells them apart. Earlier in the target nothing does, so the value counts as one that can't be read.
+//   - An entry whose keys can't be compared with the filter's counts as absent. So does one whose key has two values.
+//   - Of a target outside the grammar, the leading steps that can be read decide. If the rest has "..", "|" or an axis,
+//     it reaches only subscriptions to every path.
+//   - A cut copy has no "comment". It has an edit's "point" and "where" only if the client would hear of that entry's
+//     delete, because they name another entry. An annotation goes where its leaf goes.
+//   - The matcher has no tree. Where only that would tell two readings of an edit apart, a client gets the edit if
+//     either is subscribed and granted.
+//
+// # Cost
+//
+// A route with up to 32 subscribers is small. A larger one is merged once its traffic has cost as much as merging will,
+// unless the merged tries already hold too many filters. The cost also grows with the filters on one list that differ
+// in module or in key names. The package's benchmarks measure it, and TestAgainstANaiveModel takes -seeds.
 //
 // # Cached trees
 //

@@ -39,4 +39,22 @@
 // An entry's segment is made from the key values with which it was first addressed, so a later edit with the same
 // values finds it with one look-up. The list's row records the key schemes that were used. Only if those differ
 // from an edit's own is the list searched for an entry with matching leaves (entries.go).
+//
+// Where a guess could put data beside the right entry, the edit is set aside. That holds for:
+//
+//   - a merge that would add an entry with neither id nor name, and leaves out others of its list;
+//   - a merge that would add an entry with a new name, whose first leaf equals that of just one other entry;
+//   - a merge of a new entry whose first leaves are the keys of one that only list=a,b has named;
+//   - an edit of list=v that finds no entry, while one whose keys are in doubt has a leaf with the value v;
+//   - an edit that names an id or a name which several entries have;
+//   - an edit by position, other than a create or an insert, since no order is kept.
+//
+// A single entry that is written as an object is taken for a container. A conversion can't undo a wrong guess: it merges
+// entries that turn out to have the same keys, and keeps what doesn't fit the schema as it is.
+//
+// # Limits
+//
+// Each row's key holds its whole path, so many small entries below a very long target would take memory out of all
+// proportion. The paths that one edit writes may therefore have only 4 MiB plus 32 times the size of its target and
+// value, and at most 256 MiB.
 package tree
