@@ -28,7 +28,7 @@ func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 
 func TestTheCodeAndTheDeploymentFilesNamePagesThatExist(t *testing.T) {
 	t.Parallel()
-	mention := regexp.MustCompile(`\b(docs/\w+\.md)(?:#([\w-]+))?`)
+	mention := regexp.MustCompile(`(docs/\w+\.md)(?:#([\w-]+))?`)
 	for _, root := range []string{"client", "cmd", "codecs", "deploy", "docs/api", "e2e", "internal", "processor", "tables"} {
 		harness.Check(t, filepath.WalkDir(root, func(file string, entry fs.DirEntry, err error) error {
 			switch {

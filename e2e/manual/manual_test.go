@@ -31,6 +31,9 @@ func TestTheManualsCommandsWorkAsWritten(t *testing.T) {
 		"docs/client.md":    "TestWritingAClientWorksAsWritten",
 		"docs/migration.md": "e2e/onap",
 		"docs/runbook.md":   "e2e/subscriptions",
+		// These measure for minutes, so docs/testing.md calls them untested as written.
+		"docs/performance.md": "by hand",
+		"docs/sizing.md":      "by hand",
 	}
 	for _, page := range pages(t) {
 		text := steps.RepositoryFile(t, page)
