@@ -31,7 +31,7 @@ func subscriptionCommand() *cli.Command {
 			Description: examples("cmrelay subscription list", "cmrelay subscription list --target CH-1 -o json"),
 			Flags: clusterFlags(
 				&cli.StringFlag{Name: "client", Usage: "Only those of this `CLIENT`"},
-				&cli.StringFlag{Name: "target", Aliases: []string{"t"}, Usage: "Only those that take this `CM-HANDLE`, by any target"},
+				&cli.StringFlag{Name: "target", Aliases: []string{"t"}, Usage: "Only those that take this `TARGET`: a cm-handle in any way, a region by it or a wider one, or a property"},
 				timeoutFlag(), outputFlag(),
 			),
 			Action: onCluster(listSubscriptions),
@@ -66,10 +66,7 @@ func listSubscriptions(ctx context.Context, c *cli.Context, s *settings.Settings
 	if err != nil {
 		return err
 	}
-	onTarget := map[string]bool{}
-	for _, one := range admin.Subscribers(all, c.String("target")) {
-		onTarget[one.Subscription] = true
-	}
+	onTarget := admin.Taking(all, c.String("target"))
 	var rows []subscriptionRow
 	devices := all.DeviceCounts()
 	for _, sub := range all.List() {

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -70,26 +69,7 @@ func verify(ctx context.Context, c *cli.Context, d admin.Deployment) error {
 }
 
 func printVerified(w io.Writer, found device.Verified) error {
-	var edits []struct {
-		Operation, Target string
-		Value             json.RawMessage
-		OldValue          json.RawMessage `json:"old-value"`
-	}
-	_ = json.Unmarshal(found.Edits, &edits) // There may be none.
-	verdict := "no difference"
-	switch {
-	case found.Error != "":
-		return line(w, "%s: not read: %s", found.Handle, found.Error)
-	case found.Was == device.Unloaded:
-		verdict, edits = "loaded for the first time", nil
-	case found.TooLarge:
-		verdict = "repaired, with too many differences to list"
-	case edits != nil:
-		verdict = "repaired " + terminal.Count(len(edits), "difference")
-	}
-	if found.State == device.Stale {
-		verdict += ", and it has turned stale again"
-	}
+	verdict, edits := admin.Verdict(found)
 	err := line(w, "%s: %s", found.Handle, verdict)
 	for _, edit := range edits {
 		text := fmt.Sprintf("  %s %s", edit.Operation, edit.Target)

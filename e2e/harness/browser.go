@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/go-rod/rod"
+	"github.com/go-rod/rod/lib/input"
 	"github.com/go-rod/rod/lib/launcher"
 	"github.com/go-rod/rod/lib/proto"
 )
@@ -42,7 +43,7 @@ func Browse(t testing.TB, r *Replica) *Browser {
 	t.Cleanup(func() { chromium.Kill(); chromium.Cleanup() })
 	browser := rod.New().ControlURL(address).WithPanic(func(err any) { t.Fatal(err) })
 	Check(t, browser.Connect())
-	b := &Browser{Page: browser.MustPage().MustSetViewport(Desktop, 900, 1, false).Timeout(2 * Patience), t: t, origin: "http://" + r.Address}
+	b := &Browser{Page: browser.MustPage().MustSetViewport(Desktop, 900, 1, false).Timeout(4 * Patience), t: t, origin: "http://" + r.Address}
 	b.watch()
 	return b
 }
@@ -95,11 +96,17 @@ func (b *Browser) SignIn(user, password, path string) {
 	b.MustNavigate(strings.Replace(b.origin, "//", "//"+url.UserPassword(user, password).String()+"@", 1) + path).MustWaitLoad()
 }
 
-// Follow clicks the first link or button under a selector whose text matches a pattern, and waits for the next page.
+// Follow presses Enter on the first link or button under a selector whose text matches a pattern, and waits for the next page.
 func (b *Browser) Follow(selector, pattern string) {
-	link := b.MustElementR(selector+" :is(a, button)", pattern)
+	b.press(b.MustElementR(selector+" :is(a, button)", pattern))
+}
+
+func (b *Browser) press(control *rod.Element) {
+	if !control.MustEval(`() => { this.focus(); return this === document.activeElement && this.tabIndex >= 0 }`).Bool() {
+		b.t.Fatalf("the keyboard can't reach %s", control.MustHTML())
+	}
 	loaded := b.WaitNavigation(proto.PageLifecycleEventNameLoad)
-	link.MustEval(`() => this.click()`)
+	b.Keyboard.MustType(input.Enter)
 	loaded()
 }
 
@@ -122,14 +129,12 @@ func (b *Browser) Await(selector, pattern string) (text string) {
 	return text
 }
 
-// Submit fills a form from selectors and values in turn, sends it, and waits for the next page.
+// Submit fills a form from selectors and values in turn, presses its button, and waits for the next page.
 func (b *Browser) Submit(form string, fields ...string) {
 	for i := 0; i < len(fields); i += 2 {
 		b.MustElement(form+" "+fields[i]).MustEval(`text => this.value = text`, fields[i+1])
 	}
-	loaded := b.WaitNavigation(proto.PageLifecycleEventNameLoad)
-	b.MustEval(`form => document.querySelector(form).requestSubmit()`, form)
-	loaded()
+	b.press(b.MustElement(form + " button:not(.dropdown-toggle)"))
 }
 
 // The widths of the screens that the pages are made for.

@@ -19,13 +19,13 @@ func TestGokasPagesInABrowser(t *testing.T) {
 	b.Await("body", "Monitor Query")
 	b.Open("/goka/monitor/")
 	b.Await("body", d.Group+"-requests .*-registry .*-routes .*-cache")
-	b.Shoot("goka-monitor")
+	inspect(t, b, "goka-monitor")
 
 	b.Open("/goka/monitor/processor/0")
 	b.Await("#inputStatistics", d.Source+` \d+/\d+/\d+ [1-9]`)
 	b.Await("#outputStatistics", d.Topic("A")+` [1-9]`)
 	b.Await("#joinStats", d.Group+`-routes-table 0 running`)
-	b.Shoot("goka-forwarder")
+	inspect(t, b, "goka-forwarder")
 	for number := 1; number <= 4; number++ {
 		b.Open(fmt.Sprint("/goka/monitor/processor/", number))
 		b.Await("#inputStatistics", d.Prefix)
@@ -33,11 +33,13 @@ func TestGokasPagesInABrowser(t *testing.T) {
 	withViews := harness.Browse(t, d.Start("--roles=subscriptions")) // It has no forwarder to look the tables up.
 	withViews.Open("/goka/monitor/view/0")
 	withViews.Await("#viewStatistics", "0 running")
+	withViews.Open("/")
+	withViews.Await("#lag", "^unknown$")
 
 	b.Open("/goka/query/")
 	b.Submit("form", "#search", "device-1")
 	b.Await("pre", `"client": "html".*`+regexp.QuoteMeta(markup)+`.*"dataSyncEnabled": true`)
-	b.Shoot("goka-query")
+	inspect(t, b, "goka-query")
 	b.MustElement(".dropdown-toggle").MustClick()
 	b.Await(".dropdown-menu", "routes subscriptions tree")
 	b.Open("/goka/query/subscriptions/barred-1")
@@ -59,6 +61,7 @@ func TestGokasPagesInABrowser(t *testing.T) {
 	b.Troubled.Store(true)
 	r.Kill()
 	b.Await("#stale:not([hidden])", "does not answer")
+	inspect(t, b, "goka-stale")
 }
 
 func TestGokasFiguresAreTheTransports(t *testing.T) {
@@ -89,5 +92,5 @@ func TestGokasFiguresAreTheTransports(t *testing.T) {
 	})
 	// The brokers' trouble is no reason for the overview to hang.
 	proxy.Intercept(steps.Holding(func(harness.Call) bool { return true }))
-	steps.AwaitPage(t, r, "/", http.StatusOK, "figures are missing", "Subscriptions")
+	steps.AwaitPage(t, r, "/", http.StatusOK, "figures are missing", "Subscriptions", `id="lag">unknown`)
 }

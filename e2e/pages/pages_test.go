@@ -1,9 +1,11 @@
 package pages
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -39,18 +41,17 @@ func showroom(t *testing.T) (*harness.Deployment, *harness.Replica, *harness.Bro
 	return d, r, b
 }
 
-// inspect checks that users' text has stayed text, and that the page fits a phone.
+// inspect checks that users' text has stayed text, and that the page fits a phone. It leaves the window at that width.
 func inspect(t *testing.T, b *harness.Browser, name string) {
 	t.Helper()
 	if b.MustHas("main img") {
 		t.Errorf("%s: a user's text became markup", name)
 	}
+	b.Shoot(name)
 	b.Resize(harness.Phone)
 	if width := b.MustEval(`() => document.documentElement.scrollWidth`).Int(); width > harness.Phone {
 		t.Errorf("%s is %d pixels wide on a phone", name, width)
 	}
-	b.Resize(harness.Desktop)
-	b.Shoot(name)
 }
 
 func TestEveryPageIsReachedByLinks(t *testing.T) {
@@ -63,20 +64,23 @@ func TestEveryPageIsReachedByLinks(t *testing.T) {
 	b.Await("#rate-in", `^[1-9]`)
 	b.Await("#path", `forward this replica [1-9][\d,]*/s · partitions 3 cluster lag [\d,]+ · workers 2`)
 	b.Await("#suspended", `barred suspended topic-forbidden .* Allow cmrelay to write to the topic. [1-9]`)
-	b.Await("#counts", `Clients 4 Subscriptions 4 Devices 32 1 cached Dead letters 1 `)
-	b.Await("#cache", `^Cached devices cluster \d synced, 0 stale, \d unloaded$`)
+	b.Await("#counts", `Clients 4 Subscriptions 4 Devices 32 1 with data sync Dead letters 1 `)
+	b.Await("#cache", `^Devices with data sync cluster \d synced, 0 stale, \d unloaded$`)
 	inspect(t, b, "overview")
 
 	b.Follow("#counts", "Clients")
 	b.Await("#list", `^Clients 4 .* barred suspended .* A active – [1-9].* B active .* html active`)
 	inspect(t, b, "clients")
+	if lines := b.MustEval(`() => [...document.querySelectorAll("td .client")].map(a => a.getClientRects().length).join("")`).Str(); lines != "1111" {
+		t.Errorf("the clients' names take %s lines", lines)
+	}
 	b.Follow("#list", "^html$")
-	b.Await("main", `^Client html State active .* Subscriptions 1 .* html-`+literal+` html /p/cell\[@name='`+literal)
+	b.Await("main", `^Client html Delivery active .* Subscriptions 1 .* html-`+literal+` html /p/cell\[@name='`+literal)
 	b.Await("#grant", `Devices /SubNetwork=Europe Paths /p .* Subscriptions 1 of at most 1 Targets 2, with no limit`)
 	b.Await("#changes", `subscription create html-2 over-quota .* client set html .* subscription create html-`+literal+` accepted`)
 	inspect(t, b, "client")
 	b.Follow("#list", "^html-")
-	b.Await("#terms", `/SubNetwork=Europe/SubNetwork=West `+literal)
+	b.Await("#terms", `grant: /SubNetwork=Europe .* /SubNetwork=Europe/SubNetwork=West `+literal+` .*(not granted|granted devices only)`)
 	inspect(t, b, "subscription")
 
 	b.Follow("#terms", "West")
@@ -86,7 +90,9 @@ func TestEveryPageIsReachedByLinks(t *testing.T) {
 	b.Await("#list", `^Devices 31 of 32 .* device-1 .* gnb-2 .* gnb-10 .* gnb-23 \S+ off Next`)
 	inspect(t, b, "devices")
 	b.Follow("#list", "Next")
-	b.Await("#list", `Data sync gnb-24 .* gnb-29 \S+ off ← First$`)
+	b.Await("#list", `Data sync gnb-24 .* gnb-29 \S+ off ← First ← Previous$`)
+	b.Follow("#list", "Previous")
+	b.Await("#list", `Data sync device-1 `)
 	b.Follow("#regions", "Whole network")
 	for search, want := range map[string]string{"@site=port": "30 of", "BARE": "1 of", "westport/managedelement=2": "11 of", "CH-1": "0 of .* the cm-handle CH-1"} {
 		b.Submit("#list form", "[name=q]", search)
@@ -96,6 +102,7 @@ func TestEveryPageIsReachedByLinks(t *testing.T) {
 	b.Follow("#list", "device-1")
 	b.Await("#facts", `/SubNetwork=Europe/SubNetwork=West/ManagedElement=1 Properties site=`+literal+` .* Schema default Plugin dmi-1 Data sync on`)
 	b.Await("#list", `barred-1 by \* barred suspended /p/c1 html-`+literal+` by /SubNetwork`)
+	b.Submit("#tree form", "[name=path]", "/p")
 	b.Await("#tree", `"note": "`+literal)
 	inspect(t, b, "device")
 
@@ -177,7 +184,7 @@ func TestARefreshDisturbsNothingAndHidesNothing(t *testing.T) {
 	b.Mouse.MustDown(proto.InputMouseButtonLeft)
 	awaitRefreshes(t, b)
 	b.Mouse.MustUp(proto.InputMouseButtonLeft)
-	b.Await("main", "^Client A State suspended")
+	b.Await("main", "^Client A Delivery suspended")
 
 	b.MustEval(`() => getSelection().selectAllChildren(document.querySelector("main"))`)
 	d.Unsubscribe("A-1")
@@ -192,9 +199,10 @@ func TestARefreshDisturbsNothingAndHidesNothing(t *testing.T) {
 }
 
 func TestListsAndExplainInABrowser(t *testing.T) {
-	d := suite.Deploy(t, "A", "C")
+	d := suite.Deploy(t, "A", "C", "a-tenant-with-a-grant")
 	r := d.Start()
 	b := harness.Browse(t, r)
+	b.Resize(harness.Phone)
 	d.Subscribe("A-all", []string{"*"}, "/p/c1")
 	d.Subscribe("A-other", []string{"CH-2"}, "/cell")
 	var records []*kgo.Record
@@ -211,7 +219,7 @@ func TestListsAndExplainInABrowser(t *testing.T) {
 	b.Follow("#list", "Next")
 	b.Await("#list", `Created C-25 .* Page 2 of 2$`)
 	b.Follow("nav", "Subscriptions")
-	for search, want := range map[string]string{"ch-2": "2 .* A-all .* A-other ", "CH-9": "1 .* A-all ", "branch1": "15 ", "c-1": "11 "} {
+	for search, want := range map[string]string{"ch-2": "2 .* A-all .* A-other ", "CH-9": "0 .* who would take CH-9", "branch1": "15 ", "c-1": "11 "} {
 		b.Submit("#list form", "[name=q]", search)
 		b.Await("#list", "^Subscriptions "+want)
 	}
@@ -246,9 +254,17 @@ func TestListsAndExplainInABrowser(t *testing.T) {
 	b.Follow("#verdicts", "^C$")
 	b.MustEval(`() => history.back()`)
 	b.Await("#answer", answer)
-	b.Submit("#event", "[name=event]", "{")
-	b.Await("#problem", "it is unreadable.* not valid JSON")
+	b.Submit("#event", "[name=event]", "\n{\n \"é\": oops}")
+	b.Await("#problem", "it is unreadable.* not valid JSON.* at line 3, column 7")
+	regionsAndGrants(t, d, b)
 	b.Troubled.Store(true)
+	for path, want := range map[string]string{"/client?name=nobody": "No client with the name nobody", "/devices?region=/SubNetwork=Mars": "no device in the region"} {
+		steps.AwaitPage(t, r, path, http.StatusNotFound)
+		b.Open(path)
+		b.Await("#refusal", want)
+	}
+	b.Follow("nav", "Explain")
+	b.MustElement("[name=handle]").MustInput("CH-1")
 	b.Submit("#event", "[name=event]", strings.Repeat("x", 1<<20+1))
 	b.Await("body", "Overview Clients .* larger than this page's limit of 1 MiB")
 
@@ -259,4 +275,47 @@ func TestListsAndExplainInABrowser(t *testing.T) {
 	} {
 		steps.AwaitPage(t, r, path, http.StatusOK, want)
 	}
+}
+
+// regionsAndGrants needs A-all, a subscription to every device.
+func regionsAndGrants(t *testing.T, d *harness.Deployment, b *harness.Browser) {
+	const europe, west, tenant = "/SubNetwork=Europe", "/SubNetwork=Europe/SubNetwork=North%20West", "a-tenant-with-a-grant"
+	devices := "cm-handle,alternate-id,site\nnw-1,\"SubNetwork=Europe,SubNetwork=North West,ManagedElement=1\",w\ne-1," + europe + "/SubNetwork=East/ManagedElement=1,e\n"
+	harness.Check(t, steps.ResultSays(d.Run(devices, "device", "import", "-f", "-"), 0))
+	d.Subscribe("A-wide", []string{europe})
+	d.Subscribe("A-many", steps.Numbered("many-", 5000))
+	d.Subscribe(tenant+":1", []string{west, "@site=w", "nw-1", "e-1"}, "/p")
+	steps.MustRun(t, d, "client", "set", tenant, "--allow-target=@site=w", "--allow-filter=/p/c1")
+
+	b.Open("/devices?region=" + europe)
+	b.Await("#regions", "SubNetwork=East 1 SubNetwork=North West 1$")
+	b.Follow("#regions", "East")
+	b.Submit("#list form", "[name=q]", "nw-1")
+	b.Await("#list", "This region has no such device. 1 in other regions$")
+	b.Follow("#list", "other regions")
+	for _, search := range []string{"north west", "SubNetwork=Europe,SubNetwork=North West,ManagedElement=1", "West, ManagedElement=1"} {
+		b.Submit("#list form", "[name=q]", search)
+		b.Await("#list", "^Devices 1 of 2 .* nw-1 ")
+	}
+	b.Follow("#list", "nw-1")
+	b.Await("#list", `^Subscribers 3 .* `+tenant+`:1 by nw-1, \S+, @site=w \S+ active /p grant only what is also in /p/c1$`)
+	b.Follow("#list", tenant+":1")
+	b.Await("#terms", `e-1 not granted .*/p grant only what is also in /p/c1$`)
+	inspect(t, b, "subscription-grant")
+
+	b.Follow("nav", "Subscriptions")
+	for target, ids := range map[string][]string{
+		west: {"A-all", "A-wide", tenant + ":1"}, "SubNetwork=Europe,SubNetwork=East": {"A-all", "A-wide"}, "@site=w": {"A-all", tenant + ":1"}, "/SubNetwork=Mars": nil,
+	} {
+		b.Submit("#list form", "[name=q]", target)
+		b.Await("#list", fmt.Sprintf("^Subscriptions %d .*%s", len(ids), strings.Join(ids, " .*")))
+		var listed []struct{ SubscriptionID string }
+		harness.Check(t, json.Unmarshal([]byte(steps.MustRun(t, d, "subscription", "list", "--target", target, "-o", "json")), &listed))
+		if !slices.EqualFunc(listed, ids, func(one struct{ SubscriptionID string }, id string) bool { return one.SubscriptionID == id }) {
+			t.Errorf("the command lists %v for %s", listed, target)
+		}
+	}
+	b.Open("/subscription?id=A-many&page=49")
+	b.Follow("#terms", "Next")
+	b.Await("#terms", `Filters (many-\d+ ){100}every path ← Previous Page 50 of 50$`)
 }

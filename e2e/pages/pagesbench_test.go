@@ -16,7 +16,7 @@ import (
 	"github.com/cmrelay/cmrelay/e2e/steps"
 )
 
-// BenchmarkPages asks the built binary for each page, with 500,000 devices, 1,000 registered clients, 5,000 subscriptions and
+// BenchmarkPages asks the built binary for each page, with 500,000 devices, 1,000 registered clients, 5,001 subscriptions and
 // 10,000 dead letters. Each device is alone in a region of its own, as under 3GPP's MeContext.
 func BenchmarkPages(b *testing.B) {
 	d := harness.Deploy(b, suite.Cluster(b), steps.Numbered("C", 1000)...)
@@ -45,6 +45,8 @@ func BenchmarkPages(b *testing.B) {
 	d.Publish(records...)
 	d.Drain()
 	harness.Check(b, steps.ResultSays(d.Run("", "cache", "enable", "gnb-7"), 0))
+	// The region's 10,000 devices are never loaded, so the copy lacks them all.
+	d.Publish(d.Request(harness.CreateType, steps.WithMembers(harness.CreateBody("C8-synced", []string{region(7)}, "/p"), `"syncOnStart":true`)))
 	d.Publish(harness.Event("gnb-7", 1, harness.Edit("merge", "/p/c9", `{"leaf":"cached"}`)))
 
 	form := url.Values{"handle": {"gnb-7"}, "event": {harness.Body(slices.Repeat([]string{harness.Edit("merge", "/p", `{"c1":1,"c2":2}`)}, 60)...)}}
@@ -52,15 +54,23 @@ func BenchmarkPages(b *testing.B) {
 		{"overview", "/", "500,000"},
 		{"clients", "/clients", "1,000"},
 		{"client", "/client?name=C7", "C7-35"},
-		{"subscriptions", "/subscriptions?page=100", "5,000"},
-		{"subscriptions-search", "/subscriptions?q=GNB-7", "2,030"},
+		{"subscriptions", "/subscriptions?page=100", "5,001"},
+		{"subscriptions-search", "/subscriptions?q=GNB-7", "2,031"},
 		{"subscription", "/subscription?id=C7-36", "R7"},
+		{"client-copy", "/client?name=C8", "10,000 missing"},
+		{"subscription-copy", "/subscription?id=C8-synced", "10,000 missing"},
+		{"subscriptions-region", "/subscriptions?q=" + region(7), "1,021"},
 		{"devices", "/devices", "500,000"},
 		{"devices-region", "/devices?region=/SubNetwork=Europe&after=gnb-250000", "gnb-250001"},
 		{"devices-leaves", "/devices?region=" + region(7), "10,000 of"},
 		{"devices-search", "/devices?q=element=nr4999", "111 of"},
 		{"devices-property", "/devices?q=@site=s7", "5,000 of"},
-		{"device", "/device?handle=gnb-7", "&#34;cached"},
+		{"devices-commas", "/devices?q=R7,MeContext=NR4999", "2 of"},
+		{"device", "/device?handle=gnb-7&node=/p/c9", "&#34;cached"},
+		{"device-json", "/device?handle=gnb-7&path=/p", "&#34;cached"},
+		{"query", "/query?filter=//leaf", "Devices asked"},
+		{"query-region", "/query?filter=//leaf&target=" + region(7), "Devices asked"},
+		{"dead-letters-client", "/dead-letters?client=C7", "Page 1 of 400"},
 		{"dead-letters", "/dead-letters?q=gnb", "Page 1 of 400"},
 		{"dead-letter", "/dead-letter?id=5000", "Original value"},
 		{"explain", "/explain", "1,000 of 1,000"},

@@ -64,7 +64,7 @@ func TestReadsComeInPiecesAndPagesInWindows(t *testing.T) {
 		}
 		return tree, names, next
 	}
-	if tree, names, _ := show("/device?handle=CH-1"); !json.Valid([]byte(tree)) || !slices.Equal(names, slices.Concat(sorted[:20], ordered[:20])) {
+	if tree, names, _ := show("/device?handle=CH-1&path=/"); !json.Valid([]byte(tree)) || !slices.Equal(names, slices.Concat(sorted[:20], ordered[:20])) {
 		t.Errorf("the page shows %s", tree)
 	}
 	if tree, names, _ := show("/device?handle=CH-1&depth=2"); strings.Contains(tree, "inner") || !slices.Equal(names, sorted[:20]) {

@@ -136,7 +136,9 @@ func (d Deployment) CachedOf(target string) []string {
 	}
 	handles := []string{target}
 	for handle := range d.Subscriptions.DevicesOf(target) {
-		handles = append(handles, handle)
+		if handle != target {
+			handles = append(handles, handle)
+		}
 	}
 	return slices.DeleteFunc(handles, func(handle string) bool { return d.Subscriptions.DataSync([]byte(handle)) == 0 })
 }
@@ -163,5 +165,5 @@ func (d Deployment) Verify(ctx context.Context, handles []string, report func(de
 
 // Reader reads cached trees, by asking their owners.
 func (d Deployment) Reader() device.Reader {
-	return device.Reader{Cluster: d.Cluster, Names: d.Names, Subscriptions: d.Subscriptions}
+	return device.Reader{Cluster: d.Cluster, Names: d.Names, Subscriptions: d.Subscriptions, Owner: d.Owner}
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/kafka/follow"
@@ -28,6 +29,8 @@ type Deployment struct {
 	Subscriptions *routing.Subscriptions
 	// Source says in the audit trail who makes the changes.
 	Source string
+	// Owner is set in a replica that has one, whose own devices it then reads without Kafka.
+	Owner *device.Owner
 }
 
 // Open calls use with a deployment that has no Subscriptions. It also works before the first replica has run.

@@ -12,8 +12,6 @@ import (
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/onap/inventory"
-	"github.com/cmrelay/cmrelay/internal/routing"
-	"github.com/cmrelay/cmrelay/internal/subscription"
 )
 
 // SetDevices is ChangeDevices for a command. Each part of the changes has its own timeout, so that a large import needs no longer one.
@@ -64,16 +62,4 @@ func (d Deployment) ChangeDevices(ctx context.Context, changes iter.Seq2[string,
 		}
 	}
 	return flush()
-}
-
-// Subscribers lists all that take a cm-handle, with those that take every one.
-func Subscribers(all *routing.Subscriptions, handle string) []routing.Subscriber {
-	everywhere := all.Subscribers(subscription.AnyTarget)
-	for i := range everywhere {
-		everywhere[i].Target = subscription.AnyTarget
-	}
-	if handle == subscription.AnyTarget {
-		return everywhere
-	}
-	return append(all.Subscribers(handle), everywhere...)
 }

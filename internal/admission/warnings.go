@@ -51,7 +51,7 @@ func Warning(s *routing.Subscriptions, client string, terms subscription.Terms, 
 		if len(p.Filters) == 0 {
 			p.Filters = []string{"/"}
 		}
-		filters = append(filters, slices.DeleteFunc(slices.Clone(p.Filters), func(filter string) bool { return withinGrant(row.Grant, filter) })...)
+		filters = append(filters, slices.DeleteFunc(slices.Clone(p.Filters), func(filter string) bool { return WithinGrant(row.Grant, filter) })...)
 	}
 	if len(targets) > 0 {
 		warnings = append(warnings, fmt.Sprintf("The target %.200q%s takes only the devices in the client's grant.", targets[0], andMore(targets)))
@@ -79,8 +79,8 @@ func withinGrantedTargets(s *routing.Subscriptions, client string, terms subscri
 	return within, narrowed
 }
 
-// withinGrant reports whether a filter's text shows that it is inside a grant. A wrong no only costs a warning.
-func withinGrant(grant tenant.Grant, filter string) bool {
+// WithinGrant reports whether a filter's text shows that it is inside a grant. A wrong no only costs a warning.
+func WithinGrant(grant tenant.Grant, filter string) bool {
 	return len(grant.Filters) == 0 || slices.ContainsFunc(grant.Filters, func(granted string) bool {
 		rest, found := strings.CutPrefix(filter, strings.TrimSuffix(granted, "/"))
 		return found && (rest == "" || rest[0] == '/' || rest[0] == '[') && !strings.Contains(rest, "|")

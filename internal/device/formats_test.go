@@ -50,6 +50,8 @@ func TestStoredFormats(t *testing.T) {
 		Query: Query{Handle: "CH/1", Path: "/site", Window: tree.Window{Depth: 2, Entries: 20, From: "=4", Bytes: 1000}, StateOnly: true}, ID: "r1", Epoch: 7, After: 40, Tables: follow.Offsets{3, 0},
 	})
 	golden.Check(t, "query-request.v1.json", request{Query: Query{Handle: "CH/1", Filter: "//cell", CPSPath: "//cell/@id"}, ID: "r2", Epoch: 7, Others: []Tree{{"CH/2", 8}}})
+	golden.Check(t, "level-request.v1.json", request{Query: Query{Handle: "CH/1", Level: "/site"}, ID: "r3", Epoch: 7})
+	golden.Check(t, "summary-request.v1.json", request{ID: "r4", Summary: true, Scope: Scope{Client: "A", Subscription: "A-1", After: "CH/1"}})
 	golden.Check(t, "read-piece.v1.json", piece{Answer: "a1", Number: 2, Last: true, Status: Status{State: Stale, Reason: stream.Expired, Since: timeOf(doubt.Since)}, Rest: tree.Rest{More: true, Next: "=5"}, Error: "no such node", Kind: "not-found"})
 }
 

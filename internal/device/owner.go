@@ -155,7 +155,7 @@ func (o *Owner) Due() bool {
 			return true
 		}
 	}
-	return o.busy || o.streams.Changed() || o.streams.Revision() != o.revision || o.barriers.latest.Load() != o.barrier ||
+	return o.busy || len(o.reads.looks) > 0 || o.streams.Changed() || o.streams.Revision() != o.revision || o.barriers.latest.Load() != o.barrier ||
 		time.Now().After(o.nextTick) && len(o.Topics()) > 0
 }
 
@@ -238,6 +238,7 @@ func (o *Owner) Commit(commit func() error) error {
 	if o.announcer != nil {
 		o.announcer.commit()
 	}
+	o.answerLooks()
 	o.Committed(o.counts)
 	o.inputs.add(o.outgoing)
 	o.counts, o.outgoing = Counts{}, nil

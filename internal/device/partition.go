@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/device/store"
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -42,6 +43,7 @@ type partition struct {
 	lossAtCommit *lossMark
 	markedAt     time.Time
 	list         list
+	told         told
 	// settled has the layout of each device's committed rows, if they are known to have just that one.
 	settled map[string]layout
 	// searches holds for the rows with the batch's changes.
@@ -53,6 +55,7 @@ type partition struct {
 func (o *Owner) newPartition(number int32, position int64) *partition {
 	p := &partition{Owner: o, number: number, position: position, unswept: true, clients: map[string]*clientWork{}, settled: map[string]layout{}}
 	p.firstBarrier = o.barriers.next() // An earlier one may name offsets that a truncation has taken.
+	p.told = newTold()
 	p.list.trees, p.list.failures = map[string]listed{}, map[Wanted]string{}
 	return p
 }
@@ -80,6 +83,8 @@ type batch struct {
 	// marked is a new mark for all trees, and skipped is set if the batch passes over lost records.
 	marked  *lossMark
 	skipped bool
+	// gaps has the notices of that kind that the batch writes.
+	gaps []stream.Notice
 }
 
 // rows gives the partition's rows with the batch's changes.
@@ -165,6 +170,7 @@ func (p *partition) commit() {
 		}
 	}
 	p.listDevices()
+	p.keepGaps()
 	for _, work := range p.clients {
 		work.questions = slices.DeleteFunc(work.questions, func(q *openQuestion) bool { return q.answered })
 	}

@@ -39,9 +39,13 @@ type reads struct {
 	converting chan struct{}
 	// stopped is closed when the owner ends. Its store can't close before all reads have.
 	stopped chan struct{}
+	// Only the worker takes from looks.
+	looks chan look
 }
 
-func newReads() reads { return reads{make(chan struct{}, conversionsAtOnce), make(chan struct{})} }
+func newReads() reads {
+	return reads{make(chan struct{}, conversionsAtOnce), make(chan struct{}), make(chan look, looksAtOnce)}
+}
 
 // Query says what to read of a device: the node at a path, or the nodes that a filter or a CPS path takes.
 type Query struct {
@@ -54,6 +58,8 @@ type Query struct {
 	Filter string `json:"filter,omitempty"`
 	// CPSPath asks for NCMP's answer to a query. That has descendants unless there is a Window.
 	CPSPath string `json:"cpsPath,omitempty"`
+	// Level is for [Reader.ReadLevel], which reads the answer.
+	Level string `json:"level,omitempty"`
 }
 
 // Reading is the answer to a Query, or a piece of it.
@@ -118,11 +124,7 @@ func hand[T any](ctx context.Context, stopped <-chan struct{}, to chan<- T, valu
 // read sends each piece but the last, which it returns. After an error, that has only the status.
 func (o *Owner) read(ctx context.Context, rows *store.Rows, r request, send func(Reading) error) (Reading, error) {
 	defer rows.Close()
-	if r.Tables != nil { // The asker's tables may have a schema that this replica has yet to read.
-		ctx, cancel := context.WithTimeout(ctx, catchUpPatience)
-		defer cancel()
-		_ = o.Subscriptions.Tables(o.Names).Await(ctx, r.Tables)
-	}
+	o.awaitTables(ctx, r)
 	write, err := r.writer(o.Subscriptions.Compiler())
 	if err != nil {
 		return Reading{}, err
@@ -152,6 +154,15 @@ func (o *Owner) read(ctx context.Context, rows *store.Rows, r request, send func
 		}
 	}
 	return Reading{out.pending, at.status, rest}, nil
+}
+
+// awaitTables is for an asker whose tables have a schema or a subscription that this replica has yet to read.
+func (o *Owner) awaitTables(ctx context.Context, r request) {
+	if r.Tables != nil {
+		ctx, cancel := context.WithTimeout(ctx, catchUpPatience)
+		defer cancel()
+		_ = o.Subscriptions.Tables(o.Names).Await(ctx, r.Tables)
+	}
 }
 
 // openTree is a tree as a read finds it.
@@ -192,6 +203,8 @@ func (q Query) writer(compiler *match.Compiler) (treeWriter, error) {
 	switch {
 	case q.Filter != "":
 		return filterWriter(compiler, q.Filter)
+	case q.Level != "":
+		return levelWriter(q.Level, q.Window), nil
 	case q.CPSPath != "":
 		return cpsPathWriter(compiler, q.CPSPath, q.Window == tree.Window{})
 	}

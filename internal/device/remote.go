@@ -48,7 +48,8 @@ type request struct {
 	// Tables is how far the asker has read the followed tables.
 	Tables follow.Offsets `json:"tables,omitempty"`
 	// Summary asks every owner for the summaries of its partitions, and for no device.
-	Summary bool `json:"summary,omitempty"`
+	Summary bool  `json:"summary,omitempty"`
+	Scope   Scope `json:"scope,omitzero"`
 }
 
 // Format gives the versions in which it is stored.
@@ -241,7 +242,7 @@ func (o *Owner) serveReads(ctx context.Context) error {
 					continue
 				}
 				if asked.Summary {
-					answering.Go(func() { o.answerSummary(ctx, asked.ID) })
+					answering.Go(func() { o.answerSummary(ctx, asked) })
 				} else if rows := o.rowsAfter(asked.Handle, asked.After); rows != nil {
 					turns := readTurns
 					if taken[asked.ID] = time.Now(); asked.Filter != "" {

@@ -92,7 +92,7 @@ func (s *sent) repaired(now Status) bool { return s.Stale && !s.TooLarge && now.
 
 func (d *device) tellGap(r *routing.Recipient, now Status, out output) {
 	if reason := d.sent[r.Client].gap(now); reason != "" {
-		out.send(d.name().StaleGap(reason, r.Notified)...)
+		out.sendGap(d.name().StaleGap(reason, r.Notified))
 		s := d.sentTo(r.Client)
 		s.Gap, s.Stale = "", true
 	}

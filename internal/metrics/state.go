@@ -41,6 +41,18 @@ func (s State) Written() map[string]delivery.Volume {
 	return all
 }
 
+// Copies is the part of Written that went to the clients and the common topic, by their labels.
+func (s State) Copies(names topics.Names) map[string]delivery.Volume {
+	written, copies := s.Written(), map[string]delivery.Volume{}
+	for _, client := range s.Clients {
+		copies[client] = written[names.ClientTopic(client)]
+	}
+	if names.Common != "" {
+		copies[names.Label(names.Common)] = written[names.Common]
+	}
+	return copies
+}
+
 // Suspensions lists the topics that either knows to be broken.
 func (s State) Suspensions() []delivery.Suspension { return delivery.Suspensions(s.delivering()...) }
 
@@ -115,16 +127,9 @@ func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 	if len(state.delivering()) == 0 {
 		return
 	}
-	written, labels := state.Written(), map[string]string{}
-	for _, client := range state.Clients {
-		labels[c.names.ClientTopic(client)] = client
-	}
-	if c.names.Common != "" {
-		labels[c.names.Common] = c.names.Label(c.names.Common)
-	}
-	for topic, client := range labels {
-		counter(c.copies, written[topic].Records, client)
-		counter(c.copyBytes, written[topic].Bytes, client)
+	for client, copies := range state.Copies(c.names) {
+		counter(c.copies, copies.Records, client)
+		counter(c.copyBytes, copies.Bytes, client)
 	}
 	for _, s := range state.Suspensions() {
 		client := c.names.Label(s.Topic)

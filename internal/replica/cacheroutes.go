@@ -5,8 +5,12 @@ import (
 	"errors"
 	"time"
 
+	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/device"
 )
+
+// httpSource is what the audit trail says of a change through a route or a page.
+const httpSource = "a replica's HTTP route"
 
 // SetDataSync turns a cm-handle's data sync on or off.
 func (r *Replica) SetDataSync(ctx context.Context, handle string, on bool) error {
@@ -18,36 +22,37 @@ func (r *Replica) SetDataSync(ctx context.Context, handle string, on bool) error
 		return err
 	}
 	d := active.deployment()
-	d.Source = "a replica's HTTP route"
+	d.Source = httpSource
 	return d.SetDataSync(ctx, handle, on)
 }
 
-// CacheReader asks the devices' owners, by the tables as they are now if Kafka answers within a moment.
-func (r *Replica) CacheReader(ctx context.Context) (device.Reader, error) {
+// Deployment is the replica's, with the tables as they are now if Kafka answers within a moment.
+func (r *Replica) Deployment(ctx context.Context) (admin.Deployment, error) {
 	active := r.running.Load()
 	if active == nil {
-		return device.Reader{}, *r.problem.Load()
+		return admin.Deployment{}, *r.problem.Load()
 	}
 	if err := active.tablesRead(); err != nil {
-		return device.Reader{}, err
+		return admin.Deployment{}, err
 	}
 	soon, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	_ = active.catchUp(soon) // Without an answer, old rows are better than none.
-	reader := active.deployment().Reader()
+	d := active.deployment()
+	d.Source = httpSource
 	if c := active.cache.Load(); c != nil {
-		reader.Owner = c.owner
+		d.Owner = c.owner
 	}
-	return reader, nil
+	return d, nil
 }
 
 // ReadCache reads an answer that is known to be small.
 func (r *Replica) ReadCache(ctx context.Context, q device.Query) (device.Reading, error) {
-	reader, err := r.CacheReader(ctx)
+	d, err := r.Deployment(ctx)
 	if err != nil {
 		return device.Reading{}, err
 	}
-	return reader.Read(ctx, q)
+	return d.Reader().Read(ctx, q)
 }
 
 // ErrUnknownDevice is for an id that the inventory lacks, and that has no data sync either.

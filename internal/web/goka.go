@@ -72,12 +72,20 @@ func (g gokaPages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	router.ServeHTTP(w, r)
 }
 
+// phoneStyle has goka's tables scroll by themselves. On a wider page, a phone would put the notice of stale figures out of sight.
+const phoneStyle = `<style>@media (max-width: 991px) {
+  body { overflow-wrap: anywhere; }
+  body > .row { margin: 0; }
+  .table { display: block; overflow-x: auto; white-space: nowrap; }
+}</style>`
+
 // amended changes the output of goka's templates, since they can't be replaced. Its pages get a link back, a notice of
-// stale figures, a query box that takes any key, and our copies of their libraries.
+// stale figures, a query box that takes any key, a phone's width, and our copies of their libraries.
 func amended(pages http.Handler) http.Handler {
 	changes := strings.NewReplacer(
 		`<a class="navbar-brand" href="#" onClick="history.back()">Back</a>`, `<a class="navbar-brand" href="/">← cmrelay</a>`,
 		`+ search.value;`, `+ encodeURIComponent(search.value);`,
+		`</head>`, phoneStyle+`</head>`,
 		`</body>`, `<script src="/overview/overview.js" defer></script></body>`)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		page := httptest.NewRecorder()

@@ -78,12 +78,12 @@ func (n ncmp) stream(r *http.Request, q device.Query, take func(device.Reading) 
 	if err != nil {
 		return err
 	}
-	reader, err := n.replica.CacheReader(r.Context())
+	d, err := n.replica.Deployment(r.Context())
 	if err != nil {
 		return err
 	}
 	q.Window = device.WindowOf(descendants)
-	return reader.Stream(r.Context(), q, take)
+	return d.Reader().Stream(r.Context(), q, take)
 }
 
 // state has NCMP's cmHandleState, and READY for a device that NCMP has told nothing of.

@@ -66,6 +66,19 @@ func (c Cache) Troubled() (lines []string) {
 	return lines
 }
 
+// Remedy says what makes a copy of one device right. The tree itself may be synced, if only a client lacks it.
+func Remedy(status device.Status, throughNCMP bool) string {
+	switch {
+	case status.Failure != "":
+		return "Mend what NCMP or the plugin reports, and then verify the device."
+	case status.State == device.Synced:
+		return "The client has yet to get it. See that its topic works and takes large records, and then resync."
+	case !throughNCMP:
+		return "Load it with cmrelay cache load, or give the replicas --ncmp-url."
+	}
+	return "Wait for it to be read through NCMP. If that is slow, raise --ncmp-loads."
+}
+
 // checkCache finds at most a warning, because the devices' events still flow.
 func (d *doctor) checkCache(ctx context.Context) error {
 	if d.cached == 0 {

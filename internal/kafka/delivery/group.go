@@ -139,11 +139,11 @@ func (g *Group) Run(ctx context.Context, handler Handler) {
 func (g *Group) watch(ctx context.Context) {
 	for kafka.Sleep(ctx, time.Second) {
 		ends, _ := g.cluster.EndOffsets(ctx, g.Partitions()...)
-		g.progress.setOffsets(g.progress.ends, ends)
+		g.progress.setEnds(ends)
 		// Records that retention has deleted don't count as lag.
 		progress := g.Progress()
 		starts, _ := g.cluster.StartOffsets(ctx, slices.DeleteFunc(g.Partitions(), func(p kafka.Partition) bool { return progress[p.Number].Lag == 0 })...)
-		g.progress.setOffsets(g.progress.starts, starts)
+		g.progress.setStarts(starts)
 		g.saveDueCheckpoints()
 		if g.faults != nil {
 			_ = g.faults.probe(ctx) // the workers report a broker that is away

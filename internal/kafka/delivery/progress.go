@@ -16,6 +16,7 @@ var errJoining = errors.New("joining")
 type Progress struct {
 	Committed int64 // the next offset to read, or -1 before the first record
 	Lag       int64
+	Measured  time.Time     // when the brokers last gave the end that Lag goes by, or zero
 	Read      Volume        // since the partition was assigned
 	Delay     time.Duration // of the last committed record, from its timestamp to its commit
 }
@@ -28,13 +29,14 @@ type progress struct {
 	commits        map[int32]kafka.Commit
 	cursors        map[int32]cursors
 	starts, ends   map[int32]int64
+	measured       map[int32]time.Time
 	written        map[string]Volume
 	writtenRecords int64
 }
 
 func (p *progress) init(workers int) {
 	p.partitions, p.cursors, p.ends, p.written = map[int32]Progress{}, map[int32]cursors{}, map[int32]int64{}, map[string]Volume{}
-	p.starts, p.commits = map[int32]int64{}, map[int32]kafka.Commit{}
+	p.starts, p.commits, p.measured = map[int32]int64{}, map[int32]kafka.Commit{}, map[int32]time.Time{}
 	for range workers {
 		p.problems = append(p.problems, errJoining)
 	}
@@ -46,11 +48,19 @@ func (p *progress) setProblem(worker int, err error) {
 	p.problems[worker] = err
 }
 
-func (p *progress) setOffsets(known map[int32]int64, found map[kafka.Partition]int64) {
+func (p *progress) setStarts(found map[kafka.Partition]int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for partition, offset := range found {
-		known[partition.Number] = offset
+		p.starts[partition.Number] = offset
+	}
+}
+
+func (p *progress) setEnds(found map[kafka.Partition]int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for partition, offset := range found {
+		p.ends[partition.Number], p.measured[partition.Number] = offset, time.Now()
 	}
 }
 
@@ -125,6 +135,7 @@ func (g *Group) Progress() map[int32]Progress {
 	all := maps.Clone(g.progress.partitions)
 	for number, p := range all {
 		p.Lag = max(0, g.progress.ends[number]-max(g.progress.starts[number], p.Committed))
+		p.Measured = g.progress.measured[number]
 		all[number] = p
 	}
 	return all

@@ -3,6 +3,7 @@ package pages
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 )
@@ -67,4 +68,31 @@ func (a *asked[T]) latest() (answer T, err error) {
 		return answer, errNoAnswer
 	}
 	return a.last, a.err
+}
+
+// askedEach is asked for things of one kind. It forgets those that nobody looks at.
+type askedEach[K comparable, T any] struct {
+	ask func(context.Context, K) (T, error)
+
+	mu  sync.Mutex
+	all map[K]*asked[T]
+}
+
+func (e *askedEach[K, T]) of(key K) *asked[T] {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.all == nil {
+		e.all = map[K]*asked[T]{}
+	}
+	maps.DeleteFunc(e.all, func(_ K, a *asked[T]) bool { return a.idle() })
+	if e.all[key] == nil {
+		e.all[key] = &asked[T]{ask: func(ctx context.Context, _ T) (T, error) { return e.ask(ctx, key) }}
+	}
+	return e.all[key]
+}
+
+func (a *asked[T]) idle() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.asking == nil && !a.at.IsZero() && !a.recent()
 }

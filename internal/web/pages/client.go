@@ -19,8 +19,12 @@ const (
 
 type clientPage struct {
 	client
-	Set    tenant.Client
-	Quotas []quota
+	Copy clientCopy
+	Set  tenant.Client
+	// Granted is one page of the grant's targets.
+	Granted     []string
+	GrantPaging paging
+	Quotas      []quota
 	// RequestTopic is set for a tenant. Replies has the state of its response topic.
 	RequestTopic, ResponseTopic string
 	Replies                     client
@@ -38,8 +42,14 @@ type quota struct {
 
 func (s *Site) client(v *visit) {
 	s.changes.refresh()
-	name, clients, names := v.field("name"), s.allClients(v), s.cfg.Names
-	p := clientPage{client: clients[name], Listing: list(v, name, "")}
+	s.suspensions.refresh()
+	name, names := v.field("name"), s.cfg.Names
+	p := clientPage{Listing: list(v, name, "")}
+	if p.Listing.Paging.Found > 0 {
+		p.Copy = s.copyOf(v, name, "")
+	}
+	clients := s.allClients(v)
+	p.client = clients[name]
 	var changes []audit.Entry
 	changes, p.ChangesErr = s.changes.latest()
 	for _, entry := range slices.Backward(changes) {
@@ -49,13 +59,14 @@ func (s *Site) client(v *visit) {
 	}
 	// One whose requests were all refused, or that was deleted, still has a page for its changes.
 	if p.Name == "" {
-		if admin.CheckClientName(name, names) != nil {
-			v.refuse(http.StatusNotFound, "clients", "There is no client "+brief(name)+".")
+		if len(p.Changes) == 0 {
+			v.refuse(http.StatusNotFound, "clients", "No client with the name "+brief(name)+" is registered or has a subscription.")
 			return
 		}
 		p.Name, p.Topic = name, names.ClientTopic(name)
 	}
 	p.Set, _ = v.tables.Registered(name)
+	p.Granted, p.GrantPaging = pageBy(v, "granted", p.Set.Grant.Targets, shownTargets)
 	used, most := v.tables.Usage(name), p.Set.Quotas
 	p.Quotas = []quota{{"Subscriptions", used.Subscriptions, most.Subscriptions}, {"Targets", used.Targets, most.Targets}, {"Filters", used.Filters, most.Filters}}
 	if p.Registered && names.ClientRequest != "" {

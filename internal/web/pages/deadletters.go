@@ -23,8 +23,9 @@ func (s *Site) deadLetters(v *visit) {
 		Paging                paging
 	}{Cause: v.field("cause"), Client: v.field("client"), Search: v.field("q"), Causes: deadletter.Causes()}
 	p.Recent, p.Err = s.letters.latest()
+	missed := deadletters.MissedBy(v.tables, p.Client)
 	for _, l := range slices.Backward(p.Recent.Letters) {
-		if (p.Cause == "" || p.Cause == string(l.Cause)) && (p.Client == "" || p.Client == l.Client) &&
+		if (p.Cause == "" || p.Cause == string(l.Cause)) && (p.Client == "" || missed(l)) &&
 			(contains(l.Key, p.Search) || contains(l.Source, p.Search) || contains(l.Detail, p.Search)) {
 			p.Rows = append(p.Rows, l)
 		}

@@ -1,22 +1,17 @@
 package pages
 
 import (
-	"cmp"
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/cmrelay/cmrelay/internal/admin"
-	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/onap/inventory"
 	"github.com/cmrelay/cmrelay/internal/onap/plugins"
 	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
 	"github.com/cmrelay/cmrelay/internal/yang/schema"
-	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
 // region is a node of the network's tree.
@@ -34,9 +29,10 @@ type listedDevice struct {
 type devicesPage struct {
 	Region, Search string
 	// Above leads from the top of the network to the region, and Below has the regions in it.
-	Above, Below             []region
-	Rows                     []listedDevice
-	Found, All               int
+	Above, Below []region
+	Rows         []listedDevice
+	// Elsewhere counts what the search finds outside the region.
+	Found, Elsewhere, All    int
 	MoreRegions, MoreDevices steps
 	Schemas                  []schema.Tagged
 	Plugins                  []plugins.Summary
@@ -49,9 +45,14 @@ func (s *Site) devices(v *visit) {
 		p.Region = steps.String()
 	}
 	regions, handles, matches := newWindow(v.id("regions-after")), newWindow(v.id("after")), searchFor(p.Search)
+	exists := p.Region == ""
 	for place := range v.tables.Locations() {
 		rest, inside := strings.CutPrefix(place.Spelled, p.Region)
-		if p.Region != "" && (!inside || rest != "" && rest[0] != '/') || !matches(place) {
+		inside = p.Region == "" || inside && (rest == "" || rest[0] == '/')
+		if exists = exists || inside; !matches(place) {
+			continue
+		} else if !inside {
+			p.Elsewhere++
 			continue
 		}
 		p.Found++
@@ -61,6 +62,10 @@ func (s *Site) devices(v *visit) {
 				regions.add(step)
 			}
 		}
+	}
+	if !exists {
+		v.refuse(http.StatusNotFound, "devices", "The inventory has no device in the region "+brief(unescaped(p.Region))+".")
+		return
 	}
 	p.Above = regionsOf(p.Region)
 	var names []string
@@ -80,7 +85,16 @@ func searchFor(search string) func(routing.Location) bool {
 	property, isProperty := strings.CutPrefix(search, "@")
 	wantName, wantValue, hasValue := strings.Cut(property, "=")
 	if !isProperty || !hasValue {
-		return func(p routing.Location) bool { return contains(p.Handle, search) || contains(p.Spelled, search) }
+		// An FDN is kept with slashes and escapes, and may be typed whole or in part without them.
+		spellings := []string{search}
+		for _, other := range []string{routing.Spelling(search), strings.NewReplacer(", ", "/", ",", "/", " ", "%20").Replace(search)} {
+			if !slices.ContainsFunc(spellings, func(known string) bool { return strings.Contains(other, known) }) {
+				spellings = append(spellings, other)
+			}
+		}
+		return func(p routing.Location) bool {
+			return contains(p.Handle, search) || slices.ContainsFunc(spellings, func(part string) bool { return contains(p.Spelled, part) })
+		}
 	}
 	return func(p routing.Location) bool {
 		for name, value := range p.Properties.All() {
@@ -123,75 +137,4 @@ func (s *Site) deviceOf(all *routing.Subscriptions, id string) listedDevice {
 		facts.Plugin = s.cfg.Plugins[0]
 	}
 	return listedDevice{facts.Public(handle), known, all.DataSync([]byte(handle)) != 0}
-}
-
-type devicePage struct {
-	listedDevice
-	Regions     []region
-	Schema      *schema.Tagged
-	Subscribers []subscriber
-	Paging      paging
-	Path        string
-	Window      tree.Window
-	// Tree has no State if the owner didn't say.
-	Tree        device.Reading
-	TreeErr     error
-	MoreEntries steps
-}
-
-type subscriber struct {
-	routing.Subscriber
-	Owner client
-}
-
-func (s *Site) device(v *visit) {
-	id := v.id("handle")
-	if _, _, known := v.tables.Facts(id); !known {
-		id = strings.TrimSpace(id) // It was typed or pasted.
-	}
-	if id == "" {
-		v.refuse(http.StatusBadRequest, "devices", "Name a cm-handle or an alternate id.")
-		return
-	}
-	p := devicePage{listedDevice: s.deviceOf(v.tables, id), Path: v.field("path")}
-	p.Regions = regionsOf(fdn.Parse(p.AlternateID).String())
-	schemas := v.tables.Schemas()
-	_, facts, _ := v.tables.Facts(id)
-	for _, key := range []string{schema.DefaultTag, p.ModuleSetTag, schema.Untagged + facts.Modules} { // The device's own wins.
-		if i := slices.IndexFunc(schemas, func(t schema.Tagged) bool { return t.Key() == key }); i >= 0 {
-			p.Schema = &schemas[i]
-		}
-	}
-	all, clients := admin.Subscribers(v.tables, p.Handle), s.allClients(v)
-	slices.SortStableFunc(all, func(a, b routing.Subscriber) int {
-		return cmp.Or(natural(a.Subscription, b.Subscription), strings.Compare(a.Target, b.Target))
-	})
-	all, p.Paging = pageOf(v, all, pageSize)
-	for _, one := range all {
-		p.Subscribers = append(p.Subscribers, subscriber{one, clients[one.Client]})
-	}
-	if p.TreeErr = device.ErrOff; p.DataSync {
-		s.readTree(v, &p)
-	}
-	v.show("devices", "Device "+brief(p.Handle), "device", p)
-}
-
-const (
-	// shownEntries is how many entries of each list a page shows.
-	shownEntries = 20
-	// shownTreeBytes leaves room for the indents.
-	shownTreeBytes = shownBytes / 4
-)
-
-// readTree reads only what the page shows of the device.
-func (s *Site) readTree(v *visit, p *devicePage) {
-	depth, _ := strconv.Atoi(v.field("depth")) // Anything but a number stands for all levels.
-	p.Window = tree.Window{Depth: max(0, depth), Entries: shownEntries, From: v.id("from"), Bytes: shownTreeBytes}
-	p.Tree, p.TreeErr = s.replica.ReadCache(v.request.Context(), device.Query{Handle: p.Handle, Path: p.Path, Window: p.Window})
-	if p.Window.From != "" {
-		p.MoreEntries.First = v.link("from", "") + "#tree"
-	}
-	if p.Tree.Rest.Next != "" {
-		p.MoreEntries.Next = v.link("from", p.Tree.Rest.Next) + "#tree"
-	}
 }

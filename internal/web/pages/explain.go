@@ -58,7 +58,7 @@ func (s *Site) explain(v *visit) {
 		p.Event = s.example(v, p.Handle)
 		return
 	}
-	p.Event = strings.ReplaceAll(strings.TrimPrefix(v.field("event"), "\ufeff"), "\r\n", "\n")
+	p.Event = strings.ReplaceAll(strings.TrimPrefix(v.id("event"), "\ufeff"), "\r\n", "\n")
 	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
 	case tooLarge || len(p.Event) > maxEventBytes:
 		v.status, p.Event = http.StatusRequestEntityTooLarge, ""

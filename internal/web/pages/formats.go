@@ -40,6 +40,7 @@ func formats() template.FuncMap {
 		"plus":     func(a, b int) int { return a + b },
 		"first":    func(n int, items []string) some { return some{items[:min(n, len(items))], max(0, len(items)-n)} },
 		"devices":  devicesLink,
+		"step":     func(step string) string { return brief(unescaped(step)) },
 	}
 }
 
@@ -54,6 +55,14 @@ func brief(text string) string {
 		text = short + "…"
 	}
 	return strings.ToValidUTF8(text, "\uFFFD")
+}
+
+// unescaped gives a part of an FDN as a person writes it.
+func unescaped(spelled string) string {
+	if plain, err := url.PathUnescape(spelled); err == nil {
+		return plain
+	}
+	return spelled
 }
 
 // excerpt is the start of some bytes.

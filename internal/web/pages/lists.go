@@ -9,7 +9,11 @@ import (
 	"unicode/utf8"
 )
 
-const pageSize = 25
+const (
+	pageSize = 25
+	// stepsBack is how many earlier pages of a window its address remembers.
+	stepsBack = 20
+)
 
 // paging is one page's place in a list. Previous and Next are links, or empty.
 type paging struct {
@@ -18,22 +22,25 @@ type paging struct {
 }
 
 // pageOf gives the page of a list that the visit asks for, or else the nearest one.
-func pageOf[T any](v *visit, all []T, size int) ([]T, paging) {
+func pageOf[T any](v *visit, all []T, size int) ([]T, paging) { return pageBy(v, "page", all, size) }
+
+// pageBy is pageOf for a second list on a page, which needs a parameter of its own.
+func pageBy[T any](v *visit, parameter string, all []T, size int) ([]T, paging) {
 	p := paging{Found: len(all), Pages: max(1, (len(all)+size-1)/size)}
-	asked, _ := strconv.Atoi(v.field("page"))
+	asked, _ := strconv.Atoi(v.field(parameter))
 	if p.Page = min(max(asked, 1), p.Pages); p.Page > 1 {
-		p.Previous = v.link("page", strconv.Itoa(p.Page-1))
+		p.Previous = v.link(parameter, strconv.Itoa(p.Page-1))
 	}
 	if p.Page < p.Pages {
-		p.Next = v.link("page", strconv.Itoa(p.Page+1))
+		p.Next = v.link(parameter, strconv.Itoa(p.Page+1))
 	}
 	return all[(p.Page-1)*size : min(p.Page*size, len(all))], p
 }
 
 // link is the visit's address with one parameter changed.
-func (v *visit) link(name, value string) string {
+func (v *visit) link(name string, values ...string) string {
 	query := v.request.URL.Query()
-	if query.Set(name, value); value == "" {
+	if query[name] = values; len(values) == 0 || values[0] == "" {
 		query.Del(name)
 	}
 	return (&url.URL{Path: v.request.URL.Path, RawQuery: query.Encode()}).String()
@@ -67,18 +74,35 @@ func (w *window) add(name string) {
 	}
 }
 
-// steps has the links of a window's page, or empty ones.
-type steps struct{ First, Next string }
+// steps has the links of a page that starts at some item, or empty ones.
+type steps struct{ First, Previous, Next string }
+
+// steps takes the parameter that says where a page starts, and that value for the next page, if there is one. Such a list
+// can't be read backwards, so the parameter's further values are the way back.
+func (v *visit) steps(parameter, next, anchor string) (links steps) {
+	way := v.request.URL.Query()[parameter]
+	if len(way) == 0 {
+		way = []string{""}
+	}
+	if way[0] != "" {
+		links.First = v.link(parameter) + anchor
+	}
+	if len(way) > 1 {
+		links.Previous = v.link(parameter, way[1:]...) + anchor
+	}
+	if next != "" {
+		links.Next = v.link(parameter, slices.Concat([]string{next}, way[:min(len(way), stepsBack)])...) + anchor
+	}
+	return links
+}
 
 // page takes the name of the parameter that holds w.after.
 func (w *window) page(v *visit, parameter string) (names []string, links steps) {
-	if w.after != "" {
-		links.First = v.link(parameter, "")
-	}
+	var next string
 	if len(w.names) > pageSize {
-		links.Next = v.link(parameter, w.names[pageSize-1])
+		next = w.names[pageSize-1]
 	}
-	return w.names[:min(pageSize, len(w.names))], links
+	return w.names[:min(pageSize, len(w.names))], v.steps(parameter, next, "")
 }
 
 // natural compares texts so that C-2 comes before C-10.

@@ -55,3 +55,16 @@ func TestContainsIgnoresCase(t *testing.T) {
 		}
 	}
 }
+
+func TestCellsStayText(t *testing.T) {
+	for _, cell := range []string{"=1+1", "+1", "-1", "@site", "\t=1", " =1", "007", "1e5", "'x", "TRUE", "MAR-1"} {
+		if asText(cell) != "'"+cell {
+			t.Errorf("%q is left as it is", cell)
+		}
+	}
+	for _, cell := range []string{"", "CH-1", "Öster", "/a=1", `{"a":1}`, "market-x"} {
+		if asText(cell) != cell {
+			t.Errorf("%q is changed", cell)
+		}
+	}
+}

@@ -24,6 +24,7 @@ type overview struct {
 	Cache *diagnose.Cache
 
 	In, Out, Delay, Lag   chart
+	LagKnown              bool
 	Stages                []stage
 	Suspended             []client
 	Clients, AllSuspended int
@@ -50,6 +51,7 @@ func (s *Site) overview(v *visit) {
 	o.Out = chartOf(samples, func(s sample) float64 { return s.out })
 	o.Delay = chartOf(samples, func(s sample) float64 { return s.delay })
 	o.Lag = chartOf(samples, func(s sample) float64 { return s.lag })
+	o.LagKnown = len(samples) > 0 && samples[len(samples)-1].lagKnown
 
 	known := o.Cluster.Stages
 	if known == nil {

@@ -17,14 +17,21 @@ import (
 // chartSamples is how many seconds the charts show.
 const chartSamples = 120
 
+// lagLife is how long a partition's end counts as known.
+const lagLife = 5 * time.Second
+
 // sample is one second of this replica's forwarder.
-type sample struct{ in, out, delay, lag float64 }
+type sample struct {
+	in, out, delay, lag float64
+	lagKnown            bool
+}
 
 // totals are counters at one moment.
 type totals struct {
 	at      time.Time
 	read    map[string]map[int32]delivery.Progress // by group
-	written map[string]delivery.Volume             // the forwarder's, by topic
+	written map[string]delivery.Volume             // by topic
+	copies  map[string]delivery.Volume             // by client
 }
 
 // rates are per second.
@@ -47,7 +54,7 @@ func (p *sampler) run(ctx context.Context, names topics.Names, state func() metr
 func (p *sampler) take(names topics.Names, state metrics.State, before totals) totals {
 	now := totals{at: time.Now(), read: map[string]map[int32]delivery.Progress{}}
 	seconds, r := now.at.Sub(before.at).Seconds(), rates{map[string]float64{}, map[string]float64{}}
-	var s sample
+	s := sample{lagKnown: state.Forwarder != nil && state.Forwarder.Ready() == nil}
 	for _, group := range state.Groups {
 		name := group.Name()
 		now.read[name] = group.Progress()
@@ -58,6 +65,7 @@ func (p *sampler) take(names topics.Names, state metrics.State, before totals) t
 			if group != state.Forwarder {
 				continue
 			}
+			s.lagKnown = s.lagKnown && now.at.Sub(progress.Measured) < lagLife
 			if s.lag += float64(progress.Lag); read > 0 {
 				s.delay = max(s.delay, progress.Delay.Seconds())
 			}
@@ -66,11 +74,13 @@ func (p *sampler) take(names topics.Names, state metrics.State, before totals) t
 	if state.Forwarder != nil {
 		s.in = r.byGroup[state.Forwarder.Name()]
 	}
-	now.written = state.Written()
+	now.written, now.copies = state.Written(), state.Copies(names)
 	for topic, volume := range now.written {
 		r.byTopic[topic] = float64(max(0, volume.Records-before.written[topic].Records)) / seconds
-		if !names.Internal(topic) {
-			s.out += r.byTopic[topic]
+	}
+	for client, volume := range now.copies {
+		if last, known := before.copies[client]; known { // A client that comes back has its old count.
+			s.out += float64(max(0, volume.Records-last.Records)) / seconds
 		}
 	}
 	p.mu.Lock()

@@ -1,4 +1,4 @@
-// Package pages is what an operator sees in a browser: is it keeping up, and why didn't a client get a change?
+// Package pages is what an operator sees in a browser: is it keeping up, can a copy be trusted, and why didn't a client get a change?
 package pages
 
 import (
@@ -13,6 +13,7 @@ import (
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/admin/deadletters"
 	"github.com/cmrelay/cmrelay/internal/admin/diagnose"
+	"github.com/cmrelay/cmrelay/internal/device"
 	"github.com/cmrelay/cmrelay/internal/kafka/delivery"
 	"github.com/cmrelay/cmrelay/internal/replica"
 	"github.com/cmrelay/cmrelay/internal/routing"
@@ -36,6 +37,9 @@ type Site struct {
 	letters      asked[deadletters.Recent]
 	changes      asked[[]audit.Entry]
 	cache        asked[*diagnose.Cache]
+	copies       askedEach[device.Scope, admin.CopyState]
+	consumers    askedEach[string, []diagnose.Consumer]
+	queries      queries
 }
 
 // New makes the pages. It samples the replica's figures until ctx ends.
@@ -58,6 +62,8 @@ func New(ctx context.Context, replica *replica.Replica) *Site {
 		}
 		return new(diagnose.ReadCache(ctx, s.cfg)), nil
 	}
+	s.copies.ask, s.consumers.ask = s.readCopy, s.readConsumers
+	s.queries.turns, s.queries.runs = make(chan struct{}, queriesAtOnce), map[question]*run{}
 	go s.sampler.run(ctx, s.cfg.Names, replica.State)
 	return s
 }
@@ -68,12 +74,13 @@ func (s *Site) Mount(mux *http.ServeMux) {
 		"GET /{$}": s.home, "GET /overview/live": s.overview,
 		"GET /clients": s.clients, "GET /client": s.client,
 		"GET /subscriptions": s.subscriptions, "GET /subscription": s.subscription,
-		"GET /devices": s.devices, "GET /device": s.device,
+		"GET /devices": s.devices, "GET /device": s.device, "POST /device/verify": s.verify, "GET /query": s.query,
 		"GET /dead-letters": s.deadLetters, "GET /dead-letter": s.deadLetter,
 		"GET /explain": s.explain, "POST /explain": s.explain, "POST /{$}": s.explain,
 	} {
 		mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, show) })
 	}
+	mux.HandleFunc("GET /query.csv", s.download)
 	mux.HandleFunc("GET /dead-letter/value", s.deadLetterValue)
 	for route, file := range map[string]string{"/overview/overview.css": "pages.css", "/overview/overview.js": "refresh.js", "/favicon.ico": "icon.svg"} {
 		mux.HandleFunc("GET "+route, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, "assets/"+file) })

@@ -1,21 +1,24 @@
 package pages
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 
 	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/routing"
 	"github.com/cmrelay/cmrelay/internal/subscription"
+	"github.com/cmrelay/cmrelay/tables/tenant"
 )
 
-const shownPredicates = 50
+// shownTargets is how many a page has of a subscription's or a grant's.
+const shownTargets = 100
 
 // listing is one page of the subscriptions that a search finds.
 type listing struct {
 	Client, Search string
-	// Handles has the cm-handles that the search was taken for.
-	Handles []string
+	// Targets has those that the search was taken for.
+	Targets []string
 	Rows    []listed
 	Paging  paging
 }
@@ -29,7 +32,7 @@ func (s *Site) subscriptions(v *visit) {
 	v.show("subscriptions", "Subscriptions", "subscriptions", list(v, v.field("client"), v.field("q")))
 }
 
-// list finds subscriptions by a part of their id or of a filter, or by a device that they take, all in any case.
+// list finds subscriptions by a part of their id or of a filter, or by a device or a region that they take.
 func list(v *visit, client, search string) listing {
 	l, all := listing{Client: client, Search: search}, v.tables.List()
 	if client != "" {
@@ -42,13 +45,14 @@ func list(v *visit, client, search string) listing {
 				found[s.ID] = true
 			}
 		}
-		// A text that is found nowhere may still be a cm-handle, which "*" takes.
-		if l.Handles = v.tables.IDsLike(search); len(l.Handles)+len(found) == 0 {
-			l.Handles = []string{search}
+		targets := v.tables.IDsLike(search)
+		if len(targets) == 0 && !routing.NamesHandle(search) {
+			targets = []string{search}
 		}
-		for _, handle := range l.Handles {
-			for _, one := range admin.Subscribers(v.tables, handle) {
-				found[one.Subscription] = true
+		for _, target := range targets {
+			if taking := admin.Taking(v.tables, target); len(taking) > 0 {
+				l.Targets = append(l.Targets, target)
+				maps.Copy(found, taking)
 			}
 		}
 		all = slices.DeleteFunc(all, func(s routing.Subscription) bool { return !found[s.ID] })
@@ -69,11 +73,54 @@ func (s *Site) subscription(v *visit) {
 		v.refuse(http.StatusNotFound, "subscriptions", "No live subscription has the id "+brief(id)+".")
 		return
 	}
-	v.show("subscriptions", "Subscription "+brief(id), "subscription", struct {
-		routing.Subscription
-		Owner          client
-		Options        subscription.Options
-		Terms          subscription.Terms
-		MorePredicates int
-	}{all[i], s.allClients(v)[all[i].Client], v.tables.Options(id), terms[:min(shownPredicates, len(terms))], max(0, len(terms)-shownPredicates)})
+	p := subscriptionPage{Subscription: all[i], Options: v.tables.Options(id)}
+	if s.suspensions.refresh(); p.Client != "" {
+		p.Copy = s.copyOf(v, p.Client, id)
+	}
+	p.Owner = s.allClients(v)[p.Client]
+	p.Set, _ = v.tables.Registered(p.Client)
+	p.Terms, p.Paging = termsOf(v, p.Subscription, terms)
+	v.show("subscriptions", "Subscription "+brief(id), "subscription", p)
+}
+
+type subscriptionPage struct {
+	routing.Subscription
+	Owner   client
+	Options subscription.Options
+	Copy    clientCopy
+	Set     tenant.Client
+	Terms   []predicate
+	Paging  paging
+}
+
+// predicate has those of its targets that are on the page, and what the client's grant leaves of it.
+type predicate struct {
+	Targets        []grantedTarget
+	Filters, CutTo []string
+}
+
+type grantedTarget struct {
+	Target string
+	Share  admin.Share
+}
+
+// termsOf pages through the targets of all predicates.
+func termsOf(v *visit, of routing.Subscription, terms subscription.Terms) (shown []predicate, _ paging) {
+	type place struct{ predicate, target int }
+	var places []place
+	for i, p := range terms {
+		for j := range p.Targets {
+			places = append(places, place{i, j})
+		}
+	}
+	places, page := pageOf(v, places, shownTargets)
+	for i, at := range places {
+		p := terms[at.predicate]
+		if i == 0 || at.target == 0 {
+			shown = append(shown, predicate{Filters: p.Filters, CutTo: admin.CutTo(v.tables, of.Client, p.Filters)})
+		}
+		last, target := &shown[len(shown)-1], p.Targets[at.target]
+		last.Targets = append(last.Targets, grantedTarget{target, admin.ShareOf(v.tables, of, target)})
+	}
+	return shown, page
 }

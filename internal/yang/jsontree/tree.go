@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"strings"
+	"unicode/utf8"
 	"unsafe"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -111,7 +112,9 @@ func describe(err jscan.Error[string]) string {
 	if err.Index >= len(err.Src) {
 		return fmt.Sprintf("it breaks off after %d bytes", len(err.Src))
 	}
-	return fmt.Sprintf("unexpected %.12q at offset %d", err.Src[err.Index:], err.Index)
+	before := err.Src[:err.Index]
+	line, column := strings.Count(before, "\n")+1, utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:])+1
+	return fmt.Sprintf("unexpected %.12q at line %d, column %d", err.Src[err.Index:], line, column)
 }
 
 func (t *Tree) add(it *jscan.Iterator[string]) (stop bool) {

@@ -70,6 +70,7 @@ async function refresh() {
     }
     document.documentElement.classList.toggle("stale", !stale.hidden);
   }
+  if (live?.hasAttribute("data-still")) return; // A query has its whole answer.
   // A page that is slow to make is asked for less often.
   setTimeout(refresh, Math.min(5000, 2000 + 4 * (performance.now() - began)));
 }
