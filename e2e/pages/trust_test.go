@@ -55,7 +55,7 @@ func TestTwoReplicasWithALogin(t *testing.T) {
 	p.ncmp.List(devices...)
 	p.ncmp.On(ncmptest.Data("ch-1"), deviceData("me"))
 	p.ncmp.On(ncmptest.Data("=2"), ncmptest.OK(`{"lab-ran:site":{"owner":"=1+1, \"quoted\""}}`))
-	p.front = p.proxy.Start("--roles=forward,subscriptions", "--http=0.0.0.0:0", "--max-poll-records=100")
+	p.front = p.proxy.Start("--roles=forward,subscriptions", "--http=0.0.0.0:0")
 	d.Start("--roles=cache")
 	p.b = harness.Browse(t, p.front)
 	p.b.Resize(harness.Phone)
@@ -238,11 +238,12 @@ func (p pair) deadLetters() {
 func (p pair) suspensions() {
 	t, b := p.t, p.b
 	const events = 1000
+	p.Unsubscribe("A-all")
 	p.Subscribe("S-1", []string{"busy"})
 	steps.BreakTopic(t, p.Deployment, "deleted", p.Topic("S"))
 	var records []*kgo.Record
-	for id := range events {
-		records = append(records, harness.Event("busy", id, harness.Change("/p")))
+	for id := range events { // They are large, so that catching up takes many batches.
+		records = append(records, harness.Event("busy", id, harness.Edit("merge", "/p", `"`+steps.Noise(16_000)+`"`)))
 	}
 	p.Publish(records...)
 	b.Open("/client?name=S")
