@@ -270,13 +270,14 @@ func (p pair) suspensions() {
 		b.Open("/client?name=S")
 	}
 
-	// The replica gets no further than a part of what was held.
-	writes := 0
+	// The replica commits the first batch of what was held, and no other.
+	written, commits := false, 0
 	p.proxy.Intercept(steps.Holding(func(call harness.Call) bool {
-		if call.Is(kmsg.Produce, p.Topic("S")) {
-			writes++
+		if written = written || call.Is(kmsg.Produce, p.Topic("S")); !written || !steps.EndOfBatch(p.Deployment)(call) {
+			return false
 		}
-		return writes >= 4 && steps.EndOfBatch(p.Deployment)(call)
+		commits++
+		return commits > 1
 	}))
 	mend()
 	await("catching-up", "nothing to do")
