@@ -108,11 +108,12 @@ func (tr *Traffic) AwaitProgress() {
 	ctx, d := harness.Context(tr.t), tr.D
 	ends, err := d.Cluster.Admin.ListEndOffsets(ctx, d.Source)
 	harness.Check(tr.t, err)
+	before := tr.Count()
 	harness.Eventually(tr.t, func() error {
-		committed, err := d.Cluster.Admin.FetchOffsets(ctx, d.Group)
+		committed, err := d.Cluster.Admin.FetchOffsets(tr.t.Context(), d.Group)
 		ends.Each(func(end kadm.ListedOffset) {
 			if offset, _ := committed.Lookup(d.Source, end.Partition); err == nil && offset.At <= end.Offset {
-				err = fmt.Errorf("partition %d stands at %d, and should pass %d", end.Partition, offset.At, end.Offset)
+				err = fmt.Errorf("partition %d stands at %d, and should pass %d; %d events were sent meanwhile", end.Partition, offset.At, end.Offset, tr.Count()-before)
 			}
 		})
 		return err

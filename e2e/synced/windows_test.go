@@ -67,8 +67,8 @@ func TestReadsComeInPiecesAndPagesInWindows(t *testing.T) {
 	if tree, names, _ := show("/device?handle=CH-1&path=/"); !json.Valid([]byte(tree)) || !slices.Equal(names, slices.Concat(sorted[:20], ordered[:20])) {
 		t.Errorf("the page shows %s", tree)
 	}
-	if tree, names, _ := show("/device?handle=CH-1&depth=2"); strings.Contains(tree, "inner") || !slices.Equal(names, sorted[:20]) {
-		t.Errorf("two levels are %s", tree)
+	if tree, names, _ := show("/device?handle=CH-1&depth=1"); strings.Contains(tree, "inner") || !slices.Equal(names, sorted[:20]) {
+		t.Errorf("one level is %s", tree)
 	}
 	for path, want := range map[string][]string{"/item": sorted, "/site/filter/rule": ordered} {
 		var all []string

@@ -45,6 +45,7 @@ func Read(to io.Writer, draft *Draft, root string, steps path.Path, window Windo
 	r := reader{tree: newTree(draft, model), window: window, to: to, out: []byte{'{'}}
 	defer r.searched.Close()
 	if len(steps) == 0 {
+		r.depth-- // The root is no node, so the top-level ones are the first level.
 		r.content(r.walk(root, nil, false), nil)
 	} else if parent := r.walk(root, steps[:len(steps)-1], false); parent != nil {
 		r.target(parent, steps[len(steps)-1])
@@ -131,7 +132,7 @@ func (r *reader) content(at, list *nodeRef) {
 	r.flush()
 	r.depth++
 	for key, value := range Children(r.rows, at.key) {
-		if r.stops(r.depth == r.window.Depth) {
+		if r.stops(r.window.Depth > 0 && r.depth == r.window.Depth) {
 			break
 		}
 		if child := r.decode(key, value, nameOf(at.key, key), at.module); child.node != nil {
