@@ -66,9 +66,13 @@ func TestSecretsAreRotatedUnderLoad(t *testing.T) {
 		steps.AwaitLog(t, relays[1].Replica, "invalid_client")
 	}
 
+	// A lone broker that is stopping can drop the markers of a transaction, which then stays open for ever.
+	relays[0].stop()
+	relays[0].D.Drain()
 	harness.Check(t, cluster.SetPassword(harness.Context(t), steps.SCRAM512, relays[0].D.Prefix+"cmrelay", next))
 	harness.Check(t, security.Renew())
 	harness.Check(t, cluster.Reconnect(harness.Context(t)))
+	relays[0].stop = relays[0].Flow()
 	steps.AwaitLog(t, relays[0].Replica, "x509")
 
 	mountSecrets(t, secrets, security, next)

@@ -59,7 +59,7 @@ func NewTraffic(t *testing.T, d *harness.Deployment, opts ...kgo.Opt) *Traffic {
 	t.Helper()
 	d.Subscribe("A-1", Numbered("CH-", TrafficHandles), "/a")
 	d.Subscribe("B-1", Numbered("CH-", TrafficHandles), "/b")
-	return &Traffic{t: t, D: d, Client: d.Client(append(opts, kgo.DefaultProduceTopic(d.Source))...)}
+	return &Traffic{t: t, D: d, Client: d.Client(append(opts, kgo.DefaultProduceTopic(d.Source), kgo.AlwaysRetryEOF())...)}
 }
 
 // Count is the number of events sent so far.

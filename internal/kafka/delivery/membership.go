@@ -14,7 +14,10 @@ import (
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
-var errLost = errors.New("the group gave this worker's partitions to others")
+var (
+	errLost      = errors.New("the group gave this worker's partitions to others")
+	errUnsettled = errors.New("the brokers don't give the group's offsets: look for an open transaction in __consumer_offsets, with kafka-transactions.sh find-hanging")
+)
 
 // join opens the worker's consumer. Its callbacks take the worker's lock, so partitions move only between batches.
 func (w *worker) join() (*kgo.Client, error) {
@@ -73,7 +76,7 @@ func (w *worker) assigned(_ context.Context, consumer *kgo.Client, added map[str
 		if w.partitions[number] == nil {
 			w.group.assignment.change(number, +1)
 		}
-		w.partitions[number] = &partition{topic: w.group.topic, number: number, member: member}
+		w.partitions[number] = &partition{topic: w.group.topic, number: number, member: member, assignedAt: time.Now()}
 	}
 	if numbers := added[w.group.topic]; len(numbers) > 0 {
 		w.group.log.Info("partitions assigned", "worker", w.number, "partitions", numbers)
@@ -104,6 +107,17 @@ func (w *worker) offsetsFetched(ctx context.Context, _ *kgo.Client, resp *kmsg.O
 		}
 	}
 	return nil
+}
+
+// unsettled reports whether a partition has waited for its offset for longer than any transaction lasts. The consumer
+// asks again without end, and tells nobody.
+func (w *worker) unsettled() bool {
+	for _, p := range w.partitions {
+		if !p.loaded() && time.Since(p.assignedAt) > w.transactionTimeout()+kafka.RequestTimeout {
+			return true
+		}
+	}
+	return false
 }
 
 // awaitsOffset is false for a partition that is loaded already. After a rebalance, the consumer may ask twice.

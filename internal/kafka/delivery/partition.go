@@ -16,7 +16,7 @@ type partition struct {
 	// back is another member, and somebody else may have had the partition in between.
 	member string
 	// loadedAt is when the committed offset and the cursors became known.
-	loadedAt time.Time
+	assignedAt, loadedAt time.Time
 
 	// records are fetched and not yet committed; the first done of them have been handed over.
 	records []*kafka.Record

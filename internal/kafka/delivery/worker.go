@@ -165,6 +165,8 @@ func (w *worker) turn() error {
 		problem = errJoining
 	} else if w.restoring() {
 		problem = errRecovering
+	} else if w.unsettled() {
+		problem = errUnsettled
 	}
 	// The refused record is about to be tried again, unless another replica has been given its partition.
 	if w.past.refusal != nil && time.Since(w.started) < kafka.RequestTimeout {
