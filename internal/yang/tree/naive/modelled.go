@@ -120,9 +120,10 @@ func indexOf(n *schema.Node, entries []any, entry any) int {
 	return slices.IndexFunc(entries, func(other any) bool { return identity(n, other) == identity(n, entry) })
 }
 
+// mergeObject goes in the order of the edit's JSON, because the later of two cases of a choice stays.
 func mergeObject(n *schema.Node, into, from object) object {
-	for member, value := range from {
-		mergeMember(n, into, member, value)
+	for _, member := range sortedMembers(from) {
+		mergeMember(n, into, member, from[member])
 	}
 	return into
 }
