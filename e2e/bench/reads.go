@@ -60,7 +60,7 @@ func readAtOnce(ctx context.Context, from *instance, deviceBytes int) error {
 	}
 	for range readsAtOnce {
 		get(wholeDevice, func(body string) bool { return len(body) == deviceBytes })
-		get("/device?handle="+readHandle, func(body string) bool { return strings.Contains(body, "setting-11") })
+		get("/device?path=/&handle="+readHandle, func(body string) bool { return strings.Contains(body, "setting-11") })
 	}
 	return group.Wait()
 }
