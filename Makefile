@@ -27,7 +27,7 @@ demo: build ## Run the example on an embedded broker
 
 PACKAGES = $(shell $(GO) list ./... | grep -v /e2e)
 # These subjects need only Go, and fit three minutes on two cores. make test-kafka runs them all.
-QUICK_E2E = $(addprefix ./e2e/,synced subscriptions forwarding chaos)
+QUICK_E2E = $(addprefix ./e2e/,synced forwarding chaos)
 TEST_BINARY = $(CURDIR)/.cache/e2e/$(notdir $(CURDIR))/cmrelay
 # -count=1: Go's test cache can't see that the e2e tests depend on the binary.
 E2E_TEST = env E2E_BINARY=$(or $(E2E_BINARY),$(TEST_BINARY)) $(GO) test -count=1
