@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/topics"
@@ -56,7 +57,7 @@ const inputHeader = "cmrelay-cache"
 
 // PartitionOf is a cm-handle's, in the cache's input and table.
 func PartitionOf(handle string, partitions int32) int32 {
-	return kafka.Hash([]byte(handle)) % partitions
+	return stream.PartitionOf([]byte(handle), int(partitions))
 }
 
 // Header is the input as its record's last header.
