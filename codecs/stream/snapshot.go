@@ -66,9 +66,9 @@ func (d Device) Notice(kind Kind, reason Reason, subscriptions []string) []*kafk
 	return Notice{Notice: kind, Handle: d.Handle, AlternateID: d.AlternateID, Reason: reason}.Records(subscriptions)
 }
 
-// StaleGap makes the notices that the device's tree is stale.
-func (d Device) StaleGap(reason Reason, subscriptions []string) []*kafka.Record {
-	return Notice{Notice: Gap, Handle: d.Handle, AlternateID: d.AlternateID, Reason: reason, StaleGap: true}.Records(subscriptions)
+// Gap makes a notice of that kind about the device, which names no subscription yet.
+func (d Device) Gap(reason Reason, stale bool) Notice {
+	return Notice{Notice: Gap, Handle: d.Handle, AlternateID: d.AlternateID, Reason: reason, StaleGap: stale}
 }
 
 func withAlternateID(headers []kafka.Header, alternateID string) []kafka.Header {

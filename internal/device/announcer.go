@@ -43,6 +43,8 @@ type subscriptionRow struct {
 	Ended  bool  `json:"ended,omitempty"`
 	// Silent is set if it gets no notices.
 	Silent bool `json:"silent,omitempty"`
+	// LastGap is the last one that it was told of all devices.
+	LastGap mark `json:"lastGap,omitzero"`
 }
 
 // announcer writes the notices about no one device. It compares what the tables say with each client's row.

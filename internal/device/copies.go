@@ -23,9 +23,8 @@ type Copy struct {
 	// those whose first load is under way.
 	Owed    int `json:"owed,omitempty"`
 	Loading int `json:"loading,omitempty"`
-	// Gap is the last one that the client was told. It is not stored, so the owners know all only from Watched on.
-	Gap     Gap       `json:"gap,omitzero"`
-	Watched time.Time `json:"watched,omitzero"`
+	// Gap is the last one that the client was told.
+	Gap Gap `json:"gap,omitzero"`
 }
 
 // Gap is a notice of that kind. Handle is empty if it concerns all devices.
@@ -39,9 +38,6 @@ func (c *Copy) add(part Copy, first bool) {
 	if first || part.AsOf.Before(c.AsOf) {
 		c.AsOf = part.AsOf
 	}
-	if part.Watched.After(c.Watched) {
-		c.Watched = part.Watched
-	}
 	c.Owed, c.Loading = c.Owed+part.Owed, c.Loading+part.Loading
 	c.noteGap(part.Gap)
 }
@@ -54,22 +50,27 @@ func (c *Copy) noteGap(gap Gap) {
 
 // told is what a partition remembers of its clients, for summaries alone.
 type told struct {
-	since time.Time
-	gaps  map[string]Gap       // by subscription
-	asOf  map[string]time.Time // by client
+	gaps map[string]Gap       // by subscription, of single devices
+	asOf map[string]time.Time // by client
 }
 
-func newTold() told { return told{time.Now(), map[string]Gap{}, map[string]time.Time{}} }
+func newTold() told { return told{map[string]Gap{}, map[string]time.Time{}} }
 
-// keepGaps remembers those of a batch that is committed.
+// keepGaps takes them from the devices of a batch that is committed. A new owner's first sweep brings every device by.
 func (p *partition) keepGaps() {
-	if len(p.gaps) == 0 {
-		return
+	known := len(p.told.gaps)
+	for handle, d := range p.devices {
+		for _, s := range d.sent {
+			for _, id := range s.Notified {
+				if at := timeOf(s.LastGap.Since); !at.IsZero() && at.After(p.told.gaps[id].At) {
+					p.told.gaps[id] = Gap{at, s.LastGap.Reason, handle}
+				}
+			}
+		}
 	}
-	for _, notice := range p.gaps {
-		p.told.gaps[notice.Subscription] = Gap{time.Now().UTC(), notice.Reason, notice.Handle}
+	if len(p.told.gaps) > known {
+		maps.DeleteFunc(p.told.gaps, func(id string, _ Gap) bool { return p.streams.Serial(id) == "" })
 	}
-	maps.DeleteFunc(p.told.gaps, func(id string, _ Gap) bool { return p.streams.Serial(id) == "" })
 }
 
 // look asks the worker for what each of its partitions knows of some subscriptions of a client.
@@ -107,10 +108,15 @@ func (p *partition) see(one look) (found seen) {
 	if found.Owed == 0 && len(p.changed.items) == 0 && p.passedFor(one.client, replaysOf(p.streams.Of(one.client))...) != 0 {
 		p.told.asOf[one.client] = p.passed.began.UTC()
 	}
-	found.AsOf, found.Watched = p.told.asOf[one.client], p.told.since.UTC()
+	found.AsOf = p.told.asOf[one.client]
 	for _, s := range one.subscriptions {
 		if gap := p.told.gaps[s.ID]; gap.At.After(s.Created) {
 			found.noteGap(gap)
+		}
+		if p.number == 0 {
+			if row := p.announcer.rows[one.client].Subscriptions[s.ID]; row.Serial == s.Serial {
+				found.noteGap(Gap{At: timeOf(row.LastGap.Since), Reason: row.LastGap.Reason})
+			}
 		}
 	}
 	return found

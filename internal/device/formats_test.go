@@ -35,11 +35,11 @@ func TestStoredFormats(t *testing.T) {
 	golden.Check(t, "loss-mark.v2.json", lossMark{mark: doubt, Note: basis.Losses})
 
 	golden.Check(t, "sent.v2.json", sentRow{
-		"A": {Notified: []string{"A-1"}, Synced: true, Part: 1<<63 + 1, Topic: 5, Holds: true, TooLarge: true, Gap: stream.Unreadable, Stale: true},
+		"A": {Notified: []string{"A-1"}, Synced: true, Part: 1<<63 + 1, Topic: 5, Holds: true, TooLarge: true, Gap: stream.Unreadable, LastGap: doubt, Stale: true},
 		"B": {Requests: map[string]int64{"B-1": 8}, Unconfirmed: 2, Overtaken: true},
 	})
 	golden.Check(t, "client.v2.json", clientRow{
-		Subscriptions: map[string]subscriptionRow{"A-1": {Serial: "17", Synced: 8, Ended: true}, "A-2": {Serial: "18", Silent: true}},
+		Subscriptions: map[string]subscriptionRow{"A-1": {Serial: "17", Synced: 8, Ended: true, LastGap: doubt}, "A-2": {Serial: "18", Silent: true}},
 		TopicID:       "0a", SourceID: "0b", Losses: 3, LossesID: "0c",
 	})
 	if got := sentKey("CH/1") + " " + clientKey("A") + " " + lossKey(3); got != "CH%2F1/sent/ /A/ /#loss-3/" {

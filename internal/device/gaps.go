@@ -56,6 +56,9 @@ func (a *announcer) tellGaps(out output, client string, subscriptions []stream.S
 		}
 		for _, one := range slices.Compact(gaps) {
 			out.broadcast(stream.Notice{Notice: stream.Gap, Subscription: s.ID, Reason: one.reason, StaleGap: one.stale})
+			told := row.Subscriptions[s.ID]
+			told.LastGap = mark{one.reason, time.Now().UnixMilli()}
+			row.Subscriptions[s.ID] = told
 		}
 	}
 }

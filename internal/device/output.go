@@ -29,13 +29,11 @@ type output struct {
 	limit int
 	// refused is the size of the smallest record that the topic has refused, or 0.
 	refused int
-	// gaps is the batch's.
-	gaps *[]stream.Notice
 }
 
 // output reports whether the client's topic takes records now.
 func (p *partition) output(client string) (out output, works bool) {
-	out = output{run: p.run, name: p.Names.ClientTopic(client), limit: kafka.SafeBatchBytes, gaps: &p.gaps}
+	out = output{run: p.run, name: p.Names.ClientTopic(client), limit: kafka.SafeBatchBytes}
 	if known, found := p.limits[out.name]; found {
 		out.limit, out.refused = min(out.limit, known.size/2), known.size
 	}
@@ -50,20 +48,8 @@ func (o output) send(records ...*kafka.Record) {
 	}
 }
 
-// sendGap writes the records of a gap about a device.
-func (o output) sendGap(records []*kafka.Record) {
-	o.send(records...)
-	for _, record := range records {
-		notice, _, _ := stream.ReadNotice(record) // It was written a moment ago.
-		*o.gaps = append(*o.gaps, notice)
-	}
-}
-
 // broadcast writes a notice to every partition.
 func (o output) broadcast(notice stream.Notice) {
-	if notice.Notice == stream.Gap {
-		*o.gaps = append(*o.gaps, notice)
-	}
 	notice.Partitions = o.topic.Partitions()
 	record := notice.Record()
 	for number := range int32(o.topic.Partitions()) {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/device/store"
 	"github.com/cmrelay/cmrelay/internal/kafka"
@@ -83,8 +82,6 @@ type batch struct {
 	// marked is a new mark for all trees, and skipped is set if the batch passes over lost records.
 	marked  *lossMark
 	skipped bool
-	// gaps has the notices of that kind that the batch writes.
-	gaps []stream.Notice
 }
 
 // rows gives the partition's rows with the batch's changes.

@@ -117,7 +117,7 @@ func (v *visit) reconcile(r *routing.Recipient) error {
 		s.Holds = false
 	}
 	if owed.unsynced {
-		out.sendGap(d.name().Notice(stream.Gap, stream.NotSynced, r.Subscriptions))
+		s.sendGap(out, d.name().Gap(stream.NotSynced, false), r.Subscriptions)
 	}
 	var err error
 	if r.Synced {
@@ -168,7 +168,7 @@ func (v *visit) confirm(r *routing.Recipient, s *sent, out output, snapshot bool
 		s.Unconfirmed = 0
 	}
 	if snapshot && s.Unconfirmed >= plainTries {
-		out.sendGap(v.device.name().Notice(stream.Gap, stream.NotSynced, r.Subscriptions))
+		s.sendGap(out, v.device.name().Gap(stream.NotSynced, false), r.Subscriptions)
 	}
 	if s.Overtaken = false; !snapshot || s.Unconfirmed >= plainTries {
 		s.Unconfirmed = 0
@@ -201,7 +201,7 @@ func (v *visit) snapshot(r *routing.Recipient, s *sent, out output) error {
 	}
 	if s.TooLarge {
 		v.Log.Error("a snapshot is too large for its topic, even in parts", "client", r.Client, "cm_handle", d.tree.Handle)
-		out.sendGap(d.name().Notice(stream.Gap, stream.TooLarge, r.Notified))
+		s.sendGap(out, d.name().Gap(stream.TooLarge, false), r.Notified)
 		return nil
 	}
 	out.send(records...)

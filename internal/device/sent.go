@@ -40,6 +40,8 @@ type sent struct {
 	Overtaken   bool `json:"overtaken,omitempty"`
 	// Gap is the reason for a notice that the client's topic could not take yet.
 	Gap stream.Reason `json:"gap,omitempty"`
+	// LastGap is the last one that it was told of the device.
+	LastGap mark `json:"lastGap,omitzero"`
 	// Stale is set once it has been told that the tree is stale, until it is told of the repair.
 	Stale bool `json:"stale,omitempty"`
 }
@@ -90,10 +92,15 @@ func (s *sent) gap(now Status) stream.Reason {
 // repaired reports whether the client is owed that notice.
 func (s *sent) repaired(now Status) bool { return s.Stale && !s.TooLarge && now.State == Synced }
 
+func (s *sent) sendGap(out output, gap stream.Notice, subscriptions []string) {
+	out.send(gap.Records(subscriptions)...)
+	s.LastGap = mark{gap.Reason, time.Now().UnixMilli()}
+}
+
 func (d *device) tellGap(r *routing.Recipient, now Status, out output) {
 	if reason := d.sent[r.Client].gap(now); reason != "" {
-		out.sendGap(d.name().StaleGap(reason, r.Notified))
 		s := d.sentTo(r.Client)
+		s.sendGap(out, d.name().Gap(reason, true), r.Notified)
 		s.Gap, s.Stale = "", true
 	}
 }
