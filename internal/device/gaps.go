@@ -16,7 +16,7 @@ import (
 // tellGaps tells of the losses that concern no one device, and notes the subscriptions that are new.
 func (a *announcer) tellGaps(out output, client string, subscriptions []stream.Subscription, row *clientRow) {
 	old := *row
-	if row.TopicID = idOf(out.topic); old.TopicID != "" && old.TopicID != row.TopicID { // The answers so far speak of the old topic.
+	if row.TopicID = out.topic.HexID(); old.TopicID != "" && old.TopicID != row.TopicID { // The answers so far speak of the old topic.
 		maps.DeleteFunc(a.questions, func(key questionKey, _ *asked) bool { return key.client == client })
 	}
 	old.Subscriptions = maps.Clone(row.Subscriptions)

@@ -2,7 +2,6 @@ package device
 
 import (
 	"context"
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
@@ -93,12 +92,12 @@ func (o *Owner) readLosses(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	known := losses{end: follow.Position{TopicID: idOf(found[o.Names.Losses()])}}
+	known := losses{end: follow.Position{TopicID: found[o.Names.Losses()].HexID()}}
 	if last := o.losses.latest.Load(); last != nil && last.end.TopicID == known.end.TopicID {
 		known, known.notes = *last, slices.Clip(last.notes)
 	}
 	if source := found[o.Names.Source]; source.Err == nil {
-		known.sourceID = idOf(source)
+		known.sourceID = source.HexID()
 	}
 	known.end.Offset, err = o.Cluster.ReadOn(ctx, kafka.Partition{Topic: o.Names.Losses()}, &known.read, func(record *kafka.Record) {
 		note := loss.NoteIn(record)
@@ -129,8 +128,6 @@ func ongoing(notes []lossNote) bool {
 	return slices.Contains(slices.Collect(maps.Values(stretches)), true)
 }
 
-func idOf(topic kafka.Topic) string { return hex.EncodeToString(topic.ID[:]) }
-
 // LossesEnd is where the losses topic ends now, for the Basis of a load.
 func LossesEnd(ctx context.Context, cluster *kafka.Cluster, names topics.Names) (follow.Position, error) {
 	at := kafka.Partition{Topic: names.Losses()}
@@ -139,7 +136,7 @@ func LossesEnd(ctx context.Context, cluster *kafka.Cluster, names topics.Names) 
 		return follow.Position{}, err
 	}
 	ends, err := cluster.EndOffsets(ctx, at)
-	return follow.Position{TopicID: idOf(found[at.Topic]), Offset: ends[at]}, err
+	return follow.Position{TopicID: found[at.Topic].HexID(), Offset: ends[at]}, err
 }
 
 // concernsTrees reports whether events may have missed the cache.

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,6 +24,14 @@ type Topic struct {
 
 // Partitions is the topic's number of partitions.
 func (t Topic) Partitions() int { return len(t.leaders) }
+
+// HexID is the ID as it is stored. It is empty for a topic that can't be seen.
+func (t Topic) HexID() string {
+	if t.Err != nil {
+		return ""
+	}
+	return hex.EncodeToString(t.ID[:])
+}
 
 // Describe asks a broker, never a cache, about topics.
 func (c *Cluster) Describe(ctx context.Context, names ...string) (map[string]Topic, error) {

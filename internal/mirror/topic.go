@@ -3,12 +3,9 @@ package mirror
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
@@ -17,10 +14,10 @@ import (
 // survey is how the client's topic stood at one moment.
 type survey struct {
 	kafka.Topic
-	starts, ends map[int32]kadm.ListedOffset
+	records.Span
 }
 
-func (s survey) shape() shape { return shape{hex.EncodeToString(s.ID[:]), s.Partitions()} }
+func (s survey) shape() shape { return shape{s.HexID(), s.Partitions()} }
 
 func surveyOf(ctx context.Context, cluster *kafka.Cluster, topic string) (survey, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*kafka.RequestTimeout)
@@ -29,14 +26,11 @@ func surveyOf(ctx context.Context, cluster *kafka.Cluster, topic string) (survey
 	if err = cmp.Or(err, found[topic].Err); err != nil {
 		return survey{}, records.Explain(topic, err)
 	}
-	starts, startErr := cluster.Admin().ListStartOffsets(ctx, topic)
-	ends, endErr := cluster.Admin().ListCommittedOffsets(ctx, topic)
-	if err := cmp.Or(startErr, endErr, starts.Error(), ends.Error()); err != nil {
-		return survey{}, records.Explain(topic, err)
-	} else if count := found[topic].Partitions(); len(starts[topic]) < count || len(ends[topic]) < count {
+	span, err := records.SpanOf(ctx, cluster.Admin(), topic)
+	if count := found[topic].Partitions(); err == nil && (len(span.Starts) < count || len(span.Ends) < count) {
 		return survey{}, fmt.Errorf("not all brokers know the new partitions of %s yet", topic)
 	}
-	return survey{found[topic], starts[topic], ends[topic]}, nil
+	return survey{found[topic], span}, err
 }
 
 // place has the state hold the mirror's share, finds where to read each partition, and starts reading. What is
@@ -61,7 +55,7 @@ func (r *runner) place(ctx context.Context) error {
 			verified, err := r.cluster.Verify(ctx, map[kafka.Partition]kafka.Bookmark{at: b})
 			return verified[at], err
 		}
-		if err := r.take(number, topic.starts[number].Offset, topic.ends[number].Offset, verify); err != nil {
+		if err := r.take(number, topic.Starts[number].Offset, topic.Ends[number].Offset, verify); err != nil {
 			return err
 		}
 	}

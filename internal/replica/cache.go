@@ -2,7 +2,6 @@ package replica
 
 import (
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"time"
@@ -116,7 +115,7 @@ func (r *Replica) prepareCacheTopics(ctx context.Context, cluster *kafka.Cluster
 func (r *Replica) openStore(ctx context.Context, cluster *kafka.Cluster, topic kafka.Topic) (_ *store.Store, err error) {
 	table := store.Table{Topic: r.cfg.Names.CacheTable()}
 	if topic.ID != [16]byte{} {
-		table.ID = hex.EncodeToString(topic.ID[:])
+		table.ID = topic.HexID()
 	}
 	if table.Tombstones, err = cluster.TombstoneRetention(ctx, table.Topic); err != nil {
 		return nil, err

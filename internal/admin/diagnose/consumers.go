@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/records"
 )
 
 // Consumer is a consumer group that has committed offsets of a client's topic.
@@ -22,12 +23,12 @@ func Consumers(ctx context.Context, cluster *kafka.Cluster, topic string) (consu
 	if err != nil {
 		return nil, fmt.Errorf("list the consumer groups: %w", err)
 	}
-	span, err := spanOf(ctx, cluster.Admin(), topic)
+	span, err := records.SpanOf(ctx, cluster.Admin(), topic)
 	if err != nil || len(groups) == 0 {
 		return nil, err
 	}
 	for group, committed := range cluster.Admin().FetchManyOffsets(ctx, groups.Groups()...) {
-		partitions := span.progress(committed.Fetched)
+		partitions := progressIn(span, committed.Fetched[topic])
 		if !slices.ContainsFunc(partitions, func(p Partition) bool { return p.Committed != nil }) {
 			continue
 		}

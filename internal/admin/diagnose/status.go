@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -188,30 +189,17 @@ func progress(ctx context.Context, admin *kadm.Client, group, topic string) ([]P
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("read the offsets of the group %s: %w", group, err)
 	}
-	span, err := spanOf(ctx, admin, topic)
-	return span.progress(committed), err
+	span, err := records.SpanOf(ctx, admin, topic)
+	return progressIn(span, committed[topic]), err
 }
 
-// span is where a topic's partitions start, and where their committed records end.
-type span struct{ starts, ends kadm.ListedOffsets }
-
-func spanOf(ctx context.Context, admin *kadm.Client, topic string) (span, error) {
-	starts, startErr := admin.ListStartOffsets(ctx, topic)
-	ends, endErr := admin.ListCommittedOffsets(ctx, topic)
-	if err := cmp.Or(startErr, endErr, starts.Error(), ends.Error()); err != nil {
-		return span{}, records.Explain(topic, err)
-	}
-	return span{starts, ends}, nil
-}
-
-func (s span) progress(committed kadm.OffsetResponses) (partitions []Partition) {
-	for _, end := range s.ends.Offsets().Sorted() {
-		start, _ := s.starts.Lookup(end.Topic, end.Partition)
-		p, next := Partition{Partition: end.Partition, End: end.At}, start.Offset
-		if offset, found := committed.Lookup(end.Topic, end.Partition); found && offset.At >= 0 {
+func progressIn(span records.Span, committed map[int32]kadm.OffsetResponse) (partitions []Partition) {
+	for _, number := range slices.Sorted(maps.Keys(span.Ends)) {
+		p, next := Partition{Partition: number, End: span.Ends[number].Offset}, span.Starts[number].Offset
+		if offset, found := committed[number]; found && offset.At >= 0 {
 			p.Committed, next = &offset.At, max(next, offset.At)
 		}
-		p.Lag = max(0, end.At-next)
+		p.Lag = max(0, p.End-next)
 		partitions = append(partitions, p)
 	}
 	return partitions

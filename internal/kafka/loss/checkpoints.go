@@ -168,7 +168,7 @@ func (c *Checkpoints) complete(ctx context.Context, commits map[kafka.Partition]
 
 func (l *Ledger) complete(p kafka.Partition, input kafka.Topic, commit kafka.Commit) kafka.Commit {
 	saved := l.checkpoints[keyOf(checkpointPrefix, p)]
-	if commit.Whole || saved.Commit == nil || saved.TopicID != idOf(input) {
+	if commit.Whole || saved.Commit == nil || saved.TopicID != input.HexID() {
 		return commit
 	}
 	if commit.Shift = saved.Commit.Shift; commit.Next < 0 {
@@ -221,12 +221,12 @@ func (l *Ledger) resets(ctx context.Context, cluster *kafka.Cluster, s stage, in
 	for _, key := range slices.Sorted(maps.Keys(l.checkpoints)) {
 		switch c := l.checkpoints[key]; {
 		case c.Topic != s.topic:
-		case c.TopicID == idOf(input):
+		case c.TopicID == input.HexID():
 			kept = append(kept, c)
 		default:
 			// The split topic is deleted on purpose, once it is drained, to change its partitions.
 			if !c.Drained || c.Topic != l.names.Split() {
-				lost = append(lost, Loss{Kind: OffsetsReset, Topic: c.Topic, Partition: c.Partition, From: c.Offset, To: c.Offset, TopicID: idOf(input)})
+				lost = append(lost, Loss{Kind: OffsetsReset, Topic: c.Topic, Partition: c.Partition, From: c.Offset, To: c.Offset, TopicID: input.HexID()})
 			}
 			moved = append(moved, &kafka.Record{Topic: l.names.Losses(), Key: []byte(key)})
 		}

@@ -3,7 +3,6 @@ package loss
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
 	"slices"
 	"time"
 
@@ -30,13 +29,6 @@ func Tables(names topics.Names) []string {
 	return []string{names.RegistryTable(), names.RoutesTable(), names.DevicesTable(), names.ClientsTable(), names.SchemasTable()}
 }
 
-func idOf(topic kafka.Topic) string {
-	if topic.Err != nil {
-		return ""
-	}
-	return hex.EncodeToString(topic.ID[:])
-}
-
 // NoteTables notes the tables that were lost, and remembers the present ones. It is called once they
 // exist, and before is how they were last seen, ahead of making the missing ones.
 func (l *Ledger) NoteTables(ctx context.Context, cluster *kafka.Cluster, before map[string]kafka.Topic) ([]Loss, error) {
@@ -59,8 +51,8 @@ func (l *Ledger) NoteTables(ctx context.Context, cluster *kafka.Cluster, before 
 		notes = append(notes, lost[i].Record(l.names))
 	}
 	for name, topic := range now {
-		if l.known[name] != idOf(topic) {
-			value, _ := versioned.Marshal(identity{idOf(topic)}) // A string always encodes.
+		if l.known[name] != topic.HexID() {
+			value, _ := versioned.Marshal(identity{topic.HexID()}) // A string always encodes.
 			identities = append(identities, &kafka.Record{Topic: l.names.Losses(), Key: []byte(identityPrefix + name), Value: value})
 		}
 	}
@@ -73,8 +65,8 @@ func (l *Ledger) NoteTables(ctx context.Context, cluster *kafka.Cluster, before 
 
 func (l *Ledger) lostTables(ctx context.Context, cluster *kafka.Cluster, before, now map[string]kafka.Topic) (lost []Loss, err error) {
 	for _, name := range Tables(l.names) {
-		missing, known := now[name].Fault() == kafka.ReasonMissing, cmp.Or(l.known[name], idOf(before[name]))
-		gone := known != "" && (missing || now[name].Err == nil && known != idOf(now[name]))
+		missing, known := now[name].Fault() == kafka.ReasonMissing, cmp.Or(l.known[name], before[name].HexID())
+		gone := known != "" && (missing || now[name].Err == nil && known != now[name].HexID())
 		// Only these two tables are older than the ledger. Any other may be missing because it was never made.
 		if known == "" && before[name].Fault() == kafka.ReasonMissing && (name == l.names.RegistryTable() || name == l.names.RoutesTable()) {
 			if gone, err = l.missedBySibling(ctx, cluster, name, now); err != nil {
@@ -82,7 +74,7 @@ func (l *Ledger) lostTables(ctx context.Context, cluster *kafka.Cluster, before,
 			}
 		}
 		if gone {
-			lost = append(lost, Loss{Kind: TableLost, Topic: name, TopicID: idOf(now[name])})
+			lost = append(lost, Loss{Kind: TableLost, Topic: name, TopicID: now[name].HexID()})
 		}
 	}
 	return lost, nil

@@ -41,7 +41,7 @@ func ownPartitions(ctx context.Context, cluster *kafka.Cluster, names topics.Nam
 	ids := map[kafka.Partition]string{}
 	for name, topic := range found {
 		for _, p := range kafka.PartitionsOf(name, topic.Partitions()) {
-			ids[p] = idOf(topic)
+			ids[p] = topic.HexID()
 		}
 	}
 	return ids, err
