@@ -47,13 +47,7 @@ test-kafka: libraries test-binary ## Run all e2e tests on Apache Kafka; needs Ja
 
 # A clone in another folder compiles everything anew, which takes minutes. So this is for a release, and no step of CI.
 test-install: ## Install the last commit from a git URL and from its archive, and follow the README with each
-	set -e; dir=$$(mktemp -d); trap 'rm -rf $$dir' EXIT; \
-	git clone -q file://$(CURDIR) $$dir/clone; \
-	$(MAKE) -C $$dir/clone build dist PLATFORMS=$$($(GO) env GOOS)-$$($(GO) env GOARCH); \
-	tar -C $$dir -xzf $$dir/clone/dist/*.tar.gz; \
-	for binary in $$dir/clone/bin/cmrelay $$dir/cmrelay-*/cmrelay; do \
-		E2E_BINARY=$$binary $(GO) test -count=1 -run TestTheManualsCommands/README ./e2e/manual; \
-	done
+	$(GO) test -count=1 -timeout 1h -v -run TestInstalled ./e2e/manual -install
 
 kafka: ## Fetch Apache Kafka and run one broker in the foreground
 	$(GO) run ./e2e/kafka
@@ -73,7 +67,7 @@ chaos: ## Run a seeded fault run on three Apache Kafka brokers
 
 chaos-race: ## Run it on a build with the race detector; needs a C compiler too
 	$(GO) build -race -o .cache/race/cmrelay ./cmd/cmrelay
-	E2E_BINARY=.cache/race/cmrelay $(GO) run ./e2e/chaos $(ARGS)
+	E2E_BINARY=.cache/race/cmrelay $(MAKE) chaos
 
 MUTANT ?= outside-transaction
 MUTANT_FILE = $(shell sed -n 's|^+++ b/||p' e2e/chaos/testdata/$(MUTANT).patch)
@@ -83,7 +77,7 @@ chaos-mutant: ## Run it on a build with the fault of e2e/chaos/testdata/MUTANT.p
 	patch -o - $(MUTANT_FILE) e2e/chaos/testdata/$(MUTANT).patch > .cache/mutant/mutant.go
 	echo '{"Replace": {"$(MUTANT_FILE)": ".cache/mutant/mutant.go"}}' > .cache/mutant/overlay.json
 	$(GO) build -overlay .cache/mutant/overlay.json -o .cache/mutant/cmrelay ./cmd/cmrelay
-	E2E_BINARY=.cache/mutant/cmrelay $(GO) run ./e2e/chaos $(ARGS)
+	E2E_BINARY=.cache/mutant/cmrelay $(MAKE) chaos
 
 manifest: ## Write deploy/kubernetes/cmrelay.yaml from the Helm chart; needs helm
 	helm template cmrelay deploy/helm/cmrelay > deploy/kubernetes/cmrelay.tmp

@@ -44,7 +44,7 @@ func ownFlags(command *cli.Command) []string {
 	return names
 }
 
-// The blocks of commands are run by e2e/manual. This test is for the commands within sentences.
+// e2e/manual runs the manual's commands. This test needs no broker, and reads the changelog too.
 func TestTheManualNamesOnlyCommandsAndFlagsThatExist(t *testing.T) {
 	pages, _ := filepath.Glob("../../docs/*.md")
 	checked := 0

@@ -31,7 +31,10 @@ func StartProcess(cmd *exec.Cmd) (*Process, error) {
 	if cmd.Stderr == nil {
 		cmd.Stderr = &p.log
 	}
-	cmd.SysProcAttr = dieWithParent()
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	dieWithParent(cmd.SysProcAttr)
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
@@ -95,8 +98,14 @@ func (p *Process) Freeze() { p.Signal(syscall.SIGSTOP) }
 // Thaw undoes Freeze.
 func (p *Process) Thaw() { p.Signal(syscall.SIGCONT) }
 
-// Signal sends a signal, unless the process has exited.
-func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
+// Signal sends a signal, unless the process has exited. If it was started with Setpgid, its children get the signal too.
+func (p *Process) Signal(signal syscall.Signal) {
+	if !p.cmd.SysProcAttr.Setpgid {
+		_ = p.cmd.Process.Signal(signal)
+	} else if p.Alive() == nil {
+		_ = syscall.Kill(-p.PID(), signal)
+	}
+}
 
 type lockedBuffer struct {
 	mu     sync.Mutex

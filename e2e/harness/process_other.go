@@ -5,4 +5,4 @@ package harness
 import "syscall"
 
 // Only Linux can do it. Elsewhere, children outlive a test run that is killed.
-func dieWithParent() *syscall.SysProcAttr { return nil }
+func dieWithParent(*syscall.SysProcAttr) {}

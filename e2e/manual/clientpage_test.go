@@ -24,9 +24,8 @@ import (
 
 // clientPage is a version of docs/client.md, with a demo in which to follow it.
 type clientPage struct {
-	t *testing.T
-	// blocks has each code block's language and text, at 1 and 2.
-	blocks [][]string
+	t      *testing.T
+	blocks []block
 	terminal
 	brokers []string
 	program *harness.Process
@@ -37,14 +36,9 @@ func openClientPage(t *testing.T, text, language string) *clientPage {
 	if language == "python" && exec.Command(harness.Tool(t, "python3"), "-c", "import confluent_kafka").Run() != nil {
 		harness.Lacks(t, "Python has no confluent-kafka")
 	}
-	p := &clientPage{t: t, blocks: regexp.MustCompile("(?s)```(\\w+)\n(.*?)```").FindAllStringSubmatch(text, -1)}
-	p.terminal = terminal{prelude: startDemoForTheManual(t), dir: t.TempDir()}
+	p := &clientPage{t: t, blocks: blocksOf(text), terminal: besideADemo(t)}
 	p.brokers = strings.Split(regexp.MustCompile(`CMRELAY_BROKERS=(\S+)`).FindStringSubmatch(p.prelude)[1], ",")
-	for _, block := range p.blocks {
-		if block[1] == language {
-			harness.Check(t, os.WriteFile(filepath.Join(p.dir, "cells."+language[:2]), []byte(block[2]), 0o600))
-		}
-	}
+	p.save(t, "cells."+language[:2], textsIn(text, language)[0])
 	return p
 }
 
@@ -55,10 +49,7 @@ func (p *clientPage) run(script, stdin string) string {
 
 func (p *clientPage) start(command string) {
 	p.t.Helper()
-	var err error
-	p.program, err = harness.StartProcess(p.shell(p.t.Context(), "exec "+command))
-	harness.Check(p.t, err)
-	p.t.Cleanup(p.program.Kill)
+	p.program = p.terminal.start(p.t, command)
 }
 
 // follow runs the sh blocks in order. The program starts at its own block, and must print every text block.
@@ -66,14 +57,14 @@ func (p *clientPage) follow(language, command string) {
 	p.t.Helper()
 	outputs := 0
 	for _, block := range p.blocks {
-		switch kind, text := block[1], block[2]; kind {
+		switch block.language {
 		case "sh":
-			p.run(text, "")
+			p.run(block.text, "")
 		case language:
 			p.start(command)
 		case "text":
 			outputs++
-			for line := range strings.Lines(text) {
+			for line := range strings.Lines(block.text) {
 				p.awaitLastLine(strings.Fields(line)[0], line)
 			}
 		}
@@ -123,14 +114,20 @@ func (p *clientPage) awaitInTail(pattern string) {
 	})
 }
 
+const (
+	runTheGoClient     = "go run ./cells"
+	runThePythonClient = "python3 cells.py /site/cell"
+)
+
 func TestWritingAClientWorksAsWritten(t *testing.T) {
 	t.Parallel()
-	for language, command := range map[string]string{"go": "./cells", "python": "python3 cells.py /site/cell"} {
+	for language, command := range map[string]string{"go": runTheGoClient, "python": runThePythonClient} {
 		t.Run(language, func(t *testing.T) {
 			t.Parallel()
 			p := openClientPage(t, steps.RepositoryFile(t, "docs/client.md"), language)
 			if language == "go" {
-				goAsAUser(t, p.dir, "build", "-buildvcs=false", "-o", "cells", ".")
+				p.run("mkdir cells; mv cells.go cells/main.go", "")
+				goAsAUser(t, p.dir, "list", "-export", "./cells") // This compiles, so that no wait has to.
 			}
 			p.follow(language, command)
 		})

@@ -123,7 +123,7 @@ func TestTheChartGrantsTheDocumentedRights(t *testing.T) {
 
 func TestTheBinaryTakesTheSettingsOfTheManualsValues(t *testing.T) {
 	t.Parallel()
-	rendered, err := helmTemplate(t, regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(steps.RepositoryFile(t, "docs/deployment.md"))[1])
+	rendered, err := helmTemplate(t, textsIn(steps.RepositoryFile(t, "docs/deployment.md"), "yaml")[0])
 	harness.Check(t, err)
 	security, err := harness.NewSecurity(t.TempDir())
 	harness.Check(t, err)

@@ -17,7 +17,7 @@ import (
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
 	t.Parallel()
 	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
-	for _, page := range pages(t) {
+	for _, page := range append(pages(t), "CHANGELOG.md") {
 		for _, found := range link.FindAllStringSubmatch(steps.RepositoryFile(t, page), -1) {
 			if !exists(filepath.Join(filepath.Dir(page), cmp.Or(found[1], filepath.Base(page))), found[2]) {
 				t.Errorf("%s: %s leads nowhere", page, found[0])
