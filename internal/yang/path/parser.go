@@ -143,8 +143,11 @@ func (p *Parser) alternatives() ([]Path, error) {
 
 // path reads steps up to the first thing that is neither a step nor a slash. The path starts at p.steps[first].
 func (p *Parser) path(first int) (Path, error) {
-	if p.skipSpace(); !p.filter && len(p.steps) == first {
-		p.takeOrigin()
+	if p.skipSpace(); !p.filter {
+		if len(p.steps) == first {
+			p.takeOrigin()
+		}
+		p.usualSteps(first)
 	}
 	for {
 		count := len(p.steps) - first

@@ -3,7 +3,9 @@ package path
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -298,4 +300,24 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("as a filter it is %q, as a target %q, %v", show(paths...), show(target), targetErr)
 		}
 	})
+}
+
+// A second slash at the start means nothing, but makes usualSteps leave the whole target to step.
+func TestUsualStepsReadAsAnyOther(t *testing.T) {
+	pieces := []string{
+		"/a", "/a", "/m:b", "/urn:c", "[@k='1']", "[k='x/y']", "[k='']", "=1", "=", "/", ":", ".", "[", "]", "@", "'", "']", "='", "[2]",
+		"[.='v']", "[m:k='1']", `[k="1"]`, " ", ",", "%41", "#", "#attributes", "é", "|", strings.Repeat("/a", maxSteps-2),
+	}
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 20_000 {
+		text := "/top/a"
+		for range random.IntN(6) {
+			text += pieces[random.IntN(len(pieces))]
+		}
+		got, gotErr := new(Parser).Parse(text)
+		want, wantErr := new(Parser).Parse("/" + text)
+		if !reflect.DeepEqual(got, want) || (gotErr == nil) != (wantErr == nil) {
+			t.Fatalf("%q is %q, %v; want %q, %v", text, show(got), gotErr, show(want), wantErr)
+		}
+	}
 }
