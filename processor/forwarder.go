@@ -61,6 +61,7 @@ func expiryNote(names topics.Names, gap delivery.Gap) *kafka.Record {
 
 type forwarder struct {
 	names         topics.Names
+	cacheInput    string // names would spell it anew for each event
 	subscriptions *routing.Subscriptions
 	lateness      *loss.Lateness
 	letters       deadLetters
@@ -69,7 +70,10 @@ type forwarder struct {
 }
 
 func newForwarder(env Env, how Forwarding) *forwarder {
-	f := &forwarder{names: env.Names, subscriptions: env.Subscriptions, lateness: env.Lateness, letters: env.deadLetters(), metrics: env.Metrics}
+	f := &forwarder{
+		names: env.Names, cacheInput: env.Names.CacheInput(), subscriptions: env.Subscriptions,
+		lateness: env.Lateness, letters: env.deadLetters(), metrics: env.Metrics,
+	}
 	for range how.Concurrency {
 		f.copiers = append(f.copiers, forward.NewCopier(env.Subscriptions, env.Names, how.KeyRule))
 	}
@@ -176,18 +180,18 @@ func (f *forwarder) forward(run run) error {
 
 // feedCache passes an event on like a client's copy, so that a broken input topic is suspended and delays nobody.
 func (f *forwarder) feedCache(run run, event *kafka.Record, to routing.Resolved) {
-	if !run.Admit(f.names.CacheInput(), len(event.Value)) {
+	if !run.Admit(f.cacheInput, len(event.Value)) {
 		return
 	}
 	cached := device.Tree{Handle: string(to.Handle), Epoch: to.Epoch}
 	input := device.Input{Tree: cached, Event: new(stream.OriginOf(event)), Synced: to.Synced}
-	record := &kafka.Record{Key: event.Key, Value: event.Value, Headers: append(slices.Clip(event.Headers), input.Header())}
+	record := &kafka.Record{Key: event.Key, Value: event.Value, Headers: slices.Concat(event.Headers, []kafka.Header{input.Header()})}
 	// An event that no setting makes room for would suspend the input for ever, so the cache only hears of it.
 	if beyondAnyTopic(record) {
 		input.TooLarge = true
 		record = &kafka.Record{Headers: []kafka.Header{input.Header()}}
 	}
-	run.Copy(f.names.CacheInput(), record, record.Value, kafka.Hash(to.Handle))
+	run.Copy(f.cacheInput, record, record.Value, kafka.Hash(to.Handle))
 }
 
 // These are the forwarder's answers to the delivery loop about replays and gaps. See delivery.Holding.
