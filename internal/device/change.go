@@ -47,7 +47,7 @@ func (p *partition) change(input Input, original *kafka.Record, at follow.Positi
 		p.counts.SetAside++
 		return errOfPredecessor, nil
 	}
-	before, was := p.pending, p.statusOf(d)
+	before, was := p.pending.For(d.tree.key()), p.statusOf(d)
 	after := p.stored.Draft(before)
 	defer after.Close()
 	to := target{rows: after, draft: p.stored.Draft, root: d.root(), device: yangedit.Device{Model: d.Model, AlternateID: d.AlternateID}, progress: &d.progress}
@@ -56,10 +56,12 @@ func (p *partition) change(input Input, original *kafka.Record, at follow.Positi
 		return nil, err
 	}
 	p.counts.Applied, p.counts.SetAside = p.counts.Applied+result.applied, p.counts.SetAside+result.setAside
-	for range after.Changes() {
-		d.progress.Changed = time.Now().UnixMilli()
-		break
+	now := time.Now().UnixMilli()
+	for row := range after.Changes() {
+		d.progress.Changed = now
+		p.stored.Hold(row.Key)
 	}
+	p.stored.Hold(d.tree.key())
 	if result.loaded || result.doubt != "" {
 		p.changed.push(queued{input.Handle, p.round})
 	}
@@ -72,8 +74,8 @@ func (p *partition) change(input Input, original *kafka.Record, at follow.Positi
 	} else {
 		p.searches.Forget(to.root)
 	}
-	after.MergeInto(before)
-	d.storeProgress(before)
+	after.MergeInto(p.pending)
+	d.storeProgress(p.pending)
 	return result.fault, p.stored.Err()
 }
 

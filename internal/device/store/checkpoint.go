@@ -25,7 +25,7 @@ type checkpoint struct {
 
 // Format gives the versions in which it is stored. A release that adds a version of the rows must raise this one too,
 // since the rows of a kept folder aren't checked again.
-func (checkpoint) Format() versioned.Format { return versioned.Format{Version: 2, Latest: 2} }
+func (checkpoint) Format() versioned.Format { return versioned.Format{Version: 3, Latest: 3} }
 
 func sumOf(row *kafka.Record) uint32 {
 	return crc32.Update(crc32.ChecksumIEEE(row.Key), crc32.IEEETable, row.Value)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
 )
 
 const (
@@ -25,20 +26,17 @@ const (
 // its files it keeps at hand.
 type tuning struct {
 	memtable, blocks int
-	// unmerged is how many flushes gather before they are merged into the next level.
-	unmerged int
-	filter   pebble.FilterPolicy
+	filter           pebble.FilterPolicy
 }
 
 // tuningFor gives the store itself more than a draft's files, of which there may be several. The store's memtable is
-// also the most that is read again after a crash. Events change rows all over it, so each merge writes most of a level
-// again. Merges are therefore rare, and filters let a look-up skip the files that lack its row.
+// also the most that is read again after a crash.
 func tuningFor(kind string) tuning {
 	if kind == temporaryKind {
-		return tuning{memtable: 4 << 20, blocks: 8 << 20, unmerged: 2}
+		return tuning{memtable: 4 << 20, blocks: 8 << 20}
 	}
 	const bitsPerKey = 10
-	return tuning{memtable: 12 << 20, blocks: 24 << 20, unmerged: 4, filter: bloom.FilterPolicy(bitsPerKey)}
+	return tuning{memtable: 8 << 20, blocks: 24 << 20, filter: bloom.FilterPolicy(bitsPerKey)}
 }
 
 // database is a Pebble database in a folder of its own. It has no write-ahead log, because Kafka is the log: after a
@@ -62,11 +60,11 @@ func openDatabase(in *folder, tuned tuning) (*database, error) {
 	d.working, d.fail = context.WithCancelCause(context.Background())
 	options := &pebble.Options{
 		FS: watchedDisk{in.disk, d.fail}, Lock: in.lock, DisableWAL: true, FormatMajorVersion: pebble.FormatTableFormatV6,
-		// Pebble counts its memtables against its cache, and merges when there are half as many flushes as its threshold.
-		MemTableSize: uint64(tuned.memtable), CacheSize: int64(3*tuned.memtable + tuned.blocks), L0CompactionThreshold: 2 * tuned.unmerged,
+		// Pebble counts its memtables against its cache.
+		MemTableSize: uint64(tuned.memtable), CacheSize: int64(3*tuned.memtable + tuned.blocks),
 		// Writers wait in flush instead, where a fault wakes them.
 		MemTableStopWritesThreshold: math.MaxInt32, L0StopWritesThreshold: math.MaxInt32,
-		Logger: faultLogger{d.fail},
+		Logger: faultLogger{d.fail}, Merger: newMerger(),
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) {
 				d.fail(err)
@@ -77,7 +75,12 @@ func openDatabase(in *folder, tuned tuning) (*database, error) {
 	}
 	// Reads are spread over all files, so merging one for being read often would never pay.
 	options.Experimental.ReadSamplingMultiplier = -1
-	options.Levels[0].FilterPolicy = tuned.filter // The other levels follow the first.
+	// The other levels follow the first.
+	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.FastestCompression }
+	options.Levels[0].FilterPolicy = tuned.filter
+	// If a file's index rounded up each block's last key, a seek would often read the page before the one it wants.
+	options.Comparer = new(*pebble.DefaultComparer)
+	options.Comparer.Separator = func(to, last, _ []byte) []byte { return append(to, last...) }
 	err := in.removeLogs()
 	if err == nil {
 		d.pebble, err = pebble.Open(in.path, options)

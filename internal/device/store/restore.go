@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -48,15 +49,27 @@ func (s *Store) Restore(ctx context.Context, partition int32, log Log) error {
 }
 
 func (s *Store) writeRecords(partition int32, records []*kafka.Record, log Log) error {
-	var rows []tree.Change
+	type version struct {
+		value   []byte
+		written int64
+	}
+	latest := make(map[string]version, len(records))
 	for _, record := range records {
 		if row, counts, err := log.Take(record); err != nil {
 			return err
 		} else if counts {
-			rows = append(rows, row)
+			latest[row.Key] = version{row.Value, record.Timestamp.UnixMilli()}
 		}
 	}
-	return s.write(partition, slices.Values(rows), records[len(records)-1])
+	onto := s.Rows(partition)
+	defer onto.Close()
+	return s.write(onto, func(yield func(tree.Change, int64) bool) {
+		for _, key := range slices.Sorted(maps.Keys(latest)) {
+			if row := latest[key]; !yield(tree.Change{Key: key, Value: row.value}, row.written) {
+				return
+			}
+		}
+	}, records[len(records)-1])
 }
 
 // resume gives the offset to read from, and drops what can't be trusted.

@@ -1,7 +1,10 @@
 package store
 
 import (
-	"bytes"
+	"cmp"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -10,8 +13,10 @@ import (
 )
 
 const (
-	// mostKnownBytes bounds the rows that one Rows remembers, each of which takes about knownRowBytes more.
-	mostKnownBytes, knownRowBytes = 512 << 10, 64
+	// recentPages is how many pages one Rows has at hand. An edit in a large device passes several.
+	recentPages = 8
+	// mostHeldBytes bounds the rows that one Rows holds, each of which takes about heldRowBytes more.
+	mostHeldBytes, heldRowBytes = 16 << 20, 128
 )
 
 // Rows is one partition as it was at one instant, for one goroutine. tree.Rows has no errors, so after a fault all rows
@@ -19,23 +24,40 @@ const (
 type Rows struct {
 	store     *Store
 	partition int32
+	revision  uint64
 	prefix    []byte
 	at        *pebble.Iterator // nil after a fault
 	scratch   scratch
-	// known has the rows that were asked for lately, and knownBytes their size. An edit, its differences and the
-	// batch's end all ask for the same ones.
-	known      map[string][]byte
-	knownBytes int
-	// from and limit are the memory of a seek's keys.
-	from, limit []byte
+	// recent has the page that was used last first.
+	recent    []*page
+	held      map[string]place
+	heldBytes int
+	// key is only memory.
+	key []byte
+}
+
+// place is a row, or the lack of one, with all that a patch of it must know.
+type place struct {
+	value   []byte
+	written int64
+	offset  int
+
+	pageEnd           string
+	pageSize, patches int
 }
 
 // Rows gives a partition as it is now.
 func (s *Store) Rows(partition int32) *Rows {
-	r := &Rows{store: s, partition: partition, prefix: keyOf(rowKey, partition), known: map[string][]byte{}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.rows(partition)
+}
+
+func (s *Store) rows(partition int32) *Rows {
+	r := &Rows{store: s, partition: partition, revision: s.revisions[partition], prefix: keyOf(pageKey, partition), held: map[string]place{}}
 	s.open.Add(1)
 	r.scratch.overflowTo(s.dir)
-	at, err := s.db.pebble.NewIter(&pebble.IterOptions{LowerBound: r.prefix, UpperBound: keyOf(rowKey, partition+1)})
+	at, err := s.db.pebble.NewIter(&pebble.IterOptions{LowerBound: r.prefix, UpperBound: keyOf(pageKey, partition+1)})
 	if r.at = at; err != nil {
 		s.db.fail(err)
 	}
@@ -49,82 +71,133 @@ func (r *Rows) Draft(below tree.Rows) *tree.Draft { return tree.NewDraft(below, 
 // replicas take its partitions.
 func (r *Rows) Err() error { return r.store.db.check(r.scratch.err) }
 
+// Hold says that a row which was just read is going to change, so that Keep need not fetch its page again.
+func (r *Rows) Hold(key string) {
+	if r.heldBytes < mostHeldBytes {
+		at := r.place(key)
+		r.held[key], r.heldBytes = at, r.heldBytes+len(key)+len(at.value)+heldRowBytes
+	}
+}
+
 // Keep gives the store the changes of a draft on these rows, once they are committed. last is the last of them in the
-// topic. The store can't go on without them, so any fault ends it.
+// topic, and they all have its time. The store can't go on without them, so any fault ends it.
 func (r *Rows) Keep(draft *tree.Draft, last *kafka.Record) {
-	rows := func(yield func(tree.Change) bool) {
+	rows := func(yield func(tree.Change, int64) bool) {
 		for row := range draft.Changes() {
-			if r.Err() != nil || !yield(row) {
+			if r.Err() != nil || !yield(row, last.Timestamp.UnixMilli()) {
 				break
 			}
 		}
 		_ = r.Err() // This keeps the checkpoint from being written.
 	}
-	_ = r.store.write(r.partition, rows, last) // The store keeps the fault.
+	_ = r.store.write(r, rows, last) // The store keeps the fault.
 }
 
 // Close lets go of the instant.
 func (r *Rows) Close() {
 	defer r.store.open.Done()
-	if r.at != nil {
+	for _, p := range r.recent {
+		r.store.idlePages.Put(p)
+	}
+	if r.recent = nil; r.at != nil {
 		_ = r.store.db.check(r.at.Close()) // The store keeps the fault.
 	}
 }
 
-// found gives the row at which a seek has ended, if it has found one.
-func (r *Rows) found(valid bool) (key, value []byte) {
-	if valid {
-		key, value = r.at.Key()[len(r.prefix):], r.at.Value()
-	}
-	if err := r.at.Error(); err != nil {
-		r.store.db.fail(err)
-		return nil, nil
-	}
-	return key, value
+// pageKey is valid until the next call.
+func (r *Rows) pageKey(end string) []byte {
+	r.key = append(append(r.key[:0], r.prefix...), end...)
+	return r.key
 }
 
-func (r *Rows) key(into []byte, key string) []byte {
-	return append(append(into[:0], r.prefix...), key...)
+// page gives the page that a key belongs to. It is valid until the next call.
+func (r *Rows) page(key string) *page {
+	i := slices.IndexFunc(r.recent, func(p *page) bool { return p.covers(key) })
+	if i < 0 {
+		if len(r.recent) < recentPages {
+			r.recent = append(r.recent, r.store.idlePages.Get().(*page))
+		}
+		i = len(r.recent) - 1
+		r.fetch(r.recent[i], key)
+	}
+	p := r.recent[i]
+	copy(r.recent[1:], r.recent[:i])
+	r.recent[0] = p
+	return p
+}
+
+func (r *Rows) fetch(p *page, key string) {
+	last := deviceEnd(key)
+	// To Pebble a whole key is a prefix, and only this kind of seek skips files by their filters.
+	found := r.at != nil && r.read(p, r.at.SeekPrefixGE(r.pageKey(last))) && p.from <= key
+	found = found || r.at != nil && r.read(p, r.at.SeekGE(r.pageKey(key+"\x00")))
+	switch {
+	case !found:
+		*p = page{from: key, end: last, text: p.text[:0], rows: p.rows[:0]}
+	case p.end > last: // It is another device's.
+		*p = page{from: key, end: last, next: p.from, text: p.text[:0], rows: p.rows[:0]}
+	default:
+		p.from = min(p.from, key)
+	}
+}
+
+// read takes the page at which a seek has ended, if it has found one.
+func (r *Rows) read(p *page, found bool) bool {
+	var err error
+	if found {
+		p.end, p.text = string(r.at.Key()[len(r.prefix):]), append(p.text[:0], r.at.Value()...)
+		err = p.index()
+	}
+	if err = cmp.Or(r.at.Error(), err); err != nil {
+		r.store.db.fail(err)
+		return false
+	} else if found {
+		p.from, p.next = string(p.key(0)), p.end
+	}
+	return found
+}
+
+func (r *Rows) place(key string) place {
+	if at, held := r.held[key]; held {
+		return at
+	}
+	p := r.page(key)
+	i, found := p.search(key)
+	at := place{offset: p.offset(i), pageEnd: p.end, pageSize: p.offset(len(p.rows))}
+	if len(p.text) > 0 {
+		at.patches = int(p.text[0])
+	}
+	if found {
+		at.value, at.written = p.value(i), p.written(i)
+	}
+	return at
 }
 
 // Get implements tree.Rows.
-func (r *Rows) Get(key string) []byte {
-	value, known := r.known[key]
-	if known || r.at == nil {
-		return value
+func (r *Rows) Get(key string) []byte { return r.place(key).value }
+
+// Written is the time of a row's record, or the zero time if there is no such row.
+func (r *Rows) Written(key string) time.Time {
+	if at := r.place(key); at.value != nil && at.written > 0 {
+		return time.UnixMilli(at.written).UTC()
 	}
-	// To Pebble a whole key is a prefix, and only this kind of seek skips files by their filters.
-	r.from = r.key(r.from, key)
-	_, value = r.found(r.at.SeekPrefixGE(r.from))
-	if r.knownBytes > mostKnownBytes {
-		clear(r.known)
-		r.knownBytes = 0
-	}
-	value = bytes.Clone(value)
-	r.known[key], r.knownBytes = value, r.knownBytes+len(key)+len(value)+knownRowBytes
-	return value
+	return time.Time{}
 }
 
-// Seek implements tree.Rows. It has a limit, so that it doesn't pass all the dropped rows that follow what it looks for.
+// Seek implements tree.Rows.
 func (r *Rows) Seek(from, prefix string) (string, []byte) {
-	if r.at == nil {
-		return "", nil
-	}
-	r.from, r.limit = r.key(r.from, from), r.key(r.limit, prefix)
-	if key, value := r.found(r.at.SeekGEWithLimit(r.from, pastPrefix(r.limit)) == pebble.IterValid); bytes.HasPrefix(key, []byte(prefix)) {
-		return string(key), bytes.Clone(value)
-	}
-	return "", nil
-}
-
-// pastPrefix turns a prefix into the least key above all that have it.
-func pastPrefix(limit []byte) []byte {
-	for ; len(limit) > 0; limit = limit[:len(limit)-1] {
-		if limit[len(limit)-1]++; limit[len(limit)-1] != 0 {
-			return limit
+	for {
+		p := r.page(from)
+		if i, _ := p.search(from); i < len(p.rows) {
+			if key := p.key(i); len(key) >= len(prefix) && string(key[:len(prefix)]) == prefix {
+				return string(key), p.value(i)
+			}
+			return "", nil
+		}
+		if from = p.next; from == "" || !strings.HasPrefix(from, prefix) {
+			return "", nil
 		}
 	}
-	return nil
 }
 
 // TemporaryDraft starts an empty table that keeps large changes in a folder. fault gives the first fault of its files.

@@ -3,6 +3,9 @@
 // It has only rows that are committed, and with each partition a checkpoint that says how far they reach. So the folder
 // may be behind the topic after a crash, and is never ahead of it. The topic is the truth.
 //
+// Rows are stored in pages of about one device (page.go), and a change to a page as a patch (patch.go). So an event
+// fetches one value, and writes little more than the leaves that it changes.
+//
 // The store is Pebble, because unlike bbolt it notices damage and compresses its files. A partition is dropped and read
 // again if it can't be trusted: if it is of another topic id, is ahead of a topic that lost records, is damaged, could
 // not be written, or was last up to date more than half of delete.retention.ms ago and so may have missed tombstones.
@@ -13,7 +16,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"iter"
 	"log/slog"
 	"maps"
 	"slices"
@@ -24,13 +26,12 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/versioned"
 	"github.com/cmrelay/cmrelay/internal/kafka"
-	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
 
 // A key of the database starts with one of these, and goes on with a partition's number.
 const (
 	checkpointKey = 1
-	rowKey        = 2
+	pageKey       = 2
 )
 
 func keyOf(kind byte, partition int32) []byte {
@@ -51,9 +52,13 @@ type Store struct {
 	db    *database
 	log   *slog.Logger
 	open  sync.WaitGroup // counts the Rows
+	// idlePages is only memory.
+	idlePages sync.Pool
 
 	mu          sync.Mutex
 	checkpoints map[int32]checkpoint
+	// revisions counts each partition's writes.
+	revisions map[int32]uint64
 }
 
 // Open goes on from a folder in dir that is of this table and that no other replica has, or else starts empty.
@@ -63,7 +68,8 @@ func Open(dir string, table Table, log *slog.Logger) (*Store, error) {
 
 func (p stateDir) open(table Table, log *slog.Logger) (_ *Store, err error) {
 	p.deleteLeftovers()
-	s := &Store{table: table, dir: p, log: log, checkpoints: map[int32]checkpoint{}}
+	s := &Store{table: table, dir: p, log: log, checkpoints: map[int32]checkpoint{}, revisions: map[int32]uint64{}}
+	s.idlePages.New = func() any { return new(page) }
 	for found := range p.unused(table.Topic) {
 		if err := s.reopen(found); err != nil {
 			log.Warn("a folder of the cache can't be trusted, and is deleted", "folder", found.path, "reason", err.Error())
@@ -94,7 +100,7 @@ func (s *Store) readCheckpoints() (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, all.Close()) }()
-	for found := all.First(); found && all.Key()[0] != rowKey; found = all.Next() {
+	for found := all.First(); found && all.Key()[0] != pageKey; found = all.Next() {
 		at, err := versioned.Unmarshal[checkpoint](all.Value())
 		switch {
 		case err != nil || len(all.Key()) != len(keyOf(checkpointKey, 0)):
@@ -132,33 +138,6 @@ func (s *Store) Partitions() []int32 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Sorted(maps.Keys(s.checkpoints))
-}
-
-// write takes a partition's committed rows. last is the one that the topic has last.
-// A crash may leave only some of them, and the rest are then read from the topic.
-func (s *Store) write(partition int32, rows iter.Seq[tree.Change], last *kafka.Record) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	batch, prefix := s.db.pebble.NewBatch(), keyOf(rowKey, partition)
-	defer func() { _ = batch.Close() }() // It only gives memory back.
-	for row := range rows {
-		// Only an indexed batch can fail.
-		if key := append(prefix, row.Key...); row.Value == nil {
-			_ = batch.Delete(key, nil)
-		} else {
-			_ = batch.Set(key, row.Value, nil)
-		}
-		if full(batch) {
-			if err := s.db.write(batch); err != nil {
-				return err
-			}
-		}
-	}
-	at := s.checkpoints[partition]
-	if last.Offset > at.Last {
-		at.Last, at.Sum = last.Offset, sumOf(last)
-	}
-	return s.setCheckpoint(batch, partition, at)
 }
 
 func (s *Store) setCheckpoint(batch *pebble.Batch, partition int32, at checkpoint) error {
@@ -200,8 +179,9 @@ func (s *Store) Drop(partition int32) error {
 	defer s.mu.Unlock()
 	batch := new(pebble.Batch)
 	// Only an indexed batch can fail.
-	_, _ = batch.DeleteRange(keyOf(rowKey, partition), keyOf(rowKey, partition+1), nil), batch.Delete(keyOf(checkpointKey, partition), nil)
+	_, _ = batch.DeleteRange(keyOf(pageKey, partition), keyOf(pageKey, partition+1), nil), batch.Delete(keyOf(checkpointKey, partition), nil)
 	delete(s.checkpoints, partition)
+	s.revisions[partition]++
 	return s.db.write(batch)
 }
 
@@ -210,6 +190,6 @@ func (s *Store) Compact(ctx context.Context, partition int32) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.db.working, cancel)()
-	err := s.db.pebble.Compact(ctx, keyOf(rowKey, partition), keyOf(rowKey, partition+1), false)
+	err := s.db.pebble.Compact(ctx, keyOf(pageKey, partition), keyOf(pageKey, partition+1), false)
 	return cmp.Or(s.Err(), err)
 }

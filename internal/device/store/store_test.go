@@ -358,7 +358,7 @@ func TestACrashLeavesAFolderThatCanBeTrusted(t *testing.T) {
 }
 
 func TestTheCheckpointsFormat(t *testing.T) {
-	golden.Check(t, "cache-checkpoint.v2.json", checkpoint{
+	golden.Check(t, "cache-checkpoint.v3.json", checkpoint{
 		TopicID: "0a", CaughtUp: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), Last: 7, Sum: sumOf(&kafka.Record{Key: []byte("key"), Value: []byte("value")}),
 	})
 }

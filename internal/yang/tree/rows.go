@@ -127,6 +127,18 @@ func (d *Draft) Drop(prefix string) {
 	}
 }
 
+// For gives the least that has the draft's rows with a prefix: the table below, unless one of those has changed.
+func (d *Draft) For(prefix string) Rows {
+	rows := d.below
+	d.changed().Ascend(prefix, func(key string, _ []byte) bool {
+		if strings.HasPrefix(key, prefix) {
+			rows = d
+		}
+		return false
+	})
+	return rows
+}
+
 // MergeInto moves the changes into the draft below, and leaves none. Changes that have outgrown memory aren't copied.
 func (d *Draft) MergeInto(below *Draft) {
 	if d.moved != nil && below.moved == nil {
@@ -137,10 +149,9 @@ func (d *Draft) MergeInto(below *Draft) {
 		}
 		below.memory, below.moved = inMemory{}, d.moved
 	} else {
-		d.changed().Ascend("", func(key string, value []byte) bool {
-			below.Set(key, value)
-			return true
-		})
+		for row := range d.Changes() {
+			below.Set(row.Key, row.Value)
+		}
 		d.Close()
 	}
 	d.memory, d.bytes, d.moved = inMemory{}, 0, nil
