@@ -135,8 +135,20 @@ func TestTheTakeoverAndTheWayBackLoseNoEvent(t *testing.T) {
 	ncmp.forward(own, unused)()
 	steps.CommandSays(t, d, 0, "doctor", "warning way back NCMP is stopped, and has read 5 events that cmrelay has not forwarded")
 	r = d.Start()
+	d.Drain()
+
+	// So is one whose client is suspended, although the group has no lag.
+	d.AddClients("A")
+	d.Subscribe("A-1", []string{"*"})
+	mend := steps.BreakTopic(t, d, "deleted", d.Topic("A"))
 	ncmp.publish(15, "create", "site/cell=4")
 	d.Drain()
+	steps.CommandSays(t, d, 1, "doctor", "fault way back NCMP must not start: going back loses the events that are held for A")
+	mend()
+	d.DrainHeld()
+	if got := slices.Sorted(slices.Values(harness.IDs(d.Read(d.Topic("A"))))); !slices.Equal(got, steps.IDRange(15, 20)) {
+		t.Errorf("the client has the events %v, want the five that were held", got)
+	}
 	steps.CommandSays(t, d, 0, "doctor", "ok way back NCMP is stopped, and may start: it would forward 5 events again")
 	harness.Check(t, r.Stop(harness.Context(t)))
 	ncmp.publish(20, "patch", "site/cell=2")

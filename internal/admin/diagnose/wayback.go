@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/cmrelay/cmrelay/codecs/audit"
+	"github.com/cmrelay/cmrelay/internal/admin"
 	"github.com/cmrelay/cmrelay/internal/kafka"
 )
 
@@ -29,7 +31,8 @@ func (d *doctor) checkWayBack(ctx context.Context) error {
 	}
 	group, groupErr := kafka.DescribeGroup(ctx, d.admin, names.NCMPGroup())
 	starts, startsErr := d.admin.ListStartOffsets(ctx, names.Source)
-	if err := errors.Join(groupErr, startsErr, starts.Error()); err != nil {
+	held, heldErr := d.heldFor(ctx)
+	if err := errors.Join(groupErr, startsErr, starts.Error(), heldErr); err != nil {
 		d.report(subject, Warning, "it could not be checked: "+err.Error(), "")
 		return ctx.Err()
 	}
@@ -42,6 +45,9 @@ func (d *doctor) checkWayBack(ctx context.Context) error {
 		d.report(subject, OK, fmt.Sprintf("NCMP reads %s in %s, and is %s behind cmrelay", names.Source, names.NCMPGroup(), count(behind, "event")), "")
 	case takingOver && ahead+behind > 0:
 		d.report(subject, Warning, fmt.Sprintf("the offsets of %s are not those of %s, so NCMP would skip or repeat edits", names.NCMPGroup(), names.Group), copyOffsets)
+	case len(held) > 0:
+		d.report(subject, Fault, "NCMP must not start: going back loses the events that are held for "+audit.Some(held),
+			"mend their topics, and keep cmrelay running until cmrelay status shows none of them as suspended")
 	case ahead > 0:
 		d.report(subject, Warning, fmt.Sprintf("NCMP is stopped, and has read %s that cmrelay has not forwarded", count(ahead, "event")),
 			"keep cmrelay running until it has, or going back loses them")
@@ -49,6 +55,18 @@ func (d *doctor) checkWayBack(ctx context.Context) error {
 		d.report(subject, OK, fmt.Sprintf("NCMP is stopped, and may start: it would forward %s again", count(behind, "event")), "")
 	}
 	return nil
+}
+
+// heldFor names those for whom events are held. The group's offsets have passed these events, so no lag shows them.
+func (d *doctor) heldFor(ctx context.Context) (labels []string, err error) {
+	if !d.exists(ctx, d.cfg.Names.RegistryTable()) {
+		return nil, nil
+	}
+	suspensions, err := admin.ReadSuspensions(ctx, d.cfg)
+	for _, s := range suspensions {
+		labels = append(labels, d.cfg.Names.Label(s.Topic))
+	}
+	return labels, err
 }
 
 // compareOffsets sums how far NCMP is ahead of cmrelay and behind it, and counts the partitions where it has lost its place.
