@@ -19,10 +19,10 @@ import (
 
 func deadLettersCommand() *cli.Command {
 	causes := deadletter.Causes()
-	selecting := func(own ...cli.Flag) []cli.Flag {
+	selecting := func(ofClient string, own ...cli.Flag) []cli.Flag {
 		return clusterFlags(append(own,
 			&cli.StringFlag{Name: "cause", Usage: "Only this `CAUSE`: " + strings.Join(causes, ", "), Action: oneOf("cause", causes...)},
-			&cli.StringFlag{Name: "client", Usage: "Only letters about a copy for this `CLIENT`"},
+			&cli.StringFlag{Name: "client", Usage: ofClient},
 			&cli.StringFlag{Name: "from", DefaultText: "start", Usage: "Only letters since `WHEN`: an age such as 2h, or an RFC 3339 time"},
 			timeoutFlag(), outputFlag(),
 		)...)
@@ -32,11 +32,12 @@ func deadLettersCommand() *cli.Command {
 		Usage:       "Inspect and replay the records that could not be read or delivered",
 		Description: examples("cmrelay dead-letters list", "cmrelay dead-letters replay 17 --execute"),
 		Subcommands: []*cli.Command{{
-			Name:        "list",
-			Usage:       "List the dead letters, oldest first",
-			Description: examples("cmrelay dead-letters list", "cmrelay dead-letters list --client A --from 2h -o json"),
-			Flags:       selecting(),
-			Action:      onCluster(listLetters),
+			Name:  "list",
+			Usage: "List the dead letters, oldest first",
+			Description: "With --client, give it the replicas' --key-rule.\n\n" +
+				examples("cmrelay dead-letters list", "cmrelay dead-letters list --client A --from 2h -o json"),
+			Flags:  selecting("Only what this `CLIENT` missed: its copies, and events of the devices that it takes now"),
+			Action: onCluster(listLetters),
 		}, {
 			Name:        "show",
 			Usage:       "Print one dead letter, with the original's key, headers and value",
@@ -51,7 +52,7 @@ func deadLettersCommand() *cli.Command {
 			ArgsUsage: "[ID...]",
 			Description: "Without ids, it takes all letters. Give it the replicas' --key-rule, --list-keys and --compression.\n\n" +
 				examples("cmrelay dead-letters replay --client A", "cmrelay dead-letters replay 17 18 --execute"),
-			Flags: selecting(
+			Flags: selecting("Only letters about a copy for this `CLIENT`",
 				&cli.BoolFlag{Name: "execute", Usage: "Write the copies"},
 				&cli.BoolFlag{Name: "again", Usage: "Also deliver copies that were replayed before"},
 			),
@@ -60,7 +61,7 @@ func deadLettersCommand() *cli.Command {
 	}
 }
 
-func eachLetter(ctx context.Context, c *cli.Context, s *settings.Settings, visit func(deadletters.Letter) error) error {
+func eachLetter(ctx context.Context, c *cli.Context, s *settings.Settings, client string, visit func(deadletters.Letter) error) error {
 	part, err := rangeFrom(c, "start")
 	if err != nil {
 		return err
@@ -68,7 +69,7 @@ func eachLetter(ctx context.Context, c *cli.Context, s *settings.Settings, visit
 	if c.IsSet("from") && c.Args().Present() {
 		return usage("give ids or --from, not both")
 	}
-	err = deadletters.Each(ctx, s.Config, deadletters.Selection{IDs: c.Args().Slice(), Range: part, Cause: c.String("cause"), Client: c.String("client")}, visit)
+	err = deadletters.Each(ctx, s.Config, deadletters.Selection{IDs: c.Args().Slice(), Range: part, Cause: c.String("cause"), Client: client}, visit)
 	if errors.Is(err, deadletters.ErrNotFound) {
 		return refused("%w", err)
 	}
@@ -101,9 +102,19 @@ func listLetters(ctx context.Context, c *cli.Context, s *settings.Settings) erro
 	if err != nil {
 		return err
 	}
+	var missed func(deadletters.Summary) bool
+	if client := c.String("client"); client != "" {
+		all, err := readSubscriptions(ctx, s)
+		if err != nil {
+			return err
+		}
+		missed = deadletters.MissedBy(all, client)
+	}
 	var rows []letterRow
-	err = eachLetter(ctx, c, s, func(l deadletters.Letter) error {
-		rows = append(rows, rowOf(l, ledger))
+	err = eachLetter(ctx, c, s, "", func(l deadletters.Letter) error {
+		if missed == nil || missed(l.Summary(s.KeyRule)) {
+			rows = append(rows, rowOf(l, ledger))
+		}
 		return nil
 	})
 	if err != nil {
@@ -119,7 +130,7 @@ func showLetter(ctx context.Context, c *cli.Context, s *settings.Settings) error
 	if err != nil {
 		return err
 	}
-	return eachLetter(ctx, c, s, func(l deadletters.Letter) error {
+	return eachLetter(ctx, c, s, "", func(l deadletters.Letter) error {
 		r := rowOf(l, ledger)
 		r.Record = new(records.ViewOf(l.Record))
 		return output(c, r, func(w io.Writer) error {
@@ -148,7 +159,7 @@ func replayLetters(ctx context.Context, c *cli.Context, s *settings.Settings) er
 	var all []deadletters.Outcome
 	counts := map[deadletters.Result]int{}
 	// Here --timeout is for each letter, and Ctrl-C waits for the one in hand.
-	err = eachLetter(c.Context, c, s, func(l deadletters.Letter) error {
+	err = eachLetter(c.Context, c, s, c.String("client"), func(l deadletters.Letter) error {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.Duration("timeout"))
 		defer cancel()
 		outcomes, err := replayer.Replay(ctx, l)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -73,6 +74,9 @@ func listSubscriptions(ctx context.Context, c *cli.Context, s *settings.Settings
 		if (!c.IsSet("client") || sub.Client == c.String("client")) && (!c.IsSet("target") || onTarget[sub.ID]) {
 			rows = append(rows, subscriptionRow{sub.ID, sub.Client, topicOf(sub, s), sub.TargetCount, devices[sub.ID], sub.FilterCount, sub.Created})
 		}
+	}
+	if target := c.String("target"); c.IsSet("target") && admin.Unknown(all, target) {
+		fmt.Fprintf(c.App.ErrWriter, "No device or subscription has the cm-handle %q. To see who would get its events, give --target '*'.\n", target)
 	}
 	return outputList(c, rows, []any{"ID", "CLIENT", "TOPIC", "TARGETS", "FILTERS", "DEVICES", "CREATED"}, func(r subscriptionRow) []any {
 		return []any{r.ID, r.Client, r.Topic, r.Targets, r.Filters, r.Devices, timestamp(r.Created)}

@@ -51,7 +51,7 @@ func TestAReplayReachesOnlyWhoMissedItAndOnlyOnce(t *testing.T) {
 		}
 
 		steps.CommandSays(t, d, 0, "dead-letters replay 0 --execute --again", "delivered")
-		steps.CommandSays(t, d, 0, "dead-letters list --client A", "KEY A "+d.Topic("A"))
+		steps.CommandSays(t, d, 0, "dead-letters list --client A", "KEY A "+d.Topic("A"), "unreadable")
 		d.Unsubscribe("A-1")
 		steps.CommandSays(t, d, 0, "dead-letters replay 0 --execute --again", "nobody who missed it subscribes")
 		steps.WantIDs(t, "A", d.Read(d.Topic("A")), 1, 1, 2)

@@ -17,9 +17,19 @@ func Subscribers(all *routing.Subscriptions, handle string) []routing.Subscriber
 	return append(all.Subscribers(handle), everywhere...)
 }
 
+// Unknown reports whether a target is a cm-handle that no device has, and that nothing names.
+func Unknown(all *routing.Subscriptions, target string) bool {
+	_, _, isDevice := all.Facts(target)
+	return !isDevice && routing.NamesHandle(target) && len(all.Subscribers(target)) == 0 && all.DataSync([]byte(target)) == 0
+}
+
 // Taking has the ids of the subscriptions that take a device, or that ask for all of a region or a property.
+// It has none for an Unknown target, which may well be mistyped.
 func Taking(all *routing.Subscriptions, target string) map[string]bool {
 	ids := map[string]bool{}
+	if Unknown(all, target) {
+		return ids
+	}
 	if _, _, isDevice := all.Facts(target); isDevice || routing.NamesHandle(target) {
 		for _, one := range Subscribers(all, target) {
 			ids[one.Subscription] = true

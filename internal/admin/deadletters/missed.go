@@ -12,7 +12,7 @@ func MissedBy(all *routing.Subscriptions, client string) func(Summary) bool {
 		if l.Client != "" || l.Cause != deadletter.Unreadable && l.Cause != deadletter.Uncached {
 			return l.Client == client
 		}
-		taken, synced := takes(l.Key)
+		taken, synced := takes(l.Device)
 		return synced || taken && l.Cause == deadletter.Unreadable // A plain client gets what the cache sets aside.
 	}
 }

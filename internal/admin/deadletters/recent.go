@@ -9,6 +9,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/codecs/deadletter"
 	"github.com/cmrelay/cmrelay/internal/kafka"
+	"github.com/cmrelay/cmrelay/internal/kafka/keyrule"
 	"github.com/cmrelay/cmrelay/internal/kafka/records"
 	"github.com/cmrelay/cmrelay/internal/settings"
 )
@@ -17,10 +18,20 @@ import (
 type Summary struct {
 	deadletter.Letter
 	ID, Key string
-	Time    time.Time
+	// Device is the id that the key rule finds in the event.
+	Device string
+	Time   time.Time
 
 	partition kafka.Partition
 	offset    int64
+}
+
+// Summary takes the replicas' key rule.
+func (l Letter) Summary(rule keyrule.Rule) Summary {
+	return Summary{
+		Letter: l.Letter, ID: l.ID, Key: fmt.Sprintf("%.300s", l.Record.Key), Device: fmt.Sprintf("%.1024s", rule.Find(l.Record)), Time: l.Record.Timestamp,
+		partition: kafka.Partition{Topic: l.Record.Topic, Number: l.Record.Partition}, offset: l.Record.Offset,
+	}
 }
 
 // Recent lists the newest dead letters. The zero value has read nothing.
@@ -50,10 +61,7 @@ func (r Recent) Update(ctx context.Context, cfg settings.Config, last int64) (Re
 		now.More = now.More || end-starts[partition] > last
 	}
 	err = records.Each(ctx, cfg.Connection, name, records.Range{Last: last, From: maps.Clone(now.next)}, func(record *kafka.Record) bool {
-		l := letterOf(record)
-		now.Letters = append(now.Letters, Summary{
-			l.Letter, l.ID, fmt.Sprintf("%.300s", record.Key), record.Timestamp, kafka.Partition{Topic: name, Number: record.Partition}, record.Offset,
-		})
+		now.Letters = append(now.Letters, letterOf(record).Summary(cfg.KeyRule))
 		now.next[record.Partition] = record.Offset + 1
 		return true
 	})

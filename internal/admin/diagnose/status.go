@@ -68,7 +68,7 @@ func ReadStatus(ctx context.Context, cfg settings.Config) (Status, error) {
 	var cached int
 	if err == nil && !tableMissing(losses, cfg.Names) {
 		err = admin.WithTables(ctx, cfg, func(d admin.Deployment) (err error) {
-			status.Subscriptions, status.Devices, cached = len(d.Subscriptions.List()), d.Subscriptions.DeviceCount(), d.Subscriptions.Synced()
+			status.Subscriptions, status.Devices, cached = d.Subscriptions.Count(), d.Subscriptions.DeviceCount(), d.Subscriptions.Synced()
 			clients, err = readClients(ctx, cfg, d.Subscriptions)
 			return err
 		})
