@@ -21,6 +21,10 @@ import (
 func BenchmarkPages(b *testing.B) {
 	d := harness.Deploy(b, suite.Cluster(b), steps.Numbered("C", 1000)...)
 	r := d.Start()
+	// These commands come first, because each reads the whole inventory.
+	grants := strings.Join(steps.Numbered(`"C`, 1000), `":{"allowFilters":["/p"]},`) + `":{}`
+	harness.Check(b, steps.ResultSays(d.Run(`{"format":1,"clients":{`+grants+`}}`, "import", "-f", "-"), 0))
+	harness.Check(b, steps.ResultSays(d.Run("", "cache", "enable", "gnb-7"), 0))
 	region := func(i int) string { return fmt.Sprintf("/SubNetwork=Europe/SubNetwork=R%d", i%50) }
 	for part := range slices.Chunk(steps.IDRange(0, 500_000), 50_000) {
 		table := []byte("cm-handle,alternate-id,site\n")
@@ -29,8 +33,6 @@ func BenchmarkPages(b *testing.B) {
 		}
 		harness.Check(b, steps.ResultSays(d.Run(string(table), "device", "import", "--timeout=2m", "-f", "-"), 0))
 	}
-	grants := strings.Join(steps.Numbered(`"C`, 1000), `":{"allowFilters":["/p"]},`) + `":{}`
-	harness.Check(b, steps.ResultSays(d.Run(`{"format":1,"clients":{`+grants+`}}`, "import", "-f", "-"), 0))
 	var records []*kgo.Record
 	for i := range 5000 {
 		target := []string{"*", region(i / 5), fmt.Sprint("@site=s", i/5%100), "gnb-7", fmt.Sprint("gnb-", i)}[i%5]
@@ -40,15 +42,15 @@ func BenchmarkPages(b *testing.B) {
 	d.AwaitMetric(5000, "cmrelay_subscriptions")
 	records = nil
 	for range 10_000 {
-		records = append(records, &kgo.Record{Key: []byte("gnb-7"), Value: []byte("{")})
+		records = append(records, &kgo.Record{Key: []byte("gnb-12"), Value: []byte("{")})
 	}
 	d.Publish(records...)
 	d.Drain()
-	harness.Check(b, steps.ResultSays(d.Run("", "cache", "enable", "gnb-7"), 0))
 	// The region's 10,000 devices are never loaded, so the copy lacks them all.
 	d.Publish(d.Request(harness.CreateType, steps.WithMembers(harness.CreateBody("C8-synced", []string{region(7)}, "/p"), `"syncOnStart":true`)))
 	d.Publish(harness.Event("gnb-7", 1, harness.Edit("merge", "/p/c9", `{"leaf":"cached"}`)))
 
+	const cpu = "process_cpu_seconds_total"
 	form := url.Values{"handle": {"gnb-7"}, "event": {harness.Body(slices.Repeat([]string{harness.Edit("merge", "/p", `{"c1":1,"c2":2}`)}, 60)...)}}
 	for _, page := range []struct{ name, path, shows string }{
 		{"overview", "/", "500,000"},
@@ -56,6 +58,8 @@ func BenchmarkPages(b *testing.B) {
 		{"client", "/client?name=C7", "C7-35"},
 		{"subscriptions", "/subscriptions?page=100", "5,001"},
 		{"subscriptions-search", "/subscriptions?q=GNB-7", "2,031"},
+		{"subscriptions-no-match", "/subscriptions?q=gnb-x", "No subscription to show"},
+		{"subscriptions-property", "/subscriptions?q=@site=s7", "1,010"},
 		{"subscription", "/subscription?id=C7-36", "R7"},
 		{"client-copy", "/client?name=C8", "10,000 missing"},
 		{"subscription-copy", "/subscription?id=C8-synced", "10,000 missing"},
@@ -66,6 +70,8 @@ func BenchmarkPages(b *testing.B) {
 		{"devices-search", "/devices?q=element=nr4999", "111 of"},
 		{"devices-property", "/devices?q=@site=s7", "5,000 of"},
 		{"devices-commas", "/devices?q=R7,MeContext=NR4999", "2 of"},
+		{"devices-all-match", "/devices?q=managedelement", "gnb-24"},
+		{"devices-no-match", "/devices?q=North+West,+ManagedElement", "no such device"},
 		{"device", "/device?handle=gnb-7&node=/p/c9", "&#34;cached"},
 		{"device-json", "/device?handle=gnb-7&path=/p", "&#34;cached"},
 		{"query", "/query?filter=//leaf", "Devices asked"},
@@ -76,7 +82,10 @@ func BenchmarkPages(b *testing.B) {
 		{"explain", "/explain", "1,000 of 1,000"},
 	} {
 		b.Run(page.name, func(b *testing.B) {
+			// The first visits count too, though they may still lack what only the brokers know.
+			var slowest time.Duration
 			visit := func() error {
+				defer func(start time.Time) { slowest = max(slowest, time.Since(start)) }(time.Now())
 				method, body := http.MethodGet, ""
 				if page.path == "/explain" {
 					method, body = http.MethodPost, form.Encode()
@@ -93,12 +102,11 @@ func BenchmarkPages(b *testing.B) {
 				return nil
 			}
 			harness.Eventually(b, visit)
-			var slowest time.Duration
+			before := d.Metrics().Sum(cpu)
 			for b.Loop() {
-				start := time.Now()
 				harness.Check(b, visit())
-				slowest = max(slowest, time.Since(start))
 			}
+			b.ReportMetric(1000*(d.Metrics().Sum(cpu)-before)/float64(b.N), "cpu-ms/op")
 			b.ReportMetric(float64(slowest.Milliseconds()), "slowest-ms")
 		})
 	}

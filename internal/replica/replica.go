@@ -102,7 +102,7 @@ func (r *Replica) State() metrics.State {
 	state := metrics.State{Ready: r.Ready() == nil, ExactlyOnce: r.cfg.ExactlyOnce, ForeignMembers: int(r.foreign.Load())}
 	if active := r.running.Load(); active != nil {
 		subscriptions := active.env.Subscriptions
-		state.Clients, state.Subscriptions, state.Handles = subscriptions.Clients(), len(subscriptions.List()), subscriptions.Handles()
+		state.Clients, state.Subscriptions, state.Handles = subscriptions.Clients(), subscriptions.Count(), subscriptions.Handles()
 		state.Forwarder, state.Synced = active.forwarder, subscriptions.Synced()
 		if c := active.cache.Load(); c != nil {
 			state.Cache, state.Owner = c.processor.Group, c.owner

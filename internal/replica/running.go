@@ -235,7 +235,7 @@ func (active *running) logWhenReady(ctx context.Context) {
 	for range every(ctx, 50*time.Millisecond) {
 		if active.ready() == nil {
 			active.env.Log.Info("ready", "after", time.Since(start).Round(time.Millisecond).String(),
-				"subscriptions", len(active.env.Subscriptions.List()), "cm_handles", active.env.Subscriptions.Handles())
+				"subscriptions", active.env.Subscriptions.Count(), "cm_handles", active.env.Subscriptions.Handles())
 			return
 		}
 	}

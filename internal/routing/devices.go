@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"hash/maphash"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -246,7 +245,11 @@ func (s *Subscriptions) DevicesOf(target string) iter.Seq2[string, inventory.Fac
 func (s *Subscriptions) allDevices() []*device {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return slices.AppendSeq(make([]*device, 0, len(s.devices.byHandle)), maps.Values(s.devices.byHandle))
+	all := make([]*device, len(s.devices.listed))
+	for i, one := range s.devices.listed {
+		all[i] = one.device
+	}
+	return all
 }
 
 // ForgottenDevices lists the deleted cm-handles whose rows are no longer needed.

@@ -33,10 +33,10 @@ func (d *devices) unlist(old *device) {
 // each change that comes meanwhile may have it miss or repeat a device.
 func (s *Subscriptions) Locations() iter.Seq[Location] {
 	return func(yield func(Location) bool) {
-		var some [1024]located
+		some := make([]located, 8192) // Each turn at the lock may have to wait for a route to be compiled.
 		for from, n := 0, len(some); n == len(some); from += n {
 			s.mu.RLock()
-			n = copy(some[:], s.devices.listed[min(from, len(s.devices.listed)):])
+			n = copy(some, s.devices.listed[min(from, len(s.devices.listed)):])
 			s.mu.RUnlock()
 			for _, d := range some[:n] {
 				if !yield(Location{d.handle, d.spelled, d.Properties}) {

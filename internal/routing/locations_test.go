@@ -9,8 +9,8 @@ import (
 
 func TestLocationsFollowDevicesThatComeMoveAndGo(t *testing.T) {
 	n, random, want := newNetwork(t), rand.New(rand.NewPCG(1, 2)), map[string]string{}
-	for range 8000 {
-		handle, region := fmt.Sprint("ch-", random.IntN(2000)), random.IntN(4)
+	for range 18_000 {
+		handle, region := fmt.Sprint("ch-", random.IntN(20_000)), random.IntN(4)
 		if delete(want, handle); region == 0 {
 			n.deleteDevice(handle)
 			continue

@@ -47,15 +47,27 @@ type Subscriber struct {
 // List gives the live subscriptions, sorted by id.
 func (s *Subscriptions) List() []Subscription {
 	s.mu.RLock()
-	defer s.mu.RUnlock()
-	var list []Subscription
+	list := make([]Subscription, 0, len(s.registry))
 	for _, r := range s.registry {
 		if r.live {
 			list = append(list, r.Subscription)
 		}
 	}
+	s.mu.RUnlock()
 	slices.SortFunc(list, func(a, b Subscription) int { return strings.Compare(a.ID, b.ID) })
 	return list
+}
+
+// Count is the number of live subscriptions.
+func (s *Subscriptions) Count() (live int) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, r := range s.registry {
+		if r.live {
+			live++
+		}
+	}
+	return live
 }
 
 // Terms gives a live subscription's terms.
@@ -246,8 +258,10 @@ func (s *Subscriptions) DataSync(handle []byte) int64 {
 // SyncedHandles lists the cm-handles whose data sync is on, sorted.
 func (s *Subscriptions) SyncedHandles() []string {
 	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return slices.Sorted(maps.Keys(s.synced))
+	handles := slices.AppendSeq(make([]string, 0, len(s.synced)), maps.Keys(s.synced))
+	s.mu.RUnlock()
+	slices.Sort(handles) // This takes long in a large network, so it must not hold up the forwarder.
+	return handles
 }
 
 // Synced counts the cm-handles whose data sync is on.

@@ -43,7 +43,8 @@ func (s *Site) clients(v *visit) {
 		Rows   []client
 		Paging paging
 	}{Search: v.field("q")}
-	found := slices.DeleteFunc(s.allClients(v).sorted(), func(c client) bool { return !contains(c.Name, page.Search) })
+	wanted := needle{text: page.Search}
+	found := slices.DeleteFunc(s.allClients(v).sorted(), func(c client) bool { return !wanted.in(c.Name) })
 	page.Rows, page.Paging = pageOf(v, found, pageSize)
 	v.show("clients", "Clients", "clients", page)
 }

@@ -23,10 +23,10 @@ func (s *Site) deadLetters(v *visit) {
 		Paging                paging
 	}{Cause: v.field("cause"), Client: v.field("client"), Search: v.field("q"), Causes: deadletter.Causes()}
 	p.Recent, p.Err = s.letters.latest()
-	missed := deadletters.MissedBy(v.tables, p.Client)
+	missed, wanted := deadletters.MissedBy(v.tables, p.Client), needle{text: p.Search}
 	for _, l := range slices.Backward(p.Recent.Letters) {
 		if (p.Cause == "" || p.Cause == string(l.Cause)) && (p.Client == "" || missed(l)) &&
-			(contains(l.Key, p.Search) || contains(l.Source, p.Search) || contains(l.Detail, p.Search)) {
+			(wanted.in(l.Key) || wanted.in(l.Device) || wanted.in(l.Source) || wanted.in(l.Detail)) {
 			p.Rows = append(p.Rows, l)
 		}
 	}

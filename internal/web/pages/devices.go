@@ -38,7 +38,8 @@ type devicesPage struct {
 	Plugins                  []plugins.Summary
 }
 
-// devices looks at every device once. A sorted index would cost each replica time and memory, whether anybody looks or not.
+// devices looks at every device once, and allocates nothing for it. No index would serve a search for a part of an id,
+// and it would cost each replica time and memory, whether anybody looks or not.
 func (s *Site) devices(v *visit) {
 	p := devicesPage{Region: v.id("region"), Search: v.field("q"), All: v.tables.DeviceCount(), Schemas: v.tables.Schemas(), Plugins: s.replica.State().Plugins}
 	if steps := fdn.Parse(p.Region); steps != nil {
@@ -86,14 +87,19 @@ func searchFor(search string) func(routing.Location) bool {
 	wantName, wantValue, hasValue := strings.Cut(property, "=")
 	if !isProperty || !hasValue {
 		// An FDN is kept with slashes and escapes, and may be typed whole or in part without them.
-		spellings := []string{search}
-		for _, other := range []string{routing.Spelling(search), strings.NewReplacer(", ", "/", ",", "/", " ", "%20").Replace(search)} {
-			if !slices.ContainsFunc(spellings, func(known string) bool { return strings.Contains(other, known) }) {
-				spellings = append(spellings, other)
+		typed, spellings := needle{text: search}, []*needle(nil)
+		for _, spelling := range []string{search, strings.NewReplacer(", ", "/", ",", "/", " ", "%20").Replace(search), routing.Spelling(search)} {
+			if !slices.ContainsFunc(spellings, func(known *needle) bool { return strings.Contains(spelling, known.text) }) {
+				spellings = append(spellings, &needle{text: spelling})
 			}
 		}
 		return func(p routing.Location) bool {
-			return contains(p.Handle, search) || slices.ContainsFunc(spellings, func(part string) bool { return contains(p.Spelled, part) })
+			for _, spelling := range spellings {
+				if spelling.in(p.Spelled) {
+					return true
+				}
+			}
+			return typed.in(p.Handle)
 		}
 	}
 	return func(p routing.Location) bool {

@@ -85,6 +85,7 @@ func (s *Site) example(v *visit, id string) string {
 // Those that get a copy come first, and then those that take the device.
 func (s *Site) judge(v *visit, p *explainPage) {
 	const gets, takes, other = 0, 1, 2
+	s.suspensions.refresh() // The brokers answer while the event is matched.
 	candidates := slices.DeleteFunc(v.tables.Candidates(p.Handle), func(c match.Subscriber) bool { return p.Client != "" && c.Client != p.Client })
 	if len(candidates) == 0 && p.Client != "" {
 		p.Problem = errors.New("this client has no subscription")

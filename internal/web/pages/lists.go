@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 )
 
 const (
@@ -123,19 +122,4 @@ func digits(text string) (n int) {
 		n++
 	}
 	return n
-}
-
-// contains ignores case. It allocates nothing, since a search asks it of every device.
-func contains(text, part string) bool {
-	if part == "" {
-		return true
-	}
-	// Most places are ruled out by one byte. The last tells ids apart best.
-	end := len(part) - 1
-	for i := range max(0, len(text)-end) {
-		if (text[i+end]|0x20 == part[end]|0x20 || part[end] >= utf8.RuneSelf) && strings.EqualFold(text[i:i+len(part)], part) {
-			return true
-		}
-	}
-	return false
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -48,10 +49,22 @@ func TestWindowsCoverAListOnceWithTrueCounts(t *testing.T) {
 	}
 }
 
-func TestContainsIgnoresCase(t *testing.T) {
-	for part, want := range map[string]bool{"": true, "gnb": true, "ÖSTER": true, "РФ": true, "gnb-77": false, "\rgnb": false} {
-		if contains("рф/öster-GNB-7", part) != want {
-			t.Errorf("%q should give %t", part, want)
+func TestANeedleIsFoundInAnyCase(t *testing.T) {
+	random, letters := rand.New(rand.NewPCG(1, 2)), []rune("aAaAbB-\röÖфФ")
+	for range 2000 {
+		text := make([]rune, random.IntN(20))
+		for i := range text {
+			text[i] = letters[random.IntN(len(letters))]
+		}
+		from := random.IntN(len(text) + 1)
+		part := slices.Clone(text[from : from+random.IntN(len(text)-from+1)])
+		if len(part) > 0 && random.IntN(2) == 0 {
+			part[random.IntN(len(part))] = letters[random.IntN(len(letters))]
+		}
+		want := strings.Contains(strings.ToLower(string(text)), strings.ToLower(string(part)))
+		wanted := needle{text: strings.ToUpper(string(part))}
+		if wanted.in(strings.Repeat(string(letters[random.IntN(len(letters))]), 300)); wanted.in(string(text)) != want {
+			t.Fatalf("%q in %q should give %t", string(part), string(text), want)
 		}
 	}
 }

@@ -39,9 +39,9 @@ func list(v *visit, client, search string) listing {
 		all = slices.DeleteFunc(all, func(s routing.Subscription) bool { return s.Client != client })
 	}
 	if search != "" {
-		found := map[string]bool{}
+		found, wanted := map[string]bool{}, needle{text: search}
 		for _, s := range all {
-			if contains(s.ID, search) || slices.ContainsFunc(v.tables.Filters(s.ID), func(f string) bool { return contains(f, search) }) {
+			if wanted.in(s.ID) || slices.ContainsFunc(v.tables.Filters(s.ID), wanted.in) {
 				found[s.ID] = true
 			}
 		}
