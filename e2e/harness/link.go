@@ -23,7 +23,7 @@ type exchange struct {
 	response kmsg.Response // empty, of the right kind and version
 	verdict  Verdict
 	instead  kmsg.Response // replaces the broker's, if it is set
-	spoiled  bool          // its request had a batch whose codec isn't taken
+	spoiled  *refusal      // set if its request had a batch that is to be refused
 }
 
 func (l *link) close() {
@@ -49,7 +49,8 @@ func (l *link) requests() {
 		if request.ReadFrom(reader.Src) != nil {
 			return
 		}
-		verdict := l.proxy.judge(l, l.describe(request))
+		call := l.describe(request)
+		verdict := l.proxy.judge(l, call)
 		instead := l.proxy.violation(request)
 		if instead != nil {
 			// The broker still answers, so that responses keep their order, but it creates nothing.
@@ -57,7 +58,7 @@ func (l *link) requests() {
 			header := len(frame) - len(reader.Src)
 			frame = request.AppendTo(frame[:header:header])
 		}
-		l.pending.Store(correlation, exchange{request.ResponseKind(), verdict, instead, l.proxy.spoil(request)})
+		l.pending.Store(correlation, exchange{request.ResponseKind(), verdict, instead, l.proxy.spoil(request, call)})
 		if verdict == Cut || writeFrame(l.broker, frame) != nil {
 			return
 		}
@@ -86,7 +87,7 @@ func (l *link) responses() {
 			}
 			frame = asked.instead.AppendTo(frame)
 		}
-		if key := kmsg.Key(asked.response.Key()); key == kmsg.Metadata || key == kmsg.FindCoordinator || asked.spoiled || asked.verdict == NoRecords {
+		if key := kmsg.Key(asked.response.Key()); key == kmsg.Metadata || key == kmsg.FindCoordinator || asked.spoiled != nil || asked.verdict == NoRecords {
 			reader := kbin.Reader{Src: frame[4:]}
 			if asked.response.IsFlexible() {
 				kmsg.SkipTags(&reader)
@@ -94,8 +95,8 @@ func (l *link) responses() {
 			if asked.response.ReadFrom(reader.Src) != nil {
 				return
 			}
-			if l.rewrite(asked.response); asked.spoiled {
-				blameCodec(asked.response.(*kmsg.ProduceResponse))
+			if l.rewrite(asked.response); asked.spoiled != nil {
+				asked.spoiled.blame(asked.response.(*kmsg.ProduceResponse))
 			}
 			header := len(frame) - len(reader.Src)
 			frame = asked.response.AppendTo(frame[:header:header])

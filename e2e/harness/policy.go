@@ -33,36 +33,53 @@ func (p *Proxy) violation(request kmsg.Request) kmsg.Response {
 	return nil
 }
 
-// TakeOnlyCodecs has the proxy refuse a batch that has another compression. Each refusal counts as a fault.
-func (p *Proxy) TakeOnlyCodecs(codecs ...kgo.CompressionCodecType) { p.codecs.Store(&codecs) }
+// refusal has some batches fail with an error that this broker can't be made to give.
+type refusal struct {
+	err     *kerr.Error
+	applies func(topic string, batch []byte) bool
+}
 
-// spoil breaks the checksum of each batch with a codec that isn't taken, so that the broker refuses just those.
-// It reports whether there was one.
-func (p *Proxy) spoil(request kmsg.Request) (spoiled bool) {
-	const checksumAt, codecAt = 17, 22
+// TakeOnlyCodecs has the proxy refuse a batch that has another compression. Each refusal counts as a fault.
+func (p *Proxy) TakeOnlyCodecs(codecs ...kgo.CompressionCodecType) {
+	const codecAt = 22
+	p.refusal.Store(&refusal{kerr.UnsupportedCompressionType, func(_ string, batch []byte) bool {
+		codec := kgo.CompressionCodecType(batch[codecAt] & 7)
+		return codec != kgo.CodecNone && !slices.Contains(codecs, codec)
+	}})
+}
+
+// LackReplicas has the proxy refuse each batch for a topic, as if too few of its replicas were in sync.
+func (p *Proxy) LackReplicas(topic string) {
+	p.refusal.Store(&refusal{kerr.NotEnoughReplicas, func(to string, _ []byte) bool { return to == topic }})
+}
+
+// spoil breaks the checksum of each batch that is to be refused, so that the broker refuses just those.
+// It gives the refusal if there was such a batch.
+func (p *Proxy) spoil(request kmsg.Request, call Call) (spoiled *refusal) {
+	const checksumAt = 17
 	produce, produces := request.(*kmsg.ProduceRequest)
-	taken := p.codecs.Load()
-	if !produces || taken == nil {
-		return false
+	rule := p.refusal.Load()
+	if !produces || rule == nil {
+		return nil
 	}
-	for _, topic := range produce.Topics {
+	for i, topic := range produce.Topics {
 		for _, partition := range topic.Partitions {
-			if codec := kgo.CompressionCodecType(partition.Records[codecAt] & 7); codec != kgo.CodecNone && !slices.Contains(*taken, codec) {
+			if rule.applies(call.Topics[i], partition.Records) {
 				partition.Records[checksumAt]++ // The request shares the frame's memory.
 				p.faults.Add(1)
-				spoiled = true
+				spoiled = rule
 			}
 		}
 	}
 	return spoiled
 }
 
-// blameCodec gives the refusals of spoiled batches the error of a cluster that lacks their codec.
-func blameCodec(response *kmsg.ProduceResponse) {
+// blame gives the spoiled batches the refusal's error.
+func (r *refusal) blame(response *kmsg.ProduceResponse) {
 	for _, topic := range response.Topics {
 		for i, partition := range topic.Partitions {
 			if partition.ErrorCode == kerr.CorruptMessage.Code {
-				topic.Partitions[i].ErrorCode = kerr.UnsupportedCompressionType.Code
+				topic.Partitions[i].ErrorCode = r.err.Code
 			}
 		}
 	}

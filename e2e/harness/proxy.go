@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -48,7 +47,7 @@ type Proxy struct {
 	topics   sync.Map // names by id, from the metadata that passes
 	faults   atomic.Int64
 	policy   atomic.Pointer[func(setting, value string) bool]
-	codecs   atomic.Pointer[[]kgo.CompressionCodecType]
+	refusal  atomic.Pointer[refusal]
 
 	mu      sync.Mutex
 	rule    Rule

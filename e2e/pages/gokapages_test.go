@@ -31,6 +31,7 @@ func TestGokasPagesInABrowser(t *testing.T) {
 		b.Await("#inputStatistics", d.Prefix)
 	}
 	withViews := harness.Browse(t, d.Start("--roles=subscriptions")) // It has no forwarder to look the tables up.
+	withViews.Resize(harness.Phone)
 	withViews.Open("/goka/monitor/view/0")
 	withViews.Await("#viewStatistics", "0 running")
 	withViews.Open("/")
@@ -62,6 +63,7 @@ func TestGokasPagesInABrowser(t *testing.T) {
 	r.Kill()
 	b.Await("#stale:not([hidden])", "does not answer")
 	inspect(t, b, "goka-stale")
+	awaitStaleBar(t, b)
 }
 
 func TestGokasFiguresAreTheTransports(t *testing.T) {

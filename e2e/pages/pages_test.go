@@ -71,9 +71,6 @@ func TestEveryPageIsReachedByLinks(t *testing.T) {
 	b.Follow("#counts", "Clients")
 	b.Await("#list", `^Clients 4 .* barred suspended .* A active – [1-9].* B active .* html active`)
 	inspect(t, b, "clients")
-	if lines := b.MustEval(`() => [...document.querySelectorAll("td .client")].map(a => a.getClientRects().length).join("")`).Str(); lines != "1111" {
-		t.Errorf("the clients' names take %s lines", lines)
-	}
 	b.Follow("#list", "^html$")
 	b.Await("main", `^Client html Delivery active .* Subscriptions 1 .* html-`+literal+` html /p/cell\[@name='`+literal)
 	b.Await("#grant", `Devices /SubNetwork=Europe Paths /p .* Subscriptions 1 of at most 1 Targets 2, with no limit`)
@@ -191,9 +188,18 @@ func TestARefreshDisturbsNothingAndHidesNothing(t *testing.T) {
 	b.Await("#list", "^Subscriptions 0 ")
 	b.Troubled.Store(true)
 	r.Kill()
+	awaitStaleBar(t, b)
+}
+
+// awaitStaleBar wants it in sight, at the far corner of a long page.
+func awaitStaleBar(t *testing.T, b *harness.Browser) {
+	t.Helper()
 	b.Await("#stale:not([hidden])", "does not answer")
-	b.MustEval(`() => { document.body.style.height = "5000px"; scrollTo(0, 2000) }`)
-	if !b.MustEval(`() => { const at = stale.getBoundingClientRect(); return at.top >= 0 && at.bottom <= innerHeight }`).Bool() {
+	b.MustEval(`() => { document.body.style.height = "5000px"; scrollTo(2000, 2000) }`)
+	if !b.MustEval(`() => {
+		const at = stale.getBoundingClientRect()
+		return at.top >= 0 && at.bottom <= innerHeight && at.left >= 0 && at.right <= innerWidth
+	}`).Bool() {
 		t.Error("the notice of stale figures has scrolled out of sight")
 	}
 }
@@ -287,6 +293,10 @@ func regionsAndGrants(t *testing.T, d *harness.Deployment, b *harness.Browser) {
 	d.Subscribe(tenant+":1", []string{west, "@site=w", "nw-1", "e-1"}, "/p")
 	steps.MustRun(t, d, "client", "set", tenant, "--allow-target=@site=w", "--allow-filter=/p/c1")
 
+	b.Follow("nav", "Clients")
+	if lines := b.MustEval(`() => [...document.querySelectorAll("td .client")].map(a => a.getClientRects().length).join("")`).Str(); lines != "111" {
+		t.Errorf("the clients' names take %s lines", lines)
+	}
 	b.Open("/devices?region=" + europe)
 	b.Await("#regions", "SubNetwork=East 1 SubNetwork=North West 1$")
 	b.Follow("#regions", "East")
@@ -298,6 +308,7 @@ func regionsAndGrants(t *testing.T, d *harness.Deployment, b *harness.Browser) {
 		b.Await("#list", "^Devices 1 of 2 .* nw-1 ")
 	}
 	b.Follow("#list", "nw-1")
+	steps.CommandSays(t, d, 0, "device get nw-1", "A-all", "A-wide", tenant+":1")
 	b.Await("#list", `^Subscribers 3 .* `+tenant+`:1 by nw-1, \S+, @site=w \S+ active /p grant only what is also in /p/c1$`)
 	b.Follow("#list", tenant+":1")
 	b.Await("#terms", `e-1 not granted .*/p grant only what is also in /p/c1$`)
@@ -306,6 +317,7 @@ func regionsAndGrants(t *testing.T, d *harness.Deployment, b *harness.Browser) {
 	b.Follow("nav", "Subscriptions")
 	for target, ids := range map[string][]string{
 		west: {"A-all", "A-wide", tenant + ":1"}, "SubNetwork=Europe,SubNetwork=East": {"A-all", "A-wide"}, "@site=w": {"A-all", tenant + ":1"}, "/SubNetwork=Mars": nil,
+		"CH-2": {"A-all", "A-other"}, "CH-9": nil,
 	} {
 		b.Submit("#list form", "[name=q]", target)
 		b.Await("#list", fmt.Sprintf("^Subscriptions %d .*%s", len(ids), strings.Join(ids, " .*")))
@@ -315,6 +327,8 @@ func regionsAndGrants(t *testing.T, d *harness.Deployment, b *harness.Browser) {
 			t.Errorf("the command lists %v for %s", listed, target)
 		}
 	}
+	steps.CommandSays(t, d, 0, "subscription list --target CH-9", `has the cm-handle "CH-9"`, "--target '*'")
+	steps.CommandSays(t, d, 0, "subscription list --target *", "A-all")
 	b.Open("/subscription?id=A-many&page=49")
 	b.Follow("#terms", "Next")
 	b.Await("#terms", `Filters (many-\d+ ){100}every path ← Previous Page 50 of 50$`)

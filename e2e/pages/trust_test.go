@@ -4,14 +4,14 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -26,6 +26,7 @@ type pair struct {
 	t     *testing.T
 	b     *harness.Browser
 	front *harness.Replica
+	owner *harness.Replica
 	proxy *harness.Proxy
 	ncmp  *ncmptest.Server
 }
@@ -41,7 +42,7 @@ func deviceData(owner string) http.HandlerFunc {
 
 // NCMP can read ch-1 and =2, and none of 22 others.
 func TestTwoReplicasWithALogin(t *testing.T) {
-	d := suite.Deploy(t, "A", "S")
+	d := suite.Deploy(t, "A", "P", "Q", "S", "U")
 	p := pair{Deployment: d, t: t, ncmp: steps.WithNCMP(t, d), proxy: d.Proxy()}
 	d.CreateTopics(1, d.Lifecycle)
 	d.Env = append(d.Env, "CMRELAY_COMMON_TOPIC=", "CMRELAY_HTTP_USERNAME=admin", "CMRELAY_HTTP_PASSWORD="+steps.Password,
@@ -56,17 +57,19 @@ func TestTwoReplicasWithALogin(t *testing.T) {
 	p.ncmp.On(ncmptest.Data("ch-1"), deviceData("me"))
 	p.ncmp.On(ncmptest.Data("=2"), ncmptest.OK(`{"lab-ran:site":{"owner":"=1+1, \"quoted\""}}`))
 	p.front = p.proxy.Start("--roles=forward,subscriptions", "--http=0.0.0.0:0")
-	d.Start("--roles=cache")
+	p.owner = d.Start("--roles=cache")
 	p.b = harness.Browse(t, p.front)
 	p.b.Resize(harness.Phone)
 	p.b.SignIn("admin", steps.Password, "/")
 
 	p.overview()
+	p.rates()
 	p.sync()
 	p.device()
 	p.query()
 	p.staleCopy()
 	p.deadLetters()
+	p.gaps()
 	p.suspensions()
 }
 
@@ -75,12 +78,45 @@ func (p pair) overview() {
 	p.b.Await("#cache", states+" lost-0 unloaded Load failed: ")
 	steps.CommandSays(p.t, p.Deployment, 0, "status", states)
 	p.AwaitMetric(22, "cmrelay_cache_devices", `state="unloaded"`)
+	p.AwaitMetric(2, "cmrelay_cache_devices", `state="synced"`)
+	metrics, err := p.front.Metrics(harness.Context(p.t))
+	harness.Check(p.t, err)
+	p.b.Await("#counts", fmt.Sprintf("Devices %v %v with data sync", metrics.Sum("cmrelay_devices"), metrics.Sum("cmrelay_data_sync_cm_handles")))
 	// These go to the cache and the dead letters, and are no copies.
 	p.Publish(harness.Event("lost-0", 1, harness.Edit("merge", "/lab-ran:site", `{"owner":"x"}`)), &kgo.Record{Key: []byte("nobody's"), Value: []byte("{")})
 	p.b.Await("#figures", `^In .* peak [1-9]\d* Out this replica 0 copies/s peak 0 .* Lag this replica 0 events`)
 	if copies := p.Metrics().Sum("cmrelay_copies_total"); copies != 0 {
 		p.t.Errorf("the metrics have %v copies", copies)
 	}
+}
+
+// rates compares Out with In, since the ratio of the two doesn't depend on the machine's speed.
+func (p pair) rates() {
+	p.Subscribe("P-1", []string{"lost-0"})
+	p.Subscribe("Q-1", []string{"lost-0"})
+	const events = 50
+	send := func() {
+		var records []*kgo.Record
+		for id := range events { // Each is also written to the cache's input.
+			records = append(records, harness.Event("lost-0", id, harness.Edit("merge", "/lab-ran:site", `{"owner":"x"}`)))
+		}
+		p.Publish(records...)
+	}
+	const copiesOfEach = 2
+	send()
+	p.AwaitMetric(copiesOfEach*events, "cmrelay_copies_total")
+	harness.Eventually(p.t, func() error {
+		send()
+		p.b.Open("/")
+		var in, out float64
+		figures := strings.ReplaceAll(p.b.MustEval(`() => [...document.querySelectorAll("#rate-in, #rate-out")].map(b => b.innerText).join(" ")`).Str(), ",", "")
+		if _, err := fmt.Sscan(figures, &in, &out); err != nil || in < 10 || math.Abs(out-copiesOfEach*in) > 1 { // Both are rounded.
+			return fmt.Errorf("the figures for In and Out are %s", figures)
+		}
+		return nil
+	})
+	p.Unsubscribe("P-1")
+	p.Unsubscribe("Q-1")
 }
 
 func (p pair) sync() {
@@ -94,7 +130,7 @@ func (p pair) sync() {
 	b.Follow("#list", "^A$")
 	b.Await("#copy", `Copy syncing .* Progress devices to go: 24; .* As of unknown .* Consumer lag unknown`)
 	p.proxy.Intercept(nil)
-	b.Await("#copy", `Copy not synced 22 missing, 0 stale As of \d.* Last gap none since .* lost-0 unloaded Load failed: .* Mend what NCMP .* lost-7 .* Next →$`)
+	b.Await("#copy", `Copy not synced 22 missing, 0 stale As of \d.* Last gap none .* lost-0 unloaded Load failed: .* Mend what NCMP .* lost-7 .* Next →$`)
 	for _, notice := range steps.Notices(t, p.Read(p.Topic("A"))) {
 		if notice.Subscription == "A-all" && len(notice.Missing) != 22 {
 			t.Errorf("the client was told %+v", notice)
@@ -105,6 +141,10 @@ func (p pair) sync() {
 	b.Await("#copy", `Remedy lost-8 .* lost-9 .* ← Previous$`)
 	b.Follow("#copy", "Previous")
 	b.Await("#copy", `Remedy lost-0 `)
+	b.Follow("#copy tbody", "lost-1$")
+	b.Await("#facts", `State unloaded Load failed .* Loaded – Changed – Remedy Mend what NCMP`)
+	steps.CommandSays(t, p.Deployment, 0, "device get lost-1", "unloaded")
+	b.Follow("#list", "^A$")
 
 	group := p.Prefix + "reader"
 	steps.CommitOffset(t, p.Deployment, group, p.Topic("A"), 0, 0)
@@ -205,6 +245,28 @@ func (p pair) staleCopy() {
 	p.AwaitMetric(1, "cmrelay_cache_devices", `state="stale"`)
 	p.b.Follow("#copy tbody", "ch-1")
 	p.b.Await("#facts", `State stale unreadable, since .* Remedy Mend what NCMP`)
+	inspect(p.t, p.b, "device-stale")
+	const states = "1 synced, 1 stale, 22 unloaded"
+	p.b.Follow("nav", "Overview")
+	p.b.Await("#cache", states)
+	steps.CommandSays(p.t, p.Deployment, 0, "status", states)
+}
+
+// gaps has a new owner tell the last gap of a device, and then one of all devices.
+func (p pair) gaps() {
+	survives := func(gap string) {
+		p.t.Helper()
+		p.b.Open("/subscription?id=A-one")
+		p.b.Await("#copy", "Last gap "+gap)
+		at := p.b.MustEval(`() => document.querySelector("#copy time[title]").title`).Str()
+		harness.Check(p.t, p.owner.Stop(harness.Context(p.t)))
+		p.owner = p.Start("--roles=cache")
+		// The new owner's own page has no answer of the old one's left.
+		steps.AwaitPage(p.t, p.owner, "/subscription?id=A-one", http.StatusOK, "<code>"+strings.Fields(gap)[0]+"</code>", `title="`+at+`"`)
+	}
+	survives("unreadable of ch-1")
+	steps.BreakTopic(p.t, p.Deployment, "deleted", p.Topic("A"))()
+	survives("topic-recreated of all devices")
 }
 
 func (p pair) deadLetters() {
@@ -226,6 +288,7 @@ func (p pair) deadLetters() {
 	for _, cause := range causes {
 		b.Submit("#list form", "[name=cause]", cause)
 		b.Await("#list tbody", `^\d+ \S+ ago `+cause+" ")
+		p.AwaitMetric(float64(p.sameLetters("--cause", cause)), "cmrelay_dead_letters_total", `cause="`+cause+`"`)
 	}
 	b.Submit("#list form", "[name=cause]", "unreadable", "[name=q]", "ch-1")
 	b.Await("#list tbody", "at line 2, column 3")
@@ -233,6 +296,22 @@ func (p pair) deadLetters() {
 	b.Await("#copy", "Copy unknown Without syncOnStart")
 	b.Follow("#facts", "Its dead letters")
 	b.Await("#list", `^Dead letters 2 of .* unreadable plain `)
+	p.sameLetters("--client", "small")
+	inspect(t, b, "dead-letters-client")
+}
+
+// sameLetters waits until the page lists the dead letters that the command does, and counts them.
+func (p pair) sameLetters(flags ...string) int {
+	p.t.Helper()
+	var letters []struct{ ID, Cause string }
+	listed := steps.MustRun(p.t, p.Deployment, append([]string{"dead-letters", "list", "-o", "json"}, flags...)...)
+	harness.Check(p.t, json.Unmarshal([]byte(listed), &letters))
+	pattern := fmt.Sprintf("^Dead letters %d of ", len(letters))
+	for _, l := range slices.Backward(letters) {
+		pattern += `.* ` + regexp.QuoteMeta(l.ID) + ` \S+ ago ` + l.Cause
+	}
+	p.b.Await("#list", pattern)
+	return len(letters)
 }
 
 func (p pair) suspensions() {
@@ -247,28 +326,28 @@ func (p pair) suspensions() {
 	}
 	p.Publish(records...)
 	b.Open("/client?name=S")
-	await := func(reason, remedy string) {
+	await := func(client, reason, remedy string) {
 		t.Helper()
-		b.Await("#facts", "Delivery suspended "+reason+" .* "+remedy)
-		p.AwaitMetric(1, steps.SuspendedGauge, `client="S"`, reason)
+		b.Await("#facts", "^Client "+client+" Delivery suspended "+reason+" .* "+remedy)
+		p.AwaitMetric(1, steps.SuspendedGauge, `client="`+client+`"`, reason)
+		steps.AwaitCommand(t, p.Deployment, 0, "client list", p.Topic(client)+" 1 suspended "+reason)
 	}
-	await("topic-missing", "Create the topic. Held 1,000 events")
+	await("S", "topic-missing", "Create the topic. Held 1,000 events")
 	p.AwaitMetric(events, steps.HeldGauge, `client="S"`)
+	steps.AwaitCommand(t, p.Deployment, 0, "client list -o json", `"held":1000`)
+	inspect(t, b, "client-suspended")
 	steps.CreateTopics(t, p.Deployment, 1, 200, p.Topic("S"))
-	await("topic-refusing", "Check the topic's max.message.bytes")
+	await("S", "topic-refusing", "Check the topic's max.message.bytes")
 	mend := steps.BreakTopic(t, p.Deployment, "forbidden", p.Topic("S"))
-	await("topic-forbidden", "Allow cmrelay to write")
+	await("S", "topic-forbidden", "Allow cmrelay to write")
 	steps.LimitRecords(t, p.Deployment, p.Topic("S"), "1000000")
 
-	if !harness.Real() { // One real broker can't be made to lack replicas.
-		p.AddClients("U")
-		p.Subscribe("U-1", []string{"other"})
-		p.Cluster.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: p.Topic("U"), Err: kerr.NotEnoughReplicas, Count: -1})
-		p.Publish(harness.Event("other", 1, harness.Change("/p")))
-		b.Open("/client?name=U")
-		b.Await("#facts", "Delivery suspended topic-unavailable .* replicas in sync")
-		b.Open("/client?name=S")
-	}
+	p.Subscribe("U-1", []string{"other"})
+	p.proxy.LackReplicas(p.Topic("U"))
+	p.Publish(harness.Event("other", 1, harness.Change("/p")))
+	b.Open("/client?name=U")
+	await("U", "topic-unavailable", "replicas in sync")
+	b.Open("/client?name=S")
 
 	// The replica commits the first batch of what was held, and no other.
 	written, commits := false, 0
@@ -280,6 +359,6 @@ func (p pair) suspensions() {
 		return commits > 1
 	}))
 	mend()
-	await("catching-up", "nothing to do")
+	await("S", "catching-up", "nothing to do")
 	p.proxy.Intercept(nil)
 }
