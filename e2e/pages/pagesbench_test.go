@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/cmrelay/cmrelay/codecs/stream"
 	"github.com/cmrelay/cmrelay/e2e/harness"
 	"github.com/cmrelay/cmrelay/e2e/steps"
 )
@@ -49,6 +50,13 @@ func BenchmarkPages(b *testing.B) {
 	// The region's 10,000 devices are never loaded, so the copy lacks them all.
 	d.Publish(d.Request(harness.CreateType, steps.WithMembers(harness.CreateBody("C8-synced", []string{region(7)}, "/p"), `"syncOnStart":true`)))
 	d.Publish(harness.Event("gnb-7", 1, harness.Edit("merge", "/p/c9", `{"leaf":"cached"}`)))
+	told := d.Tail(d.Topic("C8"))
+	harness.EventuallyTrue(b, "the client is told synced", func() bool {
+		return slices.ContainsFunc(told.Records(), func(record *kgo.Record) bool {
+			notice, _, _ := stream.ReadNotice(record) // Any other record gives none.
+			return notice.Notice == stream.Synced
+		})
+	})
 
 	const cpu = "process_cpu_seconds_total"
 	form := url.Values{"handle": {"gnb-7"}, "event": {harness.Body(slices.Repeat([]string{harness.Edit("merge", "/p", `{"c1":1,"c2":2}`)}, 60)...)}}
@@ -74,12 +82,13 @@ func BenchmarkPages(b *testing.B) {
 		{"devices-no-match", "/devices?q=North+West,+ManagedElement", "no such device"},
 		{"device", "/device?handle=gnb-7&node=/p/c9", "&#34;cached"},
 		{"device-json", "/device?handle=gnb-7&path=/p", "&#34;cached"},
-		{"query", "/query?filter=//leaf", "Devices asked"},
-		{"query-region", "/query?filter=//leaf&target=" + region(7), "Devices asked"},
 		{"dead-letters-client", "/dead-letters?client=C7", "Page 1 of 400"},
 		{"dead-letters", "/dead-letters?q=gnb", "Page 1 of 400"},
 		{"dead-letter", "/dead-letter?id=5000", "Original value"},
 		{"explain", "/explain", "1,000 of 1,000"},
+		// These come last, because they go on beside the later pages.
+		{"query", "/query?filter=//leaf", "Devices asked"},
+		{"query-region", "/query?filter=//leaf&target=" + region(7), "Devices asked"},
 	} {
 		b.Run(page.name, func(b *testing.B) {
 			// The first visits count too, though they may still lack what only the brokers know.

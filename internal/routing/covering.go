@@ -5,6 +5,7 @@ import (
 
 	"github.com/cmrelay/cmrelay/internal/subscription"
 	"github.com/cmrelay/cmrelay/internal/yang/fdn"
+	"github.com/cmrelay/cmrelay/internal/yang/path"
 )
 
 // Covering lists the ids of the subscriptions that name a target which stands for many devices, whatever their grants.
@@ -48,12 +49,14 @@ func (s *Subscriptions) TakenBy(client string) func(id string) (taken, synced bo
 			filed[at] = append(filed[at], &selection{registered: r})
 		}
 	}
+	var parser path.Parser
 	return func(id string) (taken, synced bool) {
 		s.mu.RLock()
 		defer s.mu.RUnlock()
 		d, steps := s.devices.find(id), fdn.FDN(nil)
 		if d != nil {
-			id, steps = d.handle, fdn.Parse(d.AlternateID)
+			parser.Reset()
+			id, steps = d.handle, fdn.ParseWith(&parser, d.AlternateID)
 		}
 		note := func(one *selection) {
 			if (!taken || !synced && one.options.SyncOnStart) && s.grants.of(one.registered).takes(id, d) {

@@ -19,15 +19,15 @@ func (s *Site) deadLetters(v *visit) {
 		Causes                []string
 		Recent                deadletters.Recent
 		Err                   error
-		Rows                  []deadletters.Summary
+		Rows                  []*deadletters.Summary
 		Paging                paging
 	}{Cause: v.field("cause"), Client: v.field("client"), Search: v.field("q"), Causes: deadletter.Causes()}
 	p.Recent, p.Err = s.letters.latest()
 	missed, wanted := deadletters.MissedBy(v.tables, p.Client), needle{text: p.Search}
-	for _, l := range slices.Backward(p.Recent.Letters) {
+	for i, l := range slices.Backward(p.Recent.Letters) {
 		if (p.Cause == "" || p.Cause == string(l.Cause)) && (p.Client == "" || missed(l)) &&
 			(wanted.in(l.Key) || wanted.in(l.Device) || wanted.in(l.Source) || wanted.in(l.Detail)) {
-			p.Rows = append(p.Rows, l)
+			p.Rows = append(p.Rows, &p.Recent.Letters[i])
 		}
 	}
 	p.Rows, p.Paging = pageOf(v, p.Rows, pageSize)
