@@ -170,15 +170,15 @@ func (p pair) device() {
 	harness.Check(t, json.Unmarshal([]byte(steps.MustRun(t, p.Deployment, "device", "get", "ch-1", "-o", "json")), &shown))
 	b.Await("#facts", "State synced Loaded "+shown.Cache.Loaded.Format(time.DateTime)+" .* Changed "+shown.Cache.Changed.Format(time.DateTime))
 	b.Follow("#tree", "^item$")
-	b.Await("#tree", `top / item ▸ id=i00 .* id=i19 Next →$`)
+	b.Await("#tree", `top / item .* ▸ id=i00 .* id=i19 Next →$`)
 	b.Follow("#tree", "Next")
 	b.Follow("#tree", "Next")
-	b.Await("#tree", `item ▸ id=i40 .* id=i44 ← First ← Previous$`)
+	b.Await("#tree", `item .* ▸ id=i40 .* id=i44 ← First ← Previous$`)
 	b.Follow("#tree", "Previous")
 	b.Follow("#tree", "id=i21")
 	inspect(t, b, "device-level")
 	b.Follow("#tree", "inner")
-	b.Await("#tree", `top / item / id=i21 / inner x 21$`)
+	b.Await("#tree", `top / item / id=i21 / inner This node itself last changed .* x 21$`)
 	b.Submit("#tree form", "[name=path]", "//owner")
 	b.Await("#tree", `/lab-ran:site/owner \{"owner":"me"\}$`)
 
@@ -199,6 +199,19 @@ func (p pair) device() {
 	b.Await("#verified", `repaired 1 difference .* replace /lab-ran:site/owner \{"owner":"you"\} \{"owner":"me"\}$`)
 	inspect(t, b, "verified")
 	steps.CommandSays(t, p.Deployment, 0, "audit", "cache verify")
+
+	// The repair has changed one node, and only that has its time.
+	harness.Check(t, json.Unmarshal([]byte(steps.MustRun(t, p.Deployment, "device", "get", "ch-1", "-o", "json")), &shown))
+	changed := func(node string) string {
+		b.Open("/device?handle=ch-1")
+		b.Follow("#tree", node)
+		_, at, _ := strings.Cut(b.Await("#tree", `This node itself last changed at \d`), "last changed at ")
+		return at[:len(time.DateTime)]
+	}
+	repair := shown.Cache.Changed.Format(time.DateTime)
+	if site, item := changed("site$"), changed("^item$"); site < repair || item >= repair {
+		t.Errorf("after a repair at %s, the site changed at %s, and the items at %s", repair, site, item)
+	}
 }
 
 func (p pair) query() {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"iter"
 	"strings"
+	"time"
 
 	"github.com/cmrelay/cmrelay/internal/yang/tree"
 )
@@ -20,6 +21,8 @@ type Level struct {
 	Trail    []Branch    `json:"trail,omitempty"`
 	Leaves   []tree.Leaf `json:"leaves,omitempty"`
 	Children []Branch    `json:"children,omitempty"`
+	// Changed is when the node was made or its own leaves last changed. It is zero while the tree awaits a new layout.
+	Changed time.Time `json:"changed,omitzero"`
 }
 
 // Branch is a container, a list or an entry.
@@ -53,6 +56,7 @@ func levelWriter(place string, window tree.Window) treeWriter {
 			}
 			level.Trail, node = append(level.Trail, branchOf(root, node, child)), child
 		}
+		level.Changed = at.written(node.Key)
 		for _, leaf := range node.Leaves {
 			if len(leaf.Value) > shownLeafBytes {
 				leaf.Value = strings.ToValidUTF8(leaf.Value[:shownLeafBytes], "") + "…"

@@ -172,6 +172,8 @@ type openTree struct {
 	status Status
 	// unconverted is set if no sweep has given it its schema's layout yet.
 	unconverted bool
+	// written gives the time of a row.
+	written func(key string) time.Time
 }
 
 func (o *Owner) openTree(rows *store.Rows, cached Tree) openTree {
@@ -180,7 +182,7 @@ func (o *Owner) openTree(rows *store.Rows, cached Tree) openTree {
 	if source != "" {
 		progress.converted(cached.hasSchema(source))
 	}
-	return openTree{cached, now, progress.status(lossIn(rows, PartitionOf(cached.Handle, o.Partitions)), now.Upgraded), source != ""}
+	return openTree{cached, now, progress.status(lossIn(rows, PartitionOf(cached.Handle, o.Partitions)), now.Upgraded), source != "", rows.Written}
 }
 
 func (o *Owner) readTree(ctx context.Context, to io.Writer, rows *store.Rows, at openTree, write treeWriter) (tree.Rest, error) {
