@@ -19,6 +19,9 @@ const (
 	fetchBytes          = 4 << 20
 )
 
+// fetchWait is how long a broker may hold a fetch without records. A newly assigned partition waits for the next fetch.
+const fetchWait = 500 * time.Millisecond
+
 // poll fetches more records, unless a batch of them is still waiting.
 func (w *worker) poll() error {
 	w.mu.Lock()

@@ -38,6 +38,7 @@ func (w *worker) join() (*kgo.Client, error) {
 		kgo.KeepControlRecords(),
 		kgo.FetchMaxPartitionBytes(partitionFetchBytes),
 		kgo.FetchMaxBytes(fetchBytes),
+		kgo.FetchMaxWait(fetchWait),
 		kgo.WithDecompressor(w.decompressor),
 		kgo.DisableAutoCommit(),
 		kgo.Balancers(w.group.balancers...),
