@@ -133,9 +133,9 @@ func (p *partition) writeRows() error {
 	for _, d := range p.devices {
 		d.storeSent(p.pending)
 	}
-	waiting, now := 0, time.Now()
+	waiting, table, now := 0, p.Names.CacheTable(), time.Now()
 	for row := range p.pending.Changes() {
-		p.lastRow = &kafka.Record{Topic: p.Names.CacheTable(), Key: []byte(row.Key), Value: row.Value, Timestamp: now}
+		p.lastRow = &kafka.Record{Topic: table, Key: []byte(row.Key), Value: row.Value, Timestamp: now}
 		p.firstRow = cmp.Or(p.firstRow, p.lastRow)
 		p.run.Write(p.lastRow, p.number)
 		if waiting += len(row.Key) + len(row.Value) + waitingRowBytes; waiting > flushBytes {

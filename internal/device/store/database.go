@@ -36,7 +36,7 @@ func tuningFor(kind string) tuning {
 		return tuning{memtable: 4 << 20, blocks: 8 << 20}
 	}
 	const bitsPerKey = 10
-	return tuning{memtable: 8 << 20, blocks: 24 << 20, filter: bloom.FilterPolicy(bitsPerKey)}
+	return tuning{memtable: 8 << 20, blocks: 8 << 20, filter: bloom.FilterPolicy(bitsPerKey)}
 }
 
 // database is a Pebble database in a folder of its own. It has no write-ahead log, because Kafka is the log: after a

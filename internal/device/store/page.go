@@ -109,7 +109,7 @@ func (p *page) search(key string) (int, bool) {
 func (p *page) split() iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		start := firstRow
-		for i := 1; i < len(p.rows); i++ {
+		for i := 1; i < len(p.rows) && len(p.text)-start > largestPage; i++ {
 			if p.offset(i+1)-start > fullPage {
 				// The end is the shortest key that lies between the two rows.
 				if !yield(string(p.key(i)[:sharedPrefix(p.key(i-1), p.key(i))+1]), p.text[start:p.offset(i)]) {

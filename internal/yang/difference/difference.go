@@ -61,6 +61,7 @@ func Between(before tree.Rows, after *tree.Draft, root string, model schema.Mode
 		searches.note(d)
 		d.before, d.releaseBefore = tree.Borrow(before, root, model, decodedBytes)
 		d.after, d.releaseAfter = tree.Borrow(after, root, model, decodedBytes)
+		d.after.Follow(d.before, d.changed)
 	}
 	return d
 }

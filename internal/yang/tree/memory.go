@@ -15,14 +15,15 @@ type memory struct {
 	contents slab.Slab[node]
 	leaves   slab.Slab[leaf]
 	// These are for a reader's nodes.
-	nodes  slab.Slab[Node]
-	asRead slab.Slab[Leaf]
+	nodes   slab.Slab[Node]
+	asRead  slab.Slab[Leaf]
+	decoded map[string]*Node
 }
 
 var memories = sync.Pool{New: func() any {
 	return &memory{
 		refs: slab.WithRoom[nodeRef](usualNodes), contents: slab.WithRoom[node](usualNodes), leaves: slab.WithRoom[leaf](usualLeaves),
-		nodes: slab.WithRoom[Node](usualNodes), asRead: slab.WithRoom[Leaf](usualLeaves),
+		nodes: slab.WithRoom[Node](usualNodes), asRead: slab.WithRoom[Leaf](usualLeaves), decoded: map[string]*Node{},
 	}
 }}
 
@@ -35,5 +36,9 @@ func (m *memory) release() {
 	m.leaves.Reset()
 	m.nodes.Reset()
 	m.asRead.Reset()
+	if len(m.decoded) > usualNodes { // Clearing a large map would slow each later use.
+		m.decoded = map[string]*Node{}
+	}
+	clear(m.decoded)
 	memories.Put(m)
 }

@@ -47,6 +47,8 @@ type Node struct {
 	source *source
 	// ids counts a list's entries by their keys, once that was needed.
 	ids map[string]int
+	// earlier is this node before an event, if that has changed neither its row nor an ancestor's.
+	earlier *Node
 }
 
 // source is what the nodes of one tree share.
@@ -55,6 +57,8 @@ type source struct {
 	decoded map[string]*Node
 	// room is how many more bytes of rows may be kept decoded.
 	room int
+	// changed has the sorted keys of the rows that differ from those of the nodes' earlier versions.
+	changed []string
 }
 
 // Open returns the root of a tree, which is empty if its row is absent.
@@ -66,8 +70,22 @@ func Open(rows Rows, root string, model schema.Model) *Node {
 // Borrow is Open for a reader that comes back to a few nodes. Up to keep bytes of rows are decoded only once. After
 // release, none of the tree's nodes or their Leaves may be used.
 func Borrow(rows Rows, root string, model schema.Model, keep int) (_ *Node, release func()) {
-	s := &source{tree: newTreeIn(borrowMemory(), NewDraft(rows, nil), model), decoded: make(map[string]*Node, usualNodes/2), room: keep}
-	return s.root(root), s.memory.release
+	m := borrowMemory()
+	s := &source{tree: newTreeIn(m, NewDraft(rows, nil), model), decoded: m.decoded, room: keep}
+	return s.root(root), m.release
+}
+
+// Follow tells a root that its tree is an earlier one with some rows changed, so that it need not read the others
+// again. The keys must be sorted.
+func (n *Node) Follow(earlier *Node, changed []string) {
+	if n.source.changed = changed; !n.source.hasChanged(n.Key) {
+		n.earlier = earlier
+	}
+}
+
+func (s *source) hasChanged(key string) bool {
+	_, found := slices.BinarySearch(s.changed, key)
+	return found
 }
 
 func (s *source) root(key string) *Node {
@@ -93,6 +111,13 @@ func (n *Node) Err() error { return n.source.err }
 
 // Child returns the member or entry with a segment, or nil.
 func (n *Node) Child(segment string) *Node {
+	if n.earlier != nil {
+		if old := n.earlier.Child(segment); old != nil && !n.source.hasChanged(old.Key) {
+			child := n.source.memory.nodes.New()
+			*child = Node{Key: old.Key, Name: old.Name, Leaves: old.Leaves, ref: old.ref, source: n.source, earlier: old}
+			return child
+		}
+	}
 	key := n.Key + segment + "/"
 	if child := n.source.decoded[key]; child != nil {
 		return child
