@@ -25,8 +25,6 @@ var errDamagedPage = errors.New("a page is damaged")
 type page struct {
 	// from is the lowest key that is known to belong to it.
 	from, end string
-	// next is the lowest key that a later page may have, or empty if there is none.
-	next string
 	// text is empty if the database lacks the page.
 	text []byte
 	rows []pageRow

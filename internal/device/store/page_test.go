@@ -21,15 +21,11 @@ import (
 func pagesOf(store *Store) (sizes []int, patches int) {
 	rows := store.Rows(0)
 	defer rows.Close()
-	for from := ""; ; {
-		p := rows.page(from)
-		if len(p.text) > 0 {
-			sizes, patches = append(sizes, len(p.text)), max(patches, int(p.text[0]))
-		}
-		if from = p.next; from == "" {
-			return sizes, patches
-		}
+	for key, value := rows.Seek("", ""); value != nil; key, value = rows.Seek(rows.page(key).end, "") {
+		p := rows.page(key)
+		sizes, patches = append(sizes, len(p.text)), max(patches, int(p.text[0]))
 	}
+	return sizes, patches
 }
 
 // commit keeps what change does to a draft, as the record with a number and at that many milliseconds.

@@ -32,6 +32,8 @@ type Rows struct {
 	recent    []*page
 	held      map[string]place
 	heldBytes int
+	// large is the end of the latest device that was found to need more than its last page.
+	large string
 	// key is only memory.
 	key []byte
 }
@@ -128,17 +130,29 @@ func (r *Rows) page(key string) *page {
 
 func (r *Rows) fetch(p *page, key string) {
 	last := deviceEnd(key)
-	// To Pebble a whole key is a prefix, and only this kind of seek skips files by their filters.
-	found := r.at != nil && r.read(p, r.at.SeekPrefixGE(r.pageKey(last))) && p.from <= key
-	found = found || r.at != nil && r.read(p, r.at.SeekGE(r.pageKey(key+"\x00")))
-	switch {
-	case !found:
-		*p = page{from: key, end: last, text: p.text[:0], rows: p.rows[:0]}
-	case p.end > last: // It is another device's.
-		*p = page{from: key, end: last, next: p.from, text: p.text[:0], rows: p.rows[:0]}
-	default:
-		p.from = min(p.from, key)
+	if r.at != nil && last != r.large {
+		// To Pebble a whole key is a prefix, and only this kind of seek skips files by their filters.
+		if r.read(p, r.at.SeekPrefixGE(r.pageKey(last))) && p.from <= key {
+			return
+		}
+		r.large = last
 	}
+	// The limit keeps the seek from passing all the dropped pages that follow the device.
+	if r.at != nil && r.read(p, r.at.SeekGEWithLimit(r.pageKey(key+"\x00"), slices.Concat(r.prefix, []byte(last), []byte{0})) == pebble.IterValid) && p.end <= last {
+		p.from = min(p.from, key)
+	} else {
+		*p = page{from: key, end: last, text: p.text[:0], rows: p.rows[:0]}
+	}
+}
+
+// nextDevice gives the first key of the devices from a key on, which has no slash. It is empty if there is none.
+func (r *Rows) nextDevice(from string) string {
+	p := r.store.idlePages.Get().(*page)
+	defer r.store.idlePages.Put(p)
+	if r.at != nil && r.read(p, r.at.SeekGE(r.pageKey(from+"\x00"))) {
+		return p.from
+	}
+	return ""
 }
 
 // read takes the page at which a seek has ended, if it has found one.
@@ -152,7 +166,7 @@ func (r *Rows) read(p *page, found bool) bool {
 		r.store.db.fail(err)
 		return false
 	} else if found {
-		p.from, p.next = string(p.key(0)), p.end
+		p.from = string(p.key(0))
 	}
 	return found
 }
@@ -194,7 +208,10 @@ func (r *Rows) Seek(from, prefix string) (string, []byte) {
 			}
 			return "", nil
 		}
-		if from = p.next; from == "" || !strings.HasPrefix(from, prefix) {
+		if from = p.end; strings.HasPrefix(from, prefix) && !strings.Contains(from, "/") {
+			from = r.nextDevice(from)
+		}
+		if from == "" || !strings.HasPrefix(from, prefix) {
 			return "", nil
 		}
 	}

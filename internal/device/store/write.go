@@ -10,6 +10,7 @@ import (
 )
 
 // mostPatches bounds what a read of a busy page has to merge. After so many, the page is written whole.
+// One with a single large row may have fewer, since each costs a copy of the page.
 const mostPatches = 32
 
 // write takes a partition's committed rows, sorted by key, each with the time of its record. last is the one that the
@@ -91,7 +92,7 @@ func (w *pageWriter) finishPage() {
 	case w.patch.passed == 0: // Nothing has changed.
 	case size == firstRow: // Its keys now belong to the device's next page.
 		_ = w.batch.Delete(w.rows.pageKey(w.at.pageEnd), nil)
-	case len(text) > size/2, size > max(largestPage, w.at.pageSize), w.at.patches >= mostPatches:
+	case len(text) > size/2, size > max(largestPage, w.at.pageSize), w.at.patches >= mostPatches*largestPage/max(size, largestPage):
 		w.rewrite(text)
 	default:
 		_ = w.batch.Merge(w.rows.pageKey(w.at.pageEnd), text, nil)

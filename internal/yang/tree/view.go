@@ -112,7 +112,8 @@ func (n *Node) Err() error { return n.source.err }
 // Child returns the member or entry with a segment, or nil.
 func (n *Node) Child(segment string) *Node {
 	if n.earlier != nil {
-		if old := n.earlier.Child(segment); old != nil && !n.source.hasChanged(old.Key) {
+		// A list that the schema lacks is read anew, and so remembered with the count of its entries' keys.
+		if old := n.earlier.Child(segment); old != nil && !n.source.hasChanged(old.Key) && (!old.IsList() || old.ref.Exact) {
 			child := n.source.memory.nodes.New()
 			*child = Node{Key: old.Key, Name: old.Name, Leaves: old.Leaves, ref: old.ref, source: n.source, earlier: old}
 			return child
