@@ -268,7 +268,7 @@ func TestTargetsThatStartAlike(t *testing.T) {
 }
 
 // FuzzParse checks that whatever is read reads the same when spelt anew,
-// and that a filter without wildcards means the same as a target.
+// and that a filter without wildcards or white space means the same as a target.
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{"/m:a/l[@k='v' and j=\"w\"][i=1]/x", "a/l=1%2F1,,b/", "//a/*|b[k='it''s']", "l[.=a b]", "l=%", "m:*/l[k=*]", "l[2]/x"} {
 		f.Add(seed)
@@ -295,7 +295,7 @@ func FuzzParse(f *testing.F) {
 				t.Fatalf("filter %q became %q, %v", show(path), show(again...), err)
 			}
 		}
-		plain := !paths[0].HasCondition() && !strings.ContainsAny(text, "*|") && !strings.Contains(text, "//") && strings.TrimRight(text, spaces) == text
+		plain := !paths[0].HasCondition() && !strings.ContainsAny(text, "*|"+spaces) && !strings.Contains(text, "//")
 		if plain && (targetErr != nil || !samePath(target, paths[0])) {
 			t.Fatalf("as a filter it is %q, as a target %q, %v", show(paths...), show(target), targetErr)
 		}
