@@ -140,7 +140,7 @@ func TestARepairWaitsForTheEventsFromBeforeTheLoss(t *testing.T) {
 		if call.Is(kmsg.Metadata, d.Group+"-losses") && len(call.Topics) == 2 {
 			looks.Add(1)
 		}
-		return call.Is(kmsg.Fetch, d.Group+"-cache-input") && call.Wait > time.Second // A look for a truncation waits less.
+		return call.Is(kmsg.Fetch, d.Group+"-cache-input") && call.Wait >= 500*time.Millisecond // A look for a truncation waits less.
 	}))
 	proxy.AwaitFaults(1)
 	d.Publish(harness.Event("ch-1", 1, harness.Edit("merge", "/site/cell=4", `{"pci":1}`)))
