@@ -16,8 +16,9 @@ import (
 // The head has the lengths of those two, and the time of the row's record in Unix milliseconds.
 const firstRow, headBytes = 1, 4 + 4 + 8
 
-// A page that grows past largestPage is split into pages of fullPage bytes, which leaves them room to grow.
-const fullPage, largestPage = 40 << 10, 56 << 10
+// A page that grows past largestPage is split into pages of splitPage bytes. Those are smaller, since an edit in a
+// large device needs little of each page that it fetches.
+const splitPage, largestPage = 12 << 10, 56 << 10
 
 var errDamagedPage = errors.New("a page is damaged")
 
@@ -107,8 +108,8 @@ func (p *page) search(key string) (int, bool) {
 func (p *page) split() iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		start := firstRow
-		for i := 1; i < len(p.rows) && len(p.text)-start > largestPage; i++ {
-			if p.offset(i+1)-start > fullPage {
+		for i := 1; i < len(p.rows) && len(p.text) > largestPage; i++ {
+			if p.offset(i+1)-start > splitPage {
 				// The end is the shortest key that lies between the two rows.
 				if !yield(string(p.key(i)[:sharedPrefix(p.key(i-1), p.key(i))+1]), p.text[start:p.offset(i)]) {
 					return
