@@ -13,7 +13,6 @@ import (
 
 const startKafka = "make kafka"
 
-// As the page gives it, the benchmark would take many minutes. So further flags leave one small trial of those that it picks.
 func TestTheBenchmarkRunsOnTheBrokerOfMakeKafka(t *testing.T) {
 	if !harness.Real() {
 		t.Skip("the benchmark needs Apache Kafka")
@@ -23,12 +22,8 @@ func TestTheBenchmarkRunsOnTheBrokerOfMakeKafka(t *testing.T) {
 	kafka := checkout.start(t, startKafka)
 	broker := awaitOutput(t, kafka, `listens on (\S+)\. `)
 
-	const trial = "synced, a tenth of the devices"
-	written, ok := strings.CutSuffix(textsIn(steps.RepositoryFile(t, "docs/performance.md"), "sh")[0], "\"\n")
-	if !ok {
-		t.Fatalf("%s doesn't end with its ARGS", written)
-	}
-	bench := checkout.start(t, written+" -brokers "+broker+" -scale 0.004 -only '"+trial+", exactly'\"")
+	checkout.env = append(checkout.env, "BROKER="+broker)
+	bench := checkout.start(t, strings.TrimSpace(textsIn(steps.RepositoryFile(t, "docs/performance.md"), "sh")[0]))
 	if err := bench.Wait(t.Context()); err != nil || !strings.Contains(bench.Log(), "an event took") {
 		t.Errorf("%v:\n%s", err, bench.Log())
 	}

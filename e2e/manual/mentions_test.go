@@ -16,8 +16,7 @@ import (
 var untested = map[string]string{
 	"helm install cmrelay deploy/helm/cmrelay -f values.yaml": "needs Kubernetes",
 	"kubectl exec deploy/cmrelay -- cmrelay doctor":           "needs Kubernetes",
-	"make vulncheck":    "needs the internet",
-	"make chaos-mutant": "takes minutes",
+	"make vulncheck": "needs the internet",
 }
 
 // runElsewhere has the commands that are no step of .ci/run, and that an operator's terminal can't run.

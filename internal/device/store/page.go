@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// A page is some rows of one device that follow each other, as one value of the database. Fetching a value costs far more than
-// searching it, and an event needs some twenty rows of one device. So a device of the usual size is one page.
+// A page is some rows of one device that follow each other, as one value of the database. Fetching a value costs far
+// more than searching it, and an event needs some twenty rows. So a device of the usual size is one page.
 //
 // Its first byte counts the patches that were last merged into it. Each row then has a head, its key and its value.
 // The head has the lengths of those two, and the time of the row's record in Unix milliseconds.
