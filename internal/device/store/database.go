@@ -18,25 +18,26 @@ const (
 	pendingBytes = 1 << 20
 	// memtableRowBytes is about what a row takes there besides its key and value.
 	memtableRowBytes = 50
+	// blockCacheBytes is how much of its files a database keeps at hand.
+	blockCacheBytes = 8 << 20
 	// retryPause keeps Pebble from spinning: it repeats a failed flush or compaction at once, until it is closed.
 	retryPause = 10 * time.Millisecond
 )
 
-// tuning fits a database to its use. memtable is how much it gathers before it writes a file, and blocks how much of
-// its files it keeps at hand.
+// tuning fits a database to its use. memtable is how much it gathers before it writes a file.
 type tuning struct {
-	memtable, blocks int
-	filter           pebble.FilterPolicy
+	memtable int
+	filter   pebble.FilterPolicy
 }
 
 // tuningFor gives the store itself more than a draft's files, of which there may be several. The store's memtable is
 // also the most that is read again after a crash.
 func tuningFor(kind string) tuning {
 	if kind == temporaryKind {
-		return tuning{memtable: 4 << 20, blocks: 8 << 20}
+		return tuning{memtable: 4 << 20}
 	}
 	const bitsPerKey = 10
-	return tuning{memtable: 8 << 20, blocks: 8 << 20, filter: bloom.FilterPolicy(bitsPerKey)}
+	return tuning{memtable: 8 << 20, filter: bloom.FilterPolicy(bitsPerKey)}
 }
 
 // database is a Pebble database in a folder of its own. It has no write-ahead log, because Kafka is the log: after a
@@ -61,7 +62,7 @@ func openDatabase(in *folder, tuned tuning) (*database, error) {
 	options := &pebble.Options{
 		FS: watchedDisk{in.disk, d.fail}, Lock: in.lock, DisableWAL: true, FormatMajorVersion: pebble.FormatTableFormatV6,
 		// Pebble counts its memtables against its cache.
-		MemTableSize: uint64(tuned.memtable), CacheSize: int64(3*tuned.memtable + tuned.blocks),
+		MemTableSize: uint64(tuned.memtable), CacheSize: int64(3*tuned.memtable + blockCacheBytes),
 		// Writers wait in flush instead, where a fault wakes them.
 		MemTableStopWritesThreshold: math.MaxInt32, L0StopWritesThreshold: math.MaxInt32,
 		Logger: faultLogger{d.fail}, Merger: newMerger(),

@@ -34,7 +34,7 @@ type Rows struct {
 	heldBytes int
 	// large is the end of the latest device that was found to need more than its last page.
 	large string
-	// key is only memory.
+	// key is the buffer that pageKey uses again.
 	key []byte
 }
 

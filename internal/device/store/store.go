@@ -52,7 +52,7 @@ type Store struct {
 	db    *database
 	log   *slog.Logger
 	open  sync.WaitGroup // counts the Rows
-	// idlePages is only memory.
+	// idlePages has the buffers of closed Rows, so that an event allocates no page.
 	idlePages sync.Pool
 
 	mu          sync.Mutex

@@ -57,7 +57,7 @@ type pageWriter struct {
 	first string
 	at    place
 	patch patch
-	// These are only memory.
+	// These buffers are used again for each row and page.
 	old, fresh []byte
 	whole      page
 }

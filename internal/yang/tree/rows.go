@@ -127,7 +127,8 @@ func (d *Draft) Drop(prefix string) {
 	}
 }
 
-// For gives the least that has the draft's rows with a prefix: the table below, unless one of those has changed.
+// For gives a table for reading the rows with a prefix. If none of them has changed, that is the table below, which
+// spares each read a search of the draft.
 func (d *Draft) For(prefix string) Rows {
 	rows := d.below
 	d.changed().Ascend(prefix, func(key string, _ []byte) bool {
